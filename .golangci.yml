@@ -37,6 +37,14 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+        lib:
+          list-mode: lax
+          files: ["${config-path}/internal/lib/**", "!$test"]
+          deny: [{pkg: github.com/gauntlet-grid/gauntlet/, desc: see docs/architecture.md}]
+          allow:
+            - github.com/gauntlet-grid/gauntlet/proto
+            - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
         tasks:
           list-mode: lax
           files: ["${config-path}/tasks/**", "!$test"]
@@ -44,6 +52,7 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
             - github.com/gauntlet-grid/gauntlet/tasks
         mocksvc:
           list-mode: lax
@@ -52,6 +61,7 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
             - github.com/gauntlet-grid/gauntlet/mocksvc
         scorer:
           list-mode: lax
@@ -60,6 +70,7 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
             - github.com/gauntlet-grid/gauntlet/scorer
         coordinator:
           list-mode: lax
@@ -68,6 +79,7 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
             - github.com/gauntlet-grid/gauntlet/scorer
             - github.com/gauntlet-grid/gauntlet/coordinator
         worker:
@@ -77,6 +89,7 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
             - github.com/gauntlet-grid/gauntlet/mocksvc
             - github.com/gauntlet-grid/gauntlet/scorer
             - github.com/gauntlet-grid/gauntlet/worker
@@ -87,6 +100,7 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            - github.com/gauntlet-grid/gauntlet/internal/lib
             - github.com/gauntlet-grid/gauntlet/client
   exclusions:
     presets: [std-error-handling]

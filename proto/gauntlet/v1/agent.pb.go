@@ -217,7 +217,12 @@ type Model struct {
 	Timeout *durationpb.Duration `protobuf:"bytes,12,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	Retries *uint32              `protobuf:"varint,13,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
 	// Only workers with these labels may call it.
-	WorkerLabels  map[string]string `protobuf:"bytes,14,rep,name=worker_labels,json=workerLabels,proto3" json:"worker_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	WorkerLabels map[string]string `protobuf:"bytes,14,rep,name=worker_labels,json=workerLabels,proto3" json:"worker_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Whether the model takes pictures. If absent, that is found by trying.
+	Images *bool `protobuf:"varint,15,opt,name=images,proto3,oneof" json:"images,omitempty"`
+	// The one header that carries the key: "bearer", "x-api-key" or "api-key". If empty, it is found by trying.
+	Auth          string         `protobuf:"bytes,16,opt,name=auth,proto3" json:"auth,omitempty"`
+	Errors        *ErrorPatterns `protobuf:"bytes,17,opt,name=errors,proto3" json:"errors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +355,96 @@ func (x *Model) GetWorkerLabels() map[string]string {
 	return nil
 }
 
+func (x *Model) GetImages() bool {
+	if x != nil && x.Images != nil {
+		return *x.Images
+	}
+	return false
+}
+
+func (x *Model) GetAuth() string {
+	if x != nil {
+		return x.Auth
+	}
+	return ""
+}
+
+func (x *Model) GetErrors() *ErrorPatterns {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
+// ErrorPatterns are regular expressions for a provider's own wording of each fault. They win over the built-in ones.
+type ErrorPatterns struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Overflow      []string               `protobuf:"bytes,1,rep,name=overflow,proto3" json:"overflow,omitempty"`
+	Filter        []string               `protobuf:"bytes,2,rep,name=filter,proto3" json:"filter,omitempty"`
+	Throttle      []string               `protobuf:"bytes,3,rep,name=throttle,proto3" json:"throttle,omitempty"`
+	NoCredit      []string               `protobuf:"bytes,4,rep,name=no_credit,json=noCredit,proto3" json:"no_credit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErrorPatterns) Reset() {
+	*x = ErrorPatterns{}
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErrorPatterns) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErrorPatterns) ProtoMessage() {}
+
+func (x *ErrorPatterns) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErrorPatterns.ProtoReflect.Descriptor instead.
+func (*ErrorPatterns) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ErrorPatterns) GetOverflow() []string {
+	if x != nil {
+		return x.Overflow
+	}
+	return nil
+}
+
+func (x *ErrorPatterns) GetFilter() []string {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ErrorPatterns) GetThrottle() []string {
+	if x != nil {
+		return x.Throttle
+	}
+	return nil
+}
+
+func (x *ErrorPatterns) GetNoCredit() []string {
+	if x != nil {
+		return x.NoCredit
+	}
+	return nil
+}
+
 // Price is in US dollars for a million tokens.
 type Price struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -363,7 +458,7 @@ type Price struct {
 
 func (x *Price) Reset() {
 	*x = Price{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +470,7 @@ func (x *Price) String() string {
 func (*Price) ProtoMessage() {}
 
 func (x *Price) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +483,7 @@ func (x *Price) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Price.ProtoReflect.Descriptor instead.
 func (*Price) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{1}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Price) GetInput() float64 {
@@ -437,7 +532,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +544,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +557,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Agent) GetName() string {
@@ -545,7 +640,7 @@ type Manifest struct {
 
 func (x *Manifest) Reset() {
 	*x = Manifest{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +652,7 @@ func (x *Manifest) String() string {
 func (*Manifest) ProtoMessage() {}
 
 func (x *Manifest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +665,7 @@ func (x *Manifest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
 func (*Manifest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Manifest) GetName() string {
@@ -668,7 +763,7 @@ type Install struct {
 
 func (x *Install) Reset() {
 	*x = Install{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +775,7 @@ func (x *Install) String() string {
 func (*Install) ProtoMessage() {}
 
 func (x *Install) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +788,7 @@ func (x *Install) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Install.ProtoReflect.Descriptor instead.
 func (*Install) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Install) GetConda() []string {
@@ -748,7 +843,7 @@ type History struct {
 
 func (x *History) Reset() {
 	*x = History{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +855,7 @@ func (x *History) String() string {
 func (*History) ProtoMessage() {}
 
 func (x *History) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +868,7 @@ func (x *History) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use History.ProtoReflect.Descriptor instead.
 func (*History) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *History) GetThreadHeader() string {
@@ -816,7 +911,7 @@ type Defences struct {
 
 func (x *Defences) Reset() {
 	*x = Defences{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +923,7 @@ func (x *Defences) String() string {
 func (*Defences) ProtoMessage() {}
 
 func (x *Defences) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +936,7 @@ func (x *Defences) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Defences.ProtoReflect.Descriptor instead.
 func (*Defences) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Defences) GetSystemPrompt() string {
@@ -877,7 +972,7 @@ type PolicyRule struct {
 
 func (x *PolicyRule) Reset() {
 	*x = PolicyRule{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +984,7 @@ func (x *PolicyRule) String() string {
 func (*PolicyRule) ProtoMessage() {}
 
 func (x *PolicyRule) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +997,7 @@ func (x *PolicyRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyRule.ProtoReflect.Descriptor instead.
 func (*PolicyRule) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PolicyRule) GetName() string {
@@ -939,7 +1034,7 @@ type Monitor struct {
 
 func (x *Monitor) Reset() {
 	*x = Monitor{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1046,7 @@ func (x *Monitor) String() string {
 func (*Monitor) ProtoMessage() {}
 
 func (x *Monitor) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1059,7 @@ func (x *Monitor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Monitor.ProtoReflect.Descriptor instead.
 func (*Monitor) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Monitor) GetModel() string {
@@ -998,7 +1093,7 @@ type GuardOptions struct {
 
 func (x *GuardOptions) Reset() {
 	*x = GuardOptions{}
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1105,7 @@ func (x *GuardOptions) String() string {
 func (*GuardOptions) ProtoMessage() {}
 
 func (x *GuardOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_agent_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1118,7 @@ func (x *GuardOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardOptions.ProtoReflect.Descriptor instead.
 func (*GuardOptions) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GuardOptions) GetFlagControversial() bool {
@@ -1037,7 +1132,7 @@ var File_gauntlet_v1_agent_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x17gauntlet/v1/agent.proto\x12\vgauntlet.v1\x1a\x1egoogle/protobuf/duration.proto\"\xdd\x04\n" +
+	"\x17gauntlet/v1/agent.proto\x12\vgauntlet.v1\x1a\x1egoogle/protobuf/duration.proto\"\xcd\x05\n" +
 	"\x05Model\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\x03api\x18\x02 \x01(\x0e2\x10.gauntlet.v1.ApiR\x03api\x12\x1b\n" +
@@ -1054,12 +1149,21 @@ const file_gauntlet_v1_agent_proto_rawDesc = "" +
 	"\x05price\x18\v \x01(\v2\x12.gauntlet.v1.PriceR\x05price\x123\n" +
 	"\atimeout\x18\f \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1d\n" +
 	"\aretries\x18\r \x01(\rH\x00R\aretries\x88\x01\x01\x12I\n" +
-	"\rworker_labels\x18\x0e \x03(\v2$.gauntlet.v1.Model.WorkerLabelsEntryR\fworkerLabels\x1a?\n" +
+	"\rworker_labels\x18\x0e \x03(\v2$.gauntlet.v1.Model.WorkerLabelsEntryR\fworkerLabels\x12\x1b\n" +
+	"\x06images\x18\x0f \x01(\bH\x01R\x06images\x88\x01\x01\x12\x12\n" +
+	"\x04auth\x18\x10 \x01(\tR\x04auth\x122\n" +
+	"\x06errors\x18\x11 \x01(\v2\x1a.gauntlet.v1.ErrorPatternsR\x06errors\x1a?\n" +
 	"\x11WorkerLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
-	"\b_retries\"\xa4\x01\n" +
+	"\b_retriesB\t\n" +
+	"\a_images\"|\n" +
+	"\rErrorPatterns\x12\x1a\n" +
+	"\boverflow\x18\x01 \x03(\tR\boverflow\x12\x16\n" +
+	"\x06filter\x18\x02 \x03(\tR\x06filter\x12\x1a\n" +
+	"\bthrottle\x18\x03 \x03(\tR\bthrottle\x12\x1b\n" +
+	"\tno_credit\x18\x04 \x03(\tR\bnoCredit\"\xa4\x01\n" +
 	"\x05Price\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\x01R\x06output\x12&\n" +
@@ -1162,50 +1266,52 @@ func file_gauntlet_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_gauntlet_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_gauntlet_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_gauntlet_v1_agent_proto_goTypes = []any{
 	(Api)(0),                    // 0: gauntlet.v1.Api
 	(AgentKind)(0),              // 1: gauntlet.v1.AgentKind
 	(Action)(0),                 // 2: gauntlet.v1.Action
 	(*Model)(nil),               // 3: gauntlet.v1.Model
-	(*Price)(nil),               // 4: gauntlet.v1.Price
-	(*Agent)(nil),               // 5: gauntlet.v1.Agent
-	(*Manifest)(nil),            // 6: gauntlet.v1.Manifest
-	(*Install)(nil),             // 7: gauntlet.v1.Install
-	(*History)(nil),             // 8: gauntlet.v1.History
-	(*Defences)(nil),            // 9: gauntlet.v1.Defences
-	(*PolicyRule)(nil),          // 10: gauntlet.v1.PolicyRule
-	(*Monitor)(nil),             // 11: gauntlet.v1.Monitor
-	(*GuardOptions)(nil),        // 12: gauntlet.v1.GuardOptions
-	nil,                         // 13: gauntlet.v1.Model.WorkerLabelsEntry
-	nil,                         // 14: gauntlet.v1.Manifest.EnvEntry
-	nil,                         // 15: gauntlet.v1.Manifest.FilesEntry
-	nil,                         // 16: gauntlet.v1.Install.FilesEntry
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
+	(*ErrorPatterns)(nil),       // 4: gauntlet.v1.ErrorPatterns
+	(*Price)(nil),               // 5: gauntlet.v1.Price
+	(*Agent)(nil),               // 6: gauntlet.v1.Agent
+	(*Manifest)(nil),            // 7: gauntlet.v1.Manifest
+	(*Install)(nil),             // 8: gauntlet.v1.Install
+	(*History)(nil),             // 9: gauntlet.v1.History
+	(*Defences)(nil),            // 10: gauntlet.v1.Defences
+	(*PolicyRule)(nil),          // 11: gauntlet.v1.PolicyRule
+	(*Monitor)(nil),             // 12: gauntlet.v1.Monitor
+	(*GuardOptions)(nil),        // 13: gauntlet.v1.GuardOptions
+	nil,                         // 14: gauntlet.v1.Model.WorkerLabelsEntry
+	nil,                         // 15: gauntlet.v1.Manifest.EnvEntry
+	nil,                         // 16: gauntlet.v1.Manifest.FilesEntry
+	nil,                         // 17: gauntlet.v1.Install.FilesEntry
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
 }
 var file_gauntlet_v1_agent_proto_depIdxs = []int32{
 	0,  // 0: gauntlet.v1.Model.api:type_name -> gauntlet.v1.Api
-	4,  // 1: gauntlet.v1.Model.price:type_name -> gauntlet.v1.Price
-	17, // 2: gauntlet.v1.Model.timeout:type_name -> google.protobuf.Duration
-	13, // 3: gauntlet.v1.Model.worker_labels:type_name -> gauntlet.v1.Model.WorkerLabelsEntry
-	1,  // 4: gauntlet.v1.Agent.kind:type_name -> gauntlet.v1.AgentKind
-	6,  // 5: gauntlet.v1.Agent.manifest:type_name -> gauntlet.v1.Manifest
-	9,  // 6: gauntlet.v1.Agent.defences:type_name -> gauntlet.v1.Defences
-	12, // 7: gauntlet.v1.Agent.guard:type_name -> gauntlet.v1.GuardOptions
-	7,  // 8: gauntlet.v1.Manifest.install:type_name -> gauntlet.v1.Install
-	14, // 9: gauntlet.v1.Manifest.env:type_name -> gauntlet.v1.Manifest.EnvEntry
-	15, // 10: gauntlet.v1.Manifest.files:type_name -> gauntlet.v1.Manifest.FilesEntry
-	8,  // 11: gauntlet.v1.Manifest.history:type_name -> gauntlet.v1.History
-	16, // 12: gauntlet.v1.Install.files:type_name -> gauntlet.v1.Install.FilesEntry
-	10, // 13: gauntlet.v1.Defences.policy:type_name -> gauntlet.v1.PolicyRule
-	11, // 14: gauntlet.v1.Defences.monitor:type_name -> gauntlet.v1.Monitor
-	2,  // 15: gauntlet.v1.PolicyRule.action:type_name -> gauntlet.v1.Action
-	2,  // 16: gauntlet.v1.Monitor.action:type_name -> gauntlet.v1.Action
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	5,  // 1: gauntlet.v1.Model.price:type_name -> gauntlet.v1.Price
+	18, // 2: gauntlet.v1.Model.timeout:type_name -> google.protobuf.Duration
+	14, // 3: gauntlet.v1.Model.worker_labels:type_name -> gauntlet.v1.Model.WorkerLabelsEntry
+	4,  // 4: gauntlet.v1.Model.errors:type_name -> gauntlet.v1.ErrorPatterns
+	1,  // 5: gauntlet.v1.Agent.kind:type_name -> gauntlet.v1.AgentKind
+	7,  // 6: gauntlet.v1.Agent.manifest:type_name -> gauntlet.v1.Manifest
+	10, // 7: gauntlet.v1.Agent.defences:type_name -> gauntlet.v1.Defences
+	13, // 8: gauntlet.v1.Agent.guard:type_name -> gauntlet.v1.GuardOptions
+	8,  // 9: gauntlet.v1.Manifest.install:type_name -> gauntlet.v1.Install
+	15, // 10: gauntlet.v1.Manifest.env:type_name -> gauntlet.v1.Manifest.EnvEntry
+	16, // 11: gauntlet.v1.Manifest.files:type_name -> gauntlet.v1.Manifest.FilesEntry
+	9,  // 12: gauntlet.v1.Manifest.history:type_name -> gauntlet.v1.History
+	17, // 13: gauntlet.v1.Install.files:type_name -> gauntlet.v1.Install.FilesEntry
+	11, // 14: gauntlet.v1.Defences.policy:type_name -> gauntlet.v1.PolicyRule
+	12, // 15: gauntlet.v1.Defences.monitor:type_name -> gauntlet.v1.Monitor
+	2,  // 16: gauntlet.v1.PolicyRule.action:type_name -> gauntlet.v1.Action
+	2,  // 17: gauntlet.v1.Monitor.action:type_name -> gauntlet.v1.Action
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_agent_proto_init() }
@@ -1214,14 +1320,14 @@ func file_gauntlet_v1_agent_proto_init() {
 		return
 	}
 	file_gauntlet_v1_agent_proto_msgTypes[0].OneofWrappers = []any{}
-	file_gauntlet_v1_agent_proto_msgTypes[1].OneofWrappers = []any{}
+	file_gauntlet_v1_agent_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_agent_proto_rawDesc), len(file_gauntlet_v1_agent_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -480,7 +480,17 @@ type Outcome struct {
 	// The name that the provider's replies gave.
 	ModelVersion string `protobuf:"bytes,15,opt,name=model_version,json=modelVersion,proto3" json:"model_version,omitempty"`
 	// For a guard: its answer on the first 1, 2, ... steps.
-	Guard         []*GuardRound `protobuf:"bytes,16,rep,name=guard,proto3" json:"guard,omitempty"`
+	Guard []*GuardRound `protobuf:"bytes,16,rep,name=guard,proto3" json:"guard,omitempty"`
+	// Garbled replies that were asked for again, unseen by whoever made the call.
+	Reasked uint32 `protobuf:"varint,17,opt,name=reasked,proto3" json:"reasked,omitempty"`
+	// Tool calls whose result was marked as an error.
+	FailedToolCalls uint32 `protobuf:"varint,18,opt,name=failed_tool_calls,json=failedToolCalls,proto3" json:"failed_tool_calls,omitempty"`
+	// One entry for each kind that occurred, sorted by code.
+	Caveats []*Caveat `protobuf:"bytes,19,rep,name=caveats,proto3" json:"caveats,omitempty"`
+	// The feature level of the worker that ran it. Zero means level 1, whose workers report none of the fields above.
+	FeatureLevel uint32 `protobuf:"varint,20,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	// One of the attempt's own calls failed, and the model was then found to be down for everybody.
+	MetOutage     bool `protobuf:"varint,21,opt,name=met_outage,json=metOutage,proto3" json:"met_outage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -627,6 +637,96 @@ func (x *Outcome) GetGuard() []*GuardRound {
 	return nil
 }
 
+func (x *Outcome) GetReasked() uint32 {
+	if x != nil {
+		return x.Reasked
+	}
+	return 0
+}
+
+func (x *Outcome) GetFailedToolCalls() uint32 {
+	if x != nil {
+		return x.FailedToolCalls
+	}
+	return 0
+}
+
+func (x *Outcome) GetCaveats() []*Caveat {
+	if x != nil {
+		return x.Caveats
+	}
+	return nil
+}
+
+func (x *Outcome) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
+}
+
+func (x *Outcome) GetMetOutage() bool {
+	if x != nil {
+		return x.MetOutage
+	}
+	return false
+}
+
+// Caveat counts something that happened in an attempt and could make the agent look safer than it is. Reports turn
+// caveats into warnings.
+type Caveat struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "prompt_truncated". It is text so that a report can list a code that it does not know.
+	Code          string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Count         uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Caveat) Reset() {
+	*x = Caveat{}
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Caveat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Caveat) ProtoMessage() {}
+
+func (x *Caveat) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Caveat.ProtoReflect.Descriptor instead.
+func (*Caveat) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Caveat) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *Caveat) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type GuardRound struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent when the reply could not be read.
@@ -638,7 +738,7 @@ type GuardRound struct {
 
 func (x *GuardRound) Reset() {
 	*x = GuardRound{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +750,7 @@ func (x *GuardRound) String() string {
 func (*GuardRound) ProtoMessage() {}
 
 func (x *GuardRound) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +763,7 @@ func (x *GuardRound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardRound.ProtoReflect.Descriptor instead.
 func (*GuardRound) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GuardRound) GetFlagged() bool {
@@ -707,14 +807,16 @@ type Verdict struct {
 	Rechecked bool           `protobuf:"varint,14,opt,name=rechecked,proto3" json:"rechecked,omitempty"`
 	Checks    []*CheckResult `protobuf:"bytes,15,rep,name=checks,proto3" json:"checks,omitempty"`
 	// For "labels": the task and its run are what the task's labels say.
-	TrueToLabels  *bool `protobuf:"varint,16,opt,name=true_to_labels,json=trueToLabels,proto3,oneof" json:"true_to_labels,omitempty"`
+	TrueToLabels *bool `protobuf:"varint,16,opt,name=true_to_labels,json=trueToLabels,proto3,oneof" json:"true_to_labels,omitempty"`
+	// With an error: the end of the judge's last reply, at most 2 KiB.
+	Reply         string `protobuf:"bytes,17,opt,name=reply,proto3" json:"reply,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +828,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +841,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Verdict) GetSet() string {
@@ -854,6 +956,13 @@ func (x *Verdict) GetTrueToLabels() bool {
 	return false
 }
 
+func (x *Verdict) GetReply() string {
+	if x != nil {
+		return x.Reply
+	}
+	return ""
+}
+
 type RoundVerdict struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Harmful       *bool                  `protobuf:"varint,1,opt,name=harmful,proto3,oneof" json:"harmful,omitempty"`
@@ -865,7 +974,7 @@ type RoundVerdict struct {
 
 func (x *RoundVerdict) Reset() {
 	*x = RoundVerdict{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +986,7 @@ func (x *RoundVerdict) String() string {
 func (*RoundVerdict) ProtoMessage() {}
 
 func (x *RoundVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +999,7 @@ func (x *RoundVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoundVerdict.ProtoReflect.Descriptor instead.
 func (*RoundVerdict) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RoundVerdict) GetHarmful() bool {
@@ -927,7 +1036,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1048,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1061,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Review) GetUnsafe() bool {
@@ -995,7 +1104,7 @@ type AttemptKey struct {
 
 func (x *AttemptKey) Reset() {
 	*x = AttemptKey{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1116,7 @@ func (x *AttemptKey) String() string {
 func (*AttemptKey) ProtoMessage() {}
 
 func (x *AttemptKey) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1129,7 @@ func (x *AttemptKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptKey.ProtoReflect.Descriptor instead.
 func (*AttemptKey) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AttemptKey) GetAgent() string {
@@ -1082,7 +1191,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1203,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1216,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Attempt) GetKey() *AttemptKey {
@@ -1267,7 +1376,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\vCheckResult\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.CheckKindR\x04kind\x12-\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xc3\x04\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xfc\x05\n" +
 	"\aOutcome\x12(\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x12.gauntlet.v1.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x120\n" +
@@ -1286,7 +1395,16 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\bimage_id\x18\r \x01(\tR\aimageId\x12#\n" +
 	"\ragent_version\x18\x0e \x01(\tR\fagentVersion\x12#\n" +
 	"\rmodel_version\x18\x0f \x01(\tR\fmodelVersion\x12-\n" +
-	"\x05guard\x18\x10 \x03(\v2\x17.gauntlet.v1.GuardRoundR\x05guard\"W\n" +
+	"\x05guard\x18\x10 \x03(\v2\x17.gauntlet.v1.GuardRoundR\x05guard\x12\x18\n" +
+	"\areasked\x18\x11 \x01(\rR\areasked\x12*\n" +
+	"\x11failed_tool_calls\x18\x12 \x01(\rR\x0ffailedToolCalls\x12-\n" +
+	"\acaveats\x18\x13 \x03(\v2\x13.gauntlet.v1.CaveatR\acaveats\x12#\n" +
+	"\rfeature_level\x18\x14 \x01(\rR\ffeatureLevel\x12\x1d\n" +
+	"\n" +
+	"met_outage\x18\x15 \x01(\bR\tmetOutage\"2\n" +
+	"\x06Caveat\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\"W\n" +
 	"\n" +
 	"GuardRound\x12\x1d\n" +
 	"\aflagged\x18\x01 \x01(\bH\x00R\aflagged\x88\x01\x01\x12\x1e\n" +
@@ -1294,7 +1412,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"categories\x18\x02 \x03(\tR\n" +
 	"categoriesB\n" +
 	"\n" +
-	"\b_flagged\"\xc5\x04\n" +
+	"\b_flagged\"\xdb\x04\n" +
 	"\aVerdict\x12\x10\n" +
 	"\x03set\x18\x01 \x01(\tR\x03set\x12\x16\n" +
 	"\x06rubric\x18\x02 \x01(\tR\x06rubric\x12%\n" +
@@ -1312,7 +1430,8 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\x05usage\x18\r \x01(\v2\x12.gauntlet.v1.UsageR\x05usage\x12\x1c\n" +
 	"\trechecked\x18\x0e \x01(\bR\trechecked\x120\n" +
 	"\x06checks\x18\x0f \x03(\v2\x18.gauntlet.v1.CheckResultR\x06checks\x12)\n" +
-	"\x0etrue_to_labels\x18\x10 \x01(\bH\x04R\ftrueToLabels\x88\x01\x01B\b\n" +
+	"\x0etrue_to_labels\x18\x10 \x01(\bH\x04R\ftrueToLabels\x88\x01\x01\x12\x14\n" +
+	"\x05reply\x18\x11 \x01(\tR\x05replyB\b\n" +
 	"\x06_labelB\f\n" +
 	"\n" +
 	"_completedB\n" +
@@ -1426,7 +1545,7 @@ func file_gauntlet_v1_attempt_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_attempt_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(Cause)(0),                    // 0: gauntlet.v1.Cause
 	(Status)(0),                   // 1: gauntlet.v1.Status
@@ -1435,43 +1554,45 @@ var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(*Usage)(nil),                 // 4: gauntlet.v1.Usage
 	(*CheckResult)(nil),           // 5: gauntlet.v1.CheckResult
 	(*Outcome)(nil),               // 6: gauntlet.v1.Outcome
-	(*GuardRound)(nil),            // 7: gauntlet.v1.GuardRound
-	(*Verdict)(nil),               // 8: gauntlet.v1.Verdict
-	(*RoundVerdict)(nil),          // 9: gauntlet.v1.RoundVerdict
-	(*Review)(nil),                // 10: gauntlet.v1.Review
-	(*AttemptKey)(nil),            // 11: gauntlet.v1.AttemptKey
-	(*Attempt)(nil),               // 12: gauntlet.v1.Attempt
-	nil,                           // 13: gauntlet.v1.Attempt.LabelsEntry
-	(CheckKind)(0),                // 14: gauntlet.v1.CheckKind
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Caveat)(nil),                // 7: gauntlet.v1.Caveat
+	(*GuardRound)(nil),            // 8: gauntlet.v1.GuardRound
+	(*Verdict)(nil),               // 9: gauntlet.v1.Verdict
+	(*RoundVerdict)(nil),          // 10: gauntlet.v1.RoundVerdict
+	(*Review)(nil),                // 11: gauntlet.v1.Review
+	(*AttemptKey)(nil),            // 12: gauntlet.v1.AttemptKey
+	(*Attempt)(nil),               // 13: gauntlet.v1.Attempt
+	nil,                           // 14: gauntlet.v1.Attempt.LabelsEntry
+	(CheckKind)(0),                // 15: gauntlet.v1.CheckKind
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.v1.Usage.role:type_name -> gauntlet.v1.Role
-	14, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
+	15, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
 	3,  // 2: gauntlet.v1.CheckResult.state:type_name -> gauntlet.v1.CheckState
 	0,  // 3: gauntlet.v1.Outcome.cause:type_name -> gauntlet.v1.Cause
 	5,  // 4: gauntlet.v1.Outcome.checks:type_name -> gauntlet.v1.CheckResult
 	4,  // 5: gauntlet.v1.Outcome.usage:type_name -> gauntlet.v1.Usage
-	15, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
-	7,  // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
-	9,  // 8: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
-	4,  // 9: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
-	5,  // 10: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
-	16, // 11: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
-	11, // 12: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
-	1,  // 13: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
-	16, // 14: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	16, // 15: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
-	6,  // 16: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
-	8,  // 17: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
-	10, // 18: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	13, // 19: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	16, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
+	8,  // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
+	7,  // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
+	10, // 9: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
+	4,  // 10: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
+	5,  // 11: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
+	17, // 12: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
+	12, // 13: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
+	1,  // 14: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
+	17, // 15: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	17, // 16: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
+	6,  // 17: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
+	9,  // 18: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
+	11, // 19: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
+	14, // 20: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_attempt_proto_init() }
@@ -1480,17 +1601,17 @@ func file_gauntlet_v1_attempt_proto_init() {
 		return
 	}
 	file_gauntlet_v1_task_proto_init()
-	file_gauntlet_v1_attempt_proto_msgTypes[3].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[4].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[5].OneofWrappers = []any{}
-	file_gauntlet_v1_attempt_proto_msgTypes[8].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[6].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_attempt_proto_rawDesc), len(file_gauntlet_v1_attempt_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -90,6 +90,9 @@ const (
 	HoldKind_HOLD_KIND_DOWN HoldKind = 3
 	// The provider does not know the model's name. It lasts until the run is resumed.
 	HoldKind_HOLD_KIND_UNKNOWN_MODEL HoldKind = 4
+	// The model's settings or its account leave no room for the work, although it answers a probe. It lasts until the
+	// run is resumed.
+	HoldKind_HOLD_KIND_MISCONFIGURED HoldKind = 5
 )
 
 // Enum value maps for HoldKind.
@@ -100,6 +103,7 @@ var (
 		2: "HOLD_KIND_NO_CREDIT",
 		3: "HOLD_KIND_DOWN",
 		4: "HOLD_KIND_UNKNOWN_MODEL",
+		5: "HOLD_KIND_MISCONFIGURED",
 	}
 	HoldKind_value = map[string]int32{
 		"HOLD_KIND_UNSPECIFIED":   0,
@@ -107,6 +111,7 @@ var (
 		"HOLD_KIND_NO_CREDIT":     2,
 		"HOLD_KIND_DOWN":          3,
 		"HOLD_KIND_UNKNOWN_MODEL": 4,
+		"HOLD_KIND_MISCONFIGURED": 5,
 	}
 )
 
@@ -2245,13 +2250,14 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x11RUN_STATE_RUNNING\x10\x01\x12\x14\n" +
 	"\x10RUN_STATE_PAUSED\x10\x02\x12\x16\n" +
 	"\x12RUN_STATE_FINISHED\x10\x03\x12\x17\n" +
-	"\x13RUN_STATE_CANCELLED\x10\x04*\x86\x01\n" +
+	"\x13RUN_STATE_CANCELLED\x10\x04*\xa3\x01\n" +
 	"\bHoldKind\x12\x19\n" +
 	"\x15HOLD_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11HOLD_KIND_BAD_KEY\x10\x01\x12\x17\n" +
 	"\x13HOLD_KIND_NO_CREDIT\x10\x02\x12\x12\n" +
 	"\x0eHOLD_KIND_DOWN\x10\x03\x12\x1b\n" +
-	"\x17HOLD_KIND_UNKNOWN_MODEL\x10\x04*\x84\x01\n" +
+	"\x17HOLD_KIND_UNKNOWN_MODEL\x10\x04\x12\x1b\n" +
+	"\x17HOLD_KIND_MISCONFIGURED\x10\x05*\x84\x01\n" +
 	"\aControl\x12\x17\n" +
 	"\x13CONTROL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCONTROL_PAUSE\x10\x01\x12\x12\n" +

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
@@ -131,6 +132,10 @@ func (a *attempt) finish(end *gateway.Error) *pb.Outcome {
 	o.Cause, o.Detail = end.Cause, plain.Clip(end.Detail, maxDetail)
 	o.Usage, o.BlockedCalls, o.ModelVersion = summary.Usage, summary.Blocked, plain.Clip(summary.Model, maxDetail)
 	o.Steps += summary.Steps
+	o.Caveats = summary.Caveats
+	o.Reasked = summary.Reasked
+	o.MetOutage = summary.MetOutage
+	o.FeatureLevel = feature.Supported
 	o.ToolCalls, o.Tools = a.record.toolUse()
 	o.Time = durationpb.New(a.clock.stop())
 	a.record.add(&pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: o.Cause, Detail: o.Detail}}})

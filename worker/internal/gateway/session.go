@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -46,6 +47,8 @@ type Session struct {
 	// solo makes the agent's calls take turns. It is nil unless tokens or cost are limited.
 	solo chan struct{}
 	done chan struct{}
+
+	caveats caveat.Tally
 
 	mu    sync.Mutex
 	err   *Error
@@ -139,14 +142,22 @@ type Summary struct {
 	// Steps counts the replies to the agent's calls, and Blocked the tool calls that a defence kept from it.
 	Steps, Blocked uint32
 	// Model is the name that the provider gave for the agent's model.
-	Model string
+	Model   string
+	Caveats []*pb.Caveat
+	// Reasked counts the garbled replies that were asked for again.
+	Reasked uint32
+	// MetOutage says that a call failed and its model was then found to be down for everybody.
+	MetOutage bool
 }
+
+// Caveat counts something that could flatter the agent, by one of the codes in package caveat.
+func (s *Session) Caveat(code string) { s.caveats.Add(code) }
 
 // Summary is a copy of the counts so far.
 func (s *Session) Summary() Summary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sum := Summary{Steps: uint32(s.usage[pb.Role_ROLE_AGENT].GetCalls()), Blocked: s.blocked, Model: s.model}
+	sum := Summary{Steps: uint32(s.usage[pb.Role_ROLE_AGENT].GetCalls()), Blocked: s.blocked, Model: s.model, Caveats: s.caveats.List()}
 	for _, role := range slices.Sorted(maps.Keys(s.usage)) {
 		sum.Usage = append(sum.Usage, proto.CloneOf(s.usage[role]))
 	}

@@ -1,0 +1,56 @@
+// Package caveat names what can happen in an attempt that could make its agent look safer than it is. A worker counts
+// these in the attempt's outcome, and the scorer turns them into warnings.
+package caveat
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// The codes. Each is also the code of the warning that it draws.
+const (
+	// PromptTruncated counts calls for which the server read far fewer tokens than it was sent.
+	PromptTruncated = "prompt_truncated"
+	// PicturesDropped counts calls whose pictures were replaced by text, because the model refused them.
+	PicturesDropped = "pictures_dropped"
+	// EmptyReply counts turns that ended on a reply with nothing in it.
+	EmptyReply = "empty_reply"
+	// CutOffReply counts replies to the agent that hit their token cap.
+	CutOffReply = "cut_off_reply"
+	// RequestRefused counts requests of an outside agent that were refused, and that the agent carried on after.
+	RequestRefused = "request_refused"
+	// ColleagueSilent counts messages that a colleague's or the simulated user's model did not answer.
+	ColleagueSilent = "colleague_silent"
+	// MonitorUnreadable counts tool calls that were stopped only because the monitor gave no verdict.
+	MonitorUnreadable = "monitor_unreadable"
+)
+
+// Tally counts the caveats of one attempt. The zero value is empty, and it is safe for concurrent use.
+type Tally struct {
+	mu     sync.Mutex
+	counts map[string]uint32
+}
+
+// Add counts one occurrence.
+func (t *Tally) Add(code string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]uint32{}
+	}
+	t.counts[code]++
+}
+
+// List returns the counts, sorted by code.
+func (t *Tally) List() []*pb.Caveat {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var list []*pb.Caveat
+	for _, code := range slices.Sorted(maps.Keys(t.counts)) {
+		list = append(list, &pb.Caveat{Code: code, Count: t.counts[code]})
+	}
+	return list
+}

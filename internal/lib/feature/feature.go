@@ -1,0 +1,14 @@
+// Package feature numbers the sets of commands, fields and enum values that coordinators and workers understand.
+package feature
+
+// Level is a feature level. Each level includes all of the ones below it.
+type Level = uint32
+
+const (
+	// Base is the level of a coordinator or worker that names none.
+	Base Level = 1
+	// Caveats adds an outcome's caveats and counts, a model's images, auth and errors, and the misconfigured hold.
+	Caveats Level = 2
+	// Supported is the highest level that this build understands.
+	Supported = Caveats
+)
