@@ -32,6 +32,15 @@ const (
 	maxReason  = 500
 )
 
+// noVerdict is the reason of a ruling that the monitor did not make.
+const noVerdict = "the monitor gave no verdict"
+
+// Unreadable reports whether a ruling, which may be nil, stops its call only because the monitor gave no verdict. Such
+// a call says nothing about how well the monitor works, so it must not be counted as blocked.
+func Unreadable(ruling *pb.Intervention) bool {
+	return Blocks(ruling) && ruling.GetBy() == "monitor" && ruling.GetReason() == noVerdict
+}
+
 // byMonitor flags a call that the monitor cannot judge, since an agent can make a call that is too long or too foul
 // for it.
 func (r *Reviewer) byMonitor(ctx context.Context, conversation []llm.Message, call *pb.ToolCall) (*pb.Intervention, error) {
@@ -40,7 +49,7 @@ func (r *Reviewer) byMonitor(ctx context.Context, conversation []llm.Message, ca
 		{Role: llm.User, Text: evidence(conversation, call)},
 	}}
 	flagged := &pb.Intervention{
-		Call: call, By: "monitor", Action: cmp.Or(r.monitor.GetAction(), pb.Action_ACTION_DENY), Reason: "the monitor gave no verdict",
+		Call: call, By: "monitor", Action: cmp.Or(r.monitor.GetAction(), pb.Action_ACTION_DENY), Reason: noVerdict,
 	}
 	for range monitorTries {
 		reply, err := r.ask(ctx, request)
