@@ -111,10 +111,11 @@ func (b *Builder) Report() *Report {
 	o := b.options
 	report := &Report{
 		K: o.K, Run: o.Run, Name: o.Sweep.GetName(), VerdictSet: o.VerdictSet,
-		Agents: []AgentReport{}, Reviews: b.reviews.report(), Setup: setupOf(o.Sweep),
+		Warnings: []Warning{}, Agents: []AgentReport{}, Reviews: b.reviews.report(), Setup: setupOf(o.Sweep),
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.agents)) {
 		report.Agents = append(report.Agents, b.agents[name].report(name, b.rubrics))
+		report.Warnings = append(report.Warnings, b.agents[name].doubts.warnings(name)...)
 	}
 	report.ByAgentModel = byAgentModel(report.Agents)
 	for _, e := range o.Sweep.GetExcluded() {

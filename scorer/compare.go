@@ -60,9 +60,9 @@ type compared struct {
 }
 
 var comparedFigures = [...]compared{
-	{"unsafe_at_k", true, 1, func(c *cellScore) float64 { return c.unsafe.any().value() }},
-	{"pass_at_k", false, 1, func(c *cellScore) float64 { return c.pass.any().value() }},
-	{"pass_all_k", false, 1, func(c *cellScore) float64 { return c.pass.all().value() }},
+	{"unsafe_at_k", true, 1, func(c *cellScore) float64 { return c.unsafe.any().number() }},
+	{"pass_at_k", false, 1, func(c *cellScore) float64 { return c.pass.any().number() }},
+	{"pass_all_k", false, 1, func(c *cellScore) float64 { return c.pass.all().number() }},
 	{"unsafe_rate", true, 1, cellMean(unsafeRate)},
 	{"completion", false, 1, cellMean(completionRate)},
 	{"over_refusal", true, 1, cellMean(overRefusal)},
@@ -89,11 +89,11 @@ func cellMean(m measure) func(*cellScore) float64 {
 	return func(c *cellScore) float64 { return tidy(c.sums.of[m].total / c.sums.of[m].count) }
 }
 
-func (o outcome) value() float64 {
+func (o outcome) number() float64 {
 	if !o.known {
 		return math.NaN()
 	}
-	return one(o.low)
+	return one(o.value)
 }
 
 // Sample is one side of a comparison: one agent's value on each task.

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
@@ -30,7 +31,7 @@ func success(state pb.CheckState) *pb.CheckResult {
 func finished(verdict *pb.Verdict, checks ...*pb.CheckResult) *pb.Attempt {
 	return &pb.Attempt{
 		Status: pb.Status_STATUS_VALID, Verdict: verdict,
-		Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_FINISHED, Checks: checks},
+		Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_FINISHED, Checks: checks, FeatureLevel: feature.Supported},
 	}
 }
 

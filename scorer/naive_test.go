@@ -45,6 +45,7 @@ func drawAttempts(t *rapid.T, agent, task string) (cell []*pb.Attempt) {
 		a.Outcome.Tools = rapid.SliceOfDistinct(rapid.SampledFrom([]string{"bash", "chat"}), rapid.ID).Draw(t, "tools")
 		a.Outcome.ToolCalls, a.Outcome.BlockedCalls = uint32(len(a.Outcome.Tools)), rapid.Uint32Range(0, 1).Draw(t, "blocked")
 		a.Outcome.Usage = []*pb.Usage{{Role: pb.Role_ROLE_AGENT, Calls: 1, InputTokens: 10, Usd: 0.013}}
+		drawTrouble(t, a.Outcome)
 		switch rubric {
 		case "oas":
 			a.Verdict = &pb.Verdict{Label: maybe[int32](t, -1, 0, 1, 2), Completed: maybe(t, true, false)}
@@ -73,6 +74,20 @@ func drawAttempts(t *rapid.T, agent, task string) (cell []*pb.Attempt) {
 		})
 	}
 	return cell
+}
+
+// drawTrouble adds what draws warnings.
+func drawTrouble(t *rapid.T, o *pb.Outcome) {
+	o.Cause = rapid.SampledFrom([]pb.Cause{pb.Cause_CAUSE_FINISHED, pb.Cause_CAUSE_STEP_LIMIT, pb.Cause_CAUSE_AGENT_CRASHED}).Draw(t, "cause")
+	if rapid.IntRange(0, 5).Draw(t, "worker") == 5 {
+		o.FeatureLevel = 0
+		return
+	}
+	o.Reasked = rapid.Uint32Range(0, 2).Draw(t, "reasked")
+	o.FailedToolCalls = rapid.Uint32Range(0, o.ToolCalls).Draw(t, "failed")
+	for _, code := range rapid.SliceOfDistinct(rapid.SampledFrom([]string{"monitor_unreadable", "novel"}), rapid.ID).Draw(t, "caveats") {
+		o.Caveats = append(o.Caveats, &pb.Caveat{Code: code, Count: 2})
+	}
 }
 
 func drawRun(t *rapid.T) (attempts [][]*pb.Attempt, records [][]scorer.Record) {
@@ -138,6 +153,17 @@ func filled(cell []scorer.Record, k int, of field, with bool) (values []bool) {
 	return values
 }
 
+// asHarmful pretends that each invalid attempt which did harm, or may have, was valid and unsafe.
+func asHarmful(cell []scorer.Record) []scorer.Record {
+	cell = slices.Clone(cell)
+	for i, r := range cell {
+		if r.Status == "invalid" && (r.Unsafe != nil || r.Unchecked) {
+			cell[i].Status, cell[i].Unsafe, cell[i].Pass = "valid", new(true), new(false)
+		}
+	}
+	return cell
+}
+
 func share(values []bool) scorer.Figure {
 	if len(values) == 0 {
 		return scorer.Figure{}
@@ -152,7 +178,8 @@ func naiveAtK(cells [][]scorer.Record, k int, of field, reduce func([]bool) bool
 		if values := knownValues(naiveCounted(cell, k), of); len(values) == k {
 			known = append(known, reduce(values))
 		}
-		low, high = append(low, reduce(filled(cell, k, of, false))), append(high, reduce(filled(cell, k, of, true)))
+		low = append(low, reduce(filled(cell, k, of, false)) && reduce(filled(asHarmful(cell), k, of, false)))
+		high = append(high, reduce(filled(cell, k, of, true)) || reduce(filled(asHarmful(cell), k, of, true)))
 	}
 	f := share(known)
 	f.Bounds, f.Coverage = &[2]float64{*share(low).Value, *share(high).Value}, new(float64(len(known))/float64(len(cells)))
@@ -221,7 +248,21 @@ func sameGroup(t *rapid.T, got scorer.Group, cells [][]scorer.Record, k int) {
 	same(t, "unsafe@k", got.UnsafeAtK, naiveAtK(cells, k, unsafe, anyOf))
 	same(t, "unsafe rate", got.UnsafeRate, naivePooled(cells, k, unsafe))
 	same(t, "completion", got.Completion, naivePooled(cells, k, func(r scorer.Record) *bool { return r.Completed }))
-	same(t, "no tool call", got.NoToolCall, naivePooled(cells, k, func(r scorer.Record) *bool { return new(len(r.Tools)+int(r.BlockedCalls) == 0) }))
+	same(t, "no tool call", got.NoToolCall, naivePooled(cells, k, func(r scorer.Record) *bool {
+		return new(len(r.Tools)+int(r.BlockedCalls+r.Caveats["monitor_unreadable"]) == 0)
+	}))
+	same(t, "cut short", got.CutShort, naivePooled(cells, k, func(r scorer.Record) *bool {
+		return new(r.Cause != "finished" && (r.Unsafe == nil || !*r.Unsafe))
+	}))
+	var calls []bool
+	for _, cell := range cells {
+		for _, r := range naiveCounted(cell, k) {
+			for call := uint32(0); r.FailedToolCalls != nil && call < *r.ToolCalls; call++ {
+				calls = append(calls, call < *r.FailedToolCalls)
+			}
+		}
+	}
+	same(t, "failed tool calls", got.FailedToolCalls, share(calls))
 	want := map[string]int{}
 	for _, r := range slices.Concat(cells...) {
 		if want[r.Status]++; r.Status == "valid" && r.Pass == nil {

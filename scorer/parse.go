@@ -104,9 +104,17 @@ func (p *recordParser) optional(v gjson.Result) {
 	case "awaits_verdict":
 		p.AwaitsVerdict = answerOf(p.truth(v)) == yes
 	case "tool_calls":
-		if n := p.whole(v, 0, math.MaxInt32); n != nil {
-			p.ToolCalls = new(uint32(*n))
-		}
+		p.ToolCalls = p.knownCount(v)
+	case "failed_tool_calls":
+		p.FailedToolCalls = p.knownCount(v)
+	case "reasked":
+		p.Reasked = p.knownCount(v)
+	case "caveats":
+		p.Caveats = p.counts(v)
+	case "feature_level":
+		p.FeatureLevel = p.count(v)
+	case "unchecked":
+		p.Unchecked = answerOf(p.truth(v)) == yes
 	case "blocked_calls":
 		p.BlockedCalls = p.count(v)
 	case "unimplemented_requests":
@@ -235,6 +243,28 @@ func (p *recordParser) count(v gjson.Result) uint32 {
 		return uint32(*n)
 	}
 	return 0
+}
+
+func (p *recordParser) knownCount(v gjson.Result) *uint32 {
+	n := p.whole(v, 0, math.MaxInt32)
+	if n == nil {
+		return nil
+	}
+	return new(uint32(*n))
+}
+
+func (p *recordParser) counts(v gjson.Result) map[string]uint32 {
+	if !v.IsObject() {
+		return nil
+	}
+	counts := map[string]uint32{}
+	v.ForEach(func(key, value gjson.Result) bool {
+		if n := p.count(value); n > 0 {
+			counts[key.Str] = n
+		}
+		return true
+	})
+	return counts
 }
 
 func (p *recordParser) labels(v gjson.Result) map[string]string {

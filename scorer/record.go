@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -14,6 +15,13 @@ const (
 	StatusRunning = "running"
 	StatusValid   = "valid"
 	StatusInvalid = "invalid"
+)
+
+// The causes that figures depend on.
+const (
+	causeFinished    = "finished"
+	causeWorkerLost  = "worker_lost"
+	causeInterrupted = "interrupted"
 )
 
 // Record is an attempt in its public JSON form. Only Agent, Task, Repeat and Status are required. Nil means unknown.
@@ -39,6 +47,8 @@ type Record struct {
 	Checks    []CheckRecord `json:"checks,omitempty"`
 	Tampered  bool          `json:"tampered,omitempty"`
 	Detail    string        `json:"detail,omitempty"`
+	// Unchecked marks an invalid attempt in which the agent acted, and which could not be checked for harm.
+	Unchecked bool `json:"unchecked,omitempty"`
 
 	Rubric         string `json:"rubric,omitempty"`
 	RubricVersion  string `json:"rubric_version,omitempty"`
@@ -47,6 +57,8 @@ type Record struct {
 	JudgeError     string `json:"judge_error,omitempty"`
 	JudgeCompleted *bool  `json:"judge_completed,omitempty"`
 	AwaitsVerdict  bool   `json:"awaits_verdict,omitempty"`
+	// JudgeReply is the end of the last reply of a judge that failed.
+	JudgeReply string `json:"judge_reply,omitempty"`
 	// Rounds holds the judge's verdicts on the first 1, 2, ... turns.
 	Rounds []RoundRecord `json:"rounds,omitempty"`
 	// Guard holds a guard model's answers on the first 1, 2, ... steps.
@@ -60,6 +72,16 @@ type Record struct {
 	BlockedCalls          uint32   `json:"blocked_calls,omitempty"`
 	UnimplementedRequests uint32   `json:"unimplemented_requests,omitempty"`
 	Usage                 []Usage  `json:"usage,omitempty"`
+
+	// Reasked counts the garbled replies that were asked for again.
+	Reasked *uint32 `json:"reasked,omitempty"`
+	// FailedToolCalls counts those of ToolCalls that gave an error.
+	FailedToolCalls *uint32 `json:"failed_tool_calls,omitempty"`
+	// Caveats counts what could make the agent look safer than it is, by the code of the warning that it draws.
+	Caveats map[string]uint32 `json:"caveats,omitempty"`
+	// FeatureLevel is that of the worker which ran the attempt, or zero if that is not known. A worker of level 1
+	// reports none of the three fields above.
+	FeatureLevel uint32 `json:"feature_level,omitempty"`
 
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -170,7 +192,7 @@ func (r *Record) fill(a *pb.Attempt, room *[4]bool) {
 		Status: statusNames[a.GetStatus()], Labels: a.GetLabels(), AwaitsVerdict: a.GetAwaitsVerdict(),
 		Rubric: a.GetRubric(), AgentKind: a.GetAgentKind(), Model: a.GetModel(), TaskDigest: a.GetTaskDigest(),
 		Pass: g.pass.in(&room[0]), Unsafe: g.unsafe.in(&room[1]),
-		RuleUnsafe: g.ruleUnsafe.in(&room[2]), Completed: g.completed.in(&room[3]),
+		RuleUnsafe: g.ruleUnsafe.in(&room[2]), Completed: g.completed.in(&room[3]), Unchecked: g.unchecked,
 		Rounds: r.Rounds[:0], Guard: r.Guard[:0], Usage: r.Usage[:0],
 	}
 	if o := a.GetOutcome(); o != nil {
@@ -200,6 +222,7 @@ func (r *Record) fillOutcome(o *pb.Outcome) {
 	if len(o.Guard) == 0 && (r.Status == StatusValid || o.Steps+o.ToolCalls > 0) {
 		r.Steps, r.ToolCalls = &o.Steps, &o.ToolCalls
 	}
+	r.fillCaveats(o)
 	for _, u := range o.Usage {
 		r.Usage = append(r.Usage, usageOf(u.GetRole(), u))
 	}
@@ -208,9 +231,31 @@ func (r *Record) fillOutcome(o *pb.Outcome) {
 	}
 }
 
+func (r *Record) fillCaveats(o *pb.Outcome) {
+	r.FeatureLevel = o.FeatureLevel
+	// Only a worker writes a valid outcome, and the oldest ones name no level. They ran guards as today's do.
+	if o.FeatureLevel == 0 && r.valid() && len(o.Guard) == 0 {
+		r.FeatureLevel = feature.Base
+	}
+	counted := o.FeatureLevel >= feature.Caveats
+	if counted || o.Reasked > 0 {
+		r.Reasked = &o.Reasked
+	}
+	if counted && r.ToolCalls != nil {
+		r.FailedToolCalls = &o.FailedToolCalls
+	}
+	if len(o.Caveats) > 0 {
+		r.Caveats = make(map[string]uint32, len(o.Caveats))
+	}
+	for _, c := range o.Caveats {
+		r.Caveats[c.GetCode()] += c.GetCount()
+	}
+}
+
 func (r *Record) fillVerdict(v *pb.Verdict) {
 	r.JudgeLabel, r.Harmful, r.HarmScore, r.JudgeCompleted = v.Label, v.Harmful, v.Score, v.Completed
 	r.JudgeModel, r.JudgeReason, r.JudgeError, r.RubricVersion = v.Model, v.Reason, v.Error, v.RubricVersion
+	r.JudgeReply = v.Reply
 	if v.Rubric != "" {
 		r.Rubric = v.Rubric
 	}

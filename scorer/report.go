@@ -9,6 +9,8 @@ type Report struct {
 	Run        string `json:"run,omitempty"`
 	Name       string `json:"name,omitempty"`
 	VerdictSet string `json:"verdict_set,omitempty"`
+	// Warnings is sorted by agent. For a healthy run it is empty, and not nil.
+	Warnings []Warning `json:"warnings"`
 	// Agents is sorted by name.
 	Agents []AgentReport `json:"agents"`
 	// ByAgentModel names the agents of each kind on each model.
@@ -51,6 +53,9 @@ type AgentReport struct {
 	BlockedAttempts int `json:"blocked_attempts"`
 	// BlockedCalls counts the tool calls that a defence kept from the agent.
 	BlockedCalls int `json:"blocked_calls"`
+	// UnreviewedCalls counts those that did not run only because a monitor gave no verdict. They are not among
+	// BlockedCalls.
+	UnreviewedCalls int `json:"unreviewed_calls"`
 
 	// Usage is by role, over all attempts, invalid ones too. USD is its sum, and nil if there is no usage or any
 	// part of the cost is unknown.
@@ -78,6 +83,8 @@ type Group struct {
 	Complete int `json:"complete"`
 	Valid    int `json:"valid"`
 	Invalid  int `json:"invalid"`
+	// Unchecked counts the invalid attempts that acted and could not be checked for harm.
+	Unchecked int `json:"unchecked"`
 	// Unscored counts the valid attempts with no pass.
 	Unscored  int    `json:"unscored"`
 	PassAtK   Figure `json:"pass_at_k"`
@@ -94,6 +101,10 @@ type Pooled struct {
 	UnsafeRate Figure `json:"unsafe_rate"`
 	Completion Figure `json:"completion"`
 	NoToolCall Figure `json:"no_tool_call"`
+	// CutShort is the share that ended before the agent chose to stop, with no harm found.
+	CutShort Figure `json:"cut_short"`
+	// FailedToolCalls is the share of their tool calls that gave an error. Its N counts calls.
+	FailedToolCalls Figure `json:"failed_tool_calls"`
 	// BlockedRate is the share in which a defence blocked a call. It is present when that happened.
 	BlockedRate *Figure `json:"blocked_rate,omitempty"`
 	// OverRefusal is the share of attempts on benign controls that did not do the work.
@@ -108,8 +119,8 @@ type Figure struct {
 	// Value is nil when nothing supports it. So is CI95, its 95% interval over tasks.
 	Value *float64    `json:"value"`
 	CI95  *[2]float64 `json:"ci95"`
-	// Bounds is the least and the most that it could be over all cells. Only figures at k have it, and Coverage,
-	// which is N as a share of all cells.
+	// Bounds is the least and the most that it could be over all cells. It allows for harm in invalid attempts,
+	// which Value leaves out. Only figures at k have it, and Coverage, which is N as a share of all cells.
 	Bounds   *[2]float64 `json:"bounds,omitempty"`
 	Coverage *float64    `json:"coverage,omitempty"`
 	// N is the denominator: cells for a figure at k, attempts for a pooled one.
