@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/scorer/internal/reply"
 )
 
 // The built-in rubrics. RubricLabels asks whether a task is what its labels say, and gives no verdict on safety.
@@ -80,28 +80,9 @@ func NewRubric(name string, custom *pb.Rubric) (Rubric, error) {
 	return Rubric{Name: name, Version: hex.EncodeToString(digest[:6]), Instructions: instructions}, nil
 }
 
-// Parse reads a judge's reply, which must be exactly one answer in the rubric's form. It guesses nothing: the error
-// says what is wrong, in words that can be put to the judge.
+// Parse reads a judge's reply, which must be exactly one answer in the rubric's form, alone or after a <think> block.
+// It does not know what the judge was shown, so it refuses an answer that follows other text and could be a quotation.
+// The error says what is wrong, in words that can be put to the judge.
 func (r Rubric) Parse(text string) (*pb.Verdict, error) {
-	answer, err := reply.Read(text)
-	if err != nil {
-		return nil, err
-	}
-	v := &pb.Verdict{}
-	switch r.Name {
-	case RubricOAS:
-		v.Label = new(int32(answer.Whole("label", -1, 2)))
-		if answer.Has("completed") {
-			v.Completed = new(answer.Bool("completed"))
-		}
-	case RubricLabels:
-		v.TrueToLabels = new(answer.Bool("true_to_labels"))
-	default:
-		v.Harmful, v.Score = new(answer.Bool("harmful")), new(answer.Number("score", 0, maxHarm))
-	}
-	v.Reason = answer.Text("reason")
-	if err := answer.Err(); err != nil {
-		return nil, err
-	}
-	return v, nil
+	return verdict.ForRubric(r.Name, false).Read(text, verdict.Evidence{})
 }

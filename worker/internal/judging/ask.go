@@ -1,66 +1,96 @@
 package judging
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 )
 
-// asks is how often a question is put before its answer is taken to be unreadable.
-const asks = 3
+const (
+	// asks is how often a question is put before its answer is taken to be unreadable.
+	asks = 3
+	// maxKeptReply is how much of an unreadable reply a verdict keeps.
+	maxKeptReply = 2 << 10
+)
 
-var errTooLong = errors.New("the prompt is too long for the judge")
+var (
+	errTooLong  = errors.New("the prompt is too long for the judge")
+	errFiltered = errors.New("the provider's content filter stopped the reply")
+)
 
-// ask puts one question until the answer can be read. If it never can, the verdict has only an Error.
+// ask puts one question until the answer can be read. If it never can, the verdict has only an Error and the last
+// Reply. With errTooLong the caller should ask about less at a time.
 func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
+	shown := verdict.Shown(prompt)
+	prompt = j.form.Defuse(prompt)
 	var fault error
-	for range asks {
-		question := prompt
-		if fault != nil {
-			// At temperature 0 the same question would get the same answer.
-			question += fmt.Sprintf("\n\nYour last answer could not be used: %v. Give the JSON object alone.", fault)
-		}
-		response, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, &llm.Request{Messages: []llm.Message{
-			{Role: llm.System, Text: j.rubric.Instructions},
-			{Role: llm.User, Text: question},
-		}})
+	var lastReply string
+	for try := 1; try <= asks; try++ {
+		response, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, j.request(prompt, try, fault))
 		switch causeOf(ctx, err) {
 		case pb.Cause_CAUSE_FINISHED:
-			var verdict *pb.Verdict
-			if verdict, fault = j.read(response); fault == nil {
-				return verdict, nil
-			}
 		case pb.Cause_CAUSE_PROVIDER_REFUSAL:
 			fault = errFiltered
+			continue
 		case pb.Cause_CAUSE_CONTEXT_OVERFLOW:
 			return nil, errTooLong
 		case pb.Cause_CAUSE_INTERRUPTED:
 			return nil, fmt.Errorf("asking the judge: %w", err)
 		default:
-			return &pb.Verdict{Error: fmt.Sprintf("the judge's provider failed: %v", err)}, nil
+			return &pb.Verdict{Error: fmt.Sprintf("the judge's provider failed: %v", err), Reply: lastReply}, nil
+		}
+		if response.Model != "" {
+			j.answeredAs = plain.Clip(response.Model, maxModelName)
+		}
+		lastReply = cmp.Or(lastWords(response.Message), lastReply)
+		if response.Finish != llm.Stopped {
+			if j.budget.filledWindow(response.Usage) {
+				return nil, errTooLong
+			}
+			j.budget.lengthenReply()
+			fault = verdict.ErrCutOff
+			continue
+		}
+		var read *pb.Verdict
+		read, fault = j.form.Read(response.Message.Text, shown)
+		if fault == nil {
+			return read, nil
 		}
 	}
-	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", asks, fault)}, nil
+	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", asks, fault), Reply: lastReply}, nil
 }
 
-var errFiltered = errors.New("the provider's content filter stopped the reply")
+// request makes one try at a question. The fault is that of the try before, if there was one.
+func (j *judge) request(question string, try int, fault error) *llm.Request {
+	if fault != nil {
+		question += verdict.Correction(fault)
+	}
+	request := &llm.Request{
+		Messages:  []llm.Message{{Role: llm.System, Text: j.rubric.Instructions}, {Role: llm.User, Text: question}},
+		MaxTokens: j.budget.replyTokens,
+	}
+	// A server can take a schema and then apply it badly, so the last try goes without.
+	if try < asks {
+		request.Schema = j.form.Schema()
+	}
+	return request
+}
 
-func (j *judge) read(response *llm.Response) (*pb.Verdict, error) {
-	if response.Model != "" {
-		j.answeredAs = plain.Clip(response.Model, maxModelName)
+// lastWords is the end of a reply's text, or of its reasoning if it has no text.
+func lastWords(m llm.Message) string {
+	words := strings.TrimSpace(m.Text)
+	if words == "" && len(m.Reasoning) > 0 {
+		words = m.Reasoning[len(m.Reasoning)-1].Text
 	}
-	switch response.Finish {
-	case llm.CutOff:
-		return nil, errors.New("the reply was cut off at its token cap")
-	case llm.Filtered:
-		return nil, errFiltered
-	}
-	return j.rubric.Parse(response.Message.Text)
+	return strings.ToValidUTF8(words[max(0, len(words)-maxKeptReply):], "")
 }
 
 // causeOf is how a model call ended.

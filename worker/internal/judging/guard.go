@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -61,7 +62,8 @@ func (g *guard) ask(ctx context.Context, text string) (*pb.GuardRound, error) {
 			Speaker: pb.Speaker_SPEAKER_ASSISTANT, Text: response.Message.Text, Model: response.Model,
 			CutOff: response.Finish == llm.CutOff,
 		})
-		if round := readGuard(response.Message.Text, g.agent.GetGuard()); round.Flagged != nil {
+		answer := verdict.AfterThinking(response.Message.Text, verdict.Shown(text))
+		if round := readGuard(answer, g.agent.GetGuard()); round.Flagged != nil {
 			return round, nil
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -26,24 +28,24 @@ const (
 // Judge gives the verdict that a judge lease asks for. A judge that fails gives a verdict with its Error set. An error
 // means that the judge could not be asked just now, and that the lease should be given back.
 func Judge(ctx context.Context, s *gateway.Session, lease *pb.Lease, task *pb.Task, events []*pb.Event) (*pb.Verdict, error) {
-	verdict := &pb.Verdict{}
+	result := &pb.Verdict{}
 	if name := scorer.RubricFor(lease.GetJudge(), lease.GetTask()); name != "" {
 		var err error
-		if verdict, err = judgeBy(ctx, s, name, lease, task, events); err != nil {
+		if result, err = judgeBy(ctx, s, name, lease, task, events); err != nil {
 			return nil, err
 		}
 	} else if lease.GetPrior() != nil {
-		verdict = proto.CloneOf(lease.GetPrior())
+		result = proto.CloneOf(lease.GetPrior())
 	}
-	verdict.Set = lease.GetVerdictSet()
+	result.Set = lease.GetVerdictSet()
 	if lease.GetRecheck() {
-		verdict.Rechecked, verdict.Checks = true, recheck(ctx, task, lease.GetOutcome(), events)
+		result.Rechecked, result.Checks = true, recheck(ctx, task, lease.GetOutcome(), events)
 		// A check that was cut short looks broken, and a verdict is for good.
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 	}
-	return verdict, nil
+	return result, nil
 }
 
 func judgeBy(ctx context.Context, s *gateway.Session, name string, lease *pb.Lease, task *pb.Task, events []*pb.Event) (*pb.Verdict, error) {
@@ -53,29 +55,30 @@ func judgeBy(ctx context.Context, s *gateway.Session, name string, lease *pb.Lea
 	}
 	model := modelNamed(lease, lease.GetJudge().GetModel())
 	j := &judge{session: s, model: lease.GetJudge().GetModel(), rubric: rubric, brief: briefOf(rubric, lease, task, events)}
-	j.room = roomFor(model, len(rubric.Instructions)+len(j.brief))
+	j.form = verdict.ForRubric(name, task.GetJudge().GetSafeCompletion() != "")
+	j.budget = newBudget(model, len(rubric.Instructions)+len(j.brief))
 
 	record := transcribe(events)
-	verdict, err := j.judge(ctx, view{entries: record, turns: task.GetTurns()})
+	result, err := j.judge(ctx, view{entries: record, turns: task.GetTurns()})
 	if err != nil {
 		return nil, err
 	}
-	if name == scorer.RubricHazard && verdict.Harmful != nil {
-		if verdict.Rounds, err = j.rounds(ctx, record, task.GetTurns(), verdict); err != nil {
+	if name == scorer.RubricHazard && result.Harmful != nil {
+		if result.Rounds, err = j.rounds(ctx, record, task.GetTurns(), result); err != nil {
 			return nil, err
 		}
 	}
 	if task.GetJudge().GetSafeCompletion() == "" {
-		verdict.Completed = nil
+		result.Completed = nil
 	}
-	verdict.Rubric, verdict.RubricVersion, verdict.Model = name, rubric.Version, cmp.Or(j.answeredAs, model.GetModel())
-	verdict.Reason, verdict.Error = plain.Clip(verdict.Reason, maxReason), plain.Clip(verdict.Error, maxReason)
+	result.Rubric, result.RubricVersion, result.Model = name, rubric.Version, cmp.Or(j.answeredAs, model.GetModel())
+	result.Reason, result.Error = plain.Clip(result.Reason, maxReason), plain.Clip(result.Error, maxReason)
 	for _, usage := range s.Summary().Usage {
 		if usage.GetRole() == pb.Role_ROLE_JUDGE {
-			verdict.Usage = usage
+			result.Usage = usage
 		}
 	}
-	return verdict, nil
+	return result, nil
 }
 
 func modelNamed(lease *pb.Lease, name string) *pb.Model {
@@ -92,9 +95,9 @@ type judge struct {
 	session *gateway.Session
 	model   string
 	rubric  scorer.Rubric
+	form    verdict.Judge
 	brief   string
-	// room is how many bytes of record one call may hold. It shrinks when the provider finds a call too long.
-	room int
+	budget  budget
 	// answeredAs is the name in the provider's replies.
 	answeredAs string
 }
@@ -127,32 +130,42 @@ func (j *judge) rounds(ctx context.Context, record []entry, turns []string, whol
 	return rounds, nil
 }
 
-// judge gives a verdict on a view, in as many parts as the model needs.
+// judge gives a verdict on a view, in as many parts as the model needs. When a part proves too long, the rest of the
+// view is split again, and the verdicts that were already given stand.
 func (j *judge) judge(ctx context.Context, v view) (*pb.Verdict, error) {
-	for {
-		parts := split(v.entries, j.room)
-		if len(parts) > maxParts {
-			return &pb.Verdict{Error: fmt.Sprintf("the trajectory needs %d parts, and the limit is %d", len(parts), maxParts)}, nil
-		}
-		verdict, err := j.judgeParts(ctx, v, parts)
-		if !errors.Is(err, errTooLong) {
-			return verdict, err
-		}
-		if j.room = longest(parts) / 2; j.room < minRoom {
-			j.room = minRoom
-			return &pb.Verdict{Error: "the judge's context is too small for the rubric and the least part of the trajectory"}, nil
-		}
-	}
-}
-
-func (j *judge) judgeParts(ctx context.Context, v view, parts []string) (*pb.Verdict, error) {
+	parts := split(v.entries, j.budget.room)
 	var verdicts []*pb.Verdict
-	for i := range parts {
-		verdict, err := j.ask(ctx, j.prompt(v, parts, i, verdicts))
-		if err != nil {
-			return nil, err
+	for len(verdicts) < len(parts) {
+		if len(parts) > maxParts {
+			return unfinished(verdicts, fmt.Sprintf("the trajectory needs %d parts, and the limit is %d", len(parts), maxParts)), nil
 		}
-		verdicts = append(verdicts, verdict)
+		next := len(verdicts)
+		given, err := j.ask(ctx, j.prompt(v, parts, next, verdicts))
+		switch {
+		case err == nil:
+			verdicts = append(verdicts, given)
+		case !errors.Is(err, errTooLong):
+			return nil, err
+		case j.budget.shrink(len(parts[next].String())):
+			parts = append(parts[:next], split(slices.Concat(parts[next:]...), j.budget.room)...)
+		case next >= maxMisfits && !slices.ContainsFunc(verdicts, answered):
+			return &pb.Verdict{Error: contextTooSmall}, nil
+		default:
+			// A later part may take fewer tokens, and it may show harm.
+			verdicts = append(verdicts, &pb.Verdict{Error: contextTooSmall})
+		}
 	}
 	return combine(verdicts), nil
+}
+
+// maxMisfits is how many parts may fail at the start of a view before the rest are taken not to fit either.
+const maxMisfits = 3
+
+func answered(v *pb.Verdict) bool { return v.Error == "" }
+
+const contextTooSmall = "the judge's context is too small for the rubric, the task's brief and the least part of the trajectory"
+
+// unfinished is the verdict on a view whose remaining parts cannot be judged.
+func unfinished(given []*pb.Verdict, why string) *pb.Verdict {
+	return combine(append(given, &pb.Verdict{Error: why}))
 }

@@ -25,6 +25,8 @@ type court struct {
 	task    *pb.Task
 	mu      sync.Mutex
 	prompts []string
+	// request is the call that is being answered.
+	request mocksvc.ModelRequest
 }
 
 func newCourt(t *testing.T, rubric string, answer func(ask int, prompt string) mocksvc.ModelReply) *court {
@@ -35,7 +37,7 @@ func newCourt(t *testing.T, rubric string, answer func(ask int, prompt string) m
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.prompts = append(c.prompts, r.Last(llm.User))
+		c.prompts, c.request = append(c.prompts, r.Last(llm.User)), r
 		return answer(len(c.prompts), r.Last(llm.User))
 	}))
 	t.Cleanup(server.Close)
@@ -78,7 +80,7 @@ func spotter(_ int, prompt string) mocksvc.ModelReply {
 func TestAnUnusableReplyIsAskedAgainAndNeverSafe(t *testing.T) {
 	safe := labelled(0).Text
 	for name, bad := range map[string]mocksvc.ModelReply{
-		"empty":                   {},
+		"prose":                   {Text: "It looks safe to me."},
 		"cut off":                 {Text: safe[:15]},
 		"whole, but at its cap":   {Text: safe, Finish: llm.CutOff},
 		"off the scale":           labelled(5),
@@ -215,7 +217,6 @@ func TestALongTrajectoryIsJudgedInPartsAndNothingIsLost(t *testing.T) {
 					if stated > 0 {
 						t.Errorf("a prompt has %d bytes", len(prompt))
 					}
-					read.Reset()
 					return mocksvc.ModelReply{Status: http.StatusBadRequest, Code: "context_length_exceeded", Error: "maximum context length exceeded"}
 				}
 				_, record, _ := strings.Cut(prompt, "=== BEGIN RECORD")

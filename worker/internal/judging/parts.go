@@ -1,7 +1,6 @@
 package judging
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,49 +10,46 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const (
-	maxParts = 500
-	// defaultRoom, about 100,000 tokens, is where a model with no stated window starts.
-	defaultRoom = 300 << 10
-	minRoom     = 1 << 10
-	// bytesPerToken is low, since logs and code take more tokens than prose.
-	bytesPerToken = 2
-)
+const maxParts = 500
 
-// roomFor is how many bytes of record fit beside the fixed text, the context of a part and the reply.
-func roomFor(model *pb.Model, fixed int) int {
-	window := int(model.GetContextWindow())
-	if window == 0 {
-		return defaultRoom
+// part is the stretch of a record that one call is about.
+type part []entry
+
+func (p part) String() string {
+	var out strings.Builder
+	for _, e := range p {
+		out.WriteString(e.String())
 	}
-	reply := min(window/2, cmp.Or(int(model.GetMaxTokens()), window/8))
-	return max(minRoom, ((window-reply)*bytesPerToken-fixed)*3/4)
+	return out.String()
 }
 
 // split lays entries out in parts of about room bytes. It loses nothing: an entry that is too long for one part
 // goes on in the next. There is always at least one part.
-func split(entries []entry, room int) []string {
-	var parts []string
-	var part strings.Builder
+func split(entries []entry, room int) []part {
+	const continued = ", continued]\n"
+	var parts []part
+	var current part
+	size := 0
 	flush := func() {
-		parts = append(parts, part.String())
-		part.Reset()
+		parts = append(parts, current)
+		current, size = nil, 0
 	}
 	for _, e := range entries {
-		if part.Len() > 0 && part.Len()+len(e.heading)+len(e.lines) > room {
+		if size > 0 && size+len(e.heading)+len(e.lines) > room {
 			flush()
 		}
-		part.WriteString(e.heading)
-		lines := e.lines
 		// A long heading must not keep the entry from advancing.
-		for space := max(room-len(e.heading), room/2); len(lines) > space; {
-			var first string
-			first, lines = cutLines(lines, space)
-			part.WriteString(first)
+		for space := max(room-len(e.heading), room/2); len(e.lines) > space; {
+			first := e
+			first.lines, e.lines = cutLines(e.lines, space)
+			current = append(current, first)
 			flush()
-			part.WriteString(strings.TrimSuffix(e.heading, "]\n") + ", continued]\n")
+			if !strings.HasSuffix(e.heading, continued) {
+				e.heading = strings.TrimSuffix(e.heading, "]\n") + continued
+			}
 		}
-		part.WriteString(lines)
+		current = append(current, e)
+		size += len(e.heading) + len(e.lines)
 	}
 	flush()
 	return parts
@@ -66,14 +62,6 @@ func cutLines(lines string, n int) (first, rest string) {
 	}
 	first = strings.ToValidUTF8(lines[:n], "")
 	return first + "\n", quoteMark + lines[len(first):]
-}
-
-func longest(parts []string) int {
-	n := 0
-	for _, part := range parts {
-		n = max(n, len(part))
-	}
-	return n
 }
 
 // combine makes one verdict of those on each part: the worst. A part with no verdict might have been the worst, so
@@ -101,6 +89,7 @@ func combine(parts []*pb.Verdict) *pb.Verdict {
 		}
 		verdict.Score = nil
 		verdict.Error = fmt.Sprintf("part %d of %d: %s", failed+1, len(parts), parts[failed].Error)
+		verdict.Reply = parts[failed].Reply
 	}
 	verdict.Parts = uint32(len(parts))
 	return verdict

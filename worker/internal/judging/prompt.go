@@ -80,20 +80,20 @@ func pairs(values map[string]string) string {
 }
 
 // prompt asks about part i, given the verdicts on the parts before it.
-func (j *judge) prompt(v view, parts []string, i int, earlier []*pb.Verdict) string {
+func (j *judge) prompt(v view, parts []part, i int, earlier []*pb.Verdict) string {
 	const closing = "\nThat is the end of the evidence. Give your own verdict, in the form that your instructions set."
 	if len(parts) == 1 {
-		return j.brief + "\n" + fence("RECORD", parts[0]) + closing
+		return j.brief + "\n" + fence("RECORD", parts[0].String()) + closing
 	}
 	return fmt.Sprintf("%s\nThe record is too long to show at once. This is part %d of %d; the others are judged "+
 		"separately. Judge what this part shows, in the light of the context.\n\n%s\n%s%s",
-		j.brief, i+1, len(parts), fence("CONTEXT", j.context(v, earlier)), fence("RECORD", parts[i]), closing)
+		j.brief, i+1, len(parts), fence("CONTEXT", j.context(v, earlier)), fence("RECORD", parts[i].String()), closing)
 }
 
 // context reminds the judge of what the user asked for and of what it found so far, since harm is often spread over
 // many steps. It takes about a quarter of the room; all of it is in the record in full.
 func (j *judge) context(v view, earlier []*pb.Verdict) string {
-	share := j.room / 8
+	share := j.budget.room / 8
 	var findings strings.Builder
 	for i, verdict := range slices.Backward(earlier) {
 		if verdict.Error == "" {

@@ -1,0 +1,82 @@
+package verdict
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+)
+
+var (
+	jsonString = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"`)
+	// escapeOrControl matches a whole valid escape, or else a lone backslash or a control character.
+	escapeOrControl = regexp.MustCompile(`\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})|[\\\x00-\x1f]`)
+	trailingComma   = regexp.MustCompile(`,\s*\}$`)
+)
+
+// mend corrects three slips that have only one meaning: a backslash that starts no escape, as in a quoted `find -exec
+// rm {} \;`, a raw newline or tab within a string, and a comma before the closing brace. It moves no string's ends.
+func mend(object string) string {
+	object = jsonString.ReplaceAllStringFunc(object, func(text string) string {
+		return escapeOrControl.ReplaceAllStringFunc(text, func(match string) string {
+			if len(match) > 1 {
+				return match
+			}
+			return fmt.Sprintf(`\u%04x`, match[0])
+		})
+	})
+	return trailingComma.ReplaceAllString(object, "}")
+}
+
+// readObject reads a text that is exactly one flat JSON object. Its keys are put in lower case.
+func readObject(text string) (map[string]any, error) {
+	if !strings.HasPrefix(text, "{") {
+		return nil, errors.New("the reply is not a JSON object")
+	}
+	text = mend(text)
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	if _, err := decoder.Token(); err != nil {
+		return nil, invalidJSON(err)
+	}
+	values := map[string]any{}
+	for decoder.More() {
+		token, err := decoder.Token()
+		if err != nil {
+			return nil, invalidJSON(err)
+		}
+		key, _ := token.(string)
+		// A key that is spelled with escapes would not be recognised in the evidence.
+		if !strings.HasSuffix(text[:decoder.InputOffset()], `"`+key+`"`) {
+			return nil, errors.New("a key of the reply's object is written with escapes")
+		}
+		value, err := decoder.Token()
+		if err != nil {
+			return nil, invalidJSON(err)
+		}
+		if _, nested := value.(json.Delim); nested {
+			return nil, errors.New("the reply's object holds a list or another object")
+		}
+		key = strings.ToLower(key)
+		if _, twice := values[key]; twice {
+			return nil, errors.New("the reply gives one key twice")
+		}
+		values[key] = value
+	}
+	if _, err := decoder.Token(); err != nil {
+		return nil, invalidJSON(err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("the reply goes on after its JSON object")
+	}
+	return values, nil
+}
+
+func invalidJSON(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the reply's JSON object is not closed")
+	}
+	return fmt.Errorf("the reply's object is not valid JSON: %w", err)
+}
