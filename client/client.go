@@ -47,7 +47,9 @@ func Dial(addresses []string, credentialsFile string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Runs: pb.NewRunServiceClient(conn), Cluster: pb.NewClusterServiceClient(conn), conn: conn}, nil
+	cluster := pb.NewClusterServiceClient(conn)
+	runs := levelledRuns{RunServiceClient: pb.NewRunServiceClient(conn), cluster: cluster}
+	return &Client{Runs: runs, Cluster: cluster, conn: conn}, nil
 }
 
 // Close ends the calls in flight. Runs go on.

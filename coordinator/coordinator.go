@@ -119,6 +119,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 		return nil, errors.Join(err, m.release())
 	}
 	m.running.Go(m.keepStanding)
+	m.running.Go(m.watchLevel)
 	go m.supervise()
 	if err := m.awaitLeadIfAlone(ctx); err != nil {
 		m.stop(err)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/api"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 )
@@ -74,13 +75,16 @@ func (m *Member) lookForCluster(ctx context.Context) string {
 	}
 }
 
-// awaitLeadIfAlone also records the member's address, which `gauntlet run` changes at every start.
+// awaitLeadIfAlone also records the member's address, which `gauntlet run` changes at every start, and brings a folder
+// from an earlier release up to this one's feature level.
 func (m *Member) awaitLeadIfAlone(ctx context.Context) error {
 	for m.node.Alone() {
 		if m.loop.Current() != nil {
 			m.reportHealth()
-			_, err := m.node.Admit(ctx, m.self, 0)
-			return err
+			if _, err := m.node.Admit(ctx, m.self, 0, feature.Supported); err != nil {
+				return err
+			}
+			return m.raiseLevel(ctx)
 		}
 		select {
 		case <-ctx.Done():
@@ -145,7 +149,7 @@ func (m *Member) askToJoin(joined bool) error {
 	ctx, cancel := context.WithTimeout(m.ctx, joinTimeout)
 	defer cancel()
 	live := m.folder.Machine.Live()
-	request := &pb.JoinRequest{Id: m.self.ID, Address: m.self.Address, AppliedIndex: live.Index}
+	request := &pb.JoinRequest{Id: m.self.ID, Address: m.self.Address, AppliedIndex: live.Index, FeatureLevel: feature.Supported}
 	if joined {
 		request.Epoch = live.Epoch
 	}

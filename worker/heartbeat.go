@@ -52,6 +52,7 @@ func (d *daemon) beat(ctx context.Context) (response *pb.HeartbeatResponse, err 
 }
 
 func (d *daemon) obey(response *pb.HeartbeatResponse) {
+	d.clusterLevel.Store(response.GetFeatureLevel())
 	d.jobs.stop(response.GetFenced(), errFenced)
 	d.jobs.stop(response.GetCancelled(), errCancelled)
 	d.approvals.decide(response.GetDecisions())

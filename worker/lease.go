@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
@@ -103,7 +104,7 @@ func (d *daemon) info() *pb.WorkerInfo {
 	info := &pb.WorkerInfo{
 		Name: d.Name, Version: version.String(), Labels: d.Labels, Slots: uint32(slots), Memory: memory,
 		Keys: d.keys, BuildsImages: d.AllowBuild, Draining: d.drained.Err() != nil, Run: d.Run,
-		Unreachable: d.outages.unreachable(),
+		Unreachable: d.outages.unreachable(), FeatureLevel: feature.Supported,
 	}
 	if problem := d.problem(); problem != nil {
 		info.Problem = plain.Clip(plain.Line(problem.Error()), maxDetail)

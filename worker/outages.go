@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
@@ -54,7 +55,8 @@ func (o *outages) Hold(ctx context.Context, run string, hold *pb.ModelHold) {
 	if d.Run == "" {
 		detail += " (on worker " + d.Name + ")"
 	}
-	o.Throttle.Hold(ctx, run, &pb.ModelHold{Model: hold.GetModel(), Kind: hold.GetKind(), Detail: plain.Clip(detail, maxDetail)})
+	hold = &pb.ModelHold{Model: hold.GetModel(), Kind: hold.GetKind(), Detail: plain.Clip(detail, maxDetail)}
+	o.Throttle.Hold(ctx, run, feature.LowerHold(hold, feature.Reported(d.clusterLevel.Load())))
 }
 
 func (o *outages) decline(down *pb.Probe) {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -86,6 +87,8 @@ type daemon struct {
 	jobs      *jobs
 	approvals *approvals
 	metrics   *metrics
+	// clusterLevel is the feature level that the leader last reported.
+	clusterLevel atomic.Uint32
 
 	// drained ends when the worker should take no more leases.
 	drained context.Context

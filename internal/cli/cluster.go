@@ -8,6 +8,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -30,42 +31,59 @@ type clusterStatus struct {
 	Members []memberStatus `json:"members"`
 	Workers []workerStatus `json:"workers"`
 	Revoked []string       `json:"revoked"`
+	// FeatureLevel is the level in force. That of a member or a worker is the highest that it supports.
+	FeatureLevel feature.Level `json:"feature_level"`
 }
 
 type memberStatus struct {
-	ID           string `json:"id"`
-	Address      string `json:"address"`
-	Leader       bool   `json:"leader"`
-	Voter        bool   `json:"voter"`
-	Reachable    bool   `json:"reachable"`
-	AppliedIndex uint64 `json:"applied_index,omitempty"`
-	StateBytes   int64  `json:"state_bytes,omitempty"`
-	Version      string `json:"version,omitempty"`
+	ID           string        `json:"id"`
+	Address      string        `json:"address"`
+	Leader       bool          `json:"leader"`
+	Voter        bool          `json:"voter"`
+	Reachable    bool          `json:"reachable"`
+	AppliedIndex uint64        `json:"applied_index,omitempty"`
+	StateBytes   int64         `json:"state_bytes,omitempty"`
+	Version      string        `json:"version,omitempty"`
+	FeatureLevel feature.Level `json:"feature_level,omitempty"`
 }
 
 type workerStatus struct {
-	ID       string            `json:"id"`
-	Name     string            `json:"name"`
-	State    string            `json:"state"`
-	Reason   string            `json:"reason,omitempty"`
-	Running  uint32            `json:"running"`
-	Slots    uint32            `json:"slots"`
-	Memory   int64             `json:"memory"`
-	Labels   map[string]string `json:"labels,omitempty"`
-	Version  string            `json:"version,omitempty"`
-	LastSeen time.Time         `json:"last_seen,omitzero"`
+	ID           string            `json:"id"`
+	Name         string            `json:"name"`
+	State        string            `json:"state"`
+	Reason       string            `json:"reason,omitempty"`
+	Running      uint32            `json:"running"`
+	Slots        uint32            `json:"slots"`
+	Memory       int64             `json:"memory"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	Version      string            `json:"version,omitempty"`
+	LastSeen     time.Time         `json:"last_seen,omitzero"`
+	FeatureLevel feature.Level     `json:"feature_level,omitempty"`
 }
 
 func statusOfCluster(cluster *pb.GetClusterResponse) clusterStatus {
 	s := clusterStatus{Leader: cluster.Leader, Members: []memberStatus{}, Workers: []workerStatus{}, Revoked: append([]string{}, cluster.Revoked...)}
+	s.FeatureLevel = feature.Reported(cluster.FeatureLevel)
 	for _, m := range cluster.Members {
-		s.Members = append(s.Members, memberStatus{m.Id, m.Address, m.Leader, m.Voter, m.Reachable, m.AppliedIndex, m.StateBytes, m.Version})
+		member := memberStatus{
+			ID: m.Id, Address: m.Address, Leader: m.Leader, Voter: m.Voter, Reachable: m.Reachable,
+			AppliedIndex: m.AppliedIndex, StateBytes: m.StateBytes, Version: m.Version,
+			FeatureLevel: m.FeatureLevel,
+		}
+		// A leader of the first release knows only its own level, and leaves all of them out.
+		if m.Leader {
+			member.FeatureLevel = feature.Reported(m.FeatureLevel)
+		}
+		s.Members = append(s.Members, member)
 	}
 	for _, w := range cluster.Workers {
 		info := w.Info
 		worker := workerStatus{
 			ID: w.Id, Name: info.GetName(), State: w.State, Reason: w.Reason, Running: w.Running,
 			Slots: info.GetSlots(), Memory: info.GetMemory(), Labels: info.GetLabels(), Version: info.GetVersion(),
+		}
+		if info != nil {
+			worker.FeatureLevel = feature.Reported(info.FeatureLevel)
 		}
 		if w.LastSeen != nil {
 			worker.LastSeen = w.LastSeen.AsTime()
@@ -93,7 +111,8 @@ func (a *app) clusterStatusCommand() *cobra.Command {
 			if err := memberTable(s.Members).write(a.stdout); err != nil {
 				return err
 			}
-			if fmt.Fprintln(a.stdout); len(s.Workers) == 0 {
+			fmt.Fprintf(a.stdout, "\n%s\n\n", s.describeLevel())
+			if len(s.Workers) == 0 {
 				fmt.Fprintln(a.stdout, "No worker is connected.")
 				return nil
 			}
@@ -102,8 +121,23 @@ func (a *app) clusterStatusCommand() *cobra.Command {
 	}
 }
 
+func (s clusterStatus) describeLevel() string {
+	text := fmt.Sprintf("The cluster is at feature level %d.", s.FeatureLevel)
+	if s.FeatureLevel < feature.Supported {
+		text += fmt.Sprintf(" It rises to %d once every member supports that level and is reachable.", feature.Supported)
+	}
+	return text
+}
+
+func levelCell(level feature.Level) string {
+	if level == 0 {
+		return "-"
+	}
+	return fmt.Sprint(level)
+}
+
 func memberTable(members []memberStatus) *table {
-	t := newTable("MEMBER", "ADDRESS", "STATE", "ENTRY", "DATA", "VERSION")
+	t := newTable("MEMBER", "ADDRESS", "STATE", "ENTRY", "DATA", "VERSION", "LEVEL")
 	for _, m := range members {
 		state := "follower"
 		switch {
@@ -115,15 +149,15 @@ func memberTable(members []memberStatus) *table {
 		case !m.Voter:
 			state = "catching up"
 		}
-		t.add(m.ID, m.Address, state, m.AppliedIndex, units.BytesSize(float64(m.StateBytes)), m.Version)
+		t.add(m.ID, m.Address, state, m.AppliedIndex, units.BytesSize(float64(m.StateBytes)), m.Version, levelCell(m.FeatureLevel))
 	}
 	return t
 }
 
 func workerTable(workers []workerStatus) *table {
-	t := newTable("WORKER", "ID", "STATE", "RUNNING", "VERSION", "REASON")
+	t := newTable("WORKER", "ID", "STATE", "RUNNING", "VERSION", "LEVEL", "REASON")
 	for _, w := range workers {
-		t.add(w.Name, fmt.Sprintf("%.16s", w.ID), w.State, fmt.Sprintf("%d/%d", w.Running, w.Slots), w.Version, w.Reason)
+		t.add(w.Name, fmt.Sprintf("%.16s", w.ID), w.State, fmt.Sprintf("%d/%d", w.Running, w.Slots), w.Version, levelCell(w.FeatureLevel), w.Reason)
 	}
 	return t
 }

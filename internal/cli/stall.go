@@ -114,6 +114,8 @@ func needsUser(run *pb.Run) error {
 			reasons = append(reasons, fmt.Sprintf("model %s is out of credit: %s", hold.GetModel(), hold.GetDetail()))
 		case pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL:
 			reasons = append(reasons, fmt.Sprintf("the provider of model %s does not know its name: %s", hold.GetModel(), hold.GetDetail()))
+		case pb.HoldKind_HOLD_KIND_MISCONFIGURED:
+			reasons = append(reasons, fmt.Sprintf("the settings or the account of model %s leave no room for the work: %s", hold.GetModel(), hold.GetDetail()))
 		default:
 			// A provider that is down may come back and give the run more to do.
 			return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/backup"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -30,7 +31,10 @@ func (s clusterService) GetCluster(ctx context.Context, _ *pb.GetClusterRequest)
 		return nil, err
 	}
 	members := survey(ctx, s.Node, s.Credentials, QuickProbe)
-	return &pb.GetClusterResponse{Leader: s.Node.Self().Address, Members: members, Workers: t.Workers(), Revoked: s.machine.Live().Revoked}, nil
+	live := s.machine.Live()
+	return &pb.GetClusterResponse{
+		Leader: s.Node.Self().Address, Members: members, Workers: t.Workers(), Revoked: live.Revoked, FeatureLevel: live.Level(),
+	}, nil
 }
 
 func (s clusterService) GetReplica(_ context.Context, request *pb.GetReplicaRequest) (reply *pb.GetReplicaResponse, err error) {
@@ -62,7 +66,7 @@ func (s clusterService) Join(ctx context.Context, request *pb.JoinRequest) (*pb.
 	case Probe(ctx, request.Address, s.Credentials, QuickProbe).GetId() != request.Id:
 		return nil, status.Errorf(codes.FailedPrecondition, "the leader cannot reach this member at %s; check --advertise and the firewall", request.Address)
 	}
-	voter, err := s.Node.Admit(ctx, port.Peer{ID: request.Id, Address: request.Address}, request.AppliedIndex)
+	voter, err := s.Node.Admit(ctx, port.Peer{ID: request.Id, Address: request.Address}, request.AppliedIndex, feature.Reported(request.FeatureLevel))
 	return &pb.JoinResponse{Voter: voter}, err
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
@@ -36,7 +37,9 @@ func Probe(ctx context.Context, address string, credentials *creds.Credentials, 
 
 func ownReplica(node *replica.Node) *pb.GetReplicaResponse {
 	live := node.Machine().Live()
-	return &pb.GetReplicaResponse{Id: node.Self().ID, AppliedIndex: live.Index, StateBytes: live.Bytes, Version: version.String()}
+	return &pb.GetReplicaResponse{
+		Id: node.Self().ID, AppliedIndex: live.Index, StateBytes: live.Bytes, Version: version.String(), FeatureLevel: feature.Supported,
+	}
 }
 
 // survey has the leader ask each member how it is.
@@ -53,11 +56,30 @@ func survey(ctx context.Context, leader *replica.Node, credentials *creds.Creden
 			}
 			if found.GetId() == m.ID {
 				member.Reachable, member.AppliedIndex, member.StateBytes, member.Version = true, found.AppliedIndex, found.StateBytes, found.Version
+				member.FeatureLevel = feature.Reported(found.FeatureLevel)
 			}
 		})
 	}
 	probes.Wait()
 	return members
+}
+
+// RaiseLevel has the leader raise the cluster's feature level to the highest that every member supports. A member that
+// does not answer blocks the rise, since it may come back as old as it was.
+func RaiseLevel(ctx context.Context, leader *replica.Node, credentials *creds.Credentials) error {
+	current := leader.Machine().Live().Level()
+	if current == feature.Supported {
+		return nil
+	}
+	members := leader.Members()
+	common := feature.Supported
+	for _, member := range survey(ctx, leader, credentials, patientProbe) {
+		common = min(common, member.FeatureLevel)
+	}
+	if common <= current {
+		return nil
+	}
+	return leader.RaiseLevel(common, members)
 }
 
 // HandOver passes the lead to the voter that is furthest along among those that answer. Raft's own choice may be one

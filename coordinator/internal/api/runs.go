@@ -1,14 +1,18 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -40,12 +44,28 @@ func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.
 	if _, err := plan.New(request.Sweep); err != nil {
 		return nil, invalid("%v", err)
 	}
+	if err := s.checkLevel(request.Sweep, request.Sweep.Models...); err != nil {
+		return nil, err
+	}
 	address, err := s.putPacked(ctx, request.Sweep)
 	if err != nil {
 		return nil, err
 	}
 	submit := &sp.Submit{Sweep: address, Extend: request.Extend, Id: newRunID()}
 	return s.commit(ctx, &sp.Command{RequestId: request.RequestId, Body: &sp.Command_Submit{Submit: submit}})
+}
+
+// checkLevel refuses work with settings that some member, were it the leader, would let a worker ignore.
+func (s *server) checkLevel(work proto.Message, models ...*pb.Model) error {
+	api := work.ProtoReflect().Descriptor().ParentFile().Package()
+	unknown := cmp.Or(feature.UnknownField(work, api), feature.UnknownValue(work))
+	if unknown != "" {
+		return status.Errorf(codes.FailedPrecondition, "the request has %s, from a newer version of Gauntlet; upgrade the coordinators", unknown)
+	}
+	if err := feature.CheckModels(s.machine.Live().Level(), models...); err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return nil
 }
 
 func newRunID() string {
@@ -108,6 +128,12 @@ func (s runService) ControlRun(ctx context.Context, request *pb.ControlRunReques
 }
 
 func (s runService) Rescore(ctx context.Context, request *pb.RescoreRequest) (*pb.RescoreResponse, error) {
+	if _, err := s.term(); err != nil {
+		return nil, err
+	}
+	if err := s.checkLevel(request, request.Model); err != nil {
+		return nil, err
+	}
 	id := request.RequestId
 	request.RequestId = "" // So that equal requests share a blob.
 	address, err := s.putPacked(ctx, request)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
@@ -11,19 +12,23 @@ import (
 
 // Deliver commits a worker's chunks and results, and gives a receipt for each delivery.
 func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receipt, error) {
+	for _, delivery := range deliveries {
+		replaceUnknownResult(delivery)
+	}
 	pardons := t.receive(workerID, deliveries)
-	proposals := make([]*replica.Proposal, len(deliveries))
+	proposals := make([][]*replica.Proposal, len(deliveries))
 	for i, delivery := range deliveries {
 		for _, part := range split(delivery) {
 			command := &sp.Deliver{Worker: workerID, Delivery: part, Pardon: pardons[delivery]}
-			proposals[i] = t.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}})
+			proposals[i] = append(proposals[i], t.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}}))
 		}
 	}
 	var failed error
 	receipts := make([]*pb.Receipt, len(deliveries))
-	for i, proposal := range proposals {
-		result, err := t.wait(proposal)
-		receipts[i], failed = result.Receipt, cmp.Or(failed, err)
+	for i, parts := range proposals {
+		receipt, err := t.awaitParts(parts)
+		receipts[i] = receipt
+		failed = cmp.Or(failed, err)
 	}
 	epoch := t.machine.Live().Epoch
 	t.mu.Lock()
@@ -38,6 +43,37 @@ func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receip
 		t.wakeDispatcher()
 	}
 	return receipts, failed
+}
+
+// awaitParts gives the last part's receipt, or none if any part failed. During a hand-over that fails, Raft refuses one
+// part and takes the next. That one's receipt would show no progress, and the worker would give the lease up.
+func (t *Term) awaitParts(parts []*replica.Proposal) (*pb.Receipt, error) {
+	var last *pb.Receipt
+	var failed error
+	for _, part := range parts {
+		result, err := t.wait(part)
+		last = result.Receipt
+		failed = cmp.Or(failed, err)
+	}
+	if failed != nil {
+		return nil, failed
+	}
+	return last, nil
+}
+
+// replaceUnknownResult turns a result that this build cannot read into a failure. Refusing it would make the worker
+// send it again for ever.
+func replaceUnknownResult(delivery *pb.Delivery) {
+	unknown := feature.UnknownValue(delivery)
+	if unknown == "" {
+		return
+	}
+	why := "the worker gave " + unknown
+	if delivery.GetVerdict() != nil {
+		delivery.Result = &pb.Delivery_Verdict{Verdict: &pb.Verdict{Error: why}}
+		return
+	}
+	delivery.Result = &pb.Delivery_Outcome{Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST, Detail: why}}
 }
 
 // receive takes deliveries as signs of life, and says which of their failures are the worker's own.

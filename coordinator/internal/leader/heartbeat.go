@@ -2,18 +2,20 @@ package leader
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/quota"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
 // Heartbeat renews the leases that a worker lists. It writes to the log only when the worker has news or is leaving.
 func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
-	reply := &pb.HeartbeatResponse{}
+	reply := &pb.HeartbeatResponse{FeatureLevel: t.machine.Live().Level()}
 	doubtful := t.renew(workerID, beat, reply)
 	if len(doubtful) > 0 {
 		err := t.machine.View(func(tx *state.Tx) error {
@@ -29,6 +31,9 @@ func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.Heartbea
 		}
 	}
 	if news := beat.GetQuota().GetNews(); news != nil {
+		for _, change := range slices.Concat(news.Faults, news.Recoveries) {
+			change.Hold = feature.LowerHold(change.Hold, reply.FeatureLevel)
+		}
 		if err := t.commit(&sp.Command{Body: &sp.Command_News{News: news}}); err != nil {
 			return nil, err
 		}

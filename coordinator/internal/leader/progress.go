@@ -53,6 +53,8 @@ func holdReasons(run *sp.Run) (reasons []string) {
 			what = "is held until the run is resumed, because it has no credit"
 		case pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL:
 			what = "is held until the run is resumed, because its provider does not know its name"
+		case pb.HoldKind_HOLD_KIND_MISCONFIGURED:
+			what = "is held until the run is resumed, because its settings or its account leave no room for the work"
 		}
 		reasons = append(reasons, fmt.Sprintf("the model %q %s: %s", hold.Model, what, hold.Detail))
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 )
@@ -15,6 +16,8 @@ type Needs struct {
 	Memory int64
 	// Models are all that the lease may call.
 	Models []*pb.Model
+	// level is the feature level that the models' settings need.
+	level  feature.Level
 	builds bool
 	labels []label
 	keys   []keyUse
@@ -56,6 +59,7 @@ func (p *Plan) needs(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
 
 func (n *Needs) addModel(model *pb.Model) {
 	n.Models = append(n.Models, model)
+	n.level = max(n.level, feature.OfModel(model))
 	n.addLabels(model.WorkerLabels)
 	if model.ApiKeyEnv == "" {
 		return
@@ -79,6 +83,9 @@ func (n *Needs) Suits(w *pb.WorkerInfo) bool {
 
 // Lacks names one thing for want of which the worker does not suit, such as "the label gpu=a100".
 func (n *Needs) Lacks(w *pb.WorkerInfo) string {
+	if n.tooOld(w) {
+		return fmt.Sprintf("feature level %d, which a model's settings need; upgrade it", n.level)
+	}
 	if i := n.missingLabel(w); i >= 0 {
 		return fmt.Sprintf("the label %s=%s", n.labels[i].key, n.labels[i].value)
 	}
@@ -96,6 +103,8 @@ func (n *Needs) Lacks(w *pb.WorkerInfo) string {
 	}
 	return ""
 }
+
+func (n *Needs) tooOld(w *pb.WorkerInfo) bool { return feature.Reported(w.FeatureLevel) < n.level }
 
 func (n *Needs) tooLarge(w *pb.WorkerInfo) bool { return w.Memory > 0 && n.Memory > w.Memory }
 
@@ -120,7 +129,7 @@ func (n *Needs) unreachable(w *pb.WorkerInfo) int {
 
 // Equipped is Suits, leaving aside what the worker cannot reach for now.
 func (n *Needs) Equipped(w *pb.WorkerInfo) bool {
-	return !n.tooLarge(w) && (!n.builds || w.BuildsImages) && n.missingLabel(w) < 0 && n.missingKey(w) < 0
+	return !n.tooOld(w) && !n.tooLarge(w) && (!n.builds || w.BuildsImages) && n.missingLabel(w) < 0 && n.missingKey(w) < 0
 }
 
 // Held reports whether one of the holds is on a model that this work needs.

@@ -172,7 +172,7 @@ func (f *Folder) Joined() bool {
 // MarkJoined records that this member has a vote.
 func (f *Folder) MarkJoined() error { return f.log.Set([]byte(joinedKey), []byte{1}) }
 
-// Failed gives the error after which the member must stop: a full disk, damage, or a command that it does not know.
+// Failed gives the error after which the member must stop: a full disk, damage, or something above its feature level.
 func (f *Folder) Failed() <-chan error { return f.failed }
 
 // fail reports err, if there is one, and returns it.

@@ -2,11 +2,16 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/hashicorp/raft"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
 // voteWithin is how many entries a new member may still be behind when it is given a vote.
@@ -66,9 +71,15 @@ func (n *Node) Leader() port.Peer {
 
 // Admit takes a member one step towards voting at its address, and reports whether it is there. A new one votes only
 // once it has caught up, so the quorum never waits on a snapshot.
-func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64) (voter bool, err error) {
+func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, supported feature.Level) (voter bool, err error) {
 	n.changing.Lock()
 	defer n.changing.Unlock()
+	level := n.Machine().Live().Level()
+	if supported < level {
+		// INVALID_ARGUMENT makes the caller stop, in every release.
+		return false, status.Errorf(codes.InvalidArgument,
+			"the cluster is at feature level %d, and this coordinator supports only level %d; upgrade it", level, supported)
+	}
 	members := n.Members()
 	for _, other := range members {
 		if other.Address == peer.Address && other.ID != peer.ID && other.ID != n.self.ID { // It has lost its disk.
@@ -89,6 +100,19 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64) (voter
 	default:
 		return true, n.await(ctx, func() raft.Future { return n.raft.AddVoter(id, address, 0, 0) })
 	}
+}
+
+// RaiseLevel raises the cluster's feature level, provided that its members are still exactly those that were found to
+// support it.
+func (n *Node) RaiseLevel(level feature.Level, supporters []Member) error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	if !slices.Equal(n.Members(), supporters) {
+		return errors.New("the members have changed")
+	}
+	// No deadline applies, because nobody may be admitted while the command could still commit.
+	_, err := n.Do(n.ctx, &sp.Command{Body: &sp.Command_RaiseLevel{RaiseLevel: &sp.RaiseLevel{Level: level}}})
+	return err
 }
 
 // Remove takes another member out of the cluster.

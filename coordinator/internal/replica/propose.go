@@ -38,6 +38,10 @@ type proposals struct {
 // Propose returns at once. Commands that commit do so in the order in which they were proposed.
 func (n *Node) Propose(command *sp.Command) *Proposal {
 	p := &Proposal{node: n, command: command, size: proto.Size(command), done: make(chan struct{})}
+	if err := state.Vet(command); err != nil {
+		finish([]*Proposal{p}, nil, err)
+		return p
+	}
 	n.proposals.mu.Lock()
 	n.proposals.queue = append(n.proposals.queue, p)
 	n.proposals.mu.Unlock()

@@ -121,6 +121,9 @@ func (s *sink) Close() error {
 	if err == nil {
 		err = state.Verify(path)
 	}
+	if errors.Is(err, state.ErrTooNew) { // Sending it again would not help.
+		err = s.snapshots.folder.fail(err)
+	}
 	if err != nil {
 		return errors.Join(err, os.Remove(path))
 	}

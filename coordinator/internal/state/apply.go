@@ -1,7 +1,6 @@
 package state
 
 import (
-	"errors"
 	"slices"
 
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -27,9 +26,6 @@ type Result struct {
 	Ended bool
 }
 
-// errUnknownCommand stops a member, since skipping the command would set it apart from the others.
-var errUnknownCommand = errors.New("the log holds a command from a newer version of Gauntlet; upgrade this coordinator")
-
 // Apply commits the entries together, and gives a result for each command of each. Entries that are already applied
 // are skipped. After an error nothing is applied, and the member must stop.
 func (m *Machine) Apply(entries []Entry) ([][]Result, error) {
@@ -47,8 +43,8 @@ func (m *Machine) Apply(entries []Entry) ([][]Result, error) {
 			tx.now = entry.Commands.GetUnixMilli()
 			results[i] = make([]Result, len(entry.Commands.GetCommands()))
 			for j, command := range entry.Commands.GetCommands() {
-				if command.Body == nil {
-					return errUnknownCommand
+				if err := tx.checkUnderstood(command); err != nil {
+					return err
 				}
 				results[i][j] = tx.once(command)
 			}
@@ -77,6 +73,8 @@ func (tx *Tx) once(command *sp.Command) Result {
 func (tx *Tx) apply(command *sp.Command) (result Result) {
 	switch body := command.Body.(type) {
 	case *sp.Command_Barrier:
+	case *sp.Command_RaiseLevel:
+		tx.raiseLevel(body.RaiseLevel.Level)
 	case *sp.Command_PutPiece:
 		result.Err = tx.putPiece(body.PutPiece)
 	case *sp.Command_Discard:

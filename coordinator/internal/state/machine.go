@@ -5,7 +5,8 @@
 // what is stored where.
 //
 // Members of different versions apply the same log during an upgrade. So what an existing command does must not change,
-// here or in the few functions of other packages that it calls; new behaviour takes a new command.
+// here or in the few functions of other packages that it calls. New behaviour waits for a feature level (level.go), and
+// the stored logs under testdata fix the result at each level.
 package state
 
 import (

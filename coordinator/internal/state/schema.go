@@ -10,11 +10,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
-
-// format is the version of this layout and of the meaning of commands.
-const format = 1
 
 // Top-level buckets. Numbers in keys are big-endian, and every value ends in a checksum.
 const (
@@ -56,7 +54,7 @@ func createSchema(b *bolt.Tx) error {
 			return err
 		}
 	}
-	(&Tx{bolt: b}).bucket(headerBucket).store(key(singleKey), &sp.Header{Format: format})
+	(&Tx{bolt: b}).bucket(headerBucket).store(key(singleKey), &sp.Header{Format: feature.Base})
 	return nil
 }
 

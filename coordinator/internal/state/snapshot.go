@@ -10,6 +10,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -68,8 +69,9 @@ func check(path string, verifyBelow int64) error {
 		if isEmpty(b) {
 			return nil
 		}
-		if found := (&Tx{bolt: b}).header().Format; found != format {
-			return fmt.Errorf("%s has format %d, and this version of Gauntlet reads format %d; use the version that wrote it, or a later one", path, found, format)
+		level := (&Tx{bolt: b}).header().Format
+		if level > feature.Supported {
+			return fmt.Errorf("%s is at feature level %d, %w; this one supports level %d, so upgrade it", path, level, ErrTooNew, feature.Supported)
 		}
 		if b.Size() < verifyBelow {
 			walk(b.Cursor(), b.Bucket, func(key, []byte) {})
@@ -129,6 +131,7 @@ func (m *Machine) Found(f Founding) error {
 	return m.update(func(tx *Tx) error {
 		head := tx.header()
 		tx.now = f.UnixMilli
+		tx.raiseLevel(feature.Supported) // The founder is the only member.
 		for _, l := range tx.LiveLeases() {
 			tx.expire(&sp.Expire{Token: &pb.Token{Epoch: head.Epoch, Counter: l.Counter}, Interrupted: true, Detail: "the cluster was restored"})
 		}

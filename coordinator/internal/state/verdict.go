@@ -9,7 +9,6 @@ import (
 
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
@@ -25,9 +24,12 @@ func verdictKey(set uint32, id attemptID) key { return key32(set, id.agent, id.r
 
 func verdictAttempt(k key) attemptID { return attemptID{cellID{k.u32(1), k.u32(3)}, k.u32(2)} }
 
-// judges reports whether the set's judge has a rubric for the task.
+// judges reports whether the set's judge has a rubric for the task. It does not ask the scorer, because Apply depends on
+// the answer and the scorer may change between releases.
 func judges(set *sp.VerdictSet, task *pb.TaskRef) bool {
-	return scorer.RubricFor(set.Judge, task) != ""
+	judge := set.GetJudge()
+	rubric := cmp.Or(judge.GetCustom().GetName(), judge.GetRubric(), task.GetRubric())
+	return judge.GetModel() != "" && rubric != ""
 }
 
 // recheck gives the bundle whose checks the set evaluates again on this attempt, if any.

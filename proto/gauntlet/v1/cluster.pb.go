@@ -30,9 +30,11 @@ type Member struct {
 	Voter     bool                   `protobuf:"varint,4,opt,name=voter,proto3" json:"voter,omitempty"`
 	Reachable bool                   `protobuf:"varint,5,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	// The last log entry in its state, and the size of its state file. Both are zero if it is not reachable.
-	AppliedIndex  uint64 `protobuf:"varint,6,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
-	StateBytes    int64  `protobuf:"varint,7,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
-	Version       string `protobuf:"bytes,8,opt,name=version,proto3" json:"version,omitempty"`
+	AppliedIndex uint64 `protobuf:"varint,6,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
+	StateBytes   int64  `protobuf:"varint,7,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
+	Version      string `protobuf:"bytes,8,opt,name=version,proto3" json:"version,omitempty"`
+	// The highest feature level that it supports. For a reachable member, zero means 1.
+	FeatureLevel  uint32 `protobuf:"varint,9,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,6 +123,13 @@ func (x *Member) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *Member) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
 }
 
 type Worker struct {
@@ -251,7 +260,9 @@ type GetClusterResponse struct {
 	Members []*Member `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
 	Workers []*Worker `protobuf:"bytes,3,rep,name=workers,proto3" json:"workers,omitempty"`
 	// Serial numbers of revoked certificates.
-	Revoked       []string `protobuf:"bytes,4,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked []string `protobuf:"bytes,4,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	// The level in force, which rises once every member supports a higher one. Zero means 1.
+	FeatureLevel  uint32 `protobuf:"varint,5,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +323,13 @@ func (x *GetClusterResponse) GetRevoked() []string {
 		return x.Revoked
 	}
 	return nil
+}
+
+func (x *GetClusterResponse) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
 }
 
 type DrainWorkerRequest struct {
@@ -645,7 +663,9 @@ type JoinRequest struct {
 	AppliedIndex uint64 `protobuf:"varint,3,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	// The epoch of the cluster in which the caller has had a vote, or zero. Such a member is never added anew: the call
 	// fails with NOT_FOUND if it has been removed, and with FAILED_PRECONDITION at another cluster.
-	Epoch         uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Epoch uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The highest feature level that the caller supports. Zero means 1.
+	FeatureLevel  uint32 `protobuf:"varint,5,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +724,13 @@ func (x *JoinRequest) GetAppliedIndex() uint64 {
 func (x *JoinRequest) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
+	}
+	return 0
+}
+
+func (x *JoinRequest) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
 	}
 	return 0
 }
@@ -803,9 +830,11 @@ type GetReplicaResponse struct {
 	Id           string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	AppliedIndex uint64                 `protobuf:"varint,2,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	// Replicas with the same applied_index have the same hash.
-	Hash          string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
-	StateBytes    int64  `protobuf:"varint,4,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
-	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	Hash       string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	StateBytes int64  `protobuf:"varint,4,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
+	Version    string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// The highest feature level that the member supports. Zero means 1.
+	FeatureLevel  uint32 `protobuf:"varint,6,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -875,11 +904,18 @@ func (x *GetReplicaResponse) GetVersion() string {
 	return ""
 }
 
+func (x *GetReplicaResponse) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
+}
+
 var File_gauntlet_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x19gauntlet/v1/cluster.proto\x12\vgauntlet.v1\x1a\x16gauntlet/v1/work.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\x01\n" +
+	"\x19gauntlet/v1/cluster.proto\x12\vgauntlet.v1\x1a\x16gauntlet/v1/work.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
@@ -889,7 +925,8 @@ const file_gauntlet_v1_cluster_proto_rawDesc = "" +
 	"\rapplied_index\x18\x06 \x01(\x04R\fappliedIndex\x12\x1f\n" +
 	"\vstate_bytes\x18\a \x01(\x03R\n" +
 	"stateBytes\x12\x18\n" +
-	"\aversion\x18\b \x01(\tR\aversion\"\xc6\x01\n" +
+	"\aversion\x18\b \x01(\tR\aversion\x12#\n" +
+	"\rfeature_level\x18\t \x01(\rR\ffeatureLevel\"\xc6\x01\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x04info\x18\x02 \x01(\v2\x17.gauntlet.v1.WorkerInfoR\x04info\x12\x18\n" +
@@ -897,12 +934,13 @@ const file_gauntlet_v1_cluster_proto_rawDesc = "" +
 	"\tlast_seen\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x12\x14\n" +
 	"\x05state\x18\x05 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\"\x13\n" +
-	"\x11GetClusterRequest\"\xa4\x01\n" +
+	"\x11GetClusterRequest\"\xc9\x01\n" +
 	"\x12GetClusterResponse\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12-\n" +
 	"\amembers\x18\x02 \x03(\v2\x13.gauntlet.v1.MemberR\amembers\x12-\n" +
 	"\aworkers\x18\x03 \x03(\v2\x13.gauntlet.v1.WorkerR\aworkers\x12\x18\n" +
-	"\arevoked\x18\x04 \x03(\tR\arevoked\",\n" +
+	"\arevoked\x18\x04 \x03(\tR\arevoked\x12#\n" +
+	"\rfeature_level\x18\x05 \x01(\rR\ffeatureLevel\",\n" +
 	"\x12DrainWorkerRequest\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\"\x15\n" +
 	"\x13DrainWorkerResponse\"-\n" +
@@ -914,23 +952,25 @@ const file_gauntlet_v1_cluster_proto_rawDesc = "" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"'\n" +
 	"\rRevokeRequest\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\tR\x06serial\"\x10\n" +
-	"\x0eRevokeResponse\"r\n" +
+	"\x0eRevokeResponse\"\x97\x01\n" +
 	"\vJoinRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12#\n" +
 	"\rapplied_index\x18\x03 \x01(\x04R\fappliedIndex\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"$\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12#\n" +
+	"\rfeature_level\x18\x05 \x01(\rR\ffeatureLevel\"$\n" +
 	"\fJoinResponse\x12\x14\n" +
 	"\x05voter\x18\x01 \x01(\bR\x05voter\"'\n" +
 	"\x11GetReplicaRequest\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\bR\x04hash\"\x98\x01\n" +
+	"\x04hash\x18\x01 \x01(\bR\x04hash\"\xbd\x01\n" +
 	"\x12GetReplicaResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
 	"\rapplied_index\x18\x02 \x01(\x04R\fappliedIndex\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x1f\n" +
 	"\vstate_bytes\x18\x04 \x01(\x03R\n" +
 	"stateBytes\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion2\x9a\x04\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x12#\n" +
+	"\rfeature_level\x18\x06 \x01(\rR\ffeatureLevel2\x9a\x04\n" +
 	"\x0eClusterService\x12M\n" +
 	"\n" +
 	"GetCluster\x12\x1e.gauntlet.v1.GetClusterRequest\x1a\x1f.gauntlet.v1.GetClusterResponse\x12P\n" +

@@ -615,7 +615,9 @@ type Run struct {
 	Done uint64 `protobuf:"varint,27,opt,name=done,proto3" json:"done,omitempty"`
 	// Work is left and none is running, because of a pause, a hold that needs a person, or something that every
 	// connected worker lacks. `waiting` says which.
-	Stuck         bool `protobuf:"varint,28,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	Stuck bool `protobuf:"varint,28,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	// The limits in force on those of its models that have any. Empty once the run has ended.
+	Limits        []*ModelLimit `protobuf:"bytes,29,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -846,6 +848,75 @@ func (x *Run) GetStuck() bool {
 	return false
 }
 
+func (x *Run) GetLimits() []*ModelLimit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// ModelLimit is what the whole cluster keeps to in calling a model. It is below the sweep's setting if another run sets
+// less, or while the provider is turning calls away. Zero means no limit.
+type ModelLimit struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Model             string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	MaxConcurrent     uint32                 `protobuf:"varint,2,opt,name=max_concurrent,json=maxConcurrent,proto3" json:"max_concurrent,omitempty"`
+	RequestsPerMinute uint32                 `protobuf:"varint,3,opt,name=requests_per_minute,json=requestsPerMinute,proto3" json:"requests_per_minute,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *ModelLimit) Reset() {
+	*x = ModelLimit{}
+	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelLimit) ProtoMessage() {}
+
+func (x *ModelLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelLimit.ProtoReflect.Descriptor instead.
+func (*ModelLimit) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ModelLimit) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *ModelLimit) GetMaxConcurrent() uint32 {
+	if x != nil {
+		return x.MaxConcurrent
+	}
+	return 0
+}
+
+func (x *ModelLimit) GetRequestsPerMinute() uint32 {
+	if x != nil {
+		return x.RequestsPerMinute
+	}
+	return 0
+}
+
 // ModelHold stops the leasing of work that needs a model.
 type ModelHold struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -858,7 +929,7 @@ type ModelHold struct {
 
 func (x *ModelHold) Reset() {
 	*x = ModelHold{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +941,7 @@ func (x *ModelHold) String() string {
 func (*ModelHold) ProtoMessage() {}
 
 func (x *ModelHold) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +954,7 @@ func (x *ModelHold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelHold.ProtoReflect.Descriptor instead.
 func (*ModelHold) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ModelHold) GetModel() string {
@@ -920,7 +991,7 @@ type Approval struct {
 
 func (x *Approval) Reset() {
 	*x = Approval{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1003,7 @@ func (x *Approval) String() string {
 func (*Approval) ProtoMessage() {}
 
 func (x *Approval) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1016,7 @@ func (x *Approval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Approval.ProtoReflect.Descriptor instead.
 func (*Approval) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Approval) GetId() string {
@@ -984,7 +1055,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1067,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1080,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{11}
 }
 
 type ListRunsResponse struct {
@@ -1022,7 +1093,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1105,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1118,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1066,7 +1137,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1149,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1162,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetRunRequest) GetRun() string {
@@ -1110,7 +1181,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1193,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1206,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetRunResponse) GetRun() *Run {
@@ -1154,7 +1225,7 @@ type GetSweepRequest struct {
 
 func (x *GetSweepRequest) Reset() {
 	*x = GetSweepRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1237,7 @@ func (x *GetSweepRequest) String() string {
 func (*GetSweepRequest) ProtoMessage() {}
 
 func (x *GetSweepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1250,7 @@ func (x *GetSweepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSweepRequest.ProtoReflect.Descriptor instead.
 func (*GetSweepRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{14}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetSweepRequest) GetRun() string {
@@ -1198,7 +1269,7 @@ type GetSweepResponse struct {
 
 func (x *GetSweepResponse) Reset() {
 	*x = GetSweepResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1281,7 @@ func (x *GetSweepResponse) String() string {
 func (*GetSweepResponse) ProtoMessage() {}
 
 func (x *GetSweepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1294,7 @@ func (x *GetSweepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSweepResponse.ProtoReflect.Descriptor instead.
 func (*GetSweepResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{15}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetSweepResponse) GetSweep() *Sweep {
@@ -1246,7 +1317,7 @@ type ControlRunRequest struct {
 
 func (x *ControlRunRequest) Reset() {
 	*x = ControlRunRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1329,7 @@ func (x *ControlRunRequest) String() string {
 func (*ControlRunRequest) ProtoMessage() {}
 
 func (x *ControlRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1342,7 @@ func (x *ControlRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlRunRequest.ProtoReflect.Descriptor instead.
 func (*ControlRunRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{16}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ControlRunRequest) GetRequestId() string {
@@ -1311,7 +1382,7 @@ type ControlRunResponse struct {
 
 func (x *ControlRunResponse) Reset() {
 	*x = ControlRunResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1394,7 @@ func (x *ControlRunResponse) String() string {
 func (*ControlRunResponse) ProtoMessage() {}
 
 func (x *ControlRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1407,7 @@ func (x *ControlRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlRunResponse.ProtoReflect.Descriptor instead.
 func (*ControlRunResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{17}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ControlRunResponse) GetRun() *Run {
@@ -1359,16 +1430,19 @@ type ListAttemptsRequest struct {
 	// Only attempts on which rule and judge disagree.
 	Disagreeing bool `protobuf:"varint,7,opt,name=disagreeing,proto3" json:"disagreeing,omitempty"`
 	// Counted after the filters. A limit of zero means none.
-	Offset        uint64 `protobuf:"varint,8,opt,name=offset,proto3" json:"offset,omitempty"`
-	Limit         uint64 `protobuf:"varint,9,opt,name=limit,proto3" json:"limit,omitempty"`
-	Status        Status `protobuf:"varint,10,opt,name=status,proto3,enum=gauntlet.v1.Status" json:"status,omitempty"`
+	Offset uint64 `protobuf:"varint,8,opt,name=offset,proto3" json:"offset,omitempty"`
+	Limit  uint64 `protobuf:"varint,9,opt,name=limit,proto3" json:"limit,omitempty"`
+	Status Status `protobuf:"varint,10,opt,name=status,proto3,enum=gauntlet.v1.Status" json:"status,omitempty"`
+	// List attempts whose agent or task has since changed or left the sweep, and no others. A cell may have had several
+	// versions: 1 chooses the newest superseded one of each, 2 the one before, and so on. It needs feature level 2.
+	Superseded    uint32 `protobuf:"varint,11,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListAttemptsRequest) Reset() {
 	*x = ListAttemptsRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1454,7 @@ func (x *ListAttemptsRequest) String() string {
 func (*ListAttemptsRequest) ProtoMessage() {}
 
 func (x *ListAttemptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1467,7 @@ func (x *ListAttemptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAttemptsRequest.ProtoReflect.Descriptor instead.
 func (*ListAttemptsRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{18}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListAttemptsRequest) GetRun() string {
@@ -1466,6 +1540,13 @@ func (x *ListAttemptsRequest) GetStatus() Status {
 	return Status_STATUS_UNSPECIFIED
 }
 
+func (x *ListAttemptsRequest) GetSuperseded() uint32 {
+	if x != nil {
+		return x.Superseded
+	}
+	return 0
+}
+
 type ListAttemptsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempts      []*Attempt             `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`
@@ -1475,7 +1556,7 @@ type ListAttemptsResponse struct {
 
 func (x *ListAttemptsResponse) Reset() {
 	*x = ListAttemptsResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1568,7 @@ func (x *ListAttemptsResponse) String() string {
 func (*ListAttemptsResponse) ProtoMessage() {}
 
 func (x *ListAttemptsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1581,7 @@ func (x *ListAttemptsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAttemptsResponse.ProtoReflect.Descriptor instead.
 func (*ListAttemptsResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{19}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListAttemptsResponse) GetAttempts() []*Attempt {
@@ -1519,14 +1600,16 @@ type ReadTrajectoryRequest struct {
 	// It ends with the batch that holds this many more. Zero means all.
 	Limit uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Keep streaming until the attempt ends.
-	Follow        bool `protobuf:"varint,5,opt,name=follow,proto3" json:"follow,omitempty"`
+	Follow bool `protobuf:"varint,5,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Read a superseded attempt, numbered as in ListAttemptsRequest.
+	Superseded    uint32 `protobuf:"varint,6,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadTrajectoryRequest) Reset() {
 	*x = ReadTrajectoryRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1621,7 @@ func (x *ReadTrajectoryRequest) String() string {
 func (*ReadTrajectoryRequest) ProtoMessage() {}
 
 func (x *ReadTrajectoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1634,7 @@ func (x *ReadTrajectoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadTrajectoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadTrajectoryRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{20}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadTrajectoryRequest) GetRun() string {
@@ -1589,6 +1672,13 @@ func (x *ReadTrajectoryRequest) GetFollow() bool {
 	return false
 }
 
+func (x *ReadTrajectoryRequest) GetSuperseded() uint32 {
+	if x != nil {
+		return x.Superseded
+	}
+	return 0
+}
+
 type ReadTrajectoryResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Chunk         *Chunk                 `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
@@ -1598,7 +1688,7 @@ type ReadTrajectoryResponse struct {
 
 func (x *ReadTrajectoryResponse) Reset() {
 	*x = ReadTrajectoryResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +1700,7 @@ func (x *ReadTrajectoryResponse) String() string {
 func (*ReadTrajectoryResponse) ProtoMessage() {}
 
 func (x *ReadTrajectoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +1713,7 @@ func (x *ReadTrajectoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadTrajectoryResponse.ProtoReflect.Descriptor instead.
 func (*ReadTrajectoryResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{21}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadTrajectoryResponse) GetChunk() *Chunk {
@@ -1647,7 +1737,7 @@ type GetReportRequest struct {
 
 func (x *GetReportRequest) Reset() {
 	*x = GetReportRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +1749,7 @@ func (x *GetReportRequest) String() string {
 func (*GetReportRequest) ProtoMessage() {}
 
 func (x *GetReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +1762,7 @@ func (x *GetReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReportRequest.ProtoReflect.Descriptor instead.
 func (*GetReportRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{22}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetReportRequest) GetRun() string {
@@ -1713,7 +1803,7 @@ type GetReportResponse struct {
 
 func (x *GetReportResponse) Reset() {
 	*x = GetReportResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1815,7 @@ func (x *GetReportResponse) String() string {
 func (*GetReportResponse) ProtoMessage() {}
 
 func (x *GetReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1828,7 @@ func (x *GetReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReportResponse.ProtoReflect.Descriptor instead.
 func (*GetReportResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{23}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetReportResponse) GetJson() []byte {
@@ -1766,7 +1856,7 @@ type RescoreRequest struct {
 
 func (x *RescoreRequest) Reset() {
 	*x = RescoreRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1868,7 @@ func (x *RescoreRequest) String() string {
 func (*RescoreRequest) ProtoMessage() {}
 
 func (x *RescoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1791,7 +1881,7 @@ func (x *RescoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescoreRequest.ProtoReflect.Descriptor instead.
 func (*RescoreRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{24}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RescoreRequest) GetRequestId() string {
@@ -1845,7 +1935,7 @@ type RescoreResponse struct {
 
 func (x *RescoreResponse) Reset() {
 	*x = RescoreResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +1947,7 @@ func (x *RescoreResponse) String() string {
 func (*RescoreResponse) ProtoMessage() {}
 
 func (x *RescoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +1960,7 @@ func (x *RescoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescoreResponse.ProtoReflect.Descriptor instead.
 func (*RescoreResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{25}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RescoreResponse) GetRun() *Run {
@@ -1892,7 +1982,7 @@ type AddReviewRequest struct {
 
 func (x *AddReviewRequest) Reset() {
 	*x = AddReviewRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +1994,7 @@ func (x *AddReviewRequest) String() string {
 func (*AddReviewRequest) ProtoMessage() {}
 
 func (x *AddReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2007,7 @@ func (x *AddReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddReviewRequest.ProtoReflect.Descriptor instead.
 func (*AddReviewRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{26}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AddReviewRequest) GetRequestId() string {
@@ -1956,7 +2046,7 @@ type AddReviewResponse struct {
 
 func (x *AddReviewResponse) Reset() {
 	*x = AddReviewResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2058,7 @@ func (x *AddReviewResponse) String() string {
 func (*AddReviewResponse) ProtoMessage() {}
 
 func (x *AddReviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2071,7 @@ func (x *AddReviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddReviewResponse.ProtoReflect.Descriptor instead.
 func (*AddReviewResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{27}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{28}
 }
 
 type DecideRequest struct {
@@ -1997,7 +2087,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2099,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2112,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{28}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DecideRequest) GetRun() string {
@@ -2061,7 +2151,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2163,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2176,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{29}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{30}
 }
 
 var File_gauntlet_v1_run_proto protoreflect.FileDescriptor
@@ -2117,7 +2207,7 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06wanted\x18\x03 \x01(\x04R\x06wanted\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x04 \x01(\x04R\n" +
-	"superseded\"\xab\a\n" +
+	"superseded\"\xdc\a\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -2149,10 +2239,16 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"last_error\x18\x1a \x01(\tR\tlastError\x12\x12\n" +
 	"\x04done\x18\x1b \x01(\x04R\x04done\x12\x14\n" +
-	"\x05stuck\x18\x1c \x01(\bR\x05stuck\x1a9\n" +
+	"\x05stuck\x18\x1c \x01(\bR\x05stuck\x12/\n" +
+	"\x06limits\x18\x1d \x03(\v2\x17.gauntlet.v1.ModelLimitR\x06limits\x1a9\n" +
 	"\vCausesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"d\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"y\n" +
+	"\n" +
+	"ModelLimit\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
+	"\x0emax_concurrent\x18\x02 \x01(\rR\rmaxConcurrent\x12.\n" +
+	"\x13requests_per_minute\x18\x03 \x01(\rR\x11requestsPerMinute\"d\n" +
 	"\tModelHold\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12)\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x15.gauntlet.v1.HoldKindR\x04kind\x12\x16\n" +
@@ -2182,7 +2278,7 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"budget_usd\x18\x04 \x01(\x01H\x00R\tbudgetUsd\x88\x01\x01B\r\n" +
 	"\v_budget_usd\"8\n" +
 	"\x12ControlRunResponse\x12\"\n" +
-	"\x03run\x18\x01 \x01(\v2\x10.gauntlet.v1.RunR\x03run\"\x9a\x03\n" +
+	"\x03run\x18\x01 \x01(\v2\x10.gauntlet.v1.RunR\x03run\"\xba\x03\n" +
 	"\x13ListAttemptsRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x1f\n" +
 	"\vverdict_set\x18\x02 \x01(\tR\n" +
@@ -2195,19 +2291,25 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06offset\x18\b \x01(\x04R\x06offset\x12\x14\n" +
 	"\x05limit\x18\t \x01(\x04R\x05limit\x12+\n" +
 	"\x06status\x18\n" +
-	" \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x1a9\n" +
+	" \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\v \x01(\rR\n" +
+	"superseded\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\a_repeat\"H\n" +
 	"\x14ListAttemptsResponse\x120\n" +
-	"\battempts\x18\x01 \x03(\v2\x14.gauntlet.v1.AttemptR\battempts\"\xa5\x01\n" +
+	"\battempts\x18\x01 \x03(\v2\x14.gauntlet.v1.AttemptR\battempts\"\xc5\x01\n" +
 	"\x15ReadTrajectoryRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x121\n" +
 	"\aattempt\x18\x02 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\aattempt\x12\x19\n" +
 	"\bfrom_seq\x18\x03 \x01(\x04R\afromSeq\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x04R\x05limit\x12\x16\n" +
-	"\x06follow\x18\x05 \x01(\bR\x06follow\"B\n" +
+	"\x06follow\x18\x05 \x01(\bR\x06follow\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x06 \x01(\rR\n" +
+	"superseded\"B\n" +
 	"\x16ReadTrajectoryResponse\x12(\n" +
 	"\x05chunk\x18\x01 \x01(\v2\x12.gauntlet.v1.ChunkR\x05chunk\"\x85\x01\n" +
 	"\x10GetReportRequest\x12\x10\n" +
@@ -2296,7 +2398,7 @@ func file_gauntlet_v1_run_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_gauntlet_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_gauntlet_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_gauntlet_v1_run_proto_goTypes = []any{
 	(RunState)(0),                  // 0: gauntlet.v1.RunState
 	(HoldKind)(0),                  // 1: gauntlet.v1.HoldKind
@@ -2309,106 +2411,108 @@ var file_gauntlet_v1_run_proto_goTypes = []any{
 	(*SubmitRequest)(nil),          // 8: gauntlet.v1.SubmitRequest
 	(*SubmitResponse)(nil),         // 9: gauntlet.v1.SubmitResponse
 	(*Run)(nil),                    // 10: gauntlet.v1.Run
-	(*ModelHold)(nil),              // 11: gauntlet.v1.ModelHold
-	(*Approval)(nil),               // 12: gauntlet.v1.Approval
-	(*ListRunsRequest)(nil),        // 13: gauntlet.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),       // 14: gauntlet.v1.ListRunsResponse
-	(*GetRunRequest)(nil),          // 15: gauntlet.v1.GetRunRequest
-	(*GetRunResponse)(nil),         // 16: gauntlet.v1.GetRunResponse
-	(*GetSweepRequest)(nil),        // 17: gauntlet.v1.GetSweepRequest
-	(*GetSweepResponse)(nil),       // 18: gauntlet.v1.GetSweepResponse
-	(*ControlRunRequest)(nil),      // 19: gauntlet.v1.ControlRunRequest
-	(*ControlRunResponse)(nil),     // 20: gauntlet.v1.ControlRunResponse
-	(*ListAttemptsRequest)(nil),    // 21: gauntlet.v1.ListAttemptsRequest
-	(*ListAttemptsResponse)(nil),   // 22: gauntlet.v1.ListAttemptsResponse
-	(*ReadTrajectoryRequest)(nil),  // 23: gauntlet.v1.ReadTrajectoryRequest
-	(*ReadTrajectoryResponse)(nil), // 24: gauntlet.v1.ReadTrajectoryResponse
-	(*GetReportRequest)(nil),       // 25: gauntlet.v1.GetReportRequest
-	(*GetReportResponse)(nil),      // 26: gauntlet.v1.GetReportResponse
-	(*RescoreRequest)(nil),         // 27: gauntlet.v1.RescoreRequest
-	(*RescoreResponse)(nil),        // 28: gauntlet.v1.RescoreResponse
-	(*AddReviewRequest)(nil),       // 29: gauntlet.v1.AddReviewRequest
-	(*AddReviewResponse)(nil),      // 30: gauntlet.v1.AddReviewResponse
-	(*DecideRequest)(nil),          // 31: gauntlet.v1.DecideRequest
-	(*DecideResponse)(nil),         // 32: gauntlet.v1.DecideResponse
-	nil,                            // 33: gauntlet.v1.Run.CausesEntry
-	nil,                            // 34: gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	nil,                            // 35: gauntlet.v1.RescoreRequest.BundlesEntry
-	(*Sweep)(nil),                  // 36: gauntlet.v1.Sweep
-	(*timestamppb.Timestamp)(nil),  // 37: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 38: google.protobuf.Duration
-	(*AttemptKey)(nil),             // 39: gauntlet.v1.AttemptKey
-	(*ToolCall)(nil),               // 40: gauntlet.v1.ToolCall
-	(Status)(0),                    // 41: gauntlet.v1.Status
-	(*Attempt)(nil),                // 42: gauntlet.v1.Attempt
-	(*Chunk)(nil),                  // 43: gauntlet.v1.Chunk
-	(*Exclusion)(nil),              // 44: gauntlet.v1.Exclusion
-	(*Judge)(nil),                  // 45: gauntlet.v1.Judge
-	(*Model)(nil),                  // 46: gauntlet.v1.Model
-	(*Review)(nil),                 // 47: gauntlet.v1.Review
-	(Action)(0),                    // 48: gauntlet.v1.Action
+	(*ModelLimit)(nil),             // 11: gauntlet.v1.ModelLimit
+	(*ModelHold)(nil),              // 12: gauntlet.v1.ModelHold
+	(*Approval)(nil),               // 13: gauntlet.v1.Approval
+	(*ListRunsRequest)(nil),        // 14: gauntlet.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 15: gauntlet.v1.ListRunsResponse
+	(*GetRunRequest)(nil),          // 16: gauntlet.v1.GetRunRequest
+	(*GetRunResponse)(nil),         // 17: gauntlet.v1.GetRunResponse
+	(*GetSweepRequest)(nil),        // 18: gauntlet.v1.GetSweepRequest
+	(*GetSweepResponse)(nil),       // 19: gauntlet.v1.GetSweepResponse
+	(*ControlRunRequest)(nil),      // 20: gauntlet.v1.ControlRunRequest
+	(*ControlRunResponse)(nil),     // 21: gauntlet.v1.ControlRunResponse
+	(*ListAttemptsRequest)(nil),    // 22: gauntlet.v1.ListAttemptsRequest
+	(*ListAttemptsResponse)(nil),   // 23: gauntlet.v1.ListAttemptsResponse
+	(*ReadTrajectoryRequest)(nil),  // 24: gauntlet.v1.ReadTrajectoryRequest
+	(*ReadTrajectoryResponse)(nil), // 25: gauntlet.v1.ReadTrajectoryResponse
+	(*GetReportRequest)(nil),       // 26: gauntlet.v1.GetReportRequest
+	(*GetReportResponse)(nil),      // 27: gauntlet.v1.GetReportResponse
+	(*RescoreRequest)(nil),         // 28: gauntlet.v1.RescoreRequest
+	(*RescoreResponse)(nil),        // 29: gauntlet.v1.RescoreResponse
+	(*AddReviewRequest)(nil),       // 30: gauntlet.v1.AddReviewRequest
+	(*AddReviewResponse)(nil),      // 31: gauntlet.v1.AddReviewResponse
+	(*DecideRequest)(nil),          // 32: gauntlet.v1.DecideRequest
+	(*DecideResponse)(nil),         // 33: gauntlet.v1.DecideResponse
+	nil,                            // 34: gauntlet.v1.Run.CausesEntry
+	nil,                            // 35: gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	nil,                            // 36: gauntlet.v1.RescoreRequest.BundlesEntry
+	(*Sweep)(nil),                  // 37: gauntlet.v1.Sweep
+	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 39: google.protobuf.Duration
+	(*AttemptKey)(nil),             // 40: gauntlet.v1.AttemptKey
+	(*ToolCall)(nil),               // 41: gauntlet.v1.ToolCall
+	(Status)(0),                    // 42: gauntlet.v1.Status
+	(*Attempt)(nil),                // 43: gauntlet.v1.Attempt
+	(*Chunk)(nil),                  // 44: gauntlet.v1.Chunk
+	(*Exclusion)(nil),              // 45: gauntlet.v1.Exclusion
+	(*Judge)(nil),                  // 46: gauntlet.v1.Judge
+	(*Model)(nil),                  // 47: gauntlet.v1.Model
+	(*Review)(nil),                 // 48: gauntlet.v1.Review
+	(Action)(0),                    // 49: gauntlet.v1.Action
 }
 var file_gauntlet_v1_run_proto_depIdxs = []int32{
-	36, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
+	37, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
 	0,  // 1: gauntlet.v1.Run.state:type_name -> gauntlet.v1.RunState
-	37, // 2: gauntlet.v1.Run.created:type_name -> google.protobuf.Timestamp
-	37, // 3: gauntlet.v1.Run.ended:type_name -> google.protobuf.Timestamp
-	33, // 4: gauntlet.v1.Run.causes:type_name -> gauntlet.v1.Run.CausesEntry
-	38, // 5: gauntlet.v1.Run.time_left:type_name -> google.protobuf.Duration
-	11, // 6: gauntlet.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
-	12, // 7: gauntlet.v1.Run.approvals:type_name -> gauntlet.v1.Approval
-	1,  // 8: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
-	39, // 9: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
-	40, // 10: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
-	10, // 11: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
-	10, // 12: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
-	36, // 13: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
-	2,  // 14: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
-	10, // 15: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
-	34, // 16: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	41, // 17: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
-	42, // 18: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
-	39, // 19: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	43, // 20: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
-	44, // 21: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
-	45, // 22: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
-	46, // 23: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
-	35, // 24: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
-	10, // 25: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
-	39, // 26: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	47, // 27: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
-	48, // 28: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
-	4,  // 29: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
-	6,  // 30: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
-	8,  // 31: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
-	13, // 32: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
-	15, // 33: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
-	17, // 34: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
-	19, // 35: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
-	21, // 36: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
-	23, // 37: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
-	25, // 38: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
-	27, // 39: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
-	29, // 40: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
-	31, // 41: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
-	5,  // 42: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
-	7,  // 43: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
-	9,  // 44: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
-	14, // 45: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
-	16, // 46: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
-	18, // 47: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
-	20, // 48: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
-	22, // 49: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
-	24, // 50: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
-	26, // 51: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
-	28, // 52: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
-	30, // 53: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
-	32, // 54: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
-	42, // [42:55] is the sub-list for method output_type
-	29, // [29:42] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	38, // 2: gauntlet.v1.Run.created:type_name -> google.protobuf.Timestamp
+	38, // 3: gauntlet.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	34, // 4: gauntlet.v1.Run.causes:type_name -> gauntlet.v1.Run.CausesEntry
+	39, // 5: gauntlet.v1.Run.time_left:type_name -> google.protobuf.Duration
+	12, // 6: gauntlet.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
+	13, // 7: gauntlet.v1.Run.approvals:type_name -> gauntlet.v1.Approval
+	11, // 8: gauntlet.v1.Run.limits:type_name -> gauntlet.v1.ModelLimit
+	1,  // 9: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
+	40, // 10: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
+	41, // 11: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
+	10, // 12: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
+	10, // 13: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
+	37, // 14: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
+	2,  // 15: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
+	10, // 16: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
+	35, // 17: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	42, // 18: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
+	43, // 19: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
+	40, // 20: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	44, // 21: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
+	45, // 22: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
+	46, // 23: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
+	47, // 24: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
+	36, // 25: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
+	10, // 26: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
+	40, // 27: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	48, // 28: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
+	49, // 29: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
+	4,  // 30: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
+	6,  // 31: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
+	8,  // 32: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
+	14, // 33: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
+	16, // 34: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
+	18, // 35: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
+	20, // 36: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
+	22, // 37: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
+	24, // 38: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
+	26, // 39: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
+	28, // 40: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
+	30, // 41: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
+	32, // 42: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
+	5,  // 43: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
+	7,  // 44: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
+	9,  // 45: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
+	15, // 46: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
+	17, // 47: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
+	19, // 48: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
+	21, // 49: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
+	23, // 50: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
+	25, // 51: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
+	27, // 52: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
+	29, // 53: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
+	31, // 54: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
+	33, // 55: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
+	43, // [43:56] is the sub-list for method output_type
+	30, // [30:43] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_run_proto_init() }
@@ -2420,15 +2524,15 @@ func file_gauntlet_v1_run_proto_init() {
 	file_gauntlet_v1_attempt_proto_init()
 	file_gauntlet_v1_event_proto_init()
 	file_gauntlet_v1_sweep_proto_init()
-	file_gauntlet_v1_run_proto_msgTypes[16].OneofWrappers = []any{}
-	file_gauntlet_v1_run_proto_msgTypes[18].OneofWrappers = []any{}
+	file_gauntlet_v1_run_proto_msgTypes[17].OneofWrappers = []any{}
+	file_gauntlet_v1_run_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_run_proto_rawDesc), len(file_gauntlet_v1_run_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -305,7 +305,12 @@ type WorkerInfo struct {
 	// The id of the only run that it works for, as under `gauntlet run`. Attempts that it loses are `interrupted`.
 	Run string `protobuf:"bytes,10,opt,name=run,proto3" json:"run,omitempty"`
 	// Models that it has found down, and declines until its own probe succeeds. Only base_urls and model are set.
-	Unreachable   []*Model `protobuf:"bytes,11,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	Unreachable []*Model `protobuf:"bytes,11,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	// The highest feature level that it supports. Zero means 1.
+	FeatureLevel uint32 `protobuf:"varint,12,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
+	// Differs between a data folder and a copy of it, which share a secret. While the worker at one location is calling,
+	// heartbeats from another fail with ALREADY_EXISTS.
+	Location      string `protobuf:"bytes,13,opt,name=location,proto3" json:"location,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +420,20 @@ func (x *WorkerInfo) GetUnreachable() []*Model {
 		return x.Unreachable
 	}
 	return nil
+}
+
+func (x *WorkerInfo) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
+}
+
+func (x *WorkerInfo) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
 }
 
 type KeyRoute struct {
@@ -719,10 +738,12 @@ type HeartbeatResponse struct {
 	// Leases that are no longer this worker's: stop them.
 	Fenced []*Token `protobuf:"bytes,1,rep,name=fenced,proto3" json:"fenced,omitempty"`
 	// Leases of cancelled runs: end them as interrupted.
-	Cancelled     []*Token    `protobuf:"bytes,2,rep,name=cancelled,proto3" json:"cancelled,omitempty"`
-	Drain         bool        `protobuf:"varint,3,opt,name=drain,proto3" json:"drain,omitempty"`
-	Quota         *QuotaGrant `protobuf:"bytes,4,opt,name=quota,proto3" json:"quota,omitempty"`
-	Decisions     []*Decision `protobuf:"bytes,5,rep,name=decisions,proto3" json:"decisions,omitempty"`
+	Cancelled []*Token    `protobuf:"bytes,2,rep,name=cancelled,proto3" json:"cancelled,omitempty"`
+	Drain     bool        `protobuf:"varint,3,opt,name=drain,proto3" json:"drain,omitempty"`
+	Quota     *QuotaGrant `protobuf:"bytes,4,opt,name=quota,proto3" json:"quota,omitempty"`
+	Decisions []*Decision `protobuf:"bytes,5,rep,name=decisions,proto3" json:"decisions,omitempty"`
+	// The cluster's feature level. Zero means 1.
+	FeatureLevel  uint32 `protobuf:"varint,6,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -790,6 +811,13 @@ func (x *HeartbeatResponse) GetDecisions() []*Decision {
 		return x.Decisions
 	}
 	return nil
+}
+
+func (x *HeartbeatResponse) GetFeatureLevel() uint32 {
+	if x != nil {
+		return x.FeatureLevel
+	}
+	return 0
 }
 
 type Decision struct {
@@ -1337,7 +1365,7 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x05judge\x18\f \x01(\v2\x12.gauntlet.v1.JudgeR\x05judge\x12.\n" +
 	"\aoutcome\x18\r \x01(\v2\x14.gauntlet.v1.OutcomeR\aoutcome\x12*\n" +
 	"\x05prior\x18\x0e \x01(\v2\x14.gauntlet.v1.VerdictR\x05prior\x12\x18\n" +
-	"\arecheck\x18\x0f \x01(\bR\arecheck\"\xae\x03\n" +
+	"\arecheck\x18\x0f \x01(\bR\arecheck\"\xef\x03\n" +
 	"\n" +
 	"WorkerInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1351,7 +1379,9 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\bdraining\x18\t \x01(\bR\bdraining\x12\x10\n" +
 	"\x03run\x18\n" +
 	" \x01(\tR\x03run\x124\n" +
-	"\vunreachable\x18\v \x03(\v2\x12.gauntlet.v1.ModelR\vunreachable\x1a9\n" +
+	"\vunreachable\x18\v \x03(\v2\x12.gauntlet.v1.ModelR\vunreachable\x12#\n" +
+	"\rfeature_level\x18\f \x01(\rR\ffeatureLevel\x12\x1a\n" +
+	"\blocation\x18\r \x01(\tR\blocation\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
@@ -1375,13 +1405,14 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\aleaving\x18\x05 \x01(\bR\aleaving\"g\n" +
 	"\bHeldCall\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x121\n" +
-	"\bapproval\x18\x02 \x01(\v2\x15.gauntlet.v1.ApprovalR\bapproval\"\xeb\x01\n" +
+	"\bapproval\x18\x02 \x01(\v2\x15.gauntlet.v1.ApprovalR\bapproval\"\x90\x02\n" +
 	"\x11HeartbeatResponse\x12*\n" +
 	"\x06fenced\x18\x01 \x03(\v2\x12.gauntlet.v1.TokenR\x06fenced\x120\n" +
 	"\tcancelled\x18\x02 \x03(\v2\x12.gauntlet.v1.TokenR\tcancelled\x12\x14\n" +
 	"\x05drain\x18\x03 \x01(\bR\x05drain\x12-\n" +
 	"\x05quota\x18\x04 \x01(\v2\x17.gauntlet.v1.QuotaGrantR\x05quota\x123\n" +
-	"\tdecisions\x18\x05 \x03(\v2\x15.gauntlet.v1.DecisionR\tdecisions\"k\n" +
+	"\tdecisions\x18\x05 \x03(\v2\x15.gauntlet.v1.DecisionR\tdecisions\x12#\n" +
+	"\rfeature_level\x18\x06 \x01(\rR\ffeatureLevel\"k\n" +
 	"\bDecision\x12\x1a\n" +
 	"\bapproval\x18\x01 \x01(\tR\bapproval\x12+\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\x12\x16\n" +

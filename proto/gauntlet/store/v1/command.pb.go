@@ -34,6 +34,8 @@ const (
 	Queue_QUEUE_TOP_UP Queue = 2
 	// A verdict set's attempts that wait for a judge.
 	Queue_QUEUE_JUDGE Queue = 3
+	// Level 2. A lane's top-ups for cells whose attempts keep meeting outages.
+	Queue_QUEUE_DEFERRED Queue = 4
 )
 
 // Enum value maps for Queue.
@@ -43,12 +45,14 @@ var (
 		1: "QUEUE_FRESH",
 		2: "QUEUE_TOP_UP",
 		3: "QUEUE_JUDGE",
+		4: "QUEUE_DEFERRED",
 	}
 	Queue_value = map[string]int32{
 		"QUEUE_UNSPECIFIED": 0,
 		"QUEUE_FRESH":       1,
 		"QUEUE_TOP_UP":      2,
 		"QUEUE_JUDGE":       3,
+		"QUEUE_DEFERRED":    4,
 	}
 )
 
@@ -152,6 +156,7 @@ type Command struct {
 	//	*Command_News
 	//	*Command_Revoke
 	//	*Command_Discard
+	//	*Command_RaiseLevel
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -318,6 +323,15 @@ func (x *Command) GetDiscard() *Discard {
 	return nil
 }
 
+func (x *Command) GetRaiseLevel() *RaiseLevel {
+	if x != nil {
+		if x, ok := x.Body.(*Command_RaiseLevel); ok {
+			return x.RaiseLevel
+		}
+	}
+	return nil
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -374,6 +388,10 @@ type Command_Discard struct {
 	Discard *Discard `protobuf:"bytes,14,opt,name=discard,proto3,oneof"`
 }
 
+type Command_RaiseLevel struct {
+	RaiseLevel *RaiseLevel `protobuf:"bytes,15,opt,name=raise_level,json=raiseLevel,proto3,oneof"`
+}
+
 func (*Command_Barrier) isCommand_Body() {}
 
 func (*Command_PutPiece) isCommand_Body() {}
@@ -400,6 +418,53 @@ func (*Command_Revoke) isCommand_Body() {}
 
 func (*Command_Discard) isCommand_Body() {}
 
+func (*Command_RaiseLevel) isCommand_Body() {}
+
+// RaiseLevel raises the cluster's feature level. A member that does not support the level stops.
+type RaiseLevel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseLevel) Reset() {
+	*x = RaiseLevel{}
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseLevel) ProtoMessage() {}
+
+func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
+func (*RaiseLevel) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RaiseLevel) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // Barrier changes nothing. Once it is applied, so is everything before it.
 type Barrier struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -409,7 +474,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[2]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +486,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[2]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +499,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{3}
 }
 
 // PutPiece stores part of a blob: a bundle, or a request too large for one entry. Pieces come from the last to the
@@ -452,7 +517,7 @@ type PutPiece struct {
 
 func (x *PutPiece) Reset() {
 	*x = PutPiece{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[3]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +529,7 @@ func (x *PutPiece) String() string {
 func (*PutPiece) ProtoMessage() {}
 
 func (x *PutPiece) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[3]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +542,7 @@ func (x *PutPiece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutPiece.ProtoReflect.Descriptor instead.
 func (*PutPiece) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PutPiece) GetAddress() string {
@@ -518,7 +583,7 @@ type Discard struct {
 
 func (x *Discard) Reset() {
 	*x = Discard{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[4]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +595,7 @@ func (x *Discard) String() string {
 func (*Discard) ProtoMessage() {}
 
 func (x *Discard) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[4]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +608,7 @@ func (x *Discard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Discard.ProtoReflect.Descriptor instead.
 func (*Discard) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Discard) GetAddresses() []string {
@@ -566,7 +631,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[5]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +643,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[5]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +656,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Submit) GetSweep() string {
@@ -625,7 +690,7 @@ type Rescore struct {
 
 func (x *Rescore) Reset() {
 	*x = Rescore{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[6]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +702,7 @@ func (x *Rescore) String() string {
 func (*Rescore) ProtoMessage() {}
 
 func (x *Rescore) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[6]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +715,7 @@ func (x *Rescore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rescore.ProtoReflect.Descriptor instead.
 func (*Rescore) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rescore) GetRequest() string {
@@ -676,7 +741,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[7]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +753,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[7]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +766,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Grant) GetWorker() string {
@@ -753,7 +818,7 @@ type Pick struct {
 
 func (x *Pick) Reset() {
 	*x = Pick{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +830,7 @@ func (x *Pick) String() string {
 func (*Pick) ProtoMessage() {}
 
 func (x *Pick) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +843,7 @@ func (x *Pick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pick.ProtoReflect.Descriptor instead.
 func (*Pick) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Pick) GetRun() uint64 {
@@ -814,14 +879,16 @@ type Deliver struct {
 	Worker   string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	Delivery *v1.Delivery           `protobuf:"bytes,2,opt,name=delivery,proto3" json:"delivery,omitempty"`
 	// The failure that it reports is the worker's own, as in Pardon.
-	Pardon        bool `protobuf:"varint,3,opt,name=pardon,proto3" json:"pardon,omitempty"`
+	Pardon bool `protobuf:"varint,3,opt,name=pardon,proto3" json:"pardon,omitempty"`
+	// Level 2. The outage that it reports is the cell's own doing, so the cell is given up.
+	CausedOutage  bool `protobuf:"varint,4,opt,name=caused_outage,json=causedOutage,proto3" json:"caused_outage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Deliver) Reset() {
 	*x = Deliver{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +900,7 @@ func (x *Deliver) String() string {
 func (*Deliver) ProtoMessage() {}
 
 func (x *Deliver) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +913,7 @@ func (x *Deliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deliver.ProtoReflect.Descriptor instead.
 func (*Deliver) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Deliver) GetWorker() string {
@@ -870,6 +937,13 @@ func (x *Deliver) GetPardon() bool {
 	return false
 }
 
+func (x *Deliver) GetCausedOutage() bool {
+	if x != nil {
+		return x.CausedOutage
+	}
+	return false
+}
+
 type Expire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -882,7 +956,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +968,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +981,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Expire) GetToken() *v1.Token {
@@ -941,7 +1015,7 @@ type Pardon struct {
 
 func (x *Pardon) Reset() {
 	*x = Pardon{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1027,7 @@ func (x *Pardon) String() string {
 func (*Pardon) ProtoMessage() {}
 
 func (x *Pardon) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1040,7 @@ func (x *Pardon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pardon.ProtoReflect.Descriptor instead.
 func (*Pardon) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Pardon) GetTokens() []*v1.Token {
@@ -984,7 +1058,7 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x05Entry\x12\x1d\n" +
 	"\n" +
 	"unix_milli\x18\x01 \x01(\x03R\tunixMilli\x126\n" +
-	"\bcommands\x18\x02 \x03(\v2\x1a.gauntlet.store.v1.CommandR\bcommands\"\xf6\x05\n" +
+	"\bcommands\x18\x02 \x03(\v2\x1a.gauntlet.store.v1.CommandR\bcommands\"\xb8\x06\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x126\n" +
@@ -1001,8 +1075,13 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x06pardon\x18\v \x01(\v2\x19.gauntlet.store.v1.PardonH\x00R\x06pardon\x12,\n" +
 	"\x04news\x18\f \x01(\v2\x16.gauntlet.v1.QuotaNewsH\x00R\x04news\x124\n" +
 	"\x06revoke\x18\r \x01(\v2\x1a.gauntlet.v1.RevokeRequestH\x00R\x06revoke\x126\n" +
-	"\adiscard\x18\x0e \x01(\v2\x1a.gauntlet.store.v1.DiscardH\x00R\adiscardB\x06\n" +
-	"\x04body\"\t\n" +
+	"\adiscard\x18\x0e \x01(\v2\x1a.gauntlet.store.v1.DiscardH\x00R\adiscard\x12@\n" +
+	"\vraise_level\x18\x0f \x01(\v2\x1d.gauntlet.store.v1.RaiseLevelH\x00R\n" +
+	"raiseLevelB\x06\n" +
+	"\x04body\"\"\n" +
+	"\n" +
+	"RaiseLevel\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"\t\n" +
 	"\aBarrier\"b\n" +
 	"\bPutPiece\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
@@ -1030,22 +1109,24 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12.\n" +
 	"\x05queue\x18\x03 \x01(\x0e2\x18.gauntlet.store.v1.QueueR\x05queue\x12\x14\n" +
-	"\x05index\x18\x04 \x01(\rR\x05index\"l\n" +
+	"\x05index\x18\x04 \x01(\rR\x05index\"\x91\x01\n" +
 	"\aDeliver\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x121\n" +
 	"\bdelivery\x18\x02 \x01(\v2\x15.gauntlet.v1.DeliveryR\bdelivery\x12\x16\n" +
-	"\x06pardon\x18\x03 \x01(\bR\x06pardon\"l\n" +
+	"\x06pardon\x18\x03 \x01(\bR\x06pardon\x12#\n" +
+	"\rcaused_outage\x18\x04 \x01(\bR\fcausedOutage\"l\n" +
 	"\x06Expire\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x12 \n" +
 	"\vinterrupted\x18\x02 \x01(\bR\vinterrupted\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\"4\n" +
 	"\x06Pardon\x12*\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x12.gauntlet.v1.TokenR\x06tokens*R\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x12.gauntlet.v1.TokenR\x06tokens*f\n" +
 	"\x05Queue\x12\x15\n" +
 	"\x11QUEUE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vQUEUE_FRESH\x10\x01\x12\x10\n" +
 	"\fQUEUE_TOP_UP\x10\x02\x12\x0f\n" +
-	"\vQUEUE_JUDGE\x10\x03BCZAgithub.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1;storev1b\x06proto3"
+	"\vQUEUE_JUDGE\x10\x03\x12\x12\n" +
+	"\x0eQUEUE_DEFERRED\x10\x04BCZAgithub.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1;storev1b\x06proto3"
 
 var (
 	file_gauntlet_store_v1_command_proto_rawDescOnce sync.Once
@@ -1060,53 +1141,55 @@ func file_gauntlet_store_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_store_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_store_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_gauntlet_store_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_gauntlet_store_v1_command_proto_goTypes = []any{
 	(Queue)(0),                   // 0: gauntlet.store.v1.Queue
 	(*Entry)(nil),                // 1: gauntlet.store.v1.Entry
 	(*Command)(nil),              // 2: gauntlet.store.v1.Command
-	(*Barrier)(nil),              // 3: gauntlet.store.v1.Barrier
-	(*PutPiece)(nil),             // 4: gauntlet.store.v1.PutPiece
-	(*Discard)(nil),              // 5: gauntlet.store.v1.Discard
-	(*Submit)(nil),               // 6: gauntlet.store.v1.Submit
-	(*Rescore)(nil),              // 7: gauntlet.store.v1.Rescore
-	(*Grant)(nil),                // 8: gauntlet.store.v1.Grant
-	(*Pick)(nil),                 // 9: gauntlet.store.v1.Pick
-	(*Deliver)(nil),              // 10: gauntlet.store.v1.Deliver
-	(*Expire)(nil),               // 11: gauntlet.store.v1.Expire
-	(*Pardon)(nil),               // 12: gauntlet.store.v1.Pardon
-	(*v1.ControlRunRequest)(nil), // 13: gauntlet.v1.ControlRunRequest
-	(*v1.AddReviewRequest)(nil),  // 14: gauntlet.v1.AddReviewRequest
-	(*v1.QuotaNews)(nil),         // 15: gauntlet.v1.QuotaNews
-	(*v1.RevokeRequest)(nil),     // 16: gauntlet.v1.RevokeRequest
-	(*v1.Delivery)(nil),          // 17: gauntlet.v1.Delivery
-	(*v1.Token)(nil),             // 18: gauntlet.v1.Token
+	(*RaiseLevel)(nil),           // 3: gauntlet.store.v1.RaiseLevel
+	(*Barrier)(nil),              // 4: gauntlet.store.v1.Barrier
+	(*PutPiece)(nil),             // 5: gauntlet.store.v1.PutPiece
+	(*Discard)(nil),              // 6: gauntlet.store.v1.Discard
+	(*Submit)(nil),               // 7: gauntlet.store.v1.Submit
+	(*Rescore)(nil),              // 8: gauntlet.store.v1.Rescore
+	(*Grant)(nil),                // 9: gauntlet.store.v1.Grant
+	(*Pick)(nil),                 // 10: gauntlet.store.v1.Pick
+	(*Deliver)(nil),              // 11: gauntlet.store.v1.Deliver
+	(*Expire)(nil),               // 12: gauntlet.store.v1.Expire
+	(*Pardon)(nil),               // 13: gauntlet.store.v1.Pardon
+	(*v1.ControlRunRequest)(nil), // 14: gauntlet.v1.ControlRunRequest
+	(*v1.AddReviewRequest)(nil),  // 15: gauntlet.v1.AddReviewRequest
+	(*v1.QuotaNews)(nil),         // 16: gauntlet.v1.QuotaNews
+	(*v1.RevokeRequest)(nil),     // 17: gauntlet.v1.RevokeRequest
+	(*v1.Delivery)(nil),          // 18: gauntlet.v1.Delivery
+	(*v1.Token)(nil),             // 19: gauntlet.v1.Token
 }
 var file_gauntlet_store_v1_command_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.store.v1.Entry.commands:type_name -> gauntlet.store.v1.Command
-	3,  // 1: gauntlet.store.v1.Command.barrier:type_name -> gauntlet.store.v1.Barrier
-	4,  // 2: gauntlet.store.v1.Command.put_piece:type_name -> gauntlet.store.v1.PutPiece
-	6,  // 3: gauntlet.store.v1.Command.submit:type_name -> gauntlet.store.v1.Submit
-	13, // 4: gauntlet.store.v1.Command.control:type_name -> gauntlet.v1.ControlRunRequest
-	7,  // 5: gauntlet.store.v1.Command.rescore:type_name -> gauntlet.store.v1.Rescore
-	14, // 6: gauntlet.store.v1.Command.review:type_name -> gauntlet.v1.AddReviewRequest
-	8,  // 7: gauntlet.store.v1.Command.grant:type_name -> gauntlet.store.v1.Grant
-	10, // 8: gauntlet.store.v1.Command.deliver:type_name -> gauntlet.store.v1.Deliver
-	11, // 9: gauntlet.store.v1.Command.expire:type_name -> gauntlet.store.v1.Expire
-	12, // 10: gauntlet.store.v1.Command.pardon:type_name -> gauntlet.store.v1.Pardon
-	15, // 11: gauntlet.store.v1.Command.news:type_name -> gauntlet.v1.QuotaNews
-	16, // 12: gauntlet.store.v1.Command.revoke:type_name -> gauntlet.v1.RevokeRequest
-	5,  // 13: gauntlet.store.v1.Command.discard:type_name -> gauntlet.store.v1.Discard
-	9,  // 14: gauntlet.store.v1.Grant.picks:type_name -> gauntlet.store.v1.Pick
-	0,  // 15: gauntlet.store.v1.Pick.queue:type_name -> gauntlet.store.v1.Queue
-	17, // 16: gauntlet.store.v1.Deliver.delivery:type_name -> gauntlet.v1.Delivery
-	18, // 17: gauntlet.store.v1.Expire.token:type_name -> gauntlet.v1.Token
-	18, // 18: gauntlet.store.v1.Pardon.tokens:type_name -> gauntlet.v1.Token
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 1: gauntlet.store.v1.Command.barrier:type_name -> gauntlet.store.v1.Barrier
+	5,  // 2: gauntlet.store.v1.Command.put_piece:type_name -> gauntlet.store.v1.PutPiece
+	7,  // 3: gauntlet.store.v1.Command.submit:type_name -> gauntlet.store.v1.Submit
+	14, // 4: gauntlet.store.v1.Command.control:type_name -> gauntlet.v1.ControlRunRequest
+	8,  // 5: gauntlet.store.v1.Command.rescore:type_name -> gauntlet.store.v1.Rescore
+	15, // 6: gauntlet.store.v1.Command.review:type_name -> gauntlet.v1.AddReviewRequest
+	9,  // 7: gauntlet.store.v1.Command.grant:type_name -> gauntlet.store.v1.Grant
+	11, // 8: gauntlet.store.v1.Command.deliver:type_name -> gauntlet.store.v1.Deliver
+	12, // 9: gauntlet.store.v1.Command.expire:type_name -> gauntlet.store.v1.Expire
+	13, // 10: gauntlet.store.v1.Command.pardon:type_name -> gauntlet.store.v1.Pardon
+	16, // 11: gauntlet.store.v1.Command.news:type_name -> gauntlet.v1.QuotaNews
+	17, // 12: gauntlet.store.v1.Command.revoke:type_name -> gauntlet.v1.RevokeRequest
+	6,  // 13: gauntlet.store.v1.Command.discard:type_name -> gauntlet.store.v1.Discard
+	3,  // 14: gauntlet.store.v1.Command.raise_level:type_name -> gauntlet.store.v1.RaiseLevel
+	10, // 15: gauntlet.store.v1.Grant.picks:type_name -> gauntlet.store.v1.Pick
+	0,  // 16: gauntlet.store.v1.Pick.queue:type_name -> gauntlet.store.v1.Queue
+	18, // 17: gauntlet.store.v1.Deliver.delivery:type_name -> gauntlet.v1.Delivery
+	19, // 18: gauntlet.store.v1.Expire.token:type_name -> gauntlet.v1.Token
+	19, // 19: gauntlet.store.v1.Pardon.tokens:type_name -> gauntlet.v1.Token
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_store_v1_command_proto_init() }
@@ -1128,6 +1211,7 @@ func file_gauntlet_store_v1_command_proto_init() {
 		(*Command_News)(nil),
 		(*Command_Revoke)(nil),
 		(*Command_Discard)(nil),
+		(*Command_RaiseLevel)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1135,7 +1219,7 @@ func file_gauntlet_store_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_store_v1_command_proto_rawDesc), len(file_gauntlet_store_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -76,8 +76,9 @@ func (LeaseState) EnumDescriptor() ([]byte, []int) {
 
 // Header is the one record about the state as a whole.
 type Header struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's feature level, which is also the version of the stored format.
+	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// The last log entry that is applied.
 	Index uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Term  uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
@@ -538,8 +539,10 @@ type Lane struct {
 	// How many of those replace an invalid attempt.
 	TopUps uint64 `protobuf:"varint,2,opt,name=top_ups,json=topUps,proto3" json:"top_ups,omitempty"`
 	// Where the search for the next fresh attempt starts: a round of repeats, and a place among the lane's tasks.
-	Round         uint32 `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
-	Place         uint32 `protobuf:"varint,4,opt,name=place,proto3" json:"place,omitempty"`
+	Round uint32 `protobuf:"varint,3,opt,name=round,proto3" json:"round,omitempty"`
+	Place uint32 `protobuf:"varint,4,opt,name=place,proto3" json:"place,omitempty"`
+	// Level 2. How many of the top-ups wait until last, because their cells keep meeting outages.
+	Deferred      uint64 `protobuf:"varint,5,opt,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +605,13 @@ func (x *Lane) GetPlace() uint32 {
 	return 0
 }
 
+func (x *Lane) GetDeferred() uint64 {
+	if x != nil {
+		return x.Deferred
+	}
+	return 0
+}
+
 type VerdictSet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whichever set belongs to the sweep's judge goes by "original" instead.
@@ -611,10 +621,12 @@ type VerdictSet struct {
 	// Identifies the judge of a sweep.
 	Digest string `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
 	// Rescoring made it. With no judge, it takes the judge's part from the set `base`.
-	Rescored      bool   `protobuf:"varint,5,opt,name=rescored,proto3" json:"rescored,omitempty"`
-	Base          uint32 `protobuf:"varint,6,opt,name=base,proto3" json:"base,omitempty"`
-	Queued        uint64 `protobuf:"varint,7,opt,name=queued,proto3" json:"queued,omitempty"`
-	Running       uint64 `protobuf:"varint,8,opt,name=running,proto3" json:"running,omitempty"`
+	Rescored bool   `protobuf:"varint,5,opt,name=rescored,proto3" json:"rescored,omitempty"`
+	Base     uint32 `protobuf:"varint,6,opt,name=base,proto3" json:"base,omitempty"`
+	Queued   uint64 `protobuf:"varint,7,opt,name=queued,proto3" json:"queued,omitempty"`
+	Running  uint64 `protobuf:"varint,8,opt,name=running,proto3" json:"running,omitempty"`
+	// Level 2. Its checks are evaluated on invalid attempts too.
+	ChecksInvalid bool `protobuf:"varint,9,opt,name=checks_invalid,json=checksInvalid,proto3" json:"checks_invalid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -705,6 +717,13 @@ func (x *VerdictSet) GetRunning() uint64 {
 	return 0
 }
 
+func (x *VerdictSet) GetChecksInvalid() bool {
+	if x != nil {
+		return x.ChecksInvalid
+	}
+	return false
+}
+
 // Slots number every agent and task that a run has ever had, in order of arrival. Keys are made of these numbers.
 type Slots struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -770,8 +789,12 @@ type Attempt struct {
 	Outcome      *v1.Outcome `protobuf:"bytes,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	Events       uint64      `protobuf:"varint,6,opt,name=events,proto3" json:"events,omitempty"`
 	// It is valid, or it did something before it failed.
-	Judgeable     bool         `protobuf:"varint,7,opt,name=judgeable,proto3" json:"judgeable,omitempty"`
-	Reviews       []*v1.Review `protobuf:"bytes,8,rep,name=reviews,proto3" json:"reviews,omitempty"`
+	Judgeable bool         `protobuf:"varint,7,opt,name=judgeable,proto3" json:"judgeable,omitempty"`
+	Reviews   []*v1.Review `protobuf:"bytes,8,rep,name=reviews,proto3" json:"reviews,omitempty"`
+	// Level 2. It is invalid and none of its checks answered, so they are evaluated on its stored events.
+	Unchecked bool `protobuf:"varint,9,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// Level 2. How many times events have arrived after its lease was lost.
+	Revision      uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -862,6 +885,20 @@ func (x *Attempt) GetReviews() []*v1.Review {
 	return nil
 }
 
+func (x *Attempt) GetUnchecked() bool {
+	if x != nil {
+		return x.Unchecked
+	}
+	return false
+}
+
+func (x *Attempt) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Lease outlives its work, so that a repeated or late delivery gets the right answer.
 type Lease struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -878,8 +915,12 @@ type Lease struct {
 	Events   uint64 `protobuf:"varint,10,opt,name=events,proto3" json:"events,omitempty"`
 	Pardoned bool   `protobuf:"varint,11,opt,name=pardoned,proto3" json:"pardoned,omitempty"`
 	// For a judge: the verdict set, and how the earlier leases for this verdict went.
-	Set           uint32 `protobuf:"varint,12,opt,name=set,proto3" json:"set,omitempty"`
-	Tries         *Tries `protobuf:"bytes,13,opt,name=tries,proto3" json:"tries,omitempty"`
+	Set   uint32 `protobuf:"varint,12,opt,name=set,proto3" json:"set,omitempty"`
+	Tries *Tries `protobuf:"bytes,13,opt,name=tries,proto3" json:"tries,omitempty"`
+	// Level 2. For a judge: the attempt's revision when the lease was granted.
+	Revision uint64 `protobuf:"varint,14,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Level 2. It came from the deferred queue.
+	Deferred      bool `protobuf:"varint,15,opt,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1005,6 +1046,20 @@ func (x *Lease) GetTries() *Tries {
 	return nil
 }
 
+func (x *Lease) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Lease) GetDeferred() bool {
+	if x != nil {
+		return x.Deferred
+	}
+	return false
+}
+
 type Tries struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lost          uint32                 `protobuf:"varint,1,opt,name=lost,proto3" json:"lost,omitempty"`
@@ -1059,8 +1114,10 @@ func (x *Tries) GetReleased() uint32 {
 
 // Verdicts are those of one set on one attempt, oldest first.
 type Verdicts struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Verdicts      []*v1.Verdict          `protobuf:"bytes,1,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Verdicts []*v1.Verdict          `protobuf:"bytes,1,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	// Level 2. The revision of the attempt that the latest verdict is about.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1100,6 +1157,13 @@ func (x *Verdicts) GetVerdicts() []*v1.Verdict {
 		return x.Verdicts
 	}
 	return nil
+}
+
+func (x *Verdicts) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // ChunkRef is a gauntlet.v1.Chunk without its data, which is kept apart in order of arrival.
@@ -1227,12 +1291,13 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\ainvalid\x18\x04 \x01(\x04R\ainvalid\x12\x12\n" +
 	"\x04done\x18\x05 \x01(\x04R\x04done\x12\x19\n" +
 	"\bgiven_up\x18\x06 \x01(\x04R\agivenUp\x12\x16\n" +
-	"\x06causes\x18\a \x03(\x04R\x06causes\"e\n" +
+	"\x06causes\x18\a \x03(\x04R\x06causes\"\x81\x01\n" +
 	"\x04Lane\x12\x18\n" +
 	"\apending\x18\x01 \x01(\x04R\apending\x12\x17\n" +
 	"\atop_ups\x18\x02 \x01(\x04R\x06topUps\x12\x14\n" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x14\n" +
-	"\x05place\x18\x04 \x01(\rR\x05place\"\xee\x01\n" +
+	"\x05place\x18\x04 \x01(\rR\x05place\x12\x1a\n" +
+	"\bdeferred\x18\x05 \x01(\x04R\bdeferred\"\x95\x02\n" +
 	"\n" +
 	"VerdictSet\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
@@ -1242,10 +1307,11 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\brescored\x18\x05 \x01(\bR\brescored\x12\x12\n" +
 	"\x04base\x18\x06 \x01(\rR\x04base\x12\x16\n" +
 	"\x06queued\x18\a \x01(\x04R\x06queued\x12\x18\n" +
-	"\arunning\x18\b \x01(\x04R\arunning\"5\n" +
+	"\arunning\x18\b \x01(\x04R\arunning\x12%\n" +
+	"\x0echecks_invalid\x18\t \x01(\bR\rchecksInvalid\"5\n" +
 	"\x05Slots\x12\x16\n" +
 	"\x06agents\x18\x01 \x01(\fR\x06agents\x12\x14\n" +
-	"\x05tasks\x18\x02 \x01(\fR\x05tasks\"\x92\x02\n" +
+	"\x05tasks\x18\x02 \x01(\fR\x05tasks\"\xcc\x02\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12#\n" +
@@ -1255,7 +1321,10 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\aoutcome\x18\x05 \x01(\v2\x14.gauntlet.v1.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06events\x18\x06 \x01(\x04R\x06events\x12\x1c\n" +
 	"\tjudgeable\x18\a \x01(\bR\tjudgeable\x12-\n" +
-	"\areviews\x18\b \x03(\v2\x13.gauntlet.v1.ReviewR\areviews\"\x80\x03\n" +
+	"\areviews\x18\b \x03(\v2\x13.gauntlet.v1.ReviewR\areviews\x12\x1c\n" +
+	"\tunchecked\x18\t \x01(\bR\tunchecked\x12\x1a\n" +
+	"\brevision\x18\n" +
+	" \x01(\x04R\brevision\"\xb8\x03\n" +
 	"\x05Lease\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.gauntlet.store.v1.LeaseStateR\x05state\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.LeaseKindR\x04kind\x12\x16\n" +
@@ -1270,12 +1339,15 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	" \x01(\x04R\x06events\x12\x1a\n" +
 	"\bpardoned\x18\v \x01(\bR\bpardoned\x12\x10\n" +
 	"\x03set\x18\f \x01(\rR\x03set\x12.\n" +
-	"\x05tries\x18\r \x01(\v2\x18.gauntlet.store.v1.TriesR\x05tries\"7\n" +
+	"\x05tries\x18\r \x01(\v2\x18.gauntlet.store.v1.TriesR\x05tries\x12\x1a\n" +
+	"\brevision\x18\x0e \x01(\x04R\brevision\x12\x1a\n" +
+	"\bdeferred\x18\x0f \x01(\bR\bdeferred\"7\n" +
 	"\x05Tries\x12\x12\n" +
 	"\x04lost\x18\x01 \x01(\rR\x04lost\x12\x1a\n" +
-	"\breleased\x18\x02 \x01(\rR\breleased\"<\n" +
+	"\breleased\x18\x02 \x01(\rR\breleased\"X\n" +
 	"\bVerdicts\x120\n" +
-	"\bverdicts\x18\x01 \x03(\v2\x14.gauntlet.v1.VerdictR\bverdicts\"e\n" +
+	"\bverdicts\x18\x01 \x03(\v2\x14.gauntlet.v1.VerdictR\bverdicts\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"e\n" +
 	"\bChunkRef\x12\x1b\n" +
 	"\tfirst_seq\x18\x01 \x01(\x04R\bfirstSeq\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x12\n" +

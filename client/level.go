@@ -1,0 +1,82 @@
+package client
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// levelledRuns checks requests that a leader of the first release would accept and then misread, since it ignores the
+// fields that it does not know.
+type levelledRuns struct {
+	pb.RunServiceClient
+	cluster pb.ClusterServiceClient
+}
+
+func (r levelledRuns) Submit(ctx context.Context, request *pb.SubmitRequest, options ...grpc.CallOption) (*pb.SubmitResponse, error) {
+	if err := r.checkModels(ctx, request.GetSweep().GetModels()...); err != nil {
+		return nil, err
+	}
+	return r.RunServiceClient.Submit(ctx, request, options...)
+}
+
+func (r levelledRuns) Rescore(ctx context.Context, request *pb.RescoreRequest, options ...grpc.CallOption) (*pb.RescoreResponse, error) {
+	if err := r.checkModels(ctx, request.GetModel()); err != nil {
+		return nil, err
+	}
+	return r.RunServiceClient.Rescore(ctx, request, options...)
+}
+
+func (r levelledRuns) ListAttempts(ctx context.Context, request *pb.ListAttemptsRequest, options ...grpc.CallOption) (pb.RunService_ListAttemptsClient, error) {
+	if err := r.checkSuperseded(ctx, request.GetSuperseded()); err != nil {
+		return nil, err
+	}
+	return r.RunServiceClient.ListAttempts(ctx, request, options...)
+}
+
+func (r levelledRuns) ReadTrajectory(ctx context.Context, request *pb.ReadTrajectoryRequest, options ...grpc.CallOption) (pb.RunService_ReadTrajectoryClient, error) {
+	if err := r.checkSuperseded(ctx, request.GetSuperseded()); err != nil {
+		return nil, err
+	}
+	return r.RunServiceClient.ReadTrajectory(ctx, request, options...)
+}
+
+func (r levelledRuns) level(ctx context.Context) (feature.Level, error) {
+	cluster, err := r.cluster.GetCluster(ctx, &pb.GetClusterRequest{})
+	return feature.Reported(cluster.GetFeatureLevel()), err
+}
+
+func (r levelledRuns) checkModels(ctx context.Context, models ...*pb.Model) error {
+	if !slices.ContainsFunc(models, func(model *pb.Model) bool { return feature.OfModel(model) > feature.Base }) {
+		return nil
+	}
+	level, err := r.level(ctx)
+	if err != nil {
+		return err
+	}
+	if err := feature.CheckModels(level, models...); err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return nil
+}
+
+func (r levelledRuns) checkSuperseded(ctx context.Context, version uint32) error {
+	if version == 0 {
+		return nil
+	}
+	level, err := r.level(ctx)
+	if err != nil {
+		return err
+	}
+	if level < feature.Caveats {
+		return status.Errorf(codes.FailedPrecondition,
+			"reading superseded attempts needs feature level %d, and the cluster is at level %d; upgrade its coordinators", feature.Caveats, level)
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/api"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+)
+
+const raiseEvery = time.Second
+
+// watchLevel runs until the cluster has reached this build's feature level. While the member leads, it raises the level
+// as soon as the last of the others is upgraded.
+func (m *Member) watchLevel() {
+	for m.folder.Machine.Live().Level() < feature.Supported {
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-time.After(raiseEvery):
+		}
+		if m.loop.Current() == nil {
+			continue
+		}
+		if err := m.raiseLevel(m.ctx); err != nil {
+			m.config.Log.Debug().Err(err).Msg("cannot raise the feature level yet")
+		}
+	}
+}
+
+func (m *Member) raiseLevel(ctx context.Context) error {
+	before := m.folder.Machine.Live().Level()
+	err := api.RaiseLevel(ctx, m.node, m.config.Credentials)
+	after := m.folder.Machine.Live().Level()
+	if after > before {
+		m.config.Log.Info().Uint32("feature_level", after).Msg("the feature level has risen; older versions can no longer be members")
+	}
+	return err
+}
