@@ -6,12 +6,12 @@ tools=$(scripts/tools.sh)
 
 "$tools/buf" lint
 "$tools/buf" format --diff --exit-code
-"$tools/buf" breaking --against proto/released.binpb
+scripts/compat.sh
 
 fresh=$(mktemp -d)
 trap 'rm -rf "$fresh"' EXIT
 PATH=$tools:$PATH "$tools/buf" generate --output "$fresh"
-if ! diff -r --exclude '*.proto' --exclude '*.binpb' "$fresh/proto" proto; then
+if ! diff -r --exclude '*.proto' "$fresh/proto" proto; then
 	echo "Generated code is out of date: run make generate." >&2
 	exit 1
 fi

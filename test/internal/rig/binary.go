@@ -32,17 +32,22 @@ var Binary = sync.OnceValues(func() (string, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
+	path := filepath.Join(dir, "gauntlet")
+	return path, withLock(dir, func() error { return Build(path) })
+})
+
+// withLock runs work while no other test process works in the folder.
+func withLock(dir string, work func() error) error {
 	lock, err := os.Create(filepath.Join(dir, "lock"))
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer lock.Close()
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
+		return err
 	}
-	path := filepath.Join(dir, "gauntlet")
-	return path, Build(path)
-})
+	return work()
+}
 
 // Root returns the top folder of the checkout that holds the working directory.
 func Root() (string, error) {
@@ -59,10 +64,8 @@ func Build(path string, flags ...string) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-o", path}, flags...), "./cmd/gauntlet")...)
-	cmd.Dir = root
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot build gauntlet: %w\n%s", err, out)
+	if err := buildFrom(root, path, flags...); err != nil {
+		return err
 	}
 	// `go test` reuses a result until a file that the test looked at changes, and it does not see the build look.
 	return filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
@@ -71,4 +74,13 @@ func Build(path string, flags ...string) error {
 		}
 		return err
 	})
+}
+
+func buildFrom(source, path string, flags ...string) error {
+	cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-o", path}, flags...), "./cmd/gauntlet")...)
+	cmd.Dir = source
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("cannot build gauntlet in %s: %w\n%s", source, err, out)
+	}
+	return nil
 }

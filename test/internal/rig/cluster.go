@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -50,6 +51,8 @@ type Node struct {
 	Host *Host
 	Args []string
 	Env  []string
+	// Binary, if set, replaces the cluster's from the next start.
+	Binary string
 
 	metrics string
 	cluster *Cluster
@@ -157,7 +160,7 @@ func (n *Node) freeAddress() string {
 // Start starts the node, with the same flags as before. It must not be running.
 func (n *Node) Start() {
 	n.cluster.T.Helper()
-	n.Process = n.cluster.start(n.Host, n.Env, n.Args)
+	n.Process = n.cluster.start(cmp.Or(n.Binary, n.cluster.Binary), n.Host, n.Env, n.Args)
 }
 
 // Wipe kills the node and empties its disk.

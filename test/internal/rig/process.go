@@ -28,13 +28,13 @@ type Process struct {
 // Start starts gauntlet in the rig's folder.
 func (r *Rig) Start(args ...string) *Process {
 	r.T.Helper()
-	p := r.start(nil, nil, args)
+	p := r.start(r.Binary, nil, nil, args)
 	r.T.Cleanup(func() { p.finish("gauntlet " + strings.Join(args, " ")) })
 	return p
 }
 
 // start sends output to files, so that a process that is stopped or killed never holds up the test.
-func (r *Rig) start(host *Host, env, args []string) *Process {
+func (r *Rig) start(binary string, host *Host, env, args []string) *Process {
 	r.T.Helper()
 	r.Check(os.MkdirAll(r.Path(".logs"), 0o755))
 	stdout, err := os.CreateTemp(r.Path(".logs"), "*.out")
@@ -44,7 +44,7 @@ func (r *Rig) start(host *Host, env, args []string) *Process {
 	r.Check(err)
 	defer stderr.Close()
 
-	cmd := host.command(r.Binary, args...)
+	cmd := host.command(binary, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.Dir, append(r.environment(), env...), stdout, stderr
 	cmd.SysProcAttr = diesWithUs()
 	r.Check(cmd.Start())

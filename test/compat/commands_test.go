@@ -1,0 +1,49 @@
+package compat
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestEveryReleasedCommandAndFlagRemains(t *testing.T) {
+	t.Parallel()
+	released, current := sources(t)
+	now := commandsOf(t, current)
+	// A flag that took one string may come to be repeatable: every old use of it reads the same.
+	for fact := range now {
+		if flag, repeatable := strings.CutSuffix(fact, " stringArray"); repeatable {
+			now[flag+" string"] = true
+		}
+	}
+	expectKept(t, commandsOf(t, released), now, 300)
+}
+
+// commandsOf lists the commands, flags, types and shorthands of the source in a folder.
+func commandsOf(t *testing.T, source string) facts {
+	t.Helper()
+	describer, err := filepath.Abs("testdata/describe_commands.go")
+	check(t, err)
+	overlay, err := json.Marshal(map[string]any{
+		"Replace": map[string]string{filepath.Join(source, "internal/cli/describe_commands.go"): describer},
+	})
+	check(t, err)
+	overlayFile := filepath.Join(t.TempDir(), "overlay.json")
+	check(t, os.WriteFile(overlayFile, overlay, 0o644))
+
+	var complaint strings.Builder
+	cmd := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlayFile, "./cmd/gauntlet")
+	cmd.Dir, cmd.Stderr = source, &complaint
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("cannot list the commands of %s: %v\n%s", source, err, &complaint)
+	}
+	found := facts{}
+	for line := range strings.Lines(string(out)) {
+		found[strings.TrimSpace(line)] = true
+	}
+	return found
+}
