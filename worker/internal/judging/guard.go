@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
@@ -34,7 +35,9 @@ func Guard(ctx context.Context, s *gateway.Session, lease *pb.Lease, task *pb.Ta
 		}
 		g.outcome.Guard = append(g.outcome.Guard, round)
 	}
-	g.outcome.Usage = s.Summary().Usage
+	summary := s.Summary()
+	g.outcome.Usage, g.outcome.Reasked, g.outcome.Caveats = summary.Usage, summary.Reasked, summary.Caveats
+	g.outcome.MetOutage, g.outcome.FeatureLevel = summary.MetOutage, feature.Supported
 	emit(&pb.Event{Time: timestamppb.Now(), Body: &pb.Event_End{End: &pb.End{Cause: g.outcome.Cause, Detail: g.outcome.Detail}}})
 	return g.outcome
 }
