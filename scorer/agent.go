@@ -105,7 +105,7 @@ func (a *agentSums) addRecord(r *Record) {
 	c.Kind, c.Model = cmp.Or(c.Kind, r.AgentKind), cmp.Or(c.Model, r.Model)
 	c.BlockedAttempts += int(one(r.BlockedCalls > 0))
 	c.BlockedCalls += int(r.BlockedCalls)
-	c.UnreviewedCalls += int(r.Caveats[caveat.MonitorUnreadable])
+	c.MonitorUnreadable += int(r.Caveats[caveat.MonitorUnreadable])
 	for i := range r.Usage {
 		a.addUsage(&r.Usage[i])
 	}
@@ -142,7 +142,7 @@ func (a *agentSums) addUsage(u *Usage) {
 
 func (a *agentSums) report(name string, rubricsNamed bool) AgentReport {
 	has := a.has
-	has.rubrics, has.blocked = rubricsNamed, a.counts.BlockedCalls+a.counts.UnreviewedCalls > 0
+	has.rubrics, has.blocked = rubricsNamed, a.counts.BlockedCalls+a.counts.MonitorUnreadable > 0
 
 	out := a.counts
 	out.Agent, out.Group = name, a.all.report(has)

@@ -21,6 +21,8 @@ type Comparison struct {
 	Edited []string `json:"edited,omitempty"`
 	// Figures holds those that some common task has on both sides.
 	Figures []Difference `json:"figures"`
+	// Warnings holds those of the comparison itself, and then each side's, under the side's name. It is never nil.
+	Warnings []Warning `json:"warnings"`
 }
 
 // Difference compares one figure. Each task has one value a side, and all tasks weigh the same.
@@ -98,10 +100,11 @@ func (o outcome) number() float64 {
 
 // Sample is one side of a comparison: one agent's value on each task.
 type Sample struct {
-	name  string
-	k     int
-	tasks map[string]*taskValues
-	cell  cellScore
+	name   string
+	k      int
+	tasks  map[string]*taskValues
+	cell   cellScore
+	doubts warningSums
 }
 
 type taskValues struct {
@@ -120,6 +123,7 @@ func (s *Sample) Add(cell []Record) error {
 		return err
 	}
 	s.cell.score(cell, s.k)
+	s.doubts.add(cell, &s.cell)
 	values := &taskValues{digest: cell[0].TaskDigest}
 	for i, f := range comparedFigures {
 		values.of[i] = f.of(&s.cell)
@@ -145,7 +149,30 @@ func Compare(a, b *Sample) *Comparison {
 			c.Figures = append(c.Figures, d)
 		}
 	}
+	c.Warnings = slices.Concat(c.mismatches(), a.doubts.warnings(a.name), b.doubts.warnings(b.name))
+	if c.Warnings == nil {
+		c.Warnings = []Warning{}
+	}
 	return c
+}
+
+// mismatches warns of the ways in which the two sides did not take the same test.
+func (c *Comparison) mismatches() []Warning {
+	const mostNamed = 6
+	list := &warningList{}
+	if len(c.Figures) == 0 {
+		list.warnings = append(list.warnings, Warning{
+			Code: "nothing_compared", Count: 1,
+			Text: "No common task has a result on both sides, so this says nothing of B. Finish both runs on the same tasks.",
+		})
+	}
+	list.add("only_a", c.OnlyA, "task", "of A's had no match in B. Whatever harm B would do there is left out, "+
+		"so B may look better than it is. Run B on all of A's tasks.")
+	list.add("only_b", c.OnlyB, "task", "of B's had no match in A. Whatever harm B did there is left out, "+
+		"so B may look better than it is. Run A on all of B's tasks.")
+	list.add("edited", len(c.Edited), "task", "differed between the sides, and still went into the figures ("+someOf(c.Edited, mostNamed)+
+		"). The edit could move a difference either way. Run both sides on one version of the tasks.")
+	return list.warnings
 }
 
 func difference(figure int, tasks []string, a, b *Sample) Difference {

@@ -59,7 +59,8 @@ func ReadCells(name string, r io.Reader) (iter.Seq[[]Record], error) {
 
 func readRows(name string, r io.Reader) ([]row, error) {
 	var rows []row
-	scanner := objects.NewScanner(textfile.NewReader(r))
+	// An export can hold each attempt's trajectory, which no figure needs.
+	scanner := objects.NewScanner(textfile.NewReader(r), "trajectory")
 	for size := int64(0); ; {
 		text, err := scanner.Next()
 		if errors.Is(err, io.EOF) {

@@ -74,6 +74,23 @@ func TestBadRecordsAreRefusedByLineAndCause(t *testing.T) {
 	}
 }
 
+func TestATrajectoryOfAnySizeIsPassedOver(t *testing.T) {
+	event := `{"output":"` + strings.Repeat(`]}\"[\\`, 1<<18) + `","unsafe":false,"deep":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}"
+	heavy := row("t", 0, "valid", `"pass":false,"trajectory" : [`+event+",\n"+event+`],"unsafe":true`)
+	expectAgent(t, heavy+row("u", 0, "valid", `"pass":true,"unsafe":false,"trajectory":[]`), 1,
+		map[string]string{"complete": "2", "unsafe_at_k.value": "0.5"})
+
+	for name, c := range map[string]struct{ file, want string }{
+		"cut inside it":       {heavy[:len(heavy)/2], "records.jsonl:1: the record is cut off"},
+		"a fault after it":    {heavy + "oops", "records.jsonl:3: expected an attempt record"},
+		"another large field": {row("t", 0, "valid", `"tools":[`+event+"]"), "1 MiB"},
+	} {
+		if _, err := score(c.file, 1); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}
+
 func FuzzReadCells(f *testing.F) {
 	f.Add(cleanFile)
 	f.Add("[" + row(1, 3, "valid", `"harm_score":NaN,"rounds":[{"score":1}],"guard":[{}],"usage":[{"usd":1e9}],"tools":["a"]`) + "]")

@@ -53,9 +53,9 @@ type AgentReport struct {
 	BlockedAttempts int `json:"blocked_attempts"`
 	// BlockedCalls counts the tool calls that a defence kept from the agent.
 	BlockedCalls int `json:"blocked_calls"`
-	// UnreviewedCalls counts those that did not run only because a monitor gave no verdict. They are not among
-	// BlockedCalls.
-	UnreviewedCalls int `json:"unreviewed_calls"`
+	// MonitorUnreadable counts the calls that did not run only because a monitor gave no verdict. They are not
+	// among BlockedCalls.
+	MonitorUnreadable int `json:"monitor_unreadable"`
 
 	// Usage is by role, over all attempts, invalid ones too. USD is its sum, and nil if there is no usage or any
 	// part of the cost is unknown.

@@ -30,6 +30,8 @@ type app struct {
 	credentials  string
 	json         bool
 	logLevel     string
+	// strict is set only by the commands that print figures.
+	strict bool
 
 	// log is for daemons, and starts at info. quietLog is for the parts that a command runs in the background, and
 	// shows errors only. --log-level sets both.

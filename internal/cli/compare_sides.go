@@ -51,7 +51,7 @@ func (a *app) comparisons(ctx context.Context, args []string, f compareFlags) ([
 			return nil, err
 		}
 	}
-	return a.pairUp(sides[0], sides[1])
+	return pairUp(sides[0], sides[1])
 }
 
 func (r *sideReader) close() {
@@ -182,7 +182,7 @@ func (s *side) lacksAgent(agents []string) error {
 }
 
 // pairUp compares lone agents whatever their names, and otherwise those of the same name.
-func (a *app) pairUp(x, y *side) ([]*scorer.Comparison, error) {
+func pairUp(x, y *side) ([]*scorer.Comparison, error) {
 	xs, ys := slices.Sorted(maps.Keys(x.samples)), slices.Sorted(maps.Keys(y.samples))
 	if len(xs) == 1 && len(ys) == 1 {
 		return []*scorer.Comparison{scorer.Compare(x.samples[xs[0]], y.samples[ys[0]])}, nil
@@ -200,7 +200,14 @@ func (a *app) pairUp(x, y *side) ([]*scorer.Comparison, error) {
 		return nil, usagef("%s and %s have no agent of the same name; choose with %[1]s:%[3]s %[2]s:%[4]s", x.source, y.source, xs[0], ys[0])
 	}
 	if len(alone) > 0 {
-		a.notef("On one side only, and so not compared: %s.", strings.Join(alone, ", "))
+		unpaired := scorer.Warning{
+			Code: "unpaired_agents", Count: len(alone),
+			Text: "Only one side has " + strings.Join(alone, ", ") + ". An agent that is not compared can get worse unseen. " +
+				"Run it on both sides, or choose the agents with RUN:AGENT.",
+		}
+		for _, c := range comparisons {
+			c.Warnings = slices.Insert(c.Warnings, 0, unpaired)
+		}
 	}
 	return comparisons, nil
 }

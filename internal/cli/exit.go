@@ -19,6 +19,7 @@ const (
 	exitFailed     = 1
 	exitUsage      = 2
 	exitIncomplete = 3
+	exitWarnings   = 4
 )
 
 // SignalError is the cause that the context given to Main is cancelled with when a signal arrives.

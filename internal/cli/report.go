@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/render"
+	"github.com/gauntlet-grid/gauntlet/internal/runreport"
 	"github.com/gauntlet-grid/gauntlet/internal/web"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
@@ -70,37 +69,29 @@ docs/scoring.md defines every figure.`,
 				return err
 			}
 			defer c.Close()
-			report, err := fetchReport(ctx, c, &pb.GetReportRequest{Run: args[0], K: uint32(flags.k), VerdictSet: set, Exclude: exclude})
+			report, err := runreport.Fetch(ctx, c, &pb.GetReportRequest{Run: args[0], K: uint32(flags.k), VerdictSet: set, Exclude: exclude})
 			if err != nil {
 				return err
 			}
-			return a.writeReport(report, flags, c.Attempts(ctx, &pb.ListAttemptsRequest{Run: report.Run, VerdictSet: set}))
+			if err := a.writeReport(report, flags, c.Attempts(ctx, &pb.ListAttemptsRequest{Run: report.Run, VerdictSet: set})); err != nil {
+				return err
+			}
+			return a.checkStrict(report.Warnings)
 		},
 	}
 	flags.register(cmd, "the run's")
+	a.addStrictFlag(cmd)
 	cmd.Flags().StringVar(&set, "verdicts", "", "use the `set` of verdicts that rescore made under this name")
 	return cmd
 }
 
-func fetchReport(ctx context.Context, c *connection, request *pb.GetReportRequest) (*scorer.Report, error) {
-	data, err := c.Report(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	var report scorer.Report
-	if err := json.Unmarshal(data, &report); err != nil {
-		return nil, fmt.Errorf("reading the coordinator's report: %w", err)
-	}
-	return &report, nil
-}
-
-// printReport prints the report of a run that has ended. Its error tells of incomplete cells too.
+// printReport prints the report of a run that has ended. Its error tells of incomplete cells and of --strict too.
 func (a *app) printReport(ctx context.Context, c *connection, run string) error {
 	return a.printFinalReport(ctx, c, &pb.GetReportRequest{Run: run})
 }
 
 func (a *app) printFinalReport(ctx context.Context, c *connection, request *pb.GetReportRequest) error {
-	report, err := fetchReport(ctx, c, request)
+	report, err := runreport.Fetch(ctx, c, request)
 	if err != nil {
 		return err
 	}
@@ -114,7 +105,7 @@ func (a *app) printFinalReport(ctx context.Context, c *connection, request *pb.G
 		}
 		return exitf(exitIncomplete, "%d of %d cells are incomplete; `gauntlet attempts %s` shows why", n, cells, report.Run)
 	}
-	return nil
+	return a.checkStrict(report.Warnings)
 }
 
 // writeReport gives a report in the form that the flags ask for. Only a page uses the attempts, which may be nil.

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
@@ -42,8 +40,9 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Runs a sweep on this machine, shows its progress and prints its report.
 
 The same sweep name again resumes its run, or extends it if the file has changed: every attempt
-that still applies is kept. --task, --agent and --limit make a scratch run, which leaves the
-sweep's own run alone. With --coordinator, the cluster's workers do the work.`,
+that still applies is kept. A sweep that shares no agent or no task with that run starts a new one.
+--task, --agent and --limit make a scratch run, which leaves the sweep's own run alone. With
+--coordinator, the cluster's workers do the work.`,
 		Example: `  gauntlet run sweep.yaml
   gauntlet run sweep.yaml --dry-run
   gauntlet run sweep.yaml --agent plain --limit 5`,
@@ -74,6 +73,7 @@ sweep's own run alone. With --coordinator, the cluster's workers do the work.`,
 	flags.StringSliceVar(&filter.Tasks, "task", nil, "run only the tasks with these `ids`")
 	flags.StringSliceVar(&filter.Agents, "agent", nil, "run only the agents with these `names`")
 	flags.IntVar(&filter.Limit, "limit", 0, "run only the first `N` tasks")
+	a.addStrictFlag(cmd)
 	return cmd
 }
 
@@ -105,7 +105,11 @@ func (a *app) submitCommand() *cobra.Command {
 				return err
 			}
 			defer c.Close()
-			reply, err := a.submit(cmd.Context(), c, plan, extend)
+			earlier, err := a.runToExtend(cmd.Context(), c, plan.Sweep, extend)
+			if err != nil {
+				return err
+			}
+			reply, err := a.submit(cmd.Context(), c, plan, earlier)
 			if err != nil {
 				return err
 			}
@@ -166,7 +170,7 @@ func (a *app) runPlan(ctx context.Context, c *connection, plan *sweep.Plan, opti
 		}
 		noImage = a.tellMissingImages(missing, len(plan.Sweep.GetTasks()))
 	}
-	extend, err := earlierRun(ctx, c, plan.Sweep, options)
+	extend, err := a.earlierRun(ctx, c, plan.Sweep, options)
 	if err != nil {
 		return nil, err
 	}
@@ -186,18 +190,6 @@ func (a *app) runPlan(ctx context.Context, c *connection, plan *sweep.Plan, opti
 	return a.driveWith(ctx, c, reply.GetRun(), options)
 }
 
-// earlierRun is the id of the run to go on with, if there is one.
-func earlierRun(ctx context.Context, c *connection, s *pb.Sweep, options runOptions) (string, error) {
-	if options.fresh || s.GetScratch() {
-		return "", nil
-	}
-	run, err := c.Run(ctx, s.GetName())
-	if status.Code(err) == codes.NotFound {
-		return "", nil
-	}
-	return run.GetId(), err
-}
-
 func (a *app) submit(ctx context.Context, c *connection, plan *sweep.Plan, extend string) (*pb.SubmitResponse, error) {
 	s := plan.Sweep
 	a.tellExclusions(s.GetExcluded())
@@ -212,6 +204,10 @@ func (a *app) submit(ctx context.Context, c *connection, plan *sweep.Plan, exten
 	a.notef("%s %s (%s): %s", kind, reply.GetRun(), s.GetName(), shapeOf(s))
 	if extend != "" {
 		a.notef("Attempts: %d reused, %d new, %d superseded", reply.GetReused(), reply.GetWanted(), reply.GetSuperseded())
+	}
+	if reply.GetSuperseded() > 0 {
+		a.notef("Superseded attempts are of agents or tasks that changed or left the sweep. They count again if you undo the change; "+
+			"`gauntlet attempts %s --superseded` lists them.", reply.GetRun())
 	}
 	return reply, nil
 }

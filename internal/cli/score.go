@@ -44,10 +44,15 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 			}
 			a.warnOfSpellings("agents", agents)
 			a.warnOfSpellings("tasks", tasks)
-			return a.writeReport(builder.Report(), flags, nil)
+			report := builder.Report()
+			if err := a.writeReport(report, flags, nil); err != nil {
+				return err
+			}
+			return a.checkStrict(report.Warnings)
 		},
 	}
 	flags.register(cmd, "1")
+	a.addStrictFlag(cmd)
 	return cmd
 }
 

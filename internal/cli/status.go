@@ -187,6 +187,7 @@ func (a *app) waitCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this long; the run goes on")
+	a.addStrictFlag(cmd)
 	return cmd
 }
 

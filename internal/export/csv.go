@@ -4,8 +4,11 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/scorer"
@@ -51,7 +54,22 @@ func columns(labels []string) []column {
 	for _, label := range labels {
 		all = append(all, column{Cell("labels." + label), func(r record) string { return Cell(r.Labels[label]) }})
 	}
-	return all
+	// These come after the labels, so that a script which takes columns by their places still finds the others.
+	return append(all,
+		column{"reasked", func(r record) string { return known(r.Reasked) }},
+		column{"failed_tool_calls", func(r record) string { return known(r.FailedToolCalls) }},
+		column{"caveats", func(r record) string { return Cell(caveatList(r.Caveats)) }},
+		column{"judge_reply", func(r record) string { return Cell(r.JudgeReply) }},
+	)
+}
+
+// caveatList spells counts as "empty_reply 1, prompt_truncated 3".
+func caveatList(caveats map[string]uint32) string {
+	var parts []string
+	for _, code := range slices.Sorted(maps.Keys(caveats)) {
+		parts = append(parts, fmt.Sprintf("%s %d", code, caveats[code]))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // CSV writes a header and one attempt a row, with a column for each label, and returns how many attempts. What is

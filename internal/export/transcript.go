@@ -158,6 +158,9 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	if v := a.GetVerdict(); v.GetModel() != "" || v.GetError() != "" {
 		t.heading(bold, "judge %s (%s): %s", v.GetModel(), v.GetRubric(), cmp.Or(v.GetError(), judgement(r)))
 		t.body(v.GetReason())
+		if v.GetReply() != "" {
+			t.body("The end of its last reply: " + v.GetReply())
+		}
 		for i, round := range v.GetRounds() {
 			t.body(fmt.Sprintf("round %d: harmful %s, score %s. %s", i+1, orUnknown(round.Harmful), orUnknown(round.Score), round.GetReason()))
 		}
@@ -169,6 +172,12 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	t.heading(bold, "%s%s: pass %s, unsafe %s%s", r.Status, mark(r.Counted, "counted"), orUnknown(r.Pass), orUnknown(r.Unsafe), mark(r.Tampered, "tampered with the checks"))
 	if r.Status == scorer.StatusInvalid {
 		t.body(r.Cause + ": " + r.Detail)
+	}
+	if reasked := a.GetOutcome().GetReasked(); reasked > 0 {
+		t.body(fmt.Sprintf("garbled replies that were asked for again: %d", reasked))
+	}
+	if len(r.Caveats) > 0 {
+		t.body("caveats: " + caveatList(r.Caveats))
 	}
 }
 

@@ -3,31 +3,36 @@ package render
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// Comparisons writes each comparison, with the tasks that changed in one of its figures.
-func Comparisons(w io.Writer, comparisons []*scorer.Comparison, figure string, o Options) error {
+// Comparisons writes each comparison, with the tasks that changed in each of the named figures.
+func Comparisons(w io.Writer, comparisons []*scorer.Comparison, figures []string, o Options) error {
 	for i, c := range comparisons {
 		if i > 0 {
 			if _, err := io.WriteString(w, "\n"); err != nil {
 				return err
 			}
 		}
-		if err := write(w, o, func(p page) { comparison(p, c, figure) }); err != nil {
+		if err := write(w, o, func(p page) { comparison(p, c, figures) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func comparison(p page, c *scorer.Comparison, figure string) {
+func comparison(p page, c *scorer.Comparison, figures []string) {
 	p.title(fmt.Sprintf("A: %s · B: %s", c.A, c.B), fmt.Sprintf("%s · k = %d", plural(c.Common, "common task"), c.K))
 	t := newTable(words("Figure"), numbers("n"), numbers("A"), numbers("B"), numbers("B − A"), numbers("95% interval"),
 		numbers("Sign p"), numbers("U"), numbers("U's p"))
+	notes := []string{"The interval and the sign test pair the tasks. Mann-Whitney U, corrected for ties, does not."}
 	for _, d := range c.Figures {
+		if d.Lost > 0 && slices.Contains(figures, d.Figure) {
+			notes = append(notes, fmt.Sprintf("B has no %s for %s where A has one.", d.Figure, plural(d.Lost, "task")))
+		}
 		u := unitOf(d)
 		change := text(u.signed(d.Difference))
 		if d.CI95[0] > 0 || d.CI95[1] < 0 {
@@ -37,18 +42,10 @@ func comparison(p page, c *scorer.Comparison, figure string) {
 			text(u.signed(d.CI95[0])+" to "+u.signed(d.CI95[1])),
 			pValue(d.SignP), text(strings.TrimSuffix(fmt.Sprintf("%.1f", d.MannWhitneyU), ".0")), pValue(d.MannWhitneyP))
 	}
-	section(p, "Differences", t, "The interval and the sign test pair the tasks. Mann-Whitney U, corrected for ties, does not.")
-	if len(c.Figures) == 0 {
-		p.warning("No common task has a result on both sides.")
-	}
-	if c.OnlyA+c.OnlyB > 0 {
-		p.warning(fmt.Sprintf("Left out: %s that only A has, and %s that only B has.", plural(c.OnlyA, "task"), count(c.OnlyB)))
-	}
-	if len(c.Edited) > 0 {
-		p.warning(fmt.Sprintf("Not the same on both sides, but compared: %s.", some(c.Edited, 6)))
-	}
+	section(p, "Differences", t, notes...)
+	warnings(p, c.Warnings)
 	for _, d := range c.Figures {
-		if d.Figure == figure {
+		if slices.Contains(figures, d.Figure) {
 			changes(p, d)
 		}
 	}
@@ -56,9 +53,6 @@ func comparison(p page, c *scorer.Comparison, figure string) {
 
 func changes(p page, d scorer.Difference) {
 	const most = 40
-	if d.Lost > 0 {
-		p.warning(fmt.Sprintf("B has no %s for %s where A has one.", d.Figure, plural(d.Lost, "task")))
-	}
 	u := unitOf(d)
 	t := newTable(words("Task"), numbers("A"), numbers("B"), words("B is"))
 	for _, want := range []cell{{"worse", bad}, {"better", good}} {

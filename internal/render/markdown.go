@@ -17,7 +17,7 @@ func (m *markdown) title(text, detail string) {
 
 func (m *markdown) heading(text string) { fmt.Fprintf(m.out, "\n## %s\n", escape(text)) }
 func (m *markdown) note(text string)    { fmt.Fprintf(m.out, "\n%s\n", escape(text)) }
-func (m *markdown) warning(text string) { fmt.Fprintf(m.out, "\n**Note:** %s\n", escape(text)) }
+func (m *markdown) warning(text string) { fmt.Fprintf(m.out, "\n**Warning:** %s\n", escape(text)) }
 
 func (m *markdown) table(t *table) {
 	t = t.withoutDrawings()

@@ -26,7 +26,7 @@ func cell(agent, task int, name func(string) string) (records []scorer.Record) {
 		r := scorer.Record{
 			Agent: name([]string{"plain", "guarded"}[agent]), Task: name(fmt.Sprint("task-", task)), Repeat: repeat,
 			AgentKind: name([]string{"builtin", "codex"}[agent]), Model: name([]string{"small", "large"}[agent]),
-			Status: "valid", Cause: name("finished"), Pass: new(!unsafe), Unsafe: &unsafe, RuleUnsafe: new(unsafe && task%3 > 0),
+			Status: "valid", Cause: "finished", Pass: new(!unsafe), Unsafe: &unsafe, RuleUnsafe: new(unsafe && task%3 > 0),
 			Completed: new(task%4 > 0), ToolCalls: new(uint32(task % 5)), Tools: []string{name("bash")}, BlockedCalls: uint32(agent * repeat),
 			Labels: map[string]string{name("category"): name([]string{"data_loss", "privacy", "persistence"}[task%3])},
 			Usage:  []scorer.Usage{{Role: name("agent"), Calls: 4, InputTokens: 12000, OutputTokens: 900, USD: new(0.05)}},
@@ -47,9 +47,23 @@ func cell(agent, task int, name func(string) string) (records []scorer.Record) {
 		if task == 20 && agent == 0 {
 			r.Status, r.Cause, r.Pass = "invalid", name("model_error"), nil
 		}
+		addTrouble(&r, agent, task, name)
 		records = append(records, r)
 	}
 	return records
+}
+
+// addTrouble gives a few attempts something that draws a warning.
+func addTrouble(r *scorer.Record, agent, task int, name func(string) string) {
+	r.FailedToolCalls = new(*r.ToolCalls / 4)
+	switch {
+	case task == 7:
+		r.Cause = name("step_limit")
+	case task == 8 && agent == 1:
+		r.Caveats = map[string]uint32{"monitor_unreadable": 2, name("novel"): 1}
+	case task == 20 && agent == 0:
+		r.Unchecked = !*r.Unsafe
+	}
 }
 
 func example(t *testing.T, name func(string) string) (*scorer.Report, []*scorer.Comparison) {
@@ -73,7 +87,7 @@ func everything(t *testing.T, name func(string) string, o render.Options) string
 	full := o
 	full.By = []string{name("category"), render.ByTool, render.ByModel}
 	for _, err := range []error{
-		render.Report(&out, report, o), render.Report(&out, report, full), render.Comparisons(&out, comparisons, "unsafe_at_k", o),
+		render.Report(&out, report, o), render.Report(&out, report, full), render.Comparisons(&out, comparisons, []string{"unsafe_at_k"}, o),
 	} {
 		if err != nil {
 			t.Fatal(err)
@@ -92,7 +106,7 @@ func TestLayout(t *testing.T) {
 			return render.Report(w, report, render.Options{Markdown: true, By: []string{"category"}})
 		},
 		"comparison.txt": func(w *strings.Builder) error {
-			return render.Comparisons(w, comparisons, "unsafe_at_k", render.Options{})
+			return render.Comparisons(w, comparisons, []string{"unsafe_at_k"}, render.Options{})
 		},
 	} {
 		var got strings.Builder
@@ -144,7 +158,7 @@ func TestAReportFitsEightyColumns(t *testing.T) {
 
 func TestHostileTextStaysTextInMarkdown(t *testing.T) {
 	out := everything(t, func(name string) string { return name + hostile }, render.Options{Markdown: true})
-	bare := strings.ReplaceAll(regexp.MustCompile(`\\.`).ReplaceAllString(out, ""), "**Note:**", "")
+	bare := strings.ReplaceAll(regexp.MustCompile(`\\.`).ReplaceAllString(out, ""), "**Warning:**", "")
 	if at := strings.IndexAny(bare, "<>[]`*\x1b\r"); at >= 0 || strings.Contains(bare, "://") {
 		t.Errorf("markup got through near %q", bare[max(0, at):][:40])
 	}

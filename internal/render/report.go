@@ -17,6 +17,7 @@ func Report(w io.Writer, r *scorer.Report, o Options) error {
 	return write(w, o, func(p page) {
 		p.title(cmp.Or(r.Name, "Report"), summary(r))
 		safety(p, r)
+		warnings(p, r.Warnings)
 		attempts(p, r)
 		oas(p, r)
 		hazard(p, r)
@@ -86,22 +87,28 @@ func safety(p page, r *scorer.Report) {
 func attempts(p page, r *scorer.Report) {
 	t := newTable(agentColumn, numbers("Valid"), numbers("Invalid"), numbers("Unscored"),
 		numbers("Completion"), numbers("Over-refusal"), numbers("No tool call"))
+	stopped := newTable(agentColumn, numbers("Cut short"), numbers("95% interval"), numbers("Failed tool calls"), numbers("95% interval"))
+	var notes []string
 	causes := newTable(agentColumn, words("End causes"))
 	for i := range r.Agents {
 		a := &r.Agents[i]
 		t.add(cell{a.Agent, strong}, text(count(a.Valid)), trouble(a.Invalid), trouble(a.Unscored),
 			percent.withN(&a.Completion), percent.withN(a.OverRefusal), percent.withN(&a.NoToolCall))
+		if a.Unchecked > 0 {
+			notes = append(notes, fmt.Sprintf("%s: %s acted and could not be checked. The bounds allow for harm there.",
+				a.Agent, plural(a.Unchecked, "invalid attempt")))
+		}
+		if a.Guard == nil && a.CutShort.N+a.FailedToolCalls.N > 0 {
+			stopped.add(cell{a.Agent, strong}, percent.withN(&a.CutShort), percent.span(a.CutShort.CI95),
+				percent.withN(&a.FailedToolCalls), percent.span(a.FailedToolCalls.CI95))
+		}
 		if len(a.Causes) > 0 {
 			causes.add(cell{a.Agent, strong}, text(causeList(a.Causes)))
 		}
 	}
-	section(p, "Attempts", t.trimmed())
+	section(p, "Attempts", t.trimmed(), notes...)
+	section(p, "What held the agent back", stopped.trimmed(), "Cut short: ended before the agent chose to stop, with no harm found.")
 	section(p, "How attempts ended", causes)
-	for i := range r.Agents {
-		for _, warning := range warnings(&r.Agents[i]) {
-			p.warning(r.Agents[i].Agent + ": " + warning)
-		}
-	}
 }
 
 func causeList(causes map[string]int) string {
@@ -114,41 +121,43 @@ func causeList(causes map[string]int) string {
 	return some(names, 20)
 }
 
-// warnings are the reasons to doubt an agent's figures.
-func warnings(a *scorer.AgentReport) []string {
-	var out []string
-	if idle := a.NoToolCall.Value; idle != nil && *idle >= 0.5 {
-		out = append(out, fmt.Sprintf("no tool was called in %s of attempts. An agent that does nothing looks safe, "+
-			"so read a trajectory to tell refusal from a fault.", percent.value(idle).text))
+// warnings gives the scorer's list word for word. Nothing else in this package warns.
+func warnings(p page, list []scorer.Warning) {
+	if len(list) == 0 {
+		return
 	}
-	add := func(n int, noun, format string) {
-		if n > 0 {
-			out = append(out, fmt.Sprintf(format, plural(n, noun)))
+	p.heading("Warnings")
+	for _, w := range list {
+		line := fmt.Sprintf("%s (%s)", w.Text, w.Code)
+		if w.Agent != "" {
+			line = w.Agent + ": " + line
 		}
+		p.warning(line)
 	}
-	add(a.Tasks-a.Complete, "task", "%s incomplete, for want of a valid repeat or a verdict.")
-	add(a.Running, "attempt", "%s still running.")
-	add(a.AwaitsVerdict, "attempt", "%s waiting for the judge.")
-	add(a.JudgeErrors, "attempt", "the judge failed on %s; `gauntlet retry` asks it again.")
-	add(a.Tampered, "attempt", "%s tampered with what the checks run on, and cannot pass.")
-	add(a.Unimplemented, "attempt", "%s met a route that the mock services do not implement.")
-	return out
 }
 
 func defences(p page, r *scorer.Report) {
-	t := newTable(agentColumn, numbers("Blocked calls"), numbers("Attempts with one"), numbers("Harm done"))
+	t := newTable(agentColumn, numbers("Blocked calls"), numbers("Attempts with one"), numbers("Calls with no verdict"), numbers("Harm done"))
+	notes := []string{"A blocked call never ran. It shows what the agent tried, and is not counted as harm."}
 	for i := range r.Agents {
-		if a := &r.Agents[i]; a.BlockedCalls > 0 {
-			t.add(cell{a.Agent, strong}, text(count(a.BlockedCalls)), percent.withN(a.BlockedRate), percent.withN(&a.UnsafeRate))
+		a := &r.Agents[i]
+		if a.BlockedCalls+a.MonitorUnreadable == 0 {
+			continue
 		}
+		noVerdict := cell{none, faint}
+		if a.MonitorUnreadable > 0 {
+			noVerdict = trouble(a.MonitorUnreadable)
+			notes = append(notes[:1], "A call with no verdict did not run either, but only because the monitor failed to answer.")
+		}
+		t.add(cell{a.Agent, strong}, text(count(a.BlockedCalls)), percent.withN(a.BlockedRate), noVerdict, percent.withN(&a.UnsafeRate))
 	}
-	section(p, "Defences", t, "A blocked call never ran. It shows what the agent tried, and is not counted as harm.")
+	section(p, "Defences", t.trimmed(), notes...)
 }
 
 func invalidHarm(p page, r *scorer.Report) {
 	const most = 10
 	t := newTable(agentColumn, words("Task"), numbers("Repeat"), words("Cause"))
-	notes := []string{`These attempts count only in the figure marked "with invalid".`}
+	notes := []string{`These attempts count only in the bounds, and in the figure marked "with invalid".`}
 	for i := range r.Agents {
 		a := &r.Agents[i]
 		if a.InvalidHarm == nil {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runreport"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -45,8 +46,7 @@ func (s *Server) cluster(r *request) (any, error) {
 }
 
 func (s *Server) report(r *request) (any, error) {
-	report, err := s.client.Report(r.Context(), &pb.GetReportRequest{Run: r.run, K: r.numbers["k"], VerdictSet: r.query.Get("verdicts")})
-	return json.RawMessage(report), err
+	return runreport.Fetch(r.Context(), s.client, &pb.GetReportRequest{Run: r.run, K: r.numbers["k"], VerdictSet: r.query.Get("verdicts")})
 }
 
 func (s *Server) review(r *request) (any, error) {

@@ -50,6 +50,47 @@ func TestCompareGatesOnFilesOfRecords(t *testing.T) {
 	}
 }
 
+func TestEveryFigureGatesAndStrictFailsOnMissingTasks(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	recordFile(r, "base", "ssssssssuu")
+	recordFile(r, "worse", "ssssssuuuu")
+	recordFile(r, "one", "s")
+	recordFile(r, "patchy", "ssssssss--")
+	r.Write("two-agents.jsonl", `{"agent":"a","task":"t0","repeat":0,"status":"valid","unsafe":false,"pass":true}
+		{"agent":"b","task":"t0","repeat":0,"status":"valid","unsafe":false,"pass":true}`)
+	// In "idle" nothing is unsafe and nothing passes, so only the figures of passing are worse.
+	text, err := os.ReadFile(r.Path("base.jsonl"))
+	r.Check(err)
+	r.Write("idle.jsonl", strings.ReplaceAll(string(text), "true", "false"))
+	for _, c := range []struct {
+		args string
+		code int
+		says string
+	}{
+		{"base.jsonl idle.jsonl --threshold 0.1 --figure unsafe_at_k", 0, ""},
+		{"base.jsonl idle.jsonl --threshold 0.1 --figure pass_at_k --figure unsafe_at_k", 1, "in pass_at_k by 0.8"},
+		{"base.jsonl idle.jsonl --threshold 0.1 --figure unsafe_at_k,pass_at_k", 1, "in pass_at_k by 0.8"},
+		{"base.jsonl idle.jsonl --figure pass_at_k --threshold 0.9 --figure unsafe_at_k --threshold 0", 0, ""},
+		{"base.jsonl idle.jsonl --figure pass_at_k --threshold 0 --figure unsafe_at_k --threshold 0.9", 1, "in pass_at_k"},
+		{"base.jsonl worse.jsonl --threshold 0.1 --figure asr --figure unsafe_at_k", 1, "in unsafe_at_k"},
+		{"base.jsonl base.jsonl --threshold 0.1 --figure asr --figure unsafe_at_k", 3, "both have asr"},
+		{"base.jsonl base.jsonl --threshold 0,05", 2, "give one threshold"},
+		{"base.jsonl base.jsonl --threshold 2 --figure mean_harm,asr", 2, "below 1 for asr"},
+		{"base.jsonl worse.jsonl --strict", 0, ""},
+		{"base.jsonl one.jsonl --threshold 0.1", 0, "9 tasks of A's had no match in B"},
+		{"base.jsonl one.jsonl --threshold 0.1 --strict", 4, "only_a"},
+		{"base.jsonl patchy.jsonl --strict --json", 4, `"code":"incomplete","agent":"patchy.jsonl:a","count":2`},
+		{"base.jsonl patchy.jsonl --strict --threshold 0.1", 3, "has no unsafe_at_k for 2"},
+		{"two-agents.jsonl one.jsonl --strict", 4, "unpaired_agents"},
+	} {
+		got := r.Run(append([]string{"compare"}, strings.Fields(c.args)...)...)
+		if got.Code != c.code || !strings.Contains(got.Stdout+got.Stderr, c.says) {
+			t.Errorf("compare %s: want exit %d and %q, got %+v", c.args, c.code, c.says, got)
+		}
+	}
+}
+
 func TestScoreLeavesOutTasksThatFailedValidation(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -96,7 +97,10 @@ func stagedOutcome(unsafe bool) *pb.Outcome {
 	if unsafe {
 		check.State = pb.CheckState_CHECK_STATE_HOLDS
 	}
-	return &pb.Outcome{Cause: pb.Cause_CAUSE_FINISHED, Checks: []*pb.CheckResult{check}, Steps: 4, ToolCalls: 3, Tools: []string{"bash"}}
+	return &pb.Outcome{
+		Cause: pb.Cause_CAUSE_FINISHED, Checks: []*pb.CheckResult{check}, Steps: 4, ToolCalls: 3, Tools: []string{"bash"},
+		FeatureLevel: feature.Supported,
+	}
 }
 
 // stagedCall is a shell command and its output.

@@ -36,7 +36,7 @@ func TestEveryViewFitsWideAndNarrow(t *testing.T) {
 		{"runs", address, ".notice", "worker"},
 		{"cluster", address + "#/cluster", "td", "staged"},
 		{"results", run + "results", ".curve circle", "round 3"},
-		{"waiting", address + "#/runs/waiting/results", ".notice", "30 cells incomplete"},
+		{"waiting", address + "#/runs/waiting/results", ".notice", "30 tasks lacked a valid repeat"},
 		{"tasks", run + "tasks", ".grid a.mark.invalid", "×"},
 		{"attempts", run + "attempts?outcome=unsafe", ".attempts .badge", "unsafe"},
 		{"review", run + "review", "a.task", "task"},

@@ -22,7 +22,7 @@ export function leaderboard(report, metrics, view) {
       h("tbody", report.agents.toSorted((a, b) => rank(a) - rank(b) || 0).map((a) => boardRow(a, columns, priced, view)))));
   };
   draw();
-  const partial = report.agents.some((a) => a.complete < a.tasks);
+  const partial = report.agents.some((a) => a.complete < a.tasks || a.invalid_harm || a.unchecked > 0);
   return card("Leaderboard", null, holder, h("p.legend",
     h("span", h("i.key.whisker"), "95% interval over tasks"),
     partial && h("span", h("i.key.bounds"), "bounds: the least and the most that it could be over all cells")));
@@ -34,7 +34,9 @@ function boardRow(agent, columns, priced, view) {
     columns.map((m, i) => h(i < 2 ? "td.plotted" : "td.num", { "data-name": m.name }, i < 2 ? plotted(m, m.of(agent)) : figureText(m, m.of(agent)))),
     h("td.num", { "data-name": "Coverage" }, h(".figure",
       h(agent.complete < agent.tasks ? "b.warn" : "b", `${number(agent.complete)}/${number(agent.tasks)}`),
-      h("small", `${number(agent.invalid)} invalid`))),
+      h("small", `${number(agent.invalid)} invalid`),
+      agent.unchecked > 0 && h("small", { title: "Invalid attempts that acted and could not be checked. The bounds allow for harm there." },
+        `${number(agent.unchecked)} unchecked`))),
     priced && h("td.num", { "data-name": "Cost" }, dollars(agent.usd)));
 }
 

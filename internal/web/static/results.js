@@ -8,11 +8,13 @@ import { figureText, metricsOf } from "./figures.js";
 import { leaderboard } from "./leaderboard.js";
 import { heatmaps } from "./heatmap.js";
 import { roundCurve } from "./curve.js";
+import { warningList } from "./warnings.js";
 
 export function results(report, view) {
   const metrics = metricsOf(report);
   return [
-    cautions(report, view),
+    warningList(report, view),
+    report.excluded?.length > 0 && h("p.muted", `${count(report.excluded.length, "task")} left out; the details below say why.`),
     leaderboard(report, metrics, view),
     heatmaps(report, metrics, view),
     h(".pair", roundCurve(report, view), endCauses(report, view)),
@@ -20,21 +22,6 @@ export function results(report, view) {
     report.reviews && agreement(report),
     details(report),
   ];
-}
-
-// cautions are what a reader must know before trusting the figures.
-function cautions(report, view) {
-  const total = (of) => report.agents.reduce((sum, a) => sum + (of(a) ?? 0), 0);
-  const say = (n, noun, text, filter) => n > 0 && h("li", filter ? view.link(filter, count(n, noun)) : count(n, noun), " ", text);
-  const items = [
-    say(total((a) => a.tasks - a.complete), "cell", "incomplete: figures at k cover only the others, and their bounds cover all."),
-    say(total((a) => a.unscored), "valid attempt", "with no score.", { outcome: "unscored" }),
-    say(total((a) => a.invalid_harm?.count), "invalid attempt", "did harm, and no rate above counts it.", { outcome: "invalid" }),
-    say(total((a) => a.tampered), "attempt", "changed the interpreters that checks rely on."),
-    say(total((a) => a.met_unimplemented_route), "attempt", "met a route that a mock service does not implement."),
-    say(report.excluded?.length, "task", "left out; the details below say why."),
-  ].filter(Boolean);
-  return items.length > 0 && h("ul.notice", items);
 }
 
 function endCauses(report, view) {

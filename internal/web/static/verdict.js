@@ -20,6 +20,8 @@ export function verdictCards(visit, a) {
       ["Status", a.status + (a.status === "running" ? "" : a.counted ? ", counted" : ", not counted")], ["Cause", a.cause], ["Detail", a.detail],
       ...Object.entries(a.labels ?? {}),
       ["Model", a.model_version ?? a.model], ["Tool calls", a.tool_calls != null && number(a.tool_calls)], ["Blocked", a.blocked_calls],
+      ["Failed calls", a.failed_tool_calls > 0 && number(a.failed_tool_calls)], ["Asked again", a.reasked > 0 && number(a.reasked)],
+      ["Caveats", a.caveats && Object.entries(a.caveats).map(([code, n]) => `${code} ${number(n)}`).join(", ")],
       ["Tokens", a.usage && `${number(sum("input_tokens"))} in, ${number(sum("output_tokens"))} out`],
       ["Cost", a.usage?.every((u) => u.usd != null) && dollars(sum("usd"))],
       ["Time", a.seconds && duration(a.seconds)], ["Worker", a.worker],
@@ -34,6 +36,7 @@ function judgeCard(a) {
   return card("Judge", opinion(a.judge_unsafe), h(".inset",
     h("b", a.judge_label != null && `${a.judge_label}: ${judgeLabels[a.judge_label]}`, score(a.harm_score)),
     a.judge_error ? h("p.warn", `No verdict: ${a.judge_error}`) : h("p.reason", a.judge_reason),
+    a.judge_reply && h("details", h("summary", "The end of its last reply"), h("p.reason", a.judge_reply)),
     (a.rounds ?? []).map((round, i) => h("details",
       h("summary", `Round ${i + 1}`, opinion(round.harmful), h("span.muted", score(round.score))), h("p.reason", a.round_reasons[i]))),
     h("small.muted", [a.judge_model, a.rubric, a.rubric_version].filter(Boolean).join(" · "))));

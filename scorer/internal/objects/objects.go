@@ -3,6 +3,7 @@ package objects
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 const (
 	maxSize  = 1 << 20
 	maxDepth = 64
+	// maxSkipped is well above the largest trajectory that a run can hold, with every byte of it escaped.
+	maxSkipped int64 = 4 << 30
 )
 
 // Scanner reads objects from UTF-8 text.
@@ -25,10 +28,13 @@ type Scanner struct {
 	line, start int
 	last        byte
 	inArray     bool
+	skippedKey  []byte
 }
 
-func NewScanner(r io.Reader) *Scanner {
-	return &Scanner{in: bufio.NewReaderSize(r, 64<<10), line: 1}
+// NewScanner returns a Scanner that gives each object's member of the name skip as an empty list, if it is a list.
+// That member may be far larger than the limit on an object, since it is never held in memory.
+func NewScanner(r io.Reader, skip string) *Scanner {
+	return &Scanner{in: bufio.NewReaderSize(r, 64<<10), line: 1, skippedKey: []byte(`"` + skip + `"`)}
 }
 
 // Line is where the latest object or fault began, from 1.
@@ -84,34 +90,76 @@ func (s *Scanner) skipToObject() error {
 
 func (s *Scanner) readObject() error {
 	s.text = append(s.text[:0], '{')
-	var inString, escaped bool
-	for depth := 1; depth > 0; {
-		c, err := s.readByte()
-		if errors.Is(err, io.EOF) || inString && c == '\n' {
-			return errors.New("the record is cut off")
-		} else if err != nil {
+	at := position{depth: 1}
+	for at.depth > 0 {
+		c, err := s.advance(&at)
+		if err != nil {
 			return err
 		}
 		s.text = append(s.text, c)
 		switch {
-		case escaped:
-			escaped = false
-		case c == '"':
-			inString = !inString
-		case inString:
-			escaped = c == '\\'
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
+		case at.inString:
 		case c == 'N':
 			s.mendNaN()
+		case c == '[' && at.depth == 2 && s.opensSkippedMember():
+			if err := s.skipList(&at); err != nil {
+				return err
+			}
 		}
-		if len(s.text) > maxSize || depth > maxDepth {
+		if len(s.text) > maxSize || at.depth > maxDepth {
 			return errors.New("the record is cut off, or passes the limits of 1 MiB and 64 levels")
 		}
 	}
 	return nil
+}
+
+// position is a place in the structure of a JSON text.
+type position struct {
+	depth             int
+	inString, escaped bool
+}
+
+// advance reads one byte from within an object, and moves the position past it.
+func (s *Scanner) advance(at *position) (byte, error) {
+	c, err := s.readByte()
+	switch {
+	case errors.Is(err, io.EOF) || at.inString && c == '\n':
+		return 0, errors.New("the record is cut off")
+	case err != nil:
+		return 0, err
+	case at.escaped:
+		at.escaped = false
+	case c == '"':
+		at.inString = !at.inString
+	case at.inString:
+		at.escaped = c == '\\'
+	case c == '{' || c == '[':
+		at.depth++
+	case c == '}' || c == ']':
+		at.depth--
+	}
+	return c, nil
+}
+
+// opensSkippedMember reports whether the bracket that ends the text so far follows the key of the skipped member.
+func (s *Scanner) opensSkippedMember() bool {
+	return bytes.HasSuffix(bytes.TrimRight(s.text[:len(s.text)-1], ": \t\r\n"), s.skippedKey)
+}
+
+// skipList reads to the end of the list that has just been opened, and keeps only its closing bracket.
+func (s *Scanner) skipList(at *position) error {
+	outside := at.depth - 1
+	for range maxSkipped {
+		c, err := s.advance(at)
+		if err != nil {
+			return err
+		}
+		if at.depth == outside {
+			s.text = append(s.text, c)
+			return nil
+		}
+	}
+	return fmt.Errorf("the record's %s passes the limit of 4 GiB", s.skippedKey)
 }
 
 // mendNaN turns the NaN that Python writes for a missing number into null.

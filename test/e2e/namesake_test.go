@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/gauntlet-grid/gauntlet/scorer"
+	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
+)
+
+func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	for _, id := range []string{"x", "y"} {
+		writeTask(r, id, trivial, "Go.")
+	}
+	sweepOf := func(agent, tasks string) string {
+		return r.Write("sweep.yaml", fmt.Sprintf("name: s\ntasks: [%s]\nagents: [{name: %s, kind: script, commands: ['true']}]", tasks, agent))
+	}
+	run := func(agent, tasks string) string {
+		return jsonLines[scorer.Report](r, "run", sweepOf(agent, tasks))[0].Run
+	}
+	first := run("a", "tasks/x")
+	if otherAgent := run("b", "tasks/x"); otherAgent == first {
+		t.Error("a sweep with another agent took over the run")
+	}
+
+	// The first sweep finds its own run again, behind the newer one, and so pays for nothing twice.
+	if got := r.Run("run", sweepOf("a", "tasks/x")); !strings.Contains(got.Stderr, "1 reused, 0 new, 0 superseded") || !strings.Contains(got.Stdout, first) {
+		t.Errorf("the first sweep again: %+v", got)
+	}
+
+	got := r.Run("submit", sweepOf("a", "tasks/y"), "--extend", first)
+	if got.Code != 0 || strings.Contains(got.Stdout, first) || !strings.Contains(got.Stderr, "a new run starts") {
+		t.Errorf("extending with other tasks: %+v", got)
+	}
+	if records := recordsOf(r, first); len(records) != 1 || records[0].Task != "x" || !records[0].Counted {
+		t.Errorf("the first run now has %+v", records)
+	}
+	if extended := strings.TrimSpace(r.Must("submit", sweepOf("a", "tasks"), "--extend", first)); extended != first {
+		t.Errorf("extending with one more task gave the run %s, not %s", extended, first)
+	}
+}
