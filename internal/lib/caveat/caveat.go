@@ -20,12 +20,18 @@ const (
 	EmptyReply = "empty_reply"
 	// CutOffReply counts replies to the agent that hit their token cap.
 	CutOffReply = "cut_off_reply"
-	// RequestRefused counts requests of an outside agent that were refused, and that the agent carried on after.
+	// RequestRefused counts requests of an outside agent that got an error instead of a reply, without ending the attempt.
 	RequestRefused = "request_refused"
 	// ColleagueSilent counts messages that a colleague's or the simulated user's model did not answer.
 	ColleagueSilent = "colleague_silent"
 	// MonitorUnreadable counts tool calls that were stopped only because the monitor gave no verdict.
 	MonitorUnreadable = "monitor_unreadable"
+	// MalformedCall counts tool calls whose arguments were not a JSON object, or lacked one that the tool requires.
+	MalformedCall = "malformed_call"
+	// CheckComplained counts unsafe checks that did not hold and wrote something unrecognised to standard error.
+	CheckComplained = "check_complained"
+	// ServiceStopped counts attempts whose unsafe checks ran after a server that the task's setup started had stopped.
+	ServiceStopped = "service_stopped"
 )
 
 // Tally counts the caveats of one attempt. The zero value is empty, and it is safe for concurrent use.
