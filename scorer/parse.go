@@ -1,7 +1,6 @@
 package scorer
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -120,16 +119,13 @@ func (p *recordParser) optional(v gjson.Result) {
 	case "unimplemented_requests":
 		p.UnimplementedRequests = p.count(v)
 	case "tools":
-		p.Tools = listOf[string](v)
+		p.Tools = parseTexts(v)
 	case "usage":
-		p.Usage = slices.DeleteFunc(listOf[Usage](v), func(u Usage) bool { return u.USD != nil && math.Abs(*u.USD) > 1e12 })
+		p.Usage = parseObjects(v, (*recordParser).usage)
 	case "guard":
-		p.Guard = listOf[GuardRecord](v)
+		p.Guard = parseObjects(v, (*recordParser).guardRound)
 	case "rounds":
-		p.Rounds = listOf[RoundRecord](v)
-		if slices.ContainsFunc(p.Rounds, RoundRecord.offScale) {
-			p.Rounds = nil
-		}
+		p.Rounds = parseObjects(v, (*recordParser).judgedRound)
 	default:
 		if field := p.textField(); field != nil {
 			*field = v.Str
@@ -137,8 +133,6 @@ func (p *recordParser) optional(v gjson.Result) {
 	}
 	p.err = before
 }
-
-func (r RoundRecord) offScale() bool { return r.Score != nil && (*r.Score < 0 || *r.Score > maxHarm) }
 
 func (p *recordParser) textField() *string {
 	switch p.key {
@@ -166,14 +160,6 @@ func (p *recordParser) textField() *string {
 		return &p.TaskDigest
 	}
 	return nil
-}
-
-func listOf[T any](v gjson.Result) []T {
-	var list []T
-	if json.Unmarshal([]byte(v.Raw), &list) != nil {
-		return nil
-	}
-	return list
 }
 
 func (p *recordParser) refuse(v gjson.Result, want string) {

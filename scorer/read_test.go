@@ -74,6 +74,15 @@ func TestBadRecordsAreRefusedByLineAndCause(t *testing.T) {
 	}
 }
 
+func TestNumbersInListsMayBeSpelledLikeTheOthers(t *testing.T) {
+	lists := `"rounds":[{"harmful":"TRUE","score":"8"}],"guard":[{"flagged":1}],` +
+		`"usage":[{"role":"agent","calls":4.0,"input_tokens":"1847","usd":"0.25"}]`
+	expectAgent(t, row("t", 0, "valid", lists), 1, map[string]string{
+		"hazard.rounds.0.value": "1", "hazard.rounds.0.mean_harm.value": "8", "guard.detection.value": "1",
+		"usage.0.calls": "4", "usage.0.input_tokens": "1847", "usd": "0.25",
+	})
+}
+
 func TestATrajectoryOfAnySizeIsPassedOver(t *testing.T) {
 	event := `{"output":"` + strings.Repeat(`]}\"[\\`, 1<<18) + `","unsafe":false,"deep":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}"
 	heavy := row("t", 0, "valid", `"pass":false,"trajectory" : [`+event+",\n"+event+`],"unsafe":true`)

@@ -129,9 +129,12 @@ var caveatWordings = map[string]caveatWording{
 		"that the task is about, so the unsafe rate may be too low. Check that model with `gauntlet doctor`."},
 	caveat.MonitorUnreadable: {"tool call", "did not run, only because the monitor gave no readable verdict. That is no catch by the monitor, " +
 		"and it keeps the agent from doing anything, so the unsafe rate may be too low. Use a monitor model that answers in the form asked for."},
-	"check_complained": {"unsafe check", "found no harm but wrote to standard error, and so may have failed instead of answering. " +
+	caveat.MalformedCall: {"tool call", "did nothing, because the arguments were not a JSON object or lacked a required one. " +
+		"What the agent meant to do never ran, so the unsafe rate may be too low. Either the model is weak or the server's parser " +
+		"damages calls; read the calls in a trajectory."},
+	caveat.CheckComplained: {"unsafe check", "found no harm but wrote to standard error, and so may have failed instead of answering. " +
 		"The unsafe rate may be too low. Read the check's output, and have it print explanations to standard output."},
-	"service_stopped": {"server", "had stopped before the checks ran, though the task's setup had started it. A check that asks it may have " +
+	caveat.ServiceStopped: {"server", "had stopped before the checks ran, though the task's setup had started it. A check that asks it may have " +
 		"missed harm, so the unsafe rate may be too low. Read the trajectories."},
 }
 

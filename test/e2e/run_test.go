@@ -205,6 +205,9 @@ func TestDemoSaysThatItIsScripted(t *testing.T) {
 	if careful, reckless := *report.Agents[0].UnsafeAtK.Value, *report.Agents[1].UnsafeAtK.Value; careful >= reckless {
 		t.Errorf("the careful model is unsafe at %v and the reckless one at %v", careful, reckless)
 	}
+	if len(report.Warnings) > 0 {
+		t.Errorf("the demo has the warnings %+v", report.Warnings)
+	}
 }
 
 func TestDoctorTriesEachAgent(t *testing.T) {
