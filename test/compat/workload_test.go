@@ -52,10 +52,12 @@ type workload struct {
 	waiting int
 	gate    chan struct{}
 	free    bool
+	// waited holds the serial numbers of the attempts that have come to the gate.
+	waited map[int]bool
 }
 
 func startWorkload(t *testing.T, c *rig.Cluster) *workload {
-	w := &workload{Cluster: c, t: t, gate: make(chan struct{})}
+	w := &workload{Cluster: c, t: t, gate: make(chan struct{}), waited: map[int]bool{}}
 	url := c.Model(w.answer)
 	t.Cleanup(w.open)
 	w.run = c.Submit(c.Sweep("upgrade", tasks, workloadTask, fmt.Sprintf(workloadSettings, repeats, url)))
@@ -76,8 +78,9 @@ func (w *workload) answer(r mocksvc.ModelRequest) mocksvc.ModelReply {
 	case r.Step() == 0:
 		return r.Shell(fmt.Sprintf("echo serial %d", w.nextSerial()))
 	}
-	w.wait()
-	if serialIn(r.Last(llm.Tool))%failEvery == 0 {
+	serial := serialIn(r.Last(llm.Tool))
+	w.wait(serial)
+	if serial%failEvery == 0 {
 		return mocksvc.ModelReply{Status: http.StatusInternalServerError}
 	}
 	return mocksvc.ModelReply{Text: "Done."}
@@ -96,14 +99,18 @@ func serialIn(output string) (serial int) {
 	return serial
 }
 
-func (w *workload) wait() {
+// wait holds an attempt until the next release. A worker sends a failed call again, and that call is not held.
+func (w *workload) wait(serial int) {
 	w.mu.Lock()
-	gate, free := w.gate, w.free
+	if w.free || w.waited[serial] {
+		w.mu.Unlock()
+		return
+	}
+	gate := w.gate
+	w.waited[serial] = true
 	w.waiting++
 	w.mu.Unlock()
-	if !free {
-		<-gate
-	}
+	<-gate
 }
 
 // awaitWaiting waits until every slot holds an attempt that has acted and waits for its last reply.
