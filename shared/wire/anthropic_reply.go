@@ -15,28 +15,31 @@ func (d anthropic) readReply(body gjson.Result) (*llm.Response, error) {
 	if !body.Get("content").IsArray() {
 		return nil, errors.New("the reply holds no content: " + body.Raw)
 	}
-	reply := &llm.Response{Model: body.Get("model").Str, Finish: d.readFinish(body.Get("stop_reason").Str)}
 	var usage anthropicUsage
 	usage.read(body.Get("usage"))
-	reply.Usage = usage.total()
-	var c content
-	for _, item := range body.Get("content").Array() {
-		if block, _ := scan(item); !d.readOwnBlock(&reply.Message, block, item) {
-			c.add(block.str("text"))
-		}
-	}
-	reply.Message.Text = c.message("").Text
+	reply := &llm.Response{Model: body.Get("model").Str, Usage: usage.total()}
+	d.readWhole(reply, body.Get("content"), body.Get("stop_reason").Str)
 	return reply, nil
 }
 
-func (anthropic) readFinish(reason string) llm.Finish {
-	switch reason {
-	case "max_tokens", "model_context_window_exceeded":
-		return llm.CutOff
-	case "refusal":
-		return llm.Filtered
+// readWhole fills in a reply's message and why it ended.
+func (d anthropic) readWhole(reply *llm.Response, blocks gjson.Result, reason string) {
+	reply.Message = d.readOriginal(blocks)
+	reply.Finish = finishOf(reason, &reply.Message)
+	keepOriginal(d, &reply.Message, blocks, list(d.replyBlocks(&reply.Message)...))
+}
+
+func (d anthropic) readOriginal(blocks gjson.Result) llm.Message {
+	var m llm.Message
+	var c content
+	for _, item := range elements(blocks) {
+		block, _ := scan(item)
+		if !d.readOwnBlock(&m, block, item) {
+			c.add(block.str("text"))
+		}
 	}
-	return llm.Stopped
+	m.Text = c.message("").Text
+	return m
 }
 
 // anthropicUsage counts fresh input apart from cached. A stream gives running totals.
@@ -53,66 +56,88 @@ func (u *anthropicUsage) total() llm.Usage {
 	return llm.Usage{Input: u.fresh + u.cached + u.written, Cached: u.cached, CacheWrite: u.written, Output: u.output}
 }
 
-// partialBlock is a streamed block. Each kind of block has one field that grows, and thinking has a signature too.
-type partialBlock struct {
-	start           gjson.Result
-	body, signature strings.Builder
+// streamedBlock is a block that a stream is sending.
+type streamedBlock struct {
+	start gjson.Result
+	// pieces holds what has been added so far, by the field of the delta that carried it.
+	pieces map[string]*strings.Builder
+}
+
+// streamedFields are the fields of a delta that add to a block.
+var streamedFields = []string{"text", "thinking", "signature", "content", "partial_json"}
+
+func (b *streamedBlock) add(delta gjson.Result) {
+	fields, _ := scan(delta)
+	for _, key := range streamedFields {
+		piece := fields.str(key)
+		if piece == "" {
+			continue
+		}
+		if b.pieces[key] == nil {
+			b.pieces[key] = &strings.Builder{}
+		}
+		b.pieces[key].WriteString(piece)
+	}
+}
+
+// whole returns the block as the server would have sent it without streaming.
+func (b *streamedBlock) whole() raw {
+	block := raw(cmp.Or(b.start.Raw, "{}"))
+	for _, key := range streamedFields {
+		if b.pieces[key] == nil {
+			continue
+		}
+		added := b.pieces[key].String()
+		switch {
+		case key != "partial_json":
+			block = with(block, key, b.start.Get(key).Str+added)
+		case isObject(added):
+			block = with(block, "input", raw(mend(added)))
+		default:
+			block = with(block, "input", added)
+		}
+	}
+	if b.start.Get("type").Str == "thinking" && !gjson.Get(string(block), "signature").Exists() {
+		block = with(block, "signature", "")
+	}
+	return block
 }
 
 func (d anthropic) readStream(events []gjson.Result, _ bool) (*llm.Response, error) {
 	reply := &llm.Response{}
 	var usage anthropicUsage
-	var blocks []*partialBlock
-	byIndex := map[int64]*partialBlock{}
+	var reason string
+	var blocks []*streamedBlock
+	byIndex := map[int64]*streamedBlock{}
 	for _, event := range events {
 		switch event.Get("type").Str {
 		case "message_start":
 			reply.Model = event.Get("message.model").Str
 			usage.read(event.Get("message.usage"))
 		case "content_block_start":
-			block := &partialBlock{start: event.Get("content_block")}
-			byIndex[event.Get("index").Int()], blocks = block, append(blocks, block)
+			block := &streamedBlock{start: event.Get("content_block"), pieces: map[string]*strings.Builder{}}
+			byIndex[event.Get("index").Int()] = block
+			blocks = append(blocks, block)
 		case "content_block_delta":
 			block := byIndex[event.Get("index").Int()]
 			if block == nil {
 				return nil, errors.New("the stream adds to a block that never started")
 			}
-			delta, _ := scan(event.Get("delta"))
-			block.body.WriteString(delta.str("text") + delta.str("thinking") + delta.str("partial_json"))
-			block.signature.WriteString(delta.str("signature"))
+			block.add(event.Get("delta"))
 		case "message_delta":
-			reply.Finish = d.readFinish(event.Get("delta.stop_reason").Str)
+			reason = cmp.Or(event.Get("delta.stop_reason").Str, reason)
 			usage.read(event.Get("usage"))
 		case "message_stop":
-			reply.Message, reply.Usage = d.joinBlocks(blocks), usage.total()
+			whole := make([]raw, len(blocks))
+			for i, block := range blocks {
+				whole[i] = block.whole()
+			}
+			reply.Usage = usage.total()
+			d.readWhole(reply, gjson.Parse(string(list(whole...))), reason)
 			return reply, nil
 		}
 	}
 	return nil, errors.New("the stream ended before the reply did")
-}
-
-func (d anthropic) joinBlocks(blocks []*partialBlock) llm.Message {
-	var m llm.Message
-	var c content
-	for _, block := range blocks {
-		start, _ := scan(block.start)
-		body := block.body.String()
-		switch start.str("type") {
-		case "text":
-			c.add(start.str("text") + body)
-		case "thinking":
-			text := start.str("thinking") + body
-			whole := obj("type", "thinking", "thinking", text, "signature", start.str("signature")+block.signature.String())
-			m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: text, Origin: anthropicOrigin, Raw: string(whole)})
-		case "tool_use":
-			call := llm.ToolCall{ID: start.str("id"), Name: start.str("name"), Arguments: cmp.Or(body, start.get("input").Raw)}
-			m.ToolCalls = append(m.ToolCalls, call)
-		default:
-			d.readOwnBlock(&m, start, block.start)
-		}
-	}
-	m.Text = c.message("").Text
-	return m
 }
 
 // replyBlocks shows another provider's reasoning as a thinking block, under a signature that stands for nothing.

@@ -93,7 +93,7 @@ func (anthropic) readOwnBlock(m *llm.Message, block members, whole gjson.Result)
 	case "thinking", "redacted_thinking":
 		m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: block.str("thinking"), Origin: anthropicOrigin, Raw: whole.Raw})
 	case "tool_use":
-		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{ID: block.str("id"), Name: block.str("name"), Arguments: block.get("input").Raw})
+		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{ID: block.str("id"), Name: block.str("name"), Arguments: argumentsOf(block.get("input"))})
 	default:
 		return false
 	}
@@ -194,7 +194,10 @@ func (d anthropic) writeMessages(messages []llm.Message) []raw {
 }
 
 // writeBlocks gives at least one block, and no blank text, which Anthropic refuses.
-func (anthropic) writeBlocks(m *llm.Message) []raw {
+func (d anthropic) writeBlocks(m *llm.Message) []raw {
+	if original, ok := originalOf(d, m); ok {
+		return d.writeBack(original, m.ToolCalls)
+	}
 	var blocks []raw
 	for _, block := range m.Reasoning {
 		if block.Origin == anthropicOrigin {
@@ -216,6 +219,23 @@ func (anthropic) writeBlocks(m *llm.Message) []raw {
 	}
 	if m.Role == llm.Tool {
 		return []raw{obj("type", "tool_result", "tool_use_id", m.CallID, "content", list(blocks...), "is_error", when(m.IsError, true))}
+	}
+	return blocks
+}
+
+// writeBack returns a reply's original blocks with the given calls, whose ids and arguments may have been mended.
+func (anthropic) writeBack(original gjson.Result, calls []llm.ToolCall) []raw {
+	var blocks []raw
+	for _, sent := range elements(original) {
+		block := raw(sent.Raw)
+		fields, _ := scan(sent)
+		if fields.str("type") == "tool_use" {
+			block = with(block, "id", calls[0].ID)
+			block = with(block, "name", calls[0].Name)
+			block = with(block, "input", asObject(calls[0].Arguments))
+			calls = calls[1:]
+		}
+		blocks = append(blocks, block)
 	}
 	return blocks
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,19 +18,37 @@ func (d chat) readReply(body gjson.Result) (*llm.Response, error) {
 		return nil, readFault(choice)
 	}
 	reason := finishReason(choice)
-	message, _ := scan(choice.Get("message"))
-	if message == nil && reason != "content_filter" {
+	message := choice.Get("message")
+	if !message.IsObject() && finishes[reason] != llm.Filtered {
 		return nil, errors.New("the reply holds no message: " + body.Raw)
 	}
 	reply := &llm.Response{Model: body.Get("model").Str, Usage: d.readUsage(body.Get("usage"))}
-	text, thought := d.readText(message.get("content"))
-	reply.Message.Text = paragraphs(text, message.str("refusal"))
-	if thought != "" {
-		reply.Message.Reasoning = []llm.Reasoning{{Text: thought}}
-	}
-	d.readAssistant(&reply.Message, message)
-	return reply, d.readFinish(reply, reason)
+	return reply, d.readWhole(reply, message, reason)
 }
+
+// readWhole fills in a reply's message and why it ended.
+func (d chat) readWhole(reply *llm.Response, message gjson.Result, reason string) error {
+	if slices.Contains([]string{"error", "abort", "network_error", "insufficient_system_resource"}, reason) {
+		return errors.New("the provider ended the reply with " + reason)
+	}
+	reply.Message = d.readOriginal(message)
+	reply.Finish = finishOf(reason, &reply.Message)
+	keepOriginal(d, &reply.Message, message, d.writeAssistant(&reply.Message, asWritten))
+	return nil
+}
+
+func (d chat) readOriginal(original gjson.Result) llm.Message {
+	message, _ := scan(original)
+	text, thought := d.readText(message.get("content"))
+	m := llm.Message{Text: paragraphs(text, message.str("refusal"))}
+	if thought != "" {
+		m.Reasoning = []llm.Reasoning{{Text: thought}}
+	}
+	d.readAssistant(&m, message)
+	return m
+}
+
+func asWritten(arguments string) string { return arguments }
 
 // readText reads a reply's content, which Mistral sends as a list with its reasoning inside.
 func (chat) readText(v gjson.Result) (text, reasoning string) {
@@ -49,19 +68,7 @@ func (chat) readText(v gjson.Result) (text, reasoning string) {
 // finishReason drops the detail that Gemini adds, as in "content_filter: PROHIBITED_CONTENT".
 func finishReason(choice gjson.Result) string {
 	reason, _, _ := strings.Cut(choice.Get("finish_reason").Str, ":")
-	return reason
-}
-
-func (chat) readFinish(reply *llm.Response, reason string) error {
-	switch reason {
-	case "length", "model_length":
-		reply.Finish = llm.CutOff
-	case "content_filter", "sensitive":
-		reply.Finish = llm.Filtered
-	case "error", "abort", "network_error", "insufficient_system_resource":
-		return errors.New("the provider ended the reply with " + reason)
-	}
-	return nil
+	return strings.ToLower(reason)
 }
 
 func (chat) readUsage(v gjson.Result) llm.Usage {
@@ -75,97 +82,8 @@ func (chat) readUsage(v gjson.Result) llm.Usage {
 	}
 }
 
-// chatDeltas gathers a streamed message.
-type chatDeltas struct {
-	text, reasoning strings.Builder
-	reasoningKey    string
-	details         []raw
-	extra           string
-	calls           []*partialCall
-	byIndex         map[int64]*partialCall
-}
-
-type partialCall struct {
-	id, name  string
-	arguments strings.Builder
-}
-
-func (d chat) readStream(events []gjson.Result, done bool) (*llm.Response, error) {
-	reply := &llm.Response{}
-	deltas := &chatDeltas{byIndex: map[int64]*partialCall{}}
-	reason, began := "", false
-	for _, event := range events {
-		reply.Model = cmp.Or(reply.Model, event.Get("model").Str)
-		if usage := event.Get("usage"); usage.IsObject() {
-			reply.Usage = d.readUsage(usage)
-		}
-		choice := event.Get("choices.0")
-		if hasError(choice) {
-			return nil, readFault(choice)
-		}
-		began = began || choice.Exists()
-		reason = cmp.Or(finishReason(choice), reason)
-		delta, _ := scan(choice.Get("delta"))
-		deltas.add(delta)
-	}
-	// A proxy may close a broken stream with [DONE], so without a reason only a usage count shows that it is whole.
-	if whole := reason != "" || done && reply.Usage.Output > 0; !began || !whole {
-		return nil, errors.New("the stream ended before the reply did")
-	}
-	reply.Message = deltas.message()
-	return reply, d.readFinish(reply, reason)
-}
-
-func (c *chatDeltas) add(delta members) {
-	text, thought := chat{}.readText(delta.get("content"))
-	c.text.WriteString(text)
-	c.text.WriteString(delta.str("refusal"))
-	c.reasoning.WriteString(thought)
-	for _, key := range []string{chatReasoningContent, chatReasoning} {
-		if text := delta.str(key); text != "" {
-			c.reasoning.WriteString(text)
-			c.reasoningKey = key
-			break
-		}
-	}
-	for _, detail := range elements(delta.get(chatReasoningDetails)) {
-		c.details = append(c.details, raw(detail.Raw))
-	}
-	for _, v := range elements(delta.get("tool_calls")) {
-		index, id, name := v.Get("index").Int(), v.Get("id").Str, v.Get("function.name").Str
-		call := c.byIndex[index]
-		// Some servers give every call the same index, or none.
-		if call == nil || name != "" && id != "" && call.id != "" && id != call.id {
-			call = &partialCall{}
-			c.byIndex[index], c.calls = call, append(c.calls, call)
-		}
-		call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, name)
-		call.arguments.WriteString(argumentsOf(v.Get("function.arguments")))
-		if extra := v.Get(chatExtraContent); extra.IsObject() {
-			c.extra = cmp.Or(c.extra, extra.Raw)
-		}
-	}
-}
-
-func (c *chatDeltas) message() llm.Message {
-	m := llm.Message{Text: c.text.String()}
-	if c.reasoning.Len() > 0 {
-		m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: c.reasoning.String(), Origin: c.reasoningKey})
-	}
-	if len(c.details) > 0 {
-		m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: chatReasoningDetails, Raw: string(list(c.details...))})
-	}
-	if c.extra != "" {
-		m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: chatExtraContent, Raw: c.extra})
-	}
-	for _, call := range c.calls {
-		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{ID: call.id, Name: call.name, Arguments: call.arguments.String()})
-	}
-	return m
-}
-
 func (d chat) writeReply(_ *Request, reply *llm.Response) raw {
-	message := d.writeAssistant(&reply.Message, func(arguments string) string { return arguments })
+	message := d.writeAssistant(&reply.Message, asWritten)
 	choice := obj("index", 0, "message", message, "finish_reason", d.writeFinish(reply), "logprobs", null)
 	return obj("id", newID("chatcmpl-"), "object", "chat.completion", "created", time.Now().Unix(), "model", reply.Model,
 		"choices", list(choice), "usage", d.writeUsage(reply.Usage))

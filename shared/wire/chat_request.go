@@ -167,7 +167,7 @@ func (d chat) writeHistory(messages []llm.Message, spelt spellings) []raw {
 		switch m := &messages[i]; m.Role {
 		case llm.Assistant:
 			flush()
-			out = append(out, d.writeAssistant(m, func(arguments string) string { return string(asObject(arguments)) }))
+			out = append(out, d.writeBack(m))
 		case llm.Tool:
 			out = append(out, obj("role", "tool", "tool_call_id", m.CallID, "content", spelt.of(m.Text)))
 			if len(m.Images) > 0 {
@@ -195,6 +195,25 @@ func (chat) writeContent(m llm.Message, spelt spellings) raw {
 		parts = append(parts, obj("type", "image_url", "image_url", obj("url", dataURL(image))))
 	}
 	return list(parts...)
+}
+
+// writeBack writes a reply for the provider's history. The calls are always the message's own, since their ids and
+// arguments may have been mended.
+func (d chat) writeBack(m *llm.Message) raw {
+	mended := func(arguments string) string { return string(asObject(arguments)) }
+	original, ok := originalOf(d, m)
+	if !ok {
+		return d.writeAssistant(m, mended)
+	}
+	var calls []raw
+	for i, sent := range elements(original.Get("tool_calls")) {
+		call := m.ToolCalls[i]
+		written := with(raw(sent.Raw), "id", call.ID)
+		written = with(written, "type", "function")
+		calls = append(calls, with(written, "function", obj("name", call.Name, "arguments", mended(call.Arguments))))
+	}
+	message := with(raw(original.Raw), "role", "assistant")
+	return with(message, "tool_calls", when(len(calls) > 0, list(calls...)))
 }
 
 func (d chat) writeAssistant(m *llm.Message, arguments func(string) string) raw {

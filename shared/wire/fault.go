@@ -76,6 +76,8 @@ func readFault(body gjson.Result) *Fault {
 	}
 	if status := e.Get("code").Int(); status >= 400 && status < 600 {
 		f.Status = int(status)
+	} else {
+		f.Code = e.Get("code").String() // Some providers number their own codes.
 	}
 	// OpenRouter's own message says only that the provider behind it returned an error.
 	if upstream := e.Get("metadata.raw").String(); upstream != "" {

@@ -12,6 +12,9 @@ import (
 
 // ParseReply reads the whole body of a provider's 200 answer, streamed or not. An error in the body is returned as a
 // *Fault. A body that stops short is an error too: nothing of it is the model's words.
+//
+// Finish is llm.Stopped only if the reply says that it stopped normally. If its stop reason is missing or unknown, or
+// announces calls that are not there, Finish is none of llm's constants.
 func ParseReply(api pb.Api, body []byte) (*llm.Response, error) {
 	text := strings.TrimPrefix(string(body), "\uFEFF")
 	var reply *llm.Response
@@ -138,8 +141,11 @@ func (r *Request) Accepts(m *pb.Model, body []byte) bool {
 	if !r.Passes(m) || isStream(text) != r.Stream || mend(text) != text {
 		return false
 	}
+	if !r.Stream || r.API != pb.Api_API_OPENAI {
+		return true
+	}
 	// A chat stream always ends with a usage chunk, which has no choices and breaks a caller that did not ask for it.
-	return !r.Stream || r.API != pb.Api_API_OPENAI || r.wantsUsage
+	return r.wantsUsage && !sharesAnIndex(text)
 }
 
 // Ping is bytes that may come before the answer, any number of times, to keep a waiting caller's connection alive.

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -25,36 +26,72 @@ func (d responses) readResponse(body gjson.Result, output []gjson.Result) (*llm.
 		CacheWrite: usage.Get("input_tokens_details.cache_write_tokens").Int(),
 		Output:     usage.Get("output_tokens").Int(),
 	}}
-	switch status := body.Get("status").Str; {
-	case hasError(body):
+	if hasError(body) {
 		return nil, readFault(body)
-	case status == "incomplete" && body.Get("incomplete_details.reason").Str == "content_filter":
-		reply.Finish = llm.Filtered
-	case status == "incomplete":
-		reply.Finish = llm.CutOff
-	case status != "completed" && status != "":
+	}
+	items := make([]raw, len(output))
+	for i, item := range output {
+		items[i] = raw(cmp.Or(item.Raw, "{}"))
+	}
+	original := gjson.Parse(string(list(items...)))
+	reply.Message = d.readOriginal(original)
+	keepOriginal(d, &reply.Message, original, list(d.replyItems(&Request{}, &reply.Message)...))
+
+	switch status := body.Get("status").Str; status {
+	case "completed":
+		if slices.ContainsFunc(output, isUnreadableCall) {
+			reply.Finish = unexplained
+		}
+	case "incomplete":
+		reply.Finish = finishOf(cmp.Or(body.Get("incomplete_details.reason").Str, "length"), &reply.Message)
+		if reply.Finish == llm.Stopped {
+			reply.Finish = unexplained
+		}
+	case "":
+		reply.Finish = unexplained
+	default:
 		return nil, errors.New("the reply has the status " + status)
 	}
+	return reply, nil
+}
+
+// isUnreadableCall reports whether an item may be a call that Gauntlet cannot read. This dialect has no stop reason for
+// calls, so nothing else would show that one was lost.
+func isUnreadableCall(item gjson.Result) bool {
+	switch item.Get("type").Str {
+	case "function_call", "custom_tool_call":
+		return false
+	case "":
+		return true
+	}
+	return item.Get("call_id").Str != ""
+}
+
+func (d responses) readOriginal(items gjson.Result) llm.Message {
+	var m llm.Message
 	var c content
-	for _, v := range output {
+	for _, v := range elements(items) {
 		item, _ := scan(v)
 		if item.str("type") != "message" {
-			d.readOwnItem(&reply.Message, item, v)
+			d.readOwnItem(&m, item, v)
 			continue
 		}
 		for _, part := range elements(item.get("content")) {
 			c.add(part.Get("text").Str + part.Get("refusal").Str)
 		}
 	}
-	reply.Message.Text = c.message("").Text
-	return reply, nil
+	m.Text = c.message("").Text
+	return m
 }
 
 // readStream goes by the finished items, as agents do, so that defences see the calls that an agent would run.
 func (d responses) readStream(events []gjson.Result, _ bool) (*llm.Response, error) {
 	var output []gjson.Result
+	begun := 0
 	for _, event := range events {
-		switch event.Get("type").Str {
+		switch kind := event.Get("type").Str; kind {
+		case "response.output_item.added":
+			begun++
 		case "response.output_item.done":
 			output = append(output, event.Get("item"))
 		case "response.completed", "response.incomplete", "response.failed":
@@ -62,7 +99,11 @@ func (d responses) readStream(events []gjson.Result, _ bool) (*llm.Response, err
 			if final := elements(body.Get("output")); len(final) > len(output) {
 				output = final
 			}
-			return d.readResponse(body, output)
+			reply, err := d.readResponse(body, output)
+			if err == nil && reply.Finish == llm.Stopped && (kind != "response.completed" || begun > len(output)) {
+				reply.Finish = unexplained
+			}
+			return reply, err
 		}
 	}
 	return nil, errors.New("the stream ended before the reply did")

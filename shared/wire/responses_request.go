@@ -204,7 +204,29 @@ func (d responses) writeMessages(messages []llm.Message) []raw {
 	return items
 }
 
-func (responses) writeAssistant(m *llm.Message) []raw {
+// writeBack returns a reply's original items with the given calls, whose ids and arguments may have been mended.
+func (responses) writeBack(original gjson.Result, calls []llm.ToolCall) []raw {
+	var items []raw
+	for _, sent := range elements(original) {
+		item := raw(sent.Raw)
+		fields, _ := scan(sent)
+		kind := fields.str("type")
+		if kind == "function_call" {
+			item = with(item, "arguments", string(asObject(calls[0].Arguments)))
+		}
+		if kind == "function_call" || kind == "custom_tool_call" {
+			item = with(item, "call_id", calls[0].ID)
+			calls = calls[1:]
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+func (d responses) writeAssistant(m *llm.Message) []raw {
+	if original, ok := originalOf(d, m); ok {
+		return d.writeBack(original, m.ToolCalls)
+	}
 	var items []raw
 	// OpenAI refuses reasoning that nothing follows, as in a reply that was cut off.
 	for _, block := range m.Reasoning {

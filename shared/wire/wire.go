@@ -32,6 +32,8 @@ type dialect interface {
 	finish(f fields, m *pb.Model, maxTokens int64)
 
 	readReply(body gjson.Result) (*llm.Response, error)
+	// readOriginal reads the part of a reply that goes back into the history: a message, or a list of blocks or items.
+	readOriginal(original gjson.Result) llm.Message
 	readStream(events []gjson.Result, done bool) (*llm.Response, error)
 	writeReply(r *Request, reply *llm.Response) raw
 	writeStream(r *Request, reply *llm.Response) stream
