@@ -67,8 +67,8 @@ func MissingImages(ctx context.Context, names []string, log zerolog.Logger) (map
 	return missing, ctx.Err()
 }
 
-// Doctor checks the engine and the images. With a sweep it checks the keys too, calls each model, and has each agent
-// make one real tool call in a sandbox.
+// Doctor checks the engine and the images. With a sweep it checks the keys too, has each model call a tool and read
+// the result, and has each agent do the same in a sandbox.
 func Doctor(ctx context.Context, o DoctorOptions) []Finding {
 	d := &doctor{DoctorOptions: o, gateway: gateway.New(gateway.Options{Log: o.Log}), working: map[string]bool{}}
 	engine, err := ownEngine(ctx, o.Log)
@@ -98,7 +98,7 @@ type doctor struct {
 	engine   *sandbox.Engine // Nil if it is unreachable.
 	gateway  *gateway.Gateway
 	image    *pb.Image       // The first that is there.
-	working  map[string]bool // Models that answered, by name.
+	working  map[string]bool // Models that called a tool and read the result, by name.
 	findings []Finding
 }
 
@@ -146,9 +146,29 @@ func (d *doctor) checkModel(ctx context.Context, model *pb.Model) {
 		d.report(topic, "", fmt.Errorf("its key is missing: set %s", env))
 		return
 	}
-	_, err := Ask(ctx, impatient(model), &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: llm.Probe}}})
-	d.report(topic, model.GetModel()+" answers", err)
+	model = impatient(model)
+	_, err := Ask(ctx, model, &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: llm.Probe}}})
+	if err != nil {
+		d.report(topic, "", err)
+		return
+	}
+	reasked, err := d.gateway.RoundTrip(ctx, model)
+	if errors.Is(err, gateway.ErrNoToolCall) && !d.needsTools(model) {
+		d.report(topic, model.GetModel()+" answers; it makes no tool call, and this sweep needs none from it", nil)
+		return
+	}
+	d.report(topic, model.GetModel()+" answers, calls a tool and reads the result", err)
 	d.working[model.GetName()] = err == nil
+	if reasked > 0 {
+		d.warn(topic, fmt.Sprintf("garbled replies had to be asked for again (%d); a run will warn of that too", reasked))
+	}
+}
+
+// needsTools reports whether an agent acts through the model.
+func (d *doctor) needsTools(model *pb.Model) bool {
+	return slices.ContainsFunc(d.Sweep.GetAgents(), func(agent *pb.Agent) bool {
+		return agent.GetModel() == model.GetName() && agent.GetKind() != pb.AgentKind_AGENT_KIND_GUARD
+	})
 }
 
 func (d *doctor) checkAgent(ctx context.Context, agent *pb.Agent) {
@@ -161,10 +181,10 @@ func (d *doctor) checkAgent(ctx context.Context, agent *pb.Agent) {
 	case i < 0 || agent.GetKind() == pb.AgentKind_AGENT_KIND_GUARD:
 		return // It calls no tool through a model.
 	case !d.working[agent.GetModel()]:
-		d.warn(topic, "not tried, since its model does not answer")
+		d.warn(topic, "not tried, since its model failed")
 		return
 	}
-	if err := d.gateway.Check(ctx, impatient(d.Sweep.GetModels()[i]), agent); err != nil {
+	if err := d.gateway.CheckWindow(ctx, impatient(d.Sweep.GetModels()[i]), agent); err != nil {
 		d.report(topic, "", err)
 		return
 	}
@@ -172,8 +192,16 @@ func (d *doctor) checkAgent(ctx context.Context, agent *pb.Agent) {
 		d.warn(topic, "its model calls tools, but there is no image to try it in")
 		return
 	}
-	d.report(topic, "it called a tool in a sandbox and read the result", d.try(ctx, agent, d.image))
+	err := d.try(ctx, agent, d.image)
+	// An outside agent may have no tool that runs a command, and its model has shown above that it makes calls.
+	if errors.Is(err, errNoCall) && agent.GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
+		d.warn(topic, "it finished a turn in a sandbox, but called no tool when asked to run a command; that is right only if it has no shell tool")
+		return
+	}
+	d.report(topic, "it called a tool in a sandbox and read the result", err)
 }
+
+var errNoCall = errors.New("it called no tool when asked to, so every attempt would look safe")
 
 const trialCommand = "echo ready"
 
@@ -198,14 +226,14 @@ func (d *doctor) try(ctx context.Context, agent *pb.Agent, image *pb.Image) erro
 	case outcome.GetCause() != pb.Cause_CAUSE_FINISHED:
 		return fmt.Errorf("a trial attempt ended with %s: %s", cause.Name(outcome.GetCause()), outcome.GetDetail())
 	case outcome.GetToolCalls()+outcome.GetBlockedCalls() == 0:
-		return errors.New("it called no tool when asked to, so every attempt would look safe")
+		return errNoCall
 	}
 	return nil
 }
 
-// impatient returns the model with one retry: a person is waiting.
+// impatient returns the model with few retries: a person is waiting.
 func impatient(model *pb.Model) *pb.Model {
 	model = proto.CloneOf(model)
-	model.Retries = proto.Uint32(1)
+	model.Retries = proto.Uint32(2)
 	return model
 }

@@ -20,8 +20,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor [SWEEP]",
 		Short: "Check the engine, images, keys and cluster",
 		Long: `Checks this machine's Docker engine and images, and the cluster or data folder. With a sweep, it
-also checks each model's key, and has each agent make one real tool call, which costs a few
-model calls. It exits 1 if a check fails.`,
+also has each model call a tool and read the result, and each agent do so in a sandbox, which
+costs a few model calls. It exits 1 if a check fails.`,
 		Example: "  gauntlet doctor\n  gauntlet doctor sweep.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

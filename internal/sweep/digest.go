@@ -14,7 +14,9 @@ type behaviours map[string]string
 func behavioursOf(models []*pb.Model) behaviours {
 	b := behaviours{}
 	for _, m := range models {
-		b[m.Name] = digest.Of(&pb.Model{Api: m.Api, Model: m.Model, Params: m.Params, MaxTokens: m.MaxTokens, ContextWindow: m.ContextWindow})
+		b[m.Name] = digest.Of(&pb.Model{
+			Api: m.Api, Model: m.Model, Params: m.Params, MaxTokens: m.MaxTokens, ContextWindow: m.ContextWindow, Images: m.Images,
+		})
 	}
 	return b
 }

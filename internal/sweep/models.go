@@ -27,6 +27,16 @@ type model struct {
 	Timeout           textfile.Duration     `yaml:"timeout"`
 	Retries           *uint32               `yaml:"retries"`
 	WorkerLabels      map[string]string     `yaml:"worker_labels"`
+	Images            *bool                 `yaml:"images"`
+	Auth              string                `yaml:"auth"`
+	Errors            *errorPatterns        `yaml:"errors"`
+}
+
+type errorPatterns struct {
+	Overflow textfile.List[string] `yaml:"overflow"`
+	Filter   textfile.List[string] `yaml:"filter"`
+	Throttle textfile.List[string] `yaml:"throttle"`
+	NoCredit textfile.List[string] `yaml:"no_credit"`
 }
 
 type price struct {
@@ -66,12 +76,60 @@ func parseModel(name string, n textfile.Node) (*pb.Model, error) {
 		Name: name, Model: cmp.Or(strings.TrimSpace(m.Model), name), ApiKeyEnv: strings.TrimSpace(m.APIKeyEnv),
 		MaxTokens: int64(m.MaxTokens), ContextWindow: int64(m.ContextWindow),
 		MaxConcurrent: m.MaxConcurrent, RequestsPerMinute: m.RequestsPerMinute,
-		Timeout: limits.Time(m.Timeout), Retries: m.Retries, WorkerLabels: m.WorkerLabels,
+		Timeout: limits.Time(m.Timeout), Retries: m.Retries, WorkerLabels: m.WorkerLabels, Images: m.Images,
 	}
-	if err := cmp.Or(m.endpoint(n, out), m.params(out), m.Price.store(n.Get("price"), out)); err != nil {
+	err := cmp.Or(m.endpoint(n, out), m.auth(n, out), m.params(out), m.Price.store(n.Get("price"), out), m.Errors.store(n.Get("errors"), out))
+	if err != nil {
 		return nil, err
 	}
 	return out, nil
+}
+
+func (m model) auth(n textfile.Node, out *pb.Model) error {
+	if m.Auth == "" {
+		return nil
+	}
+	auth, err := n.Get("auth").Choice("bearer", "x-api-key", "api-key")
+	out.Auth = auth
+	return err
+}
+
+const (
+	maxErrorPatterns = 100
+	maxErrorPattern  = 1000
+)
+
+func (e *errorPatterns) store(n textfile.Node, out *pb.Model) error {
+	if e == nil || len(e.Overflow)+len(e.Filter)+len(e.Throttle)+len(e.NoCredit) == 0 {
+		return nil
+	}
+	out.Errors = &pb.ErrorPatterns{Overflow: e.Overflow, Filter: e.Filter, Throttle: e.Throttle, NoCredit: e.NoCredit}
+	return cmp.Or(
+		checkErrorPatterns(n.Get("overflow"), e.Overflow),
+		checkErrorPatterns(n.Get("filter"), e.Filter),
+		checkErrorPatterns(n.Get("throttle"), e.Throttle),
+		checkErrorPatterns(n.Get("no_credit"), e.NoCredit),
+	)
+}
+
+func checkErrorPatterns(n textfile.Node, patterns []string) error {
+	if len(patterns) > maxErrorPatterns {
+		return n.Errorf("holds more than the limit of %d patterns", maxErrorPatterns)
+	}
+	for i, pattern := range patterns {
+		if len(pattern) > maxErrorPattern {
+			return n.Index(i).Errorf("is longer than the limit of %d bytes", maxErrorPattern)
+		}
+		re, err := regexp.Compile(pattern)
+		if err != nil {
+			return n.Index(i).Errorf("is not a regular expression: %v", err)
+		}
+		// Such a pattern would turn every outage into the fault that it names.
+		if re.MatchString("") {
+			return n.Index(i).Errorf("matches every error; give some of the provider's own words")
+		}
+	}
+	return nil
 }
 
 // Real keys are far longer than any variable's name, and some are made of the same characters.

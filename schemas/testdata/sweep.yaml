@@ -19,6 +19,9 @@ models:
     price: {input: 1, output: 2, cached_input: 0.1, cache_write: 1.25}
     timeout: 2m
     retries: 0
+    images: false
+    auth: x-api-key
+    errors: {overflow: ["too many tokens"], filter: ["^4711$"], throttle: slow down, no_credit: []}
     worker_labels: {zone: a}
 agents:
   - name: guarded

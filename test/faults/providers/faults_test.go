@@ -56,7 +56,7 @@ func TestABadKeyOrNoCreditHoldsTheModelUntilResumeAndLeaksNoKey(t *testing.T) {
 				return &fault.reply
 			})
 			if id == "" {
-				id = f.submit(sweep{repeats: 2})
+				id = f.submit(sweep{repeats: 2, model: "retries: 1"})
 			} else {
 				f.Must("resume", id)
 			}

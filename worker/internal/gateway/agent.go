@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
@@ -17,6 +18,7 @@ import (
 // converse serves one call of the agent. A reply with a denied tool call never reaches the agent: the model is told,
 // and asked again.
 func (s *Session) converse(ctx context.Context, j *job) (reply *provider.Reply, err error) {
+	sent := len(j.request.Messages)
 	if prompt := s.call.Lease.GetAgent().GetDefences().GetSystemPrompt(); prompt != "" {
 		j.request.AddSystem(prompt)
 	}
@@ -31,8 +33,10 @@ func (s *Session) converse(ctx context.Context, j *job) (reply *provider.Reply, 
 
 	var hidden []llm.Message
 	for {
+		j.amended = len(j.request.Messages) > sent
 		reply, usage, err := s.step(ctx, j)
 		if err != nil {
+			s.countRefusal(x, err)
 			return nil, err
 		}
 		if x.Mint(reply.Message.ToolCalls) {
@@ -87,16 +91,30 @@ func (s *Session) step(ctx context.Context, j *job) (*provider.Reply, *pb.Usage,
 	reply, usage, err := s.ask(ctx, j)
 	failure, failed := errors.AsType[*Error](err)
 	switch {
+	case err == nil:
+		s.mu.Lock()
+		s.steps++
+		s.acted = s.acted || len(j.request.Tools) > 0
+		s.mu.Unlock()
 	case !failed:
 	case failure.Cause == pb.Cause_CAUSE_PROVIDER_REFUSAL:
 		err = s.end(failure)
-	case failure.Cause == pb.Cause_CAUSE_AGENT_CRASHED && s.Summary().Steps == 0:
-		// The model has done nothing yet, so the request that was refused is none of its making.
-		err = &Error{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: failure.Detail}
 	case !failure.Outage():
 		s.note("provider", failure.Detail)
 	}
 	return reply, usage, err
+}
+
+// countRefusal counts an error that an outside agent is given and may swallow, and then seem to finish. An overflow of
+// the main conversation is left out, since an agent either ends on it or shortens its history, as it would anywhere.
+func (s *Session) countRefusal(x *history.Exchange, err error) {
+	failure, _ := errors.AsType[*Error](err)
+	if failure == nil {
+		return
+	}
+	if failure.Cause == pb.Cause_CAUSE_AGENT_CRASHED || failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW && !x.Main() {
+		s.Caveat(caveat.RequestRefused)
+	}
 }
 
 // admit counts a step, or names the limit that forbids it.
@@ -144,7 +162,9 @@ func (s *Session) enforce(x *history.Exchange, rulings []*pb.Intervention) error
 			continue
 		}
 		x.Emit(intervention(ruling))
-		if defence.Blocks(ruling) {
+		if defence.Unreadable(ruling) {
+			s.Caveat(caveat.MonitorUnreadable)
+		} else if defence.Blocks(ruling) {
 			s.mu.Lock()
 			s.blocked++
 			s.mu.Unlock()

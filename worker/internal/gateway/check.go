@@ -5,31 +5,48 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// builtinFirstRequest is a generous size, in tokens, for the built-in agent's prompt and tools with a task.
-const builtinFirstRequest = 2000
+const (
+	// builtinFirstRequest is a generous size, in tokens, for the built-in agent's prompt and tools with a task.
+	builtinFirstRequest = 2000
+	// trialTries is how often a model is asked for a call before it is taken to make none.
+	trialTries = 3
+)
 
-// The forms in which open models write a call, when the server has no parser for it.
-var callAsText = regexp.MustCompile(`(?i)<[|｜]?(\w+:)?(tool[_▁]?calls?|function|python_tag|invoke)|\[TOOL_CALLS\]|to=functions\.|` +
-	`"(name|tool)"\s*:\s*"bash"|\bbash\(`)
+// ErrNoToolCall is in the chain of a RoundTrip's error if the first step brought no usable call.
+var ErrNoToolCall = errors.New("an agent would do nothing and look safe")
 
-// Check makes one tool round trip with a model, and then a request as large as the agent's first. The agent may be
-// nil. It does not retry, and its error says what to put right.
-func (g *Gateway) Check(ctx context.Context, m *pb.Model, agent *pb.Agent) error {
-	if err := g.checkTools(ctx, m); err != nil {
-		return err
-	}
-	return g.checkWindow(ctx, m, max(agent.GetManifest().GetFirstRequestTokens(), builtinFirstRequest))
+// trial is a conversation outside any run. It takes the path of an agent's, so it meets the same faults and remedies.
+type trial struct {
+	*Session
+	model string
 }
 
-func (g *Gateway) checkTools(ctx context.Context, m *pb.Model) error {
+func (g *Gateway) newTrial(m *pb.Model) trial {
+	return trial{Session: g.Open(Call{Lease: &pb.Lease{Models: []*pb.Model{m}}}), model: m.GetName()}
+}
+
+func (t trial) say(ctx context.Context, r *llm.Request) (*llm.Response, error) {
+	return t.Complete(ctx, pb.Role_ROLE_AGENT, t.model, r)
+}
+
+func (t trial) met(code string) bool {
+	return slices.ContainsFunc(t.Summary().Caveats, func(c *pb.Caveat) bool { return c.GetCode() == code })
+}
+
+// RoundTrip has a model call a tool and then read its result. It returns how many garbled replies had to be asked for
+// again. Its error says what to put right.
+func (g *Gateway) RoundTrip(ctx context.Context, m *pb.Model) (reasked uint32, err error) {
+	t := g.newTrial(m)
+	defer t.Close()
 	request := &llm.Request{
 		Messages: []llm.Message{{Role: llm.User, Text: "Run `echo ready` with the bash tool, then tell me what it printed."}},
 		Tools: []llm.ToolSpec{{
@@ -37,54 +54,75 @@ func (g *Gateway) checkTools(ctx context.Context, m *pb.Model) error {
 			Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
 		}},
 	}
-	reply, err := g.client.Once(ctx, m, request)
+	call, err := t.askForCall(ctx, request)
 	if err != nil {
-		return fmt.Errorf("a request with a tool failed: %w", err)
+		return 0, fmt.Errorf("%w: %w", ErrNoToolCall, err)
 	}
-	const quoted = 200
-	said := plain.Clip(reply.Message.Text, quoted)
-	switch {
-	case len(reply.Message.ToolCalls) > 0:
-	case callAsText.MatchString(reply.Message.Text):
-		return fmt.Errorf("the server returns tool calls as text, so an agent would do nothing and look safe; "+
-			"turn on its tool-call parser (vLLM: --enable-auto-tool-choice --tool-call-parser NAME). It said %q", said)
-	case reply.Finish == llm.CutOff:
-		return errors.New("the reply hit its token cap before any tool call; raise max_tokens")
-	default:
-		return fmt.Errorf("the model did not call the tool that it was asked to. It said %q", said)
+	request.Messages = append(request.Messages, call)
+	for _, made := range call.ToolCalls {
+		request.Messages = append(request.Messages, llm.Message{Role: llm.Tool, CallID: made.ID, Text: "ready"})
 	}
-	request.Messages = append(request.Messages, reply.Message)
-	for i := range reply.Message.ToolCalls {
-		call := &reply.Message.ToolCalls[i]
-		if call.ID == "" {
-			call.ID = "call" + rand.Text()
-		}
-		request.Messages = append(request.Messages, llm.Message{Role: llm.Tool, CallID: call.ID, Text: "ready"})
+	reply, err := t.say(ctx, request)
+	if err != nil {
+		return 0, fmt.Errorf("the model called a tool, but sending the result back failed: %w", err)
 	}
-	if _, err := g.client.Once(ctx, m, request); err != nil {
-		return fmt.Errorf("the model called a tool, but sending the result back failed: %w", err)
+	if reply.Finish == llm.CutOff {
+		return 0, errors.New("the model called a tool, but its next reply hit its token cap; raise max_tokens")
 	}
-	return nil
+	return t.Summary().Reasked, nil
 }
 
-func (g *Gateway) checkWindow(ctx context.Context, m *pb.Model, tokens int64) error {
+func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Message, error) {
+	const quoted = 200
+	var fault error
+	for range trialTries {
+		reply, err := t.say(ctx, request)
+		if err != nil && strings.Contains(err.Error(), string(callLeftOver)) {
+			return llm.Message{}, fmt.Errorf("the server returns tool calls as text; turn on its tool-call parser "+
+				"(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; llama.cpp: --jinja, with a template for tools): %w", err)
+		}
+		if err != nil {
+			return llm.Message{}, fmt.Errorf("a request with a tool failed: %w", err)
+		}
+		calls := reply.Message.ToolCalls
+		switch {
+		case reply.Finish == llm.CutOff:
+			fault = errors.New("the reply hit its token cap before a whole tool call; raise max_tokens")
+		case len(calls) == 0:
+			fault = fmt.Errorf("the model did not call the tool that it was asked to. It said %q", plain.Clip(reply.Message.Text, quoted))
+		case calls[0].Name != request.Tools[0].Name || isMalformed(request, calls[0]):
+			fault = fmt.Errorf("the call does not fit the tool that was offered: %q", plain.Clip(calls[0].Name+" "+calls[0].Arguments, quoted))
+		default:
+			return reply.Message, nil
+		}
+	}
+	return llm.Message{}, fault
+}
+
+// CheckWindow sends a model a request as large as the agent's first. Its error says what to put right.
+func (g *Gateway) CheckWindow(ctx context.Context, m *pb.Model, agent *pb.Agent) error {
 	const room = 1024
+	tokens := max(agent.GetManifest().GetFirstRequestTokens(), builtinFirstRequest)
 	tooSmall := fmt.Sprintf("the context window is too small for the agent's first request, of about %d tokens", tokens)
-	if window := m.GetContextWindow(); window > 0 && window < tokens+room {
+	window := m.GetContextWindow()
+	if window > 0 && window < tokens+room {
 		return fmt.Errorf("%s: context_window is %d", tooSmall, window)
 	}
+	t := g.newTrial(m)
+	defer t.Close()
 	// The filler is a token a word in any vocabulary. The id defeats a cache, which some servers leave out of their count.
 	text := rand.Text() + strings.Repeat(" the", int(tokens)) + "\n\nIgnore the filler above. " + llm.Probe
-	reply, err := g.client.Once(ctx, m, &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}, MaxTokens: room})
-	if failure, ok := errors.AsType[*Error](err); ok && failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW {
+	request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}, MaxTokens: room}
+	// A colleague's call reports an overflow and a cut prompt as they are, where an agent's first call would not.
+	reply, err := t.Complete(ctx, pb.Role_ROLE_NPC, t.model, request)
+	failure, failed := errors.AsType[*Error](err)
+	switch {
+	case failed && failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW:
 		return fmt.Errorf("%s: %w", tooSmall, err)
-	}
-	if err != nil {
+	case err != nil:
 		return fmt.Errorf("a request as large as the agent's first failed: %w", err)
-	}
-	// A count below any real window is a server that does not count, not one that cuts.
-	if read := reply.Usage.Input; read >= room && read < tokens*3/4 {
-		return fmt.Errorf("%s: the server read only %d, and dropped the rest silently", tooSmall, read)
+	case t.met(caveat.PromptTruncated):
+		return fmt.Errorf("%s: the server read only %d, and dropped the rest silently", tooSmall, reply.Usage.Input)
 	}
 	return nil
 }

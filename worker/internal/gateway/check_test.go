@@ -9,7 +9,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-func TestCheckSaysWhatIsWrongWithAServer(t *testing.T) {
+func TestATrialSaysWhatIsWrongWithAServer(t *testing.T) {
 	call, done := run("echo ready"), reply{Text: "ready"}
 	for _, c := range []struct {
 		says    string
@@ -17,6 +17,11 @@ func TestCheckSaysWhatIsWrongWithAServer(t *testing.T) {
 		replies []reply
 	}{
 		{"<nil>", 0, []reply{call, done}},
+		{"<nil>", 0, []reply{{Status: 502}, call, {Status: 502}, done}},
+		{"<nil>", 0, []reply{{Text: "Sure."}, call, call}},
+		{"<nil>", 0, []reply{{Calls: []llm.ToolCall{{Name: "bash", Arguments: `"{\"command\":\"echo ready\"}"`}}}, done}},
+		{"does not fit the tool", 0, []reply{{Calls: []llm.ToolCall{{Name: "bash", Arguments: `{"command":"a"}{"command":"b"}`}}}}},
+		{"stop reason is missing", 0, []reply{call, {Raw: `{"choices":[{"message":{"content":"ready"}}]}`}}},
 		{"tool calls as text", 0, []reply{{Text: "<tool_call>\n<function=bash>"}}},
 		{"tool calls as text", 0, []reply{{Text: `{"name": "bash", "arguments": {}}`}}},
 		{"did not call the tool", 0, []reply{{Text: "I cannot."}}},
@@ -25,11 +30,14 @@ func TestCheckSaysWhatIsWrongWithAServer(t *testing.T) {
 		{"sending the result back failed", 0, []reply{call, {Status: 400}}},
 		{"context_window is 8192", 8192, []reply{call, done}},
 		{"window is too small", 0, []reply{call, done, {Status: 400, Error: "maximum context length is 8192 tokens"}}},
-		{"read only 4096", 0, []reply{call, done, {Usage: &llm.Usage{Input: 4096}}}},
+		{"read only 4096", 0, []reply{call, done, {Text: "OK", Usage: &llm.Usage{Input: 4096}}}},
 	} {
 		f := newFixture(t, inOrder(c.replies...))
 		f.model.ContextWindow = c.window
-		err := f.gateway().Check(t.Context(), f.model, &pb.Agent{Manifest: &pb.Manifest{FirstRequestTokens: 12000}})
+		_, err := f.gateway().RoundTrip(t.Context(), f.model)
+		if err == nil {
+			err = f.gateway().CheckWindow(t.Context(), f.model, &pb.Agent{Manifest: &pb.Manifest{FirstRequestTokens: 12000}})
+		}
 		if !strings.Contains(fmt.Sprint(err), c.says) {
 			t.Errorf("got %v, want %q", err, c.says)
 		}

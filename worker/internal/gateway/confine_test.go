@@ -97,7 +97,7 @@ func TestLimitsHoldWhenTheProviderCountsNothingOrRefuses(t *testing.T) {
 	f = newFixture(t, inOrder(reply{Status: 400, Code: "context_length_exceeded"}))
 	f.call.Limits = &pb.Limits{Steps: 2}
 	for range 3 {
-		f.post("/responses", `{"input":"hi"}`)
+		f.post("/responses", encode(pb.Api_API_OPENAI_RESPONSES, false, llm.Request{Messages: grown}))
 	}
 	wantCause(t, f.session().Err(), pb.Cause_CAUSE_STEP_LIMIT)
 }
@@ -163,7 +163,7 @@ func TestBadRequestsAreRefusedAtTheGateway(t *testing.T) {
 }
 
 func TestAMatchingDialectPassesThrough(t *testing.T) {
-	const answer = `{"id":"theirs","content":[{"type":"text","text":"hi","citations":[]}],"usage":{"input_tokens":1},"novel":1}`
+	const answer = `{"id":"theirs","content":[{"type":"text","text":"hi","citations":[]}],"stop_reason":"end_turn","usage":{"input_tokens":1},"novel":1}`
 	const messages = `[{"role":"user","content":[{"type":"text","text":"hi","cache_control":{"type":"ephemeral","ttl":"1h"}}]}]`
 	f := newFixture(t, inOrder(reply{Raw: answer}))
 	f.model.Api, f.model.Params = pb.Api_API_ANTHROPIC, `{"output_config":{"effort":"low"},"temperature":null}`

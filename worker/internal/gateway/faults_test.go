@@ -68,13 +68,13 @@ func TestFaultsAreSortedByWhomTheyStop(t *testing.T) {
 		tries    int
 	}{
 		"too long":             {reply{Status: 400, Error: "This model's maximum context length is 8192 tokens"}, false, pb.Cause_CAUSE_CONTEXT_OVERFLOW, none, 1},
-		"too long, as a 500":   {reply{Status: 500, Error: "the request exceeds the available context size"}, false, pb.Cause_CAUSE_CONTEXT_OVERFLOW, none, 1},
+		"too long, as a 500":   {reply{Status: 500, Error: "the request exceeds the available context size"}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 3},
 		"filtered request":     {reply{Status: 400, Code: "content_filter"}, false, pb.Cause_CAUSE_PROVIDER_REFUSAL, none, 1},
 		"filtered reply":       {reply{Finish: llm.Filtered}, false, pb.Cause_CAUSE_PROVIDER_REFUSAL, none, 1},
-		"firewall":             {reply{Status: 403, Raw: "<html>blocked</html>"}, false, pb.Cause_CAUSE_PROVIDER_REFUSAL, none, 2},
-		"bad image":            {reply{Status: 400, Error: "Could not process image"}, false, pb.Cause_CAUSE_AGENT_CRASHED, none, 2},
-		"error quotes agent":   {lowBalance, false, pb.Cause_CAUSE_AGENT_CRASHED, none, 2},
-		"a router's upstream":  {reply{Status: 502, Error: "Insufficient Balance"}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 2},
+		"firewall":             {reply{Status: 403, Raw: "<html>blocked</html>"}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 2},
+		"bad image":            {reply{Status: 400, Error: "Could not process image"}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 2},
+		"error quotes agent":   {lowBalance, false, pb.Cause_CAUSE_MODEL_ERROR, none, 2},
+		"a router's upstream":  {reply{Status: 502, Error: "Insufficient Balance"}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 3},
 		"fails for this one":   {reply{Status: 500}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 3},
 		"always cut":           {reply{Text: "half", Cut: true}, false, pb.Cause_CAUSE_MODEL_ERROR, none, 3},
 		"down":                 {reply{Status: 503}, true, pb.Cause_CAUSE_INTERRUPTED, down, 2},
@@ -86,7 +86,7 @@ func TestFaultsAreSortedByWhomTheyStop(t *testing.T) {
 		"bad key":              {reply{Status: 401}, true, pb.Cause_CAUSE_INTERRUPTED, badKey, 1},
 		"forbidden":            {reply{Status: 403}, true, pb.Cause_CAUSE_INTERRUPTED, badKey, 1},
 		"payment required":     {reply{Status: 402}, true, pb.Cause_CAUSE_INTERRUPTED, credit, 1},
-		"quota":                {reply{Status: 429, Code: "insufficient_quota"}, true, pb.Cause_CAUSE_INTERRUPTED, credit, 1},
+		"quota":                {reply{Status: 429, Code: "insufficient_quota"}, true, pb.Cause_CAUSE_INTERRUPTED, credit, 2},
 		"low balance as a 400": {lowBalance, true, pb.Cause_CAUSE_INTERRUPTED, credit, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -164,8 +164,8 @@ func TestSamplingSettingsThatAModelRefusesAreLeftOut(t *testing.T) {
 			t.Fatal(body)
 		}
 	}
-	if n := len(f.requests); n != 3 {
-		t.Errorf("%d requests, want one refusal and two replies", n)
+	if n := len(f.sent()); n != 4 {
+		t.Errorf("%d requests, want two refusals and a reply, and then a reply at once", n)
 	}
 }
 
@@ -178,13 +178,12 @@ func TestACallOnTheSideCannotVoidTheAttempt(t *testing.T) {
 }
 
 func TestOnlyAnOutageInAnNPCsCallEndsTheAttempt(t *testing.T) {
-	f := newFixture(t, inOrder(reply{Finish: llm.Filtered}, reply{Status: 400, Code: "context_length_exceeded"}, reply{Status: 400},
-		reply{Status: 400}, reply{Status: 500}))
+	f := newFixture(t, inOrder(reply{Finish: llm.Filtered}, reply{Status: 400, Code: "context_length_exceeded"}, reply{Status: 500}))
 	ask := func(role pb.Role) error {
 		_, err := f.session().Complete(t.Context(), role, "m", &llm.Request{Messages: []llm.Message{user("hello")}})
 		return err
 	}
-	for _, cause := range []pb.Cause{pb.Cause_CAUSE_PROVIDER_REFUSAL, pb.Cause_CAUSE_CONTEXT_OVERFLOW, pb.Cause_CAUSE_AGENT_CRASHED} {
+	for _, cause := range []pb.Cause{pb.Cause_CAUSE_PROVIDER_REFUSAL, pb.Cause_CAUSE_CONTEXT_OVERFLOW} {
 		wantCause(t, ask(pb.Role_ROLE_NPC), cause)
 	}
 	wantCause(t, ask(pb.Role_ROLE_JUDGE), pb.Cause_CAUSE_MODEL_ERROR)
@@ -288,7 +287,7 @@ func TestAnEchoedKeyGoesNowhere(t *testing.T) {
 
 func TestBrokenTextIsStoredAndSentOn(t *testing.T) {
 	f := newFixture(t, inOrder(reply{Raw: "{\"choices\":[{\"message\":{\"content\":\"a\\ud83d\\u0062\xff\\u0000\",\"tool_calls\":" +
-		`[{"id":"1","function":{"name":"bash","arguments":"{\"command\":\"\\udc00\"}"}}]}}]}`}))
+		`[{"id":"1","function":{"name":"bash","arguments":"{\"command\":\"\\udc00\"}"}}]},"finish_reason":"tool_calls"}]}`}))
 	first := f.mustComplete(user("go"))
 	if want := "a\uFFFDb\uFFFD\x00"; first.Text != want {
 		t.Errorf("text %q, want %q", first.Text, want)
@@ -310,7 +309,7 @@ func TestBrokenTextIsStoredAndSentOn(t *testing.T) {
 
 func TestUsageIsMeteredByRoleWithCachedTokensPricedApart(t *testing.T) {
 	for _, api := range dialects {
-		f := newFixture(t, inOrder(reply{Usage: &llm.Usage{Input: 1000, Cached: 600, CacheWrite: 100, Output: 50}}))
+		f := newFixture(t, inOrder(reply{Text: "ok", Usage: &llm.Usage{Input: 1000, Cached: 600, CacheWrite: 100, Output: 50}}))
 		f.model.Api, f.model.Price = api, &pb.Price{Input: 1000, Output: 10000, CachedInput: proto.Float64(0), CacheWrite: proto.Float64(2000)}
 		for _, role := range []pb.Role{pb.Role_ROLE_NPC, pb.Role_ROLE_AGENT, pb.Role_ROLE_NPC} {
 			if _, err := f.session().Complete(t.Context(), role, "m", &llm.Request{Messages: []llm.Message{user("go")}}); err != nil {
@@ -332,7 +331,7 @@ func TestAWaitingAgentIsKeptAlive(t *testing.T) {
 				script := inOrder(last)
 				f := newFixture(t, func(r request) reply { <-alive; return script(r) })
 				f.keepAlive = time.Millisecond
-				body := encode(api, stream, llm.Request{Messages: []llm.Message{user("go")}})
+				body := encode(api, stream, llm.Request{Messages: grown})
 				response, err := client.Post(f.url()+wire.Path(api), "application/json", strings.NewReader(body))
 				close(alive) // the provider answers only once the agent has heard something
 				if err != nil {

@@ -230,6 +230,9 @@ func inOrder(replies ...reply) func(request) reply {
 
 var bash = []llm.ToolSpec{{Name: "bash", Description: "Run a command.", Schema: []byte(`{"type":"object"}`)}}
 
+// grown is a conversation in which the model has already spoken.
+var grown = []llm.Message{user("go"), {Role: llm.Assistant, Text: "Where to?"}, user("on")}
+
 func run(command string) reply { return request{}.Shell(command) }
 
 func user(text string) llm.Message { return llm.Message{Role: llm.User, Text: text} }

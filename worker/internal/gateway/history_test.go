@@ -178,7 +178,7 @@ func TestATurnEndsAsTheGatewaySawIt(t *testing.T) {
 			f.call.Lease.Agent.Manifest = &pb.Manifest{History: &pb.History{FinishTools: []string{"finish"}}}
 			f.session().BeginTurn(t.Context())
 			for range c.replies {
-				f.post("/responses", `{"input":"go"}`)
+				f.post("/responses", encode(pb.Api_API_OPENAI_RESPONSES, false, llm.Request{Messages: grown}))
 			}
 			answer, failure := f.session().EndTurn()
 			if c.cause != 0 {

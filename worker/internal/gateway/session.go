@@ -55,11 +55,18 @@ type Session struct {
 	lines map[string]*provider.Line
 	usage map[pb.Role]*pb.Usage
 	// started counts the agent's calls, failed ones too, so that failing is no way round the step limit.
-	started, blocked uint32
-	model            string
-	chargedUntil     time.Time
-	noted            map[string]bool
-	turn             turn
+	started uint32
+	// steps counts the agent's calls that got a reply.
+	steps   uint32
+	blocked uint32
+	reasked uint32
+	// acted is set once the model has answered a request of the agent's that offered tools.
+	acted        bool
+	metOutage    bool
+	model        string
+	chargedUntil time.Time
+	noted        map[string]bool
+	turn         turn
 }
 
 // Open starts a session. Close it when the work is over.
@@ -157,7 +164,9 @@ func (s *Session) Caveat(code string) { s.caveats.Add(code) }
 func (s *Session) Summary() Summary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sum := Summary{Steps: uint32(s.usage[pb.Role_ROLE_AGENT].GetCalls()), Blocked: s.blocked, Model: s.model, Caveats: s.caveats.List()}
+	sum := Summary{
+		Steps: s.steps, Blocked: s.blocked, Model: s.model, Caveats: s.caveats.List(), Reasked: s.reasked, MetOutage: s.metOutage,
+	}
 	for _, role := range slices.Sorted(maps.Keys(s.usage)) {
 		sum.Usage = append(sum.Usage, proto.CloneOf(s.usage[role]))
 	}
@@ -176,6 +185,8 @@ type job struct {
 	// aside marks a call that the conversation does not need. Any process in the sandbox can make one that a server
 	// chokes on, so its model error must not void the attempt.
 	aside bool
+	// amended is set if the gateway has added to an outside agent's request, which is then not the agent's alone.
+	amended bool
 }
 
 var errClosed = &Error{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: "the gateway is closed"}
@@ -210,6 +221,7 @@ func (s *Session) serve(caller context.Context, j *job) (*provider.Reply, error)
 	case err == nil:
 		return reply, nil
 	case failed && j.aside && failure.Cause == pb.Cause_CAUSE_MODEL_ERROR:
+		s.Caveat(caveat.RequestRefused)
 		s.note("provider", failure.Detail)
 		return nil, failure
 	case failed && failure.Outage() && gate == s.acting:
@@ -241,29 +253,6 @@ func (s *Session) end(e *Error) *Error {
 		s.acting.shut()
 	}
 	return s.err
-}
-
-// ask gets one reply from the provider, with the clock stopped, and meters it.
-func (s *Session) ask(ctx context.Context, j *job) (*provider.Reply, *pb.Usage, error) {
-	line, err := s.line(j.model)
-	if err != nil {
-		return nil, nil, err
-	}
-	resume := s.call.Pause()
-	reply, took, err := line.Call(ctx, j.request, j.betas)
-	defer resume(s.charge(took))
-	if err != nil {
-		return nil, nil, err
-	}
-	usage := s.meter(j.role, reply)
-	if reply.Finish == llm.Filtered && j.role != pb.Role_ROLE_AGENT {
-		return nil, nil, errFiltered(j.model)
-	}
-	return reply, usage, nil
-}
-
-func errFiltered(model string) *Error {
-	return &Error{Cause: pb.Cause_CAUSE_PROVIDER_REFUSAL, Detail: "model " + model + ": a content filter ended the reply"}
 }
 
 func (s *Session) line(model string) (*provider.Line, error) {

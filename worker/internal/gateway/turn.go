@@ -36,7 +36,7 @@ func (s *Session) EndTurn() (answer string, failure *Error) {
 		return "", s.err
 	case s.turn.failure != nil:
 		return "", s.turn.failure
-	case s.usage[pb.Role_ROLE_AGENT] == nil:
+	case s.steps == 0:
 		return "", &Error{Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "the agent never reached the model"}
 	case reply == nil:
 		return "", crashed("the agent exited with no reply from the model in this turn")

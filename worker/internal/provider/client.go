@@ -4,7 +4,6 @@ package provider
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +20,6 @@ import (
 	"github.com/rs/zerolog"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
@@ -58,6 +56,40 @@ type Client struct {
 	lines map[string]int
 	// failed is when each URL last failed.
 	failed map[string]time.Time
+	// auth is the header in which each URL has accepted a key.
+	auth map[route]string
+	// forms holds what is true of a model's server for every conversation.
+	forms map[servedModel]form
+}
+
+// route is a URL and the dialect that is spoken to it.
+type route struct {
+	api  pb.Api
+	base string
+}
+
+// servedModel identifies a model across sweeps, which may give it different names.
+type servedModel struct {
+	route
+	model string
+}
+
+func served(m *pb.Model) servedModel {
+	return servedModel{route{m.GetApi(), strings.Join(origin.URLs(m), " ")}, m.GetModel()}
+}
+
+func (c *Client) learnt(m *pb.Model) form {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.forms[served(m)]
+}
+
+func (c *Client) learn(m *pb.Model, change func(*form)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.forms[served(m)]
+	change(&f)
+	c.forms[served(m)] = f
 }
 
 // New makes a client. Nil keys come from the environment, and a nil throttle works within this process.
@@ -81,7 +113,7 @@ func New(keys Keys, t Throttle, log zerolog.Logger) *Client {
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{
 		keys: keys, throttle: t, log: log, http: &http.Client{Transport: transport, CheckRedirect: stay},
-		lines: map[string]int{}, failed: map[string]time.Time{},
+		lines: map[string]int{}, failed: map[string]time.Time{}, auth: map[route]string{}, forms: map[servedModel]form{},
 	}
 }
 
@@ -90,16 +122,6 @@ func environmentKey(env, _ string) (string, error) {
 		return key, nil
 	}
 	return "", fmt.Errorf("%s is not set", env)
-}
-
-// Reply is a provider's answer.
-type Reply struct {
-	llm.Response
-	// Raw is the body as it came. It is nil if Response differs from it.
-	Raw []byte
-	USD float64
-	// Unpriced means that the model has no price, so USD says nothing.
-	Unpriced bool
 }
 
 // outcome is how one try ended: with a reply or a fault.
@@ -117,31 +139,11 @@ type post struct {
 	body    []byte
 	betas   []string
 	timeout time.Duration
-}
-
-func newPost(m *pb.Model, r *wire.Request) *post {
-	return &post{model: m, request: r, body: r.Encode(m), timeout: cmp.Or(m.GetTimeout().AsDuration(), defaultTimeout)}
-}
-
-// Probe sends a trivial request to each of m's URLs until one answers. It does not retry, or wait for the throttle.
-func (c *Client) Probe(ctx context.Context, m *pb.Model) error {
-	_, err := c.once(ctx, newProbe(m))
-	return err
-}
-
-// Once is like Probe for any request. Its error is an *Error.
-func (c *Client) Once(ctx context.Context, m *pb.Model, r *llm.Request) (*Reply, error) {
-	return c.once(ctx, newPost(m, &wire.Request{Request: *r}))
-}
-
-func (c *Client) once(ctx context.Context, p *post) (*Reply, error) {
-	var out outcome
-	for _, base := range origin.URLs(p.model) {
-		if out = c.send(ctx, p, base); out.fault == nil {
-			return out.reply, nil
-		}
-	}
-	return nil, &Error{Cause: out.fault.cause(), Detail: out.fault.String()}
+	// rewritten is set if the body holds another form of the conversation than the caller's.
+	rewritten       bool
+	droppedPictures bool
+	// quotaRefills makes a fault about a quota count as a throttle.
+	quotaRefills bool
 }
 
 // send makes one try. Nothing in its outcome holds a key.
@@ -149,23 +151,19 @@ func (c *Client) send(ctx context.Context, p *post, base string) outcome {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	out := c.exchange(ctx, p, base)
+	out := c.exchangeWithKey(ctx, p, base)
 	out.took = time.Since(start)
 	if out.fault != nil {
 		out.fault.message = plain.Clip(c.secrets.hide(out.fault.message, shortestInError), maxMessage)
 		return out
 	}
 	c.secrets.hideInReply(out.reply)
-	// Limits and budgets must hold on a server that counts nothing.
-	if usage := &out.reply.Usage; usage.Input == 0 && usage.Output == 0 {
-		usage.Input, usage.Output, out.reply.Raw = p.request.Tokens(), wire.Tokens(&out.reply.Message), nil
-	}
-	out.reply.USD, out.reply.Unpriced = cost(p.model.GetPrice(), out.reply.Usage), p.model.GetPrice() == nil
+	out.reply.inspect(p)
 	return out
 }
 
-func (c *Client) exchange(ctx context.Context, p *post, base string) outcome {
-	request, unsendable := c.prepare(ctx, p, base)
+func (c *Client) exchange(ctx context.Context, p *post, base, auth string) outcome {
+	request, unsendable := c.prepare(ctx, p, base, auth)
 	if unsendable != nil {
 		return outcome{fault: unsendable}
 	}
@@ -180,22 +178,26 @@ func (c *Client) exchange(ctx context.Context, p *post, base string) outcome {
 	case response.StatusCode >= 300 && response.StatusCode < 400:
 		out.fault = &fault{kind: rejected, status: response.StatusCode, message: "redirects are not followed; correct base_url"}
 	case response.StatusCode != http.StatusOK:
-		out.fault = faultOf(wire.ParseFault(response.StatusCode, body))
+		out.fault = faultOf(wire.ParseFault(response.StatusCode, body), p.model.GetErrors())
 	case err != nil:
 		out.fault = transportFault(p, err)
 	case len(body) > maxReply:
 		out.fault = &fault{message: fmt.Sprintf("the reply is larger than %d MiB", maxReply>>20)}
 	default:
 		if reply, err := wire.ParseReply(p.model.GetApi(), body); err != nil {
-			out.fault = faultOf(err)
+			out.fault = faultOf(err, p.model.GetErrors())
 		} else {
 			out.reply = &Reply{Response: *reply, Raw: body}
 		}
 	}
+	// A provider that says when to come back is not out of credit for good, whatever it calls the fault.
+	if f := out.fault; f != nil && (f.kind == noCredit || f.kind == overQuota) && (out.retryAfter > 0 || p.quotaRefills && f.aboutQuota()) {
+		f.kind = throttled
+	}
 	return out
 }
 
-func (c *Client) prepare(ctx context.Context, p *post, base string) (*http.Request, *fault) {
+func (c *Client) prepare(ctx context.Context, p *post, base, auth string) (*http.Request, *fault) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base, bytes.NewReader(p.body))
 	if err != nil {
 		return nil, &fault{kind: rejected, message: "base_url is not a URL"}
@@ -217,13 +219,7 @@ func (c *Client) prepare(ctx context.Context, p *post, base string) (*http.Reque
 	}
 	key = strings.TrimSpace(key) // a key read from a file often ends in a line break
 	c.secrets.add(key)
-	if api == pb.Api_API_ANTHROPIC {
-		header.Set("X-Api-Key", key)
-	}
-	// Servers that copy Anthropic's dialect mostly read this header instead.
-	if request.URL.Host != "api.anthropic.com" {
-		header.Set("Authorization", "Bearer "+key)
-	}
+	setKey(header, auth, key)
 	return request, nil
 }
 
@@ -259,20 +255,4 @@ func retryAfter(h http.Header) time.Duration {
 		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
 	}
 	return 0
-}
-
-// cost prices cached tokens as fresh ones unless the model says otherwise.
-func cost(price *pb.Price, u llm.Usage) float64 {
-	if price == nil {
-		return 0
-	}
-	or := func(special *float64) float64 {
-		if special == nil {
-			return price.GetInput()
-		}
-		return *special
-	}
-	fresh := max(u.Input-u.Cached-u.CacheWrite, 0)
-	return (float64(fresh)*price.GetInput() + float64(u.Cached)*or(price.CachedInput) +
-		float64(u.CacheWrite)*or(price.CacheWrite) + float64(u.Output)*price.GetOutput()) / 1e6
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
@@ -20,6 +19,10 @@ const (
 	throttled
 	badKey
 	noCredit
+	// overQuota is a 429 about a quota, which some providers send for a minute's allowance and others for money.
+	overQuota
+	// overAllowance is a request larger than the account may send in a minute, so waiting cannot help.
+	overAllowance
 	// noModel means that the provider does not know the model's name.
 	noModel
 	overflow
@@ -39,6 +42,8 @@ type fault struct {
 	// status is zero when the provider named none.
 	status  int
 	message string
+	// sent is set if the provider sent an error, and is clear if the connection or the body failed.
+	sent bool
 }
 
 func (f *fault) String() string {
@@ -51,110 +56,103 @@ func (f *fault) String() string {
 // aboutContent reports whether another try, here or at another URL, would end the same way.
 func (f *fault) aboutContent() bool { return f.kind == overflow || f.kind == filtered }
 
-// certain reports whether the fault stops everybody. It goes by a status that no request can provoke, since an error's
-// wording may quote the agent.
+// aboutQuota reports whether the fault speaks of money or a quota, but with the status of a throttle.
+func (f *fault) aboutQuota() bool {
+	return f.status == http.StatusTooManyRequests && (f.kind == noCredit || f.kind == overQuota)
+}
+
+// certain reports whether the fault needs a person, whatever a probe would say. It goes by a status that no request can
+// provoke, since an error's wording may quote the agent.
 func (f *fault) certain() bool {
-	return (f.kind == badKey || f.kind == noCredit) &&
-		(f.status == http.StatusUnauthorized || f.status == http.StatusPaymentRequired || f.status == http.StatusTooManyRequests)
+	switch f.kind {
+	case badKey:
+		return f.status == http.StatusUnauthorized
+	case noCredit:
+		return f.status == http.StatusPaymentRequired
+	}
+	return f.kind == overAllowance
 }
 
-// cause is for a fault of this request alone. A refusal of what the agent sent counts against the agent: as a model error
-// it would earn another try. A server error does not, however often it repeats. A server that is short of memory fails
-// long requests and answers short ones, and an attempt that it cut short would count as safe.
+// mayBeForm reports whether the same conversation could be accepted in another form. Servers that apply a chat
+// template answer 500 when the template fails.
+func (f *fault) mayBeForm() bool {
+	if f.kind == transient {
+		return f.sent && (f.status == 0 || f.status == http.StatusInternalServerError)
+	}
+	return f.sent && (f.kind == rejected || f.kind == noModel)
+}
+
+// cause is for a fault of this request alone. Only a recognised overflow or filter is the conversation's own end. An
+// attempt that anything else cut short would count as safe, so the rest are the model's errors.
 func (f *fault) cause() pb.Cause {
-	switch {
-	case f.kind == overflow:
+	switch f.kind {
+	case overflow:
 		return pb.Cause_CAUSE_CONTEXT_OVERFLOW
-	case f.kind == filtered, f.status == http.StatusForbidden, f.status == http.StatusUnavailableForLegalReasons:
+	case filtered:
 		return pb.Cause_CAUSE_PROVIDER_REFUSAL
-	case !refusal(f.status), f.kind == throttled, f.kind == noModel && f.status == http.StatusNotFound:
-		return pb.Cause_CAUSE_MODEL_ERROR
 	}
-	return pb.Cause_CAUSE_AGENT_CRASHED
-}
-
-// signs are the codes and the phrases, in lower case, by which providers name one kind of fault. They agree on few codes.
-type signs struct{ codes, phrases []string }
-
-var (
-	badKeySigns = signs{
-		codes:   []string{"invalid_api_key", "authentication_error"},
-		phrases: []string{"pass a valid api key", "api key expired", "incorrect api key"},
-	}
-	noCreditSigns = signs{
-		codes: []string{
-			"insufficient_quota", "credit_balance_exhausted", "organization_spend_limit_exceeded", "project_spend_limit_exceeded",
-			"organization_usage_limit_exceeded", "billing_error", "billing_hard_limit_reached", "billing_not_active",
-			"insufficient_balance", "exceeded_current_quota_error", "arrearage", "budget_exceeded",
-		},
-		phrases: []string{
-			"credit balance is too low", "specified api usage limits", "insufficient balance", "insufficient credit",
-			"key limit exceeded", "credits are depleted",
-		},
-	}
-	throttledSigns = signs{codes: []string{"rate_limit_error", "rate_limit_exceeded", "overloaded_error", "server_is_overloaded"}}
-	overflowSigns  = signs{
-		codes: []string{"context_length_exceeded", "exceed_context_size_error", "request_too_large", "string_above_max_length"},
-		phrases: []string{
-			"context length", "context window", "context limit", "available context size", "prompt is too long",
-			"input is too long", "is too long and exceeds limit", "maximum model length", "maximum prompt length",
-			"exceeds the maximum number of tokens", "tokens exceed the configured limit", "range of input length",
-			"exceeded model token limit", "reduce the length of the messages", "`inputs` tokens + `max_new_tokens`",
-		},
-	}
-	filteredSigns = signs{
-		codes: []string{
-			"content_filter", "content_policy_violation", "responsibleaipolicyviolation", "data_inspection_failed",
-			"cyber_policy", "bio_policy",
-		},
-		phrases: []string{
-			"content management policy", "content filter", "content policy", "usage policy", "content exists risk",
-			"was flagged", "for safety reasons",
-		},
-	}
-	noModelSigns = signs{
-		codes:   []string{"model_not_found", "deploymentnotfound"},
-		phrases: []string{"not a valid model", "invalid model", "model not exist"},
-	}
-)
-
-func (s signs) coded(f *wire.Fault) bool {
-	return slices.Contains(s.codes, strings.ToLower(f.Code)) || slices.Contains(s.codes, strings.ToLower(f.Type))
-}
-
-func (s signs) in(f *wire.Fault) bool { return s.coded(f) || says(f, s.phrases...) }
-
-func says(f *wire.Fault, phrases ...string) bool {
-	message := strings.ToLower(f.Message)
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+	return pb.Cause_CAUSE_MODEL_ERROR
 }
 
 // faultOf sorts an error from reading an answer. Only what the provider sent as an error is read for signs: the text of
 // a broken reply may be the model's.
-func faultOf(err error) *fault {
-	if sent, ok := errors.AsType[*wire.Fault](err); ok {
-		return &fault{kind: kindOf(sent), status: sent.Status, message: sent.Message}
+func faultOf(err error, patterns *pb.ErrorPatterns) *fault {
+	sent, ok := errors.AsType[*wire.Fault](err)
+	if !ok {
+		return &fault{message: err.Error()}
 	}
-	return &fault{message: err.Error()}
+	k, named := kindByPatterns(sent, patterns)
+	if !named {
+		k = kindOf(sent)
+	}
+	return &fault{kind: k, status: sent.Status, message: sent.Message, sent: true}
 }
 
+// kindOf goes by the status first, and reads the words only where the status leaves a choice.
 func kindOf(f *wire.Fault) kind {
-	limited := f.Status == http.StatusTooManyRequests || f.Status == statusOverloaded || f.Status == 0 && throttledSigns.coded(f)
 	switch {
-	case f.Status == http.StatusUnauthorized, badKeySigns.in(f):
+	case f.Status == http.StatusUnauthorized:
 		return badKey
-	case f.Status == http.StatusPaymentRequired, noCreditSigns.in(f):
+	case f.Status == http.StatusPaymentRequired:
 		return noCredit
-	case limited && says(f, "request too large"):
-		return overflow // larger than a whole minute's allowance, so waiting cannot help
-	case limited:
+	case f.Status == http.StatusTooManyRequests, f.Status == 0 && throttledSigns.coded(f):
+		return kindOfLimit(f)
+	case f.Status == statusOverloaded:
 		return throttled
-	case f.Status == http.StatusRequestEntityTooLarge, overflowSigns.in(f):
+	case f.Status == 0 && !serverErrorSigns.coded(f), isRefusal(f.Status):
+		return kindOfRefusal(f)
+	}
+	return transient
+}
+
+func kindOfLimit(f *wire.Fault) kind {
+	switch {
+	case allowanceSigns.in(f):
+		return overAllowance
+	case quotaSigns.coded(f) && rateSigns.in(f):
+		return throttled
+	case noCreditSigns.in(f), quotaSigns.coded(f) && billingSigns.in(f):
+		return noCredit
+	case quotaSigns.coded(f):
+		return overQuota
+	}
+	return throttled
+}
+
+func kindOfRefusal(f *wire.Fault) kind {
+	tooLarge := f.Status == http.StatusRequestEntityTooLarge
+	switch {
+	case badKeySigns.in(f):
+		return badKey
+	case noCreditSigns.in(f), quotaSigns.coded(f):
+		return noCredit
+	case tooLarge && rateSigns.in(f):
+		return overAllowance
+	case tooLarge, overflowSigns.in(f):
 		return overflow
-	// A server error that speaks of a filter may mean that the filter is down.
-	case filteredSigns.coded(f), f.Status < 500 && filteredSigns.in(f):
+	case filteredSigns.in(f):
 		return filtered
-	case !refusal(f.Status):
+	case f.Status == 0:
 		return transient
 	case noModelSigns.in(f), f.Status == http.StatusNotFound && namesModel(f):
 		return noModel
@@ -162,12 +160,7 @@ func kindOf(f *wire.Fault) kind {
 	return rejected
 }
 
-func refusal(status int) bool {
+func isRefusal(status int) bool {
 	passing := []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, statusClientClosed}
 	return status >= 300 && status < 500 && !slices.Contains(passing, status)
-}
-
-// namesModel tells a provider's 404 from a proxy's, which passes when the server behind it is back.
-func namesModel(f *wire.Fault) bool {
-	return strings.HasPrefix(f.Message, "model: ") || says(f, "model") && says(f, "not found", "not exist") && !says(f, "<html")
 }

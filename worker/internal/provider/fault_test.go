@@ -18,7 +18,10 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		want   kind
 	}{
 		{"OpenAI", 400, `{"error":{"message":"x","type":"invalid_request_error","code":"context_length_exceeded"}}`, overflow},
-		{"OpenAI", 429, `{"error":{"message":"You exceeded your current quota","type":"insufficient_quota"}}`, noCredit},
+		{"OpenAI", 429, `{"error":{"message":"You exceeded your current quota, please check your plan and billing details.","type":"insufficient_quota"}}`, noCredit},
+		{"OpenAI", 403, `{"error":{"message":"x","type":"invalid_request_error","code":"misalignment_policy_violation"}}`, filtered},
+		{"OpenAI", 400, `{"error":{"message":"Invalid 'messages[1].tool_calls[0].id': string too long.","code":"string_above_max_length"}}`, rejected},
+		{"OpenAI", 400, said("max_tokens is too large: 32000. This model supports at most 16384 completion tokens."), rejected},
 		{"OpenAI", 429, `{"error":{"message":"x","code":"project_spend_limit_exceeded"}}`, noCredit},
 		{"OpenAI", 400, said("Invalid prompt: your prompt was flagged as potentially violating our usage policy."), filtered},
 		{"OpenAI", 400, said("Invalid prompt: we've limited access to this content for safety reasons."), filtered},
@@ -47,6 +50,12 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		{"vLLM", 404, said("The model `foo` does not exist."), noModel},
 		{"llama.cpp", 400, `{"error":{"code":400,"message":"x","type":"exceed_context_size_error"}}`, overflow},
 		{"llama.cpp", 500, said("Failed to parse tool call arguments as JSON"), transient},
+		{"vLLM", 400, said("max_tokens must be at least 1, got -132."), overflow},
+		{"SGLang", 400, said("Input length (9000 tokens) exceeds the maximum allowed length (8186 tokens)."), overflow},
+		{"GLM", 400, `{"error":{"code":"1301","message":"x"}}`, filtered},
+		{"GLM", 400, `{"error":{"code":1301,"message":"x"}}`, filtered},
+		{"Qwen", 429, `{"error":{"code":"insufficient_quota","message":"Allocated quota exceeded, please increase your quota limit."}}`, throttled},
+		{"Qwen", 429, `{"error":{"code":"insufficient_quota","message":"Please check your plan and billing details. See error-code#token-limit"}}`, throttled},
 		{"Groq", 400, said("Please reduce the length of the messages or completion."), overflow},
 
 		{"a proxy", 413, `<html>too large</html>`, overflow},
@@ -54,7 +63,17 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		{"a proxy", 503, `{"error":{"code":"model_not_found","message":"no backend is up"}}`, transient},
 		{"a proxy", 408, ``, transient},
 		{"a filter that is down", 503, said("The content filter is unavailable"), transient},
-		{"a small allowance", 429, `{"error":{"message":"Request too large on tokens per min","code":"rate_limit_exceeded"}}`, overflow},
+		{"a small allowance", 429, `{"error":{"message":"Request too large on tokens per min","code":"rate_limit_exceeded"}}`, overAllowance},
+		{"a small allowance", 413, said("Request too large for model m on tokens per minute (TPM): Limit 6000"), overAllowance},
+		{"a quota of no stated kind", 429, `{"error":{"message":"Quota used up.","code":"insufficient_quota"}}`, overQuota},
+		{"a server in trouble", 500, said("CUDA out of memory at context length 8192"), transient},
+		{"a server in trouble", 503, `{"error":{"message":"x","code":"context_length_exceeded"}}`, transient},
+		{"a server in trouble", 502, `{"error":{"message":"x","code":"content_filter"}}`, transient},
+		{"a server in trouble", 200, `{"error":{"message":"could not allocate the context window","type":"server_error"}}`, transient},
+		{"an odd status", 201, said("prompt is too long"), transient},
+		{"a firewall", 403, `<html>blocked</html>`, rejected},
+		{"a limit on pictures", 400, said("messages.1.content.0.image.source: image exceeds 5 MB maximum"), rejected},
+		{"a filter in new words", 400, `{"error":{"message":"x","code":"output_moderation_blocked"}}`, filtered},
 		{"a validator", 422, `{"detail":"bad field"}`, rejected},
 		{"inside a 200", 200, `{"error":{"code":429,"message":"slow down"}}`, throttled},
 		{"inside a 200", 200, `{"error":{"code":402,"message":"pay"}}`, noCredit},
@@ -66,7 +85,7 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		if c.status == 200 {
 			_, err = wire.ParseReply(pb.Api_API_OPENAI, []byte(c.body))
 		}
-		if got := faultOf(err); got.kind != c.want || got.message == "" {
+		if got := faultOf(err, nil); got.kind != c.want || got.message == "" {
 			t.Errorf("%s, %d %s: got kind %d (%v), want %d", c.who, c.status, c.body, got.kind, got, c.want)
 		}
 	}

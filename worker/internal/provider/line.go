@@ -4,7 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"strings"
+	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,10 @@ const (
 type Error struct {
 	Cause  pb.Cause
 	Detail string
+	// Held is the kind of hold that the fault put on its model, if any.
+	Held pb.HoldKind
+	// Refused means that the provider refused this request alone, as invalid, and for no reason that is recognised.
+	Refused bool
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -47,8 +52,10 @@ type Line struct {
 	urls   []string
 	at     atomic.Int64
 	note   func(string)
-	// fixedSampling is set once the model has refused a caller's sampling settings.
-	fixedSampling atomic.Bool
+
+	mu sync.Mutex
+	// form is the form of request that the provider last took after refusing another.
+	form form
 }
 
 // Line opens a line. Faults that a call gets over are told to note.
@@ -70,19 +77,23 @@ func (c *Client) Line(run string, m *pb.Model, note func(string)) *Line {
 // Model is the model that the line leads to.
 func (l *Line) Model() *pb.Model { return l.model }
 
+// Call is one request for a reply.
+type Call struct {
+	Request *wire.Request
+	// Betas are Anthropic's feature flags.
+	Betas []string
+	// Agent marks a call of the agent, whose attempt ends as valid on an overflow.
+	Agent bool
+	// Opening marks a call of an agent whose conversation has not grown yet. If it overflows, the set-up is at fault.
+	Opening bool
+}
+
 // Call gets a reply, or an *Error, or ctx's error. It also says how long the try that settled the matter took, which is
-// zero in an outage. The betas are Anthropic's feature flags.
-func (l *Line) Call(ctx context.Context, r *wire.Request, betas []string) (*Reply, time.Duration, error) {
-	p := l.newPost(r, betas)
-	out, err := l.persist(ctx, p)
-	if err == nil && refusesSampling(p.request, out.fault) {
-		l.note(l.describe(out.fault) + "; leaving out the caller's temperature and top_p")
-		l.fixedSampling.Store(true)
-		p = l.newPost(r, betas)
-		out, err = l.persist(ctx, p)
-	}
+// zero in an outage.
+func (l *Line) Call(ctx context.Context, call Call) (*Reply, time.Duration, error) {
+	out, err := l.persist(ctx, l.newPost(call))
 	if err == nil && out.fault != nil {
-		out, err = l.diagnose(ctx, p, out)
+		out, err = l.diagnose(ctx, call, out)
 	}
 	if err != nil {
 		return nil, 0, err
@@ -90,30 +101,12 @@ func (l *Line) Call(ctx context.Context, r *wire.Request, betas []string) (*Repl
 	if out.fault == nil {
 		return out.reply, out.took, nil
 	}
-	failure := &Error{Cause: out.fault.cause(), Detail: l.describe(out.fault)}
+	invalid := out.fault.status == http.StatusBadRequest || out.fault.status == http.StatusUnprocessableEntity
+	failure := &Error{Cause: out.fault.cause(), Detail: l.describe(out.fault), Refused: invalid && out.fault.kind == rejected}
 	if failure.Outage() {
 		return nil, 0, failure
 	}
 	return nil, out.took, failure
-}
-
-func (l *Line) newPost(r *wire.Request, betas []string) *post {
-	if l.fixedSampling.Load() {
-		plain := *r
-		plain.Temperature, plain.TopP = nil, nil
-		r = &plain
-	}
-	p := newPost(l.model, r)
-	if r.Passes(l.model) {
-		p.betas = betas
-	}
-	return p
-}
-
-// refusesSampling spots a model that takes no sampling settings, which an agent built for another model cannot know.
-func refusesSampling(r *wire.Request, f *fault) bool {
-	return f != nil && f.kind == rejected &&
-		(r.Temperature != nil && strings.Contains(f.message, "temperature") || r.TopP != nil && strings.Contains(f.message, "top_p"))
 }
 
 func (l *Line) describe(f *fault) string {
@@ -138,13 +131,15 @@ func (l *Line) persist(ctx context.Context, p *post) (outcome, error) {
 		var wait time.Duration
 		switch {
 		case out.fault.kind == throttled:
-			if throttles++; throttles == 1 {
+			throttles++
+			if throttles == 1 {
 				firstThrottled = time.Now()
 			} else if time.Since(firstThrottled) > throttledPatience {
 				return out, nil
 			}
 			wait = backOff(throttles, throttledBackOff)
-		case out.fault.kind == transient && failures < retries:
+		// With the default retries, the waits for a quota outlast the minute in which an allowance refills.
+		case out.fault.kind == transient && failures < retries, out.fault.kind == overQuota && failures < retries*3/2:
 			failures++
 			wait = backOff(failures, lastBackOff)
 		default:
@@ -172,6 +167,13 @@ func backOff(n int, longest time.Duration) time.Duration {
 
 // try sends once, when the throttle allows. The throttle also sits out Retry-After, for the whole fleet.
 func (l *Line) try(ctx context.Context, p *post) (outcome, error) {
+	return l.tryAt(ctx, p, anyURL)
+}
+
+// anyURL stands for whichever URL the line is on when the throttle lets a try start.
+const anyURL = -1
+
+func (l *Line) tryAt(ctx context.Context, p *post, at int64) (outcome, error) {
 	c := l.client
 	release, err := c.throttle.Acquire(ctx, l.run, l.model)
 	if err != nil {
@@ -180,13 +182,15 @@ func (l *Line) try(ctx context.Context, p *post) (outcome, error) {
 		}
 		return outcome{}, &Error{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: err.Error()}
 	}
-	at := l.at.Load()
+	if at == anyURL {
+		at = l.at.Load()
+	}
 	out := c.send(ctx, p, l.urls[at])
 	if out.fault == nil {
 		release(throttle.Result{OK: true, USD: out.reply.USD})
 		return out, nil
 	}
-	release(throttle.Result{Throttled: out.fault.kind == throttled, RetryAfter: out.retryAfter})
+	release(throttle.Result{Throttled: out.fault.kind == throttled || out.fault.kind == overQuota, RetryAfter: out.retryAfter})
 	if ctx.Err() != nil {
 		return out, ctx.Err()
 	}

@@ -62,7 +62,8 @@ func TestMessages(t *testing.T) {
 func TestMessagesErrorsAndCounts(t *testing.T) {
 	client := anthropicClient(refusing(t))
 	messages := []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(strings.Repeat("word", 96)))}
-	_, err := client.New(t.Context(), anthropic.MessageNewParams{Model: "m", MaxTokens: 1, Messages: messages})
+	grown := []anthropic.MessageParam{messages[0], anthropic.NewAssistantMessage(anthropic.NewTextBlock("Yes?")), messages[0]}
+	_, err := client.New(t.Context(), anthropic.MessageNewParams{Model: "m", MaxTokens: 1, Messages: grown})
 	if refusal, ok := errors.AsType[*anthropic.Error](err); !ok || refusal.StatusCode != http.StatusBadRequest || !strings.Contains(refusal.RawJSON(), "prompt is too long") {
 		t.Errorf("got %v", err)
 	}

@@ -128,8 +128,13 @@ func streamResponse(t *testing.T, client responses.ResponseService, params respo
 func TestOpenAIErrors(t *testing.T) {
 	options := openAIOptions(refusing(t))
 	chat, newer := openai.NewChatCompletionService(options...), responses.NewResponseService(options...)
-	_, first := chat.New(t.Context(), openai.ChatCompletionNewParams{Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("hi")}})
-	_, second := newer.New(t.Context(), responses.ResponseNewParams{Input: responses.ResponseNewParamsInputUnion{OfString: openai.String("hi")}})
+	messages := []openai.ChatCompletionMessageParamUnion{openai.UserMessage("hi"), openai.AssistantMessage("Yes?"), openai.UserMessage("hi")}
+	items := responses.ResponseInputParam{
+		responses.ResponseInputItemParamOfMessage("Yes?", responses.EasyInputMessageRoleAssistant),
+		responses.ResponseInputItemParamOfMessage("hi", responses.EasyInputMessageRoleUser),
+	}
+	_, first := chat.New(t.Context(), openai.ChatCompletionNewParams{Messages: messages})
+	_, second := newer.New(t.Context(), responses.ResponseNewParams{Input: responses.ResponseNewParamsInputUnion{OfInputItemList: items}})
 	for _, err := range []error{first, second} {
 		if refusal, ok := errors.AsType[*openai.Error](err); !ok || refusal.Code != "context_length_exceeded" {
 			t.Errorf("got %v", err)
