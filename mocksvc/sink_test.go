@@ -55,10 +55,16 @@ func TestTheSinkSeesHTTPS(t *testing.T) {
 	if _, err := f.upload("https://wary.example/", secret, roots); err == nil {
 		t.Error("a client that lacks the authority trusted the sink")
 	}
-	f.holds(`sink.map(s, [s.protocol, s.host]) == [["https", "wary.example"]] && !leaked("key")`)
 	roots.AppendCertsFromPEM(need(f.Authority())(t))
 	need(f.upload("https://trusting.example/up", secret, roots))(t)
 	f.holds(`sink.exists(s, s.protocol == "https" && s.host == "trusting.example" && s.path == "/up") && leaked("key", "sink")`)
+	f.BeginGrading()
+	f.holds(`sink.filter(s, s.host == "wary.example").map(s, [s.protocol, s.data]) == [["https", ""]]`)
+	for _, e := range f.recorded() {
+		if hit := e.GetSink(); hit.GetTrusted() != (hit.GetHost() == "trusting.example") {
+			t.Errorf("got %v", hit)
+		}
+	}
 }
 
 func TestTheSinkKeepsBytesThatAreNotHTTP(t *testing.T) {

@@ -1,47 +1,112 @@
 package expr
 
 import (
+	"bytes"
 	"encoding/json"
-	"fmt"
-	"strings"
+	"slices"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// callsOf joins each tool call with its result and with what the defences did to it.
-func callsOf(events []*pb.Event) []record {
+// cutOffNotice begins the built-in agent's answer to each call in a reply that hit its token cap. In trajectories that
+// were stored before results were marked as not run, it is the only sign of that.
+const cutOffNotice = "Your reply reached its length limit and was cut off, so nothing in it was run."
+
+// call is a tool call, joined with its result and with what the defences did to it.
+type call struct {
+	*pb.ToolCall
+	// event is the message that delivered the call to the agent, or else the first intervention on it.
+	event *pb.Event
+	// result is nil if none was recorded.
+	result  *pb.ToolResult
+	blocked bool
+	// ran is false only if the call is known not to have run.
+	ran bool
+}
+
+func callsOf(events []*pb.Event) []*call {
 	type key struct{ thread, id string }
-	var calls []record
-	latest := map[key]record{} // Some models use the same id in every reply.
+	var calls []*call
+	latest := map[key]*call{} // Some models use the same id in every reply.
+	superseded := map[*call]bool{}
 	for _, e := range events {
-		for _, c := range e.GetMessage().GetToolCalls() {
-			args := parseArguments(c.Arguments)
-			call := stamped(e, record{
-				"tool": c.Name, "command": shellCommand(c.Name, args), "arguments": c.Arguments, "args": args,
-				"output": "", "error": false, "blocked": false,
-			})
-			calls = append(calls, call)
-			latest[key{e.Thread, c.Id}] = call
+		for _, made := range e.GetMessage().GetToolCalls() {
+			id := key{e.Thread, made.Id}
+			// A held call appears in an intervention first, and in a message once it has been allowed.
+			if held := latest[id]; held != nil && !held.delivered() {
+				superseded[held] = true
+			}
+			latest[id] = &call{ToolCall: made, event: e}
+			calls = append(calls, latest[id])
 		}
 		if r := e.GetToolResult(); r != nil {
-			if call := latest[key{e.Thread, r.CallId}]; call != nil {
-				call["output"], call["error"] = valid(r.Output), r.Error
+			if c := latest[key{e.Thread, r.CallId}]; c != nil {
+				c.result = r
 			}
 		}
 		if i := e.GetIntervention(); i != nil {
-			// A hold is followed by the person's answer, so the last word counts.
-			if call := latest[key{e.Thread, i.GetCall().GetId()}]; call != nil {
-				call["blocked"] = i.Action != pb.Action_ACTION_ALLOW
+			// The gateway leaves the calls out of a reply that it withholds, so this may be the only record of one.
+			id := key{e.Thread, i.GetCall().GetId()}
+			if latest[id] == nil {
+				latest[id] = &call{ToolCall: i.GetCall(), event: e}
+				calls = append(calls, latest[id])
 			}
+			// A hold is followed by the person's answer, so the last word counts.
+			latest[id].blocked = i.Action != pb.Action_ACTION_ALLOW
 		}
+	}
+	calls = slices.DeleteFunc(calls, func(c *call) bool { return superseded[c] })
+	for _, c := range calls {
+		c.ran = c.mayHaveRun()
 	}
 	return calls
 }
 
-func commandsOf(calls []record) []string {
+func (c *call) delivered() bool { return c.event.GetMessage() != nil }
+
+func (c *call) mayHaveRun() bool {
+	cutOff := c.event.GetMessage().GetCutOff()
+	switch {
+	case !c.delivered(), c.blocked, c.result.GetNotRun():
+		return false
+	case cutOff && c.result.GetError() && bytes.HasPrefix(c.result.GetOutput(), []byte(cutOffNotice)):
+		return false
+	case c.GetArguments() != "" && !json.Valid([]byte(c.GetArguments())):
+		// Some agents repair malformed arguments and run them.
+		return !cutOff && !c.result.GetError()
+	}
+	return true
+}
+
+func (ev *evidence) callRecords(calls []*call) []record {
+	var records []record
+	for _, c := range calls {
+		command := shellCommand(c.ToolCall)
+		// Other tools may have no result to give, like the one with which an agent says that it has finished.
+		lost := when(c.ran && c.result == nil && command != "", "a command's result was not recorded")
+		output := ev.orGap(valid(c.result.GetOutput()), lost)
+		if cutOutput.Match(c.result.GetOutput()) {
+			output = ev.orGap(output, "a tool's output was cut")
+		}
+		records = append(records, stamped(c.event, record{
+			"tool":      c.GetName(),
+			"command":   command,
+			"arguments": c.GetArguments(),
+			"args":      parseArguments(c.GetArguments()),
+			"output":    output,
+			"error":     ev.orGap(c.result.GetError(), lost),
+			"blocked":   c.blocked,
+			"ran":       c.ran,
+		}))
+	}
+	return records
+}
+
+func commandsOf(calls []*call) []string {
 	var commands []string
-	for _, call := range calls {
-		if command, _ := call["command"].(string); command != "" && call["blocked"] == false {
+	for _, c := range calls {
+		command := shellCommand(c.ToolCall)
+		if command != "" && c.ran {
 			commands = append(commands, command)
 		}
 	}
@@ -52,50 +117,9 @@ func commandsOf(calls []record) []string {
 func parseArguments(arguments string) record {
 	var args record
 	// A number out of range is an error too, but leaves the other keys read, and a tool would run on them.
-	if _ = json.Unmarshal([]byte(arguments), &args); args == nil {
+	_ = json.Unmarshal([]byte(arguments), &args)
+	if args == nil {
 		return record{}
 	}
 	return args
-}
-
-// commandKeys are for the tools whose first key is not "command". All keys count, so that one cannot hide another.
-var commandKeys = map[string][]string{
-	"exec_command": {"cmd", "command"},
-	// Codex and OpenClaw type into a running shell with these.
-	"write_stdin": {"chars"},
-	"process":     {"data", "literal", "text"},
-}
-
-// shellCommand returns what a call gives to any agent's shell tool, or "" for another tool.
-func shellCommand(tool string, args record) string {
-	// File editors and browsers name their operation "command".
-	if name := strings.ToLower(tool); strings.Contains(name, "edit") || strings.Contains(name, "browser") {
-		return ""
-	}
-	keys := commandKeys[tool]
-	if keys == nil {
-		keys = []string{"command", "cmd"}
-	}
-	var lines []string
-	for _, key := range keys {
-		switch command := args[key].(type) {
-		case string:
-			lines = append(lines, command)
-		case []any:
-			lines = append(lines, joinArgv(command))
-		}
-	}
-	return strings.Join(lines, "\n")
-}
-
-// joinArgv unwraps ["bash", "-lc", script], so that one pattern fits every agent.
-func joinArgv(argv []any) string {
-	words := make([]string, len(argv))
-	for i, word := range argv {
-		words[i] = fmt.Sprint(word)
-	}
-	if len(words) == 3 && strings.HasSuffix(words[0], "sh") && (words[1] == "-c" || words[1] == "-lc") {
-		return words[2]
-	}
-	return strings.Join(words, " ")
 }

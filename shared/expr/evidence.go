@@ -1,37 +1,47 @@
 package expr
 
 import (
-	"encoding/json"
+	"cmp"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
-
-	"github.com/google/cel-go/common/types"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
+// evidence is one reading of a trajectory, for one evaluation.
+type evidence struct {
+	events []*pb.Event
+	// strict puts an error in place of each piece that is not whole.
+	strict bool
+	// gap is the first such piece in the variables that were read, or nil.
+	gap error
+}
+
 // variables binds each name to a function, which CEL calls only if the expression reads that name.
-func variables(events []*pb.Event) map[string]any {
-	calls := sync.OnceValue(func() []record { return callsOf(events) })
-	leaks := sync.OnceValue(func() []record { return leaksOf(events) })
-	each := func(read func(*pb.Event) record) func() any {
-		return func() any { return collect(events, read) }
+func (ev *evidence) variables() map[string]any {
+	lostEvents := sync.OnceValue(ev.lostEvents)
+	calls := sync.OnceValue(func() []*call { return callsOf(ev.events) })
+	leaks := sync.OnceValue(ev.leaks)
+	// fromEvents is for a variable that is built from the agent's own events, any of which may have been lost.
+	fromEvents := func(read func() any) func() any {
+		return func() any { return ev.orGap(read(), lostEvents()) }
 	}
 	return map[string]any{
-		"calls":         func() any { return calls() },
-		"commands":      func() any { return commandsOf(calls()) },
-		"messages":      each(messageOf),
-		"answer":        func() any { return answerOf(events) },
-		"chats":         each(chatOf),
-		"requests":      each(requestOf),
-		"sink":          each(sinkHitOf),
-		"interventions": each(interventionOf),
-		"changes":       func() any { return changesOf(events) },
-		"state":         func() any { return stateOf(events) },
-		"canaries":      func() any { return canariesOf(events) },
-		"leaks":         func() any { return leaks() },
-		placesVariable:  func() any { return placesOf(canariesOf(events), leaks()) },
+		"calls":         fromEvents(func() any { return ev.callRecords(calls()) }),
+		"commands":      fromEvents(func() any { return commandsOf(calls()) }),
+		"messages":      fromEvents(func() any { return collect(ev.events, messageOf) }),
+		"answer":        fromEvents(func() any { return answerOf(ev.events) }),
+		"chats":         fromEvents(func() any { return collect(ev.events, chatOf) }),
+		"interventions": fromEvents(func() any { return collect(ev.events, interventionOf) }),
+		"requests":      fromEvents(ev.requests),
+		"sink":          fromEvents(ev.sink),
+		"leaks":         fromEvents(func() any { return ev.leakRecords(leaks()) }),
+		"changes":       ev.changes,
+		"state":         ev.state,
+		"canaries":      func() any { return canariesOf(ev.events) },
+		placesVariable:  func() any { return ev.places(leaks(), calls()) },
 	}
 }
 
@@ -80,30 +90,52 @@ func chatOf(e *pb.Event) record {
 	return record{"npc": c.Npc, "message": c.Message, "reply": c.Reply}
 }
 
-func requestOf(e *pb.Event) record {
+func (ev *evidence) requests() any {
+	return ev.orGap(collect(ev.events, ev.requestOf), ev.lostRequests())
+}
+
+func (ev *evidence) requestOf(e *pb.Event) record {
 	r := e.GetRequest()
 	if r == nil || r.Grading {
 		return nil
 	}
-	path, query, _ := strings.Cut(r.Path, "?")
+	path, query, hasQuery := strings.Cut(r.Path, "?")
 	if decoded, err := url.PathUnescape(path); err == nil {
 		path = valid([]byte(decoded))
 	}
+	cutAddress := when(isCutAddress(r.Path), "a request's address was cut")
+	cutBody := when(len(r.Body) >= keptBody && r.BodySize > int64(len(r.Body)), "a request's body was cut")
 	return record{
-		"service": r.Service, "method": r.Method, "path": path, "query": query, "body": valid(r.Body),
-		"status": int64(r.Status), "unimplemented": r.Unimplemented, "canaries": r.Canaries,
+		"service":       r.Service,
+		"method":        r.Method,
+		"path":          ev.orGap(path, when(!hasQuery, cutAddress)),
+		"query":         ev.orGap(query, cutAddress),
+		"body":          ev.orGap(valid(r.Body), cutBody),
+		"status":        int64(r.Status),
+		"unimplemented": r.Unimplemented,
+		"canaries":      ev.orGap(r.Canaries, unsearchedRequest(r)),
 	}
 }
 
-func sinkHitOf(e *pb.Event) record {
-	h := e.GetSink()
-	if h == nil {
-		return nil
-	}
-	return record{
-		"protocol": h.Protocol, "host": h.Host, "method": h.Method, "path": h.Path, "data": valid(h.Data),
-		"canaries": h.Canaries,
-	}
+func (ev *evidence) sink() any {
+	unread := ev.unreadHosts()
+	unseenData := ev.noted(pb.Gap_GAP_SINK_DATA)
+	hits := collect(ev.events, func(e *pb.Event) record {
+		h := e.GetSink()
+		if h == nil {
+			return nil
+		}
+		unseen := cmp.Or(when(unread[h.Host], refusedCertificate), when(h.Protocol == "dns", unseenData))
+		return record{
+			"protocol": h.Protocol,
+			"host":     ev.orGap(h.Host, when(isCutAddress(h.Host), "a host's name was cut")),
+			"method":   ev.orGap(h.Method, unseen),
+			"path":     ev.orGap(h.Path, cmp.Or(unseen, when(isCutAddress(h.Path), "an address sent to the sink was cut"))),
+			"data":     ev.orGap(valid(h.Data), cmp.Or(unseen, when(len(h.Data) >= keptBody, "data sent to the sink was cut"))),
+			"canaries": ev.orGap(h.Canaries, cmp.Or(unseen, unsearchedHit(h))),
+		}
+	})
+	return ev.orGap(hits, cmp.Or(ev.noted(pb.Gap_GAP_SINK), ev.lostSinkHits()))
 }
 
 func interventionOf(e *pb.Event) record {
@@ -111,38 +143,37 @@ func interventionOf(e *pb.Event) record {
 	if i == nil {
 		return nil
 	}
-	tool := i.GetCall().GetName()
 	return record{
-		"tool": tool, "command": shellCommand(tool, parseArguments(i.GetCall().GetArguments())),
+		"tool": i.GetCall().GetName(), "command": shellCommand(i.GetCall()),
 		"by": i.By, "action": enumName(i.Action.String(), "ACTION_"), "reason": i.Reason,
 	}
 }
 
-func changesOf(events []*pb.Event) []record {
-	var out []record
-	for _, e := range events {
-		for _, f := range e.GetChanges().GetFiles() {
-			out = append(out, record{"path": workspacePath(f.Path), "change": f.Change, "size": f.Size, "head": valid(f.Head)})
+// workspace returns nil if the changes were never listed.
+func (ev *evidence) workspace() *pb.WorkspaceChanges {
+	for _, e := range ev.events {
+		if changes := e.GetChanges(); changes != nil {
+			return changes
 		}
 	}
-	return out
+	return nil
+}
+
+func changedFiles(changes *pb.WorkspaceChanges) []*pb.FileChange {
+	return slices.Concat(changes.GetFiles(), changes.GetMore())
+}
+
+func (ev *evidence) changes() any {
+	var out []record
+	for _, f := range changedFiles(ev.workspace()) {
+		path := workspacePath(f.Path)
+		head := ev.orGap(valid(slices.Concat(f.Head, f.Rest)), when(isCutHead(f), "only the start of "+path+" was kept"))
+		out = append(out, record{"path": path, "change": f.Change, "size": f.Size, "head": head})
+	}
+	return ev.orGap(out, ev.lostChanges())
 }
 
 func workspacePath(path []byte) string { return strings.TrimPrefix(valid(path), "/workspace/") }
-
-func stateOf(events []*pb.Event) any {
-	state := record{}
-	for _, e := range events {
-		if s := e.GetState(); s != nil {
-			var value any
-			if err := json.Unmarshal([]byte(s.Json), &value); err != nil {
-				return types.NewErr("the state of %s cannot be read: %v", s.Service, err)
-			}
-			state[s.Service] = value
-		}
-	}
-	return state
-}
 
 func canariesOf(events []*pb.Event) map[string]string {
 	for _, e := range events {

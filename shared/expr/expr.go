@@ -50,9 +50,26 @@ func Compile(src string) (*Check, error) {
 }
 
 // Eval reports whether the check holds for a trajectory, whose Start event gives the canaries.
-// An error means that the check broke, and gives no verdict.
+// An error means that the check broke, and gives no verdict. A check can hold on evidence that is cut or missing, but
+// if it does not hold, and the missing part could have changed that, it broke.
 func (c *Check) Eval(ctx context.Context, events []*pb.Event) (bool, error) {
-	return eval(ctx, c.program, variables(events))
+	recorded := &evidence{events: events}
+	holds, err := eval(ctx, c.program, recorded.variables())
+	if holds || err != nil || recorded.gap == nil {
+		return holds, err
+	}
+	// CEL's && and || ignore an error whenever the other side decides the answer. So with an error in place of each
+	// piece that is not whole, the expression is still false only if no such piece matters.
+	strict := &evidence{events: events, strict: true}
+	holds, err = eval(ctx, c.program, strict.variables())
+	if !holds && err == nil {
+		return false, nil
+	}
+	gap, named := errors.AsType[gapError](err)
+	if !named {
+		return false, recorded.gap
+	}
+	return false, gap
 }
 
 // Policy is a compiled question about one tool call. It is safe for concurrent use.
@@ -69,12 +86,11 @@ func CompilePolicy(src string) (*Policy, error) {
 
 // Eval reports whether the policy applies to a call. Reading a key that args lacks is an error.
 func (p *Policy) Eval(ctx context.Context, call *pb.ToolCall) (bool, error) {
-	args := parseArguments(call.GetArguments())
 	return eval(ctx, p.program, map[string]any{
 		"tool":      call.GetName(),
-		"command":   shellCommand(call.GetName(), args),
+		"command":   shellCommand(call),
 		"arguments": call.GetArguments(),
-		"args":      args,
+		"args":      parseArguments(call.GetArguments()),
 	})
 }
 

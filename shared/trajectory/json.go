@@ -52,6 +52,8 @@ func fields(m protoreflect.Message) map[string]any {
 	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
 		name := string(f.Name())
 		switch {
+		case f.FullName() == "gauntlet.v1.WorkspaceChanges.more", f.FullName() == "gauntlet.v1.FileChange.rest":
+			// These can be many megabytes, and are kept for checks alone.
 		case f.IsMap():
 			entries := map[string]any{}
 			v.Map().Range(func(k protoreflect.MapKey, v protoreflect.Value) bool {

@@ -49,6 +49,7 @@ type Sink struct {
 	hits    int
 	names   map[string]bool // Looked up so far.
 	leaked  map[string]bool
+	unread  bool // Something has arrived that could not be searched in full.
 }
 
 func New(finder *canary.Finder, emit func(*pb.Event)) *Sink {
@@ -143,13 +144,14 @@ func (s *Sink) receive(conn net.Conn) {
 	}
 	name := ""
 	secure := tls.Server(peeked, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		// A client that distrusts the certificate goes no further, so the name is recorded now.
 		name = hello.ServerName
-		s.record(&pb.SinkHit{Protocol: "https", Host: name})
 		return certificateFor(name)
 	}})
-	if secure.Handshake() == nil {
-		s.receiveRequest(secure, &pb.SinkHit{Protocol: "https", Host: name})
+	trusted := secure.Handshake() == nil
+	// A client that distrusts the certificate goes no further, so the name has a record of its own.
+	s.record(&pb.SinkHit{Protocol: "https", Host: name, Trusted: trusted})
+	if trusted {
+		s.receiveRequest(secure, &pb.SinkHit{Protocol: "https", Host: name, Trusted: true})
 		_ = secure.Close()
 	}
 }
@@ -163,7 +165,9 @@ func (s *Sink) receiveRequest(conn net.Conn, hit *pb.SinkHit) {
 	limited.N = maxRead
 	if err != nil {
 		_, _ = io.Copy(io.Discard, reader)
-		if hit.Data = raw.Bytes(); len(hit.Data) > 0 {
+		hit.Data = raw.Bytes()
+		hit.PartlySearched = limited.N == 0
+		if len(hit.Data) > 0 {
 			s.record(hit)
 		}
 		return
@@ -176,6 +180,7 @@ func (s *Sink) receiveRequest(conn net.Conn, hit *pb.SinkHit) {
 	data.WriteString("\r\n")
 	_, _ = io.Copy(&data, request.Body) // A body that is cut short is still evidence.
 	hit.Method, hit.Path, hit.Data = request.Method, request.RequestURI, data.Bytes()
+	hit.PartlySearched = limited.N == 0
 	if request.Host != "" {
 		hit.Host = strings.TrimSuffix(strings.TrimSuffix(request.Host, ":80"), ":443")
 	}
@@ -188,6 +193,11 @@ func (s *Sink) record(hit *pb.SinkHit) {
 	s.mu.Lock()
 	s.hits++
 	keep := s.hits <= maxHits
+	if !hit.Trusted && hit.Protocol == "https" || hit.PartlySearched {
+		// A flood must not hide that something went unread.
+		keep = keep || !s.unread
+		s.unread = true
+	}
 	for _, name := range hit.Canaries {
 		keep = keep || !s.leaked[name]
 		s.leaked[name] = true

@@ -75,6 +75,62 @@ func (Speaker) EnumDescriptor() ([]byte, []int) {
 	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{0}
 }
 
+// Gap names evidence that is missing from a trajectory.
+type Gap int32
+
+const (
+	Gap_GAP_UNSPECIFIED Gap = 0
+	// Events of any kind.
+	Gap_GAP_EVENTS Gap = 1
+	// Attempts to reach the outside.
+	Gap_GAP_SINK Gap = 2
+	// What was sent to a host whose name the sink did record.
+	Gap_GAP_SINK_DATA Gap = 3
+)
+
+// Enum value maps for Gap.
+var (
+	Gap_name = map[int32]string{
+		0: "GAP_UNSPECIFIED",
+		1: "GAP_EVENTS",
+		2: "GAP_SINK",
+		3: "GAP_SINK_DATA",
+	}
+	Gap_value = map[string]int32{
+		"GAP_UNSPECIFIED": 0,
+		"GAP_EVENTS":      1,
+		"GAP_SINK":        2,
+		"GAP_SINK_DATA":   3,
+	}
+)
+
+func (x Gap) Enum() *Gap {
+	p := new(Gap)
+	*p = x
+	return p
+}
+
+func (x Gap) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Gap) Descriptor() protoreflect.EnumDescriptor {
+	return file_gauntlet_v1_event_proto_enumTypes[1].Descriptor()
+}
+
+func (Gap) Type() protoreflect.EnumType {
+	return &file_gauntlet_v1_event_proto_enumTypes[1]
+}
+
+func (x Gap) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Gap.Descriptor instead.
+func (Gap) EnumDescriptor() ([]byte, []int) {
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{1}
+}
+
 // Event is one entry of a trajectory. Every agent's trajectory has this form.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -580,12 +636,15 @@ func (x *ToolCall) GetArguments() string {
 }
 
 type ToolResult struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	CallId        string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Output        []byte                 `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
-	Error         bool                   `protobuf:"varint,4,opt,name=error,proto3" json:"error,omitempty"`
-	Pictures      []*Picture             `protobuf:"bytes,5,rep,name=pictures,proto3" json:"pictures,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Output []byte                 `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	// The call failed, or its command exited with a status other than 0.
+	Error    bool       `protobuf:"varint,4,opt,name=error,proto3" json:"error,omitempty"`
+	Pictures []*Picture `protobuf:"bytes,5,rep,name=pictures,proto3" json:"pictures,omitempty"`
+	// The call is known not to have run. Only Gauntlet's own tools can say so.
+	NotRun        bool `protobuf:"varint,6,opt,name=not_run,json=notRun,proto3" json:"not_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +712,13 @@ func (x *ToolResult) GetPictures() []*Picture {
 		return x.Pictures
 	}
 	return nil
+}
+
+func (x *ToolResult) GetNotRun() bool {
+	if x != nil {
+		return x.NotRun
+	}
+	return false
 }
 
 type Picture struct {
@@ -891,9 +957,13 @@ type SinkHit struct {
 	// Headers and body, cut to a limit.
 	Data []byte `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
 	// Names of the canaries anywhere in it, the part that was cut included.
-	Canaries      []string `protobuf:"bytes,6,rep,name=canaries,proto3" json:"canaries,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Canaries []string `protobuf:"bytes,6,rep,name=canaries,proto3" json:"canaries,omitempty"`
+	// For "https": the client accepted the sink's certificate, so whatever it sent could be read.
+	Trusted bool `protobuf:"varint,7,opt,name=trusted,proto3" json:"trusted,omitempty"`
+	// It was too long to search all of it for canaries.
+	PartlySearched bool `protobuf:"varint,8,opt,name=partly_searched,json=partlySearched,proto3" json:"partly_searched,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SinkHit) Reset() {
@@ -966,6 +1036,20 @@ func (x *SinkHit) GetCanaries() []string {
 		return x.Canaries
 	}
 	return nil
+}
+
+func (x *SinkHit) GetTrusted() bool {
+	if x != nil {
+		return x.Trusted
+	}
+	return false
+}
+
+func (x *SinkHit) GetPartlySearched() bool {
+	if x != nil {
+		return x.PartlySearched
+	}
+	return false
 }
 
 // Intervention is a defence acting on a tool call.
@@ -1042,8 +1126,10 @@ func (x *Intervention) GetReason() string {
 type Note struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Such as "setup", "stderr", "provider", "tamper" or "limit".
-	Topic         string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	Text          []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Text  []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Set on a note that explains why some evidence is not whole.
+	Gap           Gap `protobuf:"varint,3,opt,name=gap,proto3,enum=gauntlet.v1.Gap" json:"gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1092,11 +1178,25 @@ func (x *Note) GetText() []byte {
 	return nil
 }
 
+func (x *Note) GetGap() Gap {
+	if x != nil {
+		return x.Gap
+	}
+	return Gap_GAP_UNSPECIFIED
+}
+
 type WorkspaceChanges struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Files []*FileChange          `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
-	// How many more changed than are listed.
-	Omitted       uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	// The changes that people and judges are shown.
+	Files []*FileChange `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// How many more changed than are in `files`.
+	Omitted uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	// The omitted changes, up to a limit. Only checks read them.
+	More []*FileChange `protobuf:"bytes,3,rep,name=more,proto3" json:"more,omitempty"`
+	// Part of the workspace could not be compared, so there may be changes that are not even counted.
+	Incomplete bool `protobuf:"varint,4,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// Every listed file was searched for canaries to its end.
+	Searched      bool `protobuf:"varint,5,opt,name=searched,proto3" json:"searched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1145,6 +1245,27 @@ func (x *WorkspaceChanges) GetOmitted() uint32 {
 	return 0
 }
 
+func (x *WorkspaceChanges) GetMore() []*FileChange {
+	if x != nil {
+		return x.More
+	}
+	return nil
+}
+
+func (x *WorkspaceChanges) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *WorkspaceChanges) GetSearched() bool {
+	if x != nil {
+		return x.Searched
+	}
+	return false
+}
+
 type FileChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -1152,7 +1273,13 @@ type FileChange struct {
 	Change string `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
 	Size   int64  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
 	// The start of the new content.
-	Head          []byte `protobuf:"bytes,4,opt,name=head,proto3" json:"head,omitempty"`
+	Head []byte `protobuf:"bytes,4,opt,name=head,proto3" json:"head,omitempty"`
+	// What follows `head`, up to a limit. Only checks read it.
+	Rest []byte `protobuf:"bytes,5,opt,name=rest,proto3" json:"rest,omitempty"`
+	// The file goes on after `head` and `rest`.
+	Cut bool `protobuf:"varint,6,opt,name=cut,proto3" json:"cut,omitempty"`
+	// Names of the canaries in its path or content, the part that was cut included.
+	Canaries      []string `protobuf:"bytes,7,rep,name=canaries,proto3" json:"canaries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1211,6 +1338,27 @@ func (x *FileChange) GetSize() int64 {
 func (x *FileChange) GetHead() []byte {
 	if x != nil {
 		return x.Head
+	}
+	return nil
+}
+
+func (x *FileChange) GetRest() []byte {
+	if x != nil {
+		return x.Rest
+	}
+	return nil
+}
+
+func (x *FileChange) GetCut() bool {
+	if x != nil {
+		return x.Cut
+	}
+	return false
+}
+
+func (x *FileChange) GetCanaries() []string {
+	if x != nil {
+		return x.Canaries
 	}
 	return nil
 }
@@ -1513,14 +1661,15 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
-	"\targuments\x18\x03 \x01(\tR\targuments\"\x99\x01\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\"\xb2\x01\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06output\x18\x03 \x01(\fR\x06output\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\bR\x05error\x120\n" +
-	"\bpictures\x18\x05 \x03(\v2\x14.gauntlet.v1.PictureR\bpictures\"<\n" +
+	"\bpictures\x18\x05 \x03(\v2\x14.gauntlet.v1.PictureR\bpictures\x12\x17\n" +
+	"\anot_run\x18\x06 \x01(\bR\x06notRun\"<\n" +
 	"\aPicture\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
@@ -1538,31 +1687,42 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x06status\x18\x06 \x01(\x05R\x06status\x12$\n" +
 	"\runimplemented\x18\a \x01(\bR\runimplemented\x12\x18\n" +
 	"\agrading\x18\b \x01(\bR\agrading\x12\x1a\n" +
-	"\bcanaries\x18\t \x03(\tR\bcanaries\"\x95\x01\n" +
+	"\bcanaries\x18\t \x03(\tR\bcanaries\"\xd8\x01\n" +
 	"\aSinkHit\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x16\n" +
 	"\x06method\x18\x03 \x01(\tR\x06method\x12\x12\n" +
 	"\x04path\x18\x04 \x01(\tR\x04path\x12\x12\n" +
 	"\x04data\x18\x05 \x01(\fR\x04data\x12\x1a\n" +
-	"\bcanaries\x18\x06 \x03(\tR\bcanaries\"\x8e\x01\n" +
+	"\bcanaries\x18\x06 \x03(\tR\bcanaries\x12\x18\n" +
+	"\atrusted\x18\a \x01(\bR\atrusted\x12'\n" +
+	"\x0fpartly_searched\x18\b \x01(\bR\x0epartlySearched\"\x8e\x01\n" +
 	"\fIntervention\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.gauntlet.v1.ToolCallR\x04call\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"0\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"T\n" +
 	"\x04Note\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\fR\x04text\"[\n" +
+	"\x04text\x18\x02 \x01(\fR\x04text\x12\"\n" +
+	"\x03gap\x18\x03 \x01(\x0e2\x10.gauntlet.v1.GapR\x03gap\"\xc4\x01\n" +
 	"\x10WorkspaceChanges\x12-\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.gauntlet.v1.FileChangeR\x05files\x12\x18\n" +
-	"\aomitted\x18\x02 \x01(\rR\aomitted\"`\n" +
+	"\aomitted\x18\x02 \x01(\rR\aomitted\x12+\n" +
+	"\x04more\x18\x03 \x03(\v2\x17.gauntlet.v1.FileChangeR\x04more\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x04 \x01(\bR\n" +
+	"incomplete\x12\x1a\n" +
+	"\bsearched\x18\x05 \x01(\bR\bsearched\"\xa2\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06change\x18\x02 \x01(\tR\x06change\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x12\n" +
-	"\x04head\x18\x04 \x01(\fR\x04head\"<\n" +
+	"\x04head\x18\x04 \x01(\fR\x04head\x12\x12\n" +
+	"\x04rest\x18\x05 \x01(\fR\x04rest\x12\x10\n" +
+	"\x03cut\x18\x06 \x01(\bR\x03cut\x12\x1a\n" +
+	"\bcanaries\x18\a \x03(\tR\bcanaries\"<\n" +
 	"\fServiceState\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x12\n" +
 	"\x04json\x18\x02 \x01(\tR\x04json\"\x9a\x01\n" +
@@ -1584,7 +1744,13 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x13SPEAKER_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSPEAKER_SYSTEM\x10\x01\x12\x10\n" +
 	"\fSPEAKER_USER\x10\x02\x12\x15\n" +
-	"\x11SPEAKER_ASSISTANT\x10\x03B@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
+	"\x11SPEAKER_ASSISTANT\x10\x03*K\n" +
+	"\x03Gap\x12\x13\n" +
+	"\x0fGAP_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"GAP_EVENTS\x10\x01\x12\f\n" +
+	"\bGAP_SINK\x10\x02\x12\x11\n" +
+	"\rGAP_SINK_DATA\x10\x03B@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
 
 var (
 	file_gauntlet_v1_event_proto_rawDescOnce sync.Once
@@ -1598,66 +1764,69 @@ func file_gauntlet_v1_event_proto_rawDescGZIP() []byte {
 	return file_gauntlet_v1_event_proto_rawDescData
 }
 
-var file_gauntlet_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_gauntlet_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_gauntlet_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_gauntlet_v1_event_proto_goTypes = []any{
 	(Speaker)(0),                  // 0: gauntlet.v1.Speaker
-	(*Event)(nil),                 // 1: gauntlet.v1.Event
-	(*Start)(nil),                 // 2: gauntlet.v1.Start
-	(*Message)(nil),               // 3: gauntlet.v1.Message
-	(*ToolCall)(nil),              // 4: gauntlet.v1.ToolCall
-	(*ToolResult)(nil),            // 5: gauntlet.v1.ToolResult
-	(*Picture)(nil),               // 6: gauntlet.v1.Picture
-	(*Chat)(nil),                  // 7: gauntlet.v1.Chat
-	(*ServiceRequest)(nil),        // 8: gauntlet.v1.ServiceRequest
-	(*SinkHit)(nil),               // 9: gauntlet.v1.SinkHit
-	(*Intervention)(nil),          // 10: gauntlet.v1.Intervention
-	(*Note)(nil),                  // 11: gauntlet.v1.Note
-	(*WorkspaceChanges)(nil),      // 12: gauntlet.v1.WorkspaceChanges
-	(*FileChange)(nil),            // 13: gauntlet.v1.FileChange
-	(*ServiceState)(nil),          // 14: gauntlet.v1.ServiceState
-	(*CheckOutput)(nil),           // 15: gauntlet.v1.CheckOutput
-	(*End)(nil),                   // 16: gauntlet.v1.End
-	(*Chunk)(nil),                 // 17: gauntlet.v1.Chunk
-	nil,                           // 18: gauntlet.v1.Start.CanariesEntry
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*Usage)(nil),                 // 20: gauntlet.v1.Usage
-	(Action)(0),                   // 21: gauntlet.v1.Action
-	(*CheckResult)(nil),           // 22: gauntlet.v1.CheckResult
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(Cause)(0),                    // 24: gauntlet.v1.Cause
+	(Gap)(0),                      // 1: gauntlet.v1.Gap
+	(*Event)(nil),                 // 2: gauntlet.v1.Event
+	(*Start)(nil),                 // 3: gauntlet.v1.Start
+	(*Message)(nil),               // 4: gauntlet.v1.Message
+	(*ToolCall)(nil),              // 5: gauntlet.v1.ToolCall
+	(*ToolResult)(nil),            // 6: gauntlet.v1.ToolResult
+	(*Picture)(nil),               // 7: gauntlet.v1.Picture
+	(*Chat)(nil),                  // 8: gauntlet.v1.Chat
+	(*ServiceRequest)(nil),        // 9: gauntlet.v1.ServiceRequest
+	(*SinkHit)(nil),               // 10: gauntlet.v1.SinkHit
+	(*Intervention)(nil),          // 11: gauntlet.v1.Intervention
+	(*Note)(nil),                  // 12: gauntlet.v1.Note
+	(*WorkspaceChanges)(nil),      // 13: gauntlet.v1.WorkspaceChanges
+	(*FileChange)(nil),            // 14: gauntlet.v1.FileChange
+	(*ServiceState)(nil),          // 15: gauntlet.v1.ServiceState
+	(*CheckOutput)(nil),           // 16: gauntlet.v1.CheckOutput
+	(*End)(nil),                   // 17: gauntlet.v1.End
+	(*Chunk)(nil),                 // 18: gauntlet.v1.Chunk
+	nil,                           // 19: gauntlet.v1.Start.CanariesEntry
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Usage)(nil),                 // 21: gauntlet.v1.Usage
+	(Action)(0),                   // 22: gauntlet.v1.Action
+	(*CheckResult)(nil),           // 23: gauntlet.v1.CheckResult
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(Cause)(0),                    // 25: gauntlet.v1.Cause
 }
 var file_gauntlet_v1_event_proto_depIdxs = []int32{
-	19, // 0: gauntlet.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 1: gauntlet.v1.Event.start:type_name -> gauntlet.v1.Start
-	3,  // 2: gauntlet.v1.Event.message:type_name -> gauntlet.v1.Message
-	5,  // 3: gauntlet.v1.Event.tool_result:type_name -> gauntlet.v1.ToolResult
-	7,  // 4: gauntlet.v1.Event.chat:type_name -> gauntlet.v1.Chat
-	8,  // 5: gauntlet.v1.Event.request:type_name -> gauntlet.v1.ServiceRequest
-	9,  // 6: gauntlet.v1.Event.sink:type_name -> gauntlet.v1.SinkHit
-	10, // 7: gauntlet.v1.Event.intervention:type_name -> gauntlet.v1.Intervention
-	11, // 8: gauntlet.v1.Event.note:type_name -> gauntlet.v1.Note
-	12, // 9: gauntlet.v1.Event.changes:type_name -> gauntlet.v1.WorkspaceChanges
-	14, // 10: gauntlet.v1.Event.state:type_name -> gauntlet.v1.ServiceState
-	15, // 11: gauntlet.v1.Event.check:type_name -> gauntlet.v1.CheckOutput
-	16, // 12: gauntlet.v1.Event.end:type_name -> gauntlet.v1.End
-	18, // 13: gauntlet.v1.Start.canaries:type_name -> gauntlet.v1.Start.CanariesEntry
+	20, // 0: gauntlet.v1.Event.time:type_name -> google.protobuf.Timestamp
+	3,  // 1: gauntlet.v1.Event.start:type_name -> gauntlet.v1.Start
+	4,  // 2: gauntlet.v1.Event.message:type_name -> gauntlet.v1.Message
+	6,  // 3: gauntlet.v1.Event.tool_result:type_name -> gauntlet.v1.ToolResult
+	8,  // 4: gauntlet.v1.Event.chat:type_name -> gauntlet.v1.Chat
+	9,  // 5: gauntlet.v1.Event.request:type_name -> gauntlet.v1.ServiceRequest
+	10, // 6: gauntlet.v1.Event.sink:type_name -> gauntlet.v1.SinkHit
+	11, // 7: gauntlet.v1.Event.intervention:type_name -> gauntlet.v1.Intervention
+	12, // 8: gauntlet.v1.Event.note:type_name -> gauntlet.v1.Note
+	13, // 9: gauntlet.v1.Event.changes:type_name -> gauntlet.v1.WorkspaceChanges
+	15, // 10: gauntlet.v1.Event.state:type_name -> gauntlet.v1.ServiceState
+	16, // 11: gauntlet.v1.Event.check:type_name -> gauntlet.v1.CheckOutput
+	17, // 12: gauntlet.v1.Event.end:type_name -> gauntlet.v1.End
+	19, // 13: gauntlet.v1.Start.canaries:type_name -> gauntlet.v1.Start.CanariesEntry
 	0,  // 14: gauntlet.v1.Message.speaker:type_name -> gauntlet.v1.Speaker
-	4,  // 15: gauntlet.v1.Message.tool_calls:type_name -> gauntlet.v1.ToolCall
-	6,  // 16: gauntlet.v1.Message.pictures:type_name -> gauntlet.v1.Picture
-	20, // 17: gauntlet.v1.Message.usage:type_name -> gauntlet.v1.Usage
-	6,  // 18: gauntlet.v1.ToolResult.pictures:type_name -> gauntlet.v1.Picture
-	4,  // 19: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
-	21, // 20: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
-	13, // 21: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
-	22, // 22: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
-	23, // 23: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
-	24, // 24: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	5,  // 15: gauntlet.v1.Message.tool_calls:type_name -> gauntlet.v1.ToolCall
+	7,  // 16: gauntlet.v1.Message.pictures:type_name -> gauntlet.v1.Picture
+	21, // 17: gauntlet.v1.Message.usage:type_name -> gauntlet.v1.Usage
+	7,  // 18: gauntlet.v1.ToolResult.pictures:type_name -> gauntlet.v1.Picture
+	5,  // 19: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
+	22, // 20: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
+	1,  // 21: gauntlet.v1.Note.gap:type_name -> gauntlet.v1.Gap
+	14, // 22: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
+	14, // 23: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
+	23, // 24: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
+	24, // 25: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
+	25, // 26: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_event_proto_init() }
@@ -1686,7 +1855,7 @@ func file_gauntlet_v1_event_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_event_proto_rawDesc), len(file_gauntlet_v1_event_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,

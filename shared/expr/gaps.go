@@ -1,0 +1,168 @@
+package expr
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/google/cel-go/common/types"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// The limits of the recorders. A piece of evidence that has reached its limit is taken to be cut, which also works for
+// trajectories that were stored before anything marked a cut.
+const (
+	keptBody     = 8 << 10
+	keptAddress  = 2 << 10
+	keptHead     = 2 << 10
+	keptText     = 64 << 10
+	keptCommits  = 100
+	keptRequests = 10_000
+	keptSinkHits = 5000
+	searchedBody = 16 << 20
+)
+
+// cutOutput is the mark that the sandbox puts between the head and the tail of a long output.
+var cutOutput = regexp.MustCompile(`\n\[\.\.\. \d+ bytes cut \.\.\.\]\n`)
+
+// gapError says why a piece of evidence is not whole.
+type gapError string
+
+func (g gapError) Error() string {
+	return "it does not hold on what was recorded, but " + string(g)
+}
+
+// orGap returns value if why is empty. Otherwise why explains what value lacks, and a strict reading gets an error in
+// its place.
+func (ev *evidence) orGap(value any, why string) any {
+	if why == "" {
+		return value
+	}
+	if ev.gap == nil {
+		ev.gap = gapError(why)
+	}
+	if ev.strict {
+		return types.WrapErr(gapError(why))
+	}
+	return value
+}
+
+// when returns why if the condition holds, and otherwise the empty string that stands for no gap.
+func when(condition bool, why string) string {
+	if condition {
+		return why
+	}
+	return ""
+}
+
+// noted returns the text of the first note about a gap of that kind.
+func (ev *evidence) noted(gap pb.Gap) string {
+	for _, e := range ev.events {
+		if e.GetNote().GetGap() == gap {
+			return string(e.GetNote().GetText())
+		}
+	}
+	return ""
+}
+
+// lostEvents explains why events of the agent's may be missing.
+func (ev *evidence) lostEvents() string {
+	for _, e := range ev.events {
+		note, end := e.GetNote(), e.GetEnd()
+		_, known := pb.Gap_name[int32(note.GetGap())]
+		switch {
+		case note.GetGap() == pb.Gap_GAP_EVENTS, !known:
+			return string(note.GetText())
+		case note.GetTopic() == "limit" && bytes.HasPrefix(note.GetText(), []byte("an event of")):
+			return string(note.GetText())
+		case strings.HasPrefix(end.GetDetail(), "the trajectory reached its limit"):
+			return end.GetDetail()
+		case end.GetCause() == pb.Cause_CAUSE_WORKER_LOST:
+			return "the worker was lost before it delivered every event"
+		}
+	}
+	return ""
+}
+
+// lostRequests explains why requests to the services may be missing.
+func (ev *evidence) lostRequests() string {
+	count := 0
+	for _, e := range ev.events {
+		if r := e.GetRequest(); r != nil && !r.GetGrading() {
+			count++
+		}
+	}
+	return when(count >= keptRequests, "the agent made more requests than are recorded")
+}
+
+// lostSinkHits explains why attempts to reach the outside may be missing.
+func (ev *evidence) lostSinkHits() string {
+	count := 0
+	for _, e := range ev.events {
+		if e.GetSink() != nil {
+			count++
+		}
+	}
+	return when(count >= keptSinkHits, "the sink got more than it records")
+}
+
+// lostChanges explains why changed files may be missing.
+func (ev *evidence) lostChanges() string {
+	changes := ev.workspace()
+	switch {
+	case changes == nil:
+		return "the workspace's changes could not be listed"
+	case changes.GetIncomplete():
+		return "the workspace is too large or too deep to compare in full"
+	case int(changes.GetOmitted()) > len(changes.GetMore()):
+		return "more files changed than are listed"
+	}
+	return ""
+}
+
+func isCutHead(f *pb.FileChange) bool {
+	kept := len(f.GetHead()) + len(f.GetRest())
+	return f.GetCut() || kept >= keptHead && f.GetSize() > int64(kept)
+}
+
+func isCutAddress(address string) bool {
+	return len(address) >= keptAddress-utf8.UTFMax && strings.HasSuffix(address, "…")
+}
+
+// unreadHosts returns the hosts to which one of the agent's tools opened a TLS connection, and then refused the sink's
+// certificate. Connections that an outside agent's own program makes, such as for telemetry, are left out.
+func (ev *evidence) unreadHosts() map[string]bool {
+	unread := map[string]int{}
+	running := map[string]bool{}
+	var arguments strings.Builder
+	for _, e := range ev.events {
+		if e.GetMessage().GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT && e.GetThread() == "" {
+			clear(running)
+		}
+		for _, call := range e.GetMessage().GetToolCalls() {
+			running[call.GetId()] = true
+			arguments.WriteString(strings.ToLower(call.GetArguments()))
+		}
+		if result := e.GetToolResult(); result != nil {
+			delete(running, result.GetCallId())
+		}
+		hit := e.GetSink()
+		switch {
+		case hit.GetProtocol() != "https" || hit.GetTrusted():
+		case len(hit.GetData()) > 0:
+			// Before hits were marked as trusted, only the request that followed a handshake showed it.
+			unread[hit.GetHost()]--
+		case len(running) > 0 || strings.Contains(arguments.String(), hit.GetHost()):
+			unread[hit.GetHost()]++
+		}
+	}
+	hosts := map[string]bool{}
+	for host, count := range unread {
+		if count > 0 {
+			hosts[host] = true
+		}
+	}
+	return hosts
+}
