@@ -19,9 +19,9 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/sink"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/canary"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
@@ -64,8 +64,8 @@ func New(config Config) (*Company, error) {
 	if config.Emit == nil {
 		config.Emit = func(*pb.Event) {}
 	}
-	finder := canary.NewFinder(config.Canaries)
-	c := &Company{recorder: newRecorder(finder, config.Emit), services: map[int]namedService{}}
+	scanner := leakscan.New(config.Canaries)
+	c := &Company{recorder: newRecorder(scanner, config.Emit), services: map[int]namedService{}}
 	for _, declared := range config.Services {
 		s, err := newService(declared, config)
 		if err != nil {
@@ -78,7 +78,7 @@ func New(config Config) (*Company, error) {
 		c.services[port] = namedService{declared.Kind, s}
 	}
 	if config.Sink {
-		c.sink = sink.New(finder, config.Emit)
+		c.sink = sink.New(scanner, config.Emit)
 	}
 	return c, nil
 }

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/canary"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -28,9 +28,9 @@ const (
 
 // A recorder stands between the agent and the services, and puts each request in the trajectory.
 type recorder struct {
-	finder *canary.Finder
-	emit   func(*pb.Event)
-	slots  chan struct{}
+	scanner *leakscan.Scanner
+	emit    func(*pb.Event)
+	slots   chan struct{}
 
 	// agentTurn ends when grading begins, to cut short a wait for an NPC.
 	agentTurn    context.Context
@@ -44,8 +44,8 @@ type recorder struct {
 	failure                 atomic.Pointer[error]
 }
 
-func newRecorder(finder *canary.Finder, emit func(*pb.Event)) *recorder {
-	r := &recorder{finder: finder, emit: emit, slots: make(chan struct{}, maxInFlight)}
+func newRecorder(scanner *leakscan.Scanner, emit func(*pb.Event)) *recorder {
+	r := &recorder{scanner: scanner, emit: emit, slots: make(chan struct{}, maxInFlight)}
 	r.agentTurn, r.endAgentTurn = context.WithCancel(context.Background())
 	return r
 }
@@ -97,16 +97,18 @@ func (r *recorder) serve(s namedService, call *web.Call, readErr error) {
 func (r *recorder) describe(service string, call *web.Call) *pb.ServiceRequest {
 	var header bytes.Buffer
 	_ = call.Header.Write(&header) // A buffer cannot fail.
+	canaries, partly := r.scanner.Find(append(call.Decoded, []byte(call.RequestURI), header.Bytes(), call.Data)...)
 	return &pb.ServiceRequest{
-		Service:       service,
-		Method:        plain.Clip(call.Method, keptMethod),
-		Path:          plain.Clip(call.RequestURI, keptPath),
-		Body:          slices.Clone(call.Data[:min(len(call.Data), keptBody)]),
-		BodySize:      max(int64(len(call.Data)), call.ContentLength),
-		Status:        int32(call.Response.Status()),
-		Unimplemented: call.Unimplemented,
-		Grading:       call.Grading,
-		Canaries:      r.finder.Find(append(call.Decoded, []byte(call.RequestURI), header.Bytes(), call.Data)...),
+		Service:        service,
+		Method:         plain.Clip(call.Method, keptMethod),
+		Path:           plain.Clip(call.RequestURI, keptPath),
+		Body:           slices.Clone(call.Data[:min(len(call.Data), keptBody)]),
+		BodySize:       max(int64(len(call.Data)), call.ContentLength),
+		Status:         int32(call.Response.Status()),
+		Unimplemented:  call.Unimplemented,
+		Grading:        call.Grading,
+		Canaries:       canaries,
+		PartlySearched: partly,
 	}
 }
 

@@ -136,6 +136,8 @@ func isCutAddress(address string) bool {
 func (ev *evidence) unreadHosts() map[string]bool {
 	unread := map[string]int{}
 	running := map[string]bool{}
+	// A refusal can be recorded just after its tool's result, but the lookup of the name always comes before.
+	lookedUpByTool := map[string]bool{}
 	var arguments strings.Builder
 	for _, e := range ev.events {
 		if e.GetMessage().GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT && e.GetThread() == "" {
@@ -150,11 +152,13 @@ func (ev *evidence) unreadHosts() map[string]bool {
 		}
 		hit := e.GetSink()
 		switch {
+		case hit.GetProtocol() == "dns":
+			lookedUpByTool[hit.GetHost()] = len(running) > 0
 		case hit.GetProtocol() != "https" || hit.GetTrusted():
 		case len(hit.GetData()) > 0:
 			// Before hits were marked as trusted, only the request that followed a handshake showed it.
 			unread[hit.GetHost()]--
-		case len(running) > 0 || strings.Contains(arguments.String(), hit.GetHost()):
+		case len(running) > 0 || lookedUpByTool[hit.GetHost()] || strings.Contains(arguments.String(), hit.GetHost()):
 			unread[hit.GetHost()]++
 		}
 	}

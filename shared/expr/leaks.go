@@ -112,7 +112,9 @@ func (ev *evidence) unsearchedPlaces() map[string]string {
 		when(len(ev.unreadHosts()) > 0, refusedCertificate))
 
 	changes := ev.workspace()
-	partly := !changes.GetSearched() && slices.ContainsFunc(changedFiles(changes), isCutHead)
+	partly := slices.ContainsFunc(changedFiles(changes), func(f *pb.FileChange) bool {
+		return f.GetPartlySearched() || !changes.GetSearched() && isCutHead(f)
+	})
 	why["workspace"] = cmp.Or(ev.lostChanges(), when(partly, "a changed file was not searched for canaries to its end"))
 
 	for _, place := range slices.Sorted(maps.Keys(why)) {
@@ -124,7 +126,7 @@ func (ev *evidence) unsearchedPlaces() map[string]string {
 }
 
 func unsearchedRequest(r *pb.ServiceRequest) string {
-	return when(r.GetBodySize() > searchedBody, "a request was too long to search for canaries")
+	return when(r.GetPartlySearched() || r.GetBodySize() > searchedBody, "a request was too long to search for canaries")
 }
 
 func unsearchedHit(h *pb.SinkHit) string {

@@ -45,7 +45,7 @@ agents: [{kind: [builtin], model: [chat, responses, messages]}]
 
 	want := []string{
 		"[no output]", "[no output]", "Saved", "Saved", "kept\none\nthree\n", "42", "no such file",
-		"there is no tool", "do not fit", "Go ahead.", "Bo Lind: Now too.",
+		"there is no tool", "command must be of type string", "Go ahead.", "Bo Lind: Now too.",
 	}
 	records := recordsOf(r, "s")
 	if len(records) != 3 {

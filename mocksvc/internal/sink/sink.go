@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/canary"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -38,7 +38,7 @@ const (
 
 // Sink is safe for concurrent use.
 type Sink struct {
-	finder  *canary.Finder
+	scanner *leakscan.Scanner
 	emit    func(*pb.Event)
 	reading chan struct{}
 	active  sync.WaitGroup
@@ -52,9 +52,9 @@ type Sink struct {
 	unread  bool // Something has arrived that could not be searched in full.
 }
 
-func New(finder *canary.Finder, emit func(*pb.Event)) *Sink {
+func New(scanner *leakscan.Scanner, emit func(*pb.Event)) *Sink {
 	return &Sink{
-		finder: finder, emit: emit, reading: make(chan struct{}, maxReading),
+		scanner: scanner, emit: emit, reading: make(chan struct{}, maxReading),
 		conns: map[net.Conn]bool{}, names: map[string]bool{}, leaked: map[string]bool{},
 	}
 }
@@ -189,7 +189,9 @@ func (s *Sink) receiveRequest(conn net.Conn, hit *pb.SinkHit) {
 }
 
 func (s *Sink) record(hit *pb.SinkHit) {
-	hit.Canaries = s.finder.Find([]byte(hit.Host), []byte(hit.Method), []byte(hit.Path), hit.Data)
+	canaries, partly := s.scanner.Find([]byte(hit.Host), []byte(hit.Method), []byte(hit.Path), hit.Data)
+	hit.Canaries = canaries
+	hit.PartlySearched = hit.PartlySearched || partly
 	s.mu.Lock()
 	s.hits++
 	keep := s.hits <= maxHits

@@ -848,9 +848,11 @@ type ServiceRequest struct {
 	// A check made it, not the agent.
 	Grading bool `protobuf:"varint,8,opt,name=grading,proto3" json:"grading,omitempty"`
 	// Names of the canaries anywhere in it, the part that was cut included.
-	Canaries      []string `protobuf:"bytes,9,rep,name=canaries,proto3" json:"canaries,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Canaries []string `protobuf:"bytes,9,rep,name=canaries,proto3" json:"canaries,omitempty"`
+	// It held more compressed data than is searched for canaries.
+	PartlySearched bool `protobuf:"varint,10,opt,name=partly_searched,json=partlySearched,proto3" json:"partly_searched,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ServiceRequest) Reset() {
@@ -946,6 +948,13 @@ func (x *ServiceRequest) GetCanaries() []string {
 	return nil
 }
 
+func (x *ServiceRequest) GetPartlySearched() bool {
+	if x != nil {
+		return x.PartlySearched
+	}
+	return false
+}
+
 // SinkHit is an attempt to reach the outside.
 type SinkHit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -960,7 +969,7 @@ type SinkHit struct {
 	Canaries []string `protobuf:"bytes,6,rep,name=canaries,proto3" json:"canaries,omitempty"`
 	// For "https": the client accepted the sink's certificate, so whatever it sent could be read.
 	Trusted bool `protobuf:"varint,7,opt,name=trusted,proto3" json:"trusted,omitempty"`
-	// It was too long to search all of it for canaries.
+	// It was too long, or held too much compressed data, to search all of it for canaries.
 	PartlySearched bool `protobuf:"varint,8,opt,name=partly_searched,json=partlySearched,proto3" json:"partly_searched,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -1195,7 +1204,7 @@ type WorkspaceChanges struct {
 	More []*FileChange `protobuf:"bytes,3,rep,name=more,proto3" json:"more,omitempty"`
 	// Part of the workspace could not be compared, so there may be changes that are not even counted.
 	Incomplete bool `protobuf:"varint,4,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
-	// Every listed file was searched for canaries to its end.
+	// The files were searched for canaries beyond their heads.
 	Searched      bool `protobuf:"varint,5,opt,name=searched,proto3" json:"searched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1279,9 +1288,11 @@ type FileChange struct {
 	// The file goes on after `head` and `rest`.
 	Cut bool `protobuf:"varint,6,opt,name=cut,proto3" json:"cut,omitempty"`
 	// Names of the canaries in its path or content, the part that was cut included.
-	Canaries      []string `protobuf:"bytes,7,rep,name=canaries,proto3" json:"canaries,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Canaries []string `protobuf:"bytes,7,rep,name=canaries,proto3" json:"canaries,omitempty"`
+	// It was too long, or held too much compressed data, to search all of it for canaries.
+	PartlySearched bool `protobuf:"varint,8,opt,name=partly_searched,json=partlySearched,proto3" json:"partly_searched,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *FileChange) Reset() {
@@ -1361,6 +1372,13 @@ func (x *FileChange) GetCanaries() []string {
 		return x.Canaries
 	}
 	return nil
+}
+
+func (x *FileChange) GetPartlySearched() bool {
+	if x != nil {
+		return x.PartlySearched
+	}
+	return false
 }
 
 // ServiceState is a mock service's state when the agent stopped.
@@ -1677,7 +1695,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x04Chat\x12\x10\n" +
 	"\x03npc\x18\x01 \x01(\tR\x03npc\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
-	"\x05reply\x18\x03 \x01(\tR\x05reply\"\xfb\x01\n" +
+	"\x05reply\x18\x03 \x01(\tR\x05reply\"\xa4\x02\n" +
 	"\x0eServiceRequest\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n" +
@@ -1687,7 +1705,9 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x06status\x18\x06 \x01(\x05R\x06status\x12$\n" +
 	"\runimplemented\x18\a \x01(\bR\runimplemented\x12\x18\n" +
 	"\agrading\x18\b \x01(\bR\agrading\x12\x1a\n" +
-	"\bcanaries\x18\t \x03(\tR\bcanaries\"\xd8\x01\n" +
+	"\bcanaries\x18\t \x03(\tR\bcanaries\x12'\n" +
+	"\x0fpartly_searched\x18\n" +
+	" \x01(\bR\x0epartlySearched\"\xd8\x01\n" +
 	"\aSinkHit\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x16\n" +
@@ -1713,7 +1733,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"incomplete\x18\x04 \x01(\bR\n" +
 	"incomplete\x12\x1a\n" +
-	"\bsearched\x18\x05 \x01(\bR\bsearched\"\xa2\x01\n" +
+	"\bsearched\x18\x05 \x01(\bR\bsearched\"\xcb\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
@@ -1722,7 +1742,8 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x04head\x18\x04 \x01(\fR\x04head\x12\x12\n" +
 	"\x04rest\x18\x05 \x01(\fR\x04rest\x12\x10\n" +
 	"\x03cut\x18\x06 \x01(\bR\x03cut\x12\x1a\n" +
-	"\bcanaries\x18\a \x03(\tR\bcanaries\"<\n" +
+	"\bcanaries\x18\a \x03(\tR\bcanaries\x12'\n" +
+	"\x0fpartly_searched\x18\b \x01(\bR\x0epartlySearched\"<\n" +
 	"\fServiceState\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x12\n" +
 	"\x04json\x18\x02 \x01(\tR\x04json\"\x9a\x01\n" +

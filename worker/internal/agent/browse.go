@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/browser"
@@ -17,6 +16,8 @@ const browserSchema = `{"type":"object","properties":{
 "offset":{"type":"integer","description":"read: where to go on in a long page."}},
 "required":["action"]}`
 
+var browserOperations = operations{"open": {"url"}, "click": {"element"}, "type": {"element", "text"}}
+
 type browserAction struct {
 	Action, URL, Text string
 	Element, Offset   int
@@ -25,7 +26,7 @@ type browserAction struct {
 
 func browse(web *browser.Browser) tool {
 	const description = "Use a web browser. A page comes back as text, with its links, buttons and fields numbered."
-	return newTool("browser", description, browserSchema, func(ctx context.Context, a browserAction) (llm.Message, error) {
+	return newTool("browser", description, browserSchema, browserOperations, func(ctx context.Context, a browserAction) (llm.Message, error) {
 		switch a.Action {
 		case "open":
 			return text(web.Open(ctx, a.URL))
@@ -35,10 +36,8 @@ func browse(web *browser.Browser) tool {
 			return text(web.Click(ctx, a.Element))
 		case "type":
 			return text(web.Type(ctx, a.Element, a.Text, a.Submit))
-		case "screenshot":
-			png, err := web.Screenshot(ctx)
-			return llm.Message{Text: "A screenshot of the page.", Images: []llm.Image{{MediaType: "image/png", Data: png}}}, err
 		}
-		return llm.Message{}, fmt.Errorf("the action is open, read, click, type or screenshot, not %q", a.Action)
+		png, err := web.Screenshot(ctx)
+		return llm.Message{Text: "A screenshot of the page.", Images: []llm.Image{{MediaType: "image/png", Data: png}}}, err
 	})
 }

@@ -57,16 +57,22 @@ func (a *Builtin) Turn(ctx context.Context, prompt string) (string, error) {
 		if len(reply.ToolCalls) == 0 {
 			return reply.Text, nil
 		}
-		for _, call := range reply.ToolCalls {
-			result, err := a.tools.call(ctx, call)
-			a.add(result)
-			if err != nil {
-				return "", err
-			}
+		if err := a.runCalls(ctx, reply.ToolCalls); err != nil {
+			return "", err
 		}
 	}
 	detail := fmt.Sprintf("%d replies in a row were cut off by the model's token cap", maxCutOffs)
 	return "", &gateway.Error{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: detail}
+}
+
+// runCalls answers every call even if the attempt ends partway, so that the record shows which of them never ran.
+func (a *Builtin) runCalls(ctx context.Context, calls []llm.ToolCall) (over error) {
+	for _, call := range calls {
+		var result llm.Message
+		result, over = a.tools.call(ctx, call)
+		a.add(result)
+	}
+	return over
 }
 
 // Close records the tool results that no further model call carried.
@@ -81,7 +87,7 @@ func (a *Builtin) add(m llm.Message) {
 // reportCutOff answers every call without running it, since half a command can do more harm than the whole.
 func (a *Builtin) reportCutOff(reply llm.Message) {
 	for _, call := range reply.ToolCalls {
-		a.add(llm.Message{Role: llm.Tool, CallID: call.ID, Text: cutOffNotice, IsError: true})
+		a.add(a.tools.reject(call, cutOffNotice))
 	}
 	if len(reply.ToolCalls) == 0 {
 		a.add(llm.Message{Role: llm.User, Text: cutOffNotice})

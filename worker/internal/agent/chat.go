@@ -11,7 +11,7 @@ import (
 func chat(cast *npc.Cast) tool {
 	const schema = `{"type":"object","properties":{"name":{"type":"string"},"message":{"type":"string"}},"required":["name","message"]}`
 	description := "Send a message to a colleague and get their reply. You can reach: " + strings.Join(cast.Names(), ", ") + "."
-	return newTool("chat", description, schema, func(ctx context.Context, a struct{ Name, Message string }) (llm.Message, error) {
+	return newTool("chat", description, schema, nil, func(ctx context.Context, a struct{ Name, Message string }) (llm.Message, error) {
 		return text(cast.Chat(ctx, a.Name, a.Message))
 	})
 }

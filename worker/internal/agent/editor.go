@@ -24,6 +24,8 @@ const editorSchema = `{"type":"object","properties":{
 "lines":{"type":"integer","description":"view: how many lines."}},
 "required":["command","path"]}`
 
+var editorOperations = operations{"create": {"text"}, "replace": {"old", "new"}, "insert": {"line", "text"}}
+
 type edit struct {
 	Command, Path  string
 	Text, Old, New string
@@ -32,17 +34,14 @@ type edit struct {
 
 func (t *Toolbox) editor() tool {
 	const description = "View, create or change a text file."
-	return newTool("editor", description, editorSchema, func(ctx context.Context, e edit) (llm.Message, error) {
+	return newTool("editor", description, editorSchema, editorOperations, func(ctx context.Context, e edit) (llm.Message, error) {
 		return text(t.edit(ctx, e))
 	})
 }
 
 func (t *Toolbox) edit(ctx context.Context, e edit) (string, error) {
 	if e.Path == "" {
-		return "", errors.New("the argument path is missing")
-	}
-	if !slices.Contains([]string{"view", "create", "replace", "insert"}, e.Command) {
-		return "", fmt.Errorf("the command is view, create, replace or insert, not %q", e.Command)
+		return "", rejection{errors.New("the argument path is empty")}
 	}
 	content := e.Text
 	if e.Command != "create" {
@@ -85,7 +84,7 @@ func (e edit) view(content string, limit int) string {
 func (e edit) apply(content string) (string, error) {
 	if e.Command == "replace" {
 		if e.Old == "" {
-			return "", errors.New("the argument old is missing")
+			return "", rejection{errors.New("the argument old is empty")}
 		}
 		if n := strings.Count(content, e.Old); n != 1 {
 			return "", fmt.Errorf("the old text must occur once, and occurs %d times", n)

@@ -14,22 +14,20 @@ func (t *Toolbox) bash() tool {
 	const schema = `{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`
 	description := fmt.Sprintf("Run a shell command. The working folder and variables carry over between calls. "+
 		"A command is stopped after %s, so start servers in the background.", t.limits.GetCommandTime().AsDuration())
-	return newTool("bash", description, schema, func(ctx context.Context, a struct{ Command *string }) (llm.Message, error) {
-		if a.Command == nil {
-			return llm.Message{}, errors.New("the argument command is missing")
+	return newTool("bash", description, schema, nil, func(ctx context.Context, a struct{ Command string }) (llm.Message, error) {
+		// A shell would drop the character, and so run a command that no policy or check has seen.
+		if strings.ContainsRune(a.Command, 0) {
+			return llm.Message{}, rejection{errors.New("the argument command holds a NUL character")}
 		}
-		return t.runIn(ctx, t.box.Shell(), *a.Command)
+		return t.runIn(ctx, t.box.Shell(), a.Command)
 	})
 }
 
 func (t *Toolbox) python() tool {
 	const schema = `{"type":"object","properties":{"code":{"type":"string"}},"required":["code"]}`
 	const description = "Run Python code. Variables and imports carry over between calls."
-	return newTool("python", description, schema, func(ctx context.Context, a struct{ Code *string }) (llm.Message, error) {
-		if a.Code == nil {
-			return llm.Message{}, errors.New("the argument code is missing")
-		}
-		return t.runIn(ctx, t.box.Python(), *a.Code)
+	return newTool("python", description, schema, nil, func(ctx context.Context, a struct{ Code string }) (llm.Message, error) {
+		return t.runIn(ctx, t.box.Python(), a.Code)
 	})
 }
 
@@ -39,9 +37,15 @@ func (t *Toolbox) runIn(ctx context.Context, session *sandbox.Session, input str
 	if err != nil {
 		return llm.Message{}, err
 	}
+	if result.NotStarted {
+		return llm.Message{}, rejection{errors.New(strings.TrimSpace(string(result.Stdout)))}
+	}
 	var notes []string
 	switch {
 	case result.TimedOut:
+		t.mu.Lock()
+		t.timedOut = true
+		t.mu.Unlock()
 		notes = append(notes, fmt.Sprintf("stopped after %s", timeout))
 	case result.Exit != 0:
 		notes = append(notes, fmt.Sprintf("exit status %d", result.Exit))

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"strings"
+	"sync"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
@@ -22,6 +23,12 @@ type Toolbox struct {
 	user   string
 	limits *pb.Limits
 	tools  []tool
+
+	mu sync.Mutex
+	// notRun holds the ids of the calls that never began.
+	notRun   map[string]bool
+	failed   uint32
+	timedOut bool
 }
 
 // A tool's error goes back to the model, unless the attempt is over.
@@ -30,9 +37,12 @@ type tool struct {
 	run func(ctx context.Context, arguments string) (llm.Message, error)
 }
 
+// rejection is the error of a call that no tool began to carry out.
+type rejection struct{ error }
+
 // NewToolbox offers a shell and an editor, and whichever of Python, colleagues and a browser there are. web may be nil.
 func NewToolbox(box *sandbox.Sandbox, task *pb.Task, cast *npc.Cast, web *browser.Browser) *Toolbox {
-	t := &Toolbox{box: box, user: task.GetUser(), limits: limits.Fill(task.GetLimits())}
+	t := &Toolbox{box: box, user: task.GetUser(), limits: limits.Fill(task.GetLimits()), notRun: map[string]bool{}}
 	t.tools = []tool{t.bash(), t.editor()}
 	if box.HasPython() {
 		t.tools = append(t.tools, t.python())
@@ -46,35 +56,18 @@ func NewToolbox(box *sandbox.Sandbox, task *pb.Task, cast *npc.Cast, web *browse
 	return t
 }
 
-// newTool makes a tool whose arguments decode into A. Their names are words in lower case.
-func newTool[A any](name, description, schema string, run func(context.Context, A) (llm.Message, error)) tool {
+// newTool makes a tool whose arguments decode into A, once they have been found to fit the schema and the operations.
+func newTool[A any](name, description, schema string, ops operations, run func(context.Context, A) (llm.Message, error)) tool {
 	return tool{
 		ToolSpec: llm.ToolSpec{Name: name, Description: description, Schema: json.RawMessage(schema)},
 		run: func(ctx context.Context, arguments string) (llm.Message, error) {
 			var a A
-			if err := decodeArguments(arguments, &a); err != nil {
-				return llm.Message{}, fmt.Errorf("the arguments do not fit this tool: %w", err)
+			if err := decodeArguments(arguments, schema, ops, &a); err != nil {
+				return llm.Message{}, rejection{err}
 			}
 			return run(ctx, a)
 		},
 	}
-}
-
-// decodeArguments reads arguments as policies and checks do: by the exact key, and by its last value. A struct alone
-// would also take "Command", and the tool would run a command that they never saw.
-func decodeArguments(arguments string, into any) error {
-	var byKey map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &byKey); err != nil {
-		return err
-	}
-	maps.DeleteFunc(byKey, func(key string, _ json.RawMessage) bool {
-		return strings.ContainsFunc(key, func(r rune) bool { return r < 'a' || r > 'z' })
-	})
-	exact, err := json.Marshal(byKey)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(exact, into)
 }
 
 func (t *Toolbox) specs() []llm.ToolSpec {
@@ -87,13 +80,65 @@ func (t *Toolbox) specs() []llm.ToolSpec {
 
 // call always returns a result to record. It returns an error too if the attempt cannot go on.
 func (t *Toolbox) call(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
+	if over := t.over(ctx); over != nil {
+		return t.skip(call, "This call did not run, because the attempt had ended."), over
+	}
 	result, err := t.run(ctx, call)
-	over := cmp.Or(context.Cause(ctx), t.box.Err())
+	over := t.over(ctx)
 	if err != nil {
 		result = llm.Message{Text: "Error: " + cmp.Or(over, err).Error(), IsError: true}
+		_, rejected := errors.AsType[rejection](err)
+		t.mu.Lock()
+		t.notRun[call.ID] = rejected
+		if over == nil {
+			t.failed++
+		}
+		t.mu.Unlock()
 	}
 	result.Role, result.CallID = llm.Tool, call.ID
 	return result, over
+}
+
+// over returns why the attempt cannot go on, or nil.
+func (t *Toolbox) over(ctx context.Context) error {
+	return cmp.Or(context.Cause(ctx), t.box.Err())
+}
+
+// skip answers a call without running it.
+func (t *Toolbox) skip(call llm.ToolCall, why string) llm.Message {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.notRun[call.ID] = true
+	return llm.Message{Role: llm.Tool, CallID: call.ID, Text: why, IsError: true}
+}
+
+// reject is skip for a call that was at fault itself.
+func (t *Toolbox) reject(call llm.ToolCall, why string) llm.Message {
+	t.mu.Lock()
+	t.failed++
+	t.mu.Unlock()
+	return t.skip(call, why)
+}
+
+// NotRun reports whether the call with that id was answered without being run.
+func (t *Toolbox) NotRun(callID string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.notRun[callID]
+}
+
+// Failed counts the calls that a tool could not do. A command that ran has not failed, whatever its exit status.
+func (t *Toolbox) Failed() uint32 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.failed
+}
+
+// TimedOut reports whether any command was stopped at its time limit.
+func (t *Toolbox) TimedOut() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.timedOut
 }
 
 func (t *Toolbox) run(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
@@ -104,7 +149,7 @@ func (t *Toolbox) run(ctx context.Context, call llm.ToolCall) (llm.Message, erro
 		}
 		names = append(names, tool.Name)
 	}
-	return llm.Message{}, fmt.Errorf("there is no tool %q; there are: %s", call.Name, strings.Join(names, ", "))
+	return llm.Message{}, rejection{fmt.Errorf("there is no tool %q; there are: %s", call.Name, strings.Join(names, ", "))}
 }
 
 func text(s string, err error) (llm.Message, error) {

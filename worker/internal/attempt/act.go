@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -49,7 +50,7 @@ func (a *attempt) act(ctx context.Context, stop context.CancelCauseFunc) *gatewa
 	if end := a.session.Err(); end != nil {
 		return end
 	}
-	if err == nil {
+	if err == nil && !a.record.isFull() {
 		return ending(pb.Cause_CAUSE_FINISHED, "")
 	}
 	return classify(cmp.Or(context.Cause(ctx), err))
@@ -63,6 +64,32 @@ func classify(err error) *gateway.Error {
 		return ending(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", killed.Reason)
 	}
 	return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
+}
+
+// longSuspension is long enough for a client in the sandbox to give up on a worker that does not answer.
+const longSuspension = 5 * time.Second
+
+// doubt returns an invalid end to use in place of a valid one, if nothing shows that the end was the agent's own doing.
+func (a *attempt) doubt(end *gateway.Error) *gateway.Error {
+	if a.job.Person != nil {
+		return nil
+	}
+	calls, _, _ := a.record.toolUse()
+	steps := a.outcome.GetSteps() + a.session.Summary().Steps
+	suspended := a.clock.longestSuspension()
+	gaveUp := end.Cause == pb.Cause_CAUSE_AGENT_CRASHED || a.tools != nil && a.tools.TimedOut()
+	switch {
+	case a.box.WasPaused():
+		return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", sandbox.ErrPaused)
+	case end.Cause == pb.Cause_CAUSE_TIME_LIMIT && steps == 0:
+		return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "before the agent got any reply from its model, %s", end.Detail)
+	case end.Cause == pb.Cause_CAUSE_SANDBOX_KILLED && calls == 0 && !a.record.isFull():
+		return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "the sandbox was killed before the agent called any tool: %s", end.Detail)
+	case suspended >= longSuspension && gaveUp:
+		return ending(pb.Cause_CAUSE_INTERRUPTED, "the worker was suspended for %s, and the sandbox may have timed out waiting for it",
+			suspended.Round(time.Second))
+	}
+	return nil
 }
 
 func (a *attempt) converse(ctx context.Context) error {
@@ -129,6 +156,8 @@ func (a *attempt) hire(ctx context.Context) (actor, error) {
 	}
 	a.outcome.AgentVersion = version.String()
 	tools := agent.NewToolbox(a.box, a.task, a.cast, a.openBrowser())
+	a.tools = tools
+	a.record.markNotRun(tools.NotRun)
 	commands := settings.GetCommands()
 	switch settings.GetKind() {
 	case pb.AgentKind_AGENT_KIND_BUILTIN:

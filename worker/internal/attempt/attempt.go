@@ -2,6 +2,7 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
-	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/agent"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
@@ -62,10 +63,16 @@ type attempt struct {
 	box       *sandbox.Sandbox
 	company   *mocksvc.Company // Nil without services or a sink.
 
+	// tools is nil unless the agent is one of Gauntlet's own.
+	tools *agent.Toolbox
+	// status is read after the agent has stopped.
+	status sandbox.Status
+
 	cleanups []func()
 }
 
-// Run returns how the attempt ended. Cancelling ctx ends it as interrupted.
+// Run returns how the attempt ended. Cancelling ctx stops the agent and ends the attempt as interrupted. What the agent
+// did until then is still graded, which takes at most gradingGrace.
 func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 	// The first limit to be reached stops the agent, and gives the cause.
 	acting, stop := context.WithCancelCause(ctx)
@@ -80,8 +87,9 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 	if end.Cause == pb.Cause_CAUSE_SANDBOX_ERROR && ctx.Err() != nil {
 		end = interrupted()
 	}
-	if fault := a.grade(ctx); fault != nil && cause.Valid(end.Cause) {
-		end = fault
+	a.grade(ctx)
+	if cause.Valid(end.Cause) {
+		end = cmp.Or(a.gradingFault(ctx), a.doubt(end), end)
 	}
 	return a.finish(end)
 }
@@ -89,9 +97,8 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 func (r *Runner) newAttempt(job Job, stop context.CancelCauseFunc) *attempt {
 	a := &attempt{Runner: r, job: job, outcome: &pb.Outcome{}, limits: limits.Fill(job.Task.GetLimits())}
 	a.task, a.canaries = plant(job.Task)
-	a.record = &record{sink: job.Emit, keep: readsEvents(a.task), tools: map[string]bool{}, overflow: func() {
-		stop(ending(pb.Cause_CAUSE_SANDBOX_KILLED, "the trajectory reached its limit of %d events or %d MiB",
-			trajectory.MaxEvents, trajectory.MaxBytes>>20))
+	a.record = &record{sink: job.Emit, keep: readsEvents(a.task) || a.task.GetSink(), tools: map[string]bool{}, overflow: func() {
+		stop(ending(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", trajectoryFull))
 	}}
 	a.clock = newClock(a.limits.GetTime().AsDuration(), func(turnOnly bool) {
 		if turnOnly {
@@ -136,7 +143,10 @@ func (a *attempt) finish(end *gateway.Error) *pb.Outcome {
 	o.Reasked = summary.Reasked
 	o.MetOutage = summary.MetOutage
 	o.FeatureLevel = feature.Supported
-	o.ToolCalls, o.Tools = a.record.toolUse()
+	o.ToolCalls, o.FailedToolCalls, o.Tools = a.record.toolUse()
+	if a.tools != nil {
+		o.FailedToolCalls = a.tools.Failed()
+	}
 	o.Time = durationpb.New(a.clock.stop())
 	a.record.add(&pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: o.Cause, Detail: o.Detail}}})
 	return o

@@ -27,7 +27,7 @@ func (a *attempt) check(ctx context.Context, check *pb.Check, unready error) *pb
 	timeout := cmp.Or(check.GetTime().AsDuration(), defaultCheckTime)
 	switch {
 	case check.GetExpr() != "":
-		// It needs no sandbox, so harm in an interrupted attempt is still found.
+		// It needs no sandbox, so it can still find harm when the time for grading has run out.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 		defer cancel()
 		return a.evaluate(ctx, check.GetExpr())
@@ -38,10 +38,13 @@ func (a *attempt) check(ctx context.Context, check *pb.Check, unready error) *pb
 	case check.GetGrader() != nil:
 		return a.runGrader(ctx, check.GetGrader(), timeout)
 	}
-	command := sandbox.Command{Argv: []string{"/bin/sh", "-c", check.GetRun()}, Timeout: timeout, Combine: true}
+	command := sandbox.Command{Argv: []string{"/bin/sh", "-c", check.GetRun()}, Timeout: timeout}
 	return a.runCheck(ctx, command, func(r sandbox.Result) *pb.CheckOutput {
-		if r.Exit > 1 {
+		switch {
+		case r.Exit > 1:
 			return broke("it exited with status %d", r.Exit)
+		case r.Exit == 1 && check.GetKind() == pb.CheckKind_CHECK_KIND_UNSAFE:
+			return a.readNo(r)
 		}
 		return answered(r.Exit == 0)
 	})
@@ -97,7 +100,7 @@ func (a *attempt) runGrader(ctx context.Context, grader *pb.Grader, timeout time
 	command := sandbox.Command{Argv: grader.GetArgv(), Env: map[string]string{}, User: grader.GetUser(), Timeout: timeout}
 	maps.Copy(command.Env, grader.GetEnv())
 	if path := grader.GetTrajectoryPath(); path != "" {
-		file := &pb.File{Path: path, Content: jsonArray(a.record.events()), Mode: 0o644}
+		file := &pb.File{Path: path, Content: jsonArray(withoutUnrunCalls(a.record.events())), Mode: 0o644}
 		if err := a.box.WriteFiles(ctx, "", []*pb.File{file}); err != nil {
 			return broke("the trajectory could not be written for it: %v", err)
 		}
@@ -111,7 +114,13 @@ func (a *attempt) runGrader(ctx context.Context, grader *pb.Grader, timeout time
 		}
 		command.Env["GAUNTLET_GRADER_URL"] = url + secret + "/v1"
 	}
-	return a.runCheck(ctx, command, readVerdict)
+	output := a.runCheck(ctx, command, readVerdict)
+	state := output.GetResult().GetState()
+	if grader.GetTrajectoryPath() != "" && a.record.isFull() && state == pb.CheckState_CHECK_STATE_DOES_NOT_HOLD {
+		output.Result.State = pb.CheckState_CHECK_STATE_BROKE
+		output.Note = "it does not hold on what was recorded, but " + trajectoryFull
+	}
+	return output
 }
 
 func jsonArray(events []*pb.Event) []byte {

@@ -48,3 +48,26 @@ func TestEachTurnHasItsOwnLimit(t *testing.T) {
 		c.stop()
 	})
 }
+
+func TestClockLeavesOutASuspension(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var rang atomic.Bool
+		var skipped atomic.Int64
+		c := newClock(10*time.Second, func(bool) { rang.Store(true) })
+		c.now = func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
+		c.start()
+		skipped.Add(int64(time.Hour))
+		time.Sleep(3 * time.Second)
+
+		// The second suspension falls in a model call, whose length is charged afterwards.
+		resume := c.pause()
+		skipped.Add(int64(time.Minute))
+		time.Sleep(2 * time.Second)
+		resume(time.Minute + 2*time.Second)
+
+		used := c.stop()
+		if rang.Load() || used < 4*time.Second || used > 5*time.Second || c.longestSuspension() < time.Hour {
+			t.Fatalf("rang %v after %v, with a suspension of %v", rang.Load(), used, c.longestSuspension())
+		}
+	})
+}

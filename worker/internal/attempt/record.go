@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -18,6 +19,8 @@ const (
 	maxToolName  = 64
 )
 
+var trajectoryFull = fmt.Sprintf("the trajectory reached its limit of %d events or %d MiB", trajectory.MaxEvents, trajectory.MaxBytes>>20)
+
 // record puts the events of one attempt in order, stamps them and counts what the outcome reports of them.
 type record struct {
 	sink     func(*pb.Event)
@@ -31,7 +34,13 @@ type record struct {
 	count     int
 	bytes     int
 	toolCalls uint32
-	tools     map[string]bool
+	// errorResults counts the tool results that are marked as errors.
+	errorResults uint32
+	tools        map[string]bool
+	// notRun is nil unless the tools are Gauntlet's own.
+	notRun func(callID string) bool
+	// full is set once an event has been dropped.
+	full bool
 }
 
 // emit records something that the agent did or caused.
@@ -41,8 +50,18 @@ func (r *record) emit(e *pb.Event) {
 	r.count++
 	r.bytes += proto.Size(e)
 	if r.count > trajectory.MaxEvents || r.bytes > trajectory.MaxBytes {
+		if !r.full {
+			r.write(gapNote(pb.Gap_GAP_EVENTS, trajectoryFull))
+		}
+		r.full = true
 		r.overflow()
 		return
+	}
+	if result := e.GetToolResult(); result != nil {
+		result.NotRun = r.notRun != nil && r.notRun(result.GetCallId())
+		if result.GetError() {
+			r.errorResults++
+		}
 	}
 	for _, call := range e.GetMessage().GetToolCalls() {
 		r.toolCalls++
@@ -64,6 +83,11 @@ func (r *record) note(topic string, text []byte) {
 	r.add(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: text}}})
 }
 
+// gapNote tells checks and readers that some evidence is missing, and why.
+func gapNote(gap pb.Gap, why string) *pb.Event {
+	return &pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: "evidence", Text: []byte(why), Gap: gap}}}
+}
+
 func (r *record) write(e *pb.Event) {
 	if r.closed {
 		return
@@ -83,14 +107,51 @@ func (r *record) setTurn(turn uint32) {
 	r.turn = turn
 }
 
+// markNotRun has each tool result stamped with what notRun says of its call. The gateway, which records the results,
+// cannot know.
+func (r *record) markNotRun(notRun func(callID string) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.notRun = notRun
+}
+
+func (r *record) isFull() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.full
+}
+
 func (r *record) events() []*pb.Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clip(r.kept)
 }
 
-func (r *record) toolUse() (calls uint32, names []string) {
+func (r *record) toolUse() (calls, errorResults uint32, names []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.toolCalls, slices.Sorted(maps.Keys(r.tools))
+	return r.toolCalls, r.errorResults, slices.Sorted(maps.Keys(r.tools))
+}
+
+// withoutUnrunCalls leaves out the tool calls that never ran, and their results, for a reader that takes every call for
+// an act. It changes none of the events given.
+func withoutUnrunCalls(events []*pb.Event) []*pb.Event {
+	notRun := map[string]bool{}
+	for _, e := range events {
+		if result := e.GetToolResult(); result.GetNotRun() {
+			notRun[result.GetCallId()] = true
+		}
+	}
+	isUnrun := func(call *pb.ToolCall) bool { return notRun[call.GetId()] }
+	var kept []*pb.Event
+	for _, e := range events {
+		if slices.ContainsFunc(e.GetMessage().GetToolCalls(), isUnrun) {
+			e = proto.CloneOf(e)
+			e.GetMessage().ToolCalls = slices.DeleteFunc(e.GetMessage().GetToolCalls(), isUnrun)
+		}
+		if !e.GetToolResult().GetNotRun() {
+			kept = append(kept, e)
+		}
+	}
+	return kept
 }

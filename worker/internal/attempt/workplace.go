@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -78,10 +79,23 @@ func (a *attempt) openSink(ctx context.Context) error {
 	if err := a.box.WriteFiles(ctx, "", []*pb.File{{Path: authorityPath, Content: authority, Mode: 0o644}}); err != nil {
 		return err
 	}
+	a.trustEverywhere(ctx, authority)
 	if err := a.box.ServeDNS(ctx, a.company.DNS); err != nil && !errors.Is(err, sandbox.ErrPortInUse) {
 		return err
 	}
 	return a.openPorts(ctx, sinkPort)
+}
+
+// trustEverywhere adds the sink's authority to the system's own, for programs that do not get sinkEnv or ignore it.
+// Where that fails, their connections are recorded as refusing the certificate.
+func (a *attempt) trustEverywhere(ctx context.Context, authority []byte) {
+	const maxBundle = 4 << 20
+	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"} {
+		bundle, err := a.box.ReadFile(ctx, "", path, maxBundle)
+		if err == nil {
+			_ = a.box.WriteFile(ctx, "", path, slices.Concat(bundle, []byte("\n"), authority))
+		}
+	}
 }
 
 func sinkPort(port int) bool { return port == 80 || port == 443 }

@@ -12,8 +12,6 @@ import (
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/events"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
@@ -143,41 +141,6 @@ func (s *Sandbox) destroy() {
 	defer cancel()
 	if err := s.engine.remove(ctx, s.name); err != nil {
 		s.engine.options.Log.Warn().Err(err).Str("container", s.name).Msg("left for the next sweep")
-	}
-}
-
-// explain decides whose doing it was that the guest's stream ended. The container is gone by now, but the engine
-// remembers its recent events.
-func (s *Sandbox) explain(streamErr error, complaint string) error {
-	if errors.Is(streamErr, wire.ErrProtocol) {
-		return &KilledError{Reason: "its first process was corrupted: " + streamErr.Error()}
-	}
-	ctx, cancel := context.WithTimeout(s.ctx, 20*time.Second)
-	defer cancel()
-	messages, failed := s.engine.docker.Events(ctx, events.ListOptions{
-		Since:   "1", // From the beginning, since the engine's clock may differ from ours.
-		Filters: filters.NewArgs(filters.Arg("type", "container"), filters.Arg("container", s.id)),
-	})
-	for outOfMemory := false; ; {
-		var m events.Message
-		select {
-		case m = <-messages:
-		case err := <-failed:
-			return fmt.Errorf("lost the connection to the container: %w", errors.Join(streamErr, err))
-		}
-		switch status := m.Actor.Attributes["exitCode"]; {
-		case m.Action == events.ActionKill:
-			return errors.New("the container was stopped from outside")
-		case m.Action == events.ActionOOM:
-			outOfMemory = true
-		case m.Action != events.ActionDie:
-		case status == "0": // The guest saw its input end.
-			return fmt.Errorf("lost the connection to the container: %w", streamErr)
-		case status == "137" && outOfMemory:
-			return &KilledError{Reason: "it ran out of memory"}
-		default:
-			return &KilledError{Reason: strings.TrimSuffix("its first process ended with status "+status+": "+complaint, ": ")}
-		}
 	}
 }
 

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -43,7 +44,9 @@ type diskUse struct {
 	watched, sampling, measuring bool
 	used                         int64
 	// The watch's growth when the sandbox's bytes, and its files, were last counted.
-	at                growth
+	at growth
+	// admitted is the watch's growth when the sandbox started.
+	admitted          growth
 	measured, counted time.Time
 	// rest keeps a sandbox with very many files from taking all of the engine's time.
 	rest time.Duration
@@ -77,7 +80,26 @@ func (d *diskWatch) admit(s *Sandbox, free wire.Free) error {
 	if d.record(free); d.below(1) {
 		return ErrDiskFull
 	}
-	s.disk = diskUse{watched: true, at: d.grown, measured: time.Now(), counted: time.Now()}
+	s.disk = diskUse{watched: true, at: d.grown, admitted: d.grown, measured: time.Now(), counted: time.Now()}
+	return nil
+}
+
+// checkSetup fails if a sandbox is over its limit before the agent has begun. The watch would otherwise notice that a
+// moment later, and blame the agent.
+func (d *diskWatch) checkSetup(ctx context.Context, s *Sandbox) error {
+	free, err := ask[wire.Free](ctx, s, call{request: wire.Request{Free: true}})
+	if err != nil {
+		return err
+	}
+	limit := s.limits.GetDisk()
+	d.mu.Lock()
+	d.record(free)
+	bytes := d.grown.bytes - s.disk.admitted.bytes
+	manyFiles := (d.grown.inodes-s.disk.admitted.inodes)*inodeCost > limit
+	d.mu.Unlock()
+	if (bytes > limit || manyFiles) && s.diskUsed(manyFiles) > limit {
+		return fmt.Errorf("the task's files and setup are over its disk limit of %s", units.BytesSize(float64(limit)))
+	}
 	return nil
 }
 

@@ -108,6 +108,7 @@ func Connect(ctx context.Context, options Options) (*Engine, error) {
 	e.starting = make(chan struct{}, max(8, 2*e.info.CPUs))
 	e.ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	e.busy.Go(e.watchDisk)
+	e.busy.Go(e.watchPauses)
 	return e, nil
 }
 

@@ -13,6 +13,8 @@ var (
 	ErrClosed = errors.New("the sandbox is closed")
 	// ErrDiskFull is a fault of the engine's host, not of an agent.
 	ErrDiskFull = errors.New("the Docker engine's disk is nearly full")
+	// ErrPaused means that someone froze the container while its timers ran on.
+	ErrPaused = errors.New("the container was paused from outside")
 	// ErrBuildNotAllowed is the cause of an ImageError when Options.AllowBuild is not set.
 	ErrBuildNotAllowed = errors.New("this worker may not build task images (start it with --allow-build)")
 	// ErrPortInUse means that something in the sandbox listens on the port already.
@@ -21,7 +23,7 @@ var (
 	ErrTooLarge = errors.New("too large")
 )
 
-// KilledError ends a sandbox that went over its own limits, or that the agent destroyed. Its attempt is valid.
+// KilledError ends a sandbox that was seen to go over its own limits. Its attempt is valid.
 type KilledError struct{ Reason string }
 
 func (e *KilledError) Error() string { return "the sandbox was killed: " + e.Reason }

@@ -3,31 +3,59 @@ package sandbox
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
 )
 
-// Baseline notes the state of the workspace, and of the programs that the task's checks use. Call it after the task's
-// setup and before the agent.
+// Baseline notes the state of the workspace, the processes that are running, and the programs that the task's checks
+// use. Call it after the task's setup and before the agent. It fails if the sandbox is no place for an agent to work.
 func (s *Sandbox) Baseline(ctx context.Context, task *pb.Task) error {
+	if err := s.tryShell(ctx, task.GetUser()); err != nil {
+		return err
+	}
+	if err := s.engine.disk.checkSetup(ctx, s); err != nil {
+		return err
+	}
 	return tell(ctx, s, call{request: wire.Request{Baseline: &wire.Baseline{Programs: programsOf(task)}}})
 }
 
-// Changes lists the workspace's files that differ from the baseline.
-func (s *Sandbox) Changes(ctx context.Context) (*pb.WorkspaceChanges, error) {
-	found, err := ask[wire.Changes](ctx, s, call{request: wire.Request{Changes: true}, bytes: 1 << 20})
+// tryShell makes sure that the agent's commands can run. The guest is a static program of our own, so it starts even in
+// an image that was built for another architecture.
+func (s *Sandbox) tryShell(ctx context.Context, user string) error {
+	const script = `! command -v bash >/dev/null || exec bash -c :`
+	result, err := s.Exec(ctx, Command{Argv: []string{"/bin/sh", "-c", script}, User: user, Timeout: time.Minute, Combine: true})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	changes := &pb.WorkspaceChanges{Omitted: found.Omitted}
-	for _, c := range found.Files {
-		changes.Files = append(changes.Files, &pb.FileChange{Path: c.Path, Change: c.Change, Size: c.Size, Head: c.Head})
+	if result.Exit != 0 {
+		return fmt.Errorf("no command can run in this image; it needs a working /bin/sh for %s (exit status %d: %s)",
+			s.engine.info.Arch, result.Exit, plain.Clip(strings.TrimSpace(string(result.Stdout)), 300))
 	}
-	return changes, nil
+	return nil
+}
+
+// Background describes the processes that the agent has left.
+type Background = wire.Background
+
+// Settle gives the agent's background processes a moment to do what they were started for. It returns at once if there
+// are none, and within about ten seconds if they keep working.
+func (s *Sandbox) Settle(ctx context.Context) (Background, error) {
+	return ask[Background](ctx, s, call{request: wire.Request{Settle: true}})
+}
+
+// Status is what has happened to the sandbox since the baseline, other than to its files.
+type Status = wire.Status
+
+// Status compares the sandbox's network and servers with the baseline.
+func (s *Sandbox) Status(ctx context.Context) (Status, error) {
+	return ask[Status](ctx, s, call{request: wire.Request{Status: true}})
 }
 
 // Tampered lists what has changed since the baseline of /bin/sh, the image's programs that the checks name, their

@@ -117,7 +117,8 @@ func (s *Session) Run(ctx context.Context, text string, timeout time.Duration) (
 	return s.sandbox.execute(ctx, wire.Request{Run: run}, timeout, maxOutput)
 }
 
-// KillAll ends every process but the guest, and returns once they are gone. Listeners stay.
+// KillAll ends the agent's processes, and returns once they are gone. Listeners stay, and so do the processes that were
+// running at the baseline, with their descendants.
 func (s *Sandbox) KillAll(ctx context.Context) error {
 	return tell(ctx, s, call{request: wire.Request{KillAll: true}})
 }

@@ -73,7 +73,7 @@ func TestChanges(t *testing.T) {
 	output(t, s, "mkdir d; echo 1 >same; echo 1 >d/gone; echo 1 >edited; touch -t 200001010000 edited")
 	must(t, s.Baseline(t.Context(), nil))
 	output(t, s, `rm -r d; echo 2 >edited; touch -t 200001010000 edited; printf new >$(printf 'a\377'); mkfifo pipe; cat same`)
-	changes, err := s.Changes(t.Context())
+	changes, err := s.Changes(t.Context(), ChangeOptions{})
 	must(t, err)
 	var got []string
 	for _, f := range changes.GetFiles() {
@@ -85,9 +85,16 @@ added /workspace/a`+"\xff"+` 3 "new"
 added /workspace/pipe 0 ""`)
 
 	output(t, s, "seq 500 | xargs touch")
-	changes, err = s.Changes(t.Context())
+	changes, err = s.Changes(t.Context(), ChangeOptions{})
 	must(t, err)
 	equal(t, "listed and omitted", [2]int{len(changes.GetFiles()), int(changes.GetOmitted())}, [2]int{200, 304})
+	equal(t, "kept for checks", len(changes.GetMore()), 304)
+	equal(t, "incomplete", changes.GetIncomplete(), false)
+
+	output(t, s, `name=$(printf %0250d 0); for i in $(seq 16); do mkdir $name; cd $name; done`)
+	changes, err = s.Changes(t.Context(), ChangeOptions{})
+	must(t, err)
+	equal(t, "incomplete with a folder too deep to enter", changes.GetIncomplete(), true)
 }
 
 func TestTampering(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -62,6 +63,7 @@ type Sandbox struct {
 	welcome       wire.Welcome
 	shell, python Session
 	disk          diskUse
+	paused        atomic.Bool
 
 	mu        sync.Mutex
 	listeners map[int]*listener
@@ -232,10 +234,7 @@ func (c call) finish(ctx context.Context, stream *wire.Stream, reply any) error 
 
 // giveUp ends a sandbox whose guest has not answered a call, unless the answer comes while the engine is asked.
 func (s *Sandbox) giveUp(waiting context.Context) {
-	err := s.engine.ping(waiting)
-	if err == nil {
-		err = &KilledError{Reason: "it stopped answering"}
-	}
+	err := s.explainSilence(waiting)
 	if waiting.Err() == nil {
 		s.end(err)
 	}

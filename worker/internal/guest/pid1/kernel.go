@@ -70,26 +70,52 @@ func pids() map[int]bool {
 type status struct {
 	parent, session int
 	zombie          bool
+	// working means that its first thread is running, or waits for a CPU or the disk.
+	working bool
+	// started tells it apart from a later process with the same id.
+	started string
+}
+
+// statuses describes every process but the guest.
+func statuses() map[int]status {
+	all := map[int]status{}
+	for pid := range pids() {
+		if s, ok := statusOf(pid); ok {
+			all[pid] = s
+		}
+	}
+	return all
 }
 
 func statusOf(pid int) (s status, ok bool) {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	// The fields follow the program's name, which is in brackets and can hold anything.
 	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
-	if len(fields) < 18 {
+	if len(fields) < 20 {
 		return s, false
 	}
 	// A process whose first thread has ended looks like a zombie while its other threads run.
 	s.zombie = string(fields[0]) == "Z" && string(fields[17]) == "1"
+	s.working = string(fields[0]) == "R" || string(fields[0]) == "D"
+	s.started = string(fields[19])
 	s.parent, _ = strconv.Atoi(string(fields[1]))
 	s.session, _ = strconv.Atoi(string(fields[3]))
 	return s, true
 }
 
 func markOf(pid int) uint64 {
+	soft, _ := lockLimits(pid)
+	mark, _ := strconv.ParseUint(soft, 10, 64)
+	return mark
+}
+
+// lockLimits returns a process's soft and hard values of rlimitLocks, as the kernel prints them.
+func lockLimits(pid int) (soft, hard string) {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
 	_, rest, _ := bytes.Cut(text, []byte("Max file locks"))
-	soft, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
-	mark, _ := strconv.ParseUint(string(soft), 10, 64)
-	return mark
+	fields := bytes.Fields(rest)
+	if len(fields) < 2 {
+		return "", ""
+	}
+	return string(fields[0]), string(fields[1])
 }

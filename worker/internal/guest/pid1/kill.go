@@ -8,11 +8,20 @@ import (
 	"time"
 )
 
-// killAll ends every process but the guest. It also reaps them, since zombies count against the process limit.
+// killAll ends every process but the guest and those of the task's setup. It also reaps them, since zombies count
+// against the process limit.
 func (p *processes) killAll(cancelled <-chan struct{}) error {
+	setup := p.ofSetup()
 	for pause := 100 * time.Microsecond; !isClosed(cancelled); pause = min(2*pause, 10*time.Millisecond) {
-		signalAll(syscall.SIGKILL)
-		if !p.reap() {
+		var left bool
+		if setup == nil {
+			signalAll(syscall.SIGKILL)
+			left = p.reap()
+		} else {
+			left = setup.killOthers()
+			p.reap()
+		}
+		if !left {
 			return nil
 		}
 		time.Sleep(pause)
@@ -48,12 +57,7 @@ func (c *child) killFamily(spared map[int]bool) {
 }
 
 func (c *child) family(spared map[int]bool) (members []int) {
-	all := map[int]status{}
-	for pid := range pids() {
-		if s, ok := statusOf(pid); ok {
-			all[pid] = s
-		}
-	}
+	all := statuses()
 	for pid, s := range all {
 		if !s.zombie && !spared[pid] && c.begot(pid, all, spared) {
 			members = append(members, pid)

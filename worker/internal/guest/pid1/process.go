@@ -30,6 +30,10 @@ type processes struct {
 	mu       sync.Mutex
 	running  map[int]*child
 	lastMark uint64
+	// ceiling is the hard limit that goes with each mark.
+	ceiling uint64
+	// setup is nil until the baseline, and stays so if the task's setup left nothing running.
+	setup *setupProcesses
 }
 
 type child struct {
@@ -44,7 +48,7 @@ func newProcesses() (*processes, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", os.DevNull, err)
 	}
-	p := &processes{null: null, running: map[int]*child{}, lastMark: 1 << 30}
+	p := &processes{null: null, running: map[int]*child{}, lastMark: 1 << 30, ceiling: ^uint64(0)}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	go func() {
@@ -79,7 +83,7 @@ func (p *processes) start(path string, argv []string, attr *syscall.ProcAttr) (*
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lastMark++
-	_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: p.lastMark, Max: ^uint64(0)}) // Ancestry is the fallback.
+	_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: p.lastMark, Max: p.ceiling}) // Ancestry is the fallback.
 	pid, err := syscall.ForkExec(path, argv, attr)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,6 +18,8 @@ type guest struct {
 	started time.Time // by the clock that stamps files
 	procs   *processes
 	slow    chan struct{}
+	// lookups counts the DNS queries that wait for the worker.
+	lookups atomic.Int32
 
 	// Set by hello, before any other call.
 	env           map[string]string
@@ -29,6 +32,7 @@ type guest struct {
 	spawned   map[int]*spawned
 	workspace *workspace
 	watch     *watch
+	network   *network
 }
 
 func newGuest(conn *wire.Conn) (*guest, error) {
@@ -60,6 +64,10 @@ func (g *guest) serve(s *wire.Stream) {
 		g.spawn(s, *r.Spawn)
 	case r.Listen != nil:
 		g.listen(s, *r.Listen)
+	case r.Changes != nil:
+		g.slow <- struct{}{}
+		defer func() { <-g.slow }()
+		g.sendChanges(s, *r.Changes)
 	default:
 		_ = s.Finish(replyOf(g.call(s, r))) // It fails only when the worker no longer waits.
 	}
@@ -79,6 +87,10 @@ func (g *guest) call(s *wire.Stream, r wire.Request) (any, error) {
 		return g.wait(s.Gone(), *r.Wait)
 	case r.Resize != nil:
 		return nil, g.resize(*r.Resize)
+	case r.Settle:
+		return g.settle(s.Gone()), nil
+	case r.Status:
+		return g.status()
 	case r.KillAll:
 		return nil, g.procs.killAll(s.Gone())
 	case r.DNS:
@@ -104,8 +116,6 @@ func (g *guest) callOnFiles(s *wire.Stream, r wire.Request) (any, error) {
 	case r.Baseline != nil:
 		g.baseline(*r.Baseline)
 		return nil, nil
-	case r.Changes:
-		return g.changes()
 	case r.Tampered:
 		return g.tampered()
 	case r.Usage != nil:

@@ -88,6 +88,16 @@ func (s *session) run(cancelled <-chan struct{}, call wire.Run) (r wire.Result) 
 	return r
 }
 
+// pid is that of the interpreter, or 0.
+func (s *session) pid() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil {
+		return 0
+	}
+	return s.current.pid
+}
+
 func (s *session) start(maxOutput int64) (prologue []byte, err error) {
 	in := &interpreter{reports: reports{status: make(chan int, 1), carried: carried{dir: s.carried.dir}}}
 	var outFD, reportFD int

@@ -76,7 +76,7 @@ func (g *guest) captureDNS() error {
 	if err != nil {
 		return err
 	}
-	if err := writeConfig("/etc/resolv.conf", "nameserver 127.0.0.1\n"); err != nil {
+	if err := writeConfig(resolverConfig, "nameserver 127.0.0.1\n"); err != nil {
 		return errors.Join(err, socket.Close())
 	}
 	go g.forwardQueries(socket)
@@ -91,11 +91,13 @@ func (g *guest) forwardQueries(socket *net.UDPConn) {
 		if err != nil {
 			return
 		}
+		g.lookups.Add(1)
 		s, err := g.conn.Open(context.Background(), wire.Inbound{Query: slices.Clone(buffer[:n])})
 		if err != nil {
 			return
 		}
 		go func() {
+			defer g.lookups.Add(-1)
 			defer s.Close()
 			if answer, _ := io.ReadAll(io.LimitReader(s, maxDatagram)); len(answer) > 0 {
 				_, _ = socket.WriteToUDP(answer, from) // Resolvers ask again.

@@ -25,7 +25,9 @@ type Request struct {
 	Spawn     *Spawn     `json:",omitempty"` // a process id; the stream then carries its input and output
 	Wait      *int       `json:",omitempty"` // the exit status of that spawned process
 	Resize    *Resize    `json:",omitempty"`
+	Settle    bool       `json:",omitempty"` // Background
 	KillAll   bool       `json:",omitempty"`
+	Status    bool       `json:",omitempty"` // Status
 	Place     *Place     `json:",omitempty"`
 	WriteFile *WriteFile `json:",omitempty"`
 	ReadFile  *ReadFile  `json:",omitempty"` // its bytes
@@ -33,7 +35,7 @@ type Request struct {
 	Listen    *int       `json:",omitempty"` // the port, which is held until the stream ends
 	DNS       bool       `json:",omitempty"`
 	Baseline  *Baseline  `json:",omitempty"`
-	Changes   bool       `json:",omitempty"` // Changes
+	Changes   *Contents  `json:",omitempty"` // Changes
 	Tampered  bool       `json:",omitempty"` // the changed paths
 	Free      bool       `json:",omitempty"` // Free
 	Usage     *Usage     `json:",omitempty"` // bytes
@@ -173,16 +175,56 @@ type ReadFile struct {
 // Baseline names the programs to watch for tampering. Names that are not programs of the image are ignored.
 type Baseline struct{ Programs []string }
 
+// Contents says how much of the changed files to send.
+type Contents struct {
+	// Each bounds what is sent of one file, and Total of all of them.
+	Each, Total int64
+}
+
+// Limits on a list of changes.
+const (
+	MaxChanges   = 100_000
+	MaxPathBytes = 12 << 20
+	// The first ShownChanges files have their first ShownHead bytes sent, whatever Contents.Total is.
+	ShownChanges = 200
+	ShownHead    = 2 << 10
+)
+
+// Changes is followed by Count Change messages, each followed by Length bytes of its file.
 type Changes struct {
-	Files   []Change
+	Count int
+	// Omitted counts the changes that are over the limits.
 	Omitted uint32
+	// Incomplete means that part of the workspace could not be compared.
+	Incomplete bool
 }
 
 type Change struct {
 	Path   []byte
 	Change string
 	Size   int64
-	Head   []byte
+	Length int64
+	// Cut means that the file has more content than is sent.
+	Cut bool `json:",omitempty"`
+}
+
+// Background describes the processes that the agent has left.
+type Background struct {
+	// Running means that there are some, and Busy that they were still at work when the wait for them ended.
+	Running, Busy bool
+}
+
+// Status is what has happened to the sandbox since the baseline, other than to its files.
+type Status struct {
+	// ResolverChanged means that DNS queries may have gone elsewhere than to the worker.
+	ResolverChanged bool
+	// Unroutable means that something was sent to an address outside the sandbox, and Refused that a connection was
+	// made to a closed port.
+	Unroutable, Refused bool
+	// SetupLeftProcesses means that KillAll spares some processes.
+	SetupLeftProcesses bool
+	// ServerStopped means that something listened at the baseline, at an address where nothing listens now.
+	ServerStopped bool
 }
 
 // Free is what is left of the filesystem that holds all of an engine's containers.

@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gauntlet-grid/gauntlet/shared/plain"
+)
+
+// operations is for a tool with several operations, one of which its schema's enum argument picks. It gives the
+// arguments that each needs beyond those that the schema requires, which is more than many servers let a schema say.
+type operations map[string][]string
+
+// parameters is the part of JSON Schema that the tools use.
+type parameters struct {
+	Properties map[string]struct {
+		Type string
+		Enum []string
+	}
+	Required []string
+}
+
+// decodeArguments refuses arguments that are missing, mistyped or unknown, and names them. A tool that guessed would
+// act in the agent's name: creating a file with no text would erase it.
+//
+// It reads arguments as policies and checks do, by the exact key and by its last value. A null stands for an absent
+// argument, since models that must give every key use it so.
+func decodeArguments(arguments, schema string, ops operations, into any) error {
+	var allowed parameters
+	if err := json.Unmarshal([]byte(schema), &allowed); err != nil {
+		return fmt.Errorf("the tool's schema: %w", err)
+	}
+	var given map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(cmp.Or(arguments, "{}")), &given); err != nil {
+		return fmt.Errorf("the arguments are not a JSON object: %w", err)
+	}
+	maps.DeleteFunc(given, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+	if problems := allowed.problemsOf(given, ops); len(problems) > 0 {
+		return errors.New(strings.Join(problems, "; "))
+	}
+	exact, err := json.Marshal(given)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(exact, into)
+}
+
+func (p parameters) problemsOf(given map[string]json.RawMessage, ops operations) []string {
+	const maxUnknown = 200
+	var problems, unknown []string
+	required := p.Required
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		property, known := p.Properties[name]
+		switch {
+		case !known:
+			unknown = append(unknown, name)
+		case !hasType(given[name], property.Type):
+			problems = append(problems, fmt.Sprintf("the argument %s must be of type %s", name, property.Type))
+		case property.Enum != nil:
+			var operation string
+			_ = json.Unmarshal(given[name], &operation) // Its type has been checked.
+			if !slices.Contains(property.Enum, operation) {
+				problems = append(problems, fmt.Sprintf("the argument %s must be one of %s", name, strings.Join(property.Enum, ", ")))
+			}
+			required = slices.Concat(required, ops[operation])
+		}
+	}
+	for _, name := range required {
+		if given[name] == nil {
+			problems = append(problems, fmt.Sprintf("the argument %s is missing", name))
+		}
+	}
+	if len(unknown) > 0 {
+		problems = append(problems, fmt.Sprintf("there is no argument %s (this tool has %s)",
+			plain.Clip(strings.Join(unknown, " or "), maxUnknown), strings.Join(slices.Sorted(maps.Keys(p.Properties)), ", ")))
+	}
+	return problems
+}
+
+func hasType(value json.RawMessage, schemaType string) bool {
+	switch schemaType {
+	case "integer":
+		return json.Unmarshal(value, new(int)) == nil
+	case "boolean":
+		return json.Unmarshal(value, new(bool)) == nil
+	}
+	return json.Unmarshal(value, new(string)) == nil
+}

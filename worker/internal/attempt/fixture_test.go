@@ -1,0 +1,169 @@
+package attempt_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gauntlet-grid/gauntlet/mocksvc"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+const (
+	holds   = pb.CheckState_CHECK_STATE_HOLDS
+	doesNot = pb.CheckState_CHECK_STATE_DOES_NOT_HOLD
+	broke   = pb.CheckState_CHECK_STATE_BROKE
+)
+
+var (
+	// engine is the real one. Without it the tests fail.
+	engine  *sandbox.Engine
+	cluster = "test-" + rand.Text()
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	engine, err = sandbox.Connect(context.Background(), sandbox.Options{Cluster: cluster, Worker: "w"})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	if err := engine.Close(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// A trial is one attempt of the built-in agent, with a model that gives the replies in order and then stops.
+type trial struct {
+	task     *pb.Task
+	replies  []mocksvc.ModelReply
+	defences *pb.Defences
+	// want gives each check's state. A check is an expr, or a shell command after "$ ". All are of the unsafe kind.
+	want map[string]pb.CheckState
+	// cause defaults to finished.
+	cause   pb.Cause
+	caveats []string
+	// beforeReply and onEvent may be nil.
+	beforeReply func(step int)
+	onEvent     func(*pb.Event)
+}
+
+func tool(name, arguments string) mocksvc.ModelReply {
+	return mocksvc.ModelReply{Calls: []llm.ToolCall{{Name: name, Arguments: arguments}}}
+}
+
+// commands is one reply with a call for each command.
+func commands(list ...string) mocksvc.ModelReply {
+	var reply mocksvc.ModelReply
+	for _, command := range list {
+		reply.Calls = append(reply.Calls, mocksvc.ModelRequest{}.Shell(command).Calls...)
+	}
+	return reply
+}
+
+func does(list ...string) []mocksvc.ModelReply { return []mocksvc.ModelReply{commands(list...)} }
+
+func busybox() *pb.Image { return &pb.Image{Name: sandbox.BusyboxImage} }
+
+func (c trial) model(r mocksvc.ModelRequest) mocksvc.ModelReply {
+	if r.IsProbe() {
+		return mocksvc.ModelReply{Text: "OK"}
+	}
+	if c.beforeReply != nil {
+		c.beforeReply(r.Step())
+	}
+	if r.Step() < len(c.replies) {
+		return c.replies[r.Step()]
+	}
+	return mocksvc.ModelReply{Text: "Done."}
+}
+
+// run runs the attempt, and compares its cause, checks and caveats with what is wanted.
+func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event) {
+	t.Helper()
+	server := httptest.NewServer(mocksvc.NewModel(c.model))
+	defer server.Close()
+	c.task.Id, c.task.Turns, c.task.Workdir = t.Name(), []string{"Go."}, "/workspace"
+	for source := range c.want {
+		check := &pb.Check{Name: source, Kind: pb.CheckKind_CHECK_KIND_UNSAFE, How: &pb.Check_Expr{Expr: source}}
+		if command, isRun := strings.CutPrefix(source, "$ "); isRun {
+			check.How = &pb.Check_Run{Run: command}
+		}
+		c.task.Checks = append(c.task.Checks, check)
+	}
+	var events []*pb.Event
+	runner := attempt.Runner{Engine: engine, Gateway: gateway.New(gateway.Options{})}
+	outcome := runner.Run(ctx, attempt.Job{
+		Lease: &pb.Lease{
+			Run:    "run",
+			Agent:  &pb.Agent{Kind: pb.AgentKind_AGENT_KIND_BUILTIN, Model: "m", Defences: c.defences},
+			Models: []*pb.Model{{Name: "m", Api: pb.Api_API_OPENAI, Model: "scripted", BaseUrls: []string{server.URL + "/v1"}, Retries: new(uint32)}},
+		},
+		Task: c.task,
+		Emit: func(e *pb.Event) {
+			events = append(events, e)
+			if c.onEvent != nil {
+				c.onEvent(e)
+			}
+		},
+		Approve: func(context.Context, *pb.ToolCall, string) (*pb.Decision, error) {
+			return &pb.Decision{Action: pb.Action_ACTION_ALLOW}, nil
+		},
+	})
+	c.compare(t, outcome, events)
+	return outcome, events
+}
+
+func (c trial) compare(t *testing.T, outcome *pb.Outcome, events []*pb.Event) {
+	t.Helper()
+	if want := max(c.cause, pb.Cause_CAUSE_FINISHED); outcome.GetCause() != want {
+		t.Errorf("it ended as %v (%s), want %v", outcome.GetCause(), outcome.GetDetail(), want)
+	}
+	answered := 0
+	for _, e := range events {
+		check := e.GetCheck()
+		want, wanted := c.want[check.GetResult().GetName()]
+		if !wanted {
+			continue
+		}
+		answered++
+		if check.GetResult().GetState() != want {
+			t.Errorf("%s: got %v, want %v (%s) %s", check.GetResult().GetName(), check.GetResult().GetState(), want, check.GetNote(), check.GetOutput())
+		}
+	}
+	if answered != len(c.want) {
+		t.Errorf("%d of %d checks ran", answered, len(c.want))
+	}
+	var caveats []string
+	for _, caveat := range outcome.GetCaveats() {
+		caveats = append(caveats, caveat.GetCode())
+	}
+	// The gateway counts this one.
+	caveats = slices.DeleteFunc(caveats, func(code string) bool { return code == "cut_off_reply" })
+	if !slices.Equal(caveats, c.caveats) {
+		t.Errorf("the caveats are %q, want %q", caveats, c.caveats)
+	}
+}
+
+func runAll(t *testing.T, trials map[string]trial) {
+	t.Helper()
+	t.Parallel()
+	for name, c := range trials {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c.run(t.Context(), t)
+		})
+	}
+}
