@@ -188,8 +188,9 @@ func TestRescoreAddsASetAndKeepsTheOriginal(t *testing.T) {
 	same(t, names(leases), []string{"a/t1/0"})
 	same(t, []any{leases[0].Recheck, leases[0].Judge, leases[0].Prior.Model}, []any{true, (*pb.Judge)(nil), "first"})
 	same(t, string(must(w.bundle(leases[0].Token, leases[0].Task.Bundle))(t)), "new checks")
-	w.send(&pb.Delivery{Token: leases[0].Token, Result: &pb.Delivery_Verdict{Verdict: &pb.Verdict{Model: "merged", Rechecked: true}}})
-	same(t, []any{c.run("s").State, c.judgesOf("checks")}, []any{stateFinished, []string{"first", "merged"}})
+	w.send(&pb.Delivery{Token: leases[0].Token, Result: &pb.Delivery_Verdict{Verdict: &pb.Verdict{Rechecked: true}}})
+	same(t, []any{c.run("s").State, c.judgesOf("checks")}, []any{stateFinished, []string{"first", "first"}})
+	same(t, c.list(&pb.ListAttemptsRequest{Run: "s", VerdictSet: "checks"})[1].Verdict.Rechecked, true)
 }
 
 func TestCancelledRunIsRescoredWithoutRunningAgents(t *testing.T) {

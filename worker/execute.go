@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
@@ -69,7 +71,7 @@ func (d *daemon) dispatch(ctx context.Context, lease *pb.Lease, task *pb.Task, r
 		}
 		session := d.gateway.Open(gateway.Call{Lease: lease})
 		defer session.Close()
-		verdict, err := judging.Judge(ctx, session, lease, task, events)
+		verdict, err := judging.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
 		return &pb.Delivery{Result: &pb.Delivery_Verdict{Verdict: verdict}}, err
 	case pb.LeaseKind_LEASE_KIND_GUARD:
 		session := d.gateway.Open(gateway.Call{Lease: lease})
@@ -77,6 +79,22 @@ func (d *daemon) dispatch(ctx context.Context, lease *pb.Lease, task *pb.Task, r
 		return outcomeResult(judging.Guard(ctx, session, lease, task, record.Emit)), nil
 	}
 	return nil, fmt.Errorf("this worker does not know leases of kind %d; upgrade it", lease.GetKind())
+}
+
+// withRecordedChecks fills in the checks of an attempt whose result never arrived. A worker that is cut off from the
+// cluster still runs them, and their answers come with its late events.
+func withRecordedChecks(lease *pb.Lease, events []*pb.Event) *pb.Lease {
+	if lease.GetOutcome() == nil || len(lease.GetOutcome().GetChecks()) > 0 {
+		return lease
+	}
+	lease = proto.CloneOf(lease)
+	for _, event := range events {
+		result := event.GetCheck().GetResult()
+		if result != nil {
+			lease.Outcome.Checks = append(lease.Outcome.Checks, result)
+		}
+	}
+	return lease
 }
 
 func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task, record *spool.Lease) (*pb.Delivery, error) {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -23,7 +26,10 @@ func (d *daemon) heartbeatLoop(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if connected && err != nil {
+		contested := status.Code(err) == codes.Aborted || status.Code(err) == codes.AlreadyExists
+		if connected && contested {
+			d.Log.Warn().Msg("waiting to see whether another worker is running on a copy of this data folder")
+		} else if connected && err != nil {
 			d.Log.Warn().Err(err).Msg("no leader answers; running attempts carry on")
 		} else if !connected && err == nil {
 			d.Log.Info().Msg("a leader answers again")
@@ -36,6 +42,7 @@ func (d *daemon) heartbeatLoop(ctx context.Context) {
 		}
 		d.metrics.connected.Set(1)
 		d.obey(response)
+		d.admit()
 		d.awaitNextBeat(ctx, response.GetQuota())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
@@ -26,6 +27,8 @@ const (
 type host struct {
 	config  Config
 	options sandbox.Options
+	// ownsID is set while no other process is known to label containers with this worker's id.
+	ownsID atomic.Bool
 
 	mu sync.Mutex
 	// engine is nil until it has first been reached, and then stays.
@@ -91,7 +94,7 @@ func (h *host) capacity() (slots int, memory int64) {
 // sweep removes this worker's containers that no attempt is using. It reports whether the engine let it.
 func (h *host) sweep(ctx context.Context) bool {
 	engine, problem := h.state()
-	if engine == nil {
+	if engine == nil || !h.ownsID.Load() {
 		return false
 	}
 	removed, err := engine.Sweep(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -29,6 +30,9 @@ var errRoomier = errors.New("the worker has more room now")
 // leaseLoop keeps the slots full until the worker is drained. A slot is free as soon as its attempt has ended: the
 // result is delivered, and the container removed, while the next one starts.
 func (d *daemon) leaseLoop(ctx context.Context) {
+	if !d.awaitAdmission(d.drained) {
+		return
+	}
 	// What an earlier process left comes first, so that its cells can be topped up.
 	d.awaitDelivery(d.drained)
 	for d.drained.Err() == nil {
@@ -104,7 +108,7 @@ func (d *daemon) info() *pb.WorkerInfo {
 	info := &pb.WorkerInfo{
 		Name: d.Name, Version: version.String(), Labels: d.Labels, Slots: uint32(slots), Memory: memory,
 		Keys: d.keys, BuildsImages: d.AllowBuild, Draining: d.drained.Err() != nil, Run: d.Run,
-		Unreachable: d.outages.unreachable(), FeatureLevel: feature.Supported,
+		Unreachable: d.outages.unreachable(), FeatureLevel: feature.Supported, Location: d.location,
 	}
 	if problem := d.problem(); problem != nil {
 		info.Problem = plain.Clip(plain.Line(problem.Error()), maxDetail)
@@ -121,7 +125,10 @@ func (d *daemon) complain(ctx context.Context, what string, err error) {
 	switch status.Code(err) {
 	case codes.Unauthenticated, codes.PermissionDenied:
 		d.abort(fatalError{errors.New("the cluster refuses this worker: " + status.Convert(err).Message())})
-	case codes.Unavailable, codes.DeadlineExceeded:
+	case codes.AlreadyExists:
+		d.host.ownsID.Store(false)
+		d.abort(fatalError{fmt.Errorf("%w: the cluster refuses the worker in %s: %s", ErrConfig, d.Data, status.Convert(err).Message())})
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Aborted:
 		d.Log.Debug().Err(err).Msg(what)
 	default:
 		d.Log.Warn().Err(err).Msg(what)

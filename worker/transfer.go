@@ -21,6 +21,9 @@ const deliverTime = time.Minute
 
 // deliverLoop sends one batch at a time. What gathers meanwhile makes the next batch, so batches grow with the load.
 func (d *daemon) deliverLoop(ctx context.Context) {
+	if !d.awaitAdmission(ctx) {
+		return
+	}
 	for ctx.Err() == nil {
 		sent, err := d.spool.Deliver(func(batch []*pb.Delivery) ([]*pb.Receipt, error) { return d.deliver(ctx, batch) })
 		switch {

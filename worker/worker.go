@@ -76,6 +76,7 @@ type Config struct {
 type daemon struct {
 	Config
 	id        string
+	location  string
 	work      pb.WorkServiceClient
 	keys      keyring.Keyring
 	spool     *spool.Spool
@@ -90,6 +91,8 @@ type daemon struct {
 	// clusterLevel is the feature level that the leader last reported.
 	clusterLevel atomic.Uint32
 
+	// admitted is closed once the leader has accepted this process under the worker's id.
+	admitted chan struct{}
 	// drained ends when the worker should take no more leases.
 	drained context.Context
 	drain   context.CancelFunc
@@ -103,7 +106,7 @@ type daemon struct {
 type fatalError struct{ error }
 
 // Run works until the worker is drained or ctx ends, and then returns nil. When ctx ends, attempts under way end as
-// interrupted, and Run takes up to ten seconds to tell the cluster so.
+// interrupted. Their checks still run, and Run then takes up to ten seconds to tell the cluster.
 func Run(ctx context.Context, cfg Config) (err error) {
 	d := &daemon{Config: cfg, tasks: taskcache.New(taskCacheBytes), throttle: throttle.Shared(), roomier: newWakeup(), news: newWakeup()}
 	if err := d.configure(); err != nil {
@@ -112,10 +115,16 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := os.MkdirAll(d.Data, 0o700); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w", err)
 	}
-	if d.spool, err = spool.Open(filepath.Join(d.Data, "spool.db"), d.lostResult); err != nil {
+	spoolPath := filepath.Join(d.Data, "spool.db")
+	if d.spool, err = spool.Open(spoolPath, d.lostResult); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.spool.Close()) }()
+	d.location, err = locate(spoolPath)
+	if err != nil {
+		return err
+	}
+	d.admitted = make(chan struct{})
 	sum := sha256.Sum256([]byte(d.spool.Secret()))
 	d.id = hex.EncodeToString(sum[:12])
 

@@ -27,6 +27,14 @@ type attemptFilter struct {
 	tasks                   []string
 	labels                  map[string]string
 	disagree                bool
+	superseded              uint32
+}
+
+// addSupersededFlag adds a flag whose value may be left out, since most cells have been superseded at most once.
+func addSupersededFlag(cmd *cobra.Command, version *uint32) {
+	flags := cmd.Flags()
+	flags.Uint32Var(version, "superseded", 0, "use attempts whose agent or task has changed or left the sweep; with =`N`, each cell's Nth newest such version")
+	flags.Lookup("superseded").NoOptDefVal = "1"
 }
 
 func (f *attemptFilter) addFlags(cmd *cobra.Command) {
@@ -49,11 +57,12 @@ func (f *attemptFilter) request(ctx context.Context, c *connection, name string)
 	if err != nil {
 		return nil, err
 	}
-	if f.agent != "" && !slices.Contains(run.GetAgents(), f.agent) {
+	if f.agent != "" && f.superseded == 0 && !slices.Contains(run.GetAgents(), f.agent) {
 		return nil, usagef("run %s has no agent %q; it has %s", name, f.agent, strings.Join(run.GetAgents(), ", "))
 	}
 	return &pb.ListAttemptsRequest{
 		Run: run.GetId(), VerdictSet: f.verdicts, Agent: f.agent, Tasks: f.tasks, Labels: f.labels, Disagreeing: f.disagree, Status: wanted,
+		Superseded: f.superseded,
 	}, nil
 }
 
@@ -64,6 +73,7 @@ func (a *app) attemptsCommand() *cobra.Command {
 		Short: "List a run's attempts",
 		Long:  "Lists a run's attempts. With --json, prints one attempt record a line, which `gauntlet score` reads.",
 		Example: `  gauntlet attempts nightly --status invalid
+  gauntlet attempts nightly --superseded
   gauntlet attempts nightly --json > attempts.jsonl`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
@@ -80,6 +90,7 @@ func (a *app) attemptsCommand() *cobra.Command {
 		}),
 	}
 	filter.addFlags(cmd)
+	addSupersededFlag(cmd, &filter.superseded)
 	return cmd
 }
 

@@ -50,6 +50,7 @@ func (a *app) trajectoryCommand() *cobra.Command {
 	flags.Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
 	flags.BoolVar(&full, "full", false, "print long texts and the services' final states in full")
 	flags.StringVar(&verdicts, "verdicts", "", "use this `set` of verdicts (default original)")
+	addSupersededFlag(cmd, &request.Superseded)
 	return cmd
 }
 
@@ -74,6 +75,7 @@ func (a *app) printVerdict(ctx context.Context, c *connection, read *pb.ReadTraj
 	key, out := read.GetAttempt(), bufio.NewWriter(a.stdout)
 	for attempt, err := range c.Attempts(ctx, &pb.ListAttemptsRequest{
 		Run: read.GetRun(), VerdictSet: verdicts, Agent: key.GetAgent(), Tasks: []string{key.GetTask()}, Repeat: new(key.GetRepeat()),
+		Superseded: read.GetSuperseded(),
 	}) {
 		if err != nil {
 			return err

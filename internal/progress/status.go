@@ -37,6 +37,7 @@ type Status struct {
 	SecondsLeft *float64          `json:"seconds_left"`
 	Waiting     []string          `json:"waiting"`
 	Holds       []Hold            `json:"holds"`
+	Limits      []Limit           `json:"limits"`
 	Approvals   []Approval        `json:"approvals"`
 	VerdictSets []string          `json:"verdict_sets"`
 	LastError   string            `json:"last_error,omitempty"`
@@ -47,6 +48,25 @@ type Hold struct {
 	Model  string `json:"model"`
 	Kind   string `json:"kind"`
 	Detail string `json:"detail"`
+}
+
+// Limit is what the cluster keeps to in calling a model.
+type Limit struct {
+	Model             string `json:"model"`
+	MaxConcurrent     uint32 `json:"max_concurrent,omitempty"`
+	RequestsPerMinute uint32 `json:"requests_per_minute,omitempty"`
+}
+
+// String gives such as "main: 600 requests a minute, 8 calls at once".
+func (l Limit) String() string {
+	var parts []string
+	if l.RequestsPerMinute > 0 {
+		parts = append(parts, Count(l.RequestsPerMinute, "request")+" a minute")
+	}
+	if l.MaxConcurrent > 0 {
+		parts = append(parts, Count(l.MaxConcurrent, "call")+" at once")
+	}
+	return l.Model + ": " + strings.Join(parts, ", ")
 }
 
 // Approval is a tool call that waits for a person.
@@ -68,7 +88,7 @@ func StatusOf(run *pb.Run) Status {
 		Cells: run.GetCells(), GivenUp: run.GetGivenUp(), Done: run.GetDone(), Total: total(run),
 		Pending: run.GetPending(), Running: run.GetRunning(), Judging: run.GetJudging(),
 		Valid: run.GetValid(), Invalid: run.GetInvalid(), Causes: run.GetCauses(),
-		Waiting: append([]string{}, run.GetWaiting()...), Holds: []Hold{}, Approvals: []Approval{},
+		Waiting: append([]string{}, run.GetWaiting()...), Holds: []Hold{}, Limits: []Limit{}, Approvals: []Approval{},
 		VerdictSets: append([]string{}, run.GetVerdictSets()...), LastError: run.GetLastError(),
 	}
 	if s.Causes == nil {
@@ -90,6 +110,9 @@ func StatusOf(run *pb.Run) Status {
 	for _, h := range run.GetHolds() {
 		kind := strings.ToLower(strings.TrimPrefix(h.GetKind().String(), "HOLD_KIND_"))
 		s.Holds = append(s.Holds, Hold{h.GetModel(), kind, h.GetDetail()})
+	}
+	for _, limit := range run.GetLimits() {
+		s.Limits = append(s.Limits, Limit{Model: limit.GetModel(), MaxConcurrent: limit.GetMaxConcurrent(), RequestsPerMinute: limit.GetRequestsPerMinute()})
 	}
 	for _, a := range run.GetApprovals() {
 		key, call := a.GetAttempt(), a.GetCall()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -194,4 +195,25 @@ func (e *engineRelay) plugIn() {
 			}()
 		}
 	}()
+}
+
+func TestAWorkerOnACopiedFolderIsRefused(t *testing.T) {
+	s := newScene(t, 1)
+	original := s.AddWorker("--slots", "1")
+	id, gate := s.hold(1)
+	gate.Await(1)
+	s.Eventually("the attempt's first events are stored", func() bool { return s.Attempts(id)[0].GetEvents() > 0 })
+
+	second := s.NewWorker()
+	original.Signal(syscall.SIGSTOP) // So that the copy is not torn.
+	s.Check(os.CopyFS(second.Data, os.DirFS(original.Data)))
+	original.Signal(syscall.SIGCONT)
+	second.Start()
+	result := second.Wait()
+	if result.Code == 0 || !strings.Contains(result.Stderr, "is a copy of that of the worker "+original.Name) {
+		t.Errorf("the second worker ended with status %d and said: %s", result.Code, result.Stderr)
+	}
+
+	gate.Open()
+	s.expectCauses(s.AwaitFinish(id), causes{"finished": 1})
 }

@@ -35,7 +35,9 @@ type listing struct {
 	// agents and tasks are the places in the sweep that pass the filters; next counts through their pairs.
 	agents, tasks []int
 	next          int
-	skip, left    uint64
+	// superseded are the cells to go through instead, if those were asked for.
+	superseded []state.SupersededCell
+	skip, left uint64
 }
 
 func (s runService) ListAttempts(request *pb.ListAttemptsRequest, stream pb.RunService_ListAttemptsServer) error {
@@ -65,6 +67,10 @@ func (l *listing) begin(run *state.Run) (err error) {
 	if l.set, err = run.Set(l.VerdictSet); err != nil {
 		return err
 	}
+	if l.Superseded > 0 {
+		l.superseded = slices.DeleteFunc(run.Superseded(l.Superseded), l.filtersOut)
+		return nil
+	}
 	p := run.Plan()
 	for a, agent := range p.Agents {
 		if l.Agent == "" || l.Agent == agent.Name {
@@ -90,6 +96,12 @@ func (l *listing) begin(run *state.Run) (err error) {
 	return nil
 }
 
+func (l *listing) filtersOut(cell state.SupersededCell) bool {
+	otherAgent := l.Agent != "" && l.Agent != cell.Agent.Name
+	otherTask := len(l.Tasks) > 0 && !slices.Contains(l.Tasks, cell.Task.Id)
+	return otherAgent || otherTask || !hasLabels(cell.Task, l.Labels)
+}
+
 func hasLabels(task *pb.TaskRef, labels map[string]string) bool {
 	for name, value := range labels {
 		if task.Labels[name] != value {
@@ -99,12 +111,21 @@ func hasLabels(task *pb.TaskRef, labels map[string]string) bool {
 	return true
 }
 
-func (l *listing) done() bool { return l.left == 0 || l.next == len(l.agents)*len(l.tasks) }
+func (l *listing) done() bool {
+	return l.left == 0 || l.next == len(l.agents)*len(l.tasks)+len(l.superseded)
+}
+
+func (l *listing) nextCell(run *state.Run) state.Cell {
+	if l.Superseded > 0 {
+		return run.CellOf(l.superseded[l.next])
+	}
+	return run.Cell(l.agents[l.next/len(l.tasks)], l.tasks[l.next%len(l.tasks)])
+}
 
 // page ends between cells.
 func (l *listing) page(run *state.Run) (page []*pb.Attempt) {
 	for cells, size := 0, 0; !l.done() && cells < pageCells && size < pageSize; cells, l.next = cells+1, l.next+1 {
-		cell := run.Cell(l.agents[l.next/len(l.tasks)], l.tasks[l.next%len(l.tasks)])
+		cell := l.nextCell(run)
 		for repeat := 0; repeat < cell.Rows() && l.left > 0; repeat++ {
 			if attempt := l.row(cell, repeat); attempt != nil {
 				page, size = append(page, attempt), size+proto.Size(attempt)

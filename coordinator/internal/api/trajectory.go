@@ -32,6 +32,10 @@ func (s runService) ReadTrajectory(request *pb.ReadTrajectoryRequest, stream pb.
 	from := trajectoryRead{fromSeq: request.FromSeq, limit: request.Limit, follow: request.Follow}
 	err = s.read(stream.Context(), request.Run, func(run *state.Run) (err error) {
 		from.run = run.Id
+		if request.Superseded > 0 {
+			from.lease, err = run.SupersededTrajectory(request.Attempt, request.Superseded)
+			return err
+		}
 		from.lease, err = run.Trajectory(request.Attempt)
 		return err
 	})

@@ -10,8 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	bolt "go.etcd.io/bbolt"
@@ -57,24 +55,6 @@ func Explain(path string, err error) error {
 	default:
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-}
-
-// Guard runs f, which reads the file at path. bbolt meets a damaged page with a panic or a memory fault; either comes
-// back as ErrDamaged. Other runtime errors may be bugs, and are not blamed on the file for certain.
-func Guard(path string, f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			err = Damaged(path, "a page cannot be read")
-		case runtime.Error:
-			err = fmt.Errorf("using %s, which may be damaged: %w\n%s", path, cause, debug.Stack())
-		default:
-			err = Damaged(path, cause)
-		}
-	}()
-	return f()
 }
 
 // Check reads the file at path without changing it, and calls inspect on it. A missing file passes.

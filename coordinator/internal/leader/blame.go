@@ -53,6 +53,7 @@ type taskFailures struct {
 
 type ending struct {
 	lease    state.Lease
+	granted  time.Duration
 	delivery *pb.Delivery
 }
 

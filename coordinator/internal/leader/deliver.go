@@ -15,11 +15,11 @@ func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receip
 	for _, delivery := range deliveries {
 		replaceUnknownResult(delivery)
 	}
-	pardons := t.receive(workerID, deliveries)
+	pardons, blamed := t.receive(workerID, deliveries)
 	proposals := make([][]*replica.Proposal, len(deliveries))
 	for i, delivery := range deliveries {
 		for _, part := range split(delivery) {
-			command := &sp.Deliver{Worker: workerID, Delivery: part, Pardon: pardons[delivery]}
+			command := &sp.Deliver{Worker: workerID, Delivery: part, Pardon: pardons[delivery], CausedOutage: blamed[delivery]}
 			proposals[i] = append(proposals[i], t.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}}))
 		}
 	}
@@ -76,8 +76,9 @@ func replaceUnknownResult(delivery *pb.Delivery) {
 	delivery.Result = &pb.Delivery_Outcome{Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST, Detail: why}}
 }
 
-// receive takes deliveries as signs of life, and says which of their failures are the worker's own.
-func (t *Term) receive(workerID string, deliveries []*pb.Delivery) map[*pb.Delivery]bool {
+// receive takes deliveries as signs of life, and says which of their failures are the worker's own and which of their
+// outages the cell's own.
+func (t *Term) receive(workerID string, deliveries []*pb.Delivery) (pardons, blamed map[*pb.Delivery]bool) {
 	epoch := t.machine.Live().Epoch
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -91,10 +92,10 @@ func (t *Term) receive(workerID string, deliveries []*pb.Delivery) map[*pb.Deliv
 		t.hear(h)
 		if h.confirmed = true; delivery.GetOutcome() != nil && !h.assessed {
 			h.assessed = true
-			ends = append(ends, ending{h.Lease, delivery})
+			ends = append(ends, ending{lease: h.Lease, granted: h.granted, delivery: delivery})
 		}
 	}
-	return t.assess(w, ends)
+	return t.assess(w, ends), t.assessOutages(ends)
 }
 
 // split cuts a delivery into parts that each fit an entry of the log. The result goes with the last.

@@ -56,7 +56,7 @@ func (t *Term) round() (err error) {
 		}
 		t.mu.Lock()
 		for _, lease := range result.Leases {
-			h := &held{Lease: lease}
+			h := &held{Lease: lease, granted: t.now}
 			t.hear(h)
 			g.worker.leases[lease.Counter] = h
 		}
@@ -75,6 +75,9 @@ func (t *Term) plan(offers []*offer) []*grant {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	for _, o := range offers {
+		o.deferredRoom = t.inquiries[o.run.Number].room(o.run.Totals.Running)
+	}
 	open := t.openGrants()
 	var grants []*grant
 	for dealt := 0; len(open) > 0 && dealt < maxRound; {
@@ -137,8 +140,12 @@ func (t *Term) chooseQueue(o *offer, g *grant) (best *queue) {
 		if q.left == 0 || best != nil && !q.before(best) || q.needs.Memory > g.memory || !q.needs.Suits(w.info) {
 			continue
 		}
+		if q.kind == sp.Queue_QUEUE_DEFERRED && o.deferredRoom == 0 {
+			continue
+		}
 		// A cell's next try goes to a worker that has not been failing, if there is one.
-		if q.kind == sp.Queue_QUEUE_TOP_UP && w.suspect() && t.healthyOther(w, o.run, q.needs) {
+		nextTry := q.kind == sp.Queue_QUEUE_TOP_UP || q.kind == sp.Queue_QUEUE_DEFERRED
+		if nextTry && w.suspect() && t.healthyOther(w, o.run, q.needs) {
 			continue
 		}
 		best = q

@@ -15,6 +15,9 @@ import (
 
 // Heartbeat renews the leases that a worker lists. It writes to the log only when the worker has news or is leaving.
 func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
+	if err := t.claimIdentity(workerID, beat.GetWorker().GetLocation()); err != nil {
+		return nil, err
+	}
 	reply := &pb.HeartbeatResponse{FeatureLevel: t.machine.Live().Level()}
 	doubtful := t.renew(workerID, beat, reply)
 	if len(doubtful) > 0 {
@@ -41,7 +44,9 @@ func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.Heartbea
 	if beat.Leaving {
 		return reply, t.leave(ctx, workerID)
 	}
+	t.updateLimits(beat.Quota)
 	reply.Quota = t.ledger.Exchange(time.Now(), workerID, beat.Quota, t.facts(beat.Worker))
+	reply.Quota.Probes = append(reply.Quota.Probes, t.exchangeProbes(workerID, beat.GetQuota().GetNews().GetRecoveries())...)
 	return reply, nil
 }
 

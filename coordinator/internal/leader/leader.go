@@ -122,6 +122,8 @@ type Term struct {
 	requests []*request // those that wait for work, oldest first
 	failures map[taskID]*taskFailures
 	paces    map[uint64]*pace
+	// inquiries are kept by run number, for runs that have met an outage.
+	inquiries map[uint64]*inquiry
 	// unused are the blobs that no run used at the last look, and that no client has asked about since.
 	unused map[string]bool
 }
@@ -130,6 +132,7 @@ func (l *Loop) newTerm(ctx context.Context, leases []state.Lease) *Term {
 	t := &Term{
 		ctx: ctx, node: l.node, machine: l.node.Machine(), leaseTTL: l.leaseTTL, log: l.log, wake: make(chan struct{}, 1),
 		workers: map[string]*worker{}, failures: map[taskID]*taskFailures{}, paces: map[uint64]*pace{},
+		inquiries: map[uint64]*inquiry{},
 	}
 	var holders []string
 	for _, lease := range leases {

@@ -141,3 +141,21 @@ func TestAbandonedRequestChangesNothing(t *testing.T) {
 		t.Errorf("got %v, with %d requests from %v", err, len(term.requests), term.Workers())
 	}
 }
+
+func TestDeliveryFailsIfAnyOfItsPartsDoes(t *testing.T) {
+	term := stillTerm(t)
+	part := func(outcome *pb.Outcome) *replica.Proposal {
+		delivery := &pb.Delivery{Result: &pb.Delivery_Outcome{Outcome: outcome}}
+		return term.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: &sp.Deliver{Delivery: delivery}}})
+	}
+	// The first part never reaches the log, as during a hand-over, and the second commits.
+	refused, committed := part(&pb.Outcome{Cause: 99}), part(&pb.Outcome{})
+	receipt, err := term.awaitParts([]*replica.Proposal{refused, committed})
+	if receipt != nil || err == nil {
+		t.Errorf("got the receipt %v and the error %v", receipt, err)
+	}
+	receipt, err = term.awaitParts([]*replica.Proposal{committed})
+	if receipt == nil || err != nil {
+		t.Errorf("the second part alone gave %v, %v", receipt, err)
+	}
+}

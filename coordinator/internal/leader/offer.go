@@ -16,6 +16,8 @@ type offer struct {
 	run          *sp.Run
 	queues       []queue
 	left, leased uint64
+	// deferredRoom is how many more attempts may start before a deferred one has to wait.
+	deferredRoom uint64
 }
 
 // queue is work of one kind that all asks the same of a worker.
@@ -63,23 +65,36 @@ func (t *Term) queuesOf(run *sp.Run) []queue {
 	if p == nil {
 		return queues
 	}
+	var deferred []queue
 	for i, lane := range run.Lanes {
 		needs, size := &p.Lanes[i].Needs, uint64(len(p.Lanes[i].Tasks))*uint64(run.Repeats)
-		if lane.TopUps > 0 {
-			queues = append(queues, queue{sp.Queue_QUEUE_TOP_UP, uint32(i), needs, lane.TopUps, size})
+		if lane.TopUps > lane.Deferred {
+			queues = append(queues, queue{sp.Queue_QUEUE_TOP_UP, uint32(i), needs, lane.TopUps - lane.Deferred, size})
+		}
+		if lane.Deferred > 0 {
+			deferred = append(deferred, queue{sp.Queue_QUEUE_DEFERRED, uint32(i), needs, lane.Deferred, size})
 		}
 		if lane.Pending > lane.TopUps {
 			queues = append(queues, queue{sp.Queue_QUEUE_FRESH, uint32(i), needs, lane.Pending - lane.TopUps, size})
 		}
 	}
-	return queues
+	if len(deferred) == 0 {
+		return queues
+	}
+	// Lanes take turns at their deferred cells, so that one which always fails does not keep the others waiting.
+	first := run.Leases % uint64(len(deferred))
+	return slices.Concat(queues, deferred[first:], deferred[:first])
 }
 
-// before puts top-ups first, then verdicts, then fresh attempts. Among lanes, the one with the largest share left goes
-// first, so none starts a round of repeats until the others have finished the round before.
+// before puts top-ups first, then verdicts, then fresh attempts, and deferred ones last. Among lanes, the one with the
+// largest share left goes first, so none starts a round of repeats until the others have finished the round before.
 func (q *queue) before(other *queue) bool {
+	order := []sp.Queue{sp.Queue_QUEUE_TOP_UP, sp.Queue_QUEUE_JUDGE, sp.Queue_QUEUE_FRESH, sp.Queue_QUEUE_DEFERRED}
 	if q.kind != other.kind {
-		return q.kind == sp.Queue_QUEUE_TOP_UP || other.kind == sp.Queue_QUEUE_FRESH
+		return slices.Index(order, q.kind) < slices.Index(order, other.kind)
+	}
+	if q.kind == sp.Queue_QUEUE_DEFERRED {
+		return false
 	}
 	return q.left*other.size > other.left*q.size
 }
@@ -88,6 +103,9 @@ func (o *offer) take(q *queue) *sp.Pick {
 	q.left--
 	o.left--
 	o.leased++
+	if q.kind != sp.Queue_QUEUE_JUDGE && o.deferredRoom > 0 {
+		o.deferredRoom--
+	}
 	return &sp.Pick{Run: o.run.Number, Generation: o.run.Generation, Queue: q.kind, Index: q.index}
 }
 

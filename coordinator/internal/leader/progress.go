@@ -28,11 +28,13 @@ func (t *Term) Progress(run *sp.Run) *pb.Run {
 		return progress
 	}
 	queues := t.queuesOf(run)
+	deferred := t.deferredReasons(run)
+	progress.Limits = t.limitsInForce(run)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	progress.Approvals = t.approvals(run.Number)
 	reasons, mayStart := t.obstacles(run, queues)
-	progress.Waiting = append(holdReasons(run), reasons...)
+	progress.Waiting = slices.Concat(holdReasons(run), deferred, reasons)
 	if n := len(progress.Approvals); n > 0 {
 		progress.Waiting = append(progress.Waiting, fmt.Sprintf("tool calls are held for approval: %d", n))
 	}

@@ -61,6 +61,7 @@ func (t *Term) advance() (expiries []expiry) {
 	}
 	maps.DeleteFunc(t.failures, func(task taskID, _ *taskFailures) bool { return live.Active[task.run] == nil })
 	t.samplePaces(live)
+	t.advanceInquiries(live)
 	return expiries
 }
 

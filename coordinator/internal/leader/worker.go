@@ -43,13 +43,17 @@ type worker struct {
 	// drained is closed when the worker has taken up a request to drain.
 	drained chan struct{}
 	calls   map[string]*heldCall
+	// location is that of the data folder in use. contested is set, with its time, by a call from another location.
+	location    string
+	contested   bool
+	contestedAt time.Duration
 	record
 }
 
 // held is a live lease.
 type held struct {
 	state.Lease
-	heard, deadline time.Duration
+	granted, heard, deadline time.Duration
 	// inherited leases are from an earlier term; confirmed ones have been mentioned by their worker in this one.
 	inherited, confirmed bool
 	// assessed is set once its result has counted for or against the worker.

@@ -28,11 +28,13 @@ type (
 	keyUse struct{ env, url string }
 )
 
-// ModelNeeds is for work that only calls a model. With none, any worker will do.
-func ModelNeeds(model *pb.Model) Needs {
+// ModelNeeds is for work that only calls models. Nil ones are passed over, and with none, any worker will do.
+func ModelNeeds(models ...*pb.Model) Needs {
 	var n Needs
-	if model != nil {
-		n.addModel(model)
+	for _, model := range models {
+		if model != nil {
+			n.addModel(model)
+		}
 	}
 	return n
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"iter"
 
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -22,7 +23,7 @@ func (id attemptID) key() key { return key32(id.agent, id.repeat, id.task) }
 
 // cell is all that scheduling knows of one agent on one task. A cell that has not started is not stored.
 type cell struct {
-	// ends has a byte for each repeat: its cause, or zero while it runs.
+	// ends has a byte for each repeat: its cause with any flags, or zero while it runs.
 	ends []byte
 	// forgiven is how many invalid attempts no longer count towards max_invalid; pardoned, how many of those were a
 	// faulty worker's.
@@ -32,6 +33,16 @@ type cell struct {
 }
 
 const cellHeader = 12
+
+// Flags beside the cause in a byte of cell.ends. They are set from feature level 2 on.
+const (
+	// metOutage marks an attempt that was interrupted because its model went down under one of its own calls.
+	metOutage = 0x80
+	// causedOutage marks the attempt that showed the outages to be the cell's own doing. It uses up all of the cell's tries.
+	causedOutage = 0x40
+)
+
+func causeOf(end byte) pb.Cause { return pb.Cause(end &^ (metOutage | causedOutage)) }
 
 func decodeCell(value []byte) cell {
 	if value == nil {
@@ -52,7 +63,13 @@ type tally struct {
 	// wanted attempts can be leased now; owed of them are top-ups.
 	wanted, owed uint32
 	givenUp      bool
+	// outages counts the attempts since the last valid one that met an outage.
+	outages uint32
 }
+
+// deferred reports whether all that the cell wants waits until last. One outage is usually chance. If the cell brings
+// its model down, though, topping it up first each time would keep all other work from ever starting.
+func (t tally) deferred() bool { return t.outages >= 2 }
 
 // charged reports whether an attempt that ended this way counts towards max_invalid.
 func charged(c pb.Cause) bool {
@@ -61,11 +78,18 @@ func charged(c pb.Cause) bool {
 
 func (c cell) tally(run *sp.Run) (t tally) {
 	for _, end := range c.ends {
-		switch ended := pb.Cause(end); {
+		if end&metOutage != 0 {
+			t.outages++
+		}
+		switch ended := causeOf(end); {
 		case end == 0:
 			t.running++
 		case cause.Valid(ended):
 			t.valid++
+			t.outages = 0
+		case end&causedOutage != 0:
+			t.invalid++
+			t.charged += run.MaxInvalid
 		case charged(ended):
 			t.invalid++
 			t.charged++
@@ -80,7 +104,25 @@ func (c cell) tally(run *sp.Run) (t tally) {
 		t.givenUp = t.valid < run.Repeats
 	}
 	t.owed = min(c.owed, t.wanted)
+	if t.deferred() {
+		t.owed = t.wanted
+	}
 	return t
+}
+
+// deferredLane is set in a lane's number to make the prefix of its deferred cells among the top-ups.
+const deferredLane = 1 << 31
+
+// topUpKey gives the cell's key among the top-ups, or nil if it is owed none. Deferred cells are ordered by how many
+// outages they have met, so one that keeps failing lets the others go first.
+func (t tally) topUpKey(lane, task uint32) key {
+	switch {
+	case t.owed == 0:
+		return nil
+	case t.deferred():
+		return key32(lane|deferredLane, t.outages, task)
+	}
+	return key32(lane, task)
 }
 
 // changeCell is the one way in which a cell changes, so the run's totals, lanes and top-ups always follow from its
@@ -88,7 +130,8 @@ func (c cell) tally(run *sp.Run) (t tally) {
 func (r *Run) changeCell(id cellID, change func(*cell)) {
 	before := r.cell(id)
 	after := before
-	after.ends, after.owed = bytes.Clone(before.ends), before.tally(r.Run).owed
+	after.ends = bytes.Clone(before.ends)
+	after.owed = min(before.owed, before.tally(r.Run).wanted)
 	change(&after)
 	r.bucket(cellsBucket).put(id.key(), key32(after.forgiven, after.pardoned, after.owed), after.ends)
 
@@ -96,12 +139,16 @@ func (r *Run) changeCell(id cellID, change func(*cell)) {
 	if !planned {
 		return
 	}
-	was, is := r.count(lane, before, minus), r.count(lane, after, plus)
-	switch {
-	case was.owed == 0 && is.owed > 0:
-		r.bucket(topUpsBucket).put(key32(lane, id.task))
-	case was.owed > 0 && is.owed == 0:
-		r.bucket(topUpsBucket).remove(key32(lane, id.task))
+	oldKey := r.count(lane, before, minus).topUpKey(lane, id.task)
+	newKey := r.count(lane, after, plus).topUpKey(lane, id.task)
+	if bytes.Equal(oldKey, newKey) {
+		return
+	}
+	if oldKey != nil {
+		r.bucket(topUpsBucket).remove(oldKey)
+	}
+	if newKey != nil {
+		r.bucket(topUpsBucket).put(newKey)
 	}
 }
 
@@ -144,13 +191,16 @@ func (r *Run) count(lane uint32, c cell, sign uint64) tally {
 		if end == 0 {
 			continue
 		}
-		for int(end) >= len(totals.Causes) {
+		for int(causeOf(end)) >= len(totals.Causes) {
 			totals.Causes = append(totals.Causes, 0)
 		}
-		totals.Causes[end] += sign
+		totals.Causes[causeOf(end)] += sign
 	}
 	r.Lanes[lane].Pending += sign * uint64(t.wanted)
 	r.Lanes[lane].TopUps += sign * uint64(t.owed)
+	if t.deferred() {
+		r.Lanes[lane].Deferred += sign * uint64(t.owed)
+	}
 	return t
 }
 
@@ -172,7 +222,7 @@ func (r *Run) recount() {
 		unstarted[lane]--
 		t := r.count(lane, decodeCell(value), plus)
 		if t.owed > 0 {
-			r.bucket(topUpsBucket).put(key32(lane, id.task))
+			r.bucket(topUpsBucket).put(t.topUpKey(lane, id.task))
 		}
 		if t.wanted > t.owed {
 			r.Lanes[lane].Round = min(r.Lanes[lane].Round, t.valid+t.running+t.owed)
@@ -213,4 +263,23 @@ func (r *Run) nextTopUp(index uint32) (cellID, bool) {
 	}
 	p := r.Plan()
 	return cellID{p.agents.slots[p.Lanes[index].Agent], k.u32(1)}, true
+}
+
+func (r *Run) nextDeferred(index uint32) (cellID, bool) {
+	for id := range r.deferredCells(index) {
+		return id, true
+	}
+	return cellID{}, false
+}
+
+// deferredCells yields a lane's deferred cells, in the order in which they are leased.
+func (r *Run) deferredCells(index uint32) iter.Seq[cellID] {
+	return func(yield func(cellID) bool) {
+		p := r.Plan()
+		for k := range r.bucket(topUpsBucket).all(key32(index | deferredLane)) {
+			if !yield(cellID{p.agents.slots[p.Lanes[index].Agent], k.u32(2)}) {
+				return
+			}
+		}
+	}
 }

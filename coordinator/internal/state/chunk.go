@@ -41,7 +41,7 @@ func (r *Run) Chunks(lease, index, fromSeq uint64) iter.Seq[*pb.Chunk] {
 			}
 			data := r.bucket(bytesBucket).get(key64(ref.Data))
 			if data == nil {
-				panic("a chunk's data is missing")
+				r.bucket(bytesBucket).panicMissing("a chunk's data")
 			}
 			if !yield(&pb.Chunk{Index: k.u64(1), FirstSeq: ref.FirstSeq, Count: ref.Count, More: ref.More, Data: bytes.Clone(data)}) {
 				return

@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
@@ -99,9 +100,14 @@ func (r *Run) startAttempt(l Lease, pick *sp.Pick, workerName string) bool {
 	if r.Cancelled || int(pick.Index) >= len(r.Lanes) || r.Plan().Lanes[pick.Index].Needs.Held(r.Holds) {
 		return false
 	}
-	topUp, next := pick.Queue == sp.Queue_QUEUE_TOP_UP, r.nextFresh
-	if topUp {
+	topUp := pick.Queue == sp.Queue_QUEUE_TOP_UP
+	l.Deferred = pick.Queue == sp.Queue_QUEUE_DEFERRED && r.tx.hasLevel(feature.Caveats)
+	next := r.nextFresh
+	switch {
+	case topUp:
 		next = r.nextTopUp
+	case l.Deferred:
+		next = r.nextDeferred
 	}
 	id, found := next(pick.Index)
 	if !found {
@@ -110,7 +116,7 @@ func (r *Run) startAttempt(l Lease, pick *sp.Pick, workerName string) bool {
 	r.changeCell(id, func(c *cell) {
 		l.Agent, l.Task, l.Repeat = id.agent, id.task, uint32(len(c.ends))
 		c.ends = append(c.ends, 0)
-		if topUp {
+		if topUp || l.Deferred && c.owed > 0 {
 			c.owed--
 		}
 	})
@@ -133,16 +139,21 @@ func (tx *Tx) deliver(c *sp.Deliver) (receipt *pb.Receipt, ended bool) {
 		return &pb.Receipt{Chunks: l.Chunks, Done: true}, false
 	}
 	before := l.Chunks
+	eventsBefore := l.Events
 	r.addChunks(l, d.Chunks)
 	switch {
 	case l.State == sp.LeaseState_LEASE_STATE_FENCED:
 		if l.Chunks > before && l.Kind != pb.LeaseKind_LEASE_KIND_JUDGE {
-			r.addLateEvidence(l)
+			r.addLateEvidence(l, l.Events > eventsBefore)
 		}
 	case d.Result != nil && l.Chunks >= d.TotalChunks:
 		r.takeResult(l, d)
-		if ended = true; c.Pardon {
+		ended = true
+		if c.Pardon {
 			r.pardon(l)
+		}
+		if c.CausedOutage {
+			r.blameForOutages(l)
 		}
 	}
 	r.saveLease(l)
@@ -180,9 +191,16 @@ func (r *Run) endAttempt(l Lease, outcome *pb.Outcome) {
 	attempt := r.attempt(id)
 	attempt.Outcome, attempt.EndedMilli, attempt.Events = outcome, r.tx.now, l.Events
 	attempt.Judgeable = l.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && (valid || outcome.Steps+outcome.ToolCalls > 0 || r.agentActed(l.Counter))
+	end := byte(outcome.Cause)
+	if r.tx.hasLevel(feature.Caveats) {
+		attempt.Unchecked = needsChecking(attempt)
+		if MetOutage(outcome) {
+			end |= metOutage
+		}
+	}
 	r.bucket(attemptsBucket).store(id.key(), attempt)
 	r.changeCell(id.cellID, func(c *cell) {
-		c.ends[id.repeat] = byte(outcome.Cause)
+		c.ends[id.repeat] = end
 		if !valid {
 			c.owed++
 		}
@@ -193,21 +211,6 @@ func (r *Run) endAttempt(l Lease, outcome *pb.Outcome) {
 	if r.wantsVerdict(r.Original, id, attempt) {
 		r.enqueue(r.Original, id, nil)
 	}
-}
-
-// addLateEvidence takes note of chunks that came after their lease was lost.
-func (r *Run) addLateEvidence(l Lease) {
-	id := l.attemptID()
-	attempt := r.attempt(id)
-	attempt.Events = l.Events
-	if !attempt.Judgeable && l.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && r.agentActed(l.Counter) {
-		attempt.Judgeable = true
-		// A run that has ended stays ended. Retrying it finds the attempt.
-		if !Ended(r.Run) && r.wantsVerdict(r.Original, id, attempt) {
-			r.enqueue(r.Original, id, nil)
-		}
-	}
-	r.bucket(attemptsBucket).store(id.key(), attempt)
 }
 
 func (tx *Tx) expire(c *sp.Expire) bool {
@@ -247,7 +250,7 @@ func (r *Run) pardon(l Lease) {
 	}
 	r.changeCell(l.attemptID().cellID, func(c *cell) {
 		t := c.tally(r.Run)
-		if !charged(pb.Cause(c.ends[l.Repeat])) || t.charged == 0 || c.pardoned >= r.MaxInvalid+sparePardons {
+		if !charged(causeOf(c.ends[l.Repeat])) || t.charged == 0 || c.pardoned >= r.MaxInvalid+sparePardons {
 			return
 		}
 		l.Pardoned = true

@@ -93,7 +93,7 @@ func (r *Run) Plan() *Plan {
 	if r.planned == nil {
 		p, err := r.tx.readSweep(r.Sweep)
 		if err != nil {
-			panic(fmt.Errorf("the sweep of run %s: %w", r.Id, err))
+			r.tx.bucket(blobsBucket).panicMissing(fmt.Sprintf("a readable sweep for run %s (%v)", r.Id, err))
 		}
 		r.planned, _ = r.tie(p)
 		r.tx.machine.plans.add(r.planned, r.tx.machine.Live())

@@ -58,6 +58,8 @@ type Cell struct {
 	agent *pb.Agent
 	task  *pb.TaskRef
 	ends  []byte
+	// superseded cells count towards nothing.
+	superseded bool
 }
 
 // Cell takes places in the run's sweep.
@@ -77,7 +79,7 @@ func (c Cell) Status(repeat int) pb.Status {
 		return pb.Status_STATUS_PENDING
 	case c.ends[repeat] == 0:
 		return pb.Status_STATUS_RUNNING
-	case cause.Valid(pb.Cause(c.ends[repeat])):
+	case cause.Valid(causeOf(c.ends[repeat])):
 		return pb.Status_STATUS_VALID
 	default:
 		return pb.Status_STATUS_INVALID
@@ -106,7 +108,7 @@ func (c Cell) Attempt(repeat int, set uint32) *pb.Attempt { return c.row(repeat,
 func (c Cell) row(repeat int, set uint32, load func(attemptID) *sp.Attempt) *pb.Attempt {
 	a := &pb.Attempt{
 		Key:    &pb.AttemptKey{Agent: c.agent.Name, Task: c.task.Id, Repeat: uint32(repeat)},
-		Status: c.Status(repeat), Counted: c.counted(repeat),
+		Status: c.Status(repeat), Counted: !c.superseded && c.counted(repeat),
 	}
 	scorer.Describe(a, c.agent, c.task, c.run.Sets[c.run.judgedBy(set)].Judge)
 	if a.Status == pb.Status_STATUS_PENDING {
@@ -116,7 +118,8 @@ func (c Cell) row(repeat int, set uint32, load func(attemptID) *sp.Attempt) *pb.
 	stored := load(id)
 	a.Worker, a.Started, a.Ended = stored.Worker, timestamp(stored.StartedMilli), timestamp(stored.EndedMilli)
 	a.Outcome, a.Events, a.Reviews = stored.Outcome, stored.Events, stored.Reviews
-	a.Verdict, a.AwaitsVerdict = c.run.verdict(set, id, stored)
+	a.Verdict, a.AwaitsVerdict = c.run.verdict(set, id, stored, c.task)
+	a.Acted = stored.Judgeable
 	if a.Status == pb.Status_STATUS_RUNNING {
 		var l sp.Lease
 		c.run.bucket(leasesBucket).mustLoad(key64(stored.Lease), &l)
@@ -216,8 +219,8 @@ func (r *Run) briefJudge(brief *pb.Lease, l Lease) {
 	if judges(set, brief.Task) {
 		brief.Judge, brief.Models = set.Judge, []*pb.Model{set.Model}
 	}
-	brief.Prior, _ = r.inherited(l.Set, id, attempt)
-	if address := r.recheck(l.Set, id, attempt); address != "" {
+	brief.Prior, _ = r.inherited(l.Set, id, attempt, brief.Task)
+	if address := r.recheck(l.Set, id, attempt, brief.Task); address != "" {
 		brief.Task = proto.CloneOf(brief.Task)
 		brief.Recheck, brief.Task.Bundle = true, address
 	}

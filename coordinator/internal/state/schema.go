@@ -34,7 +34,7 @@ const (
 	usesBucket     = "uses"     // blob address → nothing
 	metersBucket   = "meters"   // a worker's meter → its highest reading
 	cellsBucket    = "cells"    // agent, task → cell
-	topUpsBucket   = "top-ups"  // lane, task → nothing
+	topUpsBucket   = "top-ups"  // lane, task → nothing; see topUpKey for deferred cells
 	attemptsBucket = "attempts" // agent, repeat, task → Attempt
 	leasesBucket   = "leases"   // lease counter → Lease
 	chunksBucket   = "chunks"   // lease counter, index → ChunkRef
@@ -91,13 +91,13 @@ func key64(numbers ...uint64) key {
 func (k key) u32(place int) uint32 { return binary.BigEndian.Uint32(k[4*place:]) }
 func (k key) u64(place int) uint64 { return binary.BigEndian.Uint64(k[8*place:]) }
 
-// bucket reads and writes checksummed values. Within a transaction only damage can make it fail, so it panics as bbolt
-// itself does; Machine turns both into disk.ErrDamaged.
+// bucket reads and writes checksummed values. Within a transaction only damage or a bug can make it fail, so it panics as
+// bbolt itself does. disk.Guard tells the two apart.
 type bucket struct{ raw *bolt.Bucket }
 
 func wrap(raw *bolt.Bucket, name string) bucket {
 	if raw == nil {
-		panic(fmt.Errorf("the bucket %q is missing", name))
+		panic(disk.Damage(fmt.Sprintf("the bucket %q is missing", name)))
 	}
 	raw.FillPercent = 0.9 // Nearly all keys arrive in order.
 	return bucket{raw}
@@ -112,7 +112,7 @@ func must(err error) {
 func unseal(k key, sealed []byte) []byte {
 	value, ok := disk.Unseal(k, sealed)
 	if !ok {
-		panic(fmt.Errorf("the record %.32x fails its checksum", []byte(k)))
+		panic(disk.Damage(fmt.Sprintf("the record %.32x fails its checksum", []byte(k))))
 	}
 	return value
 }
@@ -154,8 +154,15 @@ func (b bucket) load(k key, m proto.Message) bool {
 // mustLoad is for a record that another one refers to.
 func (b bucket) mustLoad(k key, m proto.Message) {
 	if !b.load(k, m) {
-		panic(fmt.Errorf("the %s record %.32x is missing", m.ProtoReflect().Descriptor().Name(), []byte(k)))
+		b.panicMissing(fmt.Sprintf("the %s record %.32x", m.ProtoReflect().Descriptor().Name(), []byte(k)))
 	}
+}
+
+// panicMissing reports a record that should be in the bucket. A damaged key hides its record, and then fails the
+// checksum. If every record passes, the fault is a bug.
+func (b bucket) panicMissing(what string) {
+	b.keys(nil)
+	panic(what + " is missing")
 }
 
 func (b bucket) store(k key, m proto.Message) {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/digest"
@@ -152,7 +153,7 @@ func (r *Run) checkRescore(c *pb.RescoreRequest) error {
 
 func (r *Run) addSet(c *pb.RescoreRequest) {
 	set, p := uint32(len(r.Sets)), r.Plan()
-	added := &sp.VerdictSet{Name: c.VerdictSet, Rescored: true, Base: r.Original}
+	added := &sp.VerdictSet{Name: c.VerdictSet, Rescored: true, Base: r.Original, ChecksInvalid: r.tx.hasLevel(feature.Caveats)}
 	if c.Judge != nil {
 		added.Judge, added.Model = c.Judge, c.Model
 	}

@@ -32,43 +32,34 @@ func judges(set *sp.VerdictSet, task *pb.TaskRef) bool {
 	return judge.GetModel() != "" && rubric != ""
 }
 
-// recheck gives the bundle whose checks the set evaluates again on this attempt, if any.
-func (r *Run) recheck(set uint32, id attemptID, attempt *sp.Attempt) string {
-	if !r.Sets[set].Rescored || !cause.Valid(attempt.GetOutcome().GetCause()) {
-		return ""
+// recheck gives the bundle whose checks the set evaluates on this attempt's stored events, if any.
+func (r *Run) recheck(set uint32, id attemptID, attempt *sp.Attempt, task *pb.TaskRef) string {
+	s := r.Sets[set]
+	if s.Rescored && (s.ChecksInvalid || cause.Valid(attempt.GetOutcome().GetCause())) {
+		changed := r.bucket(rechecksBucket).get(key32(set, id.task))
+		if changed != nil {
+			return string(changed)
+		}
 	}
-	return string(r.bucket(rechecksBucket).get(key32(set, id.task)))
+	// A set with no judge of its own shows its base's checks.
+	if attempt.Unchecked && r.judgedBy(set) == set {
+		return task.Bundle
+	}
+	return ""
 }
 
-// wantsVerdict reports whether the set is to have a verdict of its own on the attempt.
+// wantsVerdict reports whether the set is to get a verdict of its own on the attempt.
 func (r *Run) wantsVerdict(set uint32, id attemptID, attempt *sp.Attempt) bool {
 	if !attempt.Judgeable {
 		return false
 	}
 	_, task, planned := r.Plan().places(id.cellID)
-	return planned && (judges(r.Sets[set], r.Plan().Tasks[task]) || r.recheck(set, id, attempt) != "")
+	return planned && r.covers(set, id, attempt, r.Plan().Tasks[task])
 }
 
-// verdict gives the set's latest verdict on the attempt, and whether it still waits for one.
-func (r *Run) verdict(set uint32, id attemptID, attempt *sp.Attempt) (verdict *pb.Verdict, awaited bool) {
-	if !r.wantsVerdict(set, id, attempt) {
-		return r.inherited(set, id, attempt)
-	}
-	var stored sp.Verdicts
-	if !r.bucket(verdictsBucket).load(verdictKey(set, id), &stored) {
-		return nil, true
-	}
-	verdict = stored.Verdicts[len(stored.Verdicts)-1]
-	verdict.Set = SetName(r.Run, set)
-	return verdict, false
-}
-
-// inherited is the judge's part for a set that only evaluates checks again.
-func (r *Run) inherited(set uint32, id attemptID, attempt *sp.Attempt) (*pb.Verdict, bool) {
-	if base := r.judgedBy(set); base != set {
-		return r.verdict(base, id, attempt)
-	}
-	return nil, false
+// covers is wantsVerdict for an attempt at this task, whether or not the sweep still has its cell.
+func (r *Run) covers(set uint32, id attemptID, attempt *sp.Attempt, task *pb.TaskRef) bool {
+	return attempt.Judgeable && (judges(r.Sets[set], task) || r.recheck(set, id, attempt, task) != "")
 }
 
 func (r *Run) enqueue(set uint32, id attemptID, tries *sp.Tries) {
@@ -78,10 +69,11 @@ func (r *Run) enqueue(set uint32, id attemptID, tries *sp.Tries) {
 	}
 }
 
-// enqueueWhere queues each attempt that the set wants, that no worker is judging, and that is due. Due gets the attempt's
-// verdicts so far, still encoded, or nil: in a large run nearly all have one, and decoding is most of the cost.
+// enqueueWhere queues each attempt that the set wants, that no worker is judging, and that is due or has had events since
+// its last verdict. Due gets the attempt's verdicts so far, still encoded, or nil: in a large run nearly all have one, and
+// decoding is most of the cost.
 func (r *Run) enqueueWhere(set uint32, due func(verdicts []byte) bool) {
-	if s := r.Sets[set]; s.Judge == nil && !s.Rescored {
+	if s := r.Sets[set]; s.Judge == nil && !s.Rescored && r.Totals.Invalid == 0 {
 		return
 	}
 	leased := map[attemptID]bool{}
@@ -93,13 +85,30 @@ func (r *Run) enqueueWhere(set uint32, due func(verdicts []byte) bool) {
 	attempt := &sp.Attempt{}
 	for k, value := range r.bucket(attemptsBucket).all(nil) {
 		id := attemptID{cellID{k.u32(0), k.u32(2)}, k.u32(1)}
-		if leased[id] || !due(r.bucket(verdictsBucket).get(verdictKey(set, id))) {
+		if leased[id] {
 			continue
 		}
-		if must(proto.Unmarshal(value, attempt)); r.wantsVerdict(set, id, attempt) {
+		isDue := due(r.bucket(verdictsBucket).get(verdictKey(set, id)))
+		if !isDue && !r.mayBeRevised(id) {
+			continue
+		}
+		must(proto.Unmarshal(value, attempt))
+		if r.wantsVerdict(set, id, attempt) && (isDue || r.storedVerdicts(set, id).Revision < attempt.Revision) {
 			r.enqueue(set, id, nil)
 		}
 	}
+}
+
+// mayBeRevised is cheaper than decoding the attempt. Only an invalid one can have had late events.
+func (r *Run) mayBeRevised(id attemptID) bool {
+	return r.Totals.Invalid > 0 && !cause.Valid(causeOf(r.cell(id.cellID).ends[id.repeat]))
+}
+
+// storedVerdicts is empty if the set has none on the attempt.
+func (r *Run) storedVerdicts(set uint32, id attemptID) *sp.Verdicts {
+	stored := &sp.Verdicts{}
+	r.bucket(verdictsBucket).load(verdictKey(set, id), stored)
+	return stored
 }
 
 func missing(verdicts []byte) bool { return verdicts == nil }
@@ -135,6 +144,7 @@ func (r *Run) startJudging(l Lease, set uint32) bool {
 	id := verdictAttempt(k)
 	l.Kind, l.Set, l.Tries = pb.LeaseKind_LEASE_KIND_JUDGE, set, &sp.Tries{}
 	l.Agent, l.Task, l.Repeat = id.agent, id.task, id.repeat
+	l.Revision = r.attempt(id).Revision
 	must(proto.Unmarshal(value, l.Tries))
 	backlog.remove(k)
 	r.Sets[set].Queued--
@@ -176,11 +186,15 @@ func (r *Run) requeue(l Lease) {
 }
 
 func (r *Run) addVerdict(l Lease, verdict *pb.Verdict) {
-	verdicts, k := r.bucket(verdictsBucket), verdictKey(l.Set, l.attemptID())
-	var stored sp.Verdicts
-	verdicts.load(k, &stored)
+	id := l.attemptID()
+	stored := r.storedVerdicts(l.Set, id)
 	stored.Verdicts = append(stored.Verdicts, verdict)
-	verdicts.store(k, &stored)
+	stored.Revision = l.Revision
+	r.bucket(verdictsBucket).store(verdictKey(l.Set, id), stored)
+	if r.attempt(id).Revision > l.Revision { // More events came while it was being judged.
+		l.Tries = nil
+		r.requeue(l)
+	}
 }
 
 // dropUnplanned takes from the set's backlog what is no longer to be judged.

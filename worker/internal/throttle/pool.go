@@ -1,15 +1,12 @@
 package throttle
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/ratepool"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -42,18 +39,8 @@ type pool struct {
 	reportedDemand int
 }
 
-func poolName(m *pb.Model) string {
-	parts := make([]string, 0, len(m.GetBaseUrls())+2)
-	for _, url := range m.GetBaseUrls() {
-		parts = append(parts, strings.TrimRight(url, "/"))
-	}
-	slices.Sort(parts)
-	sum := sha256.Sum256([]byte(strings.Join(append(parts, m.GetModel(), m.GetApiKeyEnv()), "\n")))
-	return hex.EncodeToString(sum[:8])
-}
-
 func (t *Throttle) pool(m *pb.Model) *pool {
-	name := poolName(m)
+	name := ratepool.Name(m)
 	if p := t.pools[name]; p != nil {
 		return p
 	}

@@ -1,0 +1,97 @@
+package state
+
+import (
+	"bufio"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
+)
+
+// TestStoredLogsGiveTheSameState guards rolling upgrades: members of two versions apply one log, and must store the same
+// bytes. If it fails, put the change behind a new feature level. Never rewrite the files of a level that is released.
+//
+// This file uses nothing that the first release lacks, so it can be copied there to confirm the hashes of level 1.
+func TestStoredLogsGiveTheSameState(t *testing.T) {
+	finalHashes := map[string]string{
+		"level-1": "d5e5fa8f01f321f515fab9692201432b7a01fbecc43b81f24bb2088690e2ac45",
+		"level-2": "f5d353c3e5c539b9ce134340c9f6f765ec301e0586a05b8310fcec182a2e6621",
+	}
+	for name, final := range finalHashes {
+		t.Run(name, func(t *testing.T) {
+			entries := readStoredLog(name)
+			stored, err := os.ReadFile(filepath.Join("testdata", name+".hashes"))
+			must(err)
+			want := strings.Split(string(stored), "\n")
+			stepwise := scratchMachine(t)
+			for i, entry := range entries {
+				got := applyAndDescribe(stepwise, entry)
+				if got != want[i] {
+					t.Fatalf("Apply has changed. The first entry that differs gives\n     %s\nwant %s", got, want[i])
+				}
+			}
+
+			// How entries are batched differs between members, and must not matter.
+			batched := scratchMachine(t)
+			_, err = batched.Apply(entries)
+			must(err)
+			for _, m := range []*Machine{stepwise, batched} {
+				_, hash, err := m.Hash()
+				if err != nil || hash != final {
+					t.Fatalf("the final hash is %s (%v), want %s", hash, err, final)
+				}
+			}
+		})
+	}
+}
+
+func scratchMachine(t *testing.T) *Machine {
+	m, err := Open(filepath.Join(t.TempDir(), "state"))
+	must(err)
+	m.db.NoSync = true
+	t.Cleanup(func() { must(m.Close()) })
+	return m
+}
+
+// readStoredLog reads entries of one command each.
+func readStoredLog(name string) []Entry {
+	file, err := os.Open(filepath.Join("testdata", name+".log.gz"))
+	must(err)
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	must(err)
+	reader := bufio.NewReader(unzipped)
+	var entries []Entry
+	for {
+		commands := &sp.Entry{}
+		err := protodelim.UnmarshalFrom(reader, commands)
+		if errors.Is(err, io.EOF) {
+			return entries
+		}
+		must(err)
+		entries = append(entries, Entry{Index: uint64(len(entries) + 1), Term: 1, Commands: commands})
+	}
+}
+
+func commandName(command *sp.Command) string {
+	message := command.ProtoReflect()
+	return string(message.WhichOneof(message.Descriptor().Oneofs().ByName("body")).Name())
+}
+
+// applyAndDescribe gives the entry's line in a file of hashes: its index, command and status, and the state after it.
+func applyAndDescribe(m *Machine, entry Entry) string {
+	results, err := m.Apply([]Entry{entry})
+	must(err)
+	_, hash, err := m.Hash()
+	must(err)
+	return fmt.Sprintf("%d %s %v %.12s", entry.Index, commandName(entry.Commands.Commands[0]), status.Code(results[0][0].Err), hash)
+}
