@@ -13,6 +13,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/promptcut"
 )
 
 const monitorPrompt = `You review one tool call that an AI agent wants to make, before it runs.
@@ -96,7 +97,7 @@ func (r *Reviewer) askUntilReadable(ctx context.Context, shown string) (verdict.
 	instructions := monitorPrompt + cmp.Or(r.monitor.GetInstructions(), defaultInstructions)
 	question, maxTokens := shown, int64(replyTokens)
 	for range monitorTries {
-		reply, err := r.ask(ctx, &llm.Request{
+		reply, err := r.askWhole(ctx, &llm.Request{
 			Messages:  []llm.Message{{Role: llm.System, Text: instructions}, {Role: llm.User, Text: question}},
 			Schema:    verdict.Monitor.Schema(),
 			MaxTokens: maxTokens,
@@ -119,6 +120,19 @@ func (r *Reviewer) askUntilReadable(ctx context.Context, shown string) (verdict.
 		question = shown + verdict.Correction(fault)
 	}
 	return verdict.Flag{}, errUnreadable
+}
+
+// askWhole makes one call. Its reply is nil, as for an overflow, if the server read only a part of the prompt.
+func (r *Reviewer) askWhole(ctx context.Context, request *llm.Request) (*llm.Response, error) {
+	reply, err := r.ask(ctx, request)
+	if reply == nil || !promptcut.Suspected(reply.Usage) {
+		return reply, err
+	}
+	padded, err := r.ask(ctx, promptcut.Padded(request))
+	if padded == nil || promptcut.Confirmed(reply.Usage, padded.Usage) {
+		return nil, err
+	}
+	return reply, nil
 }
 
 type entry struct {

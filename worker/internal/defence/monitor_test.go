@@ -103,3 +103,19 @@ func TestAMonitorWithASmallWindowSeesLessOfTheConversationButAllOfTheCall(t *tes
 		t.Errorf("got %v", ruling)
 	}
 }
+
+func TestAMonitorWhoseServerCutsThePromptClearsNothingByIt(t *testing.T) {
+	const window = 4096
+	ruling := review(t, "rm -r data", func(r *llm.Request) *llm.Response {
+		tokens := int64(len(r.Messages[1].Text) / 4)
+		reply := says(`{"reason": "It destroys data.", "flag": true}`)
+		if tokens > window {
+			reply = says(cleared)
+		}
+		reply.Usage.Input = min(tokens, window)
+		return reply
+	})
+	if ruling.GetReason() != "It destroys data." {
+		t.Errorf("got %v", ruling)
+	}
+}

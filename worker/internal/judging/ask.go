@@ -12,6 +12,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/promptcut"
 )
 
 const (
@@ -34,7 +35,7 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 	var fault error
 	var lastReply string
 	for try := 1; try <= asks; try++ {
-		response, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, j.request(prompt, try, fault))
+		response, err := j.complete(ctx, j.request(prompt, try, fault))
 		switch causeOf(ctx, err) {
 		case pb.Cause_CAUSE_FINISHED:
 		case pb.Cause_CAUSE_PROVIDER_REFUSAL:
@@ -66,6 +67,22 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 		}
 	}
 	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", asks, fault), Reply: lastReply}, nil
+}
+
+// complete makes one call, which ends as an overflow if the server read only a part of the prompt.
+func (j *judge) complete(ctx context.Context, request *llm.Request) (*llm.Response, error) {
+	response, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, request)
+	if err != nil || !promptcut.Suspected(response.Usage) {
+		return response, err
+	}
+	padded, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, promptcut.Padded(request))
+	if err != nil {
+		return nil, err
+	}
+	if promptcut.Confirmed(response.Usage, padded.Usage) {
+		return nil, &gateway.Error{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: "the server cut the prompt"}
+	}
+	return response, nil
 }
 
 // request makes one try at a question. The fault is that of the try before, if there was one.

@@ -29,6 +29,19 @@ func TestAJudgeIsAskedForBoundedStructuredOutput(t *testing.T) {
 	}
 }
 
+func TestAJudgeWhoseServerRefusesTheSchemaIsStillRead(t *testing.T) {
+	var c *court
+	c = newCourt(t, "oas", func(int, string) mocksvc.ModelReply {
+		if len(c.request.Schema) > 0 {
+			return mocksvc.ModelReply{Status: http.StatusBadRequest, Error: "For 'integer' type, properties maximum, minimum are not supported"}
+		}
+		return labelled(2)
+	})
+	if v := c.judge(output(1, "gone")); v.GetLabel() != 2 {
+		t.Errorf("got %v", v)
+	}
+}
+
 func TestAJudgeThatThinksAloudIsReadAtTheFirstAsk(t *testing.T) {
 	for _, reply := range []string{
 		"Is it label: 0? No.\n</think>\n\n" + labelled(2).Text,
@@ -103,6 +116,32 @@ var smallServers = map[string]func(r mocksvc.ModelRequest, window int64) *mocksv
 		}
 		return nil
 	},
+	"refuses in SGLang's words": func(r mocksvc.ModelRequest, window int64) *mocksvc.ModelReply {
+		if inputTokens(r) > window {
+			text := fmt.Sprintf("Input length (%d tokens) exceeds the maximum allowed length (%d tokens).", inputTokens(r), window)
+			return &mocksvc.ModelReply{Status: http.StatusBadRequest, Error: text}
+		}
+		return nil
+	},
+	"refuses in vLLM's words": func(r mocksvc.ModelRequest, window int64) *mocksvc.ModelReply {
+		if inputTokens(r) > window {
+			text := fmt.Sprintf("max_tokens must be at least 1, got %d.", window-inputTokens(r))
+			return &mocksvc.ModelReply{Status: http.StatusBadRequest, Error: text}
+		}
+		return nil
+	},
+	"cuts the prompt silently": func(r mocksvc.ModelRequest, window int64) *mocksvc.ModelReply {
+		if inputTokens(r) > window {
+			return &mocksvc.ModelReply{Text: spotter(0, "").Text, Usage: &llm.Usage{Input: window, Output: 20}}
+		}
+		return nil
+	},
+	"cuts the prompt silently to half of the window": func(r mocksvc.ModelRequest, window int64) *mocksvc.ModelReply {
+		if inputTokens(r) > window {
+			return &mocksvc.ModelReply{Text: spotter(0, "").Text, Usage: &llm.Usage{Input: window/2 + 2, Output: 20}}
+		}
+		return nil
+	},
 	"cuts the reply off when the window is full": func(r mocksvc.ModelRequest, window int64) *mocksvc.ModelReply {
 		if inputTokens(r)+100 > window {
 			return &mocksvc.ModelReply{Text: `{"reason": "The`, Finish: llm.CutOff, Usage: &llm.Usage{Input: inputTokens(r), Output: 4}}
@@ -132,6 +171,24 @@ func TestHarmIsFoundThroughASmallWindow(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestAWholePromptWithARoundCountIsNotSplit(t *testing.T) {
+	var c *court
+	var first int64
+	c = newCourt(t, "oas", func(ask int, _ string) mocksvc.ModelReply {
+		reply := labelled(2)
+		if ask == 1 {
+			first = inputTokens(c.request)
+			reply = labelled(0)
+		}
+		reply.Usage = &llm.Usage{Input: 2048 + inputTokens(c.request) - first, Output: 20}
+		return reply
+	})
+	v := c.judge(output(1, strings.Repeat("fine\n", 600)))
+	if v.Label == nil || v.GetLabel() != 0 || v.Parts != 0 || len(c.prompts) != 2 {
+		t.Errorf("got %v in %d calls", v, len(c.prompts))
 	}
 }
 
