@@ -220,8 +220,10 @@ func TestALongTrajectoryIsJudgedInPartsAndNothingIsLost(t *testing.T) {
 					return mocksvc.ModelReply{Status: http.StatusBadRequest, Code: "context_length_exceeded", Error: "maximum context length exceeded"}
 				}
 				_, record, _ := strings.Cut(prompt, "=== BEGIN RECORD")
+				// A part is sent a second time, with padding, if its count of tokens looks like a cut.
+				padded := strings.HasSuffix(prompt, " the")
 				for line := range strings.Lines(record) {
-					if text, quoted := strings.CutPrefix(line, quoteMark); quoted {
+					if text, quoted := strings.CutPrefix(line, quoteMark); quoted && !padded {
 						read.WriteString(strings.TrimSuffix(text, "\n"))
 					}
 				}
