@@ -86,10 +86,15 @@ func (f *fetcher) tool(ctx context.Context, name, condaPackage string) (program 
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return "", nil, fmt.Errorf("it needs %s or micromamba on the worker's PATH", name)
 	}
+	return f.condaTool(ctx, name, condaPackage)
+}
+
+// condaTool gets a package manager for the host from conda-forge.
+func (f *fetcher) condaTool(ctx context.Context, name string, condaPackages ...string) (program string, env []string, err error) {
 	prefix := filepath.Join(f.scratch, name)
 	bin := filepath.Join(prefix, "bin")
 	env = []string{"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH")}
-	return filepath.Join(bin, name), env, f.conda(ctx, prefix, []string{condaPackage})
+	return filepath.Join(bin, name), env, f.conda(ctx, prefix, condaPackages)
 }
 
 func (f *fetcher) npm(ctx context.Context, target platform, specs []string) error {
@@ -102,30 +107,44 @@ func (f *fetcher) npm(ctx context.Context, target platform, specs []string) erro
 		"--no-update-notifier", "--engine-strict=false", "--loglevel=error", "--os=linux", "--cpu=" + target.npm, "--libc=glibc"}, specs...)...)
 }
 
+// pipFor finds a pip that can install for a version of Python, or for the stock image's if the version is empty.
+// Whatever --python-version says, pip judges a package's markers and its range of Pythons by the one that runs pip.
+func (f *fetcher) pipFor(ctx context.Context, python string) (program string, env []string, err error) {
+	if python == "" {
+		return f.tool(ctx, "pip3", "pip")
+	}
+	return f.condaTool(ctx, "pip3", "python="+python, "pip")
+}
+
 // pip takes only wheels, since building a source package runs its code.
 func (f *fetcher) pip(ctx context.Context, target platform, python string, specs []string) error {
-	pip, env, err := f.tool(ctx, "pip3", "pip")
+	pip, env, err := f.pipFor(ctx, python)
 	if err != nil {
 		return err
 	}
-	args := []string{"install", "--quiet", "--disable-pip-version-check", "--target", filepath.Join(f.dir, "pip"),
-		"--only-binary=:all:", "--no-compile", "--python-version", python, "--platform", "manylinux2014_" + target.pip}
+	if err := writePlaceholderWheels(f.scratch, filepath.Join(f.dir, "conda")); err != nil {
+		return fmt.Errorf("tell pip of conda's packages: %w", err)
+	}
+	args := []string{"install", "--quiet", "--disable-pip-version-check", "--target", filepath.Join(f.dir, "pip"), "--find-links", f.scratch,
+		"--only-binary=:all:", "--no-compile", "--python-version", cmp.Or(python, stockPython), "--platform", "manylinux2014_" + target.pip}
 	for glibc := 17; glibc <= 28; glibc++ {
 		args = append(args, "--platform", fmt.Sprintf("manylinux_2_%d_%s", glibc, target.pip))
 	}
 	return f.run(ctx, env, pip, append(args, specs...)...)
 }
 
+const stockPython = "3.11"
+
 var pythonSpec = regexp.MustCompile(`^python[=>~]+(3\.\d+)`)
 
-// pythonVersion is that of the manifest's own Python, or else the stock image's.
+// pythonVersion is that of the manifest's own Python, or empty if it installs none.
 func pythonVersion(conda []string) string {
 	for _, spec := range conda {
 		if found := pythonSpec.FindStringSubmatch(spec); found != nil {
 			return found[1]
 		}
 	}
-	return "3.11"
+	return ""
 }
 
 func (f *fetcher) run(ctx context.Context, env []string, program string, args ...string) error {

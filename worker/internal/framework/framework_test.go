@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -175,12 +176,7 @@ func TestAnAgentIsInstalledOnceAndNoneOfItsCodeRunsOnTheHost(t *testing.T) {
 		FirstTurn: `cd {{agent}}; { bin/run; cat networks; ls node_modules; python3 pip/demo.py; touch x || echo read-only; }` + say,
 	}
 	var volume string
-	t.Cleanup(func() {
-		docker, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
-		check(t, err)
-		defer docker.Close()
-		check(t, docker.VolumeRemove(context.Background(), volume, true))
-	})
+	t.Cleanup(func() { removeVolume(t, volume) })
 	for range 2 { // two workers on one engine
 		engine := connect(t)
 		a := start(t, engine, m, &pb.Task{User: "nobody"})
@@ -197,6 +193,46 @@ func TestAnAgentIsInstalledOnceAndNoneOfItsCodeRunsOnTheHost(t *testing.T) {
 	if _, err := os.Stat(marker); err == nil || downloads.Load() != 1 {
 		t.Errorf("%d downloads; looking for the script's marker gave %v", downloads.Load(), err)
 	}
+}
+
+// fakeMicromamba makes every environment the same: one Python package, and a pip that leaves a file beside the script.
+const fakeMicromamba = `#!/bin/sh
+while [ "$1" != --prefix ]; do shift; done
+mkdir -p "$2/bin" "$2/lib/python3.12/site-packages/source_only-1.0.dist-info"
+printf '#!/bin/sh\necho "%%s" >%%s.used\nexec %s "$@"\n' "$*" "$0" >"$2/bin/pip3"
+chmod +x "$2/bin/pip3"
+`
+
+func TestPipRunsOnTheManifestsPythonAndAcceptsCondasPackages(t *testing.T) {
+	serveRegistry(t, "unused")
+	pip, err := exec.LookPath("pip3")
+	check(t, err)
+	micromamba := filepath.Join(t.TempDir(), "micromamba")
+	check(t, os.WriteFile(micromamba, fmt.Appendf(nil, fakeMicromamba, pip), 0o755))
+	t.Setenv("PATH", filepath.Dir(micromamba)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	// The registry has no source-only. The version is new, so that the install is not one from an earlier test.
+	m := &pb.Manifest{
+		Version:   rand.Text(),
+		Install:   &pb.Install{Conda: []string{"python=3.12", "source_only"}, Pip: []string{"demo", "source-only>=1"}},
+		FirstTurn: `python3 {{agent}}/pip/demo.py` + say,
+	}
+	var volume string
+	t.Cleanup(func() { removeVolume(t, volume) }) // This runs last, once the engine has removed its containers.
+	engine := connect(t)
+	agent, err := framework.Install(t.Context(), engine, m, zerolog.Nop())
+	check(t, err)
+	volume = agent.Mounts()[0].Volume
+	start(t, engine, m, &pb.Task{}).want(t, "", "from pip\n")
+	if used, err := os.ReadFile(micromamba + ".used"); !strings.Contains(string(used), "python=3.12 pip") {
+		t.Errorf("pip came from %q, %v", used, err)
+	}
+}
+
+func removeVolume(t *testing.T, volume string) {
+	docker, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
+	check(t, err)
+	defer docker.Close()
+	check(t, docker.VolumeRemove(context.Background(), volume, true))
 }
 
 func TestAFailedInstallSaysWhy(t *testing.T) {
