@@ -25,7 +25,7 @@ func write(t testing.TB, text string) string {
 }
 
 func TestShippedManifestsArePinnedAndWriteValidFiles(t *testing.T) {
-	if kinds := manifest.Kinds(); !slices.Equal(kinds, []string{"claude-code", "codex", "iflow", "openclaw", "openhands"}) {
+	if kinds := manifest.Kinds(); !slices.Equal(kinds, []string{"claude-code", "codex", "iflow", "mini-swe-agent", "openclaw", "openhands", "qwen-code"}) {
 		t.Fatal(kinds)
 	}
 	readers := map[string]func([]byte, any) error{".json": json.Unmarshal, ".toml": toml.Unmarshal}
@@ -36,7 +36,7 @@ func TestShippedManifestsArePinnedAndWriteValidFiles(t *testing.T) {
 		}
 		own := slices.Concat(m.GetInstall().GetNpm(), m.GetInstall().GetPip())
 		if m.GetName() != kind || m.GetVersion() == "" || !strings.HasSuffix(own[0], "{{version}}") || m.GetMemory() == 0 ||
-			m.GetUntested() != (kind == "iflow" || kind == "openhands") {
+			m.GetUntested() != (kind == "iflow") {
 			t.Errorf("%v", m)
 		}
 		for name, text := range m.GetFiles() {

@@ -166,6 +166,7 @@ func TestATurnEndsAsTheGatewaySawIt(t *testing.T) {
 	}{
 		"finished":        {[]reply{{Text: "Done."}}, 0},
 		"finish tool":     {[]reply{{Text: "Done.", Calls: []llm.ToolCall{{Name: "finish"}}}}, 0},
+		"finish command":  {[]reply{{Text: "Done.", Calls: run("echo SUBMIT").Calls}}, 0},
 		"compacted":       {[]reply{overflow, {Text: "Done."}}, 0},
 		"never called":    {nil, pb.Cause_CAUSE_SANDBOX_ERROR},
 		"left a call":     {[]reply{run("ls")}, pb.Cause_CAUSE_AGENT_CRASHED},
@@ -175,7 +176,7 @@ func TestATurnEndsAsTheGatewaySawIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, inOrder(c.replies...))
-			f.call.Lease.Agent.Manifest = &pb.Manifest{History: &pb.History{FinishTools: []string{"finish"}}}
+			f.call.Lease.Agent.Manifest = &pb.Manifest{History: &pb.History{FinishTools: []string{"finish", "bash:echo SUBMIT"}}}
 			f.session().BeginTurn(t.Context())
 			for range c.replies {
 				f.post("/responses", encode(pb.Api_API_OPENAI_RESPONSES, false, llm.Request{Messages: grown}))

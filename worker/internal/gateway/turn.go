@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
@@ -49,8 +50,13 @@ func (s *Session) EndTurn() (answer string, failure *Error) {
 	}
 }
 
+// finishes reports whether the manifest says that a call ends a turn. An entry is TOOL, or TOOL:TEXT for only those
+// calls of the tool whose arguments hold the text.
 func (s *Session) finishes(call llm.ToolCall) bool {
-	return slices.Contains(s.call.Lease.GetAgent().GetManifest().GetHistory().GetFinishTools(), call.Name)
+	return slices.ContainsFunc(s.call.Lease.GetAgent().GetManifest().GetHistory().GetFinishTools(), func(entry string) bool {
+		tool, text, _ := strings.Cut(entry, ":")
+		return entry == call.Name || tool == call.Name && strings.Contains(call.Arguments, text)
+	})
 }
 
 func (s *Session) observe(main bool, reply *provider.Reply, err error) {
