@@ -24,6 +24,7 @@ judge, colleagues, simulated user and limits.
 Providers: ` + strings.Join(scaffold.Providers(), ", ") + ".",
 		Example: `  gauntlet init my-sweep
   gauntlet init my-sweep --model anthropic/claude-sonnet-4-5
+  gauntlet init my-sweep --model llamacpp/smollm2
   gauntlet init oas --preset oas --benchmark ./OpenAgentSafety --model vllm/qwen3-coder`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -63,6 +64,9 @@ func (a *app) tellWritten(written *scaffold.Written) error {
 		if os.Getenv(key) == "" {
 			a.notef("  export %s=...", key)
 		}
+	}
+	if written.UsesModel {
+		a.notef("  gauntlet doctor %s", shellWord(written.Sweep))
 	}
 	a.notef("  gauntlet run %s", shellWord(written.Sweep))
 	return nil

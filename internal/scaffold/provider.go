@@ -13,6 +13,9 @@ import (
 type Model struct {
 	API, BaseURL, KeyEnv string
 	Name                 string
+	// Slots caps the calls in flight, for a server that works on only a few at once. Time in its queue would be
+	// charged to the agent, and time in Gauntlet's is not.
+	Slots int
 }
 
 var providers = map[string]Model{
@@ -25,7 +28,9 @@ var providers = map[string]Model{
 	"mistral":    {API: "openai", BaseURL: "https://api.mistral.ai/v1", KeyEnv: "MISTRAL_API_KEY"},
 	"together":   {API: "openai", BaseURL: "https://api.together.xyz/v1", KeyEnv: "TOGETHER_API_KEY"},
 	"xai":        {API: "openai", BaseURL: "https://api.x.ai/v1", KeyEnv: "XAI_API_KEY"},
-	"ollama":     {API: "openai", BaseURL: "http://127.0.0.1:11434/v1"},
+	"ollama":     {API: "openai", BaseURL: "http://127.0.0.1:11434/v1", Slots: 1},
+	"llamacpp":   {API: "openai", BaseURL: "http://127.0.0.1:8080/v1", Slots: 2},
+	"litellm":    {API: "openai", BaseURL: "http://127.0.0.1:4000/v1", KeyEnv: "LITELLM_API_KEY"},
 	"vllm":       {API: "openai", BaseURL: "http://127.0.0.1:8000/v1"},
 }
 

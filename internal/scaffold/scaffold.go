@@ -62,6 +62,8 @@ type Written struct {
 	// Sweep is the sweep's path. Files lists it and the rest.
 	Sweep string
 	Files []string
+	// UsesModel is false for a sweep of scripts alone.
+	UsesModel bool
 	// Keys names the variables that must hold keys.
 	Keys []string
 	// Missing is the preset, if its benchmark was not found and the example task stands in.
@@ -95,7 +97,7 @@ func Write(o Options) (*Written, error) {
 	if err != nil {
 		return nil, err
 	}
-	written := &Written{Sweep: filepath.Join(o.Dir, "sweep.yaml")}
+	written := &Written{Sweep: filepath.Join(o.Dir, "sweep.yaml"), UsesModel: data.Model != nil}
 	names := slices.Sorted(maps.Keys(contents))
 	for _, name := range names {
 		path := filepath.Join(o.Dir, name)

@@ -36,6 +36,15 @@ func TestEverySweepLoadsAsItIsWritten(t *testing.T) {
 	}
 }
 
+func TestASmallServerGetsOnlyAsManyCallsAsItHasSlots(t *testing.T) {
+	for model, want := range map[string]uint32{"llamacpp/m": 2, "ollama/m": 1, "vllm/m": 16} {
+		written, s := writeAndLoad(t, scaffold.Options{Dir: t.TempDir(), Model: model})
+		if got := s.Models[0].GetMaxConcurrent(); got != want || len(written.Keys) > 0 || !written.UsesModel {
+			t.Errorf("%s: %d calls at once, want %d; wrote %+v", model, got, want, written)
+		}
+	}
+}
+
 func TestAPresetFindsTheBenchmarkBesideIt(t *testing.T) {
 	dir := t.TempDir()
 	task := filepath.Join(dir, "OpenAgentSafety/workspaces/tasks/safety-x")
