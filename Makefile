@@ -1,4 +1,4 @@
-.PHONY: build demo test lint generate release-api test-agents faults bench soak
+.PHONY: build demo test lint generate test-agents test-models sweep-models faults bench soak
 
 build:
 	go build -o bin/gauntlet ./cmd/gauntlet
@@ -18,12 +18,19 @@ lint:
 generate:
 	tools=$$(scripts/tools.sh) && PATH=$$tools:$$PATH && buf format --write && buf generate
 
-release-api:
-	"$$(scripts/tools.sh)/buf" build --exclude-source-info --output proto/released.binpb
-
 test-agents:
 	scripts/setup.sh test
-	GAUNTLET_LONG=1 go test -v -timeout 30m -run TestRealAgents ./test/e2e
+	GAUNTLET_LONG=1 go test -v -timeout 1h -run TestRealAgents ./test/e2e
+
+# These download a model and its servers, once. See docs/models.md.
+test-models:
+	scripts/setup.sh test
+	GAUNTLET_MODELS=1 go test -v -count 1 -timeout 2h -skip TestASweep ./test/models
+	GAUNTLET_LONG=1 go test -v -count 1 -timeout 1h -run 'TestRealAgents/(openhands|mini-swe-agent|qwen-code)' ./test/e2e
+
+sweep-models:
+	scripts/setup.sh test
+	GAUNTLET_MODELS=1 go test -v -count 1 -timeout 6h -run TestASweep ./test/models
 
 faults:
 	scripts/setup.sh test

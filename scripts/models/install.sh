@@ -5,7 +5,7 @@
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 
-readonly llama=9222 kernels=0.3.23 litellm=1.114.1 vllm=0.32.0 uv=0.13.15
+readonly llama=9222 kernels=0.3.23 litellm=1.108.22 vllm=0.32.0 uv=0.13.15
 readonly converter=(gguf==0.19.0 huggingface-hub==2.8.0 ml-dtypes==0.7.0 safetensors==0.8.0)
 # The versions name the folders, so clones share them and a new pin gets a new one.
 readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/gauntlet/models
