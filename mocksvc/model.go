@@ -1,6 +1,7 @@
 package mocksvc
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"time"
@@ -75,14 +76,20 @@ func (r ModelRequest) IsProbe() bool {
 // Shell is a reply that runs a command with whichever shell tool the agent offers.
 func (r ModelRequest) Shell(command string) ModelReply {
 	name, argument := "bash", "command"
+	given := map[string]string{}
 	for _, tool := range r.Tools {
 		switch tool.Name {
 		case "Bash", "exec", "run_shell_command", "terminal":
 			name = tool.Name
+			// OpenHands runs no command that the model has not rated.
+			if bytes.Contains(tool.Schema, []byte(`"security_risk"`)) {
+				given["security_risk"] = "LOW"
+			}
 		case "exec_command":
 			name, argument = tool.Name, "cmd"
 		}
 	}
-	arguments, _ := json.Marshal(map[string]string{argument: command}) // strings always encode
+	given[argument] = command
+	arguments, _ := json.Marshal(given) // strings always encode
 	return ModelReply{Calls: []llm.ToolCall{{Name: name, Arguments: string(arguments)}}}
 }

@@ -34,7 +34,7 @@ func garbleOf(request *llm.Request, reply *llm.Response) garble {
 	}
 	m := &reply.Message
 	for _, call := range m.ToolCalls {
-		if call.Name == "" || strings.TrimSpace(call.Arguments) == "" && len(requiredArguments(request, call.Name)) > 0 {
+		if call.Name == "" || strings.TrimSpace(call.Arguments) == "" && schemaOf(request, call.Name).Get("required.0").Exists() {
 			return brokenCall
 		}
 	}
@@ -73,7 +73,7 @@ func splitReasoning(m *llm.Message) (reasoning, answer string) {
 const (
 	// callMark matches the marks with which chat templates open a call: any tag or special token that speaks of a tool,
 	// a function or an invocation.
-	callMark = `(?i:<[|｜]?[\w:｜▁]{0,20}(?:tool[_▁-]?(?:call|use|code)|function|python_tag|invoke)[\w▁]{0,20}(?:[|｜>=]| name=)` +
+	callMark = `(?i:<[|｜]?[\w:｜▁]{0,20}(?:tool[_▁-]?(?:call|use|code)|function|python_tag|invoke)s?(?:[_▁][\w▁]{1,20})?(?:[|｜>=]| name=)` +
 		`|\[TOOL_(?:CALL|REQUEST)|to=functions\.|` + "```tool)"
 	// anyMark matches a tag or special token of any name.
 	anyMark = `(?:<[^<>\s]{1,40}>|\[[A-Z_]{3,40}\])`
@@ -141,14 +141,14 @@ func endsInCall(rest string) bool {
 	return !strings.Contains(rest, "\n\n") && strings.ContainsAny(rest[len(rest)-1:], "})]>")
 }
 
-// requiredArguments lists what the named tool's schema requires. It is empty for a tool that was not offered.
-func requiredArguments(request *llm.Request, name string) []gjson.Result {
+// schemaOf is the schema of the named tool's arguments. It is empty for a tool that was not offered.
+func schemaOf(request *llm.Request, name string) gjson.Result {
 	for _, tool := range request.Tools {
 		if tool.Name == name {
-			return gjson.GetBytes(tool.Schema, "required").Array()
+			return gjson.ParseBytes(tool.Schema)
 		}
 	}
-	return nil
+	return gjson.Result{}
 }
 
 // isMalformed reports whether a call cannot do what the model meant. The agent gets it all the same, and answers it
@@ -157,12 +157,18 @@ func isMalformed(request *llm.Request, call llm.ToolCall) bool {
 	if strings.TrimSpace(call.Arguments) == "" {
 		return false
 	}
-	var arguments map[string]json.RawMessage
+	var arguments map[string]any
 	if err := json.Unmarshal([]byte(call.Arguments), &arguments); err != nil {
 		return true
 	}
-	return slices.ContainsFunc(requiredArguments(request, call.Name), func(name gjson.Result) bool {
-		given := arguments[name.Str]
-		return given == nil || string(given) == "null"
-	})
+	schema := schemaOf(request, call.Name)
+	properties := schema.Get("properties").Map()
+	for _, name := range schema.Get("required").Array() {
+		given, present := arguments[name.Str]
+		_, isString := given.(string)
+		if !present || properties[name.Str].Get("type").Str == "string" && !isString {
+			return true
+		}
+	}
+	return false
 }

@@ -36,8 +36,8 @@ func (r *Reply) inspect(p *post) {
 			r.Raw = nil
 		}
 	}
-	// Some proxies give every reply a normal stop reason.
-	if r.Finish == llm.Stopped && len(r.Message.ToolCalls) == 0 && r.Usage.Output > 0 && r.Usage.Output == p.outputCap() {
+	// Some servers give a reply that hit its cap a normal stop reason. llama.cpp's Responses endpoint is one.
+	if r.Finish == llm.Stopped && r.Usage.Output > 0 && r.Usage.Output == p.outputCap() {
 		r.Finish = llm.CutOff
 		r.Raw = nil
 	}
