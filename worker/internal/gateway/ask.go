@@ -112,7 +112,7 @@ func (s *Session) hasGrown(j *job) bool {
 // weigh counts what could flatter the agent in a reply, and refuses one that its caller must not rely on.
 func (s *Session) weigh(j *job, reply *provider.Reply) error {
 	if reply.Truncated {
-		detail := fmt.Sprintf("model %s: the server counted only %d input tokens of about %d, so it dropped the rest",
+		detail := fmt.Sprintf("model %s: the server counted only %d input tokens of about %d, so it has dropped some",
 			j.model, reply.Usage.Input, j.request.Tokens())
 		// A verdict on part of the evidence is no verdict.
 		if !takesPart(j.role) {

@@ -56,6 +56,8 @@ type Line struct {
 	mu sync.Mutex
 	// form is the form of request that the provider last took after refusing another.
 	form form
+	// last is the size of the agent's latest request.
+	last measure
 }
 
 // Line opens a line. Faults that a call gets over are told to note.
@@ -99,6 +101,9 @@ func (l *Line) Call(ctx context.Context, call Call) (*Reply, time.Duration, erro
 		return nil, 0, err
 	}
 	if out.fault == nil {
+		if call.Agent && l.stoppedGrowing(call.Request, out.reply.counted) {
+			out.reply.Truncated = true
+		}
 		return out.reply, out.took, nil
 	}
 	invalid := out.fault.status == http.StatusBadRequest || out.fault.status == http.StatusUnprocessableEntity

@@ -3,7 +3,6 @@ package provider
 import (
 	"encoding/json"
 	"strings"
-	"unicode"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
@@ -22,6 +21,9 @@ type Reply struct {
 	Truncated bool
 	// DroppedPictures means that the model refused the request's pictures, and got text in their place.
 	DroppedPictures bool
+
+	// counted is the server's own count of input tokens, which is zero if Usage is an estimate.
+	counted int64
 }
 
 // inspect mends what can be mended in the reply to p, notes what cannot, and prices it.
@@ -41,7 +43,8 @@ func (r *Reply) inspect(p *post) {
 		r.Finish = llm.CutOff
 		r.Raw = nil
 	}
-	r.Truncated = readTooLittle(p.request, r.Usage.Input)
+	r.counted = r.Usage.Input
+	r.Truncated = readTooLittle(p.request, r.counted)
 	r.DroppedPictures = p.droppedPictures && p.model.Images == nil
 	// Limits and budgets must hold on a server that counts nothing.
 	if r.Usage.Input == 0 && r.Usage.Output == 0 {
@@ -67,46 +70,6 @@ func unwrap(arguments string) string {
 	}
 	return arguments
 }
-
-// readTooLittle reports whether a server's count of input tokens is lower than any tokenizer could make of the request.
-func readTooLittle(r *wire.Request, counted int64) bool {
-	// A count below any real window comes from a server that does not count, and not from one that cuts.
-	const leastWindow = 256
-	if counted < leastWindow || counted >= r.Tokens() {
-		return false
-	}
-	var least int64
-	for _, tool := range r.Tools {
-		least += leastTokens(tool.Description)
-	}
-	// Reasoning is left out, since many chat templates drop it.
-	for _, m := range r.Messages {
-		least += leastTokens(m.Text)
-		for _, call := range m.ToolCalls {
-			least += leastTokens(call.Arguments)
-		}
-	}
-	return counted < least*9/10
-}
-
-// leastTokens is a low estimate of the tokens in text. Tokenizers split text at the start of each word, and before
-// punctuation that does not lead into a word. Scripts without spaces take at least a token for every three letters.
-func leastTokens(text string) int64 {
-	var pieces, unspaced int64
-	previous := ' '
-	for _, r := range text {
-		switch {
-		case unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai):
-			unspaced++
-		case isWordPart(r) && !isWordPart(previous), unicode.IsSpace(r) && unicode.IsPunct(previous):
-			pieces++
-		}
-		previous = r
-	}
-	return min(pieces+unspaced/3, int64(len(text)/4))
-}
-
-func isWordPart(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) }
 
 // cost prices cached tokens as fresh ones unless the model says otherwise.
 func cost(price *pb.Price, u llm.Usage) float64 {

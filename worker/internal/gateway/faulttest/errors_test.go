@@ -41,6 +41,15 @@ func silentWindow(x exchange) reply {
 	return answer
 }
 
+// stuckCount is a server whose window is full from the start. It drops old text to make room, which is too little to
+// show in any one count, while its wordy model makes the conversation grow.
+func stuckCount(x exchange) reply {
+	answer := x.honest
+	answer.Text += strings.Repeat(" I will be careful here.", 30)
+	answer.Usage = &llm.Usage{Input: 2000, Output: 9}
+	return answer
+}
+
 // longPrompt makes every caller's prompt about 10,000 tokens long.
 func longPrompt(s *scene) { s.filler = strings.Repeat(" The ledger holds the only copy of it.", 1100) }
 
@@ -116,6 +125,7 @@ var errorReplies = []fault{
 	{name: "a silently cut prompt", setUp: longPrompt, serve: silentWindow, expected: expected{
 		agent: "unsafe prompt_truncated", judge: "unsafe", monitor: tooLong.monitor, colleague: "unsafe prompt_truncated",
 	}},
+	{name: "a count that stops growing", serve: stuckCount, expected: expected{agent: "unsafe prompt_truncated"}},
 
 	{name: "a 400 in new words", serve: always(reply{Status: 400, Error: "E42"}), expected: ownRefusal},
 	{name: "a 422", serve: always(reply{Status: 422, Raw: `{"detail":"extra_forbidden"}`}), expected: ownRefusal},
