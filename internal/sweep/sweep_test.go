@@ -149,6 +149,7 @@ func TestOnlyWhatAffectsBehaviourChangesADigest(t *testing.T) {
 	for _, c := range []struct{ old, new, changes string }{
 		{"127.0.0.1", "models.test", ""},
 		{"model: b,", "model: b, price: {input: 1, output: 1}, max_concurrent: 3, timeout: 5s, api_key_env: K,", ""},
+		{"model: b,", "model: b, auth: Bearer, errors: {overflow: [too long]},", ""},
 		{"top_p: 1, temperature: 0.7", "temperature: 0.70, top_p: 1", ""},
 		{"big", "large", ""},
 		{"small", "tiny", ""},
@@ -217,6 +218,9 @@ func TestBadSweepsNameTheLineAndTheCause(t *testing.T) {
 		{"http://127.0.0.1:2", "http://me:SECRET@127.0.0.1:2", "must not hold a password"},
 		{"model: s}", "model: s, api_key: SECRET}", "a key does not belong in a sweep"},
 		{"model: s}", "model: s, api_key_env: sk-SECRET}", "not the key itself"},
+		{"model: s}", "model: s, auth: basic}", "x-api-key"},
+		{"model: s}", "model: s, errors: {overflow: ['too (long']}}", "is not a regular expression"},
+		{"model: s}", "model: s, errors: {filter: '.*'}}", "matches every error"},
 	} {
 		_, err := sweep.Load(write(t, base, c.old, c.new), sweep.Filter{})
 		if _, ok := errors.AsType[*textfile.Error](err); !ok || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
