@@ -147,6 +147,7 @@ func TestOldWorkerGetsOnlyWorkThatItCanRun(t *testing.T) {
 	sweep.Models[0].Auth = "bearer"
 	c.submit(sweep, "")
 	old := c.worker("old")
+	old.info.FeatureLevel = 0
 	leases := old.take(8)
 	same(t, names(leases), []string{"b/t0/0"})
 	old.end(finished, leases...)
@@ -155,8 +156,13 @@ func TestOldWorkerGetsOnlyWorkThatItCanRun(t *testing.T) {
 	same(t, c.run("s").Stuck, true)
 
 	upgraded := c.worker("upgraded")
-	upgraded.info.FeatureLevel = feature.Supported
-	same(t, names(upgraded.take(8)), []string{"a/t0/0"})
+	leases = upgraded.take(8)
+	same(t, names(leases), []string{"a/t0/0"})
+	upgraded.end(finished, leases...)
+
+	c.rescoreChecks("checks")
+	old.getsNothing()
+	same(t, len(upgraded.take(8)), 2)
 }
 
 func TestInputFromANewerVersionStopsNoMember(t *testing.T) {

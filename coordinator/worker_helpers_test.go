@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
@@ -78,7 +79,7 @@ func (c *cluster) worker(name string) *worker {
 func (c *cluster) workerWith(name string, credentials *creds.Credentials) *worker {
 	conn := must(dial.Leader(c.addresses(), credentials, dial.WorkerSecret("the secret of the worker "+name), dial.Patience(patience)))(c.t)
 	c.t.Cleanup(func() { conn.Close() })
-	return &worker{WorkServiceClient: pb.NewWorkServiceClient(conn), t: c.t, info: &pb.WorkerInfo{Name: name, Slots: 8}, memory: 1 << 50}
+	return &worker{WorkServiceClient: pb.NewWorkServiceClient(conn), t: c.t, info: &pb.WorkerInfo{Name: name, Slots: 8, FeatureLevel: feature.Supported}, memory: 1 << 50}
 }
 
 func (w *worker) request(slots int) *pb.AcquireRequest {

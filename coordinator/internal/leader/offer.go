@@ -7,6 +7,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -55,6 +56,10 @@ func (t *Term) queuesOf(run *sp.Run) []queue {
 	for i, set := range run.Sets {
 		if set.Queued > 0 && state.Judged(run, set) {
 			needs := plan.ModelNeeds(set.Model)
+			if set.ChecksInvalid {
+				// An older worker does not see the marks on evidence that was cut, and would clear an attempt on part of it.
+				needs.RequireLevel(feature.Caveats)
+			}
 			queues = append(queues, queue{sp.Queue_QUEUE_JUDGE, uint32(i), &needs, set.Queued, set.Queued})
 		}
 	}

@@ -16,7 +16,7 @@ type Needs struct {
 	Memory int64
 	// Models are all that the lease may call.
 	Models []*pb.Model
-	// level is the feature level that the models' settings need.
+	// level is the least feature level of a worker that can do it.
 	level  feature.Level
 	builds bool
 	labels []label
@@ -38,6 +38,9 @@ func ModelNeeds(models ...*pb.Model) Needs {
 	}
 	return n
 }
+
+// RequireLevel leaves the work to workers of at least this feature level.
+func (n *Needs) RequireLevel(level feature.Level) { n.level = max(n.level, level) }
 
 func (p *Plan) needs(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
 	var n Needs
@@ -61,7 +64,7 @@ func (p *Plan) needs(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
 
 func (n *Needs) addModel(model *pb.Model) {
 	n.Models = append(n.Models, model)
-	n.level = max(n.level, feature.OfModel(model))
+	n.RequireLevel(feature.OfModel(model))
 	n.addLabels(model.WorkerLabels)
 	if model.ApiKeyEnv == "" {
 		return
@@ -86,7 +89,7 @@ func (n *Needs) Suits(w *pb.WorkerInfo) bool {
 // Lacks names one thing for want of which the worker does not suit, such as "the label gpu=a100".
 func (n *Needs) Lacks(w *pb.WorkerInfo) string {
 	if n.tooOld(w) {
-		return fmt.Sprintf("feature level %d, which a model's settings need; upgrade it", n.level)
+		return fmt.Sprintf("feature level %d; upgrade it", n.level)
 	}
 	if i := n.missingLabel(w); i >= 0 {
 		return fmt.Sprintf("the label %s=%s", n.labels[i].key, n.labels[i].value)
