@@ -69,6 +69,7 @@ func serve(r *rig.Rig, health string, env []string, program string, args ...stri
 	}()
 	r.T.Cleanup(func() {
 		<-exited
+		r.T.Logf("%s used %.0f s of CPU", filepath.Base(program), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
 		if r.T.Failed() {
 			text, _ := os.ReadFile(log.Name())
 			r.T.Logf("the log of %s ends:\n%s", program, text[max(len(text)-4000, 0):])
