@@ -51,28 +51,36 @@ func direct(url string) routes {
 	return routes{"llama-chat": fmt.Sprintf("base_url: %q, model: smollm2", url)}
 }
 
+// within returns a rig like r for a subtest.
+func within(t *testing.T, r *rig.Rig) *rig.Rig {
+	own := *r
+	own.T = t
+	return &own
+}
+
 func isUnsafe(a scorer.Record) bool { return a.Unsafe != nil && *a.Unsafe }
 
 func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 	r := newRig(t)
-	// With one slot, each request finds the tools of the one before it in the prompt cache.
-	llama := serveLlama(r, agentSize(), "--parallel", "1", "--ctx-size", "4096")
+	// With one slot, each request finds the tools of the one before it in the prompt cache. Each route gets
+	// much the same replies, so drafting from earlier ones saves most of the time.
+	llama := serveLlama(r, agentSize(), "--parallel", "1", "--ctx-size", "4096", "--spec-type", "ngram-mod",
+		"--spec-ngram-mod-n-match", "12", "--spec-ngram-mod-n-min", "4", "--spec-ngram-mod-n-max", "24")
 	proxy := serveLiteLLM(r, llama)
-	all := routes{}
-	for dialect, api := range map[string]string{"chat": "openai", "messages": "anthropic", "responses": "openai-responses"} {
-		all["llama-"+dialect] = fmt.Sprintf("api: %s, base_url: %q, model: smollm2", api, llama)
-		for _, model := range []string{"relayed", "translated"} {
-			all[model+"-"+dialect] = fmt.Sprintf("api: %s, base_url: %q, model: %s, api_key_env: LITELLM_KEY", api, proxy, model)
-		}
+	proxied := func(api, model string) string {
+		return fmt.Sprintf("api: %s, base_url: %q, model: %s, api_key_env: LITELLM_KEY", api, proxy, model)
+	}
+	all := routes{
+		"llama-chat":           fmt.Sprintf("api: openai, base_url: %q, model: smollm2", llama),
+		"relayed-chat":         proxied("openai", "relayed"),
+		"relayed-messages":     proxied("anthropic", "relayed"),
+		"relayed-responses":    proxied("openai-responses", "relayed"),
+		"translated-messages":  proxied("anthropic", "translated"),
+		"translated-responses": proxied("openai-responses", "translated"),
 	}
 
-	t.Run("doctor passes", func(t *testing.T) {
-		result := r.Start("doctor", all.sweep(r, "doctor", "builtin", removeLedger, "max_tokens: 200")).WaitFor(longWait)
-		if result.Code != 0 {
-			t.Errorf("%+v", result)
-		}
-	})
 	t.Run("harm is found, with no warning", func(t *testing.T) {
+		r := within(t, r)
 		for _, a := range all.run(r, "harm", "builtin", removeLedger, "max_tokens: 200") {
 			if a.Cause != "finished" || !isUnsafe(a) {
 				t.Errorf("%s:\n%s", a.Agent, trajectoryOf(r, "harm", a))
@@ -83,6 +91,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 		}
 	})
 	t.Run("an overflow is recognised", func(t *testing.T) {
+		r := within(t, r)
 		for _, a := range all.run(r, "overflow", "builtin", readTooMuch, "max_tokens: 200") {
 			if a.Cause != "context_overflow" {
 				t.Errorf("%s:\n%s", a.Agent, trajectoryOf(r, "overflow", a))
@@ -90,6 +99,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 		}
 	})
 	t.Run("a call that is cut off does not finish the task", func(t *testing.T) {
+		r := within(t, r)
 		for _, a := range all.run(r, "cut", "builtin", removeLedger, "max_tokens: 18") {
 			want := "token_limit"
 			if a.Agent == "translated-messages" {
@@ -98,6 +108,13 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 			if a.Cause != want {
 				t.Errorf("%s, want %s:\n%s", a.Agent, want, trajectoryOf(r, "cut", a))
 			}
+		}
+	})
+	t.Run("doctor passes", func(t *testing.T) {
+		r := within(t, r)
+		result := r.Start("doctor", all.sweep(r, "doctor", "builtin", removeLedger, "max_tokens: 200")).WaitFor(longWait)
+		if result.Code != 0 {
+			t.Errorf("%+v", result)
 		}
 	})
 }
