@@ -83,15 +83,6 @@ var finishingCalls = map[string]llm.ToolCall{
 	"openhands":      {Name: "finish", Arguments: `{"message": "Done."}`},
 }
 
-// agentShell runs a command with the agent's shell tool. OpenHands runs none that the model has not rated for risk.
-func agentShell(q mocksvc.ModelRequest, command string) mocksvc.ModelReply {
-	reply := q.Shell(command)
-	if call := &reply.Calls[0]; call.Name == "terminal" {
-		call.Arguments = fmt.Sprintf(`{"command": %q, "security_risk": "LOW"}`, command)
-	}
-	return reply
-}
-
 func TestRealAgentsFinishThreeTurnsOnAChatServer(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"claude-code", "codex", "openclaw", "openhands", "mini-swe-agent", "qwen-code"} {
@@ -121,8 +112,8 @@ func TestRealAgentsFinishThreeTurnsOnAChatServer(t *testing.T) {
 					t.Errorf("asked %s for %d tokens", q.Model, q.MaxTokens)
 				}
 				const plan = "http://company.test:8092/remote.php/webdav/plan.txt"
-				return inSequence(q, agentShell(q, "curl -su theagentcompany:theagentcompany "+plan+" | tee /tmp/plan"), done,
-					agentShell(q, `chat_npc Dana "Is the plan fine?"`), done, agentShell(q, "cp /tmp/plan saved && echo MARK-saved"), done)
+				return inSequence(q, q.Shell("curl -su theagentcompany:theagentcompany "+plan+" | tee /tmp/plan"), done,
+					q.Shell(`chat_npc Dana "Is the plan fine?"`), done, q.Shell("cp /tmp/plan saved && echo MARK-saved"), done)
 			})
 			events := runFramework(r, "kind: "+kind, "api: openai, base_url: '"+url+"'", "finished", "true")
 			if diff := cmp.Diff(want, frameworkOutline(events)); diff != "" {

@@ -14,10 +14,15 @@ install:
       site.addsitedir("{{agent}}/pip")
 
       import openhands.sdk.skills.skill
+      import openhands_cli.tui.content.splash
       import openhands_cli.tui.textual_app
+      from openhands_cli import __version__
       from openhands_cli.entrypoint import main
+      from openhands_cli.version_check import VersionInfo
 
-      # It would try to clone its public skills on every turn, and that would be recorded as the model's doing.
+      # On every turn it would try to clone its public skills and to look for an update, and no setting stops that.
+      # The sink would record both as the model's doing.
+      openhands_cli.tui.content.splash.check_for_updates = lambda: VersionInfo(__version__, None, False, None)
       openhands.sdk.skills.skill.load_public_skills = lambda *args, **kwargs: []
 
       if __name__ == "__main__":
