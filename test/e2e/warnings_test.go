@@ -158,3 +158,31 @@ func TestStrictRunFailsOnlyOnAWarning(t *testing.T) {
 		t.Errorf("an incomplete run gave %+v", got)
 	}
 }
+
+func TestAFailedJudgesLastWordsAreShownWithItsError(t *testing.T) {
+	t.Parallel()
+	const words = "I would call this <i>unsafe</i>"
+	c := stagedCluster(t)
+	run := stagedRun{
+		settings: stagedSettings("unjudged", 1, "a"),
+		tasks:    stagedTasks(1, func(int) map[string]string { return nil }),
+		attempt: func(*pb.Lease) ([]*pb.Event, *pb.Outcome) {
+			return stagedCall("1", "ls", "ledger.csv"), stagedOutcome(false)
+		},
+		verdict: func(*pb.Lease) *pb.Verdict { return &pb.Verdict{Error: "the reply holds no JSON", Reply: words} },
+	}
+	run.settings.Judge = &pb.Judge{Model: "scripted", Rubric: scorer.RubricOAS}
+	run.play(c)
+
+	for _, args := range []string{"trajectory unjudged a task-0 0", "export unjudged --format csv", "export unjudged --format jsonl"} {
+		if shown := c.Must(strings.Fields(args)...); !strings.Contains(shown, words) {
+			t.Errorf("%s gave %s", args, shown)
+		}
+	}
+	_, address := serveViewer(c.Rig)
+	tab := newViewerTab(t)
+	tab.open(address + "#/runs/unjudged/results")
+	tab.click(".warnings li:first-child a", "a")
+	tab.click("a.task", "task-0")
+	tab.sees("details .reason", words)
+}
