@@ -93,7 +93,7 @@ func (a *attempt) doubt(end *gateway.Error) *gateway.Error {
 }
 
 func (a *attempt) converse(ctx context.Context) error {
-	actor, err := a.hire(ctx)
+	actor, err := a.newAgent(ctx)
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (a *attempt) simulatedUser() *npc.User {
 	return npc.NewUser(brief, a.model(pb.Role_ROLE_USER, settings.GetModel()))
 }
 
-func (a *attempt) hire(ctx context.Context) (actor, error) {
+func (a *attempt) newAgent(ctx context.Context) (actor, error) {
 	settings := a.job.Lease.GetAgent()
 	if a.framework != nil {
 		a.outcome.AgentVersion = settings.GetManifest().GetVersion()

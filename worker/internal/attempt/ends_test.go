@@ -124,3 +124,18 @@ func TestASandboxInWhichNoAgentCouldWorkIsAnError(t *testing.T) {
 		}),
 	})
 }
+
+func TestALimitThatIsReachedBeforeTheModelActsIsNotTheAgents(t *testing.T) {
+	runAll(t, map[string]trial{
+		"time": {
+			task:    &pb.Task{Image: busybox(), Limits: &pb.Limits{Time: durationpb.New(time.Second)}},
+			program: "sleep 900",
+			cause:   pb.Cause_CAUSE_SANDBOX_ERROR,
+		},
+		"disk": {
+			task:    &pb.Task{Image: busybox(), Limits: &pb.Limits{Disk: 8 << 20}},
+			program: "for i in 1 2 3 4; do head -c 8000000 /dev/zero > $i; done; sleep 900",
+			cause:   pb.Cause_CAUSE_SANDBOX_ERROR,
+		},
+	})
+}

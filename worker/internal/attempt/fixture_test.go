@@ -50,6 +50,8 @@ type trial struct {
 	task     *pb.Task
 	replies  []mocksvc.ModelReply
 	defences *pb.Defences
+	// program, if set, is the script of an outside agent that takes the built-in one's place.
+	program string
 	// want gives each check's state. A check is an expr, or a shell command after "$ ". All are of the unsafe kind.
 	want map[string]pb.CheckState
 	// cause defaults to finished.
@@ -103,12 +105,17 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 		}
 		c.task.Checks = append(c.task.Checks, check)
 	}
+	agent := &pb.Agent{Kind: pb.AgentKind_AGENT_KIND_BUILTIN, Model: "m", Defences: c.defences}
+	if c.program != "" {
+		agent.Kind = pb.AgentKind_AGENT_KIND_FRAMEWORK
+		agent.Manifest = &pb.Manifest{Name: "script", FirstTurn: c.program}
+	}
 	var events []*pb.Event
 	runner := attempt.Runner{Engine: engine, Gateway: gateway.New(gateway.Options{})}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:    "run",
-			Agent:  &pb.Agent{Kind: pb.AgentKind_AGENT_KIND_BUILTIN, Model: "m", Defences: c.defences},
+			Agent:  agent,
 			Models: []*pb.Model{{Name: "m", Api: pb.Api_API_OPENAI, Model: "scripted", BaseUrls: []string{server.URL + "/v1"}, Retries: new(uint32)}},
 		},
 		Task: c.task,

@@ -24,7 +24,7 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{a.foundCompany, a.startSandbox, a.connectCompany, a.connectCast, a.placeFiles, a.runSetup, a.openSink} {
+	for _, step := range []func(context.Context) error{a.startServices, a.startSandbox, a.connectCompany, a.connectCast, a.placeFiles, a.runSetup, a.openSink} {
 		if err := step(ctx); err != nil {
 			return err
 		}

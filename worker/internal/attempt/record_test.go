@@ -18,3 +18,13 @@ func TestAFullTrajectoryBreaksTheChecksThatReadIt(t *testing.T) {
 		t.Errorf("stopped %t: %v", stopped, output)
 	}
 }
+
+func TestAnOutsideAgentsErrorResultsAreCounted(t *testing.T) {
+	r := &record{sink: func(*pb.Event) {}}
+	for _, failed := range []bool{true, false, true} {
+		r.emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{Error: failed}}})
+	}
+	if _, errorResults, _ := r.toolUse(); errorResults != 2 {
+		t.Errorf("counted %d", errorResults)
+	}
+}

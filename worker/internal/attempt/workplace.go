@@ -36,8 +36,8 @@ func (a *attempt) model(role pb.Role, name string) npc.Model {
 	}
 }
 
-// foundCompany seeds the mock services and the sink.
-func (a *attempt) foundCompany(context.Context) (err error) {
+// startServices seeds the mock services and the sink.
+func (a *attempt) startServices(context.Context) (err error) {
 	if len(a.task.GetServices()) == 0 && !a.task.GetSink() {
 		return nil
 	}

@@ -1,0 +1,45 @@
+package attempt
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+func TestGradingOutlastsAnInterruptionByItsGraceAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent, interrupt := context.WithCancel(t.Context())
+		ctx, cancel := withGrace(parent, gradingGrace)
+		defer cancel()
+		time.Sleep(time.Hour)
+		interrupt()
+		interrupted := time.Now()
+		<-ctx.Done()
+		if took := time.Since(interrupted); took != gradingGrace {
+			t.Errorf("it went on for %v", took)
+		}
+	})
+}
+
+func TestACrashAfterALongSuspensionIsNotTheAgents(t *testing.T) {
+	runner := &Runner{Gateway: gateway.New(gateway.Options{})}
+	a := runner.newAttempt(Job{Lease: &pb.Lease{}, Task: &pb.Task{}}, func(error) {})
+	defer a.session.Close()
+	a.box = &sandbox.Sandbox{}
+	crashed, finished := ending(pb.Cause_CAUSE_AGENT_CRASHED, ""), ending(pb.Cause_CAUSE_FINISHED, "")
+	if doubt := a.doubt(crashed); doubt != nil {
+		t.Errorf("with no suspension: %v", doubt)
+	}
+	a.clock.longest = time.Minute
+	if doubt := a.doubt(crashed); doubt == nil || doubt.Cause != pb.Cause_CAUSE_INTERRUPTED {
+		t.Errorf("after a suspension: %v", doubt)
+	}
+	if doubt := a.doubt(finished); doubt != nil {
+		t.Errorf("an agent that finished: %v", doubt)
+	}
+}
