@@ -130,6 +130,9 @@ func runDetails(run *pb.Run) *table {
 	for _, reason := range s.Waiting {
 		t.add("Waiting", reason)
 	}
+	for _, limit := range s.Limits {
+		t.add("Limit", limit)
+	}
 	if len(s.Approvals) > 0 {
 		t.add("Held", progress.Count(len(s.Approvals), "tool call")+"; see `gauntlet approvals`")
 	}
