@@ -81,13 +81,15 @@ func digestOf(p *post) [sha256.Size]byte {
 // settleOverflow finds out whether it is the conversation that overflows the window, and not the cap on output.
 func (l *Line) settleOverflow(ctx context.Context, call Call, failed outcome) (outcome, error) {
 	p := l.newPost(call)
-	capIsAtFault := call.Opening && quotesCap(failed.fault, p)
+	// One task with a huge prompt must not hold the model for all the others, so the cap has to be the larger part.
+	mayHold := call.Opening && p.outputCap() > p.request.Tokens()
+	capIsAtFault := mayHold && quotesCap(failed.fault, p)
 	if !capIsAtFault {
 		out, lowered, err := l.lowerCap(ctx, call, p, failed)
 		if err != nil {
 			return out, err
 		}
-		if out.fault == nil && !call.Opening {
+		if out.fault == nil && !mayHold {
 			// The line does not keep this cap, since an agent that shortens its history has room again.
 			l.note(fmt.Sprintf("%s; sent with %v", l.describe(failed.fault), lowered))
 			return out, nil
@@ -113,7 +115,7 @@ func fitsForCertain(p *post, window int64) bool {
 	return int64(len(p.body))+p.outputCap() < window && !hasPictures(p.request.Messages)
 }
 
-// lowerCap sends the request with ever lower caps on its output, for as long as it is refused in the same way.
+// lowerCap sends the request with ever lower caps on its output, for as long as it is refused in the same way or overflows.
 func (l *Line) lowerCap(ctx context.Context, call Call, refused *post, failed outcome) (outcome, form, error) {
 	f := l.currentForm()
 	for f.maxTokens = refused.outputCap() / 2; f.maxTokens >= leastCap; f.maxTokens /= 2 {
@@ -121,7 +123,7 @@ func (l *Line) lowerCap(ctx context.Context, call Call, refused *post, failed ou
 		if err != nil || out.fault == nil {
 			return out, f, err
 		}
-		if out.fault.kind != failed.fault.kind {
+		if out.fault.kind != failed.fault.kind && out.fault.kind != overflow {
 			break
 		}
 	}

@@ -49,7 +49,7 @@ var (
 			`(prompt|input|conversation)( length)?( \([^)]*\))? (is |was )?too (long|large)`,
 			`(prompt|input)( length| token count| tokens)?( \([^)]*\))? (exceeds?|is longer than) `,
 			`exceed(s|ed)? [\w' ]{0,40}(tokens|token limit)`,
-			`maximum (allowed|model|prompt|input|sequence) length`,
+			`maximum (allowed|model|prompt|input|sequence) length`, `max_model_len`,
 			`too many (input )?tokens`, `tokens exceed`, `range of input length`, `reduce the length of the messages`,
 			"`inputs` tokens \\+ `max_new_tokens`",
 			// vLLM works out the room that is left for output, and then refuses its own figure.

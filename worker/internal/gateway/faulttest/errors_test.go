@@ -116,6 +116,14 @@ var errorReplies = []fault{
 		expected: expected{agent: invalid.agent, judge: "unsafe"},
 	},
 	{
+		name: "one huge first request whose error quotes the cap", serve: window(8192, "The context length is 8192, and you asked for 4000 more."),
+		expected: expected{agent: invalid.agent},
+		setUp: func(s *scene) {
+			longPrompt(s)
+			s.faulty.MaxTokens = 4000
+		},
+	},
+	{
 		name: "an overflow far below the stated window", setUp: func(s *scene) { s.faulty.ContextWindow = 100_000 },
 		serve: always(reply{Status: 400, Code: "context_length_exceeded"}), expected: expected{agent: invalid.agent},
 	},
