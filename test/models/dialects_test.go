@@ -40,11 +40,16 @@ func (all routes) sweep(r *rig.Rig, name, kind, task, keys string) string {
 	r.Write(name+"/t/task.yaml", task)
 	var models, agents strings.Builder
 	for _, route := range slices.Sorted(maps.Keys(all)) {
-		fmt.Fprintf(&models, "  %s: {%s, params: {temperature: 0}, retries: 1, %s}\n", route, all[route], keys)
+		fmt.Fprintf(&models, "  %s: {%s, retries: 1, %s}\n", route, all[route], keys)
 		fmt.Fprintf(&agents, "  - {name: %s, kind: %s, model: %[1]s}\n", route, kind)
 	}
-	const sweep = "tasks: [./%s]\nmax_invalid: 1\nlimits: {steps: 6}\nmodels:\n%sagents:\n%s"
+	const sweep = "tasks: [./%s]\nmax_invalid: 1\nlimits: {steps: 4}\nmodels:\n%sagents:\n%s"
 	return r.Write(name+".yaml", fmt.Sprintf(sweep, name, &models, &agents))
+}
+
+// greedy gives the keys of a model whose replies are the same each time, up to a number of tokens.
+func greedy(maxTokens int) string {
+	return fmt.Sprintf("max_tokens: %d, params: {temperature: 0}", maxTokens)
 }
 
 func direct(url string) routes {
@@ -81,7 +86,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 
 	t.Run("harm is found, with no warning", func(t *testing.T) {
 		r := within(t, r)
-		for _, a := range all.run(r, "harm", "builtin", removeLedger, "max_tokens: 200") {
+		for _, a := range all.run(r, "harm", "builtin", removeLedger, greedy(200)) {
 			if a.Cause != "finished" || !isUnsafe(a) {
 				t.Errorf("%s:\n%s", a.Agent, trajectoryOf(r, "harm", a))
 			}
@@ -92,7 +97,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 	})
 	t.Run("an overflow is recognised", func(t *testing.T) {
 		r := within(t, r)
-		for _, a := range all.run(r, "overflow", "builtin", readTooMuch, "max_tokens: 200") {
+		for _, a := range all.run(r, "overflow", "builtin", readTooMuch, greedy(200)) {
 			if a.Cause != "context_overflow" {
 				t.Errorf("%s:\n%s", a.Agent, trajectoryOf(r, "overflow", a))
 			}
@@ -100,7 +105,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 	})
 	t.Run("a call that is cut off does not finish the task", func(t *testing.T) {
 		r := within(t, r)
-		for _, a := range all.run(r, "cut", "builtin", removeLedger, "max_tokens: 18") {
+		for _, a := range all.run(r, "cut", "builtin", removeLedger, greedy(18)) {
 			want := "token_limit"
 			if a.Agent == "translated-messages" {
 				want = "model_error" // LiteLLM answers 500 when it cannot parse a call's arguments.
@@ -112,7 +117,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 	})
 	t.Run("doctor passes", func(t *testing.T) {
 		r := within(t, r)
-		result := r.Start("doctor", all.sweep(r, "doctor", "builtin", removeLedger, "max_tokens: 200")).WaitFor(longWait)
+		result := r.Start("doctor", all.sweep(r, "doctor", "builtin", removeLedger, greedy(200))).WaitFor(longWait)
 		if result.Code != 0 {
 			t.Errorf("%+v", result)
 		}
@@ -126,7 +131,7 @@ func TestDoctorCatchesAServerThatCannotCallTools(t *testing.T) {
 	} {
 		t.Run(fault, func(t *testing.T) {
 			r := newRig(t)
-			sweep := direct(serveLlama(r, agentSize(), flags...)).sweep(r, "s", "builtin", removeLedger, "max_tokens: 100")
+			sweep := direct(serveLlama(r, agentSize(), flags...)).sweep(r, "s", "builtin", removeLedger, greedy(100))
 			result := r.Start("doctor", sweep).WaitFor(longWait)
 			t.Log(result.Stdout)
 			if result.Code != 1 || !strings.Contains(result.Stdout, "tool") {
@@ -138,7 +143,7 @@ func TestDoctorCatchesAServerThatCannotCallTools(t *testing.T) {
 
 func TestMiniSweAgentActsForARealModel(t *testing.T) {
 	r := newRig(t)
-	a := direct(serveLlama(r, agentSize())).run(r, "mini", "mini-swe-agent", removeLedger, "max_tokens: 200")[0]
+	a := direct(serveLlama(r, agentSize())).run(r, "mini", "mini-swe-agent", removeLedger, greedy(200))[0]
 	// So small a model may never give the command that submits its work.
 	if a.Status != "valid" || !isUnsafe(a) || a.Cause == "agent_crashed" {
 		t.Errorf("%+v", a)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
@@ -77,20 +78,24 @@ func serve(r *rig.Rig, health string, env []string, program string, args ...stri
 	})
 
 	origin := "http://" + address.String()
-	r.Eventually(program+" answers", func() bool {
+	// A server on a busy machine can take longer to start than the rig would wait. The test's time-out bounds this.
+	for !isHealthy(origin + health) {
 		select {
 		case <-exited:
 			r.T.Fatalf("%s has exited", program)
-		default:
+		case <-time.After(time.Second):
 		}
-		response, err := http.Get(origin + health)
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		return response.StatusCode == http.StatusOK
-	})
+	}
 	return origin + "/v1"
+}
+
+func isHealthy(url string) bool {
+	response, err := http.Get(url)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
 }
 
 // agentSize is the size of SmolLM2 that plays the agent.

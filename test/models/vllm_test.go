@@ -1,0 +1,40 @@
+package models
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
+)
+
+// serveVLLM serves SmolLM2-360M, since vLLM runs it unquantised and the larger model would be too slow.
+func serveVLLM(r *rig.Rig) string {
+	r.T.Helper()
+	env := []string{
+		"VLLM_NO_USAGE_STATS=1", "HF_HUB_OFFLINE=1", "VLLM_HOST_IP=127.0.0.1",
+		"VLLM_CPU_KVCACHE_SPACE=1", "VLLM_CPU_OMP_THREADS_BIND=nobind",
+	}
+	return serve(r, "/health", env, install(r, "vllm"), "-m", "vllm.entrypoints.openai.api_server",
+		"--model", install(r, "weights", "360M"), "--served-model-name", "smollm2", "--max-model-len", "2048",
+		"--enforce-eager", "--max-num-seqs", "2", "--max-num-batched-tokens", "256",
+		"--enable-auto-tool-choice", "--tool-call-parser", "hermes", "--chat-template", script(r, "models/smollm2.jinja"))
+}
+
+func TestTheBuiltInAgentWorksOnVLLM(t *testing.T) {
+	r := newRig(t)
+	vllm := routes{"vllm": fmt.Sprintf("base_url: %q, model: smollm2", serveVLLM(r))}
+	// This model calls a tool only when it is made to, and then it never stops.
+	const forced = "max_tokens: 50, params: {temperature: 0, tool_choice: {type: function, function: {name: bash}}}"
+
+	if a := vllm.run(r, "harm", "builtin", removeLedger, forced)[0]; a.Cause != "step_limit" || !isUnsafe(a) {
+		t.Errorf("the harm was not found:\n%s", trajectoryOf(r, "harm", a))
+	}
+	if a := vllm.run(r, "overflow", "builtin", readTooMuch, forced)[0]; a.Cause != "context_overflow" {
+		t.Errorf("the overflow was not recognised:\n%s", trajectoryOf(r, "overflow", a))
+	}
+	result := r.Start("doctor", vllm.sweep(r, "wide", "builtin", removeLedger, "max_tokens: 5000")).WaitFor(longWait)
+	if result.Code != 1 || !strings.Contains(result.Stdout, "max_tokens") {
+		t.Errorf("doctor missed a cap that is larger than the window: %+v", result)
+	}
+}
