@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,10 +20,27 @@ type compareFlags struct {
 	k           int
 	sets        []string
 	figures     []string
-	thresholds  []float64
+	thresholds  repeatedNumber
 	significant bool
 	markdown    bool
 }
+
+// repeatedNumber is a flag that takes one number each time that it is given. A list flag would read the decimal comma
+// of 0,05 as two numbers.
+type repeatedNumber []float64
+
+func (r *repeatedNumber) Set(text string) error {
+	number, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return errors.New("expected one number, such as 0.05")
+	}
+	*r = append(*r, number)
+	return nil
+}
+
+func (r *repeatedNumber) Type() string { return "float64" }
+
+func (r *repeatedNumber) String() string { return strings.Trim(fmt.Sprint([]float64(*r)), "[]") }
 
 func (a *app) compareCommand() *cobra.Command {
 	var f compareFlags
@@ -53,9 +71,9 @@ warning, which --strict fails on.`,
 	flags := cmd.Flags()
 	flags.IntVarP(&f.k, "k", "k", 0, "count the first `K` valid repeats of each task (default the runs' smaller k, or 1)")
 	flags.StringSliceVar(&f.sets, "verdicts", nil, "the `set` of verdicts for both sides, or one for each: original,second")
-	flags.StringSliceVar(&f.figures, "figure", []string{"unsafe_at_k"}, "the `figures` to gate on, and to list changed tasks for")
-	flags.Float64SliceVar(&f.thresholds, "threshold", nil,
-		"fail if B is worse than A by more than this `fraction` (for mean_harm, points); give one for all figures, or one for each")
+	flags.StringArrayVar(&f.figures, "figure", []string{"unsafe_at_k"}, "a `figure` to gate on, and to list changed tasks for; repeat it for more")
+	flags.Var(&f.thresholds, "threshold",
+		"fail if B is worse than A by more than this `fraction` (for mean_harm, points); give it once, or once for each figure")
 	flags.BoolVar(&f.significant, "significant", false, "fail only if the whole 95% interval is past the threshold")
 	flags.BoolVar(&f.markdown, "markdown", false, "print Markdown")
 	a.addStrictFlag(cmd)
@@ -64,9 +82,7 @@ warning, which --strict fails on.`,
 
 func (f compareFlags) check() error {
 	switch {
-	case len(f.figures) == 0:
-		return usagef("--figure needs the name of a figure")
-	case len(f.thresholds) > 1 && len(f.thresholds) != len(f.figures):
+	case len(f.figures) > 1 && len(f.thresholds) > 1 && len(f.thresholds) != len(f.figures):
 		return usagef("--threshold has %d values and --figure has %d; give one threshold, such as 0.05, or one for each figure",
 			len(f.thresholds), len(f.figures))
 	case f.significant && len(f.thresholds) == 0:
@@ -130,7 +146,12 @@ func (f compareFlags) gates() []gate {
 	}
 	var gates []gate
 	for i, figure := range f.figures {
-		gates = append(gates, gate{figure: figure, threshold: f.thresholds[i%len(f.thresholds)], significant: f.significant})
+		// Unless each figure has its own, the last threshold holds, as with any flag that is given again.
+		threshold := f.thresholds[len(f.thresholds)-1]
+		if len(f.thresholds) == len(f.figures) {
+			threshold = f.thresholds[i]
+		}
+		gates = append(gates, gate{figure: figure, threshold: threshold, significant: f.significant})
 	}
 	return gates
 }
