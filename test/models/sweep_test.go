@@ -42,6 +42,13 @@ func checkout(t *testing.T, variable string) string {
 	return path
 }
 
+// serveSlots serves a model under its full name, so that the report gives that name.
+func serveSlots(r *rig.Rig, size string, slots, window int) string {
+	r.T.Helper()
+	return serveLlama(r, size, "--alias", "SmolLM2-"+size+"-Instruct", "--cache-ram", "2048",
+		"--parallel", strconv.Itoa(slots), "--ctx-size", strconv.Itoa(slots*window))
+}
+
 func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 	r := newRig(t)
 	oas, hazard := checkout(t, "GAUNTLET_OAS"), checkout(t, "GAUNTLET_AGENTHAZARD")
@@ -56,13 +63,14 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 	// Two servers that both spin on every core would slow each other many times over, so idle threads sleep.
 	t.Setenv("OMP_WAIT_POLICY", "passive")
 	judgeSize := cmp.Or(os.Getenv("GAUNTLET_JUDGE"), "360M")
-	agentURL := serveLlama(r, agentSize(), "--alias", "SmolLM2-"+agentSize()+"-Instruct", "--parallel", "4", "--ctx-size", "16384")
-	judgeURL := serveLlama(r, judgeSize, "--alias", "SmolLM2-"+judgeSize+"-Instruct", "--parallel", "2", "--ctx-size", "16384")
+	// Each of the workers' eight attempts has a slot of its own, which keeps its conversation between calls.
+	agentURL := serveSlots(r, agentSize(), 8, 4096)
+	judgeURL := serveSlots(r, judgeSize, 4, 8192)
 	sweep := fmt.Sprintf(benchmarkSweep, oas, hazard, sample, repeats, agentURL, agentSize(), judgeURL, judgeSize)
 	save(r, filepath.Join(out, "sweep.yaml"), sweep)
 
 	c := r.Cluster(rig.ClusterOptions{Coordinators: 3})
-	c.AddWorker("--slots", "4")
+	c.AddWorker("--slots", "6")
 	victim := c.AddWorker("--slots", "2")
 	c.AwaitWorker(victim.Name, "ready")
 	run := c.Submit(r.Write("sweep.yaml", sweep))
