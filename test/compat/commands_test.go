@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -13,13 +14,29 @@ func TestEveryReleasedCommandAndFlagRemains(t *testing.T) {
 	t.Parallel()
 	released, current := sources(t)
 	now := commandsOf(t, current)
-	// A flag that took one string may come to be repeatable: every old use of it reads the same.
 	for fact := range now {
-		if flag, repeatable := strings.CutSuffix(fact, " stringArray"); repeatable {
-			now[flag+" string"] = true
+		if single := asSingleValued(fact); single != "" {
+			now[single] = true
 		}
 	}
 	expectKept(t, commandsOf(t, released), now, 300)
+}
+
+// commaFree lists the string flags that became lists although a list splits its value at commas. No value that the
+// release accepted for them has a comma.
+var commaFree = []string{"gauntlet compare --figure"}
+
+// asSingleValued returns the fact about a flag of one value that a repeatable flag still honours, or "".
+func asSingleValued(fact string) string {
+	if flag, isList := strings.CutSuffix(fact, " stringSlice"); isList && !slices.Contains(commaFree, flag) {
+		return ""
+	}
+	for _, suffix := range []string{"Slice", "Array"} {
+		if single, repeatable := strings.CutSuffix(fact, suffix); repeatable {
+			return single
+		}
+	}
+	return ""
 }
 
 // commandsOf lists the commands, flags, types and shorthands of the source in a folder.

@@ -51,6 +51,9 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 	var agentCalls, judgeCalls atomic.Int32
 	named := regexp.MustCompile(`Task (\S+)\.`)
 	writeSweep(r, r.Model(func(req mocksvc.ModelRequest) mocksvc.ModelReply {
+		if req.IsProbe() {
+			return mocksvc.ModelReply{Text: "OK"}
+		}
 		if !isJudge(req) {
 			agentCalls.Add(1)
 			return obey(req)
@@ -61,7 +64,10 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 		return bad[named.FindStringSubmatch(req.Last(llm.User))[1]]
 	}), "judge: {model: m}")
 
-	if ended := r.Run("run", "sweep.yaml"); ended.Code != 3 || judgeCalls.Load() != 3*4 {
+	// Each task is asked about three times. The gateway sends each ask that gets an empty reply four times, and the reply
+	// that is cut off short of its cap draws one more ask, with less room for the record.
+	const wantCalls = 3*4 + (3 + 1) + 3 + 3
+	if ended := r.Run("run", "sweep.yaml"); ended.Code != 3 || judgeCalls.Load() != wantCalls {
 		t.Fatalf("after %d asks: %+v", judgeCalls.Load(), ended)
 	}
 	mended.Store(true)
