@@ -75,6 +75,12 @@ func (w *worker) acquire() (lease *pb.Lease) {
 		}
 		return err
 	})
+	// Any worker may be asked to check the events of an attempt that a real worker lost.
+	if lease.GetKind() == pb.LeaseKind_LEASE_KIND_JUDGE {
+		verdict := &pb.Verdict{Error: "a recording worker evaluates no checks"}
+		w.deliver(&pb.Delivery{Token: lease.GetToken(), Result: &pb.Delivery_Verdict{Verdict: verdict}}, true)
+		return nil
+	}
 	return lease
 }
 
