@@ -29,7 +29,8 @@ type routes map[string]string
 func (all routes) run(r *rig.Rig, name, kind, task, keys string) []scorer.Record {
 	r.T.Helper()
 	result := r.Start("run", all.sweep(r, name, kind, task, keys)).WaitFor(longWait)
-	records := recordsOf(r, name)
+	// A probe can time out in a busy server's queue. That interrupts an attempt, and another takes its place.
+	records := slices.DeleteFunc(recordsOf(r, name), func(a scorer.Record) bool { return a.Cause == "interrupted" })
 	if len(records) != len(all) {
 		r.T.Fatalf("%d attempts on %d routes\n%s%s", len(records), len(all), result.Stdout, result.Stderr)
 	}
