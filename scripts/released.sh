@@ -11,7 +11,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/gauntlet
 dir=$cache/release-$commit
 
 if [ ! -d "$dir" ]; then
-	if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+	# A shallow clone, as many CI systems make, lacks the commit until it is asked for.
+	if ! git cat-file -e "$commit^{commit}" 2>/dev/null && ! git fetch --quiet --no-tags origin "$commit" >&2; then
 		echo "The compatibility guards need the released commit $commit, which this checkout does not have." >&2
 		echo "In a shallow clone, run 'git fetch --unshallow'. A copy with no git history cannot run them." >&2
 		exit 1
