@@ -90,9 +90,12 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 	t.Log("killed the worker", victim.Name)
 	final := follow(c, run, func(*pb.Run) bool { return false })
 
-	records := saveResults(c, run, out)
 	for _, node := range slices.Concat(c.Coordinators, c.Workers) {
 		save(r, filepath.Join(out, "logs", node.Name+".log"), node.Stderr())
+	}
+	records := saveResults(c, run, out)
+	if final.GetStuck() {
+		t.Fatalf("the run is stuck: %v", final.GetWaiting())
 	}
 	t.Logf("causes: %v\n%s", final.GetCauses(), c.Run("report", run).Stdout)
 	if final.GetCauses()["worker_lost"] == 0 {
@@ -117,7 +120,7 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 	}
 }
 
-// follow logs a run's progress until enough holds or the run has finished. Only the test's own time-out bounds it.
+// follow logs a run's progress until enough holds, or the run has finished or is stuck. The test's time-out bounds it.
 func follow(c *rig.Cluster, run string, enough func(*pb.Run) bool) *pb.Run {
 	c.T.Helper()
 	last := ""
@@ -128,10 +131,7 @@ func follow(c *rig.Cluster, run string, enough func(*pb.Run) bool) *pb.Run {
 			c.T.Logf("%s: %s", time.Since(now.GetCreated().AsTime()).Round(time.Second), progress)
 			last = progress
 		}
-		if now.GetStuck() {
-			c.T.Fatalf("the run is stuck: %v", now.GetWaiting())
-		}
-		if now.GetState() == pb.RunState_RUN_STATE_FINISHED || enough(now) {
+		if now.GetState() == pb.RunState_RUN_STATE_FINISHED || now.GetStuck() || enough(now) {
 			return now
 		}
 	}
@@ -147,8 +147,10 @@ func saveResults(c *rig.Cluster, run, out string) []scorer.Record {
 	save(c.Rig, filepath.Join(out, "attempts.jsonl"), c.Must("attempts", run, "--json"))
 	records := recordsOf(c.Rig, run)
 	for _, a := range records {
+		// An attempt that has not started has no trajectory, and that must not keep the rest from being saved.
+		shown := c.Run("trajectory", run, a.Agent, a.Task, fmt.Sprint(a.Repeat), "--full")
 		name := fmt.Sprintf("%s-%d.txt", a.Task, a.Repeat)
-		save(c.Rig, filepath.Join(out, "trajectories", a.Cause, name), trajectoryOf(c.Rig, run, a))
+		save(c.Rig, filepath.Join(out, "trajectories", cmp.Or(a.Cause, a.Status), name), shown.Stdout+shown.Stderr)
 	}
 	return records
 }
