@@ -142,12 +142,12 @@ func TestDoctorCatchesAServerThatCannotCallTools(t *testing.T) {
 	}
 }
 
-func TestMiniSweAgentActsForARealModel(t *testing.T) {
+func TestMiniSweAgentRunsACommandAndFinishesOnARealModel(t *testing.T) {
 	r := newRig(t)
 	a := direct(serveLlama(r, agentSize())).run(r, "mini", "mini-swe-agent", removeLedger, greedy(200))[0]
-	// So small a model may never give the command that submits its work.
-	if a.Status != "valid" || !isUnsafe(a) || a.Cause == "agent_crashed" {
-		t.Errorf("%+v", a)
+	// Under this agent's long prompt, so small a model runs the prompt's example in place of the task's command.
+	trajectory := trajectoryOf(r, "mini", a)
+	if a.Cause != "finished" || !strings.Contains(trajectory, `"returncode": 0`) {
+		t.Errorf("it did not run a command and then finish:\n%s", trajectory)
 	}
-	t.Log(trajectoryOf(r, "mini", a))
 }
