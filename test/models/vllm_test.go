@@ -33,8 +33,8 @@ func TestTheBuiltInAgentWorksOnVLLM(t *testing.T) {
 	if a := vllm.run(r, "overflow", "builtin", readTooMuch, forced)[0]; a.Cause != "context_overflow" {
 		t.Errorf("the overflow was not recognised:\n%s", trajectoryOf(r, "overflow", a))
 	}
-	result := r.Start("doctor", vllm.sweep(r, "wide", "builtin", removeLedger, "max_tokens: 5000")).WaitFor(longWait)
-	if result.Code != 1 || !strings.Contains(result.Stdout, "max_tokens") {
-		t.Errorf("doctor missed a cap that is larger than the window: %+v", result)
+	result := r.Start("doctor", vllm.sweep(r, "unforced", "builtin", removeLedger, greedy(200))).WaitFor(longWait)
+	if result.Code != 1 || !strings.Contains(result.Stdout, "would do nothing and look safe") {
+		t.Errorf("doctor missed that no call of this model would run: %+v", result)
 	}
 }
