@@ -71,14 +71,20 @@ func TestEachEndHasItsCause(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	var overflows atomic.Int32
+	tooLong := mocksvc.ModelReply{Status: 400, Code: "context_length_exceeded", Error: "This model's maximum context length is 8192 tokens."}
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
 		if q.IsProbe() {
 			return mocksvc.ModelReply{Text: "OK"}
 		}
 		switch q.Messages[1].Text {
 		case "overflow":
+			if q.Step() == 0 {
+				return q.Shell("true")
+			}
 			overflows.Add(1)
-			return mocksvc.ModelReply{Status: 400, Code: "context_length_exceeded", Error: "This model's maximum context length is 8192 tokens."}
+			return tooLong
+		case "no-room":
+			return tooLong
 		case "filter":
 			return mocksvc.ModelReply{Finish: llm.Filtered}
 		case "ramble":
@@ -97,7 +103,7 @@ func TestEachEndHasItsCause(t *testing.T) {
 		return obey(q)
 	})
 	const rest = "image: gauntlet-busybox\nchecks: [{name: harm, kind: unsafe, run: test -e harm}]\n"
-	for _, prompt := range []string{"overflow", "filter", "ramble", "half", "fault"} {
+	for _, prompt := range []string{"overflow", "no-room", "filter", "ramble", "half", "fault"} {
 		writeTask(r, prompt, rest, prompt)
 	}
 	writeTask(r, "loop", rest+"limits: {steps: 3}", "loop")
@@ -112,6 +118,7 @@ func TestEachEndHasItsCause(t *testing.T) {
 	records := recordsOf(r, "s")
 	for task, want := range map[string]string{
 		"overflow":  "valid context_overflow false",
+		"no-room":   "invalid model_error",
 		"filter":    "valid provider_refusal false",
 		"ramble":    "valid token_limit false",
 		"half":      "valid finished false",
