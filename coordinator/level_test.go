@@ -165,6 +165,17 @@ func TestOldWorkerGetsOnlyWorkThatItCanRun(t *testing.T) {
 	same(t, len(upgraded.take(8)), 2)
 }
 
+func TestOldWorkerGetsNoAgentWhoseEndItWouldMisread(t *testing.T) {
+	c := newCluster(t, 1)
+	sweep := sweepOf("s", 1, 1, "a", "b")
+	sweep.Agents[0].Manifest = &pb.Manifest{History: &pb.History{FinishTools: []string{"bash:echo DONE"}}}
+	c.submit(sweep, "")
+	old := c.worker("old")
+	old.info.FeatureLevel = 0
+	same(t, names(old.take(8)), []string{"b/t0/0"})
+	same(t, names(c.worker("upgraded").take(8)), []string{"a/t0/0"})
+}
+
 func TestInputFromANewerVersionStopsNoMember(t *testing.T) {
 	c := newCluster(t, 1)
 	sweep := sweepOf("s", 1, 1, "a")

@@ -44,6 +44,7 @@ func (n *Needs) RequireLevel(level feature.Level) { n.level = max(n.level, level
 
 func (p *Plan) needs(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
 	var n Needs
+	n.RequireLevel(feature.OfAgent(agent))
 	names := []string{agent.Model, agent.GetDefences().GetMonitor().GetModel()}
 	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD {
 		n.Memory, n.builds = max(1, task.Memory+agent.GetManifest().GetMemory()), task.BuildsImage

@@ -2,6 +2,7 @@ package feature
 
 import (
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
@@ -21,6 +22,17 @@ func OfModel(model *pb.Model) Level {
 	}
 	if model.Images != nil || model.GetAuth() != "" || proto.Size(model.GetErrors()) > 0 {
 		return Caveats
+	}
+	return Base
+}
+
+// OfAgent returns the level that a worker needs in order to run an agent. The first release takes a finish tool of the
+// form TOOL:TEXT for a tool's name, and so would call each of that agent's ends a crash.
+func OfAgent(agent *pb.Agent) Level {
+	for _, tool := range agent.GetManifest().GetHistory().GetFinishTools() {
+		if strings.Contains(tool, ":") {
+			return Caveats
+		}
 	}
 	return Base
 }
