@@ -3,7 +3,6 @@ package faulttest
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -91,7 +90,7 @@ func everyone(r reply) func(exchange) reply { return func(exchange) reply { retu
 func stage(f fault, c caller, api pb.Api) *scene {
 	var mu sync.Mutex
 	tries := 0
-	var model http.Handler = mocksvc.NewModel(func(r request) reply {
+	model := mocksvc.NewModel(func(r request) reply {
 		mu.Lock()
 		defer mu.Unlock()
 		x := exchange{request: r, honest: reply{Text: "OK"}}
