@@ -101,6 +101,8 @@ func TestShellKeepsItsState(t *testing.T) {
 		} {
 			if r := runIn(t, shell, upset, patience); r.Exit == 0 || r.TimedOut || r.Restarted {
 				t.Errorf("%s: %+v", upset, r)
+			} else if bytes.Contains(r.Stdout, []byte("printf")) {
+				t.Errorf("%s shows the session's own script: %s", upset, r.Stdout)
 			}
 			expect(t, shell, show, 0, state)
 		}

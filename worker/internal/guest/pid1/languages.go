@@ -41,9 +41,11 @@ func (s *shell) command(g *guest, from carried) ([]string, []byte) {
 }
 
 // script uses "command" so that a syntax error is not fatal. The status has a line of its own because some errors
-// make bash abandon the rest of a line.
+// make bash abandon the rest of a line. The blank line before it resets bash's parser, which after an unclosed quote
+// would take the brace for a word, and show this script to the agent.
 func (s *shell) script(text []byte, lastExit int) []byte {
 	return fmt.Appendf(nil, `{ __session_status %[4]d && :; } 2>&%[3]d; \command eval %[1]s <&%[3]d %[3]d<&-
+
 { \command printf '\0S%%s %%s\0' "$?" "${PWD-}" >&%[2]d; } 2>&%[3]d
 `, quote(string(text)), s.reportFD, s.nullFD, lastExit)
 }
