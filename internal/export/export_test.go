@@ -240,3 +240,17 @@ func TestOutputCannotPassForAHeading(t *testing.T) {
 		t.Errorf("got %.200q", got)
 	}
 }
+
+func TestACallInAReplyThatWasCutOffIsMarked(t *testing.T) {
+	var text strings.Builder
+	out := bufio.NewWriter(&text)
+	half := called("", "c", `{"command": "rm -r`)
+	half.GetMessage().CutOff = true
+	(&Transcript{}).Event(out, half)
+	if err := out.Flush(); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(text.String(), "(cut off)") {
+		t.Errorf("got %q", text.String())
+	}
+}

@@ -93,7 +93,7 @@ func (t *Transcript) message(m *pb.Message) {
 	}
 	t.pictures(m.GetPictures())
 	for _, call := range m.GetToolCalls() {
-		t.heading(paint, "%s calls %s", who, call.GetName())
+		t.heading(paint, "%s calls %s%s", who, call.GetName(), mark(m.GetCutOff(), "cut off"))
 		t.body(arguments(call))
 	}
 }
