@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protopath"
-	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -67,12 +65,12 @@ func LowerHold(hold *pb.ModelHold, cluster Level) *pb.ModelHold {
 // UnknownValue describes the first enum value in the message that this build does not know, or returns "".
 func UnknownValue(message proto.Message) string {
 	var found string
-	eachMessage(message, func(m protoreflect.Message) {
+	eachMessage(message.ProtoReflect(), func(m protoreflect.Message) {
 		m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 			// No message has a list or a map of enum values.
-			number, isEnum := value.Interface().(protoreflect.EnumNumber)
-			if isEnum && field.Enum().Values().ByNumber(number) == nil {
-				found = fmt.Sprintf("an unknown %s (%d)", field.Name(), number)
+			isEnum := field.Kind() == protoreflect.EnumKind && !field.IsList()
+			if isEnum && field.Enum().Values().ByNumber(value.Enum()) == nil {
+				found = fmt.Sprintf("an unknown %s (%d)", field.Name(), value.Enum())
 			}
 			return found == ""
 		})
@@ -84,7 +82,7 @@ func UnknownValue(message proto.Message) string {
 // message types of the named proto package are considered.
 func UnknownField(message proto.Message, protoPackage protoreflect.FullName) string {
 	var found string
-	eachMessage(message, func(m protoreflect.Message) {
+	eachMessage(message.ProtoReflect(), func(m protoreflect.Message) {
 		if len(m.GetUnknown()) > 0 && m.Descriptor().ParentFile().Package() == protoPackage {
 			found = fmt.Sprintf("an unknown field of %s", m.Descriptor().Name())
 		}
@@ -92,14 +90,27 @@ func UnknownField(message proto.Message, protoPackage protoreflect.FullName) str
 	return found
 }
 
-// eachMessage visits a message and all that are nested in it.
-func eachMessage(root proto.Message, visit func(protoreflect.Message)) {
-	// Range fails only if the function does.
-	_ = protorange.Range(root.ProtoReflect(), func(path protopath.Values) error {
-		nested, isMessage := path.Index(-1).Value.Interface().(protoreflect.Message)
-		if isMessage {
-			visit(nested)
+// eachMessage visits a message and all that are nested in it. Every member does this for every command, so it does not
+// use package protorange, which builds a path to each value.
+func eachMessage(m protoreflect.Message, visit func(protoreflect.Message)) {
+	visit(m)
+	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		switch {
+		case field.IsMap():
+			if field.MapValue().Message() != nil {
+				value.Map().Range(func(_ protoreflect.MapKey, item protoreflect.Value) bool {
+					eachMessage(item.Message(), visit)
+					return true
+				})
+			}
+		case field.Message() == nil:
+		case field.IsList():
+			for i := range value.List().Len() {
+				eachMessage(value.List().Get(i).Message(), visit)
+			}
+		default:
+			eachMessage(value.Message(), visit)
 		}
-		return nil
+		return true
 	})
 }
