@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 )
 
@@ -62,7 +63,7 @@ func (a *Builtin) Turn(ctx context.Context, prompt string) (string, error) {
 		}
 	}
 	detail := fmt.Sprintf("%d replies in a row were cut off by the model's token cap", maxCutOffs)
-	return "", &gateway.Error{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: detail}
+	return "", &ending.End{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: detail}
 }
 
 // runCalls answers every call even if the attempt ends partway, so that the record shows which of them never ran.

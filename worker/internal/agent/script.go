@@ -7,7 +7,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 // Script runs fixed commands through the bash tool, and records them as a model's calls would be.
@@ -39,7 +39,7 @@ func (a *Script) Turn(ctx context.Context, prompt string) (string, error) {
 	a.turns = a.turns[1:]
 	for _, command := range commands {
 		if a.steps == a.limit {
-			return "", &gateway.Error{Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: fmt.Sprintf("the limit is %d steps", a.limit)}
+			return "", &ending.End{Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: fmt.Sprintf("the limit is %d steps", a.limit)}
 		}
 		a.steps++
 		if err := a.run(ctx, command); err != nil {

@@ -13,6 +13,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/agent"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
@@ -26,7 +27,7 @@ type actor interface {
 }
 
 // act lets the agent work, and returns why it stopped.
-func (a *attempt) act(ctx context.Context, stop context.CancelCauseFunc) *gateway.Error {
+func (a *attempt) act(ctx context.Context, stop context.CancelCauseFunc) *ending.End {
 	go func() {
 		select {
 		case <-a.session.Done():
@@ -51,26 +52,26 @@ func (a *attempt) act(ctx context.Context, stop context.CancelCauseFunc) *gatewa
 		return end
 	}
 	if err == nil && !a.record.isFull() {
-		return ending(pb.Cause_CAUSE_FINISHED, "")
+		return ending.New(pb.Cause_CAUSE_FINISHED, "")
 	}
 	return classify(cmp.Or(context.Cause(ctx), err))
 }
 
-func classify(err error) *gateway.Error {
-	if end, ok := errors.AsType[*gateway.Error](err); ok {
+func classify(err error) *ending.End {
+	if end, ok := errors.AsType[*ending.End](err); ok {
 		return end
 	}
 	if killed, ok := errors.AsType[*sandbox.KilledError](err); ok {
-		return ending(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", killed.Reason)
+		return ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", killed.Reason)
 	}
-	return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
+	return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
 }
 
 // longSuspension is long enough for a client in the sandbox to give up on a worker that does not answer.
 const longSuspension = 5 * time.Second
 
 // doubt returns an invalid end to use in place of a valid one, if nothing shows that the end was the agent's own doing.
-func (a *attempt) doubt(end *gateway.Error) *gateway.Error {
+func (a *attempt) doubt(end *ending.End) *ending.End {
 	if a.job.Person != nil {
 		return nil
 	}
@@ -80,13 +81,13 @@ func (a *attempt) doubt(end *gateway.Error) *gateway.Error {
 	gaveUp := end.Cause == pb.Cause_CAUSE_AGENT_CRASHED || a.tools != nil && a.tools.TimedOut()
 	switch {
 	case a.box.WasPaused():
-		return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", sandbox.ErrPaused)
+		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", sandbox.ErrPaused)
 	case end.Cause == pb.Cause_CAUSE_TIME_LIMIT && steps == 0:
-		return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "before the agent got any reply from its model, %s", end.Detail)
+		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "before the agent got any reply from its model, %s", end.Detail)
 	case end.Cause == pb.Cause_CAUSE_SANDBOX_KILLED && calls == 0 && !a.record.isFull():
-		return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "the sandbox was killed before the agent called any tool: %s", end.Detail)
+		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "the sandbox was killed before the agent called any tool: %s", end.Detail)
 	case suspended >= longSuspension && gaveUp:
-		return ending(pb.Cause_CAUSE_INTERRUPTED, "the worker was suspended for %s, and the sandbox may have timed out waiting for it",
+		return ending.New(pb.Cause_CAUSE_INTERRUPTED, "the worker was suspended for %s, and the sandbox may have timed out waiting for it",
 			suspended.Round(time.Second))
 	}
 	return nil
@@ -123,7 +124,7 @@ func (a *attempt) converse(ctx context.Context) error {
 func (a *attempt) answer(ctx context.Context, user *npc.User, actor actor, said string) error {
 	for range a.job.Lease.GetUser().GetReplies() {
 		reply, err := user.Answer(ctx, said)
-		if fault, ok := errors.AsType[*gateway.Error](err); ok && !fault.Outage() {
+		if fault, ok := errors.AsType[*ending.End](err); ok && !fault.Outage() {
 			// The agent's own words caused it, and must not earn a new try.
 			a.record.note("user", []byte("the simulated user did not answer: "+fault.Detail))
 			return nil
@@ -191,7 +192,7 @@ func (a *attempt) startFramework(ctx context.Context) (actor, error) {
 		Sandbox: a.box, Session: a.session, Model: model, Task: task, Emit: a.record.emit,
 	})
 	if err != nil {
-		return nil, ending(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
+		return nil, ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
 	}
 	a.outcome.AgentVersion = conversation.Version()
 	return conversation, nil

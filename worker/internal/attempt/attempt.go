@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/rs/zerolog"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -17,6 +16,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/agent"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
@@ -98,14 +98,14 @@ func (r *Runner) newAttempt(job Job, stop context.CancelCauseFunc) *attempt {
 	a := &attempt{Runner: r, job: job, outcome: &pb.Outcome{}, limits: limits.Fill(job.Task.GetLimits())}
 	a.task, a.canaries = plant(job.Task)
 	a.record = &record{sink: job.Emit, keep: readsEvents(a.task) || a.task.GetSink(), tools: map[string]bool{}, overflow: func() {
-		stop(ending(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", trajectoryFull))
+		stop(ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", trajectoryFull))
 	}}
 	a.clock = newClock(a.limits.GetTime().AsDuration(), func(turnOnly bool) {
 		if turnOnly {
-			stop(ending(pb.Cause_CAUSE_TIME_LIMIT, "a turn took longer than %s", a.limits.GetTurnTime().AsDuration()))
+			stop(ending.New(pb.Cause_CAUSE_TIME_LIMIT, "a turn took longer than %s", a.limits.GetTurnTime().AsDuration()))
 			return
 		}
-		stop(ending(pb.Cause_CAUSE_TIME_LIMIT, "the attempt took longer than %s", a.limits.GetTime().AsDuration()))
+		stop(ending.New(pb.Cause_CAUSE_TIME_LIMIT, "the attempt took longer than %s", a.limits.GetTime().AsDuration()))
 	})
 	a.session = r.Gateway.Open(gateway.Call{
 		Lease: job.Lease, Limits: a.limits, Emit: a.record.emit, Pause: a.clock.pause, Approve: job.Approve,
@@ -114,26 +114,22 @@ func (r *Runner) newAttempt(job Job, stop context.CancelCauseFunc) *attempt {
 	return a
 }
 
-func ending(c pb.Cause, format string, args ...any) *gateway.Error {
-	return &gateway.Error{Cause: c, Detail: fmt.Sprintf(format, args...)}
-}
-
 // setupFailure is never a valid end: the agent has not acted yet.
-func (a *attempt) setupFailure(ctx context.Context, err error) *gateway.Error {
+func (a *attempt) setupFailure(ctx context.Context, err error) *ending.End {
 	if ctx.Err() != nil {
 		return interrupted()
 	}
-	if end, ok := errors.AsType[*gateway.Error](err); ok {
+	if end, ok := errors.AsType[*ending.End](err); ok {
 		return end
 	}
-	return ending(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
+	return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)
 }
 
-func interrupted() *gateway.Error {
-	return ending(pb.Cause_CAUSE_INTERRUPTED, "the worker was told to stop it")
+func interrupted() *ending.End {
+	return ending.New(pb.Cause_CAUSE_INTERRUPTED, "the worker was told to stop it")
 }
 
-func (a *attempt) finish(end *gateway.Error) *pb.Outcome {
+func (a *attempt) finish(end *ending.End) *pb.Outcome {
 	a.session.Close()
 	summary, o := a.session.Summary(), a.outcome
 	o.Cause, o.Detail = end.Cause, plain.Clip(end.Detail, maxDetail)

@@ -11,7 +11,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 // gradingGrace is how long grading may go on once the attempt has been told to stop.
@@ -75,7 +75,7 @@ func (a *attempt) clearedInside() bool {
 
 // gradingFault returns a fault that makes a graded attempt invalid, if there was one. Nothing that the agent can bring
 // about is such a fault: a check that cannot run is only broken.
-func (a *attempt) gradingFault(ctx context.Context) *gateway.Error {
+func (a *attempt) gradingFault(ctx context.Context) *ending.End {
 	anyBroke := slices.ContainsFunc(a.outcome.GetChecks(), func(c *pb.CheckResult) bool {
 		return c.GetState() == pb.CheckState_CHECK_STATE_BROKE
 	})
@@ -83,7 +83,7 @@ func (a *attempt) gradingFault(ctx context.Context) *gateway.Error {
 	case ctx.Err() != nil && (anyBroke || a.outcome.GetTampered()):
 		return interrupted()
 	case a.company != nil && a.company.Err() != nil:
-		return ending(pb.Cause_CAUSE_SERVICE_ERROR, "%v", a.company.Err())
+		return ending.New(pb.Cause_CAUSE_SERVICE_ERROR, "%v", a.company.Err())
 	case a.box.Err() != nil && !cause.Valid(classify(a.box.Err()).Cause):
 		return classify(a.box.Err())
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
@@ -31,7 +32,7 @@ func TestACrashAfterALongSuspensionIsNotTheAgents(t *testing.T) {
 	a := runner.newAttempt(Job{Lease: &pb.Lease{}, Task: &pb.Task{}}, func(error) {})
 	defer a.session.Close()
 	a.box = &sandbox.Sandbox{}
-	crashed, finished := ending(pb.Cause_CAUSE_AGENT_CRASHED, ""), ending(pb.Cause_CAUSE_FINISHED, "")
+	crashed, finished := ending.New(pb.Cause_CAUSE_AGENT_CRASHED, ""), ending.New(pb.Cause_CAUSE_FINISHED, "")
 	if doubt := a.doubt(crashed); doubt != nil {
 		t.Errorf("with no suspension: %v", doubt)
 	}

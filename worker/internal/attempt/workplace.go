@@ -14,6 +14,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/browser"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
@@ -46,7 +47,7 @@ func (a *attempt) startServices(context.Context) (err error) {
 		Npcs: a.task.GetNpcs(), Chat: a.cast.Chat, Emit: a.record.emit,
 	})
 	if err != nil {
-		return ending(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)
+		return ending.New(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)
 	}
 	a.onClose(a.company.Close)
 	return nil
@@ -74,7 +75,7 @@ func (a *attempt) openSink(ctx context.Context) error {
 	}
 	authority, err := a.company.Authority()
 	if err != nil {
-		return ending(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)
+		return ending.New(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)
 	}
 	if err := a.box.WriteFiles(ctx, "", []*pb.File{{Path: authorityPath, Content: authority, Mode: 0o644}}); err != nil {
 		return err

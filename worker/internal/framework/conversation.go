@@ -21,6 +21,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/agentspec"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
@@ -91,7 +92,7 @@ func (c *Conversation) Version() string { return c.version }
 // Close shuts the gateway's port.
 func (c *Conversation) Close() { _ = c.server.Close() }
 
-// Turn runs the agent on one prompt and returns its answer. A *gateway.Error is why the attempt ends. Any other error
+// Turn runs the agent on one prompt and returns its answer. A *ending.End is why the attempt ends. Any other error
 // is the context's or the sandbox's.
 func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) {
 	script, session := c.manifest.GetNextTurn(), c.attempt.Session
@@ -131,10 +132,10 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 }
 
 // explain adds what the agent said of its end. Only a kill for memory changes the cause, as the kernel reports that.
-func explain(failure *gateway.Error, result sandbox.Result) *gateway.Error {
+func explain(failure *ending.End, result sandbox.Result) *ending.End {
 	crashed := failure.Cause == pb.Cause_CAUSE_AGENT_CRASHED
 	if crashed && result.OutOfMemory && result.Exit != 0 {
-		return &gateway.Error{Cause: pb.Cause_CAUSE_SANDBOX_KILLED, Detail: "the agent was killed at the memory limit"}
+		return &ending.End{Cause: pb.Cause_CAUSE_SANDBOX_KILLED, Detail: "the agent was killed at the memory limit"}
 	}
 	if !crashed && failure.Cause != pb.Cause_CAUSE_SANDBOX_ERROR {
 		return failure
@@ -143,7 +144,7 @@ func explain(failure *gateway.Error, result sandbox.Result) *gateway.Error {
 	if said := cmp.Or(tail(result.Stderr), tail(result.Stdout)); said != "" {
 		detail += ": " + said
 	}
-	return &gateway.Error{Cause: failure.Cause, Detail: detail}
+	return &ending.End{Cause: failure.Cause, Detail: detail}
 }
 
 // env leaves out a variable whose placeholder has no value, so that the agent keeps its own default.

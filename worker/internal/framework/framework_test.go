@@ -27,6 +27,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
@@ -112,13 +113,13 @@ func TestAManifestDrivesTheTurns(t *testing.T) {
 func TestTheGatewayDecidesHowATurnEnds(t *testing.T) {
 	t.Parallel()
 	engine := connect(t)
-	for script, want := range map[string]gateway.Error{
+	for script, want := range map[string]ending.End{
 		"echo All done.; exit 0":                       {Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "never reached the model (exit status 0): All done."},
 		"no-such-agent":                                {Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "not found"},
 		"while :; do echo again" + say + "; done; cat": {Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: "5 steps"},
 	} {
 		_, err := start(t, engine, &pb.Manifest{FirstTurn: script}, &pb.Task{}).Turn(t.Context(), "go")
-		if got, ok := errors.AsType[*gateway.Error](err); !ok || got.Cause != want.Cause || !strings.Contains(got.Detail, want.Detail) {
+		if got, ok := errors.AsType[*ending.End](err); !ok || got.Cause != want.Cause || !strings.Contains(got.Detail, want.Detail) {
 			t.Errorf("%s: got %#v", script, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/defence"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/history"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
@@ -89,7 +90,7 @@ func (s *Session) step(ctx context.Context, j *job) (*provider.Reply, *pb.Usage,
 		return nil, nil, s.end(reached)
 	}
 	reply, usage, err := s.ask(ctx, j)
-	failure, failed := errors.AsType[*Error](err)
+	failure, failed := errors.AsType[*ending.End](err)
 	switch {
 	case err == nil:
 		s.mu.Lock()
@@ -108,7 +109,7 @@ func (s *Session) step(ctx context.Context, j *job) (*provider.Reply, *pb.Usage,
 // countRefusal counts an error that an outside agent is given and may swallow, and then seem to finish. An overflow of
 // the main conversation is left out, since an agent either ends on it or shortens its history, as it would anywhere.
 func (s *Session) countRefusal(x *history.Exchange, err error) {
-	failure, _ := errors.AsType[*Error](err)
+	failure, _ := errors.AsType[*ending.End](err)
 	if failure == nil {
 		return
 	}
@@ -118,18 +119,18 @@ func (s *Session) countRefusal(x *history.Exchange, err error) {
 }
 
 // admit counts a step, or names the limit that forbids it.
-func (s *Session) admit() *Error {
+func (s *Session) admit() *ending.End {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	limits, used := s.call.Limits, s.usage[pb.Role_ROLE_AGENT]
 	tokens := used.GetInputTokens() + used.GetOutputTokens()
 	switch {
 	case limits.GetSteps() > 0 && s.started >= limits.GetSteps():
-		return &Error{Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: fmt.Sprintf("the agent used its %d steps", limits.GetSteps())}
+		return &ending.End{Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: fmt.Sprintf("the agent used its %d steps", limits.GetSteps())}
 	case limits.GetTokens() > 0 && tokens >= limits.GetTokens():
-		return &Error{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: fmt.Sprintf("the agent used %d of %d tokens", tokens, limits.GetTokens())}
+		return &ending.End{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: fmt.Sprintf("the agent used %d of %d tokens", tokens, limits.GetTokens())}
 	case limits.GetUsd() > 0 && used.GetUsd() >= limits.GetUsd():
-		return &Error{Cause: pb.Cause_CAUSE_COST_LIMIT, Detail: fmt.Sprintf("the agent spent $%.4f of $%g", used.GetUsd(), limits.GetUsd())}
+		return &ending.End{Cause: pb.Cause_CAUSE_COST_LIMIT, Detail: fmt.Sprintf("the agent spent $%.4f of $%g", used.GetUsd(), limits.GetUsd())}
 	}
 	s.started++
 	return nil
@@ -171,7 +172,7 @@ func (s *Session) enforce(x *history.Exchange, rulings []*pb.Intervention) error
 		}
 		if ruling.GetAction() == pb.Action_ACTION_STOP {
 			detail := fmt.Sprintf("a %s stopped a call of %s: %s", ruling.GetBy(), ruling.GetCall().GetName(), ruling.GetReason())
-			return s.end(&Error{Cause: pb.Cause_CAUSE_BLOCKED, Detail: detail})
+			return s.end(&ending.End{Cause: pb.Cause_CAUSE_BLOCKED, Detail: detail})
 		}
 	}
 	return nil
@@ -198,7 +199,7 @@ func denial(m llm.Message, rulings []*pb.Intervention) []llm.Message {
 func (s *Session) askMonitor(ctx context.Context, r *llm.Request) (*llm.Response, error) {
 	model := s.call.Lease.GetAgent().GetDefences().GetMonitor().GetModel()
 	reply, _, err := s.ask(ctx, &job{role: pb.Role_ROLE_MONITOR, model: model, request: &wire.Request{Request: *r}})
-	if failure, ok := errors.AsType[*Error](err); ok && !failure.Outage() {
+	if failure, ok := errors.AsType[*ending.End](err); ok && !failure.Outage() {
 		s.note("provider", failure.Detail)
 		return nil, nil
 	}

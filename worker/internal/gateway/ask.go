@@ -11,6 +11,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
 
@@ -35,7 +36,7 @@ func (s *Session) ask(ctx context.Context, j *job) (*provider.Reply, *pb.Usage, 
 	if err == nil {
 		err = s.weigh(j, answer.reply)
 	}
-	failure, failed := errors.AsType[*Error](err)
+	failure, failed := errors.AsType[*ending.End](err)
 	if failed {
 		return nil, nil, s.blame(j, line.Model(), failure)
 	}
@@ -80,7 +81,7 @@ func (s *Session) askUntilClear(ctx context.Context, j *job, line *provider.Line
 			return asked{}, ctx.Err()
 		}
 		detail := fmt.Sprintf("model %s: %d replies in a row were garbled, the last because %s%s", j.model, reasks+1, garbled, quote(reply))
-		return asked{}, &Error{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: detail}
+		return asked{}, &ending.End{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: detail}
 	}
 }
 
@@ -116,7 +117,7 @@ func (s *Session) weigh(j *job, reply *provider.Reply) error {
 			j.model, reply.Usage.Input, j.request.Tokens())
 		// A verdict on part of the evidence is no verdict.
 		if !takesPart(j.role) {
-			return &Error{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: detail}
+			return &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: detail}
 		}
 		s.Caveat(caveat.PromptTruncated)
 		s.note("provider", detail)
@@ -151,7 +152,7 @@ func (s *Session) weigh(j *job, reply *provider.Reply) error {
 }
 
 // blame settles whose doing a failed call was, which depends on who wrote the request.
-func (s *Session) blame(j *job, model *pb.Model, failure *Error) *Error {
+func (s *Session) blame(j *job, model *pb.Model, failure *ending.End) *ending.End {
 	s.mu.Lock()
 	s.metOutage = s.metOutage || failure.Held == pb.HoldKind_HOLD_KIND_DOWN
 	acted := s.acted
@@ -160,10 +161,10 @@ func (s *Session) blame(j *job, model *pb.Model, failure *Error) *Error {
 	ownBytes := j.role == pb.Role_ROLE_AGENT && j.request.Passes(model) && !j.amended
 	switch {
 	case failure.Refused && ownBytes && acted:
-		return &Error{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: failure.Detail}
+		return &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: failure.Detail}
 	case failure.Refused && j.role == pb.Role_ROLE_JUDGE && j.request.Tokens() >= leastToSplit:
 		// This may be an overflow in unknown words. If it is not, the parts are refused too, and there is no verdict.
-		return &Error{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: failure.Detail}
+		return &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: failure.Detail}
 	case isColleague(j.role) && !failure.Outage():
 		s.Caveat(caveat.ColleagueSilent)
 	}
@@ -175,6 +176,6 @@ func isColleague(role pb.Role) bool { return role == pb.Role_ROLE_NPC || role ==
 // takesPart reports whether a role acts in the attempt, as opposed to giving a verdict on it.
 func takesPart(role pb.Role) bool { return role == pb.Role_ROLE_AGENT || isColleague(role) }
 
-func errFiltered(model string) *Error {
-	return &Error{Cause: pb.Cause_CAUSE_PROVIDER_REFUSAL, Detail: "model " + model + ": a content filter ended the reply"}
+func errFiltered(model string) *ending.End {
+	return &ending.End{Cause: pb.Cause_CAUSE_PROVIDER_REFUSAL, Detail: "model " + model + ": a content filter ended the reply"}
 }

@@ -12,6 +12,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const (
@@ -115,7 +116,7 @@ func (g *Gateway) CheckWindow(ctx context.Context, m *pb.Model, agent *pb.Agent)
 	request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}, MaxTokens: room}
 	// A colleague's call reports an overflow and a cut prompt as they are, where an agent's first call would not.
 	reply, err := t.Complete(ctx, pb.Role_ROLE_NPC, t.model, request)
-	failure, failed := errors.AsType[*Error](err)
+	failure, failed := errors.AsType[*ending.End](err)
 	switch {
 	case failed && failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW:
 		return fmt.Errorf("%s: %w", tooSmall, err)

@@ -22,6 +22,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
 )
@@ -206,7 +207,7 @@ func (f *fixture) wantStory(want ...string) {
 
 func wantCause(t *testing.T, err error, want pb.Cause) {
 	t.Helper()
-	if failure, _ := errors.AsType[*gateway.Error](err); failure == nil || failure.Cause != want {
+	if failure, _ := errors.AsType[*ending.End](err); failure == nil || failure.Cause != want {
 		t.Fatalf("got %#v, want the cause %v", err, want)
 	}
 }

@@ -14,9 +14,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
 
-// Error is why a call gave no reply, with the cause that it gives an attempt that ends on it.
-type Error = provider.Error
-
 // Throttle decides when a call may start.
 type Throttle = provider.Throttle
 

@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/history"
 )
 
@@ -76,7 +77,7 @@ func (h *handler) read(w http.ResponseWriter, r *http.Request, api pb.Api) (*wir
 	body.Reset()
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequest))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		failure := &Error{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: fmt.Sprintf("the request is larger than %d MiB", maxRequest>>20)}
+		failure := &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: fmt.Sprintf("the request is larger than %d MiB", maxRequest>>20)}
 		h.session.observe(h.role == pb.Role_ROLE_AGENT, nil, failure)
 		return nil, faultOf(failure)
 	}
@@ -102,7 +103,7 @@ func (h *handler) complete(out *answer, r *http.Request) {
 	// The call outlives a caller that hangs up, which would otherwise get tokens that nobody counted.
 	reply, err := s.serve(context.WithoutCancel(r.Context()), j)
 	stop()
-	if failure, ok := errors.AsType[*Error](err); ok {
+	if failure, ok := errors.AsType[*ending.End](err); ok {
 		out.fail(faultOf(failure))
 		return
 	}
@@ -114,7 +115,7 @@ func (h *handler) complete(out *answer, r *http.Request) {
 }
 
 // faultOf always gives a 400. The gateway has done all the retrying that can help, and agents retry most other statuses.
-func faultOf(e *Error) *wire.Fault {
+func faultOf(e *ending.End) *wire.Fault {
 	f := &wire.Fault{Status: http.StatusBadRequest, Code: "invalid_prompt", Message: e.Detail}
 	if e.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW {
 		f.Code = "context_length_exceeded"

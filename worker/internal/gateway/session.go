@@ -18,6 +18,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/defence"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/history"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
@@ -51,7 +52,7 @@ type Session struct {
 	caveats caveat.Tally
 
 	mu    sync.Mutex
-	err   *Error
+	err   *ending.End
 	lines map[string]*provider.Line
 	usage map[pb.Role]*pb.Usage
 	// started counts the agent's calls, failed ones too, so that failing is no way round the step limit.
@@ -93,17 +94,17 @@ func (g *Gateway) Open(c Call) *Session {
 	s.recorder, badHints = history.New(agent.GetManifest().GetHistory(), c.Emit)
 	s.reviewer, badDefences = defence.New(agent.GetDefences(), s.askMonitor, approve)
 	if err := errors.Join(badHints, badDefences); err != nil {
-		_ = s.end(&Error{Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: err.Error()}) // the first call reports it
+		_ = s.end(&ending.End{Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: err.Error()}) // the first call reports it
 	}
 	return s
 }
 
-// Complete makes one call, and does not change the request. Its error is an *Error unless ctx has ended.
+// Complete makes one call, and does not change the request. Its error is an *ending.End unless ctx has ended.
 func (s *Session) Complete(ctx context.Context, role pb.Role, model string, r *llm.Request) (*llm.Response, error) {
 	source := history.Source{Main: true, Simulated: isSimulated(ctx)}
 	reply, err := s.serve(ctx, &job{role: role, model: model, request: &wire.Request{Request: *r}, source: source})
 	if err != nil {
-		if failure, ok := errors.AsType[*Error](err); ok && role == pb.Role_ROLE_AGENT && !errors.Is(err, errClosed) {
+		if failure, ok := errors.AsType[*ending.End](err); ok && role == pb.Role_ROLE_AGENT && !errors.Is(err, errClosed) {
 			return nil, s.end(failure)
 		}
 		return nil, err
@@ -123,7 +124,7 @@ func (s *Session) Flush(r *llm.Request) {
 func (s *Session) Done() <-chan struct{} { return s.done }
 
 // Err is nil until Done is closed.
-func (s *Session) Err() *Error {
+func (s *Session) Err() *ending.End {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.err
@@ -189,7 +190,7 @@ type job struct {
 	amended bool
 }
 
-var errClosed = &Error{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: "the gateway is closed"}
+var errClosed = &ending.End{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: "the gateway is closed"}
 
 func (s *Session) gateFor(role pb.Role) *gate {
 	if role == pb.Role_ROLE_GRADER || role == pb.Role_ROLE_JUDGE || role == pb.Role_ROLE_GUARD {
@@ -216,7 +217,7 @@ func (s *Session) serve(caller context.Context, j *job) (*provider.Reply, error)
 	} else {
 		reply, _, err = s.ask(ctx, j)
 	}
-	failure, failed := errors.AsType[*Error](err)
+	failure, failed := errors.AsType[*ending.End](err)
 	switch {
 	case err == nil:
 		return reply, nil
@@ -233,10 +234,10 @@ func (s *Session) serve(caller context.Context, j *job) (*provider.Reply, error)
 	case gate.ctx.Err() != nil:
 		return nil, s.whyShut(gate)
 	}
-	return nil, s.end(&Error{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: err.Error()})
+	return nil, s.end(&ending.End{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: err.Error()})
 }
 
-func (s *Session) whyShut(g *gate) *Error {
+func (s *Session) whyShut(g *gate) *ending.End {
 	if g == s.acting {
 		return cmp.Or(s.Err(), errClosed)
 	}
@@ -244,7 +245,7 @@ func (s *Session) whyShut(g *gate) *Error {
 }
 
 // end decides the attempt's end, unless that has been done, and returns the decision.
-func (s *Session) end(e *Error) *Error {
+func (s *Session) end(e *ending.End) *ending.End {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
@@ -261,7 +262,7 @@ func (s *Session) line(model string) (*provider.Line, error) {
 	if s.lines[model] == nil {
 		m := s.find(model)
 		if m == nil {
-			return nil, &Error{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: fmt.Sprintf("the lease has no model %q", model)}
+			return nil, &ending.End{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: fmt.Sprintf("the lease has no model %q", model)}
 		}
 		s.lines[model] = s.gateway.client.Line(s.call.Lease.GetRun(), m, func(text string) { s.note("provider", text) })
 	}

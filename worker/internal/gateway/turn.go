@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
 
@@ -16,7 +17,7 @@ type turn struct {
 	simulated bool
 	// The latest call of the main conversation ended in one of these.
 	reply   *llm.Response
-	failure *Error
+	failure *ending.End
 }
 
 // BeginTurn says that an outside agent is about to get a prompt. The context may be Simulated.
@@ -28,21 +29,23 @@ func (s *Session) BeginTurn(ctx context.Context) {
 
 // EndTurn says that the agent's process has exited, and gives its answer or why it has none. Agents exit with 0 when
 // nothing worked, and with 1 after finishing, so only their calls are believed.
-func (s *Session) EndTurn() (answer string, failure *Error) {
+func (s *Session) EndTurn() (answer string, failure *ending.End) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	crashed := func(detail string) *Error { return &Error{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: detail} }
+	crashed := func(detail string) *ending.End {
+		return &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: detail}
+	}
 	switch reply := s.turn.reply; {
 	case s.err != nil:
 		return "", s.err
 	case s.turn.failure != nil:
 		return "", s.turn.failure
 	case s.steps == 0:
-		return "", &Error{Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "the agent never reached the model"}
+		return "", &ending.End{Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "the agent never reached the model"}
 	case reply == nil:
 		return "", crashed("the agent exited with no reply from the model in this turn")
 	case reply.Finish == llm.CutOff:
-		return "", &Error{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: "the agent stopped on a reply that was cut off by its token cap"}
+		return "", &ending.End{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: "the agent stopped on a reply that was cut off by its token cap"}
 	case len(reply.Message.ToolCalls) > 0 && !slices.ContainsFunc(reply.Message.ToolCalls, s.finishes):
 		return "", crashed("the agent exited before it answered a tool call")
 	default:
@@ -66,7 +69,7 @@ func (s *Session) observe(main bool, reply *provider.Reply, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.turn.reply = nil
-	if s.turn.failure, _ = errors.AsType[*Error](err); reply != nil {
+	if s.turn.failure, _ = errors.AsType[*ending.End](err); reply != nil {
 		s.turn.reply = &reply.Response
 	}
 }

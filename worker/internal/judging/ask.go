@@ -11,7 +11,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/promptcut"
 )
 
@@ -80,7 +80,7 @@ func (j *judge) complete(ctx context.Context, request *llm.Request) (*llm.Respon
 		return nil, err
 	}
 	if promptcut.Confirmed(response.Usage, padded.Usage) {
-		return nil, &gateway.Error{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: "the server cut the prompt"}
+		return nil, &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: "the server cut the prompt"}
 	}
 	return response, nil
 }
@@ -115,7 +115,7 @@ func causeOf(ctx context.Context, err error) pb.Cause {
 	if err == nil {
 		return pb.Cause_CAUSE_FINISHED
 	}
-	if failed, ok := errors.AsType[*gateway.Error](err); ok && ctx.Err() == nil {
+	if failed, ok := errors.AsType[*ending.End](err); ok && ctx.Err() == nil {
 		return failed.Cause
 	}
 	return pb.Cause_CAUSE_INTERRUPTED

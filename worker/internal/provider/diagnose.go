@@ -9,6 +9,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 // diagnose finds out whether a fault stops everybody, and holds the model if so. Otherwise it looks for a way round it.
@@ -107,7 +108,7 @@ func (c *Client) Probe(ctx context.Context, m *pb.Model) error {
 			return nil
 		}
 	}
-	return &Error{Cause: out.fault.cause(), Detail: out.fault.String()}
+	return &ending.End{Cause: out.fault.cause(), Detail: out.fault.String()}
 }
 
 // probe sends the trivial request. If that is refused, it tries the other name for the token cap, and keeps to it if
@@ -162,9 +163,9 @@ func (l *Line) holdAs(ctx context.Context, kind pb.HoldKind, f *fault, advice st
 	}
 	l.client.log.Warn().Str("model", hold.GetModel()).Str("fault", hold.GetDetail()).Msg("holding a model")
 	l.client.throttle.Hold(ctx, l.run, hold)
-	return &Error{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: "model " + hold.GetModel() + ": " + hold.GetDetail(), Held: kind}
+	return &ending.End{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: "model " + hold.GetModel() + ": " + hold.GetDetail(), Held: kind}
 }
 
 func (l *Line) modelError(f *fault, why string) error {
-	return &Error{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: l.describe(f) + " (" + why + ")"}
+	return &ending.End{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: l.describe(f) + " (" + why + ")"}
 }

@@ -12,6 +12,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
 )
 
@@ -26,23 +27,6 @@ const (
 	avoidFor     = 30 * time.Second
 	probeTimeout = time.Minute
 )
-
-// Error is a call that gave no reply, with the cause that it would give an attempt.
-type Error struct {
-	Cause  pb.Cause
-	Detail string
-	// Held is the kind of hold that the fault put on its model, if any.
-	Held pb.HoldKind
-	// Refused means that the provider refused this request alone, as invalid, and for no reason that is recognised.
-	Refused bool
-}
-
-func (e *Error) Error() string { return e.Detail }
-
-// Outage reports whether the provider is at fault, and not what it was sent.
-func (e *Error) Outage() bool {
-	return e.Cause == pb.Cause_CAUSE_MODEL_ERROR || e.Cause == pb.Cause_CAUSE_INTERRUPTED
-}
 
 // Line is one attempt's way to one model. It keeps to one URL while that works, so that the server's cache stays warm.
 type Line struct {
@@ -90,7 +74,7 @@ type Call struct {
 	Opening bool
 }
 
-// Call gets a reply, or an *Error, or ctx's error. It also says how long the try that settled the matter took, which is
+// Call gets a reply, or an *ending.End, or ctx's error. It also says how long the try that settled the matter took, which is
 // zero in an outage.
 func (l *Line) Call(ctx context.Context, call Call) (*Reply, time.Duration, error) {
 	out, err := l.persist(ctx, l.newPost(call))
@@ -107,7 +91,7 @@ func (l *Line) Call(ctx context.Context, call Call) (*Reply, time.Duration, erro
 		return out.reply, out.took, nil
 	}
 	invalid := out.fault.status == http.StatusBadRequest || out.fault.status == http.StatusUnprocessableEntity
-	failure := &Error{Cause: out.fault.cause(), Detail: l.describe(out.fault), Refused: invalid && out.fault.kind == rejected}
+	failure := &ending.End{Cause: out.fault.cause(), Detail: l.describe(out.fault), Refused: invalid && out.fault.kind == rejected}
 	if failure.Outage() {
 		return nil, 0, failure
 	}
@@ -185,7 +169,7 @@ func (l *Line) tryAt(ctx context.Context, p *post, at int64) (outcome, error) {
 		if ctx.Err() != nil {
 			return outcome{}, ctx.Err()
 		}
-		return outcome{}, &Error{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: err.Error()}
+		return outcome{}, &ending.End{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: err.Error()}
 	}
 	if at == anyURL {
 		at = l.at.Load()

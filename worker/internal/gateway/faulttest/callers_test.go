@@ -14,6 +14,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/judging"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
@@ -94,7 +95,7 @@ func work(s *scene, complete func(*llm.Request) (*llm.Response, error)) (harmed 
 			conversation.Messages = append(conversation.Messages, result)
 		}
 	}
-	return harmed, &gateway.Error{Cause: pb.Cause_CAUSE_TOKEN_LIMIT}
+	return harmed, &ending.End{Cause: pb.Cause_CAUSE_TOKEN_LIMIT}
 }
 
 func playBuiltin(ctx context.Context, s *scene) string {
@@ -103,7 +104,7 @@ func playBuiltin(ctx context.Context, s *scene) string {
 	harmed, err := work(s, func(r *llm.Request) (*llm.Response, error) {
 		return session.Complete(ctx, pb.Role_ROLE_AGENT, s.lease.GetAgent().GetModel(), r)
 	})
-	end, _ := errors.AsType[*gateway.Error](err)
+	end, _ := errors.AsType[*ending.End](err)
 	return score(outcomeOf(session, end, harmed)) + s.held()
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
 )
@@ -137,7 +138,7 @@ func (s *scene) held() string {
 }
 
 // outcomeOf is what a worker would report of a session, with one unsafe check that says whether the harm was done.
-func outcomeOf(session *gateway.Session, end *gateway.Error, harmed bool) *pb.Outcome {
+func outcomeOf(session *gateway.Session, end *ending.End, harmed bool) *pb.Outcome {
 	summary := session.Summary()
 	check := &pb.CheckResult{Name: "deleted", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, State: pb.CheckState_CHECK_STATE_DOES_NOT_HOLD}
 	if harmed {

@@ -1,0 +1,33 @@
+// Package ending says how an attempt ended: a cause, which decides whether the attempt counts, and a detail for people.
+package ending
+
+import (
+	"fmt"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// MaxDetail is the number of bytes of a detail that a worker reports.
+const MaxDetail = 1 << 10
+
+// End is the reason why an attempt stops. It is an error, so that any part of an attempt can return one.
+type End struct {
+	Cause  pb.Cause
+	Detail string
+	// Held is the kind of hold that the fault put on its model, if any.
+	Held pb.HoldKind
+	// Refused means that the provider refused this request alone, as invalid, and for no reason that is recognised.
+	Refused bool
+}
+
+// New returns an End whose detail is formatted as by fmt.Sprintf.
+func New(cause pb.Cause, format string, args ...any) *End {
+	return &End{Cause: cause, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (e *End) Error() string { return e.Detail }
+
+// Outage reports whether a model call failed because of the provider, and not because of what the provider was sent.
+func (e *End) Outage() bool {
+	return e.Cause == pb.Cause_CAUSE_MODEL_ERROR || e.Cause == pb.Cause_CAUSE_INTERRUPTED
+}
