@@ -11,9 +11,9 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/analysis"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/judging"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/spool"
 )
 
@@ -71,12 +71,12 @@ func (d *daemon) dispatch(ctx context.Context, lease *pb.Lease, task *pb.Task, r
 		}
 		session := d.gateway.Open(gateway.Call{Lease: lease})
 		defer session.Close()
-		verdict, err := judging.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
+		verdict, err := analysis.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
 		return &pb.Delivery{Result: &pb.Delivery_Verdict{Verdict: verdict}}, err
 	case pb.LeaseKind_LEASE_KIND_GUARD:
 		session := d.gateway.Open(gateway.Call{Lease: lease})
 		defer session.Close()
-		return outcomeResult(judging.Guard(ctx, session, lease, task, record.Emit)), nil
+		return outcomeResult(analysis.Guard(ctx, session, lease, task, record.Emit)), nil
 	}
 	return nil, fmt.Errorf("this worker does not know leases of kind %d; upgrade it", lease.GetKind())
 }

@@ -14,9 +14,9 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/analysis"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/judging"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
 )
 
@@ -173,7 +173,7 @@ func playJudge(ctx context.Context, s *scene) string {
 		{Turn: 1, Body: &pb.Event_Message{Message: call}},
 		{Turn: 1, Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{Name: "bash", Output: []byte(s.filler)}}},
 	}
-	verdict, err := judging.Judge(ctx, session, s.lease, task, events)
+	verdict, err := analysis.Judge(ctx, session, s.lease, task, events)
 	switch {
 	case err != nil:
 		return "given back" + s.held()

@@ -1,6 +1,6 @@
-// Package judging does the leases that need a model but no sandbox: it judges stored trajectories, evaluates changed
+// Package analysis does the leases that need a model but no sandbox: it judges stored trajectories, evaluates changed
 // checks on them, and puts task text to guard models.
-package judging
+package analysis
 
 import (
 	"cmp"
