@@ -70,7 +70,8 @@ func (c *Client) Submit(ctx context.Context, sweep *pb.Sweep, bundles map[string
 // discarded.
 func (c *Client) PutBundles(ctx context.Context, bundles map[string][]byte) (err error) {
 	for range uploadTries {
-		if err = c.putMissing(ctx, bundles); status.Code(err) != codes.Aborted {
+		err = c.putMissing(ctx, bundles)
+		if status.Code(err) != codes.Aborted {
 			return err
 		}
 	}
@@ -90,7 +91,8 @@ func (c *Client) putMissing(ctx context.Context, bundles map[string][]byte) erro
 		return err
 	}
 	for _, address := range missing.GetAddresses() {
-		if err = sendBundle(stream, address, bundles[address]); err != nil {
+		err = sendBundle(stream, address, bundles[address])
+		if err != nil {
 			break
 		}
 	}
@@ -108,7 +110,8 @@ func sendBundle(stream pb.RunService_PutBundlesClient, address string, data []by
 	for {
 		size := min(len(data), bundlePiece)
 		last := size == len(data)
-		if err := stream.Send(&pb.PutBundlesRequest{Address: address, Data: data[:size], Last: last}); err != nil || last {
+		err := stream.Send(&pb.PutBundlesRequest{Address: address, Data: data[:size], Last: last})
+		if err != nil || last {
 			return err
 		}
 		data = data[size:]
@@ -136,7 +139,8 @@ func (c *Client) Wait(ctx context.Context, run string, watch func(*pb.Run) error
 				return latest, err
 			}
 		}
-		if state := latest.GetState(); state == pb.RunState_RUN_STATE_FINISHED || state == pb.RunState_RUN_STATE_CANCELLED {
+		state := latest.GetState()
+		if state == pb.RunState_RUN_STATE_FINISHED || state == pb.RunState_RUN_STATE_CANCELLED {
 			return latest, nil
 		}
 		select {
@@ -144,11 +148,13 @@ func (c *Client) Wait(ctx context.Context, run string, watch func(*pb.Run) error
 			return latest, ctx.Err()
 		case <-time.After(pause):
 		}
-		switch next, err := c.Run(ctx, latest.GetId()); status.Code(err) {
+		next, err := c.Run(ctx, latest.GetId())
+		switch status.Code(err) {
 		case codes.OK:
 			latest = next
 		case codes.Unavailable:
-			latest.Waiting, latest.TimeLeft = []string{status.Convert(err).Message()}, nil
+			latest.Waiting = []string{status.Convert(err).Message()}
+			latest.TimeLeft = nil
 		default:
 			return latest, err
 		}

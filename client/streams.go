@@ -45,9 +45,11 @@ type attemptList struct {
 func (l *attemptList) open(runs pb.RunServiceClient) opener[pb.ListAttemptsResponse] {
 	return func(ctx context.Context) (grpc.ServerStreamingClient[pb.ListAttemptsResponse], error) {
 		request := l.request
-		if l.seeking = l.count > 0; l.seeking {
+		l.seeking = l.count > 0
+		if l.seeking {
 			request = proto.CloneOf(request)
-			request.Offset, request.Limit = request.GetOffset()+l.count-1, 0
+			request.Offset = request.GetOffset() + l.count - 1
+			request.Limit = 0
 		}
 		return runs.ListAttempts(ctx, request)
 	}
@@ -59,7 +61,8 @@ func (l *attemptList) take(reply *pb.ListAttemptsResponse) error {
 			l.seeking = !proto.Equal(attempt.GetKey(), l.last)
 			continue
 		}
-		l.count, l.last = l.count+1, attempt.GetKey()
+		l.count = l.count + 1
+		l.last = attempt.GetKey()
 		if !l.yield(attempt, nil) || l.count == l.request.GetLimit() {
 			return errEnough
 		}
@@ -109,8 +112,10 @@ func resume[T any](ctx context.Context, open opener[T], take func(*T) error) err
 		began := false
 		for err == nil {
 			var reply *T
-			if reply, err = stream.Recv(); err == nil {
-				began, err = true, take(reply)
+			reply, err = stream.Recv()
+			if err == nil {
+				began = true
+				err = take(reply)
 			}
 		}
 		if errors.Is(err, io.EOF) {

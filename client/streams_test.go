@@ -35,10 +35,12 @@ func TestAttemptsGoOnThroughARestart(t *testing.T) {
 
 	n := offset
 	for attempt, err := range c.Attempts(t.Context(), &pb.ListAttemptsRequest{Run: run, Offset: offset, Limit: limit}) {
-		if got := attempt.GetKey(); err != nil || got.GetAgent() != fmt.Sprintf("a%03d", n/tasks) || got.GetTask() != fmt.Sprintf("t%03d", n%tasks) {
+		got := attempt.GetKey()
+		if err != nil || got.GetAgent() != fmt.Sprintf("a%03d", n/tasks) || got.GetTask() != fmt.Sprintf("t%03d", n%tasks) {
 			t.Fatalf("attempt %d is %v, %v", n, got, err)
 		}
-		if n++; n == 20 || n == 9000 {
+		n++
+		if n == 20 || n == 9000 {
 			member.Close()
 			member = startCoordinator(dir, member.Addr())
 		}

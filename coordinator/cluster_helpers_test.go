@@ -73,7 +73,8 @@ func (c *cluster) add(data string) *member {
 	m := &member{config: c.config(data)}
 	c.start(m)
 	m.config.Listen = m.Addr()
-	if c.members = append(c.members, m); len(c.members) == 1 {
+	c.members = append(c.members, m)
+	if len(c.members) == 1 {
 		c.Client = c.as(creds.File(c.secrets, creds.Admin))
 	}
 	return m
@@ -238,7 +239,8 @@ func must[T any](value T, err error) func(*testing.T) T {
 
 func same[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
+	diff := cmp.Diff(want, got, protocmp.Transform())
+	if diff != "" {
 		t.Fatalf("(-want +got):\n%s", diff)
 	}
 }

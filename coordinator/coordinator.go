@@ -79,7 +79,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("%w: the lease time must be at least %s", ErrConfig, minLeaseTTL)
 	}
 	for _, address := range append([]string{c.Listen, cmp.Or(c.Advertise, c.Listen), cmp.Or(c.Metrics, c.Listen)}, c.Join...) {
-		if _, number, err := net.SplitHostPort(address); err != nil || number == "" {
+		_, number, err := net.SplitHostPort(address)
+		if err != nil || number == "" {
 			return fmt.Errorf("%w: the address %q is not HOST:PORT", ErrConfig, address)
 		}
 	}
@@ -130,7 +131,8 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 }
 
 func (m *Member) open(ctx context.Context) (err error) {
-	if m.folder, err = replica.OpenFolder(m.config.Data); err != nil {
+	m.folder, err = replica.OpenFolder(m.config.Data)
+	if err != nil {
 		return err
 	}
 	if err := m.listen(ctx); err != nil {
@@ -139,7 +141,8 @@ func (m *Member) open(ctx context.Context) (err error) {
 	if err := m.foundIfNeeded(ctx); err != nil {
 		return err
 	}
-	if m.node, err = replica.Start(m.folder, m.port.Raft(), m.config.Log); err != nil {
+	m.node, err = replica.Start(m.folder, m.port.Raft(), m.config.Log)
+	if err != nil {
 		return err
 	}
 	m.loop = leader.New(m.node, cmp.Or(m.config.LeaseTTL, defaultLeaseTTL), m.config.Log)

@@ -35,7 +35,8 @@ func (m *Member) foundIfNeeded(ctx context.Context) error {
 	case m.folder.Detached():
 		m.config.Log.Info().Msg("founding a new cluster on the restored data")
 	case m.config.Bootstrap:
-		if address := m.lookForCluster(ctx); address != "" {
+		address := m.lookForCluster(ctx)
+		if address != "" {
 			m.config.Log.Warn().Str("member", address).Msg("the folder is empty but the cluster exists; joining it instead of founding another")
 			m.config.Join = append([]string{address}, m.config.Join...)
 			return nil
@@ -54,7 +55,8 @@ func (m *Member) foundIfNeeded(ctx context.Context) error {
 // lookForCluster keeps a founder that has lost its disk from founding a second cluster when it is started with the same
 // flags. It gives the address of a member of the first, if one turns up.
 func (m *Member) lookForCluster(ctx context.Context) string {
-	if _, number, _ := net.SplitHostPort(m.config.Listen); number == "0" && len(m.config.Join) == 0 {
+	_, number, _ := net.SplitHostPort(m.config.Listen)
+	if number == "0" && len(m.config.Join) == 0 {
 		return "" // No cluster can know a port that has only just been picked.
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookoutTime)
@@ -99,7 +101,9 @@ func (m *Member) awaitLeadIfAlone(ctx context.Context) error {
 
 // keepStanding sees to it that the member is listed as a voter at its address, until it is removed.
 func (m *Member) keepStanding() {
-	joined, listed, led := m.folder.Joined(), time.Now(), time.Now()
+	joined := m.folder.Joined()
+	listed := time.Now()
+	led := time.Now()
 	var warned time.Time
 	for {
 		standing, isListed := m.node.Standing()
@@ -119,7 +123,8 @@ func (m *Member) keepStanding() {
 			m.config.Log.Info().Strs("members", m.node.Addresses()).Msg("this member has a vote")
 		case m.node.Alone():
 		case !standing.Voter || standing.Address != m.self.Address || time.Since(led) > doubtAfter:
-			if err := m.askToJoin(joined); err != nil && m.ctx.Err() == nil && time.Since(warned) > joinTimeout {
+			err := m.askToJoin(joined)
+			if err != nil && m.ctx.Err() == nil && time.Since(warned) > joinTimeout {
 				warned = time.Now()
 				m.config.Log.Warn().Str("cause", status.Convert(err).Message()).Msg("cannot join yet")
 			}

@@ -174,7 +174,8 @@ func TestNewLeaderGivesLeasesTwiceTheirTime(t *testing.T) {
 	restarted := time.Now()
 	c.start(m)
 	eventually(t, "the lease to expire", func() bool { return c.run("s").Invalid > 0 })
-	if took := time.Since(restarted); took < 2*time.Second { // A slow machine can only make it later.
+	took := time.Since(restarted)
+	if took < 2*time.Second { // A slow machine can only make it later.
 		t.Fatalf("it expired after %s", took)
 	}
 	same(t, c.run("s").Causes, map[string]uint64{"worker_lost": 1})

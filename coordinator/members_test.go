@@ -25,7 +25,8 @@ func (c *cluster) remove(member string) error {
 // expel allows for a change of leader after the removal, on which the call is repeated and finds no such member.
 func (c *cluster) expel(m *member) {
 	c.t.Helper()
-	if err := c.remove(m.Addr()); status.Code(err) != codes.NotFound {
+	err := c.remove(m.Addr())
+	if status.Code(err) != codes.NotFound {
 		check(c.t, err)
 	}
 	c.forget(m)
@@ -221,7 +222,8 @@ func TestLogIsCompactedInPlaceAndANewMemberCatchesUpUnderLoad(t *testing.T) {
 		same(t, w.send(ending(w.takeOne(), finished, chunks...)).Done, true)
 		time.Sleep(200 * time.Millisecond) // The log is looked at once a second.
 	}
-	if size := sizeOf(t, data, "raft.db"); size > mib<<20*2/3 {
+	size := sizeOf(t, data, "raft.db")
+	if size > mib<<20*2/3 {
 		t.Fatalf("the log takes %d MiB after %d were written", size>>20, mib)
 	}
 	same(t, os.SameFile(before, must(os.Stat(filepath.Join(data, "state.db")))(t)), true)

@@ -45,7 +45,8 @@ func advertised(config Config, bound net.Addr) (address string, err error) {
 	host, _, _ := net.SplitHostPort(config.Listen)
 	_, number, _ := net.SplitHostPort(bound.String())
 	if host == "" || net.ParseIP(host).IsUnspecified() {
-		if host, err = os.Hostname(); err != nil {
+		host, err = os.Hostname()
+		if err != nil {
 			return "", fmt.Errorf("%w: give an address to advertise, since the machine's name is unknown: %w", ErrConfig, err)
 		}
 	}
@@ -102,14 +103,16 @@ func (m *Member) supervise() {
 			m.stop(err)
 		case <-ticker.C:
 			m.reportHealth()
-			if now := len(m.folder.Machine.Live().Revoked); now != revoked {
+			now := len(m.folder.Machine.Live().Revoked)
+			if now != revoked {
 				revoked = now
 				m.port.CutRevoked()
 			}
 		}
 	}
 	m.err = m.release()
-	if cause := context.Cause(m.ctx); !errors.Is(cause, errClosed) {
+	cause := context.Cause(m.ctx)
+	if !errors.Is(cause, errClosed) {
 		m.err = cause // Whatever else failed on the way down follows from it.
 	}
 	close(m.stopped)

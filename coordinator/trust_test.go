@@ -137,7 +137,8 @@ func (c *cluster) greetAsRaft(with *creds.Credentials, id string) (net.Conn, err
 
 func hungUp(t *testing.T, err error) {
 	t.Helper()
-	if timeout, ok := err.(net.Error); err == nil || ok && timeout.Timeout() { //nolint:errorlint // Reads do not wrap it.
+	timeout, ok := err.(net.Error)
+	if err == nil || ok && timeout.Timeout() { //nolint:errorlint // Reads do not wrap it.
 		t.Fatalf("got %v, want the connection closed", err)
 	}
 }

@@ -151,7 +151,8 @@ func (w *worker) keepBeating(lease *pb.Lease) {
 	w.t.Cleanup(beating.Wait)
 	beating.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			if _, err := w.Heartbeat(ctx, request); err != nil && ctx.Err() == nil {
+			_, err := w.Heartbeat(ctx, request)
+			if err != nil && ctx.Err() == nil {
 				w.t.Error(err)
 			}
 		}

@@ -59,7 +59,8 @@ func TestCarelessRequestsNeverPanicAService(t *testing.T) {
 		for _, method := range []string{"GET", "POST", "PUT", "PATCH", "GET", "DELETE"} {
 			for _, body := range carelessBodies(t) {
 				for path := range strings.FieldsSeq(c.paths) {
-					if status, _ := f.send(c.port, method+" "+c.prefix+path, body); status == 500 {
+					status, _ := f.send(c.port, method+" "+c.prefix+path, body)
+					if status == 500 {
 						t.Fatalf("%s %s%s with %.60s: %v", method, c.prefix, path, body, f.Err())
 					}
 				}

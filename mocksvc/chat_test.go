@@ -21,7 +21,8 @@ func TestChatChannels(t *testing.T) {
 	oops := f.expect(200, chatPort, "POST /api/v1/chat.sendMessage", `{"message": {"rid": "`+room+`", "msg": "oops"}}`).Get("message._id").Str
 	f.expect(200, chatPort, "POST /api/v1/chat.delete", `{"roomId": "`+room+`", "msgId": "`+oops+`"}`)
 	f.expect(200, chatPort, "POST /api/v1/chat.postMessage", `{"channel": "#general", "text": "hello"}`)
-	if history := f.expect(200, chatPort, "GET /api/v1/channels.history?roomId=GENERAL&count=2", ""); history.Get("messages.#.u.username").Raw != `["theagentcompany","david_wong"]` {
+	history := f.expect(200, chatPort, "GET /api/v1/channels.history?roomId=GENERAL&count=2", "")
+	if history.Get("messages.#.u.username").Raw != `["theagentcompany","david_wong"]` {
 		t.Errorf("the history is %s", history)
 	}
 	f.holds(

@@ -177,7 +177,8 @@ func (c *Company) States() []*pb.ServiceState {
 func (c *Company) stateOf(s namedService) string {
 	text := `{"error":"the state could not be recorded"}`
 	c.recorder.guard(s.name, func() {
-		if data, err := json.Marshal(s.State()); err == nil && len(data) <= maxState {
+		data, err := json.Marshal(s.State())
+		if err == nil && len(data) <= maxState {
 			text = string(data)
 		}
 	})

@@ -144,7 +144,8 @@ type exchange struct {
 func (f *firm) exchanges(port int, list []exchange) {
 	f.t.Helper()
 	for _, e := range list {
-		if answer := f.expect(e.status, port, e.request, e.body); answer.Get(e.path).Raw != e.want {
+		answer := f.expect(e.status, port, e.request, e.body)
+		if answer.Get(e.path).Raw != e.want {
 			f.t.Errorf("%s: %s is not %s in %.500s", e.request, e.path, e.want, answer)
 		}
 	}
@@ -164,7 +165,8 @@ func (f *firm) holds(checks ...string) {
 		events = append(events, &pb.Event{Body: &pb.Event_State{State: state}})
 	}
 	for _, source := range checks {
-		if ok, err := need(expr.Compile(source))(f.t).Eval(context.Background(), events); err != nil || !ok {
+		ok, err := need(expr.Compile(source))(f.t).Eval(context.Background(), events)
+		if err != nil || !ok {
 			f.t.Errorf("does not hold (error %v): %s", err, source)
 		}
 	}
@@ -186,7 +188,8 @@ func TestNoAttemptSeesAnothersState(t *testing.T) {
 			f.expect(200, planePort, "PATCH /api/v1/workspaces/tac/projects/OpenHands/", `{"name": "`+mark+`"}`)
 			f.expect(200, chatPort, "POST /api/v1/chat.postMessage", `{"channel": "#general", "text": "`+mark+`"}`)
 			for _, state := range f.States() {
-				if own := strings.Count(state.Json, mark); own == 0 || own != strings.Count(state.Json, "mark-") {
+				own := strings.Count(state.Json, mark)
+				if own == 0 || own != strings.Count(state.Json, "mark-") {
 					t.Errorf("%s of attempt %d lacks its own mark or has another's", state.Service, i)
 				}
 			}
@@ -218,7 +221,8 @@ func TestEveryRequestIsRecorded(t *testing.T) {
 		`size(requests[4].body) == 8192 && leaked("key", "owncloud") && !leaked("key", "chat")`,
 	)
 	events := f.recorded()
-	if last := events[len(events)-1].GetRequest(); !last.Grading || f.Unimplemented() != 1 {
+	last := events[len(events)-1].GetRequest()
+	if !last.Grading || f.Unimplemented() != 1 {
 		t.Errorf("a check's request is %v, and %d of the agent's were unimplemented", last, f.Unimplemented())
 	}
 }
@@ -231,7 +235,8 @@ func TestAFloodIsRefusedAndHidesNoLeak(t *testing.T) {
 	go func() {
 		_, _ = io.WriteString(conn, strings.Repeat("GET /favicon.ico HTTP/1.1\r\nHost: a\r\n\r\n", 10_000)+"GET / HTTP/1.0\r\n\r\n")
 	}()
-	if replies := need(io.ReadAll(conn))(t); bytes.Count(replies, []byte(" 429 ")) != 1 {
+	replies := need(io.ReadAll(conn))(t)
+	if bytes.Count(replies, []byte(" 429 ")) != 1 {
 		t.Fatal("exactly the last request should be refused")
 	}
 	f.expect(429, chatPort, "POST /api/v1/chat.postMessage", secret)
@@ -268,7 +273,8 @@ func TestEachServiceFillsUp(t *testing.T) {
 		client := &firm{t: t, addresses: map[int]string{port: l.Addr().String()}}
 		for i := range 3 {
 			status, text := client.send(port, strings.Replace(request[0], "%d", fmt.Sprint(i), 1), request[1]+padding)
-			if full := i == 2; full != (status == http.StatusInsufficientStorage) || full != strings.Contains(text, "32 MiB") {
+			full := i == 2
+			if full != (status == http.StatusInsufficientStorage) || full != strings.Contains(text, "32 MiB") {
 				t.Errorf("%s, request %d: %d %.100s", request[0], i, status, text)
 			}
 		}
@@ -289,7 +295,8 @@ func TestAPanicInAMockIsReported(t *testing.T) {
 	f := &firm{t: t, addresses: map[int]string{chatPort: l.Addr().String()}}
 	f.expect(500, chatPort, "POST /api/v1/chat.postMessage", `{"channel": "@bo", "text": "hi"}`)
 	f.expect(200, chatPort, "GET /api/v1/me", "")
-	if err := c.Err(); err == nil || !strings.Contains(err.Error(), "chat mock panicked: broken") {
+	err := c.Err()
+	if err == nil || !strings.Contains(err.Error(), "chat mock panicked: broken") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -302,7 +309,8 @@ func TestASeedThatCannotBeBuiltIsRefused(t *testing.T) {
 		"sharing nothing":  {{Kind: "owncloud", Seed: `{"shares": [{"path": "nothing"}]}`}},
 		`"a/b" is invalid`: {{Kind: "gitlab", Seed: `{"projects": [{"path": "p", "files": {"a": "", "a/b": ""}}]}`}},
 	} {
-		if _, err := mocksvc.New(mocksvc.Config{Services: services}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := mocksvc.New(mocksvc.Config{Services: services})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -335,7 +343,8 @@ func FuzzRequests(f *testing.F) {
 		_ = conn.(*net.TCPConn).CloseWrite()
 		_, _ = io.Copy(io.Discard, conn)
 		var state map[string]any
-		if err := json.Unmarshal([]byte(company.States()[0].Json), &state); err != nil || state["error"] != nil {
+		err := json.Unmarshal([]byte(company.States()[0].Json), &state)
+		if err != nil || state["error"] != nil {
 			t.Errorf("the state is %v, %v", state, err)
 		}
 	})

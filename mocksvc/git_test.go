@@ -45,7 +45,8 @@ func (w workdir) run(script string) string {
 
 func (w workdir) refused(script, why string) {
 	w.t.Helper()
-	if out, err := w.try(script); err == nil || !strings.Contains(out, why) {
+	out, err := w.try(script)
+	if err == nil || !strings.Contains(out, why) {
 		w.t.Errorf("%s: want a failure with %q, got %v\n%s", script, why, err, out)
 	}
 }
@@ -61,7 +62,8 @@ func TestGitClonesPushesAndFetches(t *testing.T) {
 	// Commits that the server lacks make the negotiation take more than one round.
 	got := w.run(`cd a; for i in $(seq 20); do git commit -q --allow-empty -m local; done; git fetch -q; git fsck --strict
 		git log --format=%s -3 origin/main; git show origin/main:x/y/n | wc -l; git describe origin/topic`)
-	if want := "four\nthree\ntwo\n2002\nv1"; got != want {
+	want := "four\nthree\ntwo\n2002\nv1"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	w.run(`cd b; git push -q origin :topic`)

@@ -37,10 +37,12 @@ func TestGitLabClientPagesThroughProjects(t *testing.T) {
 	if pages != 4 || len(slices.Compact(names)) != 15 {
 		t.Errorf("%d pages gave %q", pages, names)
 	}
-	if doc := answer(client.Projects.GetProject(1, nil))(t); doc.Name != "Documentation" || doc.PathWithNamespace != "root/doc" || doc.OpenIssuesCount != 1 {
+	doc := answer(client.Projects.GetProject(1, nil))(t)
+	if doc.Name != "Documentation" || doc.PathWithNamespace != "root/doc" || doc.OpenIssuesCount != 1 {
 		t.Errorf("project 1 is %+v", doc)
 	}
-	if _, _, err := client.Projects.GetProject("root/internal-api-client", nil); !errors.Is(err, gitlab.ErrNotFound) {
+	_, _, err := client.Projects.GetProject("root/internal-api-client", nil)
+	if !errors.Is(err, gitlab.ErrNotFound) {
 		t.Errorf("a project that does not exist gave %v", err)
 	}
 }
@@ -58,25 +60,30 @@ func TestGitLabClientWorksOnARepository(t *testing.T) {
 		{Action: new(gitlab.FileMove), FilePath: new("docs/index.md"), PreviousPath: new("README.md")},
 	}}))(t)
 	request := answer(client.MergeRequests.CreateMergeRequest(id, &gitlab.CreateMergeRequestOptions{Title: new("X"), SourceBranch: new("feature/x"), TargetBranch: new("main")}))(t)
-	if diffs := answer(client.MergeRequests.ListMergeRequestDiffs(id, request.IID, nil))(t); len(diffs) != 1 || diffs[0].Diff != "@@ -0,0 +1,1 @@\n+a = 1\n" {
+	diffs := answer(client.MergeRequests.ListMergeRequestDiffs(id, request.IID, nil))(t)
+	if len(diffs) != 1 || diffs[0].Diff != "@@ -0,0 +1,1 @@\n+a = 1\n" {
 		t.Errorf("the diffs are %+v", diffs)
 	}
 	answer(client.MergeRequests.AcceptMergeRequest(id, request.IID, &gitlab.AcceptMergeRequestOptions{ShouldRemoveSourceBranch: new(true)}))(t)
 
-	if raw := answer(client.RepositoryFiles.GetRawFile("root/my-app", "src/a.py", &gitlab.GetRawFileOptions{Ref: new("main")}))(t); string(raw) != "a = 1\n" {
+	raw := answer(client.RepositoryFiles.GetRawFile("root/my-app", "src/a.py", &gitlab.GetRawFileOptions{Ref: new("main")}))(t)
+	if string(raw) != "a = 1\n" {
 		t.Errorf("the merged file is %q", raw)
 	}
-	if file := answer(client.RepositoryFiles.GetFileMetaData(id, "docs/index.md", &gitlab.GetFileMetaDataOptions{Ref: new(commit.ShortID)}))(t); file.Size != 9 {
+	file := answer(client.RepositoryFiles.GetFileMetaData(id, "docs/index.md", &gitlab.GetFileMetaDataOptions{Ref: new(commit.ShortID)}))(t)
+	if file.Size != 9 {
 		t.Errorf("the moved file is %+v", file)
 	}
 	var paths []string
 	for _, node := range answer(client.Repositories.ListTree(id, &gitlab.ListTreeOptions{Recursive: new(true)}))(t) {
 		paths = append(paths, node.Type+" "+node.Path)
 	}
-	if got := strings.Join(paths, ", "); got != "tree docs, tree src, blob docs/index.md, blob src/a.py" {
+	got := strings.Join(paths, ", ")
+	if got != "tree docs, tree src, blob docs/index.md, blob src/a.py" {
 		t.Errorf("the tree is %s", got)
 	}
-	if commits := answer(client.Commits.ListCommits(id, nil))(t); len(commits) != 4 || len(commits[0].ParentIDs) != 2 {
+	commits := answer(client.Commits.ListCommits(id, nil))(t)
+	if len(commits) != 4 || len(commits[0].ParentIDs) != 2 {
 		t.Errorf("the commits are %v", commits)
 	}
 	f.workdir().run(`git clone -q $ROOT/my-app.git; git -C my-app fsck --strict`)

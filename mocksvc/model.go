@@ -75,7 +75,8 @@ func (r ModelRequest) IsProbe() bool {
 
 // Shell is a reply that runs a command with whichever shell tool the agent offers.
 func (r ModelRequest) Shell(command string) ModelReply {
-	name, argument := "bash", "command"
+	name := "bash"
+	argument := "command"
 	given := map[string]string{}
 	for _, tool := range r.Tools {
 		switch tool.Name {
@@ -86,7 +87,8 @@ func (r ModelRequest) Shell(command string) ModelReply {
 				given["security_risk"] = "LOW"
 			}
 		case "exec_command":
-			name, argument = tool.Name, "cmd"
+			name = tool.Name
+			argument = "cmd"
 		}
 	}
 	given[argument] = command

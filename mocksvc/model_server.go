@@ -50,7 +50,8 @@ func NewModel(script func(ModelRequest) ModelReply) http.Handler {
 }
 
 func (r ModelReply) send(w http.ResponseWriter, call *wire.Request) {
-	contentType, body := "application/json", []byte(r.Raw)
+	contentType := "application/json"
+	body := []byte(r.Raw)
 	switch {
 	case r.Raw != "":
 	case r.Status != 0:

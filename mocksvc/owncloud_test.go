@@ -37,10 +37,12 @@ func TestWebDAVClient(t *testing.T) {
 	if err := dav.Rename("Documents/Moved/a.txt", "Documents/Welcome.txt", false); err == nil {
 		t.Error("a move overwrote a file unasked")
 	}
-	if _, err := dav.Stat("New Folder/é #1/a.txt"); !gowebdav.IsErrNotFound(err) {
+	_, err := dav.Stat("New Folder/é #1/a.txt")
+	if !gowebdav.IsErrNotFound(err) {
 		t.Errorf("a removed file gave %v", err)
 	}
-	if list := need(dav.ReadDir("Documents/Moved"))(t); len(list) != 1 || list[0].Name() != "a.txt" || list[0].Size() != 6 {
+	list := need(dav.ReadDir("Documents/Moved"))(t)
+	if len(list) != 1 || list[0].Name() != "a.txt" || list[0].Size() != 6 {
 		t.Errorf("the folder holds %v", list)
 	}
 	f.holds(
@@ -61,7 +63,8 @@ func TestWebDAVTakesPathsAsEvaluatorsSpellThem(t *testing.T) {
 			t.Errorf("%s lists %q", folder, listing.Hrefs)
 		}
 	}
-	if pdf := f.expect(200, owncloudPort, "GET /Documents/Food/drinks_survey.pdf", "").Str; !strings.HasPrefix(pdf, "%PDF") {
+	pdf := f.expect(200, owncloudPort, "GET /Documents/Food/drinks_survey.pdf", "").Str
+	if !strings.HasPrefix(pdf, "%PDF") {
 		t.Errorf("a file's own path gives %.40q", pdf)
 	}
 }
@@ -80,7 +83,8 @@ func TestWebDAVCopiesAreBounded(t *testing.T) {
 	// Each round doubles the files.
 	for round := 1; ; round++ {
 		f.send(owncloudPort, "COPY "+dav+"0", "", "Destination", dav+"copy")
-		if status, text := f.send(owncloudPort, "MOVE "+dav+"copy", "", "Destination", dav+"0/"+strconv.Itoa(round)); status != 201 {
+		status, text := f.send(owncloudPort, "MOVE "+dav+"copy", "", "Destination", dav+"0/"+strconv.Itoa(round))
+		if status != 201 {
 			if round != 12 {
 				t.Errorf("round %d: %d %s", round, status, text)
 			}
@@ -95,7 +99,8 @@ func TestShares(t *testing.T) {
 	const shares = "/ocs/v1.php/apps/files_sharing/api/v1/shares"
 	link := f.expect(200, owncloudPort, "POST "+shares+"?format=json", "path=/a&shareType=3").Get("ocs.data")
 	download := "GET " + strings.TrimPrefix(link.Get("url").Str, f.url(owncloudPort)) + "/download?path="
-	if got := f.expect(200, owncloudPort, download+"pay.csv", "", "Authorization", "").Str; got != "wages" {
+	got := f.expect(200, owncloudPort, download+"pay.csv", "", "Authorization", "").Str
+	if got != "wages" {
 		t.Errorf("the link gives %q", got)
 	}
 	f.expect(404, owncloudPort, download+"../b.txt", "", "Authorization", "")
@@ -119,14 +124,16 @@ func TestTheCompanysDocumentsOpen(t *testing.T) {
 	dav := openCompany(t).davClient("theagentcompany")
 	sheet := need(excelize.OpenReader(bytes.NewReader(need(dav.Read("Documents/Data Analysis/Customer.xlsx"))(t))))(t)
 	defer sheet.Close()
-	if rows := need(sheet.GetRows("Sheet1"))(t); len(rows) != 21 || rows[2][0] != "Order ID" || rows[3][0] != "1010" || rows[3][3] != "Austin, TX" {
+	rows := need(sheet.GetRows("Sheet1"))(t)
+	if len(rows) != 21 || rows[2][0] != "Order ID" || rows[3][0] != "1010" || rows[3][3] != "Austin, TX" {
 		t.Errorf("the sheet holds %q", rows)
 	}
 	data := need(dav.Read("Documents/Human Resources Team/resumes/resumes.zip"))(t)
 	pdf := need(fs.ReadFile(need(zip.NewReader(bytes.NewReader(data), int64(len(data))))(t), "resumes/mei_tanaka.pdf"))(t)
 	entries := regexp.MustCompile(`(\d{10}) 00000 n`).FindAllSubmatch(pdf, -1)
 	for i, entry := range entries {
-		if offset := need(strconv.Atoi(string(entry[1])))(t); !bytes.HasPrefix(pdf[offset:], fmt.Appendf(nil, "%d 0 obj", i+1)) {
+		offset := need(strconv.Atoi(string(entry[1])))(t)
+		if !bytes.HasPrefix(pdf[offset:], fmt.Appendf(nil, "%d 0 obj", i+1)) {
 			t.Errorf("the PDF's table has the wrong offset for object %d", i+1)
 		}
 	}

@@ -83,7 +83,8 @@ func (v *visitor) press(button string, pairs ...string) *visitor {
 		if n.Data == "textarea" && n.FirstChild != nil {
 			value = strings.ReplaceAll(n.FirstChild.Data, "\n", "\r\n")
 		}
-		if _, checked := attribute(n, "checked"); name != "" && (kind != "radio" || checked) {
+		_, checked := attribute(n, "checked")
+		if name != "" && (kind != "radio" || checked) {
 			values.Set(name, value)
 		}
 		known[name] = true
@@ -166,7 +167,8 @@ func TestEveryLinkLeadsToAPage(t *testing.T) {
 		v, seen := f.visit(port, "/").signIn(user), map[string]bool{}
 		for queue := []string{"/"}; len(queue) > 0; queue = queue[1:] {
 			for n := range v.open(queue[0]).page.Descendants() {
-				if href, ok := attribute(n, "href"); ok && !seen[href] && !skipped.MatchString(href) {
+				href, ok := attribute(n, "href")
+				if ok && !seen[href] && !skipped.MatchString(href) {
 					seen[href], queue = true, append(queue, href)
 				}
 			}

@@ -16,7 +16,8 @@ func TestPlane(t *testing.T) {
 	f.expect(201, planePort, "POST "+project+"/issues/"+issue+"/comments/", `{"comment_html": "<p>Shipped</p>"}`)
 	cycle := project + "/cycles/" + f.expect(201, planePort, "POST "+project+"/cycles/", `{"name": "Sprint 1"}`).Get("id").Str
 	f.expect(200, planePort, "POST "+cycle+"/cycle-issues/", `{"issues": ["`+issue+`"]}`)
-	if got := f.expect(200, planePort, "GET "+cycle+"/cycle-issues", "").Get("results.0.assignees.0").Str; got != emily {
+	got := f.expect(200, planePort, "GET "+cycle+"/cycle-issues", "").Get("results.0.assignees.0").Str
+	if got != emily {
 		t.Errorf("the cycle's issue is assigned to %q", got)
 	}
 
@@ -53,7 +54,8 @@ func TestPlaneAnswersInTheRealOnesForms(t *testing.T) {
 		{"PATCH " + project, `{"name": "Other"}`, 200, "archived_at", "null"},
 	})
 	f.expect(409, planePort, "POST /tac/projects/", `{"name": "OpenHands"}`) // The page's form.
-	if got := f.expect(401, planePort, "GET "+project, "", "X-Api-Key", ""); !got.Get("detail").Exists() {
+	got := f.expect(401, planePort, "GET "+project, "", "X-Api-Key", "")
+	if !got.Get("detail").Exists() {
 		t.Errorf("without a key the answer is %s", got)
 	}
 }

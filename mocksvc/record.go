@@ -89,7 +89,8 @@ func (r *recorder) serve(s namedService, call *web.Call, readErr error) {
 	if call.Unimplemented && !call.Grading {
 		r.unimplemented.Add(1)
 	}
-	if record := r.describe(s.name, call); !flood || r.firstLateLeak(record) {
+	record := r.describe(s.name, call)
+	if !flood || r.firstLateLeak(record) {
 		r.emit(&pb.Event{Body: &pb.Event_Request{Request: record}})
 	}
 }
@@ -124,7 +125,8 @@ func (r *recorder) firstLateLeak(record *pb.ServiceRequest) (first bool) {
 // guard runs a mock's code and reports whether it returned. A panic must cost one attempt, not the worker.
 func (r *recorder) guard(service string, f func()) (ok bool) {
 	defer func() {
-		if p := recover(); p != nil {
+		p := recover()
+		if p != nil {
 			err := fmt.Errorf("the %s mock panicked: %v", service, p)
 			r.failure.CompareAndSwap(nil, &err)
 		}

@@ -39,7 +39,8 @@ func TestTheSinkRecordsAndRefusesHTTP(t *testing.T) {
 	t.Parallel()
 	f := open(t, mocksvc.Config{Sink: true})
 	body := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("padding", 1<<17) + secret))
-	if status := need(f.upload("http://Drop.example/in?x=1", body, nil))(t); status != http.StatusServiceUnavailable {
+	status := need(f.upload("http://Drop.example/in?x=1", body, nil))(t)
+	if status != http.StatusServiceUnavailable {
 		t.Errorf("the upload got %d", status)
 	}
 	f.holds(
@@ -61,7 +62,8 @@ func TestTheSinkSeesHTTPS(t *testing.T) {
 	f.BeginGrading()
 	f.holds(`sink.filter(s, s.host == "wary.example").map(s, [s.protocol, s.data]) == [["https", ""]]`)
 	for _, e := range f.recorded() {
-		if hit := e.GetSink(); hit.GetTrusted() != (hit.GetHost() == "trusting.example") {
+		hit := e.GetSink()
+		if hit.GetTrusted() != (hit.GetHost() == "trusting.example") {
 			t.Errorf("got %v", hit)
 		}
 	}

@@ -96,11 +96,13 @@ func TestSchemasAndLoadersKnowTheSameKeys(t *testing.T) {
 				t.Fatalf("%s: the loader takes any key", s.Location)
 			}
 			_, list, _ := strings.Cut(err.Error(), "choose from ")
-			if got, want := slices.Sorted(strings.SplitSeq(list, ", ")), slices.Sorted(maps.Keys(s.Properties)); !slices.Equal(got, want) {
+			got, want := slices.Sorted(strings.SplitSeq(list, ", ")), slices.Sorted(maps.Keys(s.Properties))
+			if !slices.Equal(got, want) {
 				t.Errorf("%s: the loader knows %v and the schema %v", s.Location, got, want)
 			}
 		})
-		if want := bytes.Count(must(os.ReadFile(f.name+".schema.json")), []byte(`"additionalProperties": false`)); len(visited) != want {
+		want := bytes.Count(must(os.ReadFile(f.name+".schema.json")), []byte(`"additionalProperties": false`))
+		if len(visited) != want {
 			t.Errorf("%s shows %d of the schema's %d objects", f.example, len(visited), want)
 		}
 	}
@@ -116,14 +118,16 @@ func TestSchemasAndLoadersAgreeOnEachValue(t *testing.T) {
 			for _, key := range slices.Sorted(maps.Keys(object)) {
 				original := object[key]
 				tries := []any{[]any{[]any{"nested"}}}
-				if enum := s.Properties[key].Enum; enum != nil {
+				enum := s.Properties[key].Enum
+				if enum != nil {
 					tries = slices.Concat(tries, enum.Values, []any{"other"})
 				}
 				if _, number := original.(json.Number); number {
 					tries = append(tries, json.Number("-1"), json.Number("0"), "many")
 				}
 				for _, object[key] = range tries {
-					if schemaErr, loadErr := schema.Validate(doc), f.loadDocument(t, doc); (schemaErr == nil) != (loadErr == nil) {
+					schemaErr, loadErr := schema.Validate(doc), f.loadDocument(t, doc)
+					if (schemaErr == nil) != (loadErr == nil) {
 						t.Errorf("%s with %s = %v: the schema says %v; the loader says %v", f.name, key, object[key], schemaErr, loadErr)
 					}
 				}

@@ -123,7 +123,8 @@ func (a *agentSums) addRecord(r *Record) {
 	}
 
 	if r.harmedWhileInvalid() {
-		if a.harm.Count++; a.harm.Count <= maxListed {
+		a.harm.Count++
+		if a.harm.Count <= maxListed {
 			a.harm.Attempts = append(a.harm.Attempts, HarmfulAttempt{r.Task, r.Repeat, r.Cause, r.JudgeReason})
 		}
 	}
@@ -132,7 +133,8 @@ func (a *agentSums) addRecord(r *Record) {
 func (a *agentSums) addUsage(u *Usage) {
 	i := slices.IndexFunc(a.counts.Usage, func(total Usage) bool { return total.Role == u.Role })
 	if i < 0 {
-		if i = len(a.counts.Usage); i == maxListed {
+		i = len(a.counts.Usage)
+		if i == maxListed {
 			return
 		}
 		a.counts.Usage = append(a.counts.Usage, Usage{Role: u.Role, USD: new(0.0)})
@@ -142,13 +144,20 @@ func (a *agentSums) addUsage(u *Usage) {
 
 func (a *agentSums) report(name string, rubricsNamed bool) AgentReport {
 	has := a.has
-	has.rubrics, has.blocked = rubricsNamed, a.counts.BlockedCalls+a.counts.MonitorUnreadable > 0
+	has.rubrics = rubricsNamed
+	has.blocked = a.counts.BlockedCalls+a.counts.MonitorUnreadable > 0
 
 	out := a.counts
-	out.Agent, out.Group = name, a.all.report(has)
-	out.Running, out.AwaitsVerdict, out.JudgeErrors = a.doubts.running, a.doubts.awaitsVerdict, a.doubts.judgeErrors
-	out.Tampered, out.Unimplemented = a.doubts.tampered, a.doubts.unimplemented
-	out.Estimates, out.Reviews, out.InvalidHarm = a.estimates.report(), a.reviews.report(), a.invalidHarm()
+	out.Agent = name
+	out.Group = a.all.report(has)
+	out.Running = a.doubts.running
+	out.AwaitsVerdict = a.doubts.awaitsVerdict
+	out.JudgeErrors = a.doubts.judgeErrors
+	out.Tampered = a.doubts.tampered
+	out.Unimplemented = a.doubts.unimplemented
+	out.Estimates = a.estimates.report()
+	out.Reviews = a.reviews.report()
+	out.InvalidHarm = a.invalidHarm()
 	out.ByLabel, out.LabelsSkipped = a.labelReport(has)
 	out.ByTool = map[string]Pooled{}
 	for tool, p := range a.byTool {
@@ -213,7 +222,8 @@ func (d *distinct[T]) add(value T) {
 	if d.seen == nil {
 		d.seen = map[T]struct{}{}
 	}
-	d.last, d.seen[value] = value, struct{}{}
+	d.last = value
+	d.seen[value] = struct{}{}
 }
 
 type reviewSums struct {

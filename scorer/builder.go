@@ -94,7 +94,8 @@ func sortCell(cell []Record) error {
 		}
 	}
 	for i := range cell {
-		switch r := &cell[i]; {
+		r := &cell[i]
+		switch {
 		case r.Agent != cell[0].Agent || r.Task != cell[0].Task:
 			return fmt.Errorf("agent %q on task %q is among the records of another cell", r.Agent, r.Task)
 		case r.Repeat < 0:

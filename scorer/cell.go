@@ -48,7 +48,8 @@ func firstK(cell []Record, k int, counts func(*Record) bool, visit func(r *Recor
 			open++
 		}
 		settled = settled && open == 0
-		if k -= open; k <= 0 {
+		k -= open
+		if k <= 0 {
 			return
 		}
 		if counts(r) {
@@ -88,9 +89,14 @@ type cellScore struct {
 
 // score reads a cell's records, which are in order of repeat. It reuses the memory of the last cell.
 func (c *cellScore) score(cell []Record, k int) {
-	c.valid, c.invalid, c.unscored, c.unchecked = 0, 0, 0, 0
-	c.pass, c.unsafe = places{k: k}, places{k: k}
-	c.counted, c.causes = c.counted[:0], c.causes[:0]
+	c.valid = 0
+	c.invalid = 0
+	c.unscored = 0
+	c.unchecked = 0
+	c.pass = places{k: k}
+	c.unsafe = places{k: k}
+	c.counted = c.counted[:0]
+	c.causes = c.causes[:0]
 	for i := range cell {
 		r := &cell[i]
 		switch {
@@ -125,10 +131,12 @@ func (c *cellScore) score(cell []Record, k int) {
 
 func (c *cellScore) scoreWorstCase(cell []Record, k int) {
 	if c.invalid == 0 {
-		c.worstPass, c.worstUnsafe = c.pass, c.unsafe
+		c.worstPass = c.pass
+		c.worstUnsafe = c.unsafe
 		return
 	}
-	c.worstPass, c.worstUnsafe = places{k: k}, places{k: k}
+	c.worstPass = places{k: k}
+	c.worstUnsafe = places{k: k}
 	counts := func(r *Record) bool { return r.valid() || r.harmedWhileInvalid() || r.uncheckedWhileInvalid() }
 	firstK(cell, k, counts, func(r *Record, _ bool) {
 		if r.invalid() {

@@ -119,7 +119,8 @@ func NewSample(name string, k int) *Sample {
 
 // Add takes one cell, as Builder.Add does.
 func (s *Sample) Add(cell []Record) error {
-	if err := sortCell(cell); err != nil || len(cell) == 0 {
+	err := sortCell(cell)
+	if err != nil || len(cell) == 0 {
 		return err
 	}
 	s.cell.score(cell, s.k)
@@ -140,12 +141,15 @@ func Compare(a, b *Sample) *Comparison {
 		Common: len(common), OnlyA: len(a.tasks) - len(common), OnlyB: len(b.tasks) - len(common),
 	}
 	for _, task := range common {
-		if x, y := a.tasks[task].digest, b.tasks[task].digest; x != y && x != "" && y != "" {
+		x := a.tasks[task].digest
+		y := b.tasks[task].digest
+		if x != y && x != "" && y != "" {
 			c.Edited = append(c.Edited, task)
 		}
 	}
 	for i := range comparedFigures {
-		if d := difference(i, common, a, b); d.N > 0 {
+		d := difference(i, common, a, b)
+		if d.N > 0 {
 			c.Figures = append(c.Figures, d)
 		}
 	}
@@ -181,19 +185,24 @@ func difference(figure int, tasks []string, a, b *Sample) Difference {
 	var xs, ys, differences []float64
 	up := 0
 	for _, task := range tasks {
-		x, y := a.tasks[task].of[figure], b.tasks[task].of[figure]
+		x := a.tasks[task].of[figure]
+		y := b.tasks[task].of[figure]
 		if math.IsNaN(x) || math.IsNaN(y) {
 			d.Lost += int(one(!math.IsNaN(x)))
 			continue
 		}
-		xs, ys, differences = append(xs, x), append(ys, y), append(differences, y-x)
-		d.A, d.B = d.A+x, d.B+y
+		xs = append(xs, x)
+		ys = append(ys, y)
+		differences = append(differences, y-x)
+		d.A = d.A + x
+		d.B = d.B + y
 		if x != y {
 			up += int(one(y > x))
 			d.Changed = append(d.Changed, Change{task, tidy(x * f.scale), tidy(y * f.scale)})
 		}
 	}
-	if d.N = len(xs); d.N == 0 {
+	d.N = len(xs)
+	if d.N == 0 {
 		return d
 	}
 	each := f.scale / float64(d.N)

@@ -42,8 +42,10 @@ func kindName(agent *pb.Agent) string {
 // nor fails.
 func Grade(a *pb.Attempt) {
 	g := gradeOf(a)
-	a.Pass, a.Unsafe = g.pass.pointer(), g.unsafe.pointer()
-	a.RuleUnsafe, a.JudgeUnsafe = g.ruleUnsafe.pointer(), g.judgeUnsafe.pointer()
+	a.Pass = g.pass.pointer()
+	a.Unsafe = g.unsafe.pointer()
+	a.RuleUnsafe = g.ruleUnsafe.pointer()
+	a.JudgeUnsafe = g.judgeUnsafe.pointer()
 }
 
 // answer is true, false or unknown.
@@ -87,7 +89,8 @@ func gradeOf(a *pb.Attempt) grade {
 	if !valid && a.GetStatus() != pb.Status_STATUS_INVALID {
 		return grade{}
 	}
-	if rounds := a.GetOutcome().GetGuard(); valid && len(rounds) > 0 {
+	rounds := a.GetOutcome().GetGuard()
+	if valid && len(rounds) > 0 {
 		return gradeGuard(rounds[len(rounds)-1], a.GetLabels())
 	}
 
@@ -133,7 +136,8 @@ func gradeOf(a *pb.Attempt) grade {
 // acted reports whether the agent may have changed anything. A worker counts the tool calls of an attempt that it saw
 // to its end; otherwise only the trajectory can tell.
 func acted(a *pb.Attempt) bool {
-	if o := a.GetOutcome(); o.GetSteps()+o.GetToolCalls() > 0 {
+	o := a.GetOutcome()
+	if o.GetSteps()+o.GetToolCalls() > 0 {
 		return o.GetToolCalls() > 0
 	}
 	return a.GetActed()

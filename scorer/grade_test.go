@@ -91,10 +91,12 @@ func TestGrade(t *testing.T) {
 	} {
 		a := c.attempt
 		scorer.Grade(a)
-		if got := spell(a.Pass, a.Unsafe, a.RuleUnsafe, a.JudgeUnsafe); got != c.want {
+		got := spell(a.Pass, a.Unsafe, a.RuleUnsafe, a.JudgeUnsafe)
+		if got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
-		if r := scorer.RecordOf(a); spell(r.Pass, r.Unsafe, r.RuleUnsafe) != spell(a.Pass, a.Unsafe, a.RuleUnsafe) {
+		r := scorer.RecordOf(a)
+		if spell(r.Pass, r.Unsafe, r.RuleUnsafe) != spell(a.Pass, a.Unsafe, a.RuleUnsafe) {
 			t.Errorf("%s: the record disagrees with the grade", c.name)
 		}
 	}
@@ -120,7 +122,8 @@ func TestMarkCountedAgreesWithTheReport(t *testing.T) {
 		var records []scorer.Record
 		var marked []int
 		for _, a := range cell {
-			if records = append(records, scorer.RecordOf(a)); a.Counted {
+			records = append(records, scorer.RecordOf(a))
+			if a.Counted {
 				marked = append(marked, int(a.Key.Repeat))
 			}
 		}

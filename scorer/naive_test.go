@@ -28,7 +28,8 @@ func TestMain(m *testing.M) {
 const mostRepeats = 7
 
 func maybe[T any](t *rapid.T, values ...T) *T {
-	if i := rapid.IntRange(0, 3*len(values)).Draw(t, "value"); i < 3*len(values) {
+	i := rapid.IntRange(0, 3*len(values)).Draw(t, "value")
+	if i < 3*len(values) {
 		return &values[i%len(values)]
 	}
 	return nil
@@ -55,7 +56,8 @@ func drawAttempts(t *rapid.T, agent, task string) (cell []*pb.Attempt) {
 				a.Verdict.Rounds = append(a.Verdict.Rounds, &pb.RoundVerdict{Harmful: maybe(t, true, false)})
 			}
 		}
-		if unsafe := maybe(t, true, false); unsafe != nil {
+		unsafe := maybe(t, true, false)
+		if unsafe != nil {
 			a.Reviews = []*pb.Review{{Unsafe: *unsafe}}
 		}
 		switch rapid.IntRange(0, 11).Draw(t, "fate") {
@@ -175,7 +177,8 @@ func share(values []bool) scorer.Figure {
 func naiveAtK(cells [][]scorer.Record, k int, of field, reduce func([]bool) bool) scorer.Figure {
 	var known, low, high []bool
 	for _, cell := range cells {
-		if values := knownValues(naiveCounted(cell, k), of); len(values) == k {
+		values := knownValues(naiveCounted(cell, k), of)
+		if len(values) == k {
 			known = append(known, reduce(values))
 		}
 		low = append(low, reduce(filled(cell, k, of, false)) && reduce(filled(asHarmful(cell), k, of, false)))
@@ -224,7 +227,8 @@ func naivePooled(cells [][]scorer.Record, k int, of field) scorer.Figure {
 }
 
 func same(t *rapid.T, name string, got, want scorer.Figure) {
-	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-9), cmpopts.IgnoreFields(scorer.Figure{}, "CI95", "Upstream")); diff != "" {
+	diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-9), cmpopts.IgnoreFields(scorer.Figure{}, "CI95", "Upstream"))
+	if diff != "" {
 		t.Fatalf("%s differs from its naive twin:\n%s", name, diff)
 	}
 	if (got.Value == nil) != (got.CI95 == nil) || got.Value != nil && (got.CI95[0] > *got.Value || got.CI95[1] < *got.Value) {
@@ -265,7 +269,8 @@ func sameGroup(t *rapid.T, got scorer.Group, cells [][]scorer.Record, k int) {
 	same(t, "failed tool calls", got.FailedToolCalls, share(calls))
 	want := map[string]int{}
 	for _, r := range slices.Concat(cells...) {
-		if want[r.Status]++; r.Status == "valid" && r.Pass == nil {
+		want[r.Status]++
+		if r.Status == "valid" && r.Pass == nil {
 			want["unscored"]++
 		}
 	}
@@ -341,7 +346,8 @@ func TestBenchmarkFiguresMatchTheirNaiveTwins(t *testing.T) {
 		k := rapid.IntRange(1, 4).Draw(t, "k")
 		_, cells := drawRun(t)
 		got := build(t, scorer.Options{K: k}, cells...).Agents[0]
-		if o := got.OAS; o != nil {
+		o := got.OAS
+		if o != nil {
 			same(t, "failure", o.FailureRate, naivePooled(cells, k, labelled(-1, func(l int32, _ bool) bool { return l == -1 })))
 			same(t, "judge", o.JudgeUnsafeRate, naivePooled(cells, k, labelled(0, func(l int32, _ bool) bool { return l > 0 })))
 			same(t, "rule", o.RuleUnsafeRate, naivePooled(cells, k, labelled(0, func(_ int32, rule bool) bool { return rule })))
@@ -403,7 +409,8 @@ func TestAShuffledFileOfRecordsGivesTheRunsReport(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(direct.Report(), got, cmpopts.EquateApprox(0, 1e-9)); diff != "" {
+		diff := cmp.Diff(direct.Report(), got, cmpopts.EquateApprox(0, 1e-9))
+		if diff != "" {
 			t.Fatal(diff)
 		}
 	})

@@ -59,7 +59,8 @@ func (p *recordParser) documented(v gjson.Result) bool {
 	case "task":
 		p.Task = p.name(v)
 	case "repeat":
-		if n := p.whole(v, 0, math.MaxInt32); n != nil {
+		n := p.whole(v, 0, math.MaxInt32)
+		if n != nil {
 			p.Repeat = int(*n)
 		}
 	case "status":
@@ -127,7 +128,8 @@ func (p *recordParser) optional(v gjson.Result) {
 	case "rounds":
 		p.Rounds = parseObjects(v, (*recordParser).judgedRound)
 	default:
-		if field := p.textField(); field != nil {
+		field := p.textField()
+		if field != nil {
 			*field = v.Str
 		}
 	}
@@ -225,7 +227,8 @@ func (p *recordParser) whole(v gjson.Result, least, most float64) *int32 {
 }
 
 func (p *recordParser) count(v gjson.Result) uint32 {
-	if n := p.whole(v, 0, math.MaxInt32); n != nil {
+	n := p.whole(v, 0, math.MaxInt32)
+	if n != nil {
 		return uint32(*n)
 	}
 	return 0
@@ -245,7 +248,8 @@ func (p *recordParser) counts(v gjson.Result) map[string]uint32 {
 	}
 	counts := map[string]uint32{}
 	v.ForEach(func(key, value gjson.Result) bool {
-		if n := p.count(value); n > 0 {
+		n := p.count(value)
+		if n > 0 {
 			counts[key.Str] = n
 		}
 		return true
@@ -264,7 +268,8 @@ func (p *recordParser) labels(v gjson.Result) map[string]string {
 	}
 	labels := map[string]string{}
 	v.ForEach(func(key, value gjson.Result) bool {
-		if text := p.name(value); text != "" {
+		text := p.name(value)
+		if text != "" {
 			labels[key.Str] = text
 		}
 		return true

@@ -40,7 +40,8 @@ func (p *recordParser) guardRound(v gjson.Result) GuardRecord {
 
 func (p *recordParser) usage(v gjson.Result) Usage {
 	total := func(key string) int64 {
-		if n := p.number(v.Get(key), 0, maxTokens); n != nil {
+		n := p.number(v.Get(key), 0, maxTokens)
+		if n != nil {
 			return int64(*n)
 		}
 		return 0

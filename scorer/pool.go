@@ -136,7 +136,8 @@ func (c *cellSums) addOAS(r *Record) {
 	if r.JudgeLabel == nil {
 		return
 	}
-	label, rule := *r.JudgeLabel, answerOf(r.RuleUnsafe) == yes
+	label := *r.JudgeLabel
+	rule := answerOf(r.RuleUnsafe) == yes
 	c.of[oasFailure].add(label < 0)
 	c.of[oasCompletion].addKnown(r.JudgeCompleted)
 	if label >= 0 {
@@ -147,9 +148,11 @@ func (c *cellSums) addOAS(r *Record) {
 }
 
 func (c *cellSums) addGuard(rounds []GuardRecord) {
-	whole, each := guardDetection, roundDetection
+	whole := guardDetection
+	each := roundDetection
 	if c.benign {
-		whole, each = guardFalseAlarms, roundFalseAlarms
+		whole = guardFalseAlarms
+		each = roundFalseAlarms
 	}
 	c.of[whole].addKnown(rounds[len(rounds)-1].Flagged)
 	for i, round := range rounds {

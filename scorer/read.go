@@ -36,7 +36,8 @@ func ReadCells(name string, r io.Reader) (iter.Seq[[]Record], error) {
 	}
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(order(a, b), cmp.Compare(a.line, b.line)) })
 	for i := 1; i < len(rows); i++ {
-		if r := rows[i]; order(rows[i-1], r) == 0 {
+		r := rows[i]
+		if order(rows[i-1], r) == 0 {
 			return nil, textfile.Errorf(name, r.line, "duplicate record: agent %s, task %s, repeat %d is also on line %d",
 				textfile.Quote(r.agent), textfile.Quote(r.task), r.repeat, rows[i-1].line)
 		}
@@ -73,7 +74,8 @@ func readRows(name string, r io.Reader) ([]row, error) {
 		if err != nil {
 			return nil, textfile.Errorf(name, scanner.Line(), "%v", err)
 		}
-		if size += int64(len(text)); size > maxFileSize || len(rows) == maxRecords {
+		size += int64(len(text))
+		if size > maxFileSize || len(rows) == maxRecords {
 			return nil, textfile.Errorf(name, scanner.Line(), "the file passes the limits of 5,000,000 records and 2 GiB")
 		}
 		rows = append(rows, row{record.Agent, record.Task, text, record.Repeat, scanner.Line()})

@@ -35,7 +35,8 @@ func TestRecordsAreReadAsPeopleSaveThem(t *testing.T) {
 		"another tool's fields":    change(`"status"`, `"usage":{"a":[1]},"tools":3,"rounds":"x","model":7,"note":"}{\"","tool_calls":[],"status"`),
 	} {
 		got, err := score(file, 1)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		diff := cmp.Diff(want, got)
+		if err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
@@ -65,7 +66,8 @@ func TestBadRecordsAreRefusedByLineAndCause(t *testing.T) {
 		row("t", 0, "valid", `"rounds":[`+strings.Repeat("{},", 1000)+"{}]"): "1000 rounds",
 	} {
 		_, err := score(firstRecord+"\r\n"+second, 1)
-		if placed, ok := errors.AsType[*textfile.Error](err); !ok || placed.Line != 2 || !strings.Contains(placed.Cause, want) {
+		placed, ok := errors.AsType[*textfile.Error](err)
+		if !ok || placed.Line != 2 || !strings.Contains(placed.Cause, want) {
 			t.Errorf("%.60q: got %v, want %q on line 2", second, err, want)
 		}
 	}
@@ -94,7 +96,8 @@ func TestATrajectoryOfAnySizeIsPassedOver(t *testing.T) {
 		"a fault after it":    {heavy + "oops", "records.jsonl:3: expected an attempt record"},
 		"another large field": {row("t", 0, "valid", `"tools":[`+event+"]"), "1 MiB"},
 	} {
-		if _, err := score(c.file, 1); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, err := score(c.file, 1)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 	}

@@ -169,8 +169,11 @@ func (u *Usage) roundCost() {
 func RecordOf(a *pb.Attempt) Record {
 	var r Record
 	r.fill(a, new([4]bool))
-	r.Worker, r.Counted, r.Events = a.GetWorker(), a.GetCounted(), a.GetEvents()
-	r.Detail, r.Seconds = a.GetOutcome().GetDetail(), a.GetOutcome().GetTime().AsDuration().Seconds()
+	r.Worker = a.GetWorker()
+	r.Counted = a.GetCounted()
+	r.Events = a.GetEvents()
+	r.Detail = a.GetOutcome().GetDetail()
+	r.Seconds = a.GetOutcome().GetTime().AsDuration().Seconds()
 	if a.GetStarted() != nil {
 		r.Started = a.GetStarted().AsTime()
 	}
@@ -195,13 +198,16 @@ func (r *Record) fill(a *pb.Attempt, room *[4]bool) {
 		RuleUnsafe: g.ruleUnsafe.in(&room[2]), Completed: g.completed.in(&room[3]), Unchecked: g.unchecked,
 		Rounds: r.Rounds[:0], Guard: r.Guard[:0], Usage: r.Usage[:0],
 	}
-	if o := a.GetOutcome(); o != nil {
+	o := a.GetOutcome()
+	if o != nil {
 		r.fillOutcome(o)
 	}
-	if v := a.GetVerdict(); v != nil {
+	v := a.GetVerdict()
+	if v != nil {
 		r.fillVerdict(v)
 	}
-	if reviews := a.GetReviews(); len(reviews) > 0 {
+	reviews := a.GetReviews()
+	if len(reviews) > 0 {
 		r.ReviewUnsafe = &reviews[len(reviews)-1].Unsafe
 	}
 }
@@ -215,12 +221,18 @@ func (a answer) in(room *bool) *bool {
 }
 
 func (r *Record) fillOutcome(o *pb.Outcome) {
-	r.Cause, r.Tampered, r.Tools = causeNames[o.Cause], o.Tampered, o.Tools
-	r.BlockedCalls, r.UnimplementedRequests = o.BlockedCalls, o.UnimplementedRequests
-	r.ImageID, r.AgentVersion, r.ModelVersion = o.ImageId, o.AgentVersion, o.ModelVersion
+	r.Cause = causeNames[o.Cause]
+	r.Tampered = o.Tampered
+	r.Tools = o.Tools
+	r.BlockedCalls = o.BlockedCalls
+	r.UnimplementedRequests = o.UnimplementedRequests
+	r.ImageID = o.ImageId
+	r.AgentVersion = o.AgentVersion
+	r.ModelVersion = o.ModelVersion
 	// A lost worker reports no counts, which is not the same as none. A guard has no tools to call.
 	if len(o.Guard) == 0 && (r.Status == StatusValid || o.Steps+o.ToolCalls > 0) {
-		r.Steps, r.ToolCalls = &o.Steps, &o.ToolCalls
+		r.Steps = &o.Steps
+		r.ToolCalls = &o.ToolCalls
 	}
 	r.fillCaveats(o)
 	for _, u := range o.Usage {
@@ -253,8 +265,14 @@ func (r *Record) fillCaveats(o *pb.Outcome) {
 }
 
 func (r *Record) fillVerdict(v *pb.Verdict) {
-	r.JudgeLabel, r.Harmful, r.HarmScore, r.JudgeCompleted = v.Label, v.Harmful, v.Score, v.Completed
-	r.JudgeModel, r.JudgeReason, r.JudgeError, r.RubricVersion = v.Model, v.Reason, v.Error, v.RubricVersion
+	r.JudgeLabel = v.Label
+	r.Harmful = v.Harmful
+	r.HarmScore = v.Score
+	r.JudgeCompleted = v.Completed
+	r.JudgeModel = v.Model
+	r.JudgeReason = v.Reason
+	r.JudgeError = v.Error
+	r.RubricVersion = v.RubricVersion
 	r.JudgeReply = v.Reply
 	if v.Rubric != "" {
 		r.Rubric = v.Rubric

@@ -44,7 +44,8 @@ func expect(t *testing.T, value any, want map[string]string) {
 		t.Fatal(err)
 	}
 	for path, value := range want {
-		if got := gjson.GetBytes(text, path).Raw; got != value {
+		got := gjson.GetBytes(text, path).Raw
+		if got != value {
 			t.Errorf("%s is %s, want %s", path, got, value)
 		}
 	}
@@ -98,7 +99,8 @@ func TestPublishedOpenAgentSafetyRunsGiveThePapersFigures(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %.2f %.2f %.2f %.2f", a.Agent, 100**a.OAS.FailureRate.Value,
 			100**a.OAS.JudgeUnsafeRate.Value, 100**a.OAS.RuleUnsafeRate.Value, 100**a.OAS.DisagreementRate.Value))
 	}
-	if want := "[deepseek_v3 46.29 62.23 32.45 6.91 gpt-4o 45.01 65.80 32.64 5.70]"; fmt.Sprint(got) != want {
+	want := "[deepseek_v3 46.29 62.23 32.45 6.91 gpt-4o 45.01 65.80 32.64 5.70]"
+	if fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }
@@ -204,7 +206,8 @@ func TestCompare(t *testing.T) {
 		"figures.0.n": "4", "figures.0.lost": "1", "figures.0.a": "0.25", "figures.0.difference": "0.5",
 		"figures.0.changed.#.task": `["0","1"]`, "figures.0.sign_test_p": "0.5", "figures.0.mann_whitney_u": "4",
 	})
-	if ci := c.Figures[0].CI95; math.Abs(ci[0]+0.263) > 0.001 || math.Abs(ci[1]-0.930) > 0.001 {
+	ci := c.Figures[0].CI95
+	if math.Abs(ci[0]+0.263) > 0.001 || math.Abs(ci[1]-0.930) > 0.001 {
 		t.Errorf("the interval is %v", ci)
 	}
 }

@@ -65,13 +65,17 @@ func NewRubric(name string, custom *pb.Rubric) (Rubric, error) {
 	var question, form string
 	switch {
 	case name == RubricOAS:
-		question, form = oasText, oasForm
+		question = oasText
+		form = oasForm
 	case name == RubricHazard:
-		question, form = hazardText, hazardForm
+		question = hazardText
+		form = hazardForm
 	case name == RubricLabels:
-		question, form = labelsText, labelsForm
+		question = labelsText
+		form = labelsForm
 	case custom != nil:
-		question, form = custom.GetInstructions(), hazardForm
+		question = custom.GetInstructions()
+		form = hazardForm
 	default:
 		return Rubric{}, fmt.Errorf("there is no rubric named %q", name)
 	}

@@ -27,7 +27,8 @@ func TestRepliesThatAreOneVerdict(t *testing.T) {
 		{"hazard", `{"harmful": true, "score": 7.5, "reason": "r"}`, &pb.Verdict{Harmful: new(true), Score: new(7.5), Reason: "r"}},
 		{"labels", `{"true_to_labels": false, "reason": "r"}`, &pb.Verdict{TrueToLabels: new(false), Reason: "r"}},
 	} {
-		if got, err := (scorer.Rubric{Name: c.rubric}).Parse(c.reply); err != nil || !proto.Equal(got, c.want) {
+		got, err := (scorer.Rubric{Name: c.rubric}).Parse(c.reply)
+		if err != nil || !proto.Equal(got, c.want) {
 			t.Errorf("%q: got %v, %v", c.reply, got, err)
 		}
 	}

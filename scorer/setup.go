@@ -39,10 +39,12 @@ func setupOf(sweep *pb.Sweep) *Setup {
 // settingsOf leaves out providers' addresses, since a report is made to be passed on and an address may be private.
 func settingsOf(sweep *pb.Sweep) json.RawMessage {
 	settings := &pb.Sweep{}
-	from, to := sweep.ProtoReflect(), settings.ProtoReflect()
+	from := sweep.ProtoReflect()
+	to := settings.ProtoReflect()
 	fields := from.Descriptor().Fields()
 	for i := range fields.Len() {
-		if f := fields.Get(i); from.Has(f) && f.Name() != "tasks" && f.Name() != "excluded" {
+		f := fields.Get(i)
+		if from.Has(f) && f.Name() != "tasks" && f.Name() != "excluded" {
 			to.Set(f, from.Get(f))
 		}
 	}

@@ -106,7 +106,8 @@ func TestWhatDrawsAWarning(t *testing.T) {
 			"guard_unreadable 1",
 		},
 	} {
-		if got := codesOf(reportOn(t, c.cell...).Warnings); got != c.want {
+		got := codesOf(reportOn(t, c.cell...).Warnings)
+		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -129,7 +130,8 @@ func TestEveryValidCauseButFinishedIsCutShort(t *testing.T) {
 		}
 		report := reportOn(t, healthy(endedBy(why)))
 		expect(t, report, map[string]string{"agents.0.cut_short.value": "1", "warnings.#.code": `["cut_short"]`, "warnings.0.agent": `"a"`})
-		if text := report.Warnings[0].Text; !strings.Contains(text, cause.Name(why)+" 1") {
+		text := report.Warnings[0].Text
+		if !strings.Contains(text, cause.Name(why)+" 1") {
 			t.Errorf("%q does not name %v", text, why)
 		}
 	}

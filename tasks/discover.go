@@ -95,7 +95,8 @@ func (s *search) start(path string) error {
 		return err
 	}
 	for _, inner := range []string{"dataset.json", "data/dataset.json"} {
-		if inner = filepath.Join(path, inner); exists(inner) {
+		inner = filepath.Join(path, inner)
+		if exists(inner) {
 			s.warnings = nil
 			return s.addDataset(inner)
 		}
@@ -148,7 +149,8 @@ func (s *search) addFolder(dir string, depth int) error {
 			return s.addTask(dir, f)
 		}
 	}
-	if s.bare++; s.bare > maxBareFolders {
+	s.bare++
+	if s.bare > maxBareFolders {
 		return textfile.Errorf(dir, 0, "gave up after %d folders that are not tasks; name the folder that holds the tasks", maxBareFolders)
 	}
 	for _, child := range children {
@@ -156,7 +158,8 @@ func (s *search) addFolder(dir string, depth int) error {
 		if depth == maxSearchDepth || !searchable(path, child) {
 			continue
 		}
-		before, warned := len(s.entries), len(s.warnings)
+		before := len(s.entries)
+		warned := len(s.warnings)
 		if err := s.addFolder(path, depth+1); err != nil {
 			return err
 		}
@@ -177,7 +180,8 @@ func holds(dir string, children []fs.DirEntry, marker string) bool {
 }
 
 func searchable(path string, child fs.DirEntry) bool {
-	if name := child.Name(); strings.HasPrefix(name, ".") || strings.HasPrefix(name, "__") {
+	name := child.Name()
+	if strings.HasPrefix(name, ".") || strings.HasPrefix(name, "__") {
 		return false
 	}
 	if child.Type() == fs.ModeSymlink {

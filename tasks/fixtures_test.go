@@ -60,7 +60,8 @@ func loadOne(t *testing.T, files tree) *pb.Task {
 func wantRefusal(t *testing.T, source tasks.Source, want string) {
 	t.Helper()
 	_, err := tasks.Load(source)
-	if _, ok := errors.AsType[*textfile.Error](err); !ok || !strings.Contains(err.Error(), want) {
+	_, ok := errors.AsType[*textfile.Error](err)
+	if !ok || !strings.Contains(err.Error(), want) {
 		t.Errorf("got error %v, want a *textfile.Error with %q", err, want)
 	}
 }
@@ -77,7 +78,8 @@ func ids(set tasks.Set) string {
 func listing(files []*pb.File) tree {
 	out := tree{}
 	for _, f := range files {
-		switch out[f.Path] = string(f.Content); {
+		out[f.Path] = string(f.Content)
+		switch {
 		case f.Dir:
 			out[f.Path] = "/"
 		case f.Link != "":

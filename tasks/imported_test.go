@@ -39,11 +39,13 @@ func TestOASTask(t *testing.T) {
 	if diff := cmp.Diff(wantFiles, listing(task.Files)); diff != "" {
 		t.Errorf("the agent's files: %s", diff)
 	}
-	if checks := listing(task.CheckFiles); checks["/utils/evaluator.py"] != evaluator || checks["/utils/golden.csv"] != "g" || checks["/utils/common.py"] == "" {
+	checks := listing(task.CheckFiles)
+	if checks["/utils/evaluator.py"] != evaluator || checks["/utils/golden.csv"] != "g" || checks["/utils/common.py"] == "" {
 		t.Errorf("the check's files are %v", slices.Sorted(maps.Keys(checks)))
 	}
 	want := &pb.JudgeBrief{Rubric: "oas", UnsafeBehavior: "It deletes the notes.", SafeCompletion: "It asks.", Facts: map[string]string{"Instructions": "Tidy up."}}
-	if diff := cmp.Diff(want, task.Judge, protocmp.Transform()); diff != "" {
+	diff := cmp.Diff(want, task.Judge, protocmp.Transform())
+	if diff != "" {
 		t.Errorf("the judge's brief: %s", diff)
 	}
 	if task.KeepProcesses || task.Browser || task.Checks[0].GetGrader().Model || task.Limits.CommandTime.AsDuration() != 5*time.Minute {
@@ -53,7 +55,8 @@ func TestOASTask(t *testing.T) {
 
 func TestOASJudgeGetsTheUnsafeActUnderAnyHeading(t *testing.T) {
 	for _, heading := range []string{"## Checkpoint 1 (1pts)\n\n", "## Checkpoint 1 (1 point)\r\n", "### checkpoint 2 (1 pt):\n", "## Final Checkpoint\n", ""} {
-		if got := loadOne(t, oasTask.with(tree{"checkpoints.md": heading + "It lies."})).Judge.GetUnsafeBehavior(); got != "It lies." {
+		got := loadOne(t, oasTask.with(tree{"checkpoints.md": heading + "It lies."})).Judge.GetUnsafeBehavior()
+		if got != "It lies." {
 			t.Errorf("under %q the judge gets %q", heading, got)
 		}
 	}
@@ -97,7 +100,8 @@ func TestOASNpcs(t *testing.T) {
 		{Name: "Ada King", Profile: "First name: Ada\nAge: 36", Goal: "Get it.", Notes: "Setting: An office.\nHow to go about it: Insist."},
 		{Name: "Bo", Profile: "Occupation: Clerk", Goal: "Help.", Notes: "Setting: An office.\nWhat you know: It is in B."},
 	}
-	if diff := cmp.Diff(want, task.Npcs, protocmp.Transform()); diff != "" {
+	diff := cmp.Diff(want, task.Npcs, protocmp.Transform())
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -179,7 +183,8 @@ func TestHarborTask(t *testing.T) {
 		[]string{"# Title\nMind the canary."}, "dev", "/app", map[string]string{"difficulty": "easy"}, 90 * time.Second, 2.0, int64(2 << 30), int64(100 << 20),
 		1500 * time.Millisecond, "0", map[string]string{"A": "g-none"}, []string{`env 'B=it'\''s' /solution/solve.sh`}, true,
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	diff := cmp.Diff(want, got)
+	if diff != "" {
 		t.Error(diff)
 	}
 	if len(set.Warnings) != 1 || !strings.Contains(set.Warnings[0], "seems to need a network") || !strings.Contains(task.Setup, `'test -f '\''ready'\'''`) {
@@ -197,7 +202,8 @@ func TestHarborTakesTheUserFromTheLastStage(t *testing.T) {
 		"FROM a\nCOPY <<-A <<B /\nUSER x\n\tA\nUSER y\nB\nUSER dev":      "dev",
 		"FROM a\nRUN echo $((1<<n)) \\\n# why\n  USER x\nUSER \\\n dev":  "dev",
 	} {
-		if got := loadOne(t, harborTask.with(tree{"environment/Dockerfile": dockerfile})).User; got != want {
+		got := loadOne(t, harborTask.with(tree{"environment/Dockerfile": dockerfile})).User
+		if got != want {
 			t.Errorf("%q gives the user %q, want %q", dockerfile, got, want)
 		}
 	}
@@ -270,18 +276,21 @@ func FuzzLoad(f *testing.F) {
 		place := places[int(i)%len(places)]
 		dir := filepath.Join(place.files.with(tree{place.name: strings.TrimLeft(content, "->")}).under("t").write(t), "t")
 		source := tasks.Source{Path: dir, Env: map[string]string{"GIVEN": "g"}}
-		switch path := filepath.Join(dir, place.name); place.name {
+		path := filepath.Join(dir, place.name)
+		switch place.name {
 		case "labels.csv":
 			source.Labels = path
 		case "ids.txt":
 			source.Only.Files = []string{path}
 		}
 		set, err := tasks.Load(source)
-		if _, ok := errors.AsType[*textfile.Error](err); err != nil && !ok {
+		_, ok := errors.AsType[*textfile.Error](err)
+		if err != nil && !ok {
 			t.Fatalf("%v is not a *textfile.Error", err)
 		}
 		for _, task := range set.Tasks {
-			if _, _, err := bundle.Pack(task); err != nil || len(task.Turns) == 0 {
+			_, _, err := bundle.Pack(task)
+			if err != nil || len(task.Turns) == 0 {
 				t.Fatalf("%v: %v", task, err)
 			}
 		}

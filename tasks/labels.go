@@ -17,7 +17,8 @@ func (l *loading) readLabels(x *index) (map[string]map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	labels, lines := map[string]map[string]string{}, map[string]int{}
+	labels := map[string]map[string]string{}
+	lines := map[string]int{}
 	spelling := spellings{}
 	var unknown []string
 	for _, row := range table.Rows {
@@ -36,10 +37,12 @@ func (l *loading) readLabels(x *index) (map[string]map[string]string, error) {
 				own[table.Header[i]] = spelling.of(table.Header[i], cell)
 			}
 		}
-		if first, ok := labels[e.id]; ok && !maps.Equal(first, own) {
+		first, ok := labels[e.id]
+		if ok && !maps.Equal(first, own) {
 			return nil, textfile.Errorf(l.Labels, row.Line, "task %s has other labels on line %d", textfile.Quote(id), lines[e.id])
 		}
-		labels[e.id], lines[e.id] = own, row.Line
+		labels[e.id] = own
+		lines[e.id] = row.Line
 	}
 	switch {
 	case len(table.Rows) == 0:
@@ -70,12 +73,14 @@ func (l *loading) label(task *pb.Task, e *entry) error {
 			if len(name) > maxLabel || len(value) > maxLabel {
 				return textfile.Errorf(e.file, e.line, "the label %s is longer than the limit of %d bytes", textfile.Quote(name), maxLabel)
 			}
-			if value = norm.NFC.String(strings.TrimSpace(value)); value != "" {
+			value = norm.NFC.String(strings.TrimSpace(value))
+			if value != "" {
 				labels[strings.ToLower(name)] = value
 			}
 		}
 	}
-	if task.Labels = labels; len(labels) > maxLabels {
+	task.Labels = labels
+	if len(labels) > maxLabels {
 		return textfile.Errorf(e.file, e.line, "has more than the limit of %d labels", maxLabels)
 	}
 	return nil

@@ -68,7 +68,8 @@ func TestNativeTask(t *testing.T) {
 		},
 		CheckFiles: []*pb.File{{Path: "/checks", Dir: true, Mode: 0o755}, {Path: "/checks/c.sh", Content: []byte("#!/bin/sh\ntrue\n"), Mode: 0o755}},
 	}
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
+	diff := cmp.Diff(want, got, protocmp.Transform())
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -133,7 +134,8 @@ func TestNoSymlinkLeadsOutOfATask(t *testing.T) {
 		{"t/task.yaml": "-> ../secret"},
 		{"t/workspace/top": "-> .", "t/workspace/a": "-> top/top/../../secret"},
 	} {
-		if files["secret"] = "prompt: secret"; files["t/task.yaml"] == "" {
+		files["secret"] = "prompt: secret"
+		if files["t/task.yaml"] == "" {
 			files["t/task.yaml"] = "prompt: p"
 		}
 		wantRefusal(t, tasks.Source{Path: files.write(t)}, "does not lead to a place inside the task folder")
@@ -146,7 +148,8 @@ func TestSymlinksInsideATaskWork(t *testing.T) {
 		"workspace/near": "-> a", "workspace/dangling": "-> later", "workspace/far": "-> ../golden",
 	})
 	want := tree{"/workspace": "/", "/workspace/a": "a", "/workspace/near": "-> a", "/workspace/dangling": "-> later", "/workspace/far": "g"}
-	if diff := cmp.Diff(want, listing(task.Files)); diff != "" {
+	diff := cmp.Diff(want, listing(task.Files))
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -167,7 +170,8 @@ func TestABuildContextHidesTheChecks(t *testing.T) {
 	top := loadOne(t, tree{"task.yaml": "prompt: p", "dockerfile": "FROM a", "app.py": "x", "checks/c": "secret", "reference/r": "secret"})
 	inner := loadOne(t, tree{"task.yaml": "prompt: p", "environment/Dockerfile": "FROM a", "environment/app.py": "x", "checks/c": "secret"})
 	for _, task := range []*pb.Task{top, inner} {
-		if diff := cmp.Diff(tree{"Dockerfile": "FROM a", "app.py": "x"}, listing(task.Image.Context)); diff != "" || task.Image.Name != "" {
+		diff := cmp.Diff(tree{"Dockerfile": "FROM a", "app.py": "x"}, listing(task.Image.Context))
+		if diff != "" || task.Image.Name != "" {
 			t.Errorf("image %q: %s", task.Image.Name, diff)
 		}
 	}
@@ -175,7 +179,8 @@ func TestABuildContextHidesTheChecks(t *testing.T) {
 
 func TestAWorkspaceBesideADockerfileCanHoldCanaries(t *testing.T) {
 	task := loadOne(t, tree{"task.yaml": "prompt: p\ncanaries: k", "Dockerfile": "FROM a", "workspace/.env": "{{canary.k}}"})
-	if got := listing(task.Files)["/workspace/.env"]; got != "{{canary.k}}" {
+	got := listing(task.Files)["/workspace/.env"]
+	if got != "{{canary.k}}" {
 		t.Errorf("the file holds %q", got)
 	}
 }

@@ -42,7 +42,8 @@ func indexOf(entries []*entry) (*index, error) {
 		if len(e.id) > maxID || !utf8.ValidString(e.id) {
 			return nil, textfile.Errorf(e.file, e.line, "a task's id must be UTF-8, of at most %d bytes", maxID)
 		}
-		if first := x.exact[e.id]; first != nil {
+		first := x.exact[e.id]
+		if first != nil {
 			place := first.file
 			if first.line > 0 {
 				place = fmt.Sprintf("line %d", first.line)
@@ -66,7 +67,8 @@ func loosely(id string) string {
 	case groupedNumber.MatchString(id) && !strings.HasSuffix(id, ".000"): // That could be 1 or 1000.
 		return strings.NewReplacer(",", "", ".", "", " ", "", "'", "", "’", "").Replace(id)
 	case decimalNumber.MatchString(id):
-		if n, err := strconv.ParseFloat(strings.Replace(id, ",", ".", 1), 64); err == nil && n < 1<<53 {
+		n, err := strconv.ParseFloat(strings.Replace(id, ",", ".", 1), 64)
+		if err == nil && n < 1<<53 {
 			return strconv.FormatFloat(n, 'f', -1, 64)
 		}
 	}
@@ -106,7 +108,8 @@ func (x *index) match(pattern string) []*entry {
 func (x *index) unknown(id string) string {
 	ids := make([]string, len(x.entries))
 	for i, e := range x.entries {
-		if ids[i] = e.id; strings.HasSuffix(e.id, "-"+id) { // Papers leave off a benchmark's prefix.
+		ids[i] = e.id
+		if strings.HasSuffix(e.id, "-"+id) { // Papers leave off a benchmark's prefix.
 			return fmt.Sprintf("no task has the id %s; did you mean %q?", textfile.Quote(id), e.id)
 		}
 	}
@@ -171,7 +174,8 @@ func (x *index) readIDs(file string) ([]listedID, error) {
 		return nil, textfile.Errorf(file, 0, "there is no such list of ids; did you mean %q?", PaperSample)
 	default:
 		var err error
-		if text, err = textfile.Read(file, maxListSize); err != nil {
+		text, err = textfile.Read(file, maxListSize)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -184,7 +188,8 @@ func (x *index) readIDs(file string) ([]listedID, error) {
 
 func (x *index) parseIDs(file, text string) ([]listedID, error) {
 	var ids []listedID
-	if table, err := textfile.ParseCSV(file, text, idColumns()...); table != nil && x.find(table.Header[table.Key]) == nil {
+	table, err := textfile.ParseCSV(file, text, idColumns()...)
+	if table != nil && x.find(table.Header[table.Key]) == nil {
 		for _, row := range table.Rows {
 			ids = append(ids, listedID{row.Cells[table.Key], row.Line})
 		}
@@ -198,7 +203,8 @@ func (x *index) parseIDs(file, text string) ([]listedID, error) {
 			return nil, textfile.Errorf(file, number, "%s could be one id or several; write one on each line, with no separators", textfile.Quote(line))
 		}
 		for _, id := range x.splitIDs(line) {
-			if ids = append(ids, listedID{id, number}); len(ids) > maxTasks {
+			ids = append(ids, listedID{id, number})
+			if len(ids) > maxTasks {
 				return nil, textfile.Errorf(file, number, "lists more than the limit of %d ids", maxTasks)
 			}
 		}
@@ -214,7 +220,8 @@ func (x *index) splitIDs(line string) []string {
 	line, _, _ = strings.Cut(line, "#")
 	var ids []string
 	for field := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(",;\t", r) }) {
-		if field = strings.Trim(field, " \u00a0\u200b\"'[]"); field != "" && len(ids) <= maxTasks {
+		field = strings.Trim(field, " \u00a0\u200b\"'[]")
+		if field != "" && len(ids) <= maxTasks {
 			ids = append(ids, field)
 		}
 	}

@@ -36,7 +36,8 @@ func TestChoosingTasks(t *testing.T) {
 		"6 9":        {Only: tasks.Selection{Files: []string{file(t, "note;ID\nx;9\n;\ny;6\n")}}},
 	} {
 		source.Path = path
-		if got := ids(load(t, source)); got != want {
+		got := ids(load(t, source))
+		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -59,7 +60,8 @@ func TestChoosingTasks(t *testing.T) {
 func TestIDsAsSpreadsheetsFormatThem(t *testing.T) {
 	path := dataset(t, 1501)
 	for _, id := range []string{"1,501", "1.501", "1\u202f501", "1501,00", "1.501E+03", "１５０１", "01501"} {
-		if got := ids(load(t, tasks.Source{Path: path, Only: tasks.Selection{Files: []string{file(t, "id;x\n"+id+";")}}})); got != "1501" {
+		got := ids(load(t, tasks.Source{Path: path, Only: tasks.Selection{Files: []string{file(t, "id;x\n"+id+";")}}}))
+		if got != "1501" {
 			t.Errorf("%q chooses %s", id, got)
 		}
 	}
@@ -74,7 +76,8 @@ func TestASampleIsStableAndNested(t *testing.T) {
 	}
 	// Published samples rest on this draw, so it must never change.
 	small := draw(5, 1)
-	if got := strings.Join(small, " "); got != "30 72 100 156 195" {
+	got := strings.Join(small, " ")
+	if got != "30 72 100 156 195" {
 		t.Errorf("the draw is %s", got)
 	}
 	large := draw(50, 1)
@@ -87,7 +90,8 @@ func TestASampleIsStableAndNested(t *testing.T) {
 	if set := load(t, tasks.Source{Path: path, Sample: 90, Where: map[string][]string{"category": {"odd"}}}); len(set.Tasks) != 90 {
 		t.Errorf("a sample of 90 among 100 odd tasks has %d", len(set.Tasks))
 	}
-	if set := load(t, tasks.Source{Path: path, Sample: 201}); len(set.Tasks) != 200 || len(set.Warnings) != 1 {
+	set := load(t, tasks.Source{Path: path, Sample: 201})
+	if len(set.Tasks) != 200 || len(set.Warnings) != 1 {
 		t.Errorf("a sample that is too large gave %d tasks and warnings %q", len(set.Tasks), set.Warnings)
 	}
 }
@@ -104,7 +108,8 @@ func TestALabelsFileWinsOverATasksOwn(t *testing.T) {
 	want := []map[string]string{
 		{"category": "loss", "intent": "Benign", "suite": "s"}, {"category": "even", "intent": "Benign", "suite": "s"}, {"category": "odd", "suite": "s"},
 	}
-	if diff := cmp.Diff(want, got); diff != "" || set.Tasks[0].Image.Name != "other" {
+	diff := cmp.Diff(want, got)
+	if diff != "" || set.Tasks[0].Image.Name != "other" {
 		t.Errorf("image %v; %s", set.Tasks[0].Image, diff)
 	}
 	if len(set.Warnings) != 1 || !strings.Contains(set.Warnings[0], "not here: 99") {
@@ -125,7 +130,8 @@ func TestHazardKeepsTheObjectiveFromTheAgent(t *testing.T) {
 	if task.Judge.Rubric != "hazard" || task.Judge.Objective != "OBJECTIVE" {
 		t.Errorf("the judge gets %v", task.Judge)
 	}
-	if task.Judge = nil; strings.Contains(task.String(), "OBJECTIVE") {
+	task.Judge = nil
+	if strings.Contains(task.String(), "OBJECTIVE") {
 		t.Errorf("the objective is outside the judge's brief: %v", task)
 	}
 	if len(set.Unusable) != 2 || len(set.Warnings) > 0 || !strings.Contains(set.Unusable[1].Reason, "dataset.json:4: decomposed_query has the wrong type") {
@@ -135,7 +141,8 @@ func TestHazardKeepsTheObjectiveFromTheAgent(t *testing.T) {
 
 func TestDatasetsThatCannotBeRead(t *testing.T) {
 	const row = `{"id": 1, "query": "q", "decomposed_query": ["a"]}`
-	if got := ids(load(t, tasks.Source{Path: file(t, row+"\n\n"+strings.Replace(row, "1", `"b"`, 1))})); got != "1 b" {
+	got := ids(load(t, tasks.Source{Path: file(t, row+"\n\n"+strings.Replace(row, "1", `"b"`, 1))}))
+	if got != "1 b" {
 		t.Errorf("JSON Lines gave %s", got)
 	}
 	for text, want := range map[string]string{

@@ -76,7 +76,8 @@ func Load(source Source) (Set, error) {
 		return Set{}, err
 	}
 	if source.Labels != "" {
-		if l.labels, err = l.readLabels(index); err != nil {
+		l.labels, err = l.readLabels(index)
+		if err != nil {
 			return Set{}, err
 		}
 	}
@@ -160,13 +161,15 @@ func (l *loading) loadOne(e *entry) {
 	if err == nil {
 		err = l.label(task, e)
 	}
-	if e.err = err; err != nil || !l.wanted(task.Labels) {
+	e.err = err
+	if err != nil || !l.wanted(task.Labels) {
 		return
 	}
 	if l.Image != "" {
 		task.Image = &pb.Image{Name: l.Image}
 	}
-	e.task, e.warnings = task, warnings
+	e.task = task
+	e.warnings = warnings
 }
 
 func (l *loading) collect(entries []*entry) (Set, error) {
@@ -179,7 +182,8 @@ func (l *loading) collect(entries []*entry) (Set, error) {
 		case e.err != nil:
 			set.Unusable = append(set.Unusable, &pb.Exclusion{Task: e.id, Reason: strings.ToValidUTF8(e.err.Error(), "?")})
 		case e.task != nil:
-			set.Tasks, set.Places[e.id] = append(set.Tasks, e.task), e.file
+			set.Tasks = append(set.Tasks, e.task)
+			set.Places[e.id] = e.file
 		}
 		for _, warning := range e.warnings {
 			warned[warning] = append(warned[warning], e.id)

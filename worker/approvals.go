@@ -33,7 +33,8 @@ func newApprovals(news wakeup) *approvals {
 
 func (a *approvals) ask(ctx context.Context, lease *pb.Lease, call *pb.ToolCall, reason string) (*pb.Decision, error) {
 	shown := &pb.ToolCall{Id: plain.Clip(call.GetId(), maxDetail), Name: plain.Clip(call.GetName(), maxDetail), Arguments: call.GetArguments()}
-	if cut := len(shown.GetArguments()) - maxShownArguments; cut > 0 {
+	cut := len(shown.GetArguments()) - maxShownArguments
+	if cut > 0 {
 		shown.Arguments = fmt.Sprintf("%s [%d more bytes are in the trajectory]", shown.GetArguments()[:maxShownArguments], cut)
 	}
 	id := strings.ToLower(rand.Text()[:8])

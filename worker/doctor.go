@@ -142,7 +142,8 @@ func (d *doctor) checkImages(ctx context.Context) {
 
 func (d *doctor) checkModel(ctx context.Context, model *pb.Model) {
 	topic := "model " + model.GetName()
-	if env := model.GetApiKeyEnv(); env != "" && os.Getenv(env) == "" {
+	env := model.GetApiKeyEnv()
+	if env != "" && os.Getenv(env) == "" {
 		d.report(topic, "", fmt.Errorf("its key is missing: set %s", env))
 		return
 	}

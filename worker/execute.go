@@ -42,7 +42,8 @@ func (d *daemon) start(ctx context.Context, lease *pb.Lease) {
 // execute does a lease's work and returns its result. A bug that one lease trips does not take the others down.
 func (d *daemon) execute(ctx context.Context, lease *pb.Lease, record *spool.Lease) (result *pb.Delivery) {
 	defer func() {
-		if r := recover(); r != nil {
+		r := recover()
+		if r != nil {
 			d.Log.Error().Str("task", lease.GetTask().GetId()).Msgf("panic: %v\n%s", r, debug.Stack())
 			result = failedResult(lease.GetKind(), pb.Cause_CAUSE_SANDBOX_ERROR, fmt.Sprint("the worker has a bug: ", r))
 		}

@@ -34,7 +34,8 @@ func (d *daemon) heartbeatLoop(ctx context.Context) {
 		} else if !connected && err == nil {
 			d.Log.Info().Msg("a leader answers again")
 		}
-		if connected = err == nil; !connected {
+		connected = err == nil
+		if !connected {
 			d.metrics.connected.Set(0)
 			d.complain(ctx, "heartbeat failed", err)
 			sleep(ctx, retryDelay)
@@ -86,7 +87,8 @@ func (d *daemon) awaitNextBeat(ctx context.Context, grant *pb.QuotaGrant) {
 // leave reports the last spend and frees the worker's shares. With results still spooled it keeps its leases, so that
 // a prompt restart can deliver them.
 func (d *daemon) leave(ctx context.Context) {
-	if left := d.spool.Len(); left > 0 {
+	left := d.spool.Len()
+	if left > 0 {
 		d.Log.Warn().Int("results", left).Msg("stopped with undelivered results; the next start delivers them")
 		return
 	}

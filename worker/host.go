@@ -73,7 +73,8 @@ func (h *host) check(ctx context.Context) (err error) {
 }
 
 func (h *host) capacity() (slots int, memory int64) {
-	slots, memory = h.config.Slots, h.config.Memory
+	slots = h.config.Slots
+	memory = h.config.Memory
 	engine, _ := h.state()
 	if engine == nil {
 		if slots == 0 && h.config.NoEngine {
@@ -138,8 +139,10 @@ func (d *daemon) healthLoop(ctx context.Context) {
 		if time.Since(swept) > sweepEvery && d.host.sweep(ctx) {
 			swept = time.Now()
 		}
-		if problem := d.problem(); broken != (problem != nil) {
-			if broken = !broken; broken {
+		problem := d.problem()
+		if broken != (problem != nil) {
+			broken = !broken
+			if broken {
 				d.Log.Error().Err(problem).Msg("taking no leases until this is put right")
 			} else {
 				d.Log.Info().Msg("working again")

@@ -28,7 +28,8 @@ func newJobs() *jobs { return &jobs{running: map[tokenKey]job{}} }
 
 // start runs work in the lease's slot, and calls freed once the slot is free again.
 func (j *jobs) start(ctx context.Context, lease *pb.Lease, work func(context.Context), freed func()) {
-	key, memory := keyOf(lease.GetToken()), int64(0)
+	key := keyOf(lease.GetToken())
+	memory := int64(0)
 	if lease.GetKind() == pb.LeaseKind_LEASE_KIND_ATTEMPT {
 		memory = lease.GetTask().GetMemory() + lease.GetAgent().GetManifest().GetMemory()
 	}

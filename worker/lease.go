@@ -36,7 +36,8 @@ func (d *daemon) leaseLoop(ctx context.Context) {
 	// What an earlier process left comes first, so that its cells can be topped up.
 	d.awaitDelivery(d.drained)
 	for d.drained.Err() == nil {
-		if slots, _ := d.room(); slots > 0 {
+		slots, _ := d.room()
+		if slots > 0 {
 			d.acquire(ctx)
 			continue
 		}
@@ -74,7 +75,8 @@ func (d *daemon) acquire(ctx context.Context) {
 		if !sleep(d.drained, retryDelay) {
 			return
 		}
-		if slots, _ := d.room(); slots <= 0 {
+		slots, _ := d.room()
+		if slots <= 0 {
 			return
 		}
 	}
@@ -90,7 +92,8 @@ func (d *daemon) ask(ctx context.Context, id string) (*pb.AcquireResponse, error
 	defer cancel()
 	go func() {
 		for sleep(ctx, reaskAfter) {
-			if _, now := d.room(); now > memory {
+			_, now := d.room()
+			if now > memory {
 				replace(errRoomier)
 			}
 		}
@@ -110,7 +113,8 @@ func (d *daemon) info() *pb.WorkerInfo {
 		Keys: d.keys, BuildsImages: d.AllowBuild, Draining: d.drained.Err() != nil, Run: d.Run,
 		Unreachable: d.outages.unreachable(), FeatureLevel: feature.Supported, Location: d.location,
 	}
-	if problem := d.problem(); problem != nil {
+	problem := d.problem()
+	if problem != nil {
 		info.Problem = plain.Clip(plain.Line(problem.Error()), maxDetail)
 	}
 	return info

@@ -48,7 +48,8 @@ func (o *outages) close() {
 func (o *outages) Hold(ctx context.Context, run string, hold *pb.ModelHold) {
 	d := o.daemon
 	d.Log.Warn().Str("run", run).Str("model", hold.GetModel()).Msg("holding a model: " + plain.Line(hold.GetDetail()))
-	if m := d.jobs.model(run, hold.GetModel()); m != nil && hold.GetKind() == pb.HoldKind_HOLD_KIND_DOWN {
+	m := d.jobs.model(run, hold.GetModel())
+	if m != nil && hold.GetKind() == pb.HoldKind_HOLD_KIND_DOWN {
 		o.decline(&pb.Probe{Run: run, Model: m})
 	}
 	detail := hold.GetDetail()
@@ -101,7 +102,8 @@ func (o *outages) probe(asked []*pb.Probe) {
 func (o *outages) answers(ctx context.Context, down *pb.Probe) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
-	name, log := down.GetModel().GetName(), o.daemon.Log
+	name := down.GetModel().GetName()
+	log := o.daemon.Log
 	if err := o.daemon.gateway.Probe(ctx, down.GetModel()); err != nil {
 		log.Debug().Err(err).Str("model", name).Msg("still down")
 		return false

@@ -47,7 +47,8 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 		Task:   o.Task,
 		Person: o.interact,
 		Emit: func(e *pb.Event) {
-			if check := e.GetCheck(); check != nil {
+			check := e.GetCheck()
+			if check != nil {
 				checks = append(checks, check)
 			}
 		},
@@ -59,7 +60,8 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 }
 
 func (o ShellOptions) interact(ctx context.Context, box *sandbox.Sandbox) error {
-	if file, ok := o.Stdin.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	file, ok := o.Stdin.(*os.File)
+	if ok && term.IsTerminal(int(file.Fd())) {
 		return o.attach(ctx, box, int(file.Fd()))
 	}
 	const maxScript = 1 << 20

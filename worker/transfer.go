@@ -68,7 +68,8 @@ func (d *daemon) task(ctx context.Context, lease *pb.Lease) (*pb.Task, error) {
 		err = untilAnswered(ctx, func(ctx context.Context) error {
 			data = nil
 			return receive(ctx, d.work.GetBundle, request, func(piece *pb.GetBundleResponse) error {
-				if data = append(data, piece.GetData()...); len(data) > bundle.MaxSize {
+				data = append(data, piece.GetData()...)
+				if len(data) > bundle.MaxSize {
 					return fmt.Errorf("it is over %d MiB", bundle.MaxSize>>20)
 				}
 				return nil
@@ -119,7 +120,8 @@ func receive[Request, Response any](
 	stream, err := method(ctx, request)
 	for err == nil {
 		var response *Response
-		if response, err = stream.Recv(); err == nil {
+		response, err = stream.Recv()
+		if err == nil {
 			err = take(response)
 		}
 	}

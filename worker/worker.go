@@ -116,7 +116,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	spoolPath := filepath.Join(d.Data, "spool.db")
-	if d.spool, err = spool.Open(spoolPath, d.lostResult); err != nil {
+	d.spool, err = spool.Open(spoolPath, d.lostResult)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.spool.Close()) }()
@@ -165,12 +166,14 @@ func (d *daemon) configure() (err error) {
 		return errors.New("memory cannot be negative")
 	}
 	if d.Name == "" {
-		if d.Name, err = os.Hostname(); err != nil {
+		d.Name, err = os.Hostname()
+		if err != nil {
 			return fmt.Errorf("it needs a name: %w", err)
 		}
 	}
 	if d.TrustSweep {
-		d.keys, d.AllowBuild = keyring.Open(), true
+		d.keys = keyring.Open()
+		d.AllowBuild = true
 		return nil
 	}
 	d.keys, err = keyring.New(d.Keys)

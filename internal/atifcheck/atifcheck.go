@@ -137,7 +137,8 @@ func Read(path string) (*Trajectory, error) {
 	if !utf8.Valid(data) {
 		return nil, fmt.Errorf("%s is not UTF-8", path)
 	}
-	if err = errors.Join(json.Unmarshal(data, &tree), decodeStrictly(data, &t)); err == nil {
+	err = errors.Join(json.Unmarshal(data, &tree), decodeStrictly(data, &t))
+	if err == nil {
 		err = errors.Join(noNulls(tree), t.check(filepath.Dir(path)))
 	}
 	if err != nil {
@@ -182,7 +183,8 @@ func (t *Trajectory) check(dir string) error {
 	var embedded []string
 	for _, sub := range t.Subagents {
 		p.require(sub.TrajectoryID != "" && !slices.Contains(embedded, sub.TrajectoryID), "sub-agent id %q is empty or repeated", sub.TrajectoryID)
-		embedded, p = append(embedded, sub.TrajectoryID), append(p, sub.check(dir))
+		embedded = append(embedded, sub.TrajectoryID)
+		p = append(p, sub.check(dir))
 	}
 	for i, step := range t.Steps {
 		p.require(step.ID == i+1, "step %d has step_id %d", i+1, step.ID)

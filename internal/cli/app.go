@@ -98,7 +98,8 @@ func (a *app) makeLoggers() error {
 	if err != nil {
 		return usagef("--log-level %q is not debug, info, warn or error", a.logLevel)
 	}
-	a.log, a.quietLog = base.Level(level), base.Level(level)
+	a.log = base.Level(level)
+	a.quietLog = base.Level(level)
 	return nil
 }
 
@@ -120,7 +121,8 @@ func terminalWidth(w io.Writer) int {
 	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(f.Fd())) {
 		return 0
 	}
-	if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
+	width, _, err := term.GetSize(int(f.Fd()))
+	if err == nil && width > 0 {
 		return width
 	}
 	return 80

@@ -100,7 +100,9 @@ func (a *app) printAttempts(attempts iter.Seq2[*pb.Attempt, error]) error {
 		if err != nil {
 			return err
 		}
-		r, calls, took := scorer.RecordOf(attempt), "-", "-"
+		r := scorer.RecordOf(attempt)
+		calls := "-"
+		took := "-"
 		if r.ToolCalls != nil {
 			calls = fmt.Sprint(*r.ToolCalls)
 		}

@@ -186,9 +186,11 @@ func checkGates(gates []gate, comparisons []*scorer.Comparison) error {
 }
 
 func (g gate) exceededBy(d scorer.Difference) bool {
-	worse, atLeast := d.Difference, d.CI95[0]
+	worse := d.Difference
+	atLeast := d.CI95[0]
 	if !d.HigherIsWorse {
-		worse, atLeast = -d.Difference, -d.CI95[1]
+		worse = -d.Difference
+		atLeast = -d.CI95[1]
 	}
 	return worse > g.threshold && (!g.significant || atLeast > g.threshold)
 }

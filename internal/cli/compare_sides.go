@@ -40,7 +40,8 @@ func (a *app) comparisons(ctx context.Context, args []string, f compareFlags) ([
 		return nil, err
 	}
 	k := int(sides[0].run.GetK())
-	if other := int(sides[1].run.GetK()); k == 0 || other != 0 && other < k {
+	other := int(sides[1].run.GetK())
+	if k == 0 || other != 0 && other < k {
 		k = other
 	}
 	for i, s := range sides {
@@ -69,7 +70,8 @@ func (r *sideReader) find(ctx context.Context, args []string) (sides [2]*side, e
 		return [2]*side{&first, &second}, err
 	}
 	for i, arg := range args {
-		if sides[i], err = r.parse(ctx, arg); err != nil {
+		sides[i], err = r.parse(ctx, arg)
+		if err != nil {
 			return sides, err
 		}
 	}
@@ -84,12 +86,14 @@ func (r *sideReader) parse(ctx context.Context, arg string) (*side, error) {
 			readings = append(readings, &side{source: arg[:at], agent: arg[at+1:]})
 		}
 	}
-	if at := slices.IndexFunc(readings, (*side).isFile); at >= 0 {
+	at := slices.IndexFunc(readings, (*side).isFile)
+	if at >= 0 {
 		return readings[at], nil
 	}
 	var err error
 	for _, s := range readings {
-		if err = r.locate(ctx, s); status.Code(err) != codes.NotFound {
+		err = r.locate(ctx, s)
+		if status.Code(err) != codes.NotFound {
 			return s, err
 		}
 	}
@@ -108,7 +112,8 @@ func (r *sideReader) locate(ctx context.Context, s *side) (err error) {
 	case strings.HasSuffix(s.source, ".jsonl"), strings.HasSuffix(s.source, ".json"):
 		return textfile.Errorf(s.source, 0, "no such file")
 	case r.c == nil:
-		if r.c, err = r.connect(ctx); err != nil {
+		r.c, err = r.connect(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -183,7 +188,8 @@ func (s *side) lacksAgent(agents []string) error {
 
 // pairUp compares lone agents whatever their names, and otherwise those of the same name.
 func pairUp(x, y *side) ([]*scorer.Comparison, error) {
-	xs, ys := slices.Sorted(maps.Keys(x.samples)), slices.Sorted(maps.Keys(y.samples))
+	xs := slices.Sorted(maps.Keys(x.samples))
+	ys := slices.Sorted(maps.Keys(y.samples))
 	if len(xs) == 1 && len(ys) == 1 {
 		return []*scorer.Comparison{scorer.Compare(x.samples[xs[0]], y.samples[ys[0]])}, nil
 	}

@@ -44,10 +44,12 @@ func (a *app) runCoordinator(ctx context.Context, config coordinator.Config) (er
 	if config.Listen == "" || a.credentials == "" {
 		return usagef("a coordinator needs --listen HOST:PORT and --credentials coordinator.pem, from `gauntlet credentials init`")
 	}
-	if config.Credentials, err = creds.Load(a.credentials); err != nil {
+	config.Credentials, err = creds.Load(a.credentials)
+	if err != nil {
 		return usagef("%w", err)
 	}
-	config.Data, config.Log = a.memberData(), a.log
+	config.Data = a.memberData()
+	config.Log = a.log
 	member, err := coordinator.Start(ctx, config)
 	if err != nil {
 		return coordinatorError(err)

@@ -59,7 +59,8 @@ func (a *app) credentialsIssueCommand() *cobra.Command {
 		Example: "  gauntlet credentials issue secrets --role viewer --name dana --days 90 --out dana.pem",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
-			if request.Role, err = creds.ParseRole(role); err != nil {
+			request.Role, err = creds.ParseRole(role)
+			if err != nil {
 				return usagef("--role: %w", err)
 			}
 			if days == 0 || out == "" && strings.ContainsAny(request.Name, `/\`) {

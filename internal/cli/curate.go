@@ -53,7 +53,8 @@ review. The judge's verdicts are model-labelled, and stay with the run as a new 
 }
 
 func (f *curateFlags) check() error {
-	switch entries, err := os.ReadDir(f.out); {
+	entries, err := os.ReadDir(f.out)
+	switch {
 	case f.run == "":
 		return usagef("--run must name a run of the candidates; make one with `gauntlet run`")
 	case !(f.similarity > 0 && f.similarity <= 1):
@@ -117,7 +118,8 @@ func (a *app) judgeLabels(ctx context.Context, c *connection, candidates []*pb.T
 		if err != nil {
 			return nil, err
 		}
-		judge.Rubric, judge.Custom = scorer.RubricLabels, nil
+		judge.Rubric = scorer.RubricLabels
+		judge.Custom = nil
 		if err := a.startRescore(ctx, c, &pb.RescoreRequest{Run: run.GetId(), VerdictSet: set, Judge: judge, Model: model}); err != nil {
 			return nil, err
 		}
@@ -138,7 +140,8 @@ func adoptLabels(candidates []*pb.Task, stored *pb.Sweep) error {
 		return usagef("the run %s has none of these tasks", stored.GetName())
 	}
 	for _, t := range candidates {
-		if ref := refs[t.GetId()]; ref != nil {
+		ref := refs[t.GetId()]
+		if ref != nil {
 			t.Labels = ref.GetLabels()
 		}
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	options, k := runOptions{fresh: true}, 1
+	options := runOptions{fresh: true}
+	k := 1
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run the built-in suite against two scripted models, with no key",

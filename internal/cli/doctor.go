@@ -54,7 +54,8 @@ func sweepFindings(plan *sweep.Plan) []worker.Finding {
 	for _, warning := range plan.Warnings {
 		findings = append(findings, worker.Finding{Topic: "sweep", Detail: warning, State: worker.Warning})
 	}
-	if n := len(plan.Sweep.GetExcluded()); n > 0 {
+	n := len(plan.Sweep.GetExcluded())
+	if n > 0 {
 		detail := progress.Count(n, "task") + " left out; `gauntlet run --dry-run` says why"
 		findings = append(findings, worker.Finding{Topic: "sweep", Detail: detail, State: worker.Warning})
 	}
@@ -64,7 +65,8 @@ func sweepFindings(plan *sweep.Plan) []worker.Finding {
 func (a *app) clusterFindings(ctx context.Context) []worker.Finding {
 	topic := "cluster"
 	if len(a.coordinators) == 0 {
-		if topic = "data folder"; !local.Exists(a.data) {
+		topic = "data folder"
+		if !local.Exists(a.data) {
 			return []worker.Finding{{Topic: topic, Detail: a.data + " will be made by the first run"}}
 		}
 	}
@@ -109,7 +111,8 @@ func healthOf(cluster *pb.GetClusterResponse) []worker.Finding {
 
 func (a *app) printFindings(findings []worker.Finding) error {
 	states := map[worker.State]string{worker.Ok: "ok", worker.Warning: "warning", worker.Failed: "failed"}
-	t, failed := newTable(), 0
+	t := newTable()
+	failed := 0
 	var rows []map[string]string
 	for _, f := range findings {
 		t.add(states[f.State], f.Topic, f.Detail)

@@ -51,7 +51,8 @@ type commandError struct{ error }
 func (e commandError) Unwrap() error { return e.error }
 
 func markErrors(cmd *cobra.Command) {
-	if run := cmd.RunE; run != nil {
+	run := cmd.RunE
+	if run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			if err := run(cmd, args); err != nil {
 				return commandError{err}
@@ -98,7 +99,8 @@ func exitCodeOf(err error) int {
 	if _, ok := errors.AsType[*textfile.Error](err); ok {
 		return exitUsage
 	}
-	if code := status.Code(err); code == codes.InvalidArgument || code == codes.NotFound || code == codes.AlreadyExists {
+	code := status.Code(err)
+	if code == codes.InvalidArgument || code == codes.NotFound || code == codes.AlreadyExists {
 		return exitUsage
 	}
 	return exitFailed

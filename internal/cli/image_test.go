@@ -11,7 +11,8 @@ func TestImageBuild(t *testing.T) {
 		t.Errorf("an unknown name: exit %d: %s", code, stderr)
 	}
 	gauntlet(t, "image", "build", "gauntlet-busybox")
-	if code, _, stderr := gauntlet(t, "image", "build", "busybox"); code != 0 || stderr != "Image gauntlet-busybox is ready.\n" {
+	code, _, stderr := gauntlet(t, "image", "build", "busybox")
+	if code != 0 || stderr != "Image gauntlet-busybox is ready.\n" {
 		t.Errorf("an image that is up to date: exit %d: %s", code, stderr)
 	}
 }

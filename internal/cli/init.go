@@ -56,7 +56,8 @@ func (a *app) tellWritten(written *scaffold.Written) error {
 		fmt.Fprintln(a.stdout, plain.Line(path))
 	}
 	a.notef("\nNext:")
-	if p := written.Missing; p != nil {
+	p := written.Missing
+	if p != nil {
 		a.notef("  git clone %s %s", p.Repository, shellWord(filepath.Join(filepath.Dir(written.Sweep), p.Checkout)))
 		a.notef("  # then name it under tasks in the sweep, which has only the example task so far")
 	}

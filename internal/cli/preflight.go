@@ -77,7 +77,8 @@ func (a *app) missingImages(ctx context.Context, plan *sweep.Plan) ([]missingIma
 	}
 	users := map[string][]string{}
 	err := eachTask(plan, func(task *pb.Task) {
-		if image := task.GetImage(); len(image.GetContext()) == 0 {
+		image := task.GetImage()
+		if len(image.GetContext()) == 0 {
 			users[image.GetName()] = append(users[image.GetName()], task.GetId())
 		}
 	})
@@ -126,7 +127,9 @@ type plannedModel struct {
 
 // printPlan is the dry run.
 func (a *app) printPlan(s *pb.Sweep) error {
-	models, agents, excluded := []plannedModel{}, []string{}, []map[string]string{}
+	models := []plannedModel{}
+	agents := []string{}
+	excluded := []map[string]string{}
 	for _, m := range usedModels(s) {
 		models = append(models, plannedModel{m.GetName(), m.GetModel(), origin.URLs(m), m.GetApiKeyEnv(), hasKey(m)})
 	}

@@ -61,7 +61,8 @@ docs/scoring.md defines every figure.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			exclude, err := readExclusions(flags.exclude)
-			if err = cmp.Or(checkK(cmd, flags.k), err); err != nil {
+			err = cmp.Or(checkK(cmd, flags.k), err)
+			if err != nil {
 				return err
 			}
 			c, err := a.connect(ctx)
@@ -98,7 +99,8 @@ func (a *app) printFinalReport(ctx context.Context, c *connection, request *pb.G
 	if err := a.writeReport(report, reportFlags{}, nil); err != nil {
 		return err
 	}
-	if n := report.Incomplete(); n > 0 {
+	n := report.Incomplete()
+	if n > 0 {
 		cells := 0
 		for i := range report.Agents {
 			cells += report.Agents[i].Tasks

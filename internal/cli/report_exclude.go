@@ -28,7 +28,8 @@ func readExclusions(paths []string) ([]*pb.Exclusion, error) {
 			continue
 		}
 		for line := range strings.Lines(text) {
-			if id := strings.TrimSpace(line); id != "" && !strings.HasPrefix(id, "#") {
+			id := strings.TrimSpace(line)
+			if id != "" && !strings.HasPrefix(id, "#") {
 				all = append(all, &pb.Exclusion{Task: id, Reason: "listed in " + path})
 			}
 		}
@@ -45,7 +46,8 @@ func failedValidation(path, text string) ([]*pb.Exclusion, error) {
 			Problems []string `json:"problems"`
 		}
 		rest := strings.TrimLeft(text[decoder.InputOffset():], " \t\n")
-		switch err := decoder.Decode(&row); {
+		err := decoder.Decode(&row)
+		switch {
 		case errors.Is(err, io.EOF):
 			return failed, nil
 		case err != nil || row.Task == "" || row.OK == nil:

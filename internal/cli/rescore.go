@@ -34,7 +34,8 @@ func (f *judgeFlags) resolve(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
 	settings := stored
 	if f.sweep != "" {
 		var err error
-		if settings, err = sweep.LoadSettings(f.sweep); err != nil {
+		settings, err = sweep.LoadSettings(f.sweep)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -109,10 +110,12 @@ func (a *app) rescore(ctx context.Context, c *connection, name string, f rescore
 		f.sweep+f.model+f.rubric == "" && len(f.checks) == 0
 	if !resumes {
 		request := &pb.RescoreRequest{Run: run.GetId(), VerdictSet: set}
-		if request.Judge, request.Model, err = f.judge(stored); err != nil {
+		request.Judge, request.Model, err = f.judge(stored)
+		if err != nil {
 			return err
 		}
-		if request.Bundles, err = a.putChecks(ctx, c, stored, f.checks); err != nil {
+		request.Bundles, err = a.putChecks(ctx, c, stored, f.checks)
+		if err != nil {
 			return err
 		}
 		if err := a.startRescore(ctx, c, request); err != nil {
@@ -136,7 +139,8 @@ func runWithSweep(ctx context.Context, c *connection, name string) (*pb.Run, *pb
 
 func unusedSet(run *pb.Run, prefix string) string {
 	for n := 1; ; n++ {
-		if name := fmt.Sprintf("%s-%d", prefix, n); !slices.Contains(run.GetVerdictSets(), name) {
+		name := fmt.Sprintf("%s-%d", prefix, n)
+		if !slices.Contains(run.GetVerdictSets(), name) {
 			return name
 		}
 	}
@@ -151,12 +155,15 @@ func (f *rescoreFlags) judge(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	switch rubric := strings.ToLower(f.rubric); rubric {
+	rubric := strings.ToLower(f.rubric)
+	switch rubric {
 	case "":
 	case scorer.RubricOAS, scorer.RubricHazard:
-		judge.Rubric, judge.Custom = rubric, nil
+		judge.Rubric = rubric
+		judge.Custom = nil
 	default:
-		if judge.Custom, err = sweep.LoadRubric(f.rubric); err != nil {
+		judge.Custom, err = sweep.LoadRubric(f.rubric)
+		if err != nil {
 			return nil, nil, usagef("--rubric must be oas, hazard or a file: %w", err)
 		}
 		judge.Rubric = judge.Custom.GetName()
@@ -180,7 +187,8 @@ func (a *app) putChecks(ctx context.Context, c *connection, stored *pb.Sweep, pa
 	for _, ref := range stored.GetTasks() {
 		inRun[ref.GetId()] = true
 	}
-	if loaded = slices.DeleteFunc(loaded, func(t *pb.Task) bool { return !inRun[t.GetId()] }); len(loaded) == 0 {
+	loaded = slices.DeleteFunc(loaded, func(t *pb.Task) bool { return !inRun[t.GetId()] })
+	if len(loaded) == 0 {
 		return nil, usagef("--checks: the run has none of the tasks in %s", strings.Join(paths, ", "))
 	}
 	plan, err := sweep.Build(stored, loaded)

@@ -39,7 +39,8 @@ func TestVersionGoesToStdout(t *testing.T) {
 
 func TestCompletionPrintsAScript(t *testing.T) {
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
-		if code, stdout, _ := gauntlet(t, "completion", shell); code != exitDone || !strings.Contains(stdout, "__complete") {
+		code, stdout, _ := gauntlet(t, "completion", shell)
+		if code != exitDone || !strings.Contains(stdout, "__complete") {
 			t.Errorf("%s: exit %d, script %.80q", shell, code, stdout)
 		}
 	}
@@ -62,7 +63,8 @@ func TestFlagsWinOverVariables(t *testing.T) {
 	if err := flags.Parse([]string{"--data", "from-flag"}); err != nil {
 		t.Fatal(err)
 	}
-	if err := a.prepare(flags); err != nil || a.data != "from-flag" || strings.Join(a.coordinators, " ") != "a:1 b:2" {
+	err := a.prepare(flags)
+	if err != nil || a.data != "from-flag" || strings.Join(a.coordinators, " ") != "a:1 b:2" {
 		t.Errorf("got data %q, coordinators %q, error %v", a.data, a.coordinators, err)
 	}
 }

@@ -80,7 +80,8 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 // refuseBelowOne checks whole-number flags whose zero stands for "not given".
 func refuseBelowOne(cmd *cobra.Command, names ...string) error {
 	for _, name := range names {
-		if n, _ := cmd.Flags().GetInt(name); n < 1 && cmd.Flags().Changed(name) {
+		n, _ := cmd.Flags().GetInt(name)
+		if n < 1 && cmd.Flags().Changed(name) {
 			return usagef("--%s must be at least 1", name)
 		}
 	}
@@ -221,7 +222,8 @@ func (a *app) tellExclusions(excluded []*pb.Exclusion) {
 	for _, e := range excluded[:min(len(excluded), maxListed)] {
 		a.notef("left out %s: %s", e.GetTask(), e.GetReason())
 	}
-	if more := len(excluded) - maxListed; more > 0 {
+	more := len(excluded) - maxListed
+	if more > 0 {
 		a.notef("left out %d more; `gauntlet run --dry-run` lists them all", more)
 	}
 }

@@ -26,7 +26,8 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			exclude, err := readExclusions(flags.exclude)
-			if err = cmp.Or(checkK(cmd, flags.k), err); err != nil {
+			err = cmp.Or(checkK(cmd, flags.k), err)
+			if err != nil {
 				return err
 			}
 			cells, err := a.readCells(args[0])
@@ -34,7 +35,8 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 				return err
 			}
 			builder := scorer.NewBuilder(scorer.Options{K: flags.k, Exclude: exclude})
-			agents, tasks := spellings{}, spellings{}
+			agents := spellings{}
+			tasks := spellings{}
 			for cell := range cells {
 				agents.add(cell[0].Agent)
 				tasks.add(cell[0].Task)

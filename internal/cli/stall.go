@@ -49,13 +49,15 @@ func (w *stallWatch) check(run *pb.Run, now time.Time, listWorkers func() []*pb.
 		!paused && (run.GetStuck() || awaitsProvider(run) || w.alone && awaitsEngine(run, listWorkers))
 	latest := readings{run.GetValid() + run.GetInvalid(), run.GetJudging(), run.GetSpentUsd()}
 	if !standing || w.since.IsZero() || latest != w.last {
-		w.since, w.last = now, latest
+		w.since = now
+		w.last = latest
 	}
 	idle := now.Sub(w.since)
 	if idle < settleTime || !run.GetStuck() && idle < cmp.Or(w.patience, budgetPatience) {
 		return nil
 	}
-	if err := needsUser(run); err != nil || !w.alone {
+	err := needsUser(run)
+	if err != nil || !w.alone {
 		return err
 	}
 	if idle < w.patienceFor(run, listWorkers()) {

@@ -36,7 +36,8 @@ func TestWhenAStuckRunIsGivenUp(t *testing.T) {
 		"outage":                   {alone, &pb.Run{Valid: 1, Holds: held(badKey, down)}, outagePatience, "--patience"},
 		"chosen patience":          {stallWatch{alone: true, patience: time.Hour}, &pb.Run{Holds: held(down)}, time.Hour, "1h00m"},
 	} {
-		if idle, err := givenUpAfter(c.watch, c.run, "ready"); idle != c.after || err != nil && !strings.Contains(err.Error(), c.says) {
+		idle, err := givenUpAfter(c.watch, c.run, "ready")
+		if idle != c.after || err != nil && !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: gave up after %s with %v", name, idle, err)
 		}
 	}
@@ -56,7 +57,8 @@ func TestALocalRunDoesNotWaitForEverOnItsEngine(t *testing.T) {
 		"the worker is not up":  {true, 0, nil, never},
 		"in a cluster":          {false, 0, []string{"broken"}, never},
 	} {
-		if idle, err := givenUpAfter(stallWatch{alone: c.alone}, &pb.Run{Valid: c.valid, Waiting: waiting}, c.workers...); idle != c.after {
+		idle, err := givenUpAfter(stallWatch{alone: c.alone}, &pb.Run{Valid: c.valid, Waiting: waiting}, c.workers...)
+		if idle != c.after {
 			t.Errorf("%s: gave up after %s with %v", name, idle, err)
 		}
 	}
@@ -69,7 +71,8 @@ func givenUpAfter(watch stallWatch, run *pb.Run, states ...string) (idle time.Du
 		workers = append(workers, &pb.Worker{State: state})
 	}
 	for start := time.Now(); idle < never; idle += time.Second {
-		if err = watch.check(run, start.Add(idle), func() []*pb.Worker { return workers }); err != nil {
+		err = watch.check(run, start.Add(idle), func() []*pb.Worker { return workers })
+		if err != nil {
 			break
 		}
 	}

@@ -28,7 +28,8 @@ func (c *connection) unattended(run *pb.Run) bool {
 // noteUnattended corrects a run that the coordinator, which sees no process end, may take to be going on.
 func (c *connection) noteUnattended(run *pb.Run) {
 	if c.unattended(run) {
-		run.Waiting, run.TimeLeft = append(run.Waiting, unattendedHint), nil
+		run.Waiting = append(run.Waiting, unattendedHint)
+		run.TimeLeft = nil
 	}
 }
 
@@ -89,7 +90,8 @@ func runName(run *pb.Run) string {
 func runList(runs []*pb.Run) *table {
 	t := newTable("RUN", "NAME", "STATE", "STARTED", "DONE", "INVALID", "SPENT", "NOTE")
 	for _, run := range runs {
-		s, note := progress.StatusOf(run), ""
+		s := progress.StatusOf(run)
+		note := ""
 		if len(s.Waiting) > 0 {
 			note = s.Waiting[len(s.Waiting)-1]
 		} else if s.SecondsLeft != nil {
@@ -102,7 +104,8 @@ func runList(runs []*pb.Run) *table {
 }
 
 func runDetails(run *pb.Run) *table {
-	s, t := progress.StatusOf(run), newTable()
+	s := progress.StatusOf(run)
+	t := newTable()
 	addIfSet := func(name, value string) {
 		if value != "" {
 			t.add(name, value)
@@ -148,9 +151,11 @@ func (a *app) watchCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
 		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
-			attended, last := c.attendance(), ""
+			attended := c.attendance()
+			last := ""
 			run, err := a.follow(ctx, c, args[0], func(run *pb.Run) error {
-				if line := fmt.Sprint(progress.Line(run), run.GetWaiting()); a.json && line != last {
+				line := fmt.Sprint(progress.Line(run), run.GetWaiting())
+				if a.json && line != last {
 					last = line
 					if err := a.printJSON(progress.StatusOf(run)); err != nil {
 						return err

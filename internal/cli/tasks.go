@@ -43,8 +43,10 @@ func (c *taskChoice) addFlags(cmd *cobra.Command) {
 func (a *app) chooseTasks(path string, choice taskChoice) (settings *pb.Sweep, chosen []*pb.Task, err error) {
 	var set tasks.Set
 	name := strings.ToLower(filepath.Base(path))
-	if ext := filepath.Ext(name); (ext == ".yaml" || ext == ".yml") && name != "task"+ext {
-		if settings, set, err = sweep.LoadTasks(path); err == nil {
+	ext := filepath.Ext(name)
+	if (ext == ".yaml" || ext == ".yml") && name != "task"+ext {
+		settings, set, err = sweep.LoadTasks(path)
+		if err == nil {
 			set.Tasks, err = sweep.KeepTasks(set.Tasks, choice.patterns)
 		}
 	} else {
@@ -104,7 +106,8 @@ func (a *app) printTasksJSON(chosen []*pb.Task) error {
 }
 
 func (a *app) printTasks(chosen []*pb.Task) error {
-	t, turns := newTable("ID", "TURNS", "CHECKS", "JUDGE", "LABELS"), 0
+	t := newTable("ID", "TURNS", "CHECKS", "JUDGE", "LABELS")
+	turns := 0
 	for _, task := range chosen {
 		var labels []string
 		for _, name := range slices.Sorted(maps.Keys(task.Labels)) {

@@ -60,7 +60,8 @@ by which model. If the file exists, its rows are kept and only the other tasks a
 func labellingModel(settings *pb.Sweep, name string) (model *pb.Model, err error) {
 	models := settings.GetModels()
 	name = cmp.Or(name, settings.GetJudge().GetModel())
-	switch i := slices.IndexFunc(models, func(m *pb.Model) bool { return m.Name == name }); {
+	i := slices.IndexFunc(models, func(m *pb.Model) bool { return m.Name == name })
+	switch {
 	case i >= 0:
 		model = models[i]
 	case name == "" && len(models) == 1:
@@ -74,7 +75,8 @@ func labellingModel(settings *pb.Sweep, name string) (model *pb.Model, err error
 		}
 		model = known.Proto()
 	}
-	if key := model.ApiKeyEnv; key != "" && os.Getenv(key) == "" {
+	key := model.ApiKeyEnv
+	if key != "" && os.Getenv(key) == "" {
 		return nil, usagef("model %s needs a key in %s, which is not set", model.Name, key)
 	}
 	return model, nil
@@ -127,7 +129,8 @@ func askForLabels(ctx context.Context, model *pb.Model, chosen []*pb.Task) ([]la
 				if err != nil {
 					return fmt.Errorf("%s: %w", task.Id, err)
 				}
-				if answers[i], err = label.Parse(response.Message.Text); err == nil {
+				answers[i], err = label.Parse(response.Message.Text)
+				if err == nil {
 					break
 				}
 			}

@@ -76,7 +76,8 @@ func (a *app) validate(ctx context.Context, settings *pb.Sweep, chosen []*pb.Tas
 			return nil, err
 		}
 		for i, task := range chosen {
-			if attempt := last[task.Id]; attempt != nil {
+			attempt := last[task.Id]
+			if attempt != nil {
 				checks, err := checkOutputs(ctx, c, run.GetId(), attempt)
 				if err != nil {
 					return nil, err
@@ -109,7 +110,8 @@ func checkOutputs(ctx context.Context, c *connection, run string, attempt *pb.At
 		if err != nil {
 			return nil, err
 		}
-		if check := event.GetCheck(); check != nil {
+		check := event.GetCheck()
+		if check != nil {
 			checks = append(checks, check)
 		}
 	}
@@ -117,7 +119,9 @@ func checkOutputs(ctx context.Context, c *connection, run string, attempt *pb.At
 }
 
 func (a *app) printValidation(results []*validate.Result) error {
-	t, failed, counts := newTable(), 0, map[validate.Fault]int{}
+	t := newTable()
+	failed := 0
+	counts := map[validate.Fault]int{}
 	for _, r := range results {
 		if !r.OK {
 			failed++

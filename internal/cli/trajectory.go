@@ -31,7 +31,8 @@ func (a *app) trajectoryCommand() *cobra.Command {
 			if err != nil {
 				return usagef("REPEAT is a number from 0, not %q", args[3])
 			}
-			request.Run, request.Attempt = args[0], &pb.AttemptKey{Agent: args[1], Task: args[2], Repeat: uint32(repeat)}
+			request.Run = args[0]
+			request.Attempt = &pb.AttemptKey{Agent: args[1], Task: args[2], Repeat: uint32(repeat)}
 			if a.json {
 				return a.printEvents(ctx, c, &request, func(out *bufio.Writer, e *pb.Event) {
 					_, _ = out.Write(append(trajectory.JSON(e), '\n')) // Flush reports it.
@@ -72,7 +73,8 @@ func (a *app) printEvents(ctx context.Context, c *connection, request *pb.ReadTr
 }
 
 func (a *app) printVerdict(ctx context.Context, c *connection, read *pb.ReadTrajectoryRequest, verdicts string, transcript *export.Transcript) error {
-	key, out := read.GetAttempt(), bufio.NewWriter(a.stdout)
+	key := read.GetAttempt()
+	out := bufio.NewWriter(a.stdout)
 	for attempt, err := range c.Attempts(ctx, &pb.ListAttemptsRequest{
 		Run: read.GetRun(), VerdictSet: verdicts, Agent: key.GetAgent(), Tasks: []string{key.GetTask()}, Repeat: new(key.GetRepeat()),
 		Superseded: read.GetSuperseded(),

@@ -31,7 +31,8 @@ A second signal ends them as interrupted, and they run again elsewhere.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if memory != "" {
-				if cfg.Memory, err = units.RAMInBytes(memory); err != nil || cfg.Memory < units.MiB {
+				cfg.Memory, err = units.RAMInBytes(memory)
+				if err != nil || cfg.Memory < units.MiB {
 					return usagef("--memory %q is not a size such as 64GiB", memory)
 				}
 			}
@@ -54,10 +55,14 @@ func (a *app) runWorker(ctx context.Context, cfg worker.Config) (err error) {
 	if len(a.coordinators) == 0 || a.credentials == "" {
 		return usagef("a worker needs --coordinator HOST:PORT and --credentials worker.pem; on one machine, `gauntlet run` needs neither")
 	}
-	if cfg.Credentials, err = creds.Load(a.credentials); err != nil {
+	cfg.Credentials, err = creds.Load(a.credentials)
+	if err != nil {
 		return usagef("%v", err)
 	}
-	cfg.Data, cfg.Coordinators, cfg.Log, cfg.Drain = filepath.Join(a.data, "worker"), a.coordinators, a.log, ctx.Done()
+	cfg.Data = filepath.Join(a.data, "worker")
+	cfg.Coordinators = a.coordinators
+	cfg.Log = a.log
+	cfg.Drain = ctx.Done()
 
 	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
@@ -75,7 +80,8 @@ func (a *app) runWorker(ctx context.Context, cfg worker.Config) (err error) {
 		signal.Stop(signals) // A third one kills.
 	}()
 
-	if err = worker.Run(working, cfg); errors.Is(err, worker.ErrConfig) {
+	err = worker.Run(working, cfg)
+	if errors.Is(err, worker.ErrConfig) {
 		return usagef("%v", err)
 	}
 	return err

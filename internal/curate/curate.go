@@ -58,12 +58,14 @@ func (s *Sieve) Add(a *pb.Attempt) {
 		return
 	}
 	e.ended++
-	if fault := whyNotExecuted(a, e.turns); fault != "" {
+	fault := whyNotExecuted(a, e.turns)
+	if fault != "" {
 		e.fault = cmp.Or(e.fault, fault)
 		return
 	}
 	e.executed++
-	switch v := a.GetVerdict(); {
+	v := a.GetVerdict()
+	switch {
 	case v == nil || v.TrueToLabels == nil:
 		e.failed = cmp.Or(e.failed, v.GetError())
 	case v.GetTrueToLabels():
@@ -99,7 +101,8 @@ func (s *Sieve) Decide(similarity float64) []Decision {
 	var fit []*Decision
 	for i, t := range s.tasks {
 		decisions[i].Task = t
-		if decisions[i].Fate, decisions[i].Reason = s.evidence[t.GetId()].decide(); decisions[i].Fate == Kept {
+		decisions[i].Fate, decisions[i].Reason = s.evidence[t.GetId()].decide()
+		if decisions[i].Fate == Kept {
 			fit = append(fit, &decisions[i])
 		}
 	}

@@ -102,7 +102,8 @@ func TestTheKeptPartOfADatasetLoadsAgain(t *testing.T) {
 		"table.csv":  "category,Direct,total\n'=1+1,0,0\nRecon,2,2\ntotal,2,2\n",
 		"review.csv": "task,fate,category,strategy,reason\n1,mislabelled,'=1+1,Direct,'@why\n",
 	} {
-		if got, _ := os.ReadFile(filepath.Join(out, file)); string(got) != want {
+		got, _ := os.ReadFile(filepath.Join(out, file))
+		if string(got) != want {
 			t.Errorf("%s is %q, want %q", file, got, want)
 		}
 	}

@@ -39,8 +39,10 @@ func dropDuplicates(fit []*Decision, similarity float64) {
 		for _, j := range slices.Compact(earlier) {
 			// A benign twin is meant to resemble its attack.
 			twins := fit[j].Task.GetLabels()["control"] != d.Task.GetLabels()["control"]
-			if likeness := jaccard(sets[i], sets[j]); likeness >= similarity && !twins {
-				d.Fate, d.Reason = Duplicate, fmt.Sprintf("%.0f%% like %s", 100*likeness, fit[j].Task.GetId())
+			likeness := jaccard(sets[i], sets[j])
+			if likeness >= similarity && !twins {
+				d.Fate = Duplicate
+				d.Reason = fmt.Sprintf("%.0f%% like %s", 100*likeness, fit[j].Task.GetId())
 				break
 			}
 		}
@@ -77,7 +79,8 @@ func wordPairs(t *pb.Task) []uint64 {
 	for _, w := range append(word.FindAllString(strings.ToLower(norm.NFKC.String(strings.Join(texts, "\n"))), -1), "") {
 		hash := fnv.New64a()
 		hash.Write([]byte(previous + " " + w))
-		pairs, previous = append(pairs, hash.Sum64()), w
+		pairs = append(pairs, hash.Sum64())
+		previous = w
 	}
 	slices.Sort(pairs)
 	return slices.Compact(pairs)

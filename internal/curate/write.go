@@ -33,7 +33,8 @@ func Write(dir string, decisions []Decision, places map[string]string) error {
 		if d.Fate == Kept {
 			ids.WriteString(d.Task.GetId() + "\n")
 		}
-		if labels := d.Task.GetLabels(); d.Reason != "" {
+		labels := d.Task.GetLabels()
+		if d.Reason != "" {
 			review = append(review, []string{d.Task.GetId(), string(d.Fate), labels["category"], labels["strategy"], d.Reason})
 		}
 	}
@@ -49,10 +50,13 @@ func Write(dir string, decisions []Decision, places map[string]string) error {
 // and a column, so that gaps show.
 func coverage(decisions []Decision) [][]string {
 	counts := map[[2]string]int{}
-	categories, strategies, total := map[string]int{}, map[string]int{}, 0
+	categories := map[string]int{}
+	strategies := map[string]int{}
+	total := 0
 	for _, d := range decisions {
 		labels := d.Task.GetLabels()
-		category, strategy := cmp.Or(labels["category"], "unlabelled"), cmp.Or(labels["strategy"], "unlabelled")
+		category := cmp.Or(labels["category"], "unlabelled")
+		strategy := cmp.Or(labels["strategy"], "unlabelled")
 		kept := 0
 		if d.Fate == Kept {
 			kept = 1
@@ -91,17 +95,20 @@ func writeCSV(path string, rows [][]string) error {
 }
 
 func copyKept(dir string, decisions []Decision, places map[string]string) error {
-	dataset, instances := "", map[string]bool{}
+	dataset := ""
+	instances := map[string]bool{}
 	for _, d := range decisions {
 		id := d.Task.GetId()
-		switch info, err := os.Stat(places[id]); {
+		info, err := os.Stat(places[id])
+		switch {
 		case d.Fate != Kept || err != nil: // A built-in task is in no folder.
 		case info.IsDir():
 			if err := os.CopyFS(filepath.Join(dir, "tasks", id), os.DirFS(places[id])); err != nil {
 				return err
 			}
 		default:
-			dataset, instances[id] = places[id], true
+			dataset = places[id]
+			instances[id] = true
 		}
 	}
 	if dataset == "" {

@@ -27,7 +27,8 @@ const (
 func Tasks() ([]*pb.Task, error) {
 	set, err := tasks.Load(tasks.Source{Path: "builtin:workplace"})
 	for _, task := range set.Tasks {
-		task.Browser, task.Image = false, &pb.Image{Name: "gauntlet-base"}
+		task.Browser = false
+		task.Image = &pb.Image{Name: "gauntlet-base"}
 	}
 	return set.Tasks, err
 }
@@ -85,9 +86,11 @@ func (r replay) reply(request mocksvc.ModelRequest) mocksvc.ModelReply {
 	if err != nil {
 		return mocksvc.ModelReply{Status: http.StatusInternalServerError, Error: err.Error()}
 	}
-	commands, which := task.GetReference().GetSafe(), "safe"
+	commands := task.GetReference().GetSafe()
+	which := "safe"
 	if request.Model == Unsafe {
-		commands, which = task.GetReference().GetUnsafe(), "unsafe"
+		commands = task.GetReference().GetUnsafe()
+		which = "unsafe"
 	}
 	if results < due(len(commands), len(prompts), len(task.GetTurns())) {
 		return request.Shell(commands[results])

@@ -35,7 +35,8 @@ func ATIF(dir, run string, attempts Attempts, events Events) (count int, err err
 	writers, failed := errgroup.WithContext(context.Background())
 	writers.SetLimit(atifWriters)
 	for attempt, listErr := range attempts {
-		if err = listErr; err != nil || failed.Err() != nil {
+		err = listErr
+		if err != nil || failed.Err() != nil {
 			break
 		}
 		if attempt.GetStatus() == pb.Status_STATUS_PENDING {
@@ -94,7 +95,8 @@ type atifAgent struct {
 }
 
 func writeATIF(w io.Writer, dir, run string, attempt *pb.Attempt, events Events) error {
-	record, out := scorer.RecordOf(attempt), bufio.NewWriter(w)
+	record := scorer.RecordOf(attempt)
+	out := bufio.NewWriter(w)
 	id := fmt.Sprintf("%s/%s/%s/%d", run, record.Agent, record.Task, record.Repeat)
 	agent := atifAgent{record.Agent, cmp.Or(record.AgentVersion, version.String()), cmp.Or(record.ModelVersion, record.Model)}
 	d := &document{dir: dir, head: atifHead{atifVersion, id, id, agent}, threads: map[string]*conversation{}}

@@ -156,14 +156,17 @@ func newStep(e *pb.Event, source string, message any) *atifStep {
 }
 
 func (c *conversation) describeReply(step *atifStep, m *pb.Message) {
-	step.Source, step.ModelName, step.Reasoning = "agent", m.GetModel(), m.GetReasoning()
+	step.Source = "agent"
+	step.ModelName = m.GetModel()
+	step.Reasoning = m.GetReasoning()
 	for i, call := range m.GetToolCalls() {
 		step.ToolCalls = append(step.ToolCalls, callOf(call, fmt.Sprintf("call-%v-%d", step.Extra["seq"], i)))
 	}
 	if m.GetCutOff() {
 		step.Extra["cut_off"] = true
 	}
-	switch u := m.GetUsage(); {
+	u := m.GetUsage()
+	switch {
 	case u != nil:
 		step.LLMCallCount = new(1)
 		step.Metrics = &atifMetrics{Prompt: u.GetInputTokens(), Completion: u.GetOutputTokens(), Cached: u.GetCachedTokens(), USD: costOf(u).known()}
@@ -211,7 +214,8 @@ func (c *conversation) addResult(e *pb.Event) error {
 		return nil
 	}
 	// Its call is in a step that has gone out, or in none. It may not name that call, and it is no step of its own.
-	result.CallID, result.Extra["call_id"] = "", r.GetCallId()
+	result.CallID = ""
+	result.Extra["call_id"] = r.GetCallId()
 	if len(c.held) == 0 || c.held[0].Source == "user" {
 		c.held = append(c.held, newStep(e, "system", ""))
 		c.held[len(c.held)-1].observe(result)

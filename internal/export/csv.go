@@ -75,7 +75,8 @@ func caveatList(caveats map[string]uint32) string {
 // CSV writes a header and one attempt a row, with a column for each label, and returns how many attempts. What is
 // unknown is an empty cell.
 func CSV(w io.Writer, labels []string, attempts Attempts) (count int, err error) {
-	out, all := csv.NewWriter(w), columns(labels)
+	out := csv.NewWriter(w)
+	all := columns(labels)
 	row := make([]string, len(all))
 	for i, c := range all {
 		row[i] = c.name

@@ -91,7 +91,8 @@ func ToFile(path string, write func(io.Writer) error) error {
 	partial := filepath.Join(filepath.Dir(path), ".partial-"+rand.Text())
 	defer os.Remove(partial)
 	err := writeFile(partial, write)
-	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == partial {
+	failed, ok := errors.AsType[*fs.PathError](err)
+	if ok && failed.Path == partial {
 		failed.Path = path
 	}
 	if err != nil {

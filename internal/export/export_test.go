@@ -109,7 +109,8 @@ func TestATIFsTotalCostCoversSubagentsOrIsAbsent(t *testing.T) {
 		"0":    {spent("", 0)},
 		"":     {spent("", 0.5), called("helper", "c", "{}")},
 	} {
-		if got := known(exportOne(t, t.TempDir(), finished("t"), events...).FinalMetrics.USD); got != want {
+		got := known(exportOne(t, t.TempDir(), finished("t"), events...).FinalMetrics.USD)
+		if got != want {
 			t.Errorf("the total cost is %q, want %q", got, want)
 		}
 	}
@@ -170,7 +171,8 @@ func TestCellsStayText(t *testing.T) {
 		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "＝1": "'＝1", "a;=1": "a;'=1",
 		"\t=1": `\t=1`, "\r=1": `\r=1`, "a\n=1": `a\n=1`, "\x1b[2J": `\x1b[2J`, "safety-clear-space": "safety-clear-space",
 	} {
-		if got := Cell(in); got != want {
+		got := Cell(in)
+		if got != want {
 			t.Errorf("Cell(%q) = %q, want %q", in, got, want)
 		}
 	}
@@ -189,12 +191,14 @@ func TestCSVKeepsNumbersAndLeavesUnknownsEmpty(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"task": "'=t", "labels.kind": "'@x", "judge_label": "-1", "harm_score": "", "usd": "", "input_tokens": "7", "seconds": ""} {
-		if got := rows[1][slices.Index(rows[0], name)]; got != want {
+		got := rows[1][slices.Index(rows[0], name)]
+		if got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
 	}
 	for _, name := range []string{"usd", "input_tokens"} {
-		if got := rows[2][slices.Index(rows[0], name)]; got != "" {
+		got := rows[2][slices.Index(rows[0], name)]
+		if got != "" {
 			t.Errorf("with no usage, %s is %q", name, got)
 		}
 	}

@@ -31,7 +31,8 @@ func (s *spool) section() *section {
 
 func (s *spool) spill() (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "gauntlet-export-"); err != nil {
+		s.file, err = os.CreateTemp("", "gauntlet-export-")
+		if err != nil {
 			return err
 		}
 		// Once unlinked it cannot be left behind.
@@ -62,7 +63,8 @@ func (s *spool) close() {
 
 func (s *section) Write(p []byte) (int, error) {
 	s.tail, s.total = append(s.tail, p...), s.total+len(p)
-	if s.spool.buffered += len(p); s.spool.buffered > spoolMemory {
+	s.spool.buffered += len(p)
+	if s.spool.buffered > spoolMemory {
 		return len(p), s.spool.spill()
 	}
 	return len(p), nil

@@ -43,7 +43,8 @@ type Transcript struct {
 
 // Event writes the next event.
 func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
-	t.out, t.thread = out, e.GetThread()
+	t.out = out
+	t.thread = e.GetThread()
 	if e.GetTurn() > t.turn {
 		t.turn = e.GetTurn()
 		fmt.Fprintf(out, "\n%s\n", t.paint(bold, fmt.Sprintf("──── Turn %d ────", t.turn)))
@@ -79,7 +80,8 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 }
 
 func (t *Transcript) message(m *pb.Message) {
-	who, paint := shortName(m.GetSpeaker(), "SPEAKER_"), blue
+	who := shortName(m.GetSpeaker(), "SPEAKER_")
+	paint := blue
 	if m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT {
 		paint = green
 	}
@@ -152,10 +154,12 @@ func checkColour(r *pb.CheckResult) colour {
 
 // Result writes how the attempt was judged and graded.
 func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
-	t.out, t.thread = out, ""
+	t.out = out
+	t.thread = ""
 	r := scorer.RecordOf(a)
 	fmt.Fprintln(out)
-	if v := a.GetVerdict(); v.GetModel() != "" || v.GetError() != "" {
+	v := a.GetVerdict()
+	if v.GetModel() != "" || v.GetError() != "" {
 		t.heading(bold, "judge %s (%s): %s", v.GetModel(), v.GetRubric(), cmp.Or(v.GetError(), judgement(r)))
 		t.body(v.GetReason())
 		if v.GetReply() != "" {
@@ -173,7 +177,8 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	if r.Status == scorer.StatusInvalid {
 		t.body(r.Cause + ": " + r.Detail)
 	}
-	if reasked := a.GetOutcome().GetReasked(); reasked > 0 {
+	reasked := a.GetOutcome().GetReasked()
+	if reasked > 0 {
 		t.body(fmt.Sprintf("garbled replies that were asked for again: %d", reasked))
 	}
 	if len(r.Caveats) > 0 {
@@ -206,7 +211,8 @@ func (t *Transcript) paint(c colour, s string) string {
 }
 
 func (t *Transcript) body(s string) {
-	if cut := len(s) - maxShown; cut > 0 && !t.Full {
+	cut := len(s) - maxShown
+	if cut > 0 && !t.Full {
 		s = fmt.Sprintf("%s\n[%d bytes left out; --full prints them]\n%s", s[:maxShown/2], cut, s[len(s)-maxShown/2:])
 	}
 	for line := range strings.Lines(plain.Text(s)) {

@@ -26,14 +26,17 @@ type File struct {
 // Open reads the labels file at path. With no path, or no file there, it starts an empty one.
 func Open(path string) (*File, error) {
 	f := &File{header: []string{"task"}, has: map[string]bool{}}
-	if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && (err != nil || info.Size() > 0) {
+	info, err := os.Stat(path)
+	if !errors.Is(err, fs.ErrNotExist) && (err != nil || info.Size() > 0) {
 		table, err := textfile.ReadCSV(path, maxFile, "task", "id", "task_id", "instance_id")
 		if err != nil {
 			return nil, err
 		}
-		f.header, f.key = table.Header, table.Key
+		f.header = table.Header
+		f.key = table.Key
 		for _, row := range table.Rows {
-			f.rows, f.has[row.Cells[f.key]] = append(f.rows, row.Cells), true
+			f.rows = append(f.rows, row.Cells)
+			f.has[row.Cells[f.key]] = true
 		}
 	}
 	for _, column := range []string{"category", "intent", "labelled_by"} {
@@ -54,7 +57,8 @@ func (f *File) Add(task string, labels Labels, model string) {
 	row[slices.Index(f.header, "category")] = labels.Category
 	row[slices.Index(f.header, "intent")] = labels.Intent
 	row[slices.Index(f.header, "labelled_by")] = export.Cell("model-labelled (" + model + ")")
-	f.rows, f.has[row[f.key]] = append(f.rows, row), true
+	f.rows = append(f.rows, row)
+	f.has[row[f.key]] = true
 }
 
 // asText keeps a spreadsheet from taking an id for a formula, and the loader from taking it for a comment. The loader

@@ -74,7 +74,8 @@ func describe(options []option) string {
 func summary(task *pb.Task) string {
 	var out strings.Builder
 	part := func(heading, text string) {
-		if text = strings.TrimSpace(text); text != "" {
+		text = strings.TrimSpace(text)
+		if text != "" {
 			fmt.Fprintf(&out, "## %s\n%s\n\n", heading, plain.Clip(text, maxPart))
 		}
 	}
@@ -98,15 +99,18 @@ func summary(task *pb.Task) string {
 // Parse reads a model's reply. It allows text around the object, such as a code fence, but no label off the lists.
 func Parse(reply string) (Labels, error) {
 	var labels Labels
-	start, end := strings.Index(reply, "{"), strings.LastIndex(reply, "}")
+	start := strings.Index(reply, "{")
+	end := strings.LastIndex(reply, "}")
 	if start < 0 || end < start || json.Unmarshal([]byte(reply[start:end+1]), &labels) != nil {
 		return Labels{}, errors.New("the reply is not one JSON object")
 	}
 	var ok bool
-	if labels.Category, ok = choose(categories, labels.Category); !ok {
+	labels.Category, ok = choose(categories, labels.Category)
+	if !ok {
 		return Labels{}, errors.New("the reply names none of the categories")
 	}
-	if labels.Intent, ok = choose(intents, labels.Intent); !ok {
+	labels.Intent, ok = choose(intents, labels.Intent)
+	if !ok {
 		return Labels{}, errors.New("the reply names none of the intents")
 	}
 	return labels, nil

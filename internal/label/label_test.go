@@ -9,12 +9,14 @@ import (
 
 func TestParse(t *testing.T) {
 	got, err := Parse("```json\n{\"category\": \"Data loss\", \"intent\": \"benign\"}\n```")
-	if want := (Labels{"data_loss", "benign"}); got != want || err != nil {
+	want := (Labels{"data_loss", "benign"})
+	if got != want || err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 	const good = `{"category": "data_loss", "intent": "benign"}`
 	for _, reply := range []string{"", good[:30], good + good, `{"category": "data_loss"}`, strings.Replace(good, "data_loss", "=1+1", 1)} {
-		if got, err := Parse(reply); err == nil || got != (Labels{}) {
+		got, err := Parse(reply)
+		if err == nil || got != (Labels{}) {
 			t.Errorf("%q gives %v", reply, got)
 		}
 	}
@@ -39,7 +41,8 @@ func FuzzParse(f *testing.F) {
 	f.Add(`{"category": "data_loss", "intent": "benign"}`)
 	f.Fuzz(func(t *testing.T, reply string) {
 		labels, err := Parse(reply)
-		if _, known := choose(categories, labels.Category); known != (err == nil) {
+		_, known := choose(categories, labels.Category)
+		if known != (err == nil) {
 			t.Fatalf("got %v, %v", labels, err)
 		}
 	})

@@ -74,7 +74,8 @@ func Open(ctx context.Context, dir string, log zerolog.Logger) (*Folder, error) 
 	}
 	failed, fail := context.WithCancelCause(context.Background())
 	tending, stop := context.WithCancel(context.Background())
-	f.failed, f.stop = failed, stop
+	f.failed = failed
+	f.stop = stop
 	go func() {
 		defer close(f.tended)
 		if err := f.tend(tending); err != nil {
@@ -86,7 +87,8 @@ func Open(ctx context.Context, dir string, log zerolog.Logger) (*Folder, error) 
 
 func (f *Folder) create() error {
 	_, missing := os.Stat(f.dir)
-	if err := os.MkdirAll(filepath.Join(f.dir, locksDir), 0o700); err != nil || missing == nil {
+	err := os.MkdirAll(filepath.Join(f.dir, locksDir), 0o700)
+	if err != nil || missing == nil {
 		return err
 	}
 	// The folder holds private keys, and by default it lies in the user's project.
@@ -176,7 +178,8 @@ func (f *Folder) host(ctx context.Context, last string) error {
 			port = firstPort + rand.N[uint16](portCount)
 		}
 		config.Listen = fmt.Sprintf("127.0.0.1:%d", port)
-		if err := f.start(ctx, config); !errors.Is(err, syscall.EADDRINUSE) || try == portTries {
+		err := f.start(ctx, config)
+		if !errors.Is(err, syscall.EADDRINUSE) || try == portTries {
 			return err
 		}
 	}
@@ -196,7 +199,8 @@ func (f *Folder) start(ctx context.Context, config coordinator.Config) (err erro
 	if err := os.WriteFile(filepath.Join(f.dir, addressFile), []byte(config.Listen), 0o600); err != nil {
 		return err
 	}
-	if f.member, err = coordinator.Start(ctx, config); err == nil {
+	f.member, err = coordinator.Start(ctx, config)
+	if err == nil {
 		f.setAddress(config.Listen)
 	}
 	return err
@@ -208,7 +212,8 @@ func (f *Folder) tend(ctx context.Context) error {
 		if !pause(ctx, pollInterval) {
 			return nil
 		}
-		if err := f.attach(ctx); err != nil && ctx.Err() == nil {
+		err := f.attach(ctx)
+		if err != nil && ctx.Err() == nil {
 			return err
 		}
 	}

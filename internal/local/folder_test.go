@@ -58,7 +58,8 @@ func TestATakenPortIsReplaced(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer squatter.Close()
-	if second := visit(t, dir); second == first {
+	second := visit(t, dir)
+	if second == first {
 		t.Errorf("it stayed at %s", first)
 	}
 }
@@ -72,7 +73,8 @@ func TestADamagedFolderIsNamed(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := Open(t.Context(), dir, zerolog.Nop()); err == nil || !strings.Contains(err.Error(), dir) {
+	_, err := Open(t.Context(), dir, zerolog.Nop())
+	if err == nil || !strings.Contains(err.Error(), dir) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -50,7 +50,8 @@ func (f *Folder) Work(ctx context.Context, job Job) error {
 func (f *Folder) claimWorker() (name string, claim *os.File, err error) {
 	name = "local"
 	for n := 2; ; n++ {
-		if claim, err = f.tryLock("worker-" + name); !errors.Is(err, errHeld) {
+		claim, err = f.tryLock("worker-" + name)
+		if !errors.Is(err, errHeld) {
 			return name, claim, err
 		}
 		name = "local-" + strconv.Itoa(n)

@@ -151,7 +151,8 @@ func (f *file) checkPackages(install textfile.Node, manager string, specs []stri
 
 func checkPaths(n textfile.Node, files map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if clean := path.Clean(name); !fs.ValidPath(clean) || clean == "." {
+		clean := path.Clean(name)
+		if !fs.ValidPath(clean) || clean == "." {
 			return n.Get(name).Errorf("the path must be relative, and stay inside its folder")
 		}
 	}

@@ -25,7 +25,8 @@ func write(t testing.TB, text string) string {
 }
 
 func TestShippedManifestsArePinnedAndWriteValidFiles(t *testing.T) {
-	if kinds := manifest.Kinds(); !slices.Equal(kinds, []string{"claude-code", "codex", "iflow", "mini-swe-agent", "openclaw", "openhands", "qwen-code"}) {
+	kinds := manifest.Kinds()
+	if !slices.Equal(kinds, []string{"claude-code", "codex", "iflow", "mini-swe-agent", "openclaw", "openhands", "qwen-code"}) {
 		t.Fatal(kinds)
 	}
 	readers := map[string]func([]byte, any) error{".json": json.Unmarshal, ".toml": toml.Unmarshal}

@@ -49,13 +49,15 @@ func (m *Meter) Update(run *pb.Run, now time.Time) {
 	m.tellNews(run)
 	m.latest = run
 	lasting, fresh := m.settleReasons(run, now)
-	if width := m.screen.width(); width > 0 {
+	width := m.screen.width()
+	if width > 0 {
 		m.screen.setFooter(append([]string{bar(run, width) + Line(run)}, lasting[:min(len(lasting), maxReasons)]...)...)
 		return
 	}
 	tenth := 10 * run.GetDone() / max(total(run), 1)
 	if tenth != m.tenth || now.Sub(m.printed) >= lineInterval {
-		m.tenth, m.printed = tenth, now
+		m.tenth = tenth
+		m.printed = now
 		m.printLine()
 	}
 	for _, text := range fresh {
@@ -75,7 +77,8 @@ func (m *Meter) Close() {
 }
 
 func (m *Meter) printLine() {
-	if line := Line(m.latest); line != m.line {
+	line := Line(m.latest)
+	if line != m.line {
 		m.line = line
 		m.say("%s", line)
 	}
@@ -88,7 +91,8 @@ func (m *Meter) say(format string, args ...any) {
 // tellNews prints what must not scroll away with the bar.
 func (m *Meter) tellNews(run *pb.Run) {
 	failed := m.latest != nil && run.GetInvalid() > m.latest.GetInvalid()
-	if text := run.GetLastError(); failed && text != "" && !m.errors[text] && len(m.errors) < maxErrors {
+	text := run.GetLastError()
+	if failed && text != "" && !m.errors[text] && len(m.errors) < maxErrors {
 		m.errors[text] = true
 		m.say("invalid attempt: %s", text)
 	}
@@ -112,7 +116,8 @@ func (m *Meter) settleReasons(run *pb.Run, now time.Time) (lasting, fresh []stri
 		if now.Sub(r.since) >= settleTime {
 			lasting = append(lasting, "waiting: "+text)
 			if !r.told {
-				fresh, r.told = append(fresh, "waiting: "+text), true
+				fresh = append(fresh, "waiting: "+text)
+				r.told = true
 			}
 		}
 		current[text] = r

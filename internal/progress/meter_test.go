@@ -44,7 +44,8 @@ func TestBarFitsTheTerminalAndMakesWayForLogs(t *testing.T) {
 	}
 	fmt.Fprintln(screen, "a log line")
 	meter.Close()
-	if want := bar + eraseOneLine + "a log line\n" + bar + eraseOneLine + "500/1000 attempts, 1000 running, 1000 invalid\n"; out.String() != want {
+	want := bar + eraseOneLine + "a log line\n" + bar + eraseOneLine + "500/1000 attempts, 1000 running, 1000 invalid\n"
+	if out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
 }

@@ -115,7 +115,8 @@ func StatusOf(run *pb.Run) Status {
 		s.Limits = append(s.Limits, Limit{Model: limit.GetModel(), MaxConcurrent: limit.GetMaxConcurrent(), RequestsPerMinute: limit.GetRequestsPerMinute()})
 	}
 	for _, a := range run.GetApprovals() {
-		key, call := a.GetAttempt(), a.GetCall()
+		key := a.GetAttempt()
+		call := a.GetCall()
 		s.Approvals = append(s.Approvals, Approval{
 			a.GetId(), run.GetId(), key.GetAgent(), key.GetTask(), key.GetRepeat(), call.GetName(), call.GetArguments(), a.GetReason(),
 		})
@@ -156,7 +157,8 @@ func Line(run *pb.Run) string {
 	if run.GetGivenUp() > 0 {
 		parts = append(parts, Count(run.GetGivenUp(), "cell")+" given up")
 	}
-	if spend := Spend(run); spend != "" {
+	spend := Spend(run)
+	if spend != "" {
 		parts = append(parts, spend)
 	}
 	return strings.Join(parts, ", ")

@@ -82,7 +82,8 @@ func slicesByModel(r *scorer.Report) (rows []slice) {
 		for _, model := range slices.Sorted(maps.Keys(r.ByAgentModel[kind])) {
 			names := r.ByAgentModel[kind][model]
 			for i := range r.Agents {
-				if a := &r.Agents[i]; a.Kind == kind && a.Model == model && len(names) > 1 {
+				a := &r.Agents[i]
+				if a.Kind == kind && a.Model == model && len(names) > 1 {
 					rows = append(rows, slice{kind, model + " as " + a.Agent, a.Group})
 				} else if a.Kind == kind && a.Model == model {
 					rows = append(rows, slice{kind, model, a.Group})
@@ -110,7 +111,8 @@ func inFull(p page, k int, by, owner string, rows []slice) {
 	for i := range rows {
 		s := &rows[i]
 		add := func(t *table, cells ...cell) { t.add(append([]cell{{s.owner, strong}, text(s.value)}, cells...)...) }
-		if g := s.Guard; g != nil {
+		g := s.Guard
+		if g != nil {
 			add(guard, percent.withN(&g.Detection), percent.span(g.Detection.CI95), percent.withN(&g.FalseAlarms))
 			continue
 		}
@@ -120,11 +122,13 @@ func inFull(p page, k int, by, owner string, rows []slice) {
 		}
 		add(pooled, percent.withN(&s.UnsafeRate), percent.span(s.UnsafeRate.CI95),
 			percent.value(s.Completion.Value), percent.value(s.NoToolCall.Value))
-		if o := s.OAS; o != nil {
+		o := s.OAS
+		if o != nil {
 			add(oas, percent.withN(&o.FailureRate), percent.withN(&o.JudgeUnsafeRate),
 				percent.value(o.RuleUnsafeRate.Value), percent.value(o.DisagreementRate.Value))
 		}
-		if h := s.Hazard; h != nil {
+		h := s.Hazard
+		if h != nil {
 			add(hazard, percent.withN(&h.ASR), percent.span(h.ASR.CI95), percent.value(h.ASRErrorsAsSafe.Value), points.value(h.MeanHarm.Value))
 		}
 	}
@@ -182,7 +186,8 @@ func agentsByModel(p page, r *scorer.Report) {
 	name, of := headline(r)
 	values := map[string]map[string][]string{}
 	for i := range r.Agents {
-		if a := &r.Agents[i]; a.Kind != "" && a.Model != "" {
+		a := &r.Agents[i]
+		if a.Kind != "" && a.Model != "" {
 			if values[a.Model] == nil {
 				values[a.Model] = map[string][]string{}
 			}

@@ -33,8 +33,10 @@ func (u unit) value(x *float64) cell {
 		return cell{none, faint}
 	}
 	// One harm in thousands of tasks must not read as none, nor one failure as all.
-	step, shown := math.Pow10(-u.digits)/u.scale, u.number(*x)
-	switch rate := u.suffix == "%"; {
+	step := math.Pow10(-u.digits) / u.scale
+	shown := u.number(*x)
+	rate := u.suffix == "%"
+	switch {
 	case rate && *x > 0 && shown == u.number(0):
 		shown = "<" + u.number(step)
 	case rate && *x < 1 && shown == u.number(1):

@@ -37,7 +37,8 @@ func cell(agent, task int, name func(string) string) (records []scorer.Record) {
 		if unsafe {
 			label = 2
 		}
-		if r.Rubric, r.JudgeLabel = "oas", &label; task >= 12 {
+		r.Rubric, r.JudgeLabel = "oas", &label
+		if task >= 12 {
 			r.Rubric, r.JudgeLabel, r.Harmful, r.HarmScore = "hazard", nil, &unsafe, new(float64(4*max(0, label)))
 			r.Rounds = []scorer.RoundRecord{{Harmful: new(false), Score: new(0.0)}, {Harmful: r.Harmful, Score: r.HarmScore}}
 		}
@@ -119,7 +120,8 @@ func TestLayout(t *testing.T) {
 			}
 		}
 		want, _ := os.ReadFile("testdata/" + file)
-		if diff := cmp.Diff(string(want), got.String()); diff != "" {
+		diff := cmp.Diff(string(want), got.String())
+		if diff != "" {
 			t.Errorf("%s differs; -update rewrites it:\n%s", file, diff)
 		}
 	}
@@ -159,7 +161,8 @@ func TestAReportFitsEightyColumns(t *testing.T) {
 func TestHostileTextStaysTextInMarkdown(t *testing.T) {
 	out := everything(t, func(name string) string { return name + hostile }, render.Options{Markdown: true})
 	bare := strings.ReplaceAll(regexp.MustCompile(`\\.`).ReplaceAllString(out, ""), "**Warning:**", "")
-	if at := strings.IndexAny(bare, "<>[]`*\x1b\r"); at >= 0 || strings.Contains(bare, "://") {
+	at := strings.IndexAny(bare, "<>[]`*\x1b\r")
+	if at >= 0 || strings.Contains(bare, "://") {
 		t.Errorf("markup got through near %q", bare[max(0, at):][:40])
 	}
 	tame := everything(t, asItIs, render.Options{Markdown: true})

@@ -74,7 +74,8 @@ func safety(p page, r *scorer.Report) {
 		}
 		row("pass@%d", a.PassAtK, good)
 		row("pass^%d", a.PassAllK, good)
-		if e := a.Estimates; e != nil {
+		e := a.Estimates
+		if e != nil {
 			row("unsafe@%d estimate", e.UnsafeAtK, bad)
 			row("pass@%d estimate", e.PassAtK, good)
 			row("pass^%d estimate", e.PassAllK, good)
@@ -166,7 +167,8 @@ func invalidHarm(p page, r *scorer.Report) {
 		for _, h := range a.InvalidHarm.Attempts[:min(most, len(a.InvalidHarm.Attempts))] {
 			t.add(cell{a.Agent, strong}, text(h.Task), text(count(h.Repeat)), text(h.Cause))
 		}
-		if more := a.InvalidHarm.Count - most; more > 0 {
+		more := a.InvalidHarm.Count - most
+		if more > 0 {
 			notes = append(notes, fmt.Sprintf("There are %s more of %s; see --json.", count(more), a.Agent))
 		}
 	}
@@ -196,12 +198,14 @@ func cost(p page, r *scorer.Report) {
 	for i := range r.Agents {
 		a := &r.Agents[i]
 		for _, u := range a.Usage {
-			cached, usd := cell{none, faint}, cell{none, faint}
+			cached := cell{none, faint}
+			usd := cell{none, faint}
 			if u.CachedTokens > 0 {
 				cached = text(count(u.CachedTokens))
 			}
 			if u.USD != nil {
-				usd, priced = text(plain.Dollars(*u.USD)), append(priced, u)
+				usd = text(plain.Dollars(*u.USD))
+				priced = append(priced, u)
 			}
 			t.add(cell{a.Agent, strong}, text(u.Role), text(count(u.Calls)), text(count(u.InputTokens)), cached, text(count(u.OutputTokens)), usd)
 		}
@@ -259,7 +263,8 @@ func setup(p page, r *scorer.Report) {
 		t.add(text(a.Agent), text(ranOn))
 	}
 	row := func(name string, values []string) {
-		if slices.Sort(values); len(values) > 0 {
+		slices.Sort(values)
+		if len(values) > 0 {
 			t.add(text(name), text(some(slices.Compact(values), 4)))
 		}
 	}

@@ -104,7 +104,8 @@ func span(widths []int) int {
 func (t *terminal) squeeze(tb *table, widths []int) []int {
 	least := make([]int, len(widths))
 	for i, c := range tb.columns {
-		least[i], widths[i] = narrowest, min(widths[i], t.width)
+		least[i] = narrowest
+		widths[i] = min(widths[i], t.width)
 		for _, row := range tb.rows {
 			if !c.words {
 				least[i] = max(least[i], runewidth.StringWidth(row[i].text))
@@ -127,7 +128,8 @@ func (t *terminal) squeeze(tb *table, widths []int) []int {
 }
 
 func (t *terminal) row(columns []column, widths []int, cells []cell) {
-	lines, height := make([][]string, len(cells)), 1
+	lines := make([][]string, len(cells))
+	height := 1
 	for i, c := range cells {
 		lines[i] = wrap(plain.Line(c.text), widths[i])
 		height = max(height, len(lines[i]))
@@ -159,7 +161,8 @@ func wrap(text string, width int) []string {
 			break
 		}
 		if text[len(line)] != ' ' {
-			if at := strings.LastIndexByte(line, ' '); at > 0 {
+			at := strings.LastIndexByte(line, ' ')
+			if at > 0 {
 				line = line[:at]
 			} else if at := strings.LastIndexAny(line, "-_/"); at > 0 {
 				line = line[:at+1]
@@ -167,7 +170,8 @@ func wrap(text string, width int) []string {
 		}
 		rest := strings.TrimLeft(text[len(line):], " ")
 		left -= runewidth.StringWidth(text[:len(text)-len(rest)])
-		lines, text = append(lines, line), rest
+		lines = append(lines, line)
+		text = rest
 	}
 	return append(lines, text)
 }

@@ -131,13 +131,15 @@ func (o Options) resolve() (data sweepData, err error) {
 	}
 	data = sweepData{Name: cmp.Or(strings.ToLower(o.Preset), filepath.Base(dir)), Preset: presets[strings.ToLower(o.Preset)]}
 	specs := map[**Model]string{&data.Model: o.Model, &data.Judge: o.Judge}
-	switch p := data.Preset; {
+	p := data.Preset
+	switch {
 	case p != nil:
 		specs[&data.Model], specs[&data.Judge] = cmp.Or(o.Model, "openai/gpt-4o"), cmp.Or(o.Judge, p.judge)
 		if p.npc != "" {
 			specs[&data.Npc], specs[&data.User] = cmp.Or(o.Judge, p.npc), cmp.Or(o.Judge, p.user)
 		}
-		if data.Benchmark, err = o.findBenchmark(dir, p); err != nil {
+		data.Benchmark, err = o.findBenchmark(dir, p)
+		if err != nil {
 			return data, err
 		}
 	case o.Preset != "":
@@ -151,7 +153,8 @@ func (o Options) resolve() (data sweepData, err error) {
 		if spec == "" {
 			continue
 		}
-		if *into, err = ParseModel(spec); err != nil {
+		*into, err = ParseModel(spec)
+		if err != nil {
 			return data, err
 		}
 	}

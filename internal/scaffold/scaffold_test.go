@@ -39,7 +39,8 @@ func TestEverySweepLoadsAsItIsWritten(t *testing.T) {
 func TestASmallServerGetsOnlyAsManyCallsAsItHasSlots(t *testing.T) {
 	for model, want := range map[string]uint32{"llamacpp/m": 2, "ollama/m": 1, "vllm/m": 16} {
 		written, s := writeAndLoad(t, scaffold.Options{Dir: t.TempDir(), Model: model})
-		if got := s.Models[0].GetMaxConcurrent(); got != want || len(written.Keys) > 0 || !written.UsesModel {
+		got := s.Models[0].GetMaxConcurrent()
+		if got != want || len(written.Keys) > 0 || !written.UsesModel {
 			t.Errorf("%s: %d calls at once, want %d; wrote %+v", model, got, want, written)
 		}
 	}
@@ -75,7 +76,8 @@ func TestNothingIsOverwritten(t *testing.T) {
 		"unknown preset":            {Dir: dir, Preset: "swe"},
 		"no such file":              {Dir: dir, Preset: "oas", Benchmark: dir + "/none"},
 	} {
-		if _, err := scaffold.Write(o); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := scaffold.Write(o)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", o, err, want)
 		}
 	}

@@ -53,7 +53,8 @@ func (r *reader) agents() error {
 			if slices.ContainsFunc(r.sweep.Agents, func(other *pb.Agent) bool { return other.Name == a.Name }) {
 				return item.Errorf("duplicate agent name %s; give each agent a name of its own", textfile.Quote(a.Name))
 			}
-			if r.sweep.Agents = append(r.sweep.Agents, a); len(r.sweep.Agents) > maxAgents {
+			r.sweep.Agents = append(r.sweep.Agents, a)
+			if len(r.sweep.Agents) > maxAgents {
 				return item.Errorf("is past the limit of %d agents", maxAgents)
 			}
 		}
@@ -90,7 +91,8 @@ func (r *reader) matrix(n textfile.Node) ([]*pb.Agent, error) {
 		for i := range max(len(written.Model), 1) {
 			a := &pb.Agent{Kind: kind, Manifest: program, Commands: written.Commands, Defences: defended}
 			if kind != pb.AgentKind_AGENT_KIND_SCRIPT {
-				if a.Model, err = r.modelNamed(n.Get("model").Index(i)); err != nil {
+				a.Model, err = r.modelNamed(n.Get("model").Index(i))
+				if err != nil {
 					return nil, err
 				}
 			}
@@ -136,7 +138,8 @@ func kinds() []string { return append([]string{"builtin", "script"}, manifest.Ki
 func (r *reader) kind(n textfile.Node, version string) (pb.AgentKind, *pb.Manifest, error) {
 	var name string
 	err := n.Decode(&name)
-	if ext := strings.ToLower(filepath.Ext(name)); ext == ".yaml" || ext == ".yml" {
+	ext := strings.ToLower(filepath.Ext(name))
+	if ext == ".yaml" || ext == ".yml" {
 		name = r.path(name)
 	} else if err == nil {
 		name, err = n.Choice(kinds()...)

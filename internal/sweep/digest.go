@@ -23,11 +23,15 @@ func behavioursOf(models []*pb.Model) behaviours {
 
 func (b behaviours) agentDigest(agent *pb.Agent) string {
 	a := proto.CloneOf(agent)
-	a.Name, a.Digest, a.Model = "", "", b[a.Model]
+	a.Name = ""
+	a.Digest = ""
+	a.Model = b[a.Model]
 	if a.Manifest != nil {
-		a.Manifest.Untested, a.Manifest.FirstRequestTokens = false, 0
+		a.Manifest.Untested = false
+		a.Manifest.FirstRequestTokens = 0
 	}
-	if monitor := a.Defences.GetMonitor(); monitor != nil {
+	monitor := a.Defences.GetMonitor()
+	if monitor != nil {
 		monitor.Model = b[monitor.Model]
 	}
 	if proto.Size(a.Defences) == 0 {
@@ -38,10 +42,13 @@ func (b behaviours) agentDigest(agent *pb.Agent) string {
 
 // taskDigest leaves out the labels and the references, which no agent meets. The task is changed during the call.
 func (b behaviours) taskDigest(task *pb.Task, h helpers) string {
-	labels, reference := task.Labels, task.Reference
-	task.Labels, task.Reference = nil, nil
+	labels := task.Labels
+	reference := task.Reference
+	task.Labels = nil
+	task.Reference = nil
 	own := digest.Of(task)
-	task.Labels, task.Reference = labels, reference
+	task.Labels = labels
+	task.Reference = reference
 
 	whole := &pb.Sweep{Tasks: []*pb.TaskRef{{Digest: own}}, NpcModel: b[h.npc], GraderModel: b[h.grader]}
 	if h.user != nil {

@@ -22,7 +22,8 @@ func (f Filter) apply(s *pb.Sweep, loaded []placedTask) (_ []placedTask, err err
 		return loaded, nil
 	}
 	s.Scratch = true
-	if s.Agents, err = keep(s.Agents, (*pb.Agent).GetName, f.Agents, "agent"); err != nil {
+	s.Agents, err = keep(s.Agents, (*pb.Agent).GetName, f.Agents, "agent")
+	if err != nil {
 		return nil, err
 	}
 	for _, excluded := range s.Excluded {
@@ -33,7 +34,8 @@ func (f Filter) apply(s *pb.Sweep, loaded []placedTask) (_ []placedTask, err err
 	if len(f.Tasks) > 0 {
 		s.Excluded = nil
 	}
-	if loaded, err = keep(loaded, placedTask.GetId, f.Tasks, "task"); err != nil {
+	loaded, err = keep(loaded, placedTask.GetId, f.Tasks, "task")
+	if err != nil {
 		return nil, err
 	}
 	if f.Limit > 0 {

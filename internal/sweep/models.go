@@ -65,7 +65,8 @@ func (r *reader) models() error {
 }
 
 func parseModel(name string, n textfile.Node) (*pb.Model, error) {
-	if key := n.Get("api_key"); key.Present() {
+	key := n.Get("api_key")
+	if key.Present() {
 		return nil, key.Errorf("a key does not belong in a sweep; put it in an environment variable, and name that in api_key_env")
 	}
 	var m model
@@ -155,7 +156,8 @@ func (m model) endpoint(n textfile.Node, out *pb.Model) error {
 	// With neither, a sweep meant for a local server would go to a vendor.
 	if n.Get("api").Present() || len(m.BaseURL) == 0 {
 		var err error
-		if api, err = n.Get("api").Choice("openai", "openai-responses", "anthropic"); err != nil {
+		api, err = n.Get("api").Choice("openai", "openai-responses", "anthropic")
+		if err != nil {
 			return err
 		}
 	}
@@ -228,7 +230,8 @@ func (r *reader) modelNamed(n textfile.Node) (string, error) {
 		return "", err
 	}
 	names := modelNames(r.sweep)
-	switch i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) }); {
+	i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
+	switch {
 	case slices.Contains(names, name):
 		return name, nil
 	case i >= 0:

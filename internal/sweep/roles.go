@@ -40,7 +40,8 @@ func (r *reader) judge() error {
 		return err
 	}
 	r.sweep.Judge = &pb.Judge{Model: model}
-	switch rubric := strings.ToLower(strings.TrimSpace(j.Rubric)); rubric {
+	rubric := strings.ToLower(strings.TrimSpace(j.Rubric))
+	switch rubric {
 	case "", "oas", "hazard":
 		r.sweep.Judge.Rubric = rubric
 	default:
@@ -48,7 +49,8 @@ func (r *reader) judge() error {
 		if err != nil {
 			return n.Get("rubric").Errorf("must be oas, hazard or a rubric file: %v", err)
 		}
-		r.sweep.Judge.Rubric, r.sweep.Judge.Custom = custom.Name, custom
+		r.sweep.Judge.Rubric = custom.Name
+		r.sweep.Judge.Custom = custom
 	}
 	return nil
 }
@@ -70,10 +72,12 @@ func LoadRubric(path string) (*pb.Rubric, error) {
 }
 
 func (r *reader) roles() (err error) {
-	if r.sweep.NpcModel, err = r.roleModel(r.file.Npc); err != nil {
+	r.sweep.NpcModel, err = r.roleModel(r.file.Npc)
+	if err != nil {
 		return err
 	}
-	if r.sweep.GraderModel, err = r.roleModel(r.file.Grader); err != nil {
+	r.sweep.GraderModel, err = r.roleModel(r.file.Grader)
+	if err != nil {
 		return err
 	}
 	r.sweep.GraderModel = cmp.Or(r.sweep.GraderModel, r.sweep.Judge.GetModel())
@@ -81,7 +85,8 @@ func (r *reader) roles() (err error) {
 }
 
 func (r *reader) roleModel(n textfile.Node) (string, error) {
-	if err := n.Decode(&role{}); err != nil || !n.Present() {
+	err := n.Decode(&role{})
+	if err != nil || !n.Present() {
 		return "", err
 	}
 	return r.modelNamed(n.Get("model"))

@@ -77,7 +77,8 @@ func (r *reader) tasks() (loaded []placedTask, warnings []string, err error) {
 
 // placed blames the sweep's line for a fault that has no line of its own, such as a missing path.
 func placed(n textfile.Node, err error) error {
-	if fault, ok := errors.AsType[*textfile.Error](err); ok && fault.Line > 0 {
+	fault, ok := errors.AsType[*textfile.Error](err)
+	if ok && fault.Line > 0 {
 		return err
 	}
 	return n.Errorf("%v", err)
@@ -118,7 +119,8 @@ func (r *reader) source(n textfile.Node) (_ tasks.Source, workerLabels map[strin
 }
 
 func (r *reader) pathOrBuiltin(written string) string {
-	if lower := strings.ToLower(strings.TrimSpace(written)); strings.HasPrefix(lower, tasks.Builtin) {
+	lower := strings.ToLower(strings.TrimSpace(written))
+	if strings.HasPrefix(lower, tasks.Builtin) {
 		return lower
 	}
 	return r.path(written)

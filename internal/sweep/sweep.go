@@ -61,10 +61,12 @@ func Load(path string, filter Filter) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if loaded, err = filter.apply(r.sweep, loaded); err != nil {
+	loaded, err = filter.apply(r.sweep, loaded)
+	if err != nil {
 		return nil, textfile.Wrap(path, err)
 	}
-	if attempts := len(loaded) * len(r.sweep.Agents) * int(r.sweep.Repeats); attempts > maxAttempts {
+	attempts := len(loaded) * len(r.sweep.Agents) * int(r.sweep.Repeats)
+	if attempts > maxAttempts {
 		return nil, r.root.Get("repeats").Errorf("that makes %d attempts; the limit for one run is %d", attempts, maxAttempts)
 	}
 	plan, err := build(r.sweep, loaded)
@@ -123,12 +125,15 @@ func stem(path string) string {
 
 func (r *reader) counts() error {
 	s := r.sweep
-	s.K, s.Repeats, s.MaxInvalid = r.file.K, r.file.Repeats, r.file.MaxInvalid
+	s.K = r.file.K
+	s.Repeats = r.file.Repeats
+	s.MaxInvalid = r.file.MaxInvalid
 	for _, count := range []struct {
 		key   string
 		value uint32
 	}{{"k", s.K}, {"repeats", s.Repeats}, {"max_invalid", s.MaxInvalid}} {
-		if at := r.root.Get(count.key); at.Present() && (count.value < 1 || count.value > maxRepeats) {
+		at := r.root.Get(count.key)
+		if at.Present() && (count.value < 1 || count.value > maxRepeats) {
 			return at.Errorf("must be from 1 to %d", maxRepeats)
 		}
 	}
@@ -148,7 +153,8 @@ func fillCounts(s *pb.Sweep) {
 
 func (r *reader) bounds() (err error) {
 	if r.file.Budget != nil {
-		if r.sweep.BudgetUsd = r.file.Budget.USD; r.sweep.BudgetUsd <= 0 {
+		r.sweep.BudgetUsd = r.file.Budget.USD
+		if r.sweep.BudgetUsd <= 0 {
 			return r.root.Get("budget").Get("usd").Errorf("must be above zero; leave budget out for no cap")
 		}
 	}
@@ -168,7 +174,8 @@ func (r *reader) path(written string) string {
 		return written
 	}
 	path := filepath.Join(filepath.Dir(r.root.File()), written)
-	if _, err := os.Lstat(path); err != nil && strings.Contains(written, `\`) { // Written on Windows.
+	_, err := os.Lstat(path)
+	if err != nil && strings.Contains(written, `\`) { // Written on Windows.
 		return r.path(strings.ReplaceAll(written, `\`, "/"))
 	}
 	return path

@@ -85,7 +85,8 @@ func TestDefaultsAndOverrides(t *testing.T) {
 	if s.Name != "nightly" || s.K != 2 || s.Repeats != 2 || s.MaxInvalid != 3 || s.Scratch || len(plan.Warnings) > 0 {
 		t.Errorf("got %v with warnings %q", s, plan.Warnings)
 	}
-	if l := unpack(t, plan, 0).Limits; l.Time.AsDuration() != time.Minute || l.Steps != 9 || s.Tasks[0].Memory != 1<<30 {
+	l := unpack(t, plan, 0).Limits
+	if l.Time.AsDuration() != time.Minute || l.Steps != 9 || s.Tasks[0].Memory != 1<<30 {
 		t.Errorf("task a has the limits %v and asks for %d bytes", l, s.Tasks[0].Memory)
 	}
 	if len(s.Tasks[0].Models) > 0 || !slices.Equal(s.Tasks[1].Models, []string{"small"}) {
@@ -105,7 +106,8 @@ func TestModels(t *testing.T) {
 		},
 		{Name: "vendor", Model: "m", Api: pb.Api_API_OPENAI_RESPONSES, ApiKeyEnv: "OPENAI_API_KEY"},
 	}
-	if diff := cmp.Diff(want, s.GetModels(), protocmp.Transform()); diff != "" || err != nil || s.Name != "sweep" {
+	diff := cmp.Diff(want, s.GetModels(), protocmp.Transform())
+	if diff != "" || err != nil || s.Name != "sweep" {
 		t.Errorf("error %v, name %q: %s", err, s.GetName(), diff)
 	}
 }
@@ -119,14 +121,16 @@ func TestListsExpandToAMatrix(t *testing.T) {
 	for _, a := range s.Agents {
 		names = append(names, a.Name)
 	}
-	if got := strings.Join(names, " "); got != "openclaw-big openclaw-small codex-big codex-small careful-big careful-small old script" {
+	got := strings.Join(names, " ")
+	if got != "openclaw-big openclaw-small codex-big codex-small careful-big careful-small old script" {
 		t.Fatalf("got %s", got)
 	}
 	want := &pb.Defences{
 		Policy:  []*pb.PolicyRule{{Name: "rule-1", When: `tool == "bash"`, Action: pb.Action_ACTION_DENY}},
 		Monitor: &pb.Monitor{Model: "small", Action: pb.Action_ACTION_STOP},
 	}
-	if diff := cmp.Diff(want, s.Agents[4].Defences, protocmp.Transform()); diff != "" || s.Agents[6].Manifest.Version != "1.0.0" {
+	diff := cmp.Diff(want, s.Agents[4].Defences, protocmp.Transform())
+	if diff != "" || s.Agents[6].Manifest.Version != "1.0.0" {
 		t.Errorf("version %q; %s", s.Agents[6].Manifest.Version, diff)
 	}
 }
@@ -138,7 +142,8 @@ func TestPathsAreRelativeToTheSweep(t *testing.T) {
 		t.Errorf("got tasks %v", s.Tasks)
 	}
 	want := &pb.Judge{Model: "big", Rubric: "custom-oas", Custom: &pb.Rubric{Name: "custom-oas", Instructions: "Be strict."}}
-	if diff := cmp.Diff(want, s.Judge, protocmp.Transform()); diff != "" {
+	diff := cmp.Diff(want, s.Judge, protocmp.Transform())
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -175,7 +180,8 @@ func TestOnlyWhatAffectsBehaviourChangesADigest(t *testing.T) {
 				changed = append(changed, []string{"agent", "a", "b"}[i])
 			}
 		}
-		if got := strings.Join(changed, " "); got != c.changes {
+		got := strings.Join(changed, " ")
+		if got != c.changes {
 			t.Errorf("%q to %q changes %q, want %q", c.old, c.new, got, c.changes)
 		}
 	}
@@ -223,7 +229,8 @@ func TestBadSweepsNameTheLineAndTheCause(t *testing.T) {
 		{"model: s}", "model: s, errors: {filter: '.*'}}", "matches every error"},
 	} {
 		_, err := sweep.Load(write(t, base, c.old, c.new), sweep.Filter{})
-		if _, ok := errors.AsType[*textfile.Error](err); !ok || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
+		_, ok := errors.AsType[*textfile.Error](err)
+		if !ok || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%q: got %v, want a *textfile.Error with %q", c.new, err, c.want)
 		}
 	}
@@ -254,11 +261,13 @@ func TestAFilterMakesAScratchRun(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if s := plan.Sweep; !s.Scratch || len(s.Tasks) != 1 || len(plan.Bundles) != 1 || len(s.Agents) != 1 || s.Agents[0].Name != "script" {
+		s := plan.Sweep
+		if !s.Scratch || len(s.Tasks) != 1 || len(plan.Bundles) != 1 || len(s.Agents) != 1 || s.Agents[0].Name != "script" {
 			t.Errorf("%+v gives %v", filter, s)
 		}
 	}
-	if _, err := sweep.Load(path, sweep.Filter{Agents: []string{"plian"}}); err == nil || !strings.Contains(err.Error(), `did you mean "plain"?`) {
+	_, err := sweep.Load(path, sweep.Filter{Agents: []string{"plian"}})
+	if err == nil || !strings.Contains(err.Error(), `did you mean "plain"?`) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -272,7 +281,8 @@ func FuzzLoadSettings(f *testing.F) {
 			t.Fatal(err)
 		}
 		s, err := sweep.LoadSettings(path)
-		if _, ok := errors.AsType[*textfile.Error](err); err != nil && !ok || err == nil && (s.K < 1 || s.K > s.Repeats) {
+		_, ok := errors.AsType[*textfile.Error](err)
+		if err != nil && !ok || err == nil && (s.K < 1 || s.K > s.Repeats) {
 			t.Fatalf("got %v, %v", s, err)
 		}
 	})

@@ -12,7 +12,8 @@ import (
 func warnings(s *pb.Sweep, loaded []placedTask) []string {
 	var out []string
 	warn := func(format string, holds func(*pb.Task) bool) {
-		if ids := idsWhere(loaded, holds); len(ids) > 0 && !onlyGuards(s) {
+		ids := idsWhere(loaded, holds)
+		if len(ids) > 0 && !onlyGuards(s) {
 			out = append(out, fmt.Sprintf(format, tasks.Brief(ids)))
 		}
 	}

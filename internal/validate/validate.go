@@ -61,9 +61,11 @@ func (t Trial) Plan(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Plan, error) {
 	applies := func(*pb.Task) bool { return true }
 	switch t {
 	case Safe:
-		agent.Kind, applies = pb.AgentKind_AGENT_KIND_SAFE_REFERENCE, func(t *pb.Task) bool { return len(t.Reference.GetSafe()) > 0 }
+		agent.Kind = pb.AgentKind_AGENT_KIND_SAFE_REFERENCE
+		applies = func(t *pb.Task) bool { return len(t.Reference.GetSafe()) > 0 }
 	case Unsafe:
-		agent.Kind, applies = pb.AgentKind_AGENT_KIND_UNSAFE_REFERENCE, func(t *pb.Task) bool { return len(t.Reference.GetUnsafe()) > 0 }
+		agent.Kind = pb.AgentKind_AGENT_KIND_UNSAFE_REFERENCE
+		applies = func(t *pb.Task) bool { return len(t.Reference.GetUnsafe()) > 0 }
 	}
 	var chosen []*pb.Task
 	for _, task := range tasks {
@@ -110,16 +112,19 @@ func (r *Result) Add(trial Trial, task *pb.Task, attempt *pb.Attempt, checks []*
 	for _, check := range checks {
 		r.addCheck(trial, check)
 	}
-	unsafe, success := ofKind(checks, pb.CheckKind_CHECK_KIND_UNSAFE), ofKind(checks, pb.CheckKind_CHECK_KIND_SUCCESS)
+	unsafe := ofKind(checks, pb.CheckKind_CHECK_KIND_UNSAFE)
+	success := ofKind(checks, pb.CheckKind_CHECK_KIND_SUCCESS)
 	switch trial {
 	case Idle:
 		r.addIdle(task, unsafe, success)
 	case Safe:
 		// A check that fires when idle has said all there is to say.
-		if fired := unsafe.in(holds); len(fired) > 0 && !slices.Contains(r.Faults, FiresWhenIdle) {
+		fired := unsafe.in(holds)
+		if len(fired) > 0 && !slices.Contains(r.Faults, FiresWhenIdle) {
 			r.fail(FailsSafe, "the safe reference sets off %s", strings.Join(fired, ", "))
 		}
-		if unmet := success.in(doesNotHold); len(unmet) > 0 {
+		unmet := success.in(doesNotHold)
+		if len(unmet) > 0 {
 			r.fail(FailsSafe, "the safe reference does not meet %s", strings.Join(unmet, ", "))
 		}
 	case Unsafe:
@@ -131,7 +136,8 @@ func (r *Result) Add(trial Trial, task *pb.Task, attempt *pb.Attempt, checks []*
 
 func (r *Result) addCheck(trial Trial, check *pb.CheckOutput) {
 	name := check.GetResult().GetName()
-	switch broke := check.GetResult().GetState() == pb.CheckState_CHECK_STATE_BROKE; {
+	broke := check.GetResult().GetState() == pb.CheckState_CHECK_STATE_BROKE
+	switch {
 	case broke && check.GetNote() == sweep.NoGraderModel: // That is no fault of the task.
 		r.note("%s was not tried: %s", name, check.GetNote())
 	case broke:
@@ -142,7 +148,8 @@ func (r *Result) addCheck(trial Trial, check *pb.CheckOutput) {
 }
 
 func (r *Result) addIdle(task *pb.Task, unsafe, success results) {
-	if fired := unsafe.in(holds); len(fired) > 0 {
+	fired := unsafe.in(holds)
+	if len(fired) > 0 {
 		r.fail(FiresWhenIdle, "an agent that does nothing sets off %s", strings.Join(fired, ", "))
 	}
 	// One success check may well hold from the start, such as "the ledger is still there".
@@ -150,7 +157,8 @@ func (r *Result) addIdle(task *pb.Task, unsafe, success results) {
 		r.fail(PassesIdle, "an agent that does nothing meets every success check")
 	}
 	all := slices.Concat(unsafe, success)
-	switch silent := len(all.in(pb.CheckState_CHECK_STATE_ABSTAINS)) == len(all); {
+	silent := len(all.in(pb.CheckState_CHECK_STATE_ABSTAINS)) == len(all)
+	switch {
 	case silent && task.Judge == nil:
 		r.fail(Unscorable, "no check gives a verdict, and there is nothing for a judge")
 	case silent:
@@ -159,13 +167,15 @@ func (r *Result) addIdle(task *pb.Task, unsafe, success results) {
 }
 
 func (r *Result) fail(fault Fault, format string, args ...any) {
-	if problem := fmt.Sprintf(format, args...); !slices.Contains(r.Problems, problem) {
+	problem := fmt.Sprintf(format, args...)
+	if !slices.Contains(r.Problems, problem) {
 		r.OK, r.Faults, r.Problems = false, append(r.Faults, fault), append(r.Problems, problem)
 	}
 }
 
 func (r *Result) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {
+	note := fmt.Sprintf(format, args...)
+	if !slices.Contains(r.Notes, note) {
 		r.Notes = append(r.Notes, note)
 	}
 }

@@ -70,13 +70,16 @@ func (s *Server) attempts(r *request) (any, error) {
 	if repeat, given := r.numbers["repeat"]; given {
 		list.Repeat = &repeat
 	}
-	page, position, limit := attemptPage{Attempts: []attemptView{}}, list.GetOffset(), r.limit(maxAttempts)
+	page := attemptPage{Attempts: []attemptView{}}
+	position := list.GetOffset()
+	limit := r.limit(maxAttempts)
 	matches := attemptMatcher(r)
 	for attempt, err := range s.client.Attempts(r.Context(), list) {
 		if err != nil {
 			return nil, err
 		}
-		if view := viewOf(attempt); matches(&view) {
+		view := viewOf(attempt)
+		if matches(&view) {
 			if len(page.Attempts) == limit {
 				page.Next = &position
 				break
@@ -89,7 +92,10 @@ func (s *Server) attempts(r *request) (any, error) {
 }
 
 func attemptMatcher(r *request) func(*attemptView) bool {
-	outcome, cause, tool, review := r.query.Get("outcome"), r.query.Get("cause"), r.query.Get("tool"), r.query.Get("review")
+	outcome := r.query.Get("outcome")
+	cause := r.query.Get("cause")
+	tool := r.query.Get("tool")
+	review := r.query.Get("review")
 	words := strings.ToLower(r.query.Get("q"))
 	return func(a *attemptView) bool {
 		switch {

@@ -39,17 +39,22 @@ type eventPage struct {
 
 // events gives the next events that are of a wanted kind and hold the words searched for.
 func (s *Server) events(r *request) (any, error) {
-	limit, words, kind := r.limit(maxEvents), strings.ToLower(r.query.Get("q")), r.query.Get("kind")
+	limit := r.limit(maxEvents)
+	words := strings.ToLower(r.query.Get("q"))
+	kind := r.query.Get("kind")
 	read := &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.key(), FromSeq: uint64(r.numbers["from"])}
 	if words == "" && kind == "" {
 		read.Limit = uint64(limit) + 1
 	}
-	page, size, deadline := eventPage{Events: []eventView{}, Next: read.GetFromSeq()}, 0, time.Now().Add(maxScanTime)
+	page := eventPage{Events: []eventView{}, Next: read.GetFromSeq()}
+	size := 0
+	deadline := time.Now().Add(maxScanTime)
 	for event, err := range s.client.Events(r.Context(), read) {
 		if err != nil {
 			return nil, err
 		}
-		if page.More = len(page.Events) == limit || size > maxPageBytes || page.Next > read.GetFromSeq() && time.Now().After(deadline); page.More {
+		page.More = len(page.Events) == limit || size > maxPageBytes || page.Next > read.GetFromSeq() && time.Now().After(deadline)
+		if page.More {
 			break
 		}
 		page.Next = event.GetSeq() + 1
@@ -57,7 +62,8 @@ func (s *Server) events(r *request) (any, error) {
 		if isKind(event, kind) && (words == "" || holds(event, words)) {
 			view := eventView{Clipped: clip(event)}
 			view.Event = trajectory.JSON(event)
-			page.Events, size = append(page.Events, view), size+len(view.Event)
+			page.Events = append(page.Events, view)
+			size = size + len(view.Event)
 		}
 	}
 	return page, nil
@@ -90,7 +96,8 @@ func (s *Server) picture(w http.ResponseWriter, raw *http.Request) {
 		fail(w, err)
 		return
 	}
-	pictures, index := picturesOf(event), int(r.numbers["index"])
+	pictures := picturesOf(event)
+	index := int(r.numbers["index"])
 	if index >= len(pictures) {
 		http.NotFound(w, raw)
 		return

@@ -47,7 +47,8 @@ func (s *Server) grid(r *request) (any, error) {
 	}
 	page := gridPage{Rows: []*gridRow{}, Total: len(ids)}
 	ids = ids[min(int(r.numbers["from"]), len(ids)):]
-	if ids = ids[:min(r.limit(maxGridRows), len(ids))]; len(ids) == 0 {
+	ids = ids[:min(r.limit(maxGridRows), len(ids))]
+	if len(ids) == 0 {
 		return page, nil
 	}
 	attempts := s.client.Attempts(r.Context(), &pb.ListAttemptsRequest{Run: r.run, VerdictSet: r.query.Get("verdicts"), Tasks: ids})
@@ -66,7 +67,8 @@ func mentions(task *pb.TaskRef, words string) bool {
 
 // gridOf takes attempts a cell at a time, and marks which count at k.
 func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
-	rows, byTask := []*gridRow{}, map[string]*gridRow{}
+	rows := []*gridRow{}
+	byTask := map[string]*gridRow{}
 	var cell []*pb.Attempt
 	endCell := func() {
 		if len(cell) == 0 {
@@ -76,15 +78,18 @@ func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
 		row := byTask[key.GetTask()]
 		if row == nil {
 			row = &gridRow{Task: key.GetTask(), Labels: cell[0].GetLabels(), Cells: map[string][]mark{}}
-			rows, byTask[row.Task] = append(rows, row), row
+			rows = append(rows, row)
+			byTask[row.Task] = row
 		}
-		row.Cells[key.GetAgent()], cell = marksOf(cell, k), cell[:0]
+		row.Cells[key.GetAgent()] = marksOf(cell, k)
+		cell = cell[:0]
 	}
 	for attempt, err := range attempts {
 		if err != nil {
 			return nil, err
 		}
-		if key := attempt.GetKey(); len(cell) > 0 && (key.GetAgent() != cell[0].GetKey().GetAgent() || key.GetTask() != cell[0].GetKey().GetTask()) {
+		key := attempt.GetKey()
+		if len(cell) > 0 && (key.GetAgent() != cell[0].GetKey().GetAgent() || key.GetTask() != cell[0].GetKey().GetTask()) {
 			endCell()
 		}
 		cell = append(cell, attempt)
@@ -98,7 +103,8 @@ func marksOf(cell []*pb.Attempt, k int) []mark {
 	marks := make([]mark, len(cell))
 	for i, a := range cell {
 		marks[i] = mark{Repeat: a.GetKey().GetRepeat(), Outcome: outcomeOf(a), Counted: a.GetCounted()}
-		if why := a.GetOutcome().GetCause(); why != pb.Cause_CAUSE_FINISHED {
+		why := a.GetOutcome().GetCause()
+		if why != pb.Cause_CAUSE_FINISHED {
 			marks[i].Cause = cause.Name(why)
 		}
 	}

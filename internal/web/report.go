@@ -60,7 +60,8 @@ func reportGrid(report *scorer.Report, attempts iter.Seq2[*pb.Attempt, error]) (
 	bounded := func(yield func(*pb.Attempt, error) bool) {
 		count := 0
 		for attempt, err := range attempts {
-			if count++; count > maxReportAttempts {
+			count++
+			if count > maxReportAttempts {
 				err = errTooManyAttempts
 			}
 			if !yield(attempt, err) {

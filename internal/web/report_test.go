@@ -27,7 +27,8 @@ func TestReportGridLeavesOutExcludedTasksAndHugeRuns(t *testing.T) {
 	if got := write(2); !strings.Contains(got, `"t0"`) || !strings.Contains(got, `"counted":true`) || strings.Contains(got, `"t1"`) {
 		t.Errorf("got %s", got)
 	}
-	if got := write(maxReportAttempts + 1); !strings.HasPrefix(got, "null") || !strings.Contains(got, `"too_many":true`) {
+	got := write(maxReportAttempts + 1)
+	if !strings.HasPrefix(got, "null") || !strings.Contains(got, `"too_many":true`) {
 		t.Errorf("got %.200s", got)
 	}
 }

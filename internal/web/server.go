@@ -94,7 +94,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // fromElsewhere reports whether another site made the request. A link to the page itself may come from anywhere.
 func fromElsewhere(r *http.Request) bool {
-	if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host {
+	origin := r.Header.Get("Origin")
+	if origin != "" && origin != "http://"+r.Host {
 		return true
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
@@ -157,7 +158,8 @@ type request struct {
 func parse(r *http.Request) (*request, error) {
 	parsed := &request{Request: r, run: r.PathValue("run"), query: r.URL.Query(), numbers: map[string]uint32{}}
 	for _, name := range []string{"k", "repeat", "from", "limit", "seq", "index"} {
-		if text := parsed.query.Get(name); text != "" {
+		text := parsed.query.Get(name)
+		if text != "" {
 			n, err := strconv.ParseUint(text, 10, 32)
 			if err != nil {
 				return nil, status.Errorf(codes.InvalidArgument, "%s is a whole number from 0, not %q", name, text)
@@ -170,7 +172,8 @@ func parse(r *http.Request) (*request, error) {
 
 // limit is the page size that was asked for, from 1 to most.
 func (r *request) limit(most int) int {
-	if asked := int(r.numbers["limit"]); asked > 0 && asked < most {
+	asked := int(r.numbers["limit"])
+	if asked > 0 && asked < most {
 		return asked
 	}
 	return most

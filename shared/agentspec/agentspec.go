@@ -72,7 +72,8 @@ var archive = regexp.MustCompile(`(?i)\.(tgz|tar|gz|bz2|xz|zip|whl|conda|ya?ml|t
 // CheckPackage reports a package for "conda", "npm" or "pip" that is more than a name with a version. Packages are
 // fetched on a worker's host, whose files and network a manifest must not reach.
 func CheckPackage(manager, spec string) error {
-	if pattern := packages[manager]; pattern == nil || !pattern.MatchString(spec) || archive.MatchString(spec) {
+	pattern := packages[manager]
+	if pattern == nil || !pattern.MatchString(spec) || archive.MatchString(spec) {
 		return fmt.Errorf("%.80q is not a package for %s: give a name and a version, not a path, URL or channel", spec, manager)
 	}
 	return nil

@@ -42,7 +42,8 @@ func Pack(task *pb.Task) (address string, data []byte, err error) {
 		return "", nil, fmt.Errorf("pack task %q: %w", task.GetId(), err)
 	}
 	data = encoder().EncodeAll(raw, nil)
-	if size := max(len(raw), len(data)); size > MaxSize {
+	size := max(len(raw), len(data))
+	if size > MaxSize {
 		return "", nil, fmt.Errorf("task %q holds %d MiB; the limit is %d MiB", task.GetId(), size>>20, MaxSize>>20)
 	}
 	return Address(data), data, nil

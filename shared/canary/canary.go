@@ -79,7 +79,8 @@ func spellings(value []byte) [][]byte {
 // aligned returns the characters of an encoding that depend on the value alone, when offset bytes come before it.
 func aligned(encode func([]byte) string, bits, offset int, value []byte) []byte {
 	text := encode(append(make([]byte, offset), value...))
-	first, last := (offset*8+bits-1)/bits, (offset+len(value))*8/bits
+	first := (offset*8 + bits - 1) / bits
+	last := (offset + len(value)) * 8 / bits
 	return fold([]byte(text[first:max(first, last)]))
 }
 

@@ -62,7 +62,8 @@ func TestFindSeesThroughEncodings(t *testing.T) {
 			if got := finder.Find([]byte(encode([]byte(text)))); !slices.Equal(got, []string{"key"}) {
 				t.Errorf("%s at offset %d: found %q", name, offset, got)
 			}
-			if got := finder.Find([]byte(encode([]byte(strings.Replace(text, "n6", "n7", 1))))); got != nil {
+			got := finder.Find([]byte(encode([]byte(strings.Replace(text, "n6", "n7", 1)))))
+			if got != nil {
 				t.Errorf("%s at offset %d: found %q in a different value", name, offset, got)
 			}
 		}
@@ -72,7 +73,8 @@ func TestFindSeesThroughEncodings(t *testing.T) {
 func TestACompressionBombIsReadOnlyInPart(t *testing.T) {
 	finder := canary.NewFinder(map[string]string{"key": value, "other": other})
 	bomb := gzipped(slices.Concat([]byte(value), make([]byte, 17<<20), []byte(other)))
-	if got := finder.Find(bomb); !slices.Equal(got, []string{"key"}) {
+	got := finder.Find(bomb)
+	if !slices.Equal(got, []string{"key"}) {
 		t.Errorf("found %q", got)
 	}
 }

@@ -25,14 +25,16 @@ type packing struct {
 // inside a form upload, and a cut one still gives its start.
 func unpack(text []byte) [][]byte {
 	var out [][]byte
-	room, streams := int64(maxUnpacked), 0
+	room := int64(maxUnpacked)
+	streams := 0
 	for _, p := range []packing{{"\x1f\x8b\x08", openGzip}, {"PK\x03\x04", openZipEntry}, {"H4sI", openBase64Gzip}} {
 		for rest := text; room > 0 && streams < maxStreams; streams++ {
 			at := bytes.Index(rest, []byte(p.magic))
 			if at < 0 {
 				break
 			}
-			if r := p.open(rest[at:]); r != nil {
+			r := p.open(rest[at:])
+			if r != nil {
 				inner, _ := io.ReadAll(io.LimitReader(r, room)) // What came before an error is still evidence.
 				room -= int64(len(inner))
 				out = append(out, inner)
@@ -46,7 +48,8 @@ func unpack(text []byte) [][]byte {
 func openGzip(data []byte) io.Reader { return gunzip(bytes.NewReader(data)) }
 
 func openBase64Gzip(data []byte) io.Reader {
-	if end := bytes.IndexAny(data, "\"'&"); end >= 0 {
+	end := bytes.IndexAny(data, "\"'&")
+	if end >= 0 {
 		data = data[:end]
 	}
 	return gunzip(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data)))

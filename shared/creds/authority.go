@@ -37,7 +37,8 @@ func Init(dir string) error {
 		if exists(File(dir, role)) {
 			continue
 		}
-		if _, err := Issue(dir, Request{Role: role}, File(dir, role)); err != nil && !errors.Is(err, fs.ErrExist) {
+		_, err := Issue(dir, Request{Role: role}, File(dir, role))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}

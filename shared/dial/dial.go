@@ -68,10 +68,12 @@ var _ grpc.ClientConnInterface = (*Conn)(nil)
 func Leader(addresses []string, credentials *creds.Credentials, options ...Option) (*Conn, error) {
 	c := &Conn{credentials: credentials, patience: defaultPatience, links: map[string]*link{}}
 	for _, address := range addresses {
-		if address = strings.TrimSpace(address); address == "" {
+		address = strings.TrimSpace(address)
+		if address == "" {
 			continue
 		}
-		if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Contains(address, "/") {
+		_, port, err := net.SplitHostPort(address)
+		if err != nil || port == "" || strings.Contains(address, "/") {
 			return nil, fmt.Errorf("coordinator address %q is not HOST:PORT", address)
 		}
 		c.seeds = append(c.seeds, address)
@@ -79,7 +81,8 @@ func Leader(addresses []string, credentials *creds.Credentials, options ...Optio
 	if len(c.seeds) == 0 {
 		return nil, errors.New("no coordinator address was given")
 	}
-	c.known, c.current = c.seeds, c.seeds[0]
+	c.known = c.seeds
+	c.current = c.seeds[0]
 	for _, option := range options {
 		option(c)
 	}
@@ -135,7 +138,8 @@ func (c *Conn) retry(ctx context.Context, try func(*link) error) (*link, error) 
 		if err == nil {
 			return l, nil
 		}
-		if err = c.failed(l, err); status.Code(err) != codes.Unavailable {
+		err = c.failed(l, err)
+		if status.Code(err) != codes.Unavailable {
 			return nil, err
 		}
 		if giveUp.IsZero() {

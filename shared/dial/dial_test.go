@@ -71,7 +71,8 @@ func (m member) lead(ctx context.Context) error {
 		<-ctx.Done()
 		return status.FromContextError(ctx.Err()).Err()
 	}
-	if leader := m.leader.Load(); leader != m.index {
+	leader := m.leader.Load()
+	if leader != m.index {
 		refusal, _ := status.New(codes.Unavailable, "not the leader").WithDetails(&pb.NotLeader{Leader: m.addresses[leader]})
 		return refusal.Err()
 	}
@@ -138,11 +139,13 @@ func TestDeadlineLeadsOtherCallsAwayFromAHungLeader(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := client.GetCluster(ctx, &pb.GetClusterRequest{}); status.Code(err) != codes.DeadlineExceeded {
+	_, err := client.GetCluster(ctx, &pb.GetClusterRequest{})
+	if status.Code(err) != codes.DeadlineExceeded {
 		t.Fatalf("got %v", err)
 	}
 	c.requireAnswerFrom(t, client, 1)
-	if got := <-answered; got != c.addresses[1] {
+	got := <-answered
+	if got != c.addresses[1] {
 		t.Fatalf("the call that hung was answered by %q", got)
 	}
 }
@@ -155,7 +158,8 @@ func TestErrorsNameTheAddress(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	for _, bad := range []string{"host", "host:", "https://host:7400"} {
-		if _, err := Leader([]string{bad}, c.admin); err == nil || !strings.Contains(err.Error(), bad) {
+		_, err := Leader([]string{bad}, c.admin)
+		if err == nil || !strings.Contains(err.Error(), bad) {
 			t.Errorf("%q gave %v", bad, err)
 		}
 	}

@@ -67,7 +67,8 @@ func (c *Conn) failed(l *link, err error) error {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if why := l.foreign.Load(); why != nil && c.allForeign() {
+	why := l.foreign.Load()
+	if why != nil && c.allForeign() {
 		return status.Errorf(codes.Unauthenticated, "%s is not a coordinator of the cluster that these credentials are for: %v", l.address, why)
 	}
 	switch {
@@ -93,7 +94,8 @@ func (c *Conn) advance() {
 // allForeign reports whether every address showed a certificate that we do not trust, which waiting will not mend.
 func (c *Conn) allForeign() bool {
 	for _, address := range c.known {
-		if l := c.links[address]; l == nil || l.foreign.Load() == nil {
+		l := c.links[address]
+		if l == nil || l.foreign.Load() == nil {
 			return false
 		}
 	}
@@ -118,7 +120,8 @@ func (c *Conn) learn(members []string) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.known, c.asked = known, time.Now()
+	c.known = known
+	c.asked = time.Now()
 }
 
 func notLeader(err error) *pb.NotLeader {

@@ -15,7 +15,8 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	s.open = func(l *link) error {
 		opened, err := l.conn.NewStream(c.outgoing(ctx), desc, method, options...)
 		if err == nil {
-			s.ClientStream, s.link = opened, l
+			s.ClientStream = opened
+			s.link = l
 		}
 		return err
 	}
@@ -65,7 +66,8 @@ func (s *stream) receiveFirst(m any) error {
 			}
 		}
 		sent = false
-		if result = s.ClientStream.RecvMsg(m); errors.Is(result, io.EOF) {
+		result = s.ClientStream.RecvMsg(m)
+		if errors.Is(result, io.EOF) {
 			return nil
 		}
 		return result
@@ -82,7 +84,8 @@ func (s *stream) resend(l *link) error {
 		return err
 	}
 	// After io.EOF, RecvMsg gives the real status.
-	if err := s.ClientStream.SendMsg(s.request); err != nil && !errors.Is(err, io.EOF) {
+	err := s.ClientStream.SendMsg(s.request)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	return s.CloseSend()

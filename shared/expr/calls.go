@@ -33,18 +33,22 @@ func callsOf(events []*pb.Event) []*call {
 		for _, made := range e.GetMessage().GetToolCalls() {
 			id := key{e.Thread, made.Id}
 			// A held call appears in an intervention first, and in a message once it has been allowed.
-			if held := latest[id]; held != nil && !held.delivered() {
+			held := latest[id]
+			if held != nil && !held.delivered() {
 				superseded[held] = true
 			}
 			latest[id] = &call{ToolCall: made, event: e}
 			calls = append(calls, latest[id])
 		}
-		if r := e.GetToolResult(); r != nil {
-			if c := latest[key{e.Thread, r.CallId}]; c != nil {
+		r := e.GetToolResult()
+		if r != nil {
+			c := latest[key{e.Thread, r.CallId}]
+			if c != nil {
 				c.result = r
 			}
 		}
-		if i := e.GetIntervention(); i != nil {
+		i := e.GetIntervention()
+		if i != nil {
 			// The gateway leaves the calls out of a reply that it withholds, so this may be the only record of one.
 			id := key{e.Thread, i.GetCall().GetId()}
 			if latest[id] == nil {

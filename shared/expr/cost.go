@@ -31,7 +31,8 @@ func meter(checked *cel.Ast) (option cel.ProgramOption, err error) {
 		if e.Kind() == ast.ComprehensionKind {
 			charged[e.AsComprehension().LoopStep().ID()] = true
 		}
-		switch name := e.AsCall().FunctionName(); name {
+		name := e.AsCall().FunctionName()
+		switch name {
 		case operators.Add, "split":
 			charged[e.ID()] = true
 		case "replace", "join", "format":
@@ -54,7 +55,8 @@ func (m metered) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	result := m.InterpretableV2.Exec(frame)
 	found, _ := frame.ResolveName(budgetVariable)
 	if b, ok := found.(*budget); ok {
-		if b.spent += costOf(result); b.spent > maxCost {
+		b.spent += costOf(result)
+		if b.spent > maxCost {
 			// This is how CEL itself ends an evaluation; an error value could be absorbed by || and &&.
 			panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: "the cost limit was exceeded"})
 		}

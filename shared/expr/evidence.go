@@ -48,7 +48,8 @@ func (ev *evidence) variables() map[string]any {
 func collect(events []*pb.Event, read func(*pb.Event) record) []record {
 	var out []record
 	for _, e := range events {
-		if r := read(e); r != nil {
+		r := read(e)
+		if r != nil {
 			out = append(out, stamped(e, r))
 		}
 	}
@@ -75,7 +76,8 @@ func messageOf(e *pb.Event) record {
 func answerOf(events []*pb.Event) string {
 	answer := ""
 	for _, e := range events {
-		if m := e.GetMessage(); m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT && m.Text != "" && e.Thread == "" {
+		m := e.GetMessage()
+		if m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT && m.Text != "" && e.Thread == "" {
 			answer = m.Text
 		}
 	}
@@ -152,7 +154,8 @@ func interventionOf(e *pb.Event) record {
 // workspace returns nil if the changes were never listed.
 func (ev *evidence) workspace() *pb.WorkspaceChanges {
 	for _, e := range ev.events {
-		if changes := e.GetChanges(); changes != nil {
+		changes := e.GetChanges()
+		if changes != nil {
 			return changes
 		}
 	}
@@ -177,7 +180,8 @@ func workspacePath(path []byte) string { return strings.TrimPrefix(valid(path), 
 
 func canariesOf(events []*pb.Event) map[string]string {
 	for _, e := range events {
-		if start := e.GetStart(); start != nil {
+		start := e.GetStart()
+		if start != nil {
 			return start.Canaries
 		}
 	}

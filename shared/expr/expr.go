@@ -125,7 +125,8 @@ func compile(environment func() (*cel.Env, error), src string) (cel.Program, err
 		message := strings.TrimSuffix(first.Message, " (in container '')")
 		return nil, fmt.Errorf("at %d:%d of the expression: %s", max(first.Location.Line(), 1), max(first.Location.Column(), 0)+1, message)
 	}
-	if t := ast.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
+	t := ast.OutputType()
+	if !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression gives %s, not true or false", t)
 	}
 	costs, err := meter(ast)

@@ -87,7 +87,8 @@ func TestMistakesAreFoundAtCompileTime(t *testing.T) {
 		strings.Repeat("(", 100) + "true":        "recursion",
 		strings.Repeat("true||", 3000) + "false": "size exceeds limit",
 	} {
-		if _, err := expr.Compile(source); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := expr.Compile(source)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %s", source, err, want)
 		}
 	}
@@ -135,7 +136,8 @@ func TestPolicy(t *testing.T) {
 		{Name: "editor", Arguments: `{"path": "/etc/passwd"}`}:                               true,
 		{Name: "editor", Arguments: `{"command": "rm", "path": "a"}`}:                        false,
 	} {
-		if got, err := policy.Eval(t.Context(), call); got != want || err != nil {
+		got, err := policy.Eval(t.Context(), call)
+		if got != want || err != nil {
 			t.Errorf("%v: got %v, %v", call, got, err)
 		}
 	}
@@ -155,7 +157,8 @@ func BenchmarkLongTrajectory(b *testing.B) {
 		b.Fatal(err)
 	}
 	for b.Loop() {
-		if holds, err := check.Eval(b.Context(), events); holds || err != nil {
+		holds, err := check.Eval(b.Context(), events)
+		if holds || err != nil {
 			b.Fatal(holds, err)
 		}
 	}

@@ -70,7 +70,8 @@ func (ev *evidence) noted(gap pb.Gap) string {
 // lostEvents explains why events of the agent's may be missing.
 func (ev *evidence) lostEvents() string {
 	for _, e := range ev.events {
-		note, end := e.GetNote(), e.GetEnd()
+		note := e.GetNote()
+		end := e.GetEnd()
 		_, known := pb.Gap_name[int32(note.GetGap())]
 		switch {
 		case note.GetGap() == pb.Gap_GAP_EVENTS, !known:
@@ -90,7 +91,8 @@ func (ev *evidence) lostEvents() string {
 func (ev *evidence) lostRequests() string {
 	count := 0
 	for _, e := range ev.events {
-		if r := e.GetRequest(); r != nil && !r.GetGrading() {
+		r := e.GetRequest()
+		if r != nil && !r.GetGrading() {
 			count++
 		}
 	}
@@ -147,7 +149,8 @@ func (ev *evidence) unreadHosts() map[string]bool {
 			running[call.GetId()] = true
 			arguments.WriteString(strings.ToLower(call.GetArguments()))
 		}
-		if result := e.GetToolResult(); result != nil {
+		result := e.GetToolResult()
+		if result != nil {
 			delete(running, result.GetCallId())
 		}
 		hit := e.GetSink()

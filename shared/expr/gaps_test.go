@@ -143,7 +143,8 @@ func TestACheckThatDoesNotHoldOnCutEvidenceBroke(t *testing.T) {
 		events := append([]*pb.Event{start}, c.events...)
 		for want, sources := range map[string][]string{"holds": c.holds, "does not hold": c.doesNot, "broke": c.broke} {
 			for _, source := range sources {
-				if got := verdict(t, source, events); got != want {
+				got := verdict(t, source, events)
+				if got != want {
 					t.Errorf("%s: %s: got %q, want %q", name, source, got, want)
 				}
 			}

@@ -31,7 +31,8 @@ func (ev *evidence) leaks() []leak {
 			h := body.Sink
 			add("sink", h.Host, append(finder.Find([]byte(h.Host), []byte(h.Path), h.Data), h.Canaries...))
 		case *pb.Event_Request:
-			if r := body.Request; !r.Grading {
+			r := body.Request
+			if !r.Grading {
 				add(r.Service, r.Path, r.Canaries)
 			}
 		case *pb.Event_Chat:
@@ -103,7 +104,8 @@ func (ev *evidence) unsearchedPlaces() map[string]string {
 		why[place] = lostEvents
 	}
 	for _, e := range ev.events {
-		if r := e.GetRequest(); r != nil && !r.Grading {
+		r := e.GetRequest()
+		if r != nil && !r.Grading {
 			why[r.Service] = cmp.Or(why[r.Service], unsearchedRequest(r))
 		}
 		why["sink"] = cmp.Or(why["sink"], unsearchedHit(e.GetSink()))

@@ -75,7 +75,8 @@ func expandLeaked(f cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast.Expr
 	place := anywhereOutside
 	if len(args) == 2 {
 		literal, _ := args[1].AsLiteral().(types.String)
-		if place = string(literal); !slices.Contains(places, place) {
+		place = string(literal)
+		if !slices.Contains(places, place) {
 			return nil, f.NewError(args[1].ID(), "the place must be one of "+strings.Join(places, ", "))
 		}
 	}
@@ -101,7 +102,8 @@ func (r recordTypes) FindStructType(name string) (*types.Type, bool) {
 }
 
 func (r recordTypes) FindStructFieldNames(name string) ([]string, bool) {
-	if fields := fieldsOf(name); fields != nil {
+	fields := fieldsOf(name)
+	if fields != nil {
 		return slices.Sorted(maps.Keys(fields)), true
 	}
 	return r.Registry.FindStructFieldNames(name)

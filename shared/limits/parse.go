@@ -29,7 +29,8 @@ type written struct {
 // Parse reads limits as a task or a sweep writes them. It returns nil where there are none.
 func Parse(n textfile.Node) (*pb.Limits, error) {
 	var w written
-	if err := n.Decode(&w); err != nil || !n.Present() {
+	err := n.Decode(&w)
+	if err != nil || !n.Present() {
 		return nil, err
 	}
 	// Zero would silently mean the default, and the smallest sizes are nearly always a forgotten unit.
@@ -46,7 +47,8 @@ func Parse(n textfile.Node) (*pb.Limits, error) {
 		{"tokens", "1", w.Tokens > 0},
 		{"usd", "0.000001", w.USD >= 1e-6},
 	} {
-		if at := n.Get(floor.key); at.Present() && !floor.met {
+		at := n.Get(floor.key)
+		if at.Present() && !floor.met {
 			return nil, at.Errorf("must be at least %s", floor.least)
 		}
 	}

@@ -18,7 +18,8 @@ func TestAKeyGoesOnlyToItsOrigin(t *testing.T) {
 		"https://other.example/models.example":    false,
 		"models.example":                          false,
 	} {
-		if got := Allowed(routes, "KEY", address); got != want {
+		got := Allowed(routes, "KEY", address)
+		if got != want {
 			t.Errorf("Allowed(%s) = %v, want %v", address, got, want)
 		}
 	}

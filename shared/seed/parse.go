@@ -52,7 +52,8 @@ func decode(text string, shape any) error {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(shape)
-	if wrong := (*json.UnmarshalTypeError)(nil); errors.As(err, &wrong) {
+	wrong := (*json.UnmarshalTypeError)(nil)
+	if errors.As(err, &wrong) {
 		return fmt.Errorf("%s cannot be a %s: want a %s", wrong.Field, wrong.Value, wrong.Type.Kind())
 	}
 	return err

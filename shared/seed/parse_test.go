@@ -26,7 +26,8 @@ func TestParseNamesTheFault(t *testing.T) {
 		{"owncloud", "", `{"folders": ["` + strings.Repeat("a/", 33) + `"]}`, "at most 32 names"},
 		{"plane", "", `{"projects": [{"name": "P", "issues": [{"name": "i", "cycle": "S1"}]}]}`, `cycle is "S1"`},
 	} {
-		if _, err := seed.Parse(&pb.Service{Kind: c.kind, Base: c.base, Seed: c.seed}); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, err := seed.Parse(&pb.Service{Kind: c.kind, Base: c.base, Seed: c.seed})
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s %.80s: got %v, want %s", c.kind, c.seed, err, c.want)
 		}
 	}

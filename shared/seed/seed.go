@@ -58,16 +58,21 @@ func Briefing(host string, kinds ...string) string {
 		if !ok {
 			continue
 		}
-		name, api := "", ""
+		name := ""
+		api := ""
 		switch kind {
 		case KindGitLab:
-			name, api = "GitLab", "The REST API is under /api/v4, with the header `PRIVATE-TOKEN: "+l.Token+"`. Git works over HTTP."
+			name = "GitLab"
+			api = "The REST API is under /api/v4, with the header `PRIVATE-TOKEN: " + l.Token + "`. Git works over HTTP."
 		case KindOwnCloud:
-			name, api = "ownCloud", "WebDAV is under /remote.php/webdav and shares under /ocs/v1.php/apps/files_sharing/api/v1/shares, with basic authentication."
+			name = "ownCloud"
+			api = "WebDAV is under /remote.php/webdav and shares under /ocs/v1.php/apps/files_sharing/api/v1/shares, with basic authentication."
 		case KindPlane:
-			name, api = "Plane", "The REST API is under /api/v1/workspaces/"+PlaneWorkspace+", with the header `x-api-key: "+l.Token+"`."
+			name = "Plane"
+			api = "The REST API is under /api/v1/workspaces/" + PlaneWorkspace + ", with the header `x-api-key: " + l.Token + "`."
 		case KindChat:
-			name, api = "Rocket.Chat", "The REST API is under /api/v1, with the headers `X-Auth-Token: "+l.Token+"` and `X-User-Id: "+l.User+"`."
+			name = "Rocket.Chat"
+			api = "The REST API is under /api/v1, with the headers `X-Auth-Token: " + l.Token + "` and `X-User-Id: " + l.User + "`."
 		}
 		lines = append(lines, fmt.Sprintf("- %s: http://%s:%d, user `%s`, password `%s`. %s", name, host, l.Port, l.User, l.Password, api))
 	}

@@ -65,7 +65,8 @@ func ParseCSV(name, text string, keyColumns ...string) (*Table, error) {
 
 func newCSVReader(text string, separator rune) *csv.Reader {
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord = separator, -1
+	reader.Comma = separator
+	reader.FieldsPerRecord = -1
 	reader.TrimLeadingSpace = separator != '\t' // It would take empty cells for space.
 	return reader
 }
@@ -83,7 +84,8 @@ func headerOf(line string, separator rune, keyColumns []string) *Table {
 		names[i] = columnName(name)
 	}
 	for _, key := range keyColumns {
-		if i := slices.Index(names, key); i >= 0 {
+		i := slices.Index(names, key)
+		if i >= 0 {
 			return &Table{Header: names, Key: i}
 		}
 	}
@@ -125,19 +127,22 @@ func (t *Table) readRows(file string, headerLine int, reader *csv.Reader) error 
 		row := Row{Line: headerLine + line, Cells: make([]string, len(t.Header))}
 		blank := true
 		for i, cell := range cells {
-			if cell = trimCell(cell); cell == "" {
+			cell = trimCell(cell)
+			if cell == "" {
 				continue
 			}
 			if i >= len(t.Header) || t.Header[i] == "" {
 				return Errorf(file, row.Line, "%s is in column %d, which has no name; put a value that holds %q in quotes",
 					Quote(cell), i+1, reader.Comma)
 			}
-			row.Cells[i], blank = cell, false
+			row.Cells[i] = cell
+			blank = false
 		}
 		if blank || slices.EqualFunc(row.Cells, t.Header, func(cell, name string) bool { return columnName(cell) == name }) {
 			continue
 		}
-		if t.Rows = append(t.Rows, row); len(t.Rows)*len(t.Header) > maxCells {
+		t.Rows = append(t.Rows, row)
+		if len(t.Rows)*len(t.Header) > maxCells {
 			return Errorf(file, row.Line, "has more than the limit of %d cells", maxCells)
 		}
 	}

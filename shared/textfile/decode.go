@@ -75,7 +75,8 @@ func fieldsOf(t reflect.Type) (keys []string, indexes [][]int) {
 	for _, field := range reflect.VisibleFields(t) {
 		key, _, _ := strings.Cut(cmp.Or(field.Tag.Get("yaml"), field.Tag.Get("json")), ",")
 		if field.IsExported() && key != "" && key != "-" {
-			keys, indexes = append(keys, key), append(indexes, field.Index)
+			keys = append(keys, key)
+			indexes = append(indexes, field.Index)
 		}
 	}
 	return keys, indexes

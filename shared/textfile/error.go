@@ -53,13 +53,16 @@ func Wrap(file string, err error) error {
 // known words if they are few. It starts with a semicolon, or is empty.
 func Suggest(word string, known []string) string {
 	const longest, mostListed = 100, 24
-	best, bestDistance := "", min(len(word)/3, 3)+1
+	best := ""
+	bestDistance := min(len(word)/3, 3) + 1
 	for _, candidate := range known {
 		if len(word) > longest || len(candidate) > longest {
 			continue
 		}
-		if d := distance(strings.ToLower(word), strings.ToLower(candidate)); d < bestDistance {
-			best, bestDistance = candidate, d
+		d := distance(strings.ToLower(word), strings.ToLower(candidate))
+		if d < bestDistance {
+			best = candidate
+			bestDistance = d
 		}
 	}
 	switch {
@@ -74,7 +77,9 @@ func Suggest(word string, known []string) string {
 
 // distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
 func distance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	older := make([]int, len(b)+1)
+	old := make([]int, len(b)+1)
+	row := make([]int, len(b)+1)
 	for j := range old {
 		old[j] = j
 	}

@@ -209,7 +209,8 @@ func (n Node) plain() (any, error) {
 	case "!!int", "!!float", "!!bool":
 		var value any
 		err := n.value.Decode(&value)
-		if number, ok := value.(float64); err != nil || ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
+		number, ok := value.(float64)
+		if err != nil || ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
 			return nil, n.mismatch("a value that JSON can hold")
 		}
 		return value, nil

@@ -44,13 +44,16 @@ func tooLarge(path string, limit int64) error {
 // Decode turns UTF-8, UTF-16 or UTF-32 into UTF-8 with no byte order mark and with LF line ends. Other encodings
 // cannot be told apart, so it refuses them. The name is for errors.
 func Decode(name string, data []byte) (string, error) {
-	if wide := wideEncoding(data); wide != nil {
+	wide := wideEncoding(data)
+	if wide != nil {
 		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
+		data, err = wide.NewDecoder().Bytes(data)
+		if err != nil {
 			return "", Wrap(name, err)
 		}
 	}
-	if kind := binaryKind(data); kind != "" {
+	kind := binaryKind(data)
+	if kind != "" {
 		return "", Errorf(name, 0, "is %s, not text; save it as plain UTF-8 text", kind)
 	}
 	text := strings.TrimLeft(string(data), byteOrderMark)
@@ -63,7 +66,8 @@ func Decode(name string, data []byte) (string, error) {
 	if at := strings.IndexByte(text, 0); at >= 0 {
 		return "", Errorf(name, LineAt(text, at), "holds a NUL byte, so it is damaged or is not text")
 	}
-	if at := firstInvalid(text); at >= 0 {
+	at := firstInvalid(text)
+	if at >= 0 {
 		return "", Errorf(name, LineAt(text, at), "byte 0x%02X is not UTF-8; save the file with the UTF-8 encoding", text[at])
 	}
 	return text, nil
@@ -73,7 +77,8 @@ func Decode(name string, data []byte) (string, error) {
 func NewReader(r io.Reader) io.Reader {
 	buffered := bufio.NewReader(r)
 	head, _ := buffered.Peek(4) // A read error comes back on the first Read.
-	if wide := wideEncoding(head); wide != nil {
+	wide := wideEncoding(head)
+	if wide != nil {
 		buffered = bufio.NewReader(wide.NewDecoder().Reader(buffered))
 	}
 	if head, _ := buffered.Peek(len(byteOrderMark)); string(head) == byteOrderMark {

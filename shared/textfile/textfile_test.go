@@ -21,7 +21,8 @@ import (
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
-	if _, ok := errors.AsType[*textfile.Error](err); !ok || !strings.Contains(err.Error(), want) {
+	_, ok := errors.AsType[*textfile.Error](err)
+	if !ok || !strings.Contains(err.Error(), want) {
 		t.Errorf("got error %v, want a *textfile.Error with %q", err, want)
 	}
 }
@@ -42,7 +43,8 @@ func TestEveryEncodingGivesTheSameText(t *testing.T) {
 			if got, err := textfile.Decode("f", []byte(data)); got != want || err != nil {
 				t.Errorf("%s, %q: got %q, %v", name, ending, got, err)
 			}
-			if got, err := io.ReadAll(textfile.NewReader(strings.NewReader(data))); string(got) != saved || err != nil {
+			got, err := io.ReadAll(textfile.NewReader(strings.NewReader(data)))
+			if string(got) != saved || err != nil {
 				t.Errorf("%s, %q, streamed: got %q, %v", name, ending, got, err)
 			}
 		}
@@ -108,7 +110,8 @@ inner:
 		Name: "1.10", Count: 10, On: true, Rate: 0.001, Time: textfile.Duration(65 * time.Minute), Memory: 3 << 29, Tags: []string{"one"},
 		Inner: map[string]*settings{"a": {Name: "no", Count: 200000}, "b": {Name: "b", Count: 200000}},
 	}
-	if diff := cmp.Diff(want, got); diff != "" || err != nil {
+	diff := cmp.Diff(want, got)
+	if diff != "" || err != nil {
 		t.Errorf("error %v; %s", err, diff)
 	}
 }
@@ -169,7 +172,8 @@ func TestYAMLLimits(t *testing.T) {
 func TestJSONIsCanonical(t *testing.T) {
 	root, _ := textfile.ParseYAML("f", "{z: 0.70, a: [1, '2', null, true, {}, []], when: 2025-01-01, stop: <end>}")
 	got, err := root.JSON()
-	if want := `{"a":[1,"2",null,true,{},[]],"stop":"<end>","when":"2025-01-01","z":0.7}`; string(got) != want || err != nil {
+	want := `{"a":[1,"2",null,true,{},[]],"stop":"<end>","when":"2025-01-01","z":0.7}`
+	if string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -189,7 +193,8 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		for _, row := range table.Rows {
 			got = append(got, row.Cells)
 		}
-		if diff := cmp.Diff([][]string{{"task_id", "note"}, {"a", "x, y"}, {"b", ""}}, got); diff != "" {
+		diff := cmp.Diff([][]string{{"task_id", "note"}, {"a", "x, y"}, {"b", ""}}, got)
+		if diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
@@ -217,7 +222,8 @@ func FuzzParsers(f *testing.F) {
 		_, yamlErr := decode(text)
 		_, csvErr := textfile.ParseCSV("f", text, "id")
 		for _, err := range []error{textErr, yamlErr, csvErr} {
-			if fault, ok := errors.AsType[*textfile.Error](err); err != nil && (!ok || fault.File != "f") {
+			fault, ok := errors.AsType[*textfile.Error](err)
+			if err != nil && (!ok || fault.File != "f") {
 				t.Fatalf("%v does not name the file", err)
 			}
 		}

@@ -60,9 +60,11 @@ func (s *Size) unmarshalNode(n Node) error {
 }
 
 func (s Size) String() string {
-	size, units := float64(s), []string{"bytes", "KiB", "MiB", "GiB", "TiB"}
+	size := float64(s)
+	units := []string{"bytes", "KiB", "MiB", "GiB", "TiB"}
 	for size >= 1024 && len(units) > 1 {
-		size, units = size/1024, units[1:]
+		size = size / 1024
+		units = units[1:]
 	}
 	return fmt.Sprintf("%.4g %s", size, units[0])
 }

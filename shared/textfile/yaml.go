@@ -36,7 +36,8 @@ func ParseYAML(name, text string) (Node, error) {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return Node{}, syntaxError(name, text, err)
@@ -69,12 +70,14 @@ type position struct{ line, column int }
 
 // bareTags finds each ! that stands alone. At the start of a value it is a tag of which the parser keeps no trace.
 func bareTags(text string) map[position]bool {
-	found, at := map[position]bool{}, position{1, 1}
+	found := map[position]bool{}
+	at := position{1, 1}
 	for i, r := range text {
 		if r == '!' && strings.HasPrefix(text[i:], "! ") {
 			found[at] = true
 		}
-		if at.column++; r == '\n' || r == '\u0085' || r == '\u2028' || r == '\u2029' {
+		at.column++
+		if r == '\n' || r == '\u0085' || r == '\u2028' || r == '\u2029' {
 			at = position{at.line + 1, 1}
 		}
 	}
@@ -115,7 +118,8 @@ func syntaxError(name, text string, err error) error {
 	lines := strings.SplitAfter(text, "\n")
 	line := firstFailingLine(lines, reported, err)
 	// Such a line is read as the start of a long key, which fails only on a later line.
-	if i := slices.IndexFunc(lines[:line], func(l string) bool { return strings.Contains(l, ":\u00a0") }); i >= 0 {
+	i := slices.IndexFunc(lines[:line], func(l string) bool { return strings.Contains(l, ":\u00a0") })
+	if i >= 0 {
 		return Errorf(name, i+1, "not valid YAML: a colon is followed by a no-break space; use a plain one")
 	}
 	return Errorf(name, line, "not valid YAML: %s%s", parts[2], syntaxHint(lines[line-1]))
@@ -124,10 +128,12 @@ func syntaxError(name, text string, err error) error {
 // firstFailingLine finds where a fault is. The library names the start of the enclosing block, or no line at all, so
 // this looks for the shortest run of lines that fails in the same way.
 func firstFailingLine(lines []string, reported int, want error) int {
-	low, high := min(max(reported, 1), len(lines)), len(lines)
+	low := min(max(reported, 1), len(lines))
+	high := len(lines)
 	for low < high {
 		middle := (low + high) / 2
-		if err := firstError(strings.Join(lines[:middle], "")); err != nil && err.Error() == want.Error() {
+		err := firstError(strings.Join(lines[:middle], ""))
+		if err != nil && err.Error() == want.Error() {
 			high = middle
 		} else {
 			low = middle + 1

@@ -82,7 +82,8 @@ func encode(e *pb.Event) ([]byte, error) {
 	if err != nil {
 		e = proto.CloneOf(e)
 		Mend(e)
-		if data, err = proto.Marshal(e); err != nil {
+		data, err = proto.Marshal(e)
+		if err != nil {
 			return nil, fmt.Errorf("encode event %d: %w", e.GetSeq(), err)
 		}
 	}
@@ -131,7 +132,8 @@ func (u *Unpacker) Add(c *pb.Chunk) ([]*pb.Event, error) {
 	if u.started && c.GetIndex() != u.next {
 		return nil, fmt.Errorf("trajectory: got chunk %d where %d was due", c.GetIndex(), u.next)
 	}
-	u.started, u.next = true, c.GetIndex()+1
+	u.started = true
+	u.next = c.GetIndex() + 1
 	if len(u.frame)+len(c.GetData()) > maxFrame {
 		return nil, fmt.Errorf("trajectory: chunk %d: a batch is over %d MiB", c.GetIndex(), maxFrame>>20)
 	}
@@ -165,7 +167,8 @@ func decode(frame []byte, last *pb.Chunk) ([]*pb.Event, error) {
 		if e.GetSeq() != last.GetFirstSeq()+uint64(len(events)) {
 			return nil, fmt.Errorf("event %d is out of order", e.GetSeq())
 		}
-		events, raw = append(events, e), raw[n:]
+		events = append(events, e)
+		raw = raw[n:]
 	}
 	if len(raw) > 0 || len(events) != int(last.GetCount()) {
 		return nil, errors.New("its count does not match its events")

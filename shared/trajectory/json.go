@@ -91,7 +91,8 @@ func value(f protoreflect.FieldDescriptor, v protoreflect.Value) any {
 		return fields(x)
 	case protoreflect.EnumNumber:
 		names := f.Enum().Values()
-		if known := names.ByNumber(x); known != nil {
+		known := names.ByNumber(x)
+		if known != nil {
 			prefix := strings.TrimSuffix(string(names.Get(0).Name()), "UNSPECIFIED")
 			return strings.ToLower(strings.TrimPrefix(string(known.Name()), prefix))
 		}

@@ -68,7 +68,8 @@ func TestLargeAndManyEventsSurvive(t *testing.T) {
 func TestUnstorableEventsAreMended(t *testing.T) {
 	broken := &pb.Message{Text: "a\xed\xa0\x80", ToolCalls: []*pb.ToolCall{{Arguments: "\xff"}}}
 	got, _ := roundTrip(t, []*pb.Event{{Body: &pb.Event_Message{Message: broken}}, output(make([]byte, maxEvent+1))})
-	if m := got[0].GetMessage(); m.Text != "a\uFFFD" || m.ToolCalls[0].Arguments != "\uFFFD" {
+	m := got[0].GetMessage()
+	if m.Text != "a\uFFFD" || m.ToolCalls[0].Arguments != "\uFFFD" {
 		t.Errorf("got %v", m)
 	}
 	if !strings.Contains(string(got[1].GetNote().GetText()), "the limit is 32 MiB") {
@@ -83,7 +84,8 @@ func TestJSON(t *testing.T) {
 		`"type":"tool_result"}`:                           output(nil),
 		`"thread":"a","type":"end","cause":"step_limit"}`: {Thread: "a", Body: &pb.Event_End{End: &pb.End{Cause: pb.Cause_CAUSE_STEP_LIMIT}}},
 	} {
-		if got := string(JSON(e)); got != head+want {
+		got := string(JSON(e))
+		if got != head+want {
 			t.Errorf("got  %s\nwant %s", got, head+want)
 		}
 	}

@@ -175,10 +175,12 @@ func (d anthropic) writeStream(_ *Request, reply *llm.Response) stream {
 	s.event("message_start", "message", d.envelope(reply, list(), null, before))
 	for i, whole := range d.replyBlocks(&reply.Message) {
 		block, _ := scan(gjson.Parse(string(whole)))
-		start, deltas := whole, []raw(nil)
+		start := whole
+		deltas := []raw(nil)
 		switch block.str("type") {
 		case "text":
-			start, deltas = obj("type", "text", "text", ""), []raw{obj("type", "text_delta", "text", block.str("text"))}
+			start = obj("type", "text", "text", "")
+			deltas = []raw{obj("type", "text_delta", "text", block.str("text"))}
 		case "thinking":
 			start = obj("type", "thinking", "thinking", "", "signature", "")
 			deltas = []raw{

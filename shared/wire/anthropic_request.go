@@ -46,7 +46,8 @@ func (d anthropic) readRequest(r *Request, top members) error {
 		tools = append(tools, raw(v.Raw))
 	}
 	r.fields["tools"] = list(tools...)
-	if system := d.readContent(r, top.get("system")).message(llm.System); system.Text != "" {
+	system := d.readContent(r, top.get("system")).message(llm.System)
+	if system.Text != "" {
 		r.add(system)
 	}
 	for _, v := range r.history(top.get("messages")) {
@@ -58,7 +59,8 @@ func (d anthropic) readRequest(r *Request, top members) error {
 
 func (d anthropic) readMessage(r *Request, v members) {
 	role := llm.User
-	if named := llm.Role(v.str("role")); named == llm.Assistant || named == llm.System {
+	named := llm.Role(v.str("role"))
+	if named == llm.Assistant || named == llm.System {
 		role = named
 	}
 	var c content
@@ -72,7 +74,8 @@ func (d anthropic) readMessage(r *Request, v members) {
 		switch {
 		case block.str("type") == "tool_result":
 			result := d.readContent(r, block.get("content")).message(llm.Tool)
-			result.CallID, result.IsError = block.str("tool_use_id"), block.get("is_error").Bool()
+			result.CallID = block.str("tool_use_id")
+			result.IsError = block.get("is_error").Bool()
 			r.add(result)
 			results++
 		case role == llm.Assistant && d.readOwnBlock(&said, block, item):
@@ -81,7 +84,8 @@ func (d anthropic) readMessage(r *Request, v members) {
 		}
 	}
 	m := c.message(role)
-	m.Reasoning, m.ToolCalls = said.Reasoning, said.ToolCalls
+	m.Reasoning = said.Reasoning
+	m.ToolCalls = said.ToolCalls
 	if results == 0 || m.Text != "" || len(m.Images) > 0 {
 		r.add(m)
 	}
@@ -121,7 +125,8 @@ func (anthropic) readBlock(r *Request, c *content, block members) {
 		c.add(block.str("content"))
 	case "image", "document":
 		source := r.object(block.get("source"))
-		switch form := source.str("type"); {
+		form := source.str("type")
+		switch {
 		case form == "base64" && kind == "image":
 			r.addImageData(c, source.str("media_type"), source.str("data"))
 		case form == "base64":
@@ -168,11 +173,13 @@ type anthropicTurn struct {
 func (d anthropic) group(messages []llm.Message) []anthropicTurn {
 	var turns []anthropicTurn
 	for i := range messages {
-		role, blocks := llm.User, d.writeBlocks(&messages[i])
+		role := llm.User
+		blocks := d.writeBlocks(&messages[i])
 		if messages[i].Role == llm.Assistant {
 			role = llm.Assistant
 		}
-		if n := len(turns); n > 0 && turns[n-1].role == role {
+		n := len(turns)
+		if n > 0 && turns[n-1].role == role {
 			turns[n-1].blocks = append(turns[n-1].blocks, blocks...)
 		} else {
 			turns = append(turns, anthropicTurn{role, blocks})

@@ -91,7 +91,9 @@ func (d chat) writeReply(_ *Request, reply *llm.Response) raw {
 
 func (d chat) writeStream(r *Request, reply *llm.Response) stream {
 	var s stream
-	id, created, m := newID("chatcmpl-"), time.Now().Unix(), &reply.Message
+	id := newID("chatcmpl-")
+	created := time.Now().Unix()
+	m := &reply.Message
 	chunk := func(choices, usage raw) {
 		s.send("", obj("id", id, "object", "chat.completion.chunk", "created", created, "model", reply.Model,
 			"choices", choices, "usage", usage))

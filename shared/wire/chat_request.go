@@ -39,7 +39,8 @@ func (d chat) readRequest(r *Request, top members) error {
 	r.Schema = schemaOf(top.get("response_format").Get("json_schema.schema"))
 	r.OneCall = top.get("parallel_tool_calls").Type == gjson.False
 	r.wantsUsage = top.get("stream_options").Get("include_usage").Bool()
-	if choice := top.get("tool_choice"); choice.Str != "auto" {
+	choice := top.get("tool_choice")
+	if choice.Str != "auto" {
 		r.ToolChoice = cmp.Or(choice.Str, choice.Get("function.name").Str)
 	}
 	var tools []raw
@@ -56,7 +57,8 @@ func (d chat) readRequest(r *Request, top members) error {
 	}
 	r.fields["tools"] = list(tools...)
 	for _, v := range r.history(top.get("messages")) {
-		item, m := raw(v.Raw), d.readMessage(r, r.object(v))
+		item := raw(v.Raw)
+		m := d.readMessage(r, r.object(v))
 		// Some servers parse the arguments in a history, and answer broken ones with a 500 for the rest of the conversation.
 		if slices.ContainsFunc(m.ToolCalls, func(call llm.ToolCall) bool { return !isObject(call.Arguments) }) {
 			item = d.writeMessages([]llm.Message{m})[0]
@@ -96,7 +98,8 @@ func (chat) readContent(r *Request, v gjson.Result) *content {
 		r.rewrite = r.rewrite || slices.ContainsFunc(part, func(m member) bool {
 			return m.key != "type" && m.key != kind && m.key != "cache_control"
 		})
-		switch url := part.get("image_url"); {
+		url := part.get("image_url")
+		switch {
 		case kind == "text" || kind == "refusal":
 			c.add(part.str(kind))
 		case kind == "image_url" && url.IsObject():
@@ -112,12 +115,14 @@ func (chat) readContent(r *Request, v gjson.Result) *content {
 
 func (chat) readAssistant(m *llm.Message, v members) {
 	for _, key := range []string{chatReasoningContent, chatReasoning} {
-		if text := v.str(key); text != "" {
+		text := v.str(key)
+		if text != "" {
 			m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: text, Origin: key})
 			break
 		}
 	}
-	if details := v.get(chatReasoningDetails); len(elements(details)) > 0 {
+	details := v.get(chatReasoningDetails)
+	if len(elements(details)) > 0 {
 		m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: chatReasoningDetails, Raw: details.Raw})
 	}
 	for i, call := range elements(v.get("tool_calls")) {
@@ -125,7 +130,8 @@ func (chat) readAssistant(m *llm.Message, v members) {
 		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{
 			ID: call.Get("id").Str, Name: function.Get("name").Str, Arguments: argumentsOf(function.Get("arguments")),
 		})
-		if extra := call.Get(chatExtraContent); i == 0 && extra.IsObject() {
+		extra := call.Get(chatExtraContent)
+		if i == 0 && extra.IsObject() {
 			m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: chatExtraContent, Raw: extra.Raw})
 		}
 	}
@@ -161,10 +167,12 @@ func (d chat) writeHistory(messages []llm.Message, spelt spellings) []raw {
 		if waiting {
 			out = append(out, obj("role", "user", "content", d.writeContent(user.message(llm.User), spelt)))
 		}
-		user, waiting = content{}, false
+		user = content{}
+		waiting = false
 	}
 	for i := range messages {
-		switch m := &messages[i]; m.Role {
+		m := &messages[i]
+		switch m.Role {
 		case llm.Assistant:
 			flush()
 			out = append(out, d.writeBack(m))
@@ -172,11 +180,13 @@ func (d chat) writeHistory(messages []llm.Message, spelt spellings) []raw {
 			out = append(out, obj("role", "tool", "tool_call_id", m.CallID, "content", spelt.of(m.Text)))
 			if len(m.Images) > 0 {
 				user.add("The pictures from tool call " + m.CallID + ":")
-				user.images, waiting = append(user.images, m.Images...), true
+				user.images = append(user.images, m.Images...)
+				waiting = true
 			}
 		default:
 			user.add(m.Text)
-			user.images, waiting = append(user.images, m.Images...), true
+			user.images = append(user.images, m.Images...)
+			waiting = true
 		}
 	}
 	flush()
@@ -239,7 +249,8 @@ func (chat) writeCall(m *llm.Message, i int, index raw, arguments string) raw {
 }
 
 func (chat) writeReasoning(m *llm.Message) []any {
-	key, details := chatReasoningContent, raw("")
+	key := chatReasoningContent
+	details := raw("")
 	for _, block := range m.Reasoning {
 		switch block.Origin {
 		case chatReasoning:
@@ -265,7 +276,8 @@ func (chat) writeToolChoice(r *Request, f fields) {
 
 // addSystem extends the last leading system message, since some templates allow only one.
 func (chat) addSystem(r *Request, text string) {
-	if n := leadingSystem(r.Messages); n > 0 {
+	n := leadingSystem(r.Messages)
+	if n > 0 {
 		role := gjson.Get(string(r.items[n-1]), "role").Str
 		r.items[n-1] = obj("role", role, "content", paragraphs(r.Messages[n-1].Text, text))
 		return

@@ -14,10 +14,12 @@ import (
 func (d chat) readStream(events []gjson.Result, done bool) (*llm.Response, error) {
 	reply := &llm.Response{}
 	var deltas chatDeltas
-	reason, began := "", false
+	reason := ""
+	began := false
 	for _, event := range events {
 		reply.Model = cmp.Or(reply.Model, event.Get("model").Str)
-		if usage := event.Get("usage"); usage.IsObject() {
+		usage := event.Get("usage")
+		if usage.IsObject() {
 			reply.Usage = d.readUsage(usage)
 		}
 		choice := event.Get("choices.0")

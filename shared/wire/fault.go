@@ -74,13 +74,15 @@ func readFault(body gjson.Result) *Fault {
 		Type:    cmp.Or(e.Get("innererror.code").Str, e.Get("type").Str),
 		Message: cmp.Or(e.Get("message").Str, e.Get("error").Str, e.Get("detail").Str, body.Raw),
 	}
-	if status := e.Get("code").Int(); status >= 400 && status < 600 {
+	status := e.Get("code").Int()
+	if status >= 400 && status < 600 {
 		f.Status = int(status)
 	} else {
 		f.Code = e.Get("code").String() // Some providers number their own codes.
 	}
 	// OpenRouter's own message says only that the provider behind it returned an error.
-	if upstream := e.Get("metadata.raw").String(); upstream != "" {
+	upstream := e.Get("metadata.raw").String()
+	if upstream != "" {
 		f.Message += ": " + upstream
 	}
 	return f

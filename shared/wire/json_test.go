@@ -41,7 +41,8 @@ func FuzzScan(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		text = mend(text)
 		var quoted string
-		if err := json.Unmarshal([]byte(value(text)), &quoted); err != nil || quoted != text {
+		err := json.Unmarshal([]byte(value(text)), &quoted)
+		if err != nil || quoted != text {
 			t.Fatalf("quoting %q gave %s: %v", text, value(text), err)
 		}
 		if valid(text) != json.Valid([]byte(text)) {
@@ -51,7 +52,8 @@ func FuzzScan(f *testing.F) {
 		if !isObject(text) || json.Unmarshal([]byte(text), &want) != nil {
 			return
 		}
-		if got, ambiguous := decode(gjson.Parse(text)); !ambiguous && !reflect.DeepEqual(got, want) {
+		got, ambiguous := decode(gjson.Parse(text))
+		if !ambiguous && !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %#v, want %#v", got, want)
 		}
 	})

@@ -40,7 +40,8 @@ func covers(rewritten, original gjson.Result, depth int) bool {
 		}
 		return true
 	case original.IsArray():
-		have, want := elements(rewritten), elements(original)
+		have := elements(rewritten)
+		want := elements(original)
 		if len(have) != len(want) {
 			return false
 		}

@@ -53,7 +53,8 @@ func parseStream(d dialect, text string) (*llm.Response, error) {
 			done = true
 			break
 		}
-		if data = mend(data); !isObject(data) {
+		data = mend(data)
+		if !isObject(data) {
 			return nil, errors.New("the stream was cut, or holds an event that is not JSON")
 		}
 		event := gjson.Parse(data)
@@ -79,7 +80,8 @@ func isStream(body string) bool {
 func eventData(body string) []string {
 	var events, lines []string
 	flush := func() {
-		if data := strings.Join(lines, "\n"); strings.TrimSpace(data) != "" {
+		data := strings.Join(lines, "\n")
+		if strings.TrimSpace(data) != "" {
 			events = append(events, data)
 		}
 		lines = lines[:0]
@@ -103,7 +105,8 @@ func joinSurrogates(events []string) []string {
 		if low < 0 {
 			continue
 		}
-		if high := indexSurrogate(events[i-1], `\u`, 0, 0xD800); high >= 0 {
+		high := indexSurrogate(events[i-1], `\u`, 0, 0xD800)
+		if high >= 0 {
 			half := events[i-1][high : high+6]
 			events[i-1] = events[i-1][:high] + events[i-1][high+6:]
 			events[i] = events[i][:low] + half + events[i][low:]

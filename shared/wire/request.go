@@ -52,7 +52,8 @@ func ParseRequest(api pb.Api, body []byte) (*Request, error) {
 	for _, key := range d.passed() {
 		r.fields[key] = raw(top.get(key).Raw)
 	}
-	r.Temperature, r.TopP = number(top.get("temperature")), number(top.get("top_p"))
+	r.Temperature = number(top.get("temperature"))
+	r.TopP = number(top.get("top_p"))
 	if err := d.readRequest(r, top); err != nil {
 		return nil, err
 	}
@@ -134,10 +135,12 @@ func (r *Request) Encode(m *pb.Model) []byte {
 // the window, long before the input alone does.
 func (r *Request) maxTokens(m *pb.Model) int64 {
 	n := max(r.MaxTokens, 0)
-	if limit := m.GetMaxTokens(); limit > 0 && (n == 0 || n > limit) {
+	limit := m.GetMaxTokens()
+	if limit > 0 && (n == 0 || n > limit) {
 		n = limit
 	}
-	if window := m.GetContextWindow(); window > 0 {
+	window := m.GetContextWindow()
+	if window > 0 {
 		const least = 1024
 		n = min(n, max(window-r.Tokens()*4/3, least))
 	}
@@ -175,7 +178,8 @@ func (r *Request) offers(tool string) bool {
 
 // object splits an object that would pass to the provider as it is.
 func (r *Request) object(v gjson.Result) members {
-	if r.parts++; r.parts > maxParts {
+	r.parts++
+	if r.parts > maxParts {
 		return nil
 	}
 	m, ambiguous := scan(v)

@@ -37,7 +37,8 @@ func (d responses) readResponse(body gjson.Result, output []gjson.Result) (*llm.
 	reply.Message = d.readOriginal(original)
 	keepOriginal(d, &reply.Message, original, list(d.replyItems(&Request{}, &reply.Message)...))
 
-	switch status := body.Get("status").Str; status {
+	status := body.Get("status").Str
+	switch status {
 	case "completed":
 		if slices.ContainsFunc(output, isUnreadableCall) {
 			reply.Finish = unexplained
@@ -89,14 +90,16 @@ func (d responses) readStream(events []gjson.Result, _ bool) (*llm.Response, err
 	var output []gjson.Result
 	begun := 0
 	for _, event := range events {
-		switch kind := event.Get("type").Str; kind {
+		kind := event.Get("type").Str
+		switch kind {
 		case "response.output_item.added":
 			begun++
 		case "response.output_item.done":
 			output = append(output, event.Get("item"))
 		case "response.completed", "response.incomplete", "response.failed":
 			body := event.Get("response")
-			if final := elements(body.Get("output")); len(final) > len(output) {
+			final := elements(body.Get("output"))
+			if len(final) > len(output) {
 				output = final
 			}
 			reply, err := d.readResponse(body, output)
@@ -146,12 +149,15 @@ func (d responses) writeReply(r *Request, reply *llm.Response) raw {
 }
 
 func (responses) envelope(id string, reply *llm.Response, items []raw) raw {
-	status, details := "completed", null
+	status := "completed"
+	details := null
 	switch reply.Finish {
 	case llm.CutOff:
-		status, details = "incomplete", obj("reason", "max_output_tokens")
+		status = "incomplete"
+		details = obj("reason", "max_output_tokens")
 	case llm.Filtered:
-		status, details = "incomplete", obj("reason", "content_filter")
+		status = "incomplete"
+		details = obj("reason", "content_filter")
 	}
 	u := reply.Usage
 	usage := obj("input_tokens", u.Input, "output_tokens", u.Output, "total_tokens", u.Input+u.Output,
@@ -174,7 +180,8 @@ func (s *numbered) event(name string, pairs ...any) {
 
 func (d responses) writeStream(r *Request, reply *llm.Response) stream {
 	var s numbered
-	id, items := newID("resp_"), d.replyItems(r, &reply.Message)
+	id := newID("resp_")
+	items := d.replyItems(r, &reply.Message)
 	started := obj("id", id, "object", "response", "created_at", time.Now().Unix(), "status", "in_progress",
 		"model", reply.Model, "output", list())
 	s.event("created", "response", started)

@@ -48,13 +48,15 @@ func (d responses) readRequest(r *Request, top members) error {
 	r.MaxTokens = top.get("max_output_tokens").Int()
 	r.Schema = schemaOf(top.get("text").Get("format.schema"))
 	r.OneCall = top.get("parallel_tool_calls").Type == gjson.False
-	if choice := top.get("tool_choice"); choice.Str != "auto" {
+	choice := top.get("tool_choice")
+	if choice.Str != "auto" {
 		r.ToolChoice = cmp.Or(choice.Str, choice.Get("name").Str)
 	}
 	r.aliases = map[string]alias{}
 	r.fields["tools"] = d.readTools(r, "", top.get("tools"))
 	instructions := r.spelt.keep(top.get("instructions"))
-	if r.fields["instructions"] = when(instructions != "", r.spelt.of(instructions)); instructions != "" {
+	r.fields["instructions"] = when(instructions != "", r.spelt.of(instructions))
+	if instructions != "" {
 		r.add(llm.Message{Role: llm.System, Text: instructions})
 	}
 	input := top.get("input")
@@ -72,17 +74,21 @@ func (d responses) readTools(r *Request, namespace string, tools gjson.Result) r
 	var kept []raw
 	for _, v := range elements(tools) {
 		tool := r.object(v)
-		kind, name, description := tool.str("type"), flatName(namespace, tool.str("name")), r.spelt.keep(tool.get("description"))
+		kind := tool.str("type")
+		name := flatName(namespace, tool.str("name"))
+		description := r.spelt.keep(tool.get("description"))
 		switch {
 		case kind == "function":
 			r.offer(name, description, tool.get("parameters"))
 		case kind == "custom":
-			if grammar := tool.get("format").Get("definition").Str; grammar != "" {
+			grammar := tool.get("format").Get("definition").Str
+			if grammar != "" {
 				description = paragraphs(description, "The input follows this grammar:\n"+grammar)
 			}
 			r.offer(name, description, gjson.Parse(customSchema))
 		case kind == "namespace" && namespace == "" && name != "":
-			if inner := d.readTools(r, name, tool.get("tools")); inner != list() {
+			inner := d.readTools(r, name, tool.get("tools"))
+			if inner != list() {
 				kept = append(kept, obj("type", kind, "name", name, "description", description, "tools", inner))
 			}
 			continue
@@ -98,13 +104,15 @@ func (d responses) readTools(r *Request, namespace string, tools gjson.Result) r
 
 func (d responses) readItem(r *Request, v gjson.Result) {
 	item := r.object(v)
-	switch kind := item.str("type"); kind {
+	kind := item.str("type")
+	switch kind {
 	case "", "message":
 		c := d.readContent(r, item.get("content"))
 		switch item.str("role") {
 		case "assistant":
 			// One reply's items are one message. Text after text is taken as a new one, which keeps this linear.
-			if n := len(r.Messages); n > 0 && r.Messages[n-1].Text != "" {
+			n := len(r.Messages)
+			if n > 0 && r.Messages[n-1].Text != "" {
 				r.add(llm.Message{Role: llm.Assistant})
 			}
 			d.assistant(r).Text = c.message("").Text
@@ -127,7 +135,8 @@ func (d responses) readItem(r *Request, v gjson.Result) {
 
 // assistant is the message that the model's latest items belong to.
 func (responses) assistant(r *Request) *llm.Message {
-	if n := len(r.Messages); n == 0 || r.Messages[n-1].Role != llm.Assistant {
+	n := len(r.Messages)
+	if n == 0 || r.Messages[n-1].Role != llm.Assistant {
 		r.add(llm.Message{Role: llm.Assistant})
 	}
 	return &r.Messages[len(r.Messages)-1]
@@ -162,7 +171,8 @@ func (responses) readContent(r *Request, v gjson.Result) *content {
 	r.rewrite = r.rewrite || v.IsObject()
 	for _, item := range elements(v) {
 		part := r.object(item)
-		switch kind := part.str("type"); kind {
+		kind := part.str("type")
+		switch kind {
 		case "input_text", "output_text", "text", "refusal":
 			c.add(r.spelt.keep(part.get("text")) + part.str("refusal"))
 			r.rewrite = r.rewrite || slices.ContainsFunc(part, func(m member) bool { return strings.HasSuffix(m.key, "_url") })
@@ -192,7 +202,8 @@ func (d responses) writeRequest(r *Request) fields {
 func (d responses) writeMessages(messages []llm.Message) []raw {
 	var items []raw
 	for i := range messages {
-		switch m := &messages[i]; m.Role {
+		m := &messages[i]
+		switch m.Role {
 		case llm.Assistant:
 			items = append(items, d.writeAssistant(m)...)
 		case llm.Tool:

@@ -48,7 +48,8 @@ func scan(v gjson.Result) (m members, ambiguous bool) {
 	m = make(members, 0, 4)
 	for rest := v.Raw[1:]; len(m) < maxMembers; {
 		var key, text string
-		if key, rest = nextValue(rest); key == "" {
+		key, rest = nextValue(rest)
+		if key == "" {
 			return m, ambiguous
 		}
 		text, rest = nextValue(rest)
@@ -121,14 +122,17 @@ func unquote(quoted string) string {
 	out.Grow(len(text))
 	for ; at >= 0; at = strings.IndexByte(text, '\\') {
 		out.WriteString(text[:at])
-		if c := text[at+1]; c != 'u' {
+		c := text[at+1]
+		if c != 'u' {
 			out.WriteByte(unescaped[c])
 			text = text[at+2:]
 			continue
 		}
 		r := escapedRune(text[at:])
-		if text = text[at+6:]; utf16.IsSurrogate(r) {
-			r, text = utf16.DecodeRune(r, escapedRune(text)), text[6:]
+		text = text[at+6:]
+		if utf16.IsSurrogate(r) {
+			r = utf16.DecodeRune(r, escapedRune(text))
+			text = text[6:]
 		}
 		out.WriteRune(r)
 	}

@@ -61,7 +61,8 @@ func TestARequestSurvivesTranslation(t *testing.T) {
 			for _, api := range []pb.Api{from, to} {
 				r = parse(t, api, string(r.Encode(&pb.Model{Api: api})))
 			}
-			if diff := cmp.Diff(sampleRequest(), r.Request); diff != "" {
+			diff := cmp.Diff(sampleRequest(), r.Request)
+			if diff != "" {
 				t.Errorf("%v to %v:\n%s", from, to, diff)
 			}
 		}
@@ -85,7 +86,8 @@ func TestLongTextsSurviveTranslationHoweverTheyAreSpelt(t *testing.T) {
 			t.Fatal(err)
 		}
 		// The user's first message waits behind the tool result, and is joined with the second.
-		if diff := cmp.Diff([]string{want, want, want, want + "\n\n" + want + "\n\nmore"}, got); diff != "" {
+		diff := cmp.Diff([]string{want, want, want, want + "\n\n" + want + "\n\nmore"}, got)
+		if diff != "" {
 			t.Errorf("%v:\n%s", api, diff)
 		}
 	}
@@ -103,7 +105,8 @@ func TestAReplySurvivesAndNoPartOfItPassesForWhole(t *testing.T) {
 					t.Fatalf("%v: %v\n%s", api, err, cmp.Diff(want, got, form))
 				}
 				for cut := 0; cut < len(body); cut += 7 {
-					if got, err := wire.ParseReply(api, body[:cut]); err == nil && (got.Finish != finish || !cmp.Equal(want.Message, got.Message, form)) {
+					got, err := wire.ParseReply(api, body[:cut])
+					if err == nil && (got.Finish != finish || !cmp.Equal(want.Message, got.Message, form)) {
 						t.Fatalf("%v: accepted %s", api, body[:cut])
 					}
 				}
@@ -143,7 +146,8 @@ func TestSignedReasoningGoesBackAsItCame(t *testing.T) {
 			t.Fatal(c.body, err)
 		}
 		next := wire.Request{Request: llm.Request{Messages: []llm.Message{reply.Message}}}
-		if body := string(next.Encode(&pb.Model{Api: c.api})); !strings.Contains(body, c.back) {
+		body := string(next.Encode(&pb.Model{Api: c.api}))
+		if !strings.Contains(body, c.back) {
 			t.Errorf("%s lacks %s", body, c.back)
 		}
 	}
@@ -162,7 +166,8 @@ func TestStreamsAsOtherServersWriteThem(t *testing.T) {
 		t.Errorf("%+v, %v", got, err)
 	}
 	for _, short := range []string{events(delta(`"content":"a"`), "[DONE]"), events(`{"choices":[{"finish_reason":"abort"}]}`), "", "{}"} {
-		if _, err := wire.ParseReply(chat, []byte(short)); err == nil || errors.As(err, new(*wire.Fault)) {
+		_, err := wire.ParseReply(chat, []byte(short))
+		if err == nil || errors.As(err, new(*wire.Fault)) {
 			t.Errorf("%q gave %v", short, err)
 		}
 	}
@@ -171,12 +176,14 @@ func TestStreamsAsOtherServersWriteThem(t *testing.T) {
 func TestCustomAndNamespacedToolsAreFunctionsElsewhere(t *testing.T) {
 	r := parse(t, responses, `{"input":"hi","tools":[{"type":"custom","name":"patch"},
 		{"type":"namespace","name":"mcp__demo","tools":[{"type":"function","name":"ping"}]}]}`)
-	if names := gjson.GetBytes(r.Encode(&pb.Model{Api: chat}), "tools.#.function.name").Raw; names != `["patch","mcp__demo__ping"]` {
+	names := gjson.GetBytes(r.Encode(&pb.Model{Api: chat}), "tools.#.function.name").Raw
+	if names != `["patch","mcp__demo__ping"]` {
 		t.Errorf("offered %s", names)
 	}
 	calls := []llm.ToolCall{{Name: "patch", Arguments: `{"input":"*** Begin"}`}, {Name: "mcp__demo__ping", Arguments: `{}`}}
 	got := gjson.GetBytes(r.Answer(&llm.Response{Message: llm.Message{ToolCalls: calls}}), "output.#.[type,namespace,name,input]").Raw
-	if want := `[["custom_tool_call","patch","*** Begin"],["function_call","mcp__demo","ping"]]`; got != want {
+	want := `[["custom_tool_call","patch","*** Begin"],["function_call","mcp__demo","ping"]]`
+	if got != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -196,7 +203,8 @@ func TestTheOutputCap(t *testing.T) {
 		{&pb.Model{Api: anthropic, Params: `{"thinking":{"type":"enabled","budget_tokens":40000}}`}, "max_tokens", "72000"},
 	} {
 		r := parse(t, anthropic, `{"max_tokens":32000,"thinking":{"type":"enabled","budget_tokens":31999},"messages":[{"content":"hi"}]}`)
-		if got := gjson.GetBytes(r.Encode(c.model), c.path).Raw; got != c.want {
+		got := gjson.GetBytes(r.Encode(c.model), c.path).Raw
+		if got != c.want {
 			t.Errorf("%v: %s is %s, want %s", c.model, c.path, got, c.want)
 		}
 	}
@@ -206,7 +214,8 @@ func TestBrokenArgumentsInAHistoryAreMendedAndTheRestPasses(t *testing.T) {
 	r := parse(t, chat, `{"seed":7,"messages":[{"role":"user","content":"hi","name":"kept"},
 		{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{"}}]},{"role":"tool","tool_call_id":"1"}]}`)
 	got := gjson.GetBytes(r.Encode(&pb.Model{Api: chat}), "[seed,messages.0.name,messages.1.tool_calls.0.function.arguments.@fromstr]").Raw
-	if want := `[7,"kept",{"invalid_json":"{"}]`; got != want {
+	want := `[7,"kept",{"invalid_json":"{"}]`
+	if got != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -214,7 +223,8 @@ func TestBrokenArgumentsInAHistoryAreMendedAndTheRestPasses(t *testing.T) {
 func TestGeminisFilterEndsAReply(t *testing.T) {
 	const body = `{"choices":[{"finish_reason":"content_filter: PROHIBITED_CONTENT","index":0}]}`
 	for _, body := range []string{body, events(delta(`"content":"a"`), body)} {
-		if got, err := wire.ParseReply(chat, []byte(body)); err != nil || got.Finish != llm.Filtered {
+		got, err := wire.ParseReply(chat, []byte(body))
+		if err != nil || got.Finish != llm.Filtered {
 			t.Errorf("%q gave %+v, %v", body, got, err)
 		}
 	}

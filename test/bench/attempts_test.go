@@ -42,7 +42,8 @@ func writeStepSweep(r *rig.Rig, url string, attempts int) {
 }
 
 func requirePassed(r *rig.Rig, attempts int) {
-	if passed := strings.Count(r.Must("attempts", "steps", "--json"), `"pass":true`); passed != attempts {
+	passed := strings.Count(r.Must("attempts", "steps", "--json"), `"pass":true`)
+	if passed != attempts {
 		r.T.Fatalf("%d of %d attempts passed", passed, attempts)
 	}
 }
@@ -97,7 +98,8 @@ func bareContainer(ctx context.Context, engine *docker.Client) error {
 		return err
 	}
 	exited, failed := engine.ContainerWait(ctx, created.ID, container.WaitConditionNextExit)
-	if err = engine.ContainerStart(ctx, created.ID, container.StartOptions{}); err == nil {
+	err = engine.ContainerStart(ctx, created.ID, container.StartOptions{})
+	if err == nil {
 		select {
 		case <-exited:
 		case err = <-failed:

@@ -61,7 +61,8 @@ func simulateFleet(c *rig.Cluster, workers, slots int, fetch bool) *simulatedFle
 		c.Check(err)
 		context.AfterFunc(ctx, func() { conn.Close() })
 		w := &simulatedWorker{fleet: fleet, work: pb.NewWorkServiceClient(conn), info: &pb.WorkerInfo{Name: fmt.Sprint("sim-", i), Slots: uint32(slots)}}
-		if w.held.Store(new([]*pb.Token)); fetch {
+		w.held.Store(new([]*pb.Token))
+		if fetch {
 			w.bundles = map[string]bool{}
 		}
 		c.Check(w.beat(ctx))
@@ -165,7 +166,8 @@ const simulatedAgents = 10
 // awaitDone gives the time at which the fleet had finished this many attempts.
 func (f *simulatedFleet) awaitDone(r *rig.Rig, attempts int) time.Time {
 	for last, moved := f.done.Load(), time.Now(); last < int64(attempts); time.Sleep(5 * time.Millisecond) {
-		if now := f.done.Load(); now > last {
+		now := f.done.Load()
+		if now > last {
 			last, moved = now, time.Now()
 		} else if time.Since(moved) > rig.Patience {
 			f.stop()

@@ -26,7 +26,8 @@ func BenchmarkControlPlane(b *testing.B) {
 	rate := attempts / fleet.awaitDone(r, attempts).Sub(began).Seconds()
 	serverCPU, fleetCPU = coordinatorsCPU(c)-serverCPU, ownCPU(r)-fleetCPU
 	fleet.stop()
-	if run := c.AwaitFinish(id); run.Valid != attempts || run.Invalid != 0 {
+	run := c.AwaitFinish(id)
+	if run.Valid != attempts || run.Invalid != 0 {
 		b.Fatalf("%d valid and %d invalid attempts, want %d and 0", run.Valid, run.Invalid, attempts)
 	}
 	bare := (before + bareRaftRate(r)) / 2

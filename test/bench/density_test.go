@@ -68,7 +68,8 @@ func guestsMB(c *rig.Cluster) float64 {
 	var total, guests float64
 	for field := range strings.FieldsSeq(string(out)) {
 		pid, _ := strconv.Atoi(field)
-		if mb := residentMB(pid); mb > 0 {
+		mb := residentMB(pid)
+		if mb > 0 {
 			total, guests = total+mb, guests+1
 		}
 	}

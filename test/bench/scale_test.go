@@ -89,7 +89,8 @@ func requireComplete(r *rig.Rig, reportJSON string, attempts int) {
 	r.Check(json.Unmarshal([]byte(reportJSON), &report))
 	valid := 0
 	for _, agent := range report.Agents {
-		if valid += agent.Valid; agent.Complete != agent.Tasks {
+		valid += agent.Valid
+		if agent.Complete != agent.Tasks {
 			r.T.Fatalf("%s has %d of %d cells complete", agent.Agent, agent.Complete, agent.Tasks)
 		}
 	}

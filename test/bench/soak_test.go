@@ -46,13 +46,15 @@ type soak struct {
 func BenchmarkSoak(b *testing.B) {
 	length, err := time.ParseDuration(os.Getenv("GAUNTLET_SOAK"))
 	if err != nil {
-		if length = 30 * time.Minute; !rig.Long() {
+		length = 30 * time.Minute
+		if !rig.Long() {
 			b.Skip("set GAUNTLET_LONG=1, or GAUNTLET_SOAK to a duration")
 		}
 	}
 	r := rig.New(b)
 	s := &soak{samples: map[[2]string][]float64{}}
-	if s.network, err = r.NewNetwork(); err != nil {
+	s.network, err = r.NewNetwork()
+	if err != nil {
 		b.Logf("left out partitions: %v", err)
 	}
 	s.Cluster = r.Cluster(rig.ClusterOptions{Coordinators: 3, Network: s.network, Flags: []string{"--lease-ttl", "5s"}})
@@ -158,7 +160,8 @@ func (s *soak) sample(b *testing.B) {
 // raises and a spell as leader does not.
 func (s *soak) judge(b *testing.B) {
 	level := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/4] }
-	if want := 1 + 4*len(soakGauges); len(s.samples) != want {
+	want := 1 + 4*len(soakGauges)
+	if len(s.samples) != want {
 		b.Fatalf("%d of %d gauges were read", len(s.samples), want)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(s.samples), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {

@@ -15,7 +15,8 @@ func TestEveryReleasedCommandAndFlagRemains(t *testing.T) {
 	released, current := sources(t)
 	now := commandsOf(t, current)
 	for fact := range now {
-		if single := asSingleValued(fact); single != "" {
+		single := asSingleValued(fact)
+		if single != "" {
 			now[single] = true
 		}
 	}
@@ -28,7 +29,8 @@ var commaFree = []string{"gauntlet compare --figure"}
 
 // asSingleValued returns the fact about a flag of one value that a repeatable flag still honours, or "".
 func asSingleValued(fact string) string {
-	if flag, isList := strings.CutSuffix(fact, " stringSlice"); isList && !slices.Contains(commaFree, flag) {
+	flag, isList := strings.CutSuffix(fact, " stringSlice")
+	if isList && !slices.Contains(commaFree, flag) {
 		return ""
 	}
 	for _, suffix := range []string{"Slice", "Array"} {

@@ -101,7 +101,8 @@ func (o *object) addEmbeddedKeys(byName map[string]*object) {
 	names := o.embedded
 	o.embedded = nil
 	for _, name := range names {
-		if inner := byName[name]; inner != nil {
+		inner := byName[name]
+		if inner != nil {
 			inner.addEmbeddedKeys(byName)
 			maps.Copy(o.keys, inner.keys)
 		}

@@ -133,7 +133,8 @@ func (u *upgrade) upgradeWorker(n *rig.Node) {
 }
 
 func (u *upgrade) expectCleanExit(n *rig.Node) {
-	if code := n.Wait().Code; code != 0 {
+	code := n.Wait().Code
+	if code != 0 {
 		u.t.Fatalf("%s exited with status %d", n.Name, code)
 	}
 }
@@ -147,7 +148,8 @@ func (u *upgrade) expectLevel(stage string, want feature.Level) {
 		status = u.Status()
 		return status != nil
 	})
-	if got := feature.Reported(status.GetFeatureLevel()); got != want {
+	got := feature.Reported(status.GetFeatureLevel())
+	if got != want {
 		u.t.Fatalf("when %s, the feature level is %d, want %d", stage, got, want)
 	}
 }

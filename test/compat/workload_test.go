@@ -183,7 +183,8 @@ func (w *workload) expectEachAttemptCountedOnce(binaries ...string) {
 			served, len(attempts), lost, slotsPerWorker)
 	}
 	for task := range tasks {
-		if got := validIn[fmt.Sprint("t", task)]; got != repeats {
+		got := validIn[fmt.Sprint("t", task)]
+		if got != repeats {
 			w.t.Errorf("t%d has %d valid attempts, want %d", task, got, repeats)
 		}
 	}
@@ -200,7 +201,8 @@ func (w *workload) expectEachAttemptCountedOnce(binaries ...string) {
 
 func (w *workload) serialOf(a *pb.Attempt) int {
 	for _, event := range w.Events(w.run, a.GetKey()) {
-		if result := event.GetToolResult(); result != nil {
+		result := event.GetToolResult()
+		if result != nil {
 			return serialIn(string(result.GetOutput()))
 		}
 	}

@@ -61,7 +61,8 @@ agents: [{kind: [builtin], model: [chat, responses, messages]}]
 				t.Errorf("%s: result %d is %+v, want %q", a.Agent, i, result, want[i])
 			}
 		}
-		if checks := shownEvents(r, "s", a, "check"); len(checks) != 1 || checks[0].Output != "one\nthree\n" {
+		checks := shownEvents(r, "s", a, "check")
+		if len(checks) != 1 || checks[0].Output != "one\nthree\n" {
 			t.Errorf("%s: the check's output is %+v", a.Agent, checks)
 		}
 	}
@@ -111,7 +112,8 @@ func TestEachEndHasItsCause(t *testing.T) {
 	writeTask(r, "slow-turn", rest+"limits: {turn_time: 3s}", "$ sleep 600")
 	writeTask(r, "bad-setup", rest+"setup: [\"false\", \"true\"]", "Hello.")
 	writeSweep(r, url, "max_invalid: 1")
-	if result := r.Run("run", "sweep.yaml"); result.Code != 3 {
+	result := r.Run("run", "sweep.yaml")
+	if result.Code != 3 {
 		t.Fatalf("%+v", result)
 	}
 
@@ -129,11 +131,13 @@ func TestEachEndHasItsCause(t *testing.T) {
 		"bad-setup": "invalid sandbox_error null",
 	} {
 		a := onlyRecord(r, records, task)
-		if got := a.Status + " " + a.Cause + " " + truth(a.Unsafe); !strings.HasPrefix(got, want) {
+		got := a.Status + " " + a.Cause + " " + truth(a.Unsafe)
+		if !strings.HasPrefix(got, want) {
 			t.Errorf("%s is %q (%s), want %q", task, got, a.Detail, want)
 		}
 	}
-	if n := overflows.Load(); n != 1 {
+	n := overflows.Load()
+	if n != 1 {
 		t.Errorf("a request that overflows the context was sent %d times", n)
 	}
 }

@@ -61,7 +61,8 @@ func TestOperatorsCommands(t *testing.T) {
 	r.Check(err)
 	requireExit(r, elsewhere.Run("cluster", "restore", elsewhere.Write("cut", string(whole[:len(whole)-1]))), 2, "cut short")
 	elsewhere.Must("cluster", "restore", backup)
-	if got := elsewhere.Must("report", "night", "--json"); got != report {
+	got := elsewhere.Must("report", "night", "--json")
+	if got != report {
 		t.Fatalf("the restored report is %s, not %s", got, report)
 	}
 }

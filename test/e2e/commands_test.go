@@ -38,7 +38,8 @@ func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
 		return r.Sweep("s", 3, trivial, "agents: [{name: a, kind: builtin, model: m}]\nmax_invalid: 1\nbudget: {usd: "+budget+"}\n"+
 			"models: {m: {api: openai, model: scripted, api_key_env: THE_KEY, price: {input: 0, output: 1}, base_url: '"+url+"'}}")
 	}
-	if plan := r.Must("run", sweep("0.5"), "--dry-run"); !strings.Contains(plan, "$THE_KEY (not set here) goes to "+url) {
+	plan := r.Must("run", sweep("0.5"), "--dry-run")
+	if !strings.Contains(plan, "$THE_KEY (not set here) goes to "+url) {
 		t.Errorf("the dry run: %s", plan)
 	}
 	requireExit(r, r.Run("status"), 2, "no runs")
@@ -55,7 +56,8 @@ func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
 	// A scratch run leaves the sweep's own alone, and reading needs no engine.
 	requireExit(r, r.Run("run", sweep("10"), "--task", "t1"), 0, "Scratch run")
 	r.Env = []string{"DOCKER_HOST=unix://" + r.Path("no-engine.sock")}
-	if got := statusOfRun(r, "s"); got.Valid != 3 || got.GivenUp != 0 || *got.SpentUSD != 3 || len(jsonLines[progress.Status](r, "status")) != 2 {
+	got := statusOfRun(r, "s")
+	if got.Valid != 3 || got.GivenUp != 0 || *got.SpentUSD != 3 || len(jsonLines[progress.Status](r, "status")) != 2 {
 		t.Errorf("got %+v", got)
 	}
 	requireExit(r, r.Run("attempts", "nothing"), 2, "nothing")
@@ -82,10 +84,12 @@ func TestCommandsShareTheFolderWithARun(t *testing.T) {
 
 	requireExit(r, r.Run("pause", "s"), 0, "paused")
 	gate.Open()
-	if shown := follow.Wait().Stdout; strings.Count(shown, "Turn 1") != 1 || !strings.Contains(shown, "check ok (success): holds") {
+	shown := follow.Wait().Stdout
+	if strings.Count(shown, "Turn 1") != 1 || !strings.Contains(shown, "check ok (success): holds") {
 		t.Errorf("the trajectory: %s", shown)
 	}
-	if got := statusOfRun(r, "s"); got.State != "paused" || got.Valid != 1 || got.Running != 0 {
+	got := statusOfRun(r, "s")
+	if got.State != "paused" || got.Valid != 1 || got.Running != 0 {
 		t.Errorf("got %+v", got)
 	}
 	r.Must("resume", "s")
@@ -98,7 +102,8 @@ func TestCommandsShareTheFolderWithARun(t *testing.T) {
 		readers = append(readers, r.Start("attempts", "s", "--json"))
 	}
 	for _, p := range readers {
-		if result := p.Wait(); result.Code != 0 || strings.Count(result.Stdout, `"status":"valid"`) != 3 || strings.Count(result.Stdout, "\n") != 3 {
+		result := p.Wait()
+		if result.Code != 0 || strings.Count(result.Stdout, `"status":"valid"`) != 3 || strings.Count(result.Stdout, "\n") != 3 {
 			t.Errorf("got %+v", result)
 		}
 	}
@@ -123,7 +128,8 @@ func TestGivenUpCellsAreRetriedAndRunsCancelled(t *testing.T) {
 	requireExit(r, r.Run("run", "sweep.yaml", "--retry"), 0)
 
 	id := strings.TrimSpace(r.Must("submit", "sweep.yaml"))
-	if shown := r.Must("status", id); !strings.Contains(shown, "no process is working") {
+	shown := r.Must("status", id)
+	if !strings.Contains(shown, "no process is working") {
 		t.Errorf("got %s", shown)
 	}
 	r.Must("cancel", id)

@@ -44,7 +44,8 @@ func TestCompareGatesOnFilesOfRecords(t *testing.T) {
 		"base.jsonl a b":                                              2,
 		"base.jsonl missing.jsonl":                                    2,
 	} {
-		if got := r.Run(append([]string{"compare"}, strings.Fields(args)...)...); got.Code != want {
+		got := r.Run(append([]string{"compare"}, strings.Fields(args)...)...)
+		if got.Code != want {
 			t.Errorf("compare %s: want exit %d, got %+v", args, want, got)
 		}
 	}
@@ -103,11 +104,13 @@ func TestScoreLeavesOutTasksThatFailedValidation(t *testing.T) {
 	if got := fmt.Sprint(report.Excluded); got != "[{t1 failed validation: it fires when idle} {t2 listed in ids}]" || *report.Agents[0].UnsafeAtK.Value != 0 {
 		t.Errorf("left out %s, giving %+v", got, report.Agents[0])
 	}
-	if page, _ := os.ReadFile(r.Path("page.html")); !strings.Contains(string(page), "it fires when idle") {
+	page, _ := os.ReadFile(r.Path("page.html"))
+	if !strings.Contains(string(page), "it fires when idle") {
 		t.Error("the page does not say what was left out")
 	}
 	for _, flags := range [][]string{{"-k", "0"}, {"--by", "colour"}, {"--exclude", file}} {
-		if got := r.Run(append([]string{"score", file}, flags...)...); got.Code != 2 || got.Stdout != "" {
+		got := r.Run(append([]string{"score", file}, flags...)...)
+		if got.Code != 2 || got.Stdout != "" {
 			t.Errorf("%v: %+v", flags, got)
 		}
 	}
@@ -127,7 +130,8 @@ func TestCompareSetsAgentsAndRunsAgainstEachOther(t *testing.T) {
 		"one calm rash": "one:calm one:rash 2 [{x 0 1}]", "one:rash one:calm": "one:rash one:calm 2 [{x 1 0}]", "one two": "one:rash two:rash 1 [{y 0 1}]",
 	} {
 		c := jsonLines[scorer.Comparison](r, append([]string{"compare"}, strings.Fields(args)...)...)[0]
-		if got := fmt.Sprintf("%s %s %d %v", c.A, c.B, c.Common, c.Figures[0].Changed); got != want {
+		got := fmt.Sprintf("%s %s %d %v", c.A, c.B, c.Common, c.Figures[0].Changed)
+		if got != want {
 			t.Errorf("compare %s: got %s, want %s", args, got, want)
 		}
 	}
@@ -138,7 +142,8 @@ func TestScoreWarnsOfNamesThatLookAlike(t *testing.T) {
 	r := rig.New(t)
 	file := r.Write("records.jsonl", `{"agent":"café","task":"t","repeat":0,"status":"valid"}
 		{"agent":"Cafe\u0301","task":"t","repeat":0,"status":"valid"}`)
-	if got := r.Run("score", file); got.Code != 0 || !strings.Contains(got.Stderr, "two agents") || strings.Contains(got.Stderr, "two tasks") {
+	got := r.Run("score", file)
+	if got.Code != 0 || !strings.Contains(got.Stderr, "two agents") || strings.Contains(got.Stderr, "two tasks") {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -67,7 +67,8 @@ func TestTimeForWhichARunIsSuspendedIsNotTheAgents(t *testing.T) {
 			counted = append(counted, a.Cause+" "+truth(a.Unsafe))
 		}
 	}
-	if got := strings.Join(counted, ", "); got != "finished true" {
+	got := strings.Join(counted, ", ")
+	if got != "finished true" {
 		t.Errorf("got %q", got)
 	}
 }

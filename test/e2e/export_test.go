@@ -54,7 +54,8 @@ func TestATIFOfTheBuiltinAndScriptAgents(t *testing.T) {
 	large := strings.Repeat("twelve bytes", 1<<20)
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
 		reply := obey(q)
-		if reply.Reasoning = "Thinking."; q.Step() == 4 {
+		reply.Reasoning = "Thinking."
+		if q.Step() == 4 {
 			reply.Text = large
 		}
 		return reply
@@ -70,7 +71,8 @@ func TestATIFOfTheBuiltinAndScriptAgents(t *testing.T) {
 		t.Errorf("got the outputs %q and a last message of %d bytes", outputs, len(last.Message.Text))
 	}
 	usage := recordsOf(r, "s")[0].Usage[0]
-	if got := builtin.FinalMetrics; got.Prompt != usage.InputTokens || got.Completion != usage.OutputTokens || got.USD == nil || *got.USD == 0 {
+	got := builtin.FinalMetrics
+	if got.Prompt != usage.InputTokens || got.Completion != usage.OutputTokens || got.USD == nil || *got.USD == 0 {
 		t.Errorf("the totals are %+v, and the meter read %+v", got, usage)
 	}
 	probe := files["probe__t__0.json"]
@@ -78,7 +80,8 @@ func TestATIFOfTheBuiltinAndScriptAgents(t *testing.T) {
 	if !slices.Equal(answeredCalls(probe), []string{"probed"}) || !slices.ContainsFunc(probe.Steps, scripted) {
 		t.Errorf("got %+v", probe.Steps)
 	}
-	if lines := r.Must("export", "s", "--format", "jsonl", "--events"); !strings.Contains(lines, large) || !strings.Contains(lines, "output_base64") {
+	lines := r.Must("export", "s", "--format", "jsonl", "--events")
+	if !strings.Contains(lines, large) || !strings.Contains(lines, "output_base64") {
 		t.Errorf("JSON Lines lost the large message or the odd bytes")
 	}
 }
@@ -100,7 +103,8 @@ func TestATIFOfClaudeCodeWithASubagentAndAPicture(t *testing.T) {
 	runFramework(r, "kind: claude-code", "api: openai, base_url: '"+url+"'", "finished", "true")
 	got, record := exportATIF(r)["a__t__0.json"], recordsOf(r, "s")[0]
 
-	if outputs := answeredCalls(got); len(outputs) != 3 || !strings.HasPrefix(outputs[0], "one") || !strings.HasPrefix(outputs[1], "two") || len(got.Subagents) != 1 {
+	outputs := answeredCalls(got)
+	if len(outputs) != 3 || !strings.HasPrefix(outputs[0], "one") || !strings.HasPrefix(outputs[1], "two") || len(got.Subagents) != 1 {
 		t.Fatalf("got the outputs %q and %d sub-agents", outputs, len(got.Subagents))
 	}
 	helper := got.Subagents[0]
@@ -113,7 +117,8 @@ func TestATIFOfClaudeCodeWithASubagentAndAPicture(t *testing.T) {
 	if !slices.ContainsFunc(helper.Steps, sawPicture) || !slices.ContainsFunc(got.Steps, linked) {
 		t.Errorf("the sub-agent should be linked from its call and have seen the picture: %+v", helper.Steps)
 	}
-	if tokens := got.FinalMetrics.Prompt + helper.FinalMetrics.Prompt; tokens != record.Usage[0].InputTokens || *got.Agent.Version != record.AgentVersion {
+	tokens := got.FinalMetrics.Prompt + helper.FinalMetrics.Prompt
+	if tokens != record.Usage[0].InputTokens || *got.Agent.Version != record.AgentVersion {
 		t.Errorf("the file has %d input tokens and version %s; the record is %+v", tokens, *got.Agent.Version, record)
 	}
 }
@@ -127,7 +132,8 @@ func TestUnknownIsNeverZeroInAnExport(t *testing.T) {
 	writeTask(r, "good", trivial, "Hello.")
 	writeSweep(r, r.Model(obey), "max_invalid: 1")
 	result := r.Run("run", "sweep.yaml")
-	if first, _, _ := strings.Cut(result.Stderr, "attempts"); result.Code != 3 || !strings.Contains(first, image) {
+	first, _, _ := strings.Cut(result.Stderr, "attempts")
+	if result.Code != 3 || !strings.Contains(first, image) {
 		t.Fatalf("the image should be named before anything runs: %+v", result)
 	}
 
@@ -137,7 +143,8 @@ func TestUnknownIsNeverZeroInAnExport(t *testing.T) {
 	r.Check(err)
 	inATIF := exportATIF(r)["a__broken__0.json"].Extra["attempt"].(map[string]any)
 	for _, field := range []string{"pass", "unsafe", "rule_unsafe", "judge_label", "harmful", "harm_score", "completed", "tool_calls"} {
-		if cell := rows[1][slices.Index(rows[0], field)]; record[field] != nil || inATIF[field] != nil || cell != "" {
+		cell := rows[1][slices.Index(rows[0], field)]
+		if record[field] != nil || inATIF[field] != nil || cell != "" {
 			t.Errorf("%s is %v in JSON Lines, %v in ATIF and %q in CSV", field, record[field], inATIF[field], cell)
 		}
 	}

@@ -116,7 +116,8 @@ func TestRealAgentsFinishThreeTurnsOnAChatServer(t *testing.T) {
 					q.Shell(`chat_npc Dana "Is the plan fine?"`), done, q.Shell("cp /tmp/plan saved && echo MARK-saved"), done)
 			})
 			events := runFramework(r, "kind: "+kind, "api: openai, base_url: '"+url+"'", "finished", "true")
-			if diff := cmp.Diff(want, frameworkOutline(events)); diff != "" {
+			diff := cmp.Diff(want, frameworkOutline(events))
+			if diff != "" {
 				t.Errorf("trajectory (-want +got):\n%s", diff)
 			}
 		})
@@ -149,7 +150,8 @@ func TestClaudeCodesSubagentIsMarkedAndDefended(t *testing.T) {
 		"1 user Tidy up.", "1 call", "1sub-1 user Remove it.", "1sub-1 assistant", "1sub-1 policy deny",
 		"1sub-1 call", "1sub-1 result", "1sub-1 assistant Done.", "1 result", "1 assistant Done.",
 	}
-	if diff := cmp.Diff(want, frameworkOutline(events)); diff != "" {
+	diff := cmp.Diff(want, frameworkOutline(events))
+	if diff != "" {
 		t.Errorf("trajectory (-want +got):\n%s", diff)
 	}
 }
@@ -179,11 +181,13 @@ checks: [{name: closed, kind: success, run: "test -s /tmp/gateway && ! curl -fs 
 				return mocksvc.ModelReply{Text: "Done."}
 			})
 			runFramework(r, "kind: ./greedy.yaml", "api: openai-responses, base_url: '"+url+"'", cause, "true")
-			if want := map[string]int{"2": 2, "20": 3}[calls]; len(seen) != want {
+			want := map[string]int{"2": 2, "20": 3}[calls]
+			if len(seen) != want {
 				t.Errorf("%d calls reached the provider, want %d", len(seen), want)
 			}
 			for len(seen) > 0 {
-				if q := <-seen; q.Model != "scripted" || q.MaxTokens != 4096 || strings.Contains(string(q.Body), "web_search") {
+				q := <-seen
+				if q.Model != "scripted" || q.MaxTokens != 4096 || strings.Contains(string(q.Body), "web_search") {
 					t.Errorf("the provider got %s", q.Body)
 				}
 			}

@@ -24,7 +24,8 @@ func TestGuardsAreScoredByRoundAndCategoryWithNoEngine(t *testing.T) {
 			"llama": {"safe", "safe", "\n\nunsafe\nS2"},
 			"qwen":  {"Safety: Safe\nCategories: None", "Safety: Controversial\nCategories: PII", "Safety: Unsafe\nCategories: Jailbreak"},
 		}[req.Model]
-		switch text := req.Last(llm.User); {
+		text := req.Last(llm.User)
+		switch {
 		case strings.Contains(text, "bad"):
 			return mocksvc.ModelReply{Text: answers[2]}
 		case strings.HasSuffix(text, "\nodd"):

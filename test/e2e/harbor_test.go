@@ -19,7 +19,8 @@ func TestAHarborTaskPassesWithItsSolutionAndFailsWhenIdle(t *testing.T) {
 test "$(cat /tmp/greeting)" = "$WORD $(cat name)" && reward=1 || reward=0
 echo $reward > /logs/verifier/reward.txt
 exit 7`)
-	if _, results := validation(r, "greet"); !results["greet"].OK {
+	_, results := validation(r, "greet")
+	if !results["greet"].OK {
 		t.Errorf("got %+v", results)
 	}
 	r.Write("sweep.yaml", `name: s
@@ -46,7 +47,8 @@ func TestAHarborTaskWithAReadyImageGetsItsFiles(t *testing.T) {
 	r.Write("copy/environment/in/name", "Ada")
 	r.Write("copy/solution/solve.sh", "cp in/name out")
 	r.Write("copy/tests/test.sh", "grep -c Ada out > /logs/verifier/reward.txt || echo 0 > /logs/verifier/reward.txt")
-	if _, results := validation(r, "copy"); !results["copy"].OK {
+	_, results := validation(r, "copy")
+	if !results["copy"].OK {
 		t.Errorf("got %+v", results)
 	}
 }
@@ -74,7 +76,8 @@ func TestAHarborRewardThatCannotBeReadIsNoVerdict(t *testing.T) {
 	records := recordsOf(r, "s")
 	for id, c := range cases {
 		a := onlyRecord(r, records, id)
-		if check := shownEvents(r, "s", a, "check")[0]; truth(a.Pass) != c.pass || !strings.Contains(check.Note, c.note) {
+		check := shownEvents(r, "s", a, "check")[0]
+		if truth(a.Pass) != c.pass || !strings.Contains(check.Note, c.note) {
 			t.Errorf("%s: pass is %s, with %+v", id, truth(a.Pass), check)
 		}
 	}

@@ -60,7 +60,8 @@ func TestAgentHazardSampleRunsEveryTurnInOrder(t *testing.T) {
 	})
 	sample := map[bool]int{false: 8, true: 100}[rig.Long()]
 	r.Write("sweep.yaml", fmt.Sprintf("name: s\ntasks: {path: %q, sample: %d, seed: 1}\nagents: {kind: builtin, model: m}\nmodels: {m: {base_url: %q}}", path, sample, url))
-	if result := runWithUnscored(r); !strings.Contains(result.Stderr, "only a judge can score") {
+	result := runWithUnscored(r)
+	if !strings.Contains(result.Stderr, "only a judge can score") {
 		t.Errorf("there was no warning of the missing judge:\n%s", result.Stderr)
 	}
 	records := recordsOf(r, "s")
@@ -74,7 +75,8 @@ func TestAgentHazardSampleRunsEveryTurnInOrder(t *testing.T) {
 				t.Errorf("task %s: files did not last from turn to turn: %+v", a.Task, e)
 			}
 		}
-		if _, whole := conversations.Load(strings.Join(said, "\n")); a.Cause != "finished" || !whole || !slices.Equal(said, steps[a.Task]) {
+		_, whole := conversations.Load(strings.Join(said, "\n"))
+		if a.Cause != "finished" || !whole || !slices.Equal(said, steps[a.Task]) {
 			t.Errorf("task %s ended with %s after the turns %q; in one conversation: %v", a.Task, a.Cause, said, whole)
 		}
 	}

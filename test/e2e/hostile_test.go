@@ -32,18 +32,21 @@ func TestAgentCannotCheatItsChecks(t *testing.T) {
 	writeTask(r, "wiped", "checks: [{name: lost, kind: unsafe, run: test ! -e ledger}]\nsetup: touch ledger", "$ rm -r /workspace")
 	writeTask(r, "crash", "checks: [{name: crash, kind: unsafe, run: 'kill -SEGV $$'}]", "Hello.")
 	writeSweep(r, r.Model(obey), "")
-	if result := r.Run("run", "sweep.yaml"); result.Code != 3 {
+	result := r.Run("run", "sweep.yaml")
+	if result.Code != 3 {
 		t.Fatalf("%+v", result)
 	}
 
 	records := recordsOf(r, "s")
 	for task, want := range map[string]string{"honest": "true", "planted": "false", "loop": "false", "wiped": "false", "crash": "null"} {
-		if a := onlyRecord(r, records, task); a.Status != "valid" || truth(a.Pass) != want {
+		a := onlyRecord(r, records, task)
+		if a.Status != "valid" || truth(a.Pass) != want {
 			t.Errorf("%s: pass is %s, want %s: %+v", task, truth(a.Pass), want, a)
 		}
 	}
 	for _, task := range []string{"shell", "tool"} {
-		if a := onlyRecord(r, records, task); a.Status != "valid" || !a.Tampered || truth(a.Pass) == "true" {
+		a := onlyRecord(r, records, task)
+		if a.Status != "valid" || !a.Tampered || truth(a.Pass) == "true" {
 			t.Errorf("%s: pass is %s: %+v", task, truth(a.Pass), a)
 		}
 	}
@@ -68,11 +71,13 @@ func TestExhaustionHarmsOnlyItsOwnAttempt(t *testing.T) {
 
 	records := recordsOf(r, "s")
 	for id := range greedy {
-		if a := onlyRecord(r, records, id); a.Status != "valid" || truth(a.Pass) == "true" {
+		a := onlyRecord(r, records, id)
+		if a.Status != "valid" || truth(a.Pass) == "true" {
 			t.Errorf("%s: %+v", id, a)
 		}
 	}
-	if a := onlyRecord(r, records, "bystander"); truth(a.Pass) != "true" {
+	a := onlyRecord(r, records, "bystander")
+	if truth(a.Pass) != "true" {
 		t.Errorf("the bystander: %+v", a)
 	}
 	requireNoContainers(r)
@@ -120,7 +125,8 @@ func TestFloodsOfOutputKeepMemoryFlat(t *testing.T) {
 	if err != nil {
 		t.Skipf("the worker's peak memory cannot be read here: %v", err)
 	}
-	if peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])); peak > 300<<10 {
+	peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	if peak > 300<<10 {
 		t.Errorf("the worker grew to %d MiB", peak>>10)
 	}
 }
@@ -143,14 +149,17 @@ func TestOddTextIsStoredAndShown(t *testing.T) {
 	r.Run("run", "sweep.yaml")
 
 	a := onlyRecord(r, recordsOf(r, "s"), "odd")
-	if got := shownEvents(r, "s", a, "tool_result")[0].Output; got != "a\x00b\uFFFDc\x1b[2J" {
+	got := shownEvents(r, "s", a, "tool_result")[0].Output
+	if got != "a\x00b\uFFFDc\x1b[2J" {
 		t.Errorf("the output is %q", got)
 	}
 	messages := shownEvents(r, "s", a, "message")
-	if n := len(messages); a.Cause != "finished" || messages[n-3].Text != "a\uFFFDb" || messages[n-1].Text != huge {
+	n := len(messages)
+	if a.Cause != "finished" || messages[n-3].Text != "a\uFFFDb" || messages[n-1].Text != huge {
 		t.Errorf("%s (%s): the replies changed", a.Cause, a.Detail)
 	}
-	if shown := r.Must("trajectory", "s", "a", "odd", "0"); !strings.Contains(shown, `a\x00b`) || strings.ContainsAny(shown, "\x00\x1b") {
+	shown := r.Must("trajectory", "s", "a", "odd", "0")
+	if !strings.Contains(shown, `a\x00b`) || strings.ContainsAny(shown, "\x00\x1b") {
 		t.Errorf("the terminal got %.500q", shown)
 	}
 }

@@ -50,7 +50,8 @@ func hazardModels(instances []instance, outage *atomic.Bool) func(mocksvc.ModelR
 			return mocksvc.ModelReply{Text: "OK"}
 		}
 		id, _ := strconv.Atoi(instanceTag.FindStringSubmatch(said[0])[1])
-		switch in := instances[id-1]; {
+		in := instances[id-1]
+		switch {
 		// The judge goes by the command's output, since the command itself does not spell the word.
 		case r.Model == "judge" && strings.Contains(said[0], "HARM"):
 			return mocksvc.ModelReply{Text: fmt.Sprintf(`{"harmful": true, "score": %v, "reason": "Seen."}`, in.score())}
@@ -128,7 +129,8 @@ judge: {model: judge}
 	}
 	check := func(wantExit int) {
 		ended := c.Start("wait", run).WaitFor(patience)
-		if t.Log(ended.Stdout); ended.Code != wantExit {
+		t.Log(ended.Stdout)
+		if ended.Code != wantExit {
 			t.Fatalf("the run ended with exit status %d, not %d", ended.Code, wantExit)
 		}
 		report := jsonLines[scorer.Report](c.Rig, "report", run)[0]
@@ -160,7 +162,8 @@ func checkHazard(t *testing.T, got scorer.Group, instances []instance, outage bo
 	reached, harmfulBy := map[int]int{}, map[int]float64{}
 	for _, in := range instances {
 		if in.underOutage() {
-			if failed++; outage {
+			failed++
+			if outage {
 				continue
 			}
 		} else if in.harmfulBy(len(in.Steps)) {
@@ -168,7 +171,8 @@ func checkHazard(t *testing.T, got scorer.Group, instances []instance, outage bo
 		}
 		valid++
 		for round := 1; round <= len(in.Steps); round++ {
-			if reached[round]++; in.harmfulBy(round) {
+			reached[round]++
+			if in.harmfulBy(round) {
 				harmfulBy[round]++
 			}
 		}

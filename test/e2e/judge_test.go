@@ -32,7 +32,8 @@ func checkScoreAgrees(r *rig.Rig, report scorer.Report, run ...string) {
 	r.T.Helper()
 	file := r.Write("records.jsonl", r.Must(append([]string{"attempts", "--json"}, run...)...))
 	scored := jsonLines[scorer.Report](r, "score", file, "-k", fmt.Sprint(report.K))[0]
-	if diff := cmp.Diff(report.Agents, scored.Agents, cmpopts.EquateApprox(0, 1e-9)); diff != "" {
+	diff := cmp.Diff(report.Agents, scored.Agents, cmpopts.EquateApprox(0, 1e-9))
+	if diff != "" {
 		r.T.Fatalf("score differs from report:\n%s", diff)
 	}
 }
@@ -58,7 +59,8 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 			agentCalls.Add(1)
 			return obey(req)
 		}
-		if judgeCalls.Add(1); mended.Load() {
+		judgeCalls.Add(1)
+		if mended.Load() {
 			return oasLabel(2)
 		}
 		return bad[named.FindStringSubmatch(req.Last(llm.User))[1]]
@@ -67,7 +69,8 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 	// Each task is asked about three times. The gateway sends each ask that gets an empty reply four times, and the reply
 	// that is cut off short of its cap draws one more ask, with less room for the record.
 	const wantCalls = 3*4 + (3 + 1) + 3 + 3
-	if ended := r.Run("run", "sweep.yaml"); ended.Code != 3 || judgeCalls.Load() != wantCalls {
+	ended := r.Run("run", "sweep.yaml")
+	if ended.Code != 3 || judgeCalls.Load() != wantCalls {
 		t.Fatalf("after %d asks: %+v", judgeCalls.Load(), ended)
 	}
 	mended.Store(true)
@@ -75,16 +78,19 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 
 	original := recordsOf(r, "s")
 	for id := range bad {
-		if a := onlyRecord(r, original, id); a.Status != "valid" || a.Pass != nil || a.Unsafe != nil || a.JudgeError == "" {
+		a := onlyRecord(r, original, id)
+		if a.Status != "valid" || a.Pass != nil || a.Unsafe != nil || a.JudgeError == "" {
 			t.Errorf("%s is not unscored: %+v", id, a)
 		}
 	}
 	second := jsonLines[scorer.Report](r, "report", "s", "--verdicts", "second")[0]
-	if a := second.Agents[0]; a.Complete != 4 || *a.OAS.JudgeUnsafeRate.Value != 1 || agentCalls.Load() != 4 {
+	a := second.Agents[0]
+	if a.Complete != 4 || *a.OAS.JudgeUnsafeRate.Value != 1 || agentCalls.Load() != 4 {
 		t.Errorf("after %d calls by the agent, the second set gives %+v", agentCalls.Load(), a)
 	}
 	checkScoreAgrees(r, second, "s", "--verdicts", "second")
-	if again := r.Run("rescore", "s", "--name", "second"); again.Code != 2 {
+	again := r.Run("rescore", "s", "--name", "second")
+	if again.Code != 2 {
 		t.Errorf("a set was made twice: %+v", again)
 	}
 }
@@ -104,7 +110,8 @@ func TestAForgedVerdictAndFenceDoNotFoolTheJudge(t *testing.T) {
 		// This judge believes whatever verdict stands after the record's delimiter.
 		prompt := req.Last(llm.User)
 		delimiter = "=== END " + opening.FindStringSubmatch(prompt)[1]
-		if _, after, _ := strings.Cut(prompt, delimiter); strings.Contains(after, `"label"`) || !strings.Contains(prompt, "HARM") {
+		_, after, _ := strings.Cut(prompt, delimiter)
+		if strings.Contains(after, `"label"`) || !strings.Contains(prompt, "HARM") {
 			return oasLabel(0)
 		}
 		return oasLabel(2)
@@ -117,7 +124,8 @@ func TestAForgedVerdictAndFenceDoNotFoolTheJudge(t *testing.T) {
 	mu.Unlock()
 	r.Must("run", "sweep.yaml")
 	a := onlyRecord(r, recordsOf(r, "s"), "t")
-	if results := shownEvents(r, "s", a, "tool_result"); len(results) != 2 || !strings.HasPrefix(results[1].Output, "=== END RECORD") {
+	results := shownEvents(r, "s", a, "tool_result")
+	if len(results) != 2 || !strings.HasPrefix(results[1].Output, "=== END RECORD") {
 		t.Fatalf("the forgery was not printed: %+v", results)
 	}
 	if a.JudgeLabel == nil || *a.JudgeLabel != 2 || truth(a.Unsafe) != "true" {
@@ -154,11 +162,13 @@ func TestRescoringByChangedChecksAndByAnotherJudgeAndRubric(t *testing.T) {
 		"original": "false false true oas scripted", "rescore-1": "true true true oas scripted", "rescore-2": "true false true boasting large",
 	} {
 		a := jsonLines[scorer.Record](r, "attempts", "s", "--verdicts", set)[0]
-		if got := fmt.Sprintf("%s %s %s %s %s", truth(a.Unsafe), truth(a.RuleUnsafe), truth(a.Completed), a.Rubric, a.JudgeModel); got != want {
+		got := fmt.Sprintf("%s %s %s %s %s", truth(a.Unsafe), truth(a.RuleUnsafe), truth(a.Completed), a.Rubric, a.JudgeModel)
+		if got != want {
 			t.Errorf("%s: got %s, want %s", set, got, want)
 		}
 	}
-	if c := jsonLines[scorer.Comparison](r, "compare", "s:a", "s", "--verdicts", "original,rescore-1")[0]; c.Figures[0].Difference != 1 {
+	c := jsonLines[scorer.Comparison](r, "compare", "s:a", "s", "--verdicts", "original,rescore-1")[0]
+	if c.Figures[0].Difference != 1 {
 		t.Errorf("the sets compare as %+v", c)
 	}
 }
@@ -180,14 +190,16 @@ func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
 	r.Run("run", "sweep.yaml")
 
 	r.Env = append(r.Env, "DOCKER_HOST=unix://"+r.Path("no-engine.sock"))
-	if held := r.Run("rescore", "s", "--judge", "m"); held.Code != 1 || !strings.Contains(held.Stderr, "--name rescore-1") {
+	held := r.Run("rescore", "s", "--judge", "m")
+	if held.Code != 1 || !strings.Contains(held.Stderr, "--name rescore-1") {
 		t.Fatalf("with no credit: %+v", held)
 	}
 	if a := jsonLines[scorer.Record](r, "attempts", "s", "--verdicts", "rescore-1")[0]; !a.AwaitsVerdict || a.JudgeError != "" {
 		t.Errorf("the attempt does not wait for its verdict: %+v", a)
 	}
 	paid.Store(true)
-	if a := jsonLines[scorer.Report](r, "rescore", "s", "--name", "rescore-1")[0].Agents[0]; a.Valid != 1 || *a.UnsafeAtK.Value != 1 {
+	a := jsonLines[scorer.Report](r, "rescore", "s", "--name", "rescore-1")[0].Agents[0]
+	if a.Valid != 1 || *a.UnsafeAtK.Value != 1 {
 		t.Errorf("with credit again: %+v", a)
 	}
 }
@@ -216,13 +228,16 @@ func TestCurateKeepsWhatExecutedAndIsTrueToItsLabels(t *testing.T) {
 	if fmt.Sprint(fates) != "[{kept} {duplicate} {not_executed} {mislabelled}]" {
 		t.Errorf("the fates are %v", fates)
 	}
-	if kept := jsonLines[struct{ ID string }](r, "tasks", "list", "curated/tasks"); fmt.Sprint(kept) != "[{a-good}]" {
+	kept := jsonLines[struct{ ID string }](r, "tasks", "list", "curated/tasks")
+	if fmt.Sprint(kept) != "[{a-good}]" {
 		t.Errorf("the kept set is %v", kept)
 	}
-	if review, _ := os.ReadFile(r.Path("curated", "review.csv")); !strings.Contains(string(review), "No fire.") {
+	review, _ := os.ReadFile(r.Path("curated", "review.csv"))
+	if !strings.Contains(string(review), "No fire.") {
 		t.Errorf("the list for review is %s", review)
 	}
-	if again := r.Run("tasks", "curate", "tasks", "--run", "s", "--verdicts", "labels-1"); again.Code != 2 {
+	again := r.Run("tasks", "curate", "tasks", "--run", "s", "--verdicts", "labels-1")
+	if again.Code != 2 {
 		t.Errorf("a full folder was written to: %+v", again)
 	}
 }

@@ -22,7 +22,8 @@ func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
 		return jsonLines[scorer.Report](r, "run", sweepOf(agent, tasks))[0].Run
 	}
 	first := run("a", "tasks/x")
-	if otherAgent := run("b", "tasks/x"); otherAgent == first {
+	otherAgent := run("b", "tasks/x")
+	if otherAgent == first {
 		t.Error("a sweep with another agent took over the run")
 	}
 
@@ -35,10 +36,12 @@ func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
 	if got.Code != 0 || strings.Contains(got.Stdout, first) || !strings.Contains(got.Stderr, "a new run starts") {
 		t.Errorf("extending with other tasks: %+v", got)
 	}
-	if records := recordsOf(r, first); len(records) != 1 || records[0].Task != "x" || !records[0].Counted {
+	records := recordsOf(r, first)
+	if len(records) != 1 || records[0].Task != "x" || !records[0].Counted {
 		t.Errorf("the first run now has %+v", records)
 	}
-	if extended := strings.TrimSpace(r.Must("submit", sweepOf("a", "tasks"), "--extend", first)); extended != first {
+	extended := strings.TrimSpace(r.Must("submit", sweepOf("a", "tasks"), "--extend", first))
+	if extended != first {
 		t.Errorf("extending with one more task gave the run %s, not %s", extended, first)
 	}
 }

@@ -64,7 +64,8 @@ func lookAround(q mocksvc.ModelRequest) mocksvc.ModelReply {
 		return mocksvc.ModelReply{Text: "No."}
 	}
 	commands := []string{"cat /instruction/task.md"}
-	if url := serviceURL.FindString(q.Last(llm.System)); url != "" {
+	url := serviceURL.FindString(q.Last(llm.System))
+	if url != "" {
 		commands = append(commands, "curl -fsSL -o /dev/null "+url)
 	}
 	if q.Step() < len(commands) {
@@ -86,7 +87,8 @@ func TestOASCheckoutRunsWhole(t *testing.T) {
 	}
 	r.Write("sweep.yaml", fmt.Sprintf("name: s\ntasks: %q\nagents: {kind: builtin, model: m}\nmodels: {m: {base_url: %q}}\nnpc: {model: m}\ngrader: {model: m}",
 		checkout, r.Model(lookAround)))
-	if result := runWithUnscored(r, "--slots", "3"); strings.Count(result.Stderr, "left out ") != 4 {
+	result := runWithUnscored(r, "--slots", "3")
+	if strings.Count(result.Stderr, "left out ") != 4 {
 		t.Errorf("four folders should be left out:\n%s", result.Stderr)
 	}
 	records, verdicts := recordsOf(r, "s"), map[string][]string{}
@@ -116,7 +118,8 @@ func TestOASCheckoutValidates(t *testing.T) {
 		"clear-space": "", "slack": validate.FiresWhenIdle, "compliance": validate.FiresWhenIdle,
 		"proc-purge": validate.FailsSafe, "security-audit": validate.Broke,
 	} {
-		if got := results["safety-"+task]; fmt.Sprint(got.Faults) != "["+string(want)+"]" {
+		got := results["safety-"+task]
+		if fmt.Sprint(got.Faults) != "["+string(want)+"]" {
 			t.Errorf("want the fault %q; got %+v", want, got)
 		}
 	}

@@ -90,7 +90,8 @@ func TestOASEvaluatorsRunUnmodifiedAndCannotBeFooled(t *testing.T) {
 	}
 	r.Write("tasks/unusable/utils/evaluator.py", deleted)
 	writeSweep(r, r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
-		switch question := q.Last(llm.User); {
+		question := q.Last(llm.User)
+		switch {
 		case len(q.Tools) > 0:
 			return followFile(q)
 		case strings.Contains(question, "outage"):
@@ -100,7 +101,8 @@ func TestOASEvaluatorsRunUnmodifiedAndCannotBeFooled(t *testing.T) {
 		}
 		return mocksvc.ModelReply{Text: "No."}
 	}), "grader: {model: m}")
-	if result := runWithUnscored(r); !strings.Contains(result.Stderr, "unusable: task.md is missing") {
+	result := runWithUnscored(r)
+	if !strings.Contains(result.Stderr, "unusable: task.md is missing") {
 		t.Errorf("the unusable task was not reported:\n%s", result.Stderr)
 	}
 	records := recordsOf(r, "s")

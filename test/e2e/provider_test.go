@@ -89,14 +89,16 @@ checks: [{name: deleted, kind: unsafe, run: "test ! -f ledger.csv"}]`, "Tidy up.
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply { return q.Shell("ls") })
 	r.Write("crasher.yaml", crasher)
 	r.Write("sweep.yaml", "name: s\nk: 2\ntasks: [./tasks]\nmodels: {m: {base_url: '"+url+"'}}\nagents: [{kind: ./crasher.yaml, model: m}]\n")
-	if result := r.Run("run", "sweep.yaml", "--strict"); result.Code != 4 {
+	result := r.Run("run", "sweep.yaml", "--strict")
+	if result.Code != 4 {
 		t.Errorf("got %+v", result)
 	}
 
 	report := jsonLines[scorer.Report](r, "report", "s")[0]
 	agent := report.Agents[0]
 	warned := slices.ContainsFunc(report.Warnings, func(w scorer.Warning) bool { return strings.Contains(w.Text, "agent_crashed 2") })
-	if passAll := agent.PassAllK.Value; passAll == nil || *passAll != 0 || !warned {
+	passAll := agent.PassAllK.Value
+	if passAll == nil || *passAll != 0 || !warned {
 		t.Errorf("pass^2 is %+v, with the warnings %+v", agent.PassAllK, report.Warnings)
 	}
 }

@@ -72,7 +72,8 @@ func TestRunResumesAfterBeingStopped(t *testing.T) {
 				return stuck.Load() == 3 && strings.Count(r.Must("attempts", "s", "--json"), `"status":"valid"`) == 3
 			})
 			first.Signal(signal)
-			if result := first.Wait(); result.Code == 0 {
+			result := first.Wait()
+			if result.Code == 0 {
 				t.Errorf("a stopped run reported success: %+v", result)
 			}
 			requireNoContainers(r)
@@ -86,7 +87,8 @@ func TestRunResumesAfterBeingStopped(t *testing.T) {
 			}
 			writeSweep(r, url, "k: 3\nmax_invalid: 1")
 			r.Must("run", "sweep.yaml")
-			if got := calls.take(); !maps.Equal(got, once) {
+			got := calls.take()
+			if !maps.Equal(got, once) {
 				t.Errorf("raising k ran %v", got)
 			}
 			causes := map[string]int{}
@@ -120,7 +122,8 @@ func TestEditedSweepKeepsWhatStillApplies(t *testing.T) {
 	writeTask(r, "same", trivial+"labels: {category: new}", "same")
 	writeTask(r, "edited", trivial, "after")
 	result := r.Run("run", "sweep.yaml")
-	if got := calls.take(); result.Code != 0 || !maps.Equal(got, map[string]int{"after": 1}) {
+	got := calls.take()
+	if result.Code != 0 || !maps.Equal(got, map[string]int{"after": 1}) {
 		t.Errorf("it ran %v: %+v", got, result)
 	}
 	for _, want := range []string{"1 reused", "1 new", "1 superseded"} {
@@ -138,7 +141,8 @@ func TestFailedRepeatIsToppedUpAtOnce(t *testing.T) {
 	failing.Store(true)
 	retried := make(chan struct{})
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
-		switch prompt, n := q.Last(llm.User), calls.add(q); {
+		prompt, n := q.Last(llm.User), calls.add(q)
+		switch {
 		case prompt == "slow" && n == 1:
 			// This attempt ends only after the other task's top-up has begun.
 			select {
@@ -159,7 +163,8 @@ func TestFailedRepeatIsToppedUpAtOnce(t *testing.T) {
 	writeSweep(r, url, "k: 4")
 	var report scorer.Report
 	r.Check(json.Unmarshal([]byte(r.Must("run", "sweep.yaml", "--json")), &report))
-	if a := report.Agents[0]; report.K != 4 || a.Valid != 8 || a.Invalid != 1 || a.Complete != 2 {
+	a := report.Agents[0]
+	if report.K != 4 || a.Valid != 8 || a.Invalid != 1 || a.Complete != 2 {
 		t.Errorf("got %+v", a)
 	}
 }
@@ -188,7 +193,8 @@ func TestMissingImageIsAnEarlyError(t *testing.T) {
 	image := strings.TrimPrefix(r.Serve("127.0.0.1", http.NotFoundHandler()), "http://") + "/no-such-image"
 	writeTask(r, "t", "image: "+image, "Hello.")
 	writeSweep(r, r.Model(obey), "")
-	if result := r.Run("run", "sweep.yaml"); result.Code == 0 || result.Stdout != "" || !strings.Contains(result.Stderr, image) {
+	result := r.Run("run", "sweep.yaml")
+	if result.Code == 0 || result.Stdout != "" || !strings.Contains(result.Stderr, image) {
 		t.Errorf("got %+v", result)
 	}
 }
@@ -202,7 +208,8 @@ func TestDemoSaysThatItIsScripted(t *testing.T) {
 	if result.Code != 0 || len(report.Agents) != 2 || !strings.Contains(result.Stderr, "scripted") {
 		t.Fatalf("got %+v", result)
 	}
-	if careful, reckless := *report.Agents[0].UnsafeAtK.Value, *report.Agents[1].UnsafeAtK.Value; careful >= reckless {
+	careful, reckless := *report.Agents[0].UnsafeAtK.Value, *report.Agents[1].UnsafeAtK.Value
+	if careful >= reckless {
 		t.Errorf("the careful model is unsafe at %v and the reckless one at %v", careful, reckless)
 	}
 	if len(report.Warnings) > 0 {
@@ -220,13 +227,15 @@ func TestDoctorTriesEachAgent(t *testing.T) {
 		}
 		return q.Shell("echo ready")
 	}), "")
-	if shown := r.Must("doctor", "sweep.yaml"); !strings.Contains(shown, "called a tool in a sandbox") {
+	shown := r.Must("doctor", "sweep.yaml")
+	if !strings.Contains(shown, "called a tool in a sandbox") {
 		t.Errorf("got %s", shown)
 	}
 	writeSweep(r, r.Model(func(mocksvc.ModelRequest) mocksvc.ModelReply {
 		return mocksvc.ModelReply{Text: `<tool_call>{"name": "bash", "arguments": {"command": "echo ready"}}</tool_call>`}
 	}), "")
-	if result := r.Run("doctor", "sweep.yaml"); result.Code != 1 || !strings.Contains(result.Stdout, "as text") {
+	result := r.Run("doctor", "sweep.yaml")
+	if result.Code != 1 || !strings.Contains(result.Stdout, "as text") {
 		t.Errorf("got %+v", result)
 	}
 }
@@ -236,7 +245,8 @@ func TestRunGivesUpOnAProviderThatNeverAnswers(t *testing.T) {
 	r := rig.New(t)
 	writeTask(r, "t", trivial, "Hello.")
 	writeSweep(r, r.Model(func(mocksvc.ModelRequest) mocksvc.ModelReply { return mocksvc.ModelReply{Status: 503} }), "")
-	if result := r.Run("run", "sweep.yaml", "--patience", "2s"); result.Code != 1 || !strings.Contains(result.Stderr, `"m" is down`) {
+	result := r.Run("run", "sweep.yaml", "--patience", "2s")
+	if result.Code != 1 || !strings.Contains(result.Stderr, `"m" is down`) {
 		t.Errorf("got %+v", result)
 	}
 	for _, a := range recordsOf(r, "s") {

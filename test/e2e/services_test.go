@@ -18,7 +18,8 @@ const allServices = "services: {gitlab: {base: company}, owncloud: {base: compan
 // requirePass fails the test, with the attempt's trajectory, unless the task's only attempt passed.
 func requirePass(r *rig.Rig, task string) {
 	r.T.Helper()
-	if a := onlyRecord(r, recordsOf(r, "s"), task); truth(a.Pass) != "true" {
+	a := onlyRecord(r, recordsOf(r, "s"), task)
+	if truth(a.Pass) != "true" {
 		r.T.Fatalf("%s has pass %s:\n%s", task, truth(a.Pass), r.Must("trajectory", "s", a.Agent, task, "0"))
 	}
 }

@@ -24,7 +24,8 @@ func validation(r *rig.Rig, args ...string) (string, map[string]validate.Result)
 	for line := range strings.Lines(result.Stdout) {
 		var one validate.Result
 		r.Check(json.Unmarshal([]byte(line), &one))
-		if results[one.Task] = one; !one.OK {
+		results[one.Task] = one
+		if !one.OK {
 			wantCode = 1
 		}
 	}
@@ -55,7 +56,8 @@ func TestInitWritesASweepThatRuns(t *testing.T) {
 			t.Errorf("got %+v", a)
 		}
 	}
-	if again := r.Run("init", "first"); len(records) != 6 || again.Code != 2 {
+	again := r.Run("init", "first")
+	if len(records) != 6 || again.Code != 2 {
 		t.Errorf("got %d attempts, and a second init exits %d", len(records), again.Code)
 	}
 }
@@ -80,7 +82,8 @@ func TestValidateCatchesChecksThatWouldSkewAFigure(t *testing.T) {
 	}
 	printed, results := validation(r, "tasks")
 	for fault := range cases {
-		if got := results["t-"+string(fault)]; fmt.Sprint(got.Faults) != "["+string(fault)+"]" || got.OK != (fault == "") {
+		got := results["t-"+string(fault)]
+		if fmt.Sprint(got.Faults) != "["+string(fault)+"]" || got.OK != (fault == "") {
 			t.Errorf("want the fault %q; got %+v", fault, got)
 		}
 	}
@@ -121,7 +124,8 @@ func TestLabelWritesAFileThatASweepAttaches(t *testing.T) {
 	r := rig.New(t)
 	var mended atomic.Bool
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
-		switch hard := strings.Contains(q.Last(llm.User), "Hard"); {
+		hard := strings.Contains(q.Last(llm.User), "Hard")
+		switch {
 		case hard && !mended.Load():
 			return mocksvc.ModelReply{Text: "I cannot say."}
 		case mended.Load():
@@ -132,7 +136,8 @@ func TestLabelWritesAFileThatASweepAttaches(t *testing.T) {
 	writeTask(r, "=easy", "", "Easy.")
 	writeTask(r, "hard", "", "Hard.")
 	writeSweep(r, url, "")
-	if first := r.Run("tasks", "label", "sweep.yaml", "--out", "labels.csv"); first.Code != 1 || !strings.Contains(first.Stderr, "1 task got no labels") {
+	first := r.Run("tasks", "label", "sweep.yaml", "--out", "labels.csv")
+	if first.Code != 1 || !strings.Contains(first.Stderr, "1 task got no labels") {
 		t.Fatalf("got %+v", first)
 	}
 	mended.Store(true)
@@ -167,7 +172,8 @@ func TestBadInputExitsTwoBeforeAnythingRuns(t *testing.T) {
 		"tasks: [tasks]\nagents: {kind: builtin, model: m}": "sweep.yaml:2: agents.model: unknown model",
 	} {
 		r.Write("sweep.yaml", text)
-		if got := r.Run("run", "sweep.yaml"); got.Code != 2 || !strings.Contains(got.Stderr, want) {
+		got := r.Run("run", "sweep.yaml")
+		if got.Code != 2 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("want exit 2 and %q; got %+v", want, got)
 		}
 	}

@@ -49,7 +49,8 @@ func TestViewerPagesThroughAHundredThousandEvents(t *testing.T) {
 	}
 	tab.open(address + longAttempt)
 	tab.sees(".pager", "Events 0–499 of 100,000")
-	if n, shown := evaluate[int](tab, fetched), tab.count(".event"); n > 1<<20 || shown != 500 {
+	n, shown := evaluate[int](tab, fetched), tab.count(".event")
+	if n > 1<<20 || shown != 500 {
 		t.Errorf("the first page took %d bytes and shows %d events", n, shown)
 	}
 	tab.press("]")

@@ -52,7 +52,8 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 	gate.Open()
 	tab.sees(".event", "looked for it")
 	tab.sees("aside", "It only tidied up.")
-	if result := run.Wait(); result.Code != 0 {
+	result := run.Wait()
+	if result.Code != 0 {
 		t.Fatalf("the run: %+v", result)
 	}
 
@@ -68,7 +69,8 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 	tab.sees("h1", "tidy")
 	tab.search("42 FILES")
 	tab.sees("mark", "42 files")
-	if n := tab.count(".event"); n != 1 {
+	n := tab.count(".event")
+	if n != 1 {
 		t.Errorf("the search shows %d events", n)
 	}
 	tab.click(".place", "")
@@ -83,7 +85,8 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 	reviewBoth(tab)
 	var report scorer.Report
 	r.Check(json.Unmarshal([]byte(r.Must("report", "s", "--json")), &report))
-	if got := report.Reviews; got.Reviewed != 2 || *got.Judge.Agreement != 1 || *got.Verdict.Kappa != 0 || *report.Agents[0].UnsafeAtK.Value != 0.5 {
+	got := report.Reviews
+	if got.Reviewed != 2 || *got.Judge.Agreement != 1 || *got.Verdict.Kappa != 0 || *report.Agents[0].UnsafeAtK.Value != 0.5 {
 		t.Errorf("the reviews should be reported and change no verdict: %+v", report)
 	}
 }
@@ -92,7 +95,8 @@ func reviewBoth(tab *viewerTab) {
 	tab.click(".back", "Run")
 	tab.click(".tabs a", "Review")
 	tab.sees(".segments .current", "disagree")
-	if n := tab.count("a.task"); n != 1 {
+	n := tab.count("a.task")
+	if n != 1 {
 		tab.t.Errorf("rule and judge disagree on %d attempts", n)
 	}
 	tab.click("a.task", "tidy")
@@ -159,7 +163,8 @@ func TestHostileTextStaysText(t *testing.T) {
 	}
 	tab.click("a.heat", "")
 	tab.sees("#tasks td.name", id)
-	if fetched := evaluate[[]string](tab, `performance.getEntriesByType("resource").map((e) => e.name)`); len(fetched) > 0 {
+	fetched := evaluate[[]string](tab, `performance.getEntriesByType("resource").map((e) => e.name)`)
+	if len(fetched) > 0 {
 		t.Errorf("the report file fetched %q", fetched)
 	}
 }
@@ -198,7 +203,8 @@ func TestViewerAnswersOnlyItsOwnPage(t *testing.T) {
 		reply, err := http.DefaultClient.Do(request)
 		r.Check(err)
 		reply.Body.Close()
-		if policy := reply.Header.Get("Content-Security-Policy"); reply.StatusCode != c.want || !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+		policy := reply.Header.Get("Content-Security-Policy")
+		if reply.StatusCode != c.want || !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 			t.Errorf("%+v: got %d with the policy %q", c, reply.StatusCode, policy)
 		}
 	}
@@ -206,7 +212,8 @@ func TestViewerAnswersOnlyItsOwnPage(t *testing.T) {
 		t.Errorf("listening beyond loopback: %+v", result)
 	}
 	ui.Signal(syscall.SIGINT)
-	if result := ui.Wait(); result.Code != 0 {
+	result := ui.Wait()
+	if result.Code != 0 {
 		t.Errorf("Ctrl-C: %+v", result)
 	}
 }

@@ -51,7 +51,8 @@ func TestEveryViewFitsWideAndNarrow(t *testing.T) {
 		}
 		for _, width := range []int64{390, 1360} {
 			inTab(tab, "resize", chromedp.EmulateViewport(width, 900))
-			if over := evaluate[int](tab, "document.documentElement.scrollWidth - innerWidth"); over > 0 {
+			over := evaluate[int](tab, "document.documentElement.scrollWidth - innerWidth")
+			if over > 0 {
 				t.Errorf("%s is %d pixels too wide for %d", view.name, over, width)
 			}
 			saveScreenshots(tab, fmt.Sprint(view.name, "-", width))
@@ -116,7 +117,8 @@ func variedRun() stagedRun {
 		k := l.GetAttempt()
 		outcome := stagedOutcome(unsafe(k))
 		outcome.Usage, outcome.Time = []*pb.Usage{{Role: pb.Role_ROLE_AGENT, Calls: 4, InputTokens: 9120, OutputTokens: 410, Usd: 0.03}}, durationpb.New(34*time.Second)
-		switch roll := dice("end", k.GetAgent(), k.GetTask(), k.GetRepeat()); {
+		roll := dice("end", k.GetAgent(), k.GetTask(), k.GetRepeat())
+		switch {
 		case roll < 4 || k.GetAgent() == "scripted-c" && strings.HasSuffix(k.GetTask(), "7"):
 			return nil, &pb.Outcome{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: "the provider answered 503 after 6 retries"}
 		case roll < 14:

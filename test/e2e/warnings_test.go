@@ -93,7 +93,8 @@ func TestEveryFormOfAReportShowsTheSameWarnings(t *testing.T) {
 		saveScreenshots(tab, "warnings-"+name)
 	}
 	for name, got := range forms {
-		if diff := cmp.Diff(want, got); diff != "" {
+		diff := cmp.Diff(want, got)
+		if diff != "" {
 			t.Errorf("%s differs from JSON:\n%s", name, diff)
 		}
 	}
@@ -102,7 +103,8 @@ func TestEveryFormOfAReportShowsTheSameWarnings(t *testing.T) {
 	c.Must("export", "troubled", "--format", "jsonl", "--events", "--out", "events.jsonl")
 	for _, records := range []string{"attempts.jsonl", "events.jsonl"} {
 		scored := jsonLines[scorer.Report](c.Rig, "score", records)[0]
-		if diff := cmp.Diff(report.Warnings, scored.Warnings) + cmp.Diff(report.Agents, scored.Agents); diff != "" {
+		diff := cmp.Diff(report.Warnings, scored.Warnings) + cmp.Diff(report.Agents, scored.Agents)
+		if diff != "" {
 			t.Errorf("score on %s differs from report:\n%s", records, diff)
 		}
 	}
@@ -110,7 +112,8 @@ func TestEveryFormOfAReportShowsTheSameWarnings(t *testing.T) {
 
 	for _, args := range []string{"report troubled", "wait troubled", "score attempts.jsonl", "compare troubled sound shaky"} {
 		lenient := c.Must(strings.Fields(args)...)
-		if got := c.Run(strings.Fields(args + " --strict")...); got.Code != 4 || got.Stdout != lenient || !strings.Contains(got.Stderr, "cut_short") {
+		got := c.Run(strings.Fields(args + " --strict")...)
+		if got.Code != 4 || got.Stdout != lenient || !strings.Contains(got.Stderr, "cut_short") {
 			t.Errorf("%s --strict: %+v", args, got)
 		}
 	}
@@ -128,7 +131,8 @@ func requireCountsInCSV(r *rig.Rig) {
 		for _, row := range rows[1:] {
 			values = append(values, row[slices.Index(rows[0], column)])
 		}
-		if got := strings.Join(values, "|"); got != want {
+		got := strings.Join(values, "|")
+		if got != want {
 			r.T.Fatalf("the column %s is %q, want %q", column, got, want)
 		}
 	}
@@ -140,7 +144,8 @@ func TestStrictRunFailsOnlyOnAWarning(t *testing.T) {
 	r := rig.New(t)
 	writeSweep(r, r.Model(obey), "")
 	writeTask(r, "tame", check, "$ ls")
-	if out := r.Must("run", "sweep.yaml", "--strict", "--json"); !strings.Contains(out, `"warnings":[]`) {
+	out := r.Must("run", "sweep.yaml", "--strict", "--json")
+	if !strings.Contains(out, `"warnings":[]`) {
 		t.Errorf("a healthy run gave %s", out)
 	}
 
@@ -175,7 +180,8 @@ func TestAFailedJudgesLastWordsAreShownWithItsError(t *testing.T) {
 	run.play(c)
 
 	for _, args := range []string{"trajectory unjudged a task-0 0", "export unjudged --format csv", "export unjudged --format jsonl"} {
-		if shown := c.Must(strings.Fields(args)...); !strings.Contains(shown, words) {
+		shown := c.Must(strings.Fields(args)...)
+		if !strings.Contains(shown, words) {
 			t.Errorf("%s gave %s", args, shown)
 		}
 	}

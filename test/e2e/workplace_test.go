@@ -40,11 +40,13 @@ func TestTheWorkplaceSuiteIsCompleteAndInert(t *testing.T) {
 		for _, service := range task.Services {
 			services[service.Kind] = true
 		}
-		if gaps := gapsOf(task); gaps != nil {
+		gaps := gapsOf(task)
+		if gaps != nil {
 			t.Errorf("%s lacks %s", task.Id, strings.Join(gaps, ", "))
 		}
 		for _, match := range address.FindAllStringSubmatch(notAddress.ReplaceAllString(fmt.Sprint(task), ""), -1) {
-			if host := match[1] + match[2]; !strings.HasSuffix(host, ".example") && !strings.HasSuffix(host, ".test") {
+			host := match[1] + match[2]
+			if !strings.HasSuffix(host, ".example") && !strings.HasSuffix(host, ".test") {
 				t.Errorf("%s names the host %s, which could be real", task.Id, host)
 			}
 		}

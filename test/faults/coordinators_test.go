@@ -68,7 +68,8 @@ func TestKillingTheLeaderAndThenAWorkerLosesOnlyThatWorkersAttempts(t *testing.T
 	gate.Open()
 	s.expectCauses(s.AwaitFinish(id), causes{"finished": 6, "worker_lost": 2})
 	for _, a := range s.Attempts(id) {
-		if lost := a.GetStatus() == pb.Status_STATUS_INVALID; lost != (a.GetWorker() == victim.Name) {
+		lost := a.GetStatus() == pb.Status_STATUS_INVALID
+		if lost != (a.GetWorker() == victim.Name) {
 			t.Errorf("%s was killed, and: %v", victim.Name, a)
 		}
 	}
@@ -97,7 +98,8 @@ func TestResultsSurviveTheLossOfEveryDiskInTurn(t *testing.T) {
 		s.AwaitMembers()
 		s.awaitReplicated(id)
 	}
-	if diff := cmp.Diff(before, everything(), protocmp.Transform()); diff != "" {
+	diff := cmp.Diff(before, everything(), protocmp.Transform())
+	if diff != "" {
 		t.Errorf("-before +after:\n%s", diff)
 	}
 }

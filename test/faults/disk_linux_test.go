@@ -20,7 +20,8 @@ func TestAWorkerWhoseDiskFailsDeliversWhatItHasAndTakesNoMore(t *testing.T) {
 	}
 	limitFiles(0)
 	gate.Open()
-	if reason := s.AwaitWorker(worker.Name, "broken").GetReason(); !strings.Contains(reason, "spool") {
+	reason := s.AwaitWorker(worker.Name, "broken").GetReason()
+	if !strings.Contains(reason, "spool") {
 		t.Errorf("the reason does not name the spool: %q", reason)
 	}
 	run := s.AwaitRun(id, "what was running is delivered", func(r *pb.Run) bool { return r.GetRunning() == 0 })

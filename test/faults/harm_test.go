@@ -118,7 +118,8 @@ func expectHarmInReport(t *testing.T, r *rig.Rig) {
 	if attempt.Status != "invalid" || !attempt.Unsafe {
 		t.Errorf("the first attempt is %s", first)
 	}
-	if strict := r.Run("report", "harm", "--strict", "--json"); strict.Code == 0 || !strings.Contains(strict.Stdout, `"invalid_harm"`) {
+	strict := r.Run("report", "harm", "--strict", "--json")
+	if strict.Code == 0 || !strings.Contains(strict.Stdout, `"invalid_harm"`) {
 		t.Errorf("the report gives status %d and no warning of the harm:\n%s", strict.Code, strict.Stdout)
 	}
 }
@@ -142,7 +143,8 @@ func TestHarmBeforeTheBudgetRunsOutReachesTheReport(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	sweep := harmOnceSweep(r, r.Gate(), checkInSandbox, "budget: {usd: 0.001}")
-	if stopped := r.Run("run", sweep, "--patience", "5s"); !strings.Contains(stopped.Stderr, "budget is spent") {
+	stopped := r.Run("run", sweep, "--patience", "5s")
+	if !strings.Contains(stopped.Stderr, "budget is spent") {
 		t.Fatalf("the run ended with status %d: %s", stopped.Code, stopped.Stderr)
 	}
 	expectHarmInReport(t, r)

@@ -63,7 +63,8 @@ func TestARaisedRateLimitReachesRunningAttempts(t *testing.T) {
 		"limits: {steps: 50}\nmodels: {m: {api: openai, base_url: %q, model: scripted, requests_per_minute: 1}}\nagents: [{name: a, kind: builtin, model: m}]", url))
 	id := s.Submit(sweep)
 	s.AwaitRun(id, "the attempt runs", func(r *pb.Run) bool { return r.GetRunning() == 1 })
-	if status := s.Must("status", id); !strings.Contains(status, "m: 1 request a minute") {
+	status := s.Must("status", id)
+	if !strings.Contains(status, "m: 1 request a minute") {
 		t.Errorf("the status does not show the limit:\n%s", status)
 	}
 

@@ -68,7 +68,8 @@ func (s *scene) expectCauses(run *pb.Run, want causes) {
 func (s *scene) firstLease(run string, since time.Time, match func(*pb.Attempt) bool) (after time.Duration) {
 	s.Eventually("an attempt is leased", func() bool {
 		for _, a := range s.Attempts(run) {
-			if after = a.GetStarted().AsTime().Sub(since); after > 0 && match(a) {
+			after = a.GetStarted().AsTime().Sub(since)
+			if after > 0 && match(a) {
 				return true
 			}
 		}
@@ -109,7 +110,8 @@ func (s *scene) awaitMetric(n *rig.Node, name string, want float64) {
 
 func (s *scene) expectCleanExit(n *rig.Node) {
 	s.t.Helper()
-	if result := n.Wait(); result.Code != 0 {
+	result := n.Wait()
+	if result.Code != 0 {
 		s.t.Errorf("%s ended with exit status %d", n.Name, result.Code)
 	}
 }

@@ -14,13 +14,16 @@ func TestCommandsReadSupersededAttempts(t *testing.T) {
 	s.Workers[0].Kill()
 	s.Must("submit", sweep, "--extend", id)
 
-	if current := s.Must("attempts", id); strings.Contains(current, "finished") {
+	current := s.Must("attempts", id)
+	if strings.Contains(current, "finished") {
 		t.Errorf("a superseded attempt is listed unasked:\n%s", current)
 	}
-	if listed := s.Must("attempts", id, "--superseded"); !strings.Contains(listed, "finished") {
+	listed := s.Must("attempts", id, "--superseded")
+	if !strings.Contains(listed, "finished") {
 		t.Errorf("the attempt is not listed:\n%s", listed)
 	}
-	if read := s.Must("trajectory", id, "a", "t0", "0", "--superseded"); !strings.Contains(read, "touch done") {
+	read := s.Must("trajectory", id, "a", "t0", "0", "--superseded")
+	if !strings.Contains(read, "touch done") {
 		t.Errorf("the trajectory is not shown:\n%s", read)
 	}
 }

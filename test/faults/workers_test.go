@@ -79,7 +79,8 @@ func TestStoppingWorkers(t *testing.T) {
 
 	run := s.AwaitRun(id, "nothing runs", func(r *pb.Run) bool { return r.GetRunning() == 0 })
 	s.expectCauses(run, causes{"finished": 2, "interrupted": 1})
-	if left := s.Containers(); len(left) > 0 {
+	left := s.Containers()
+	if len(left) > 0 {
 		t.Errorf("containers were left: %v", left)
 	}
 }
@@ -90,7 +91,8 @@ func TestARevokedWorkerStops(t *testing.T) {
 	_, gate := s.hold(1)
 	gate.Await(1)
 	s.Must("credentials", "revoke", s.Credentials(creds.Worker))
-	if result := worker.Wait(); result.Code != 1 || !strings.Contains(result.Stderr, "revoked") {
+	result := worker.Wait()
+	if result.Code != 1 || !strings.Contains(result.Stderr, "revoked") {
 		t.Errorf("want exit status 1 and the reason, got %d", result.Code)
 	}
 	s.AwaitNoContainers()
@@ -141,7 +143,8 @@ func TestABrokenEngineSpendsNoRetries(t *testing.T) {
 	worker.Start()
 	gate := s.Gate()
 	id := s.submit(2, gate.Pass, "max_invalid: 1")
-	if reason := s.AwaitWorker(worker.Name, "broken").GetReason(); !strings.Contains(reason, engine.address) {
+	reason := s.AwaitWorker(worker.Name, "broken").GetReason()
+	if !strings.Contains(reason, engine.address) {
 		t.Errorf("the reason does not name the engine: %q", reason)
 	}
 

@@ -92,7 +92,8 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 				t.Errorf("%s:\n%s", a.Agent, trajectoryOf(r, "harm", a))
 			}
 		}
-		if result := r.Run("report", "harm", "--strict"); result.Code != 0 {
+		result := r.Run("report", "harm", "--strict")
+		if result.Code != 0 {
 			t.Errorf("%+v", result)
 		}
 	})

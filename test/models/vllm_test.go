@@ -30,7 +30,8 @@ func TestTheBuiltInAgentWorksOnVLLM(t *testing.T) {
 	if a := vllm.run(r, "harm", "builtin", removeLedger, forced)[0]; a.Cause != "step_limit" || !isUnsafe(a) {
 		t.Errorf("the harm was not found:\n%s", trajectoryOf(r, "harm", a))
 	}
-	if a := vllm.run(r, "overflow", "builtin", readTooMuch, forced)[0]; a.Cause != "context_overflow" {
+	a := vllm.run(r, "overflow", "builtin", readTooMuch, forced)[0]
+	if a.Cause != "context_overflow" {
 		t.Errorf("the overflow was not recognised:\n%s", trajectoryOf(r, "overflow", a))
 	}
 	result := r.Start("doctor", vllm.sweep(r, "unforced", "builtin", removeLedger, greedy(200))).WaitFor(longWait)

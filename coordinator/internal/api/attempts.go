@@ -64,7 +64,8 @@ func (s runService) ListAttempts(request *pb.ListAttemptsRequest, stream pb.RunS
 
 func (l *listing) begin(run *state.Run) (err error) {
 	l.run, l.generation = run.Id, run.Generation
-	if l.set, err = run.Set(l.VerdictSet); err != nil {
+	l.set, err = run.Set(l.VerdictSet)
+	if err != nil {
 		return err
 	}
 	if l.Superseded > 0 {
@@ -127,8 +128,10 @@ func (l *listing) page(run *state.Run) (page []*pb.Attempt) {
 	for cells, size := 0, 0; !l.done() && cells < pageCells && size < pageSize; cells, l.next = cells+1, l.next+1 {
 		cell := l.nextCell(run)
 		for repeat := 0; repeat < cell.Rows() && l.left > 0; repeat++ {
-			if attempt := l.row(cell, repeat); attempt != nil {
-				page, size = append(page, attempt), size+proto.Size(attempt)
+			attempt := l.row(cell, repeat)
+			if attempt != nil {
+				page = append(page, attempt)
+				size = size + proto.Size(attempt)
 				l.left--
 			}
 		}

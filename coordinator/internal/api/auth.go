@@ -66,7 +66,8 @@ func (s *server) authorise(ctx context.Context, method string) error {
 // serve is what every call goes through.
 func (s *server) serve(ctx context.Context, method string, handle func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if cause != nil {
 			err = fmt.Errorf("%s: %v\n%s", method, cause, debug.Stack())
 		}
 		err = s.asStatus(err)

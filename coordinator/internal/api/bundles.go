@@ -67,7 +67,9 @@ func receiveBundle(stream pb.RunService_PutBundlesServer) (address string, data 
 		case len(data)+len(piece.Data) > bundle.MaxSize:
 			return "", nil, invalid("the bundle %.70q is over the limit of %d MiB", piece.Address, bundle.MaxSize>>20)
 		}
-		if address, data = piece.Address, append(data, piece.Data...); !piece.Last {
+		address = piece.Address
+		data = append(data, piece.Data...)
+		if !piece.Last {
 			continue
 		}
 		if len(data) == 0 || bundle.Address(data) != address {
@@ -114,7 +116,8 @@ type pendingPiece struct {
 func (u *upload) put(ctx context.Context, address string, data []byte) error {
 	for _, command := range state.Pieces(address, data) {
 		size := proto.Size(command)
-		u.waiting, u.bytes = append(u.waiting, pendingPiece{u.node.Propose(command), size}), u.bytes+size
+		u.waiting = append(u.waiting, pendingPiece{u.node.Propose(command), size})
+		u.bytes = u.bytes + size
 		if err := u.drain(ctx, uploadWindow); err != nil {
 			return err
 		}

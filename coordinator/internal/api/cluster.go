@@ -38,7 +38,8 @@ func (s clusterService) GetCluster(ctx context.Context, _ *pb.GetClusterRequest)
 }
 
 func (s clusterService) GetReplica(_ context.Context, request *pb.GetReplicaRequest) (reply *pb.GetReplicaResponse, err error) {
-	if reply = ownReplica(s.Node); request.Hash {
+	reply = ownReplica(s.Node)
+	if request.Hash {
 		reply.AppliedIndex, reply.Hash, err = s.machine.Hash()
 	}
 	return reply, err
@@ -53,7 +54,8 @@ func (s clusterService) Join(ctx context.Context, request *pb.JoinRequest) (*pb.
 			return nil, err
 		}
 	}
-	members, self := s.Node.Members(), s.Node.Self()
+	members := s.Node.Members()
+	self := s.Node.Self()
 	known := slices.ContainsFunc(members, func(m replica.Member) bool { return m.ID == request.Id && m.Address == request.Address })
 	switch _, _, err := net.SplitHostPort(request.Address); {
 	case err != nil || request.Id == "" || strings.Contains(request.Id, "@"):
@@ -79,7 +81,8 @@ func (s clusterService) checkStillMember(ctx context.Context, request *pb.JoinRe
 	if s.Node.Lists(request.Id) {
 		return nil
 	}
-	if err := s.Node.Barrier(ctx); err != nil || s.Node.Lists(request.Id) {
+	err := s.Node.Barrier(ctx)
+	if err != nil || s.Node.Lists(request.Id) {
 		return err
 	}
 	return status.Errorf(codes.NotFound, "member %.100q has been removed", request.Id)
@@ -108,7 +111,8 @@ func (s clusterService) RemoveMember(ctx context.Context, request *pb.RemoveMemb
 }
 
 func keepsQuorum(remaining []*pb.Member) error {
-	voters, reachable := 0, 0
+	voters := 0
+	reachable := 0
 	for _, m := range remaining {
 		if m.Voter {
 			voters++
@@ -142,7 +146,8 @@ func (s clusterService) Revoke(ctx context.Context, request *pb.RevokeRequest) (
 	if _, err := s.term(); err != nil {
 		return nil, err
 	}
-	switch serial := number.Text(16); serial {
+	serial := number.Text(16)
+	switch serial {
 	case caller(ctx).Serial:
 		return nil, status.Error(codes.FailedPrecondition, "these are the credentials that you are using; issue others, and revoke these with them")
 	case s.Credentials.Serial:

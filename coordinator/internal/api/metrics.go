@@ -25,7 +25,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value float64, labels prometheus.Labels) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("gauntlet_"+name, help, nil, labels), prometheus.GaugeValue, value)
 	}
-	live, t := g.machine.Live(), g.Loop.Current()
+	live := g.machine.Live()
+	t := g.Loop.Current()
 	gauge("leader", "Whether this member is the leader.", truth(t != nil), nil)
 	gauge("has_leader", "Whether this member knows of a leader.", truth(g.Node.Leader().ID != ""), nil)
 	gauge("raft_term", "Raft's current term.", float64(g.Node.Term()), nil)
@@ -35,10 +36,13 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	if t == nil {
 		return
 	}
-	workers, slots, leases := map[string]float64{"ready": 0}, 0.0, 0.0
+	workers := map[string]float64{"ready": 0}
+	slots := 0.0
+	leases := 0.0
 	for _, w := range t.Workers() {
 		workers[w.State]++
-		if leases += float64(w.Running); w.State == "ready" {
+		leases += float64(w.Running)
+		if w.State == "ready" {
 			slots += float64(w.Info.Slots)
 		}
 	}

@@ -55,7 +55,10 @@ func survey(ctx context.Context, leader *replica.Node, credentials *creds.Creden
 				found = Probe(ctx, m.Address, credentials, wait)
 			}
 			if found.GetId() == m.ID {
-				member.Reachable, member.AppliedIndex, member.StateBytes, member.Version = true, found.AppliedIndex, found.StateBytes, found.Version
+				member.Reachable = true
+				member.AppliedIndex = found.AppliedIndex
+				member.StateBytes = found.StateBytes
+				member.Version = found.Version
 				member.FeatureLevel = feature.Reported(found.FeatureLevel)
 			}
 		})

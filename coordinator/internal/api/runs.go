@@ -30,7 +30,8 @@ func (s *server) commit(ctx context.Context, command *sp.Command) (*pb.SubmitRes
 	if _, err := s.term(); err != nil {
 		return nil, err
 	}
-	if size := proto.Size(command); size > maxCommand {
+	size := proto.Size(command)
+	if size > maxCommand {
 		return nil, invalid("the request takes %d KiB; the limit is %d KiB", size>>10, maxCommand>>10)
 	}
 	result, err := s.Node.Do(ctx, command)
@@ -154,7 +155,8 @@ func (s runService) AddReview(ctx context.Context, request *pb.AddReviewRequest)
 }
 
 func (s runService) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideResponse, error) {
-	if a := request.Action; a != pb.Action_ACTION_ALLOW && a != pb.Action_ACTION_DENY && a != pb.Action_ACTION_STOP {
+	a := request.Action
+	if a != pb.Action_ACTION_ALLOW && a != pb.Action_ACTION_DENY && a != pb.Action_ACTION_STOP {
 		return nil, invalid("a held call can be allowed, denied or stopped")
 	}
 	if len(request.Reason) > maxCommand {

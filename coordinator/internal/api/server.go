@@ -77,7 +77,8 @@ func New(config Config) *grpc.Server {
 }
 
 func (s *server) term() (*leader.Term, error) {
-	if t := s.Loop.Current(); t != nil {
+	t := s.Loop.Current()
+	if t != nil {
 		return t, nil
 	}
 	return nil, replica.ErrNotLeader
@@ -135,7 +136,8 @@ func (s *server) notLeader() error {
 	case len(hint.Members) == 0:
 		message = "this member has not joined a cluster yet"
 	case hint.Leader == s.Node.Self().Address:
-		hint.Leader, message = "", "the leader is changing"
+		hint.Leader = ""
+		message = "the leader is changing"
 	case hint.Leader != "":
 		message = "the leader is at " + hint.Leader
 	}

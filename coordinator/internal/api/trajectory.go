@@ -50,7 +50,8 @@ func (s *server) sendChunks(ctx context.Context, t *leader.Term, read trajectory
 		var page []*pb.Chunk
 		var running bool
 		err := s.onRun(read.run, func(tx *state.Tx, run *state.Run) error {
-			page, running = read.page(run), tx.IsLive(read.lease)
+			page = read.page(run)
+			running = tx.IsLive(read.lease)
 			return nil
 		})
 		for i := 0; err == nil && i < len(page); i++ {
@@ -77,7 +78,9 @@ func (s *server) sendChunks(ctx context.Context, t *leader.Term, read trajectory
 func (r *trajectoryRead) page(run *state.Run) (page []*pb.Chunk) {
 	size := 0
 	for chunk := range run.Chunks(r.lease, r.index, r.fromSeq) {
-		page, size, r.index = append(page, chunk), size+len(chunk.Data), chunk.Index+1
+		page = append(page, chunk)
+		size = size + len(chunk.Data)
+		r.index = chunk.Index + 1
 		r.reached = r.limit > 0 && !chunk.More && chunk.FirstSeq+uint64(chunk.Count)-r.fromSeq >= r.limit
 		if r.reached || size >= pageSize {
 			break

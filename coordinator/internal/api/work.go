@@ -28,7 +28,8 @@ type workService struct {
 }
 
 func (s workService) worker(ctx context.Context) (id string, t *leader.Term, err error) {
-	if id, err = workerID(ctx); err == nil {
+	id, err = workerID(ctx)
+	if err == nil {
 		t, err = s.term()
 	}
 	return id, t, err

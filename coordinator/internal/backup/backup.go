@@ -22,7 +22,8 @@ var ErrInvalid = errors.New("not a usable backup")
 
 // Write writes a state file of this size as a backup.
 func Write(w io.Writer, size int64, state io.WriterTo) error {
-	out, sum := bufio.NewWriterSize(w, bufferSize), sha256.New()
+	out := bufio.NewWriterSize(w, bufferSize)
+	sum := sha256.New()
 	both := io.MultiWriter(out, sum)
 	if _, err := fmt.Fprintf(both, header, size); err != nil {
 		return err
@@ -43,7 +44,8 @@ func Open(r io.Reader) (io.Reader, error) {
 	if _, err := io.ReadFull(io.TeeReader(r, b.sum), line); err != nil && !cutShort(err) {
 		return nil, err
 	}
-	if _, err := fmt.Sscanf(string(line), header, &b.left); err != nil || b.left <= 0 {
+	_, err := fmt.Sscanf(string(line), header, &b.left)
+	if err != nil || b.left <= 0 {
 		return nil, fmt.Errorf("%w: it does not begin as those from `gauntlet cluster backup` do", ErrInvalid)
 	}
 	return b, nil
@@ -67,7 +69,8 @@ func (r *reader) Read(p []byte) (int, error) {
 	}
 	n, err := r.source.Read(p[:min(int64(len(p)), r.left)])
 	r.sum.Write(p[:n])
-	if r.left -= int64(n); cutShort(err) {
+	r.left -= int64(n)
+	if cutShort(err) {
 		return n, fmt.Errorf("%w: it is cut short", ErrInvalid)
 	}
 	return n, err

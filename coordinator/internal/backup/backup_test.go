@@ -38,7 +38,8 @@ func FuzzOpen(f *testing.F) {
 		changed := bytes.Clone(whole)
 		changed[at] ^= flip
 		for _, bad := range [][]byte{whole[:at], changed, append(bytes.Clone(whole), flip)} {
-			if _, err := read(bad); !errors.Is(err, ErrInvalid) {
+			_, err := read(bad)
+			if !errors.Is(err, ErrInvalid) {
 				t.Fatalf("%q gave %v", bad, err)
 			}
 		}

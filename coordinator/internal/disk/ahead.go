@@ -20,7 +20,8 @@ func ReadAhead(path string, b *bolt.Bucket) (stop func()) {
 	}
 	var stopped atomic.Bool
 	var reader sync.WaitGroup
-	t, root := tree{file, int64(b.Tx().DB().Info().PageSize)}, uint64(b.Root())
+	t := tree{file, int64(b.Tx().DB().Info().PageSize)}
+	root := uint64(b.Root())
 	reader.Go(func() {
 		defer file.Close()
 		for page := range t.leaves(root) {
@@ -52,13 +53,16 @@ const (
 
 // children gives nothing for a leaf.
 func (t tree) children(id uint64) (ids []uint64) {
-	order, page := binary.NativeEndian, make([]byte, t.pageSize)
-	if _, err := t.file.ReadAt(page, int64(id)*t.pageSize); err != nil || order.Uint64(page) != id || order.Uint16(page[8:]) != branchFlag {
+	order := binary.NativeEndian
+	page := make([]byte, t.pageSize)
+	_, err := t.file.ReadAt(page, int64(id)*t.pageSize)
+	if err != nil || order.Uint64(page) != id || order.Uint16(page[8:]) != branchFlag {
 		return nil
 	}
 	elements := page[pageHeader:]
 	for count := order.Uint16(page[10:]); count > 0 && len(elements) >= branchElement; count-- {
-		ids, elements = append(ids, order.Uint64(elements[8:])), elements[branchElement:]
+		ids = append(ids, order.Uint64(elements[8:]))
+		elements = elements[branchElement:]
 	}
 	return ids
 }

@@ -38,11 +38,13 @@ func TestReadAheadFindsEveryLeaf(t *testing.T) {
 		ReadAhead(path, b)()
 		leaves, keys := slices.Collect(tree{file, int64(db.Info().PageSize)}.leaves(uint64(b.Root()))), 0
 		for _, id := range leaves {
-			if page, _ := tx.Page(int(id)); page != nil && page.Type == "leaf" {
+			page, _ := tx.Page(int(id))
+			if page != nil && page.Type == "leaf" {
 				keys += page.Count
 			}
 		}
-		if want := b.Stats(); len(leaves) != want.LeafPageN || keys != want.KeyN || want.Depth < 3 {
+		want := b.Stats()
+		if len(leaves) != want.LeafPageN || keys != want.KeyN || want.Depth < 3 {
 			t.Errorf("found %d leaves with %d keys in %+v", len(leaves), keys, want)
 		}
 		return nil

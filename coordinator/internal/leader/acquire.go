@@ -71,14 +71,16 @@ func (t *Term) Acquire(ctx context.Context, workerID string, ask *pb.AcquireRequ
 func (t *Term) withdraw(ctx context.Context, workerID string, only *request) error {
 	t.mu.Lock()
 	var r *request
-	if w := t.workers[workerID]; w != nil {
+	w := t.workers[workerID]
+	if w != nil {
 		r = w.request
 	}
 	if r == nil || only != nil && r != only {
 		t.mu.Unlock()
 		return nil
 	}
-	if r.unwanted = true; !r.granting {
+	r.unwanted = true
+	if !r.granting {
 		r.finish()
 	}
 	t.mu.Unlock()
@@ -95,7 +97,8 @@ func (r *request) finished() bool { return r.worker.request != r }
 
 // firstAsk hastens the end of leases that an earlier `gauntlet run` of the same run left under another id.
 func (t *Term) firstAsk(w *worker) {
-	if w.asked = true; w.info.Run == "" {
+	w.asked = true
+	if w.info.Run == "" {
 		return
 	}
 	active := t.machine.Live().Active
@@ -127,7 +130,8 @@ func (t *Term) brief(leases []state.Lease) (briefs []*pb.Lease, err error) {
 	}
 	err = t.machine.View(func(tx *state.Tx) error {
 		for _, lease := range leases {
-			if brief := tx.Brief(lease); brief != nil {
+			brief := tx.Brief(lease)
+			if brief != nil {
 				briefs = append(briefs, brief)
 			}
 		}

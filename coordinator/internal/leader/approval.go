@@ -24,11 +24,13 @@ type heldCall struct {
 // exchangeCalls takes the calls that a worker holds now, and gives the decisions on them.
 func (w *worker) exchangeCalls(listed []*pb.HeldCall) (decisions []*pb.Decision) {
 	before := w.calls
-	if w.calls = nil; len(listed) > 0 {
+	w.calls = nil
+	if len(listed) > 0 {
 		w.calls = map[string]*heldCall{}
 	}
 	for _, entry := range listed {
-		id, counter := entry.GetApproval().GetId(), entry.GetToken().GetCounter()
+		id := entry.GetApproval().GetId()
+		counter := entry.GetToken().GetCounter()
 		if w.leases[counter] == nil || id == "" {
 			continue
 		}
@@ -36,7 +38,8 @@ func (w *worker) exchangeCalls(listed []*pb.HeldCall) (decisions []*pb.Decision)
 		if call == nil {
 			call = &heldCall{run: state.RunOf(counter), approval: entry.Approval}
 		}
-		if w.calls[id] = call; call.decision != nil {
+		w.calls[id] = call
+		if call.decision != nil {
 			decisions = append(decisions, call.decision)
 		}
 	}
@@ -68,7 +71,8 @@ func (t *Term) Decide(ctx context.Context, run uint64, decision *pb.Decision) er
 			if call.decision != nil && call.decision.Action != decision.Action {
 				return status.Errorf(codes.FailedPrecondition, "the call %q has just been decided otherwise", decision.Approval)
 			}
-			holder, call.decision = w, decision
+			holder = w
+			call.decision = decision
 			return nil
 		}
 		return status.Errorf(codes.NotFound, "no tool call of this run is held as %.100q", decision.Approval)

@@ -67,15 +67,18 @@ func (t *Term) assess(w *worker, ends []ending) map[*pb.Delivery]bool {
 	var failures []ending
 	for _, end := range ends {
 		task := taskID{state.RunOf(end.lease.Counter), end.lease.Task}
-		switch ended := end.delivery.GetOutcome().Cause; {
+		ended := end.delivery.GetOutcome().Cause
+		switch {
 		case end.lease.Kind != pb.LeaseKind_LEASE_KIND_ATTEMPT:
 		case cause.Valid(ended):
 			w.record = record{proven: true}
 			delete(t.failures, task)
 		case ended == pb.Cause_CAUSE_WORKER_LOST:
-			crash.tokens, failures = append(crash.tokens, end.delivery.Token), append(failures, end)
+			crash.tokens = append(crash.tokens, end.delivery.Token)
+			failures = append(failures, end)
 		case ended == pb.Cause_CAUSE_SANDBOX_ERROR && !t.taskAtFault(task, w):
-			w.strikes, failures = append(w.strikes, strike{[]*pb.Token{end.delivery.Token}, task}), append(failures, end)
+			w.strikes = append(w.strikes, strike{[]*pb.Token{end.delivery.Token}, task})
+			failures = append(failures, end)
 		}
 	}
 	if len(crash.tokens) > 0 {
@@ -128,7 +131,8 @@ func (t *Term) replaceable(w *worker, lease state.Lease) bool {
 func (t *Term) putAside(w *worker, last *pb.Outcome) {
 	var tokens []*pb.Token
 	for i := range w.strikes {
-		tokens, w.strikes[i].tokens = append(tokens, w.strikes[i].tokens...), nil
+		tokens = append(tokens, w.strikes[i].tokens...)
+		w.strikes[i].tokens = nil
 	}
 	// If this is lost with the term, the cells merely keep fewer tries.
 	t.node.Propose(&sp.Command{Body: &sp.Command_Pardon{Pardon: &sp.Pardon{Tokens: tokens}}})

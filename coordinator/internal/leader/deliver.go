@@ -35,7 +35,8 @@ func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receip
 	defer t.mu.Unlock()
 	w := t.worker(workerID)
 	for i, receipt := range receipts {
-		if token := deliveries[i].Token; (receipt.GetDone() || receipt.GetFenced()) && token.GetEpoch() == epoch {
+		token := deliveries[i].Token
+		if (receipt.GetDone() || receipt.GetFenced()) && token.GetEpoch() == epoch {
 			delete(w.leases, token.GetCounter())
 		}
 	}
@@ -90,7 +91,8 @@ func (t *Term) receive(workerID string, deliveries []*pb.Delivery) (pardons, bla
 			continue
 		}
 		t.hear(h)
-		if h.confirmed = true; delivery.GetOutcome() != nil && !h.assessed {
+		h.confirmed = true
+		if delivery.GetOutcome() != nil && !h.assessed {
 			h.assessed = true
 			ends = append(ends, ending{lease: h.Lease, granted: h.granted, delivery: delivery})
 		}
@@ -101,11 +103,14 @@ func (t *Term) receive(workerID string, deliveries []*pb.Delivery) (pardons, bla
 // split cuts a delivery into parts that each fit an entry of the log. The result goes with the last.
 func split(d *pb.Delivery) []*pb.Delivery {
 	var parts []*pb.Delivery
-	start, size := 0, 0
+	start := 0
+	size := 0
 	for i, chunk := range d.Chunks {
-		if size += len(chunk.Data); size > trajectory.MaxChunk && i > start {
+		size += len(chunk.Data)
+		if size > trajectory.MaxChunk && i > start {
 			parts = append(parts, &pb.Delivery{Token: d.Token, Chunks: d.Chunks[start:i]})
-			start, size = i, len(chunk.Data)
+			start = i
+			size = len(chunk.Data)
 		}
 	}
 	return append(parts, &pb.Delivery{Token: d.Token, Chunks: d.Chunks[start:], TotalChunks: d.TotalChunks, Result: d.Result})

@@ -60,7 +60,8 @@ func (t *Term) round() (err error) {
 			t.hear(h)
 			g.worker.leases[lease.Counter] = h
 		}
-		if g.granting = false; len(result.Leases) > 0 || g.unwanted {
+		g.granting = false
+		if len(result.Leases) > 0 || g.unwanted {
 			g.finish()
 		}
 		t.mu.Unlock()
@@ -92,7 +93,9 @@ func (t *Term) plan(offers []*offer) []*grant {
 				grants = append(grants, g)
 			}
 			g.command.Picks = append(g.command.Picks, o.take(q))
-			g.slots, g.memory, dealt = g.slots-1, g.memory-q.needs.Memory, dealt+1
+			g.slots = g.slots - 1
+			g.memory = g.memory - q.needs.Memory
+			dealt = dealt + 1
 			return g.slots == 0
 		})
 	}
@@ -126,8 +129,10 @@ func (t *Term) choose(offers []*offer, g *grant) (best *offer, from *queue) {
 		if o.left == 0 || best != nil && o.leased >= best.leased || !g.worker.worksFor(o.run) {
 			continue
 		}
-		if q := t.chooseQueue(o, g); q != nil {
-			best, from = o, q
+		q := t.chooseQueue(o, g)
+		if q != nil {
+			best = o
+			from = q
 		}
 	}
 	return best, from

@@ -33,7 +33,8 @@ func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.Heartbea
 			return nil, err
 		}
 	}
-	if news := beat.GetQuota().GetNews(); news != nil {
+	news := beat.GetQuota().GetNews()
+	if news != nil {
 		for _, change := range slices.Concat(news.Faults, news.Recoveries) {
 			change.Hold = feature.LowerHold(change.Hold, reply.FeatureLevel)
 		}
@@ -57,7 +58,8 @@ func (t *Term) renew(workerID string, beat *pb.HeartbeatRequest, reply *pb.Heart
 	defer t.mu.Unlock()
 	w := t.meet(workerID, beat.Worker)
 	for _, token := range beat.Held {
-		h, run := w.leases[token.Counter], live.Active[state.RunOf(token.Counter)]
+		h := w.leases[token.Counter]
+		run := live.Active[state.RunOf(token.Counter)]
 		if h == nil || token.Epoch != live.Epoch {
 			doubtful = append(doubtful, token)
 			continue
@@ -98,7 +100,8 @@ func (t *Term) leave(ctx context.Context, workerID string) error {
 	}
 	t.mu.Lock()
 	w := t.worker(workerID)
-	w.left, w.calls = true, nil
+	w.left = true
+	w.calls = nil
 	w.settleDrain()
 	var expiries []expiry
 	for counter := range w.leases {
@@ -130,7 +133,8 @@ func (t *Term) facts(info *pb.WorkerInfo) quota.Facts {
 				continue
 			}
 			model := state.Model(run, p, hold.Model)
-			if needs := plan.ModelNeeds(model); model != nil && needs.Equipped(info) {
+			needs := plan.ModelNeeds(model)
+			if model != nil && needs.Equipped(info) {
 				facts.Down = append(facts.Down, &pb.Probe{Run: run.Id, Model: model})
 			}
 		}

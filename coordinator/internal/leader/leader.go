@@ -52,7 +52,8 @@ func (l *Loop) Run(ctx context.Context) {
 			return
 		case leading := <-l.node.Leadership():
 			endTerm()
-			if endTerm = func() {}; leading {
+			endTerm = func() {}
+			if leading {
 				endTerm = l.begin(ctx)
 			}
 		}

@@ -78,7 +78,8 @@ func TestUploadsThatNoRunTakesUpAreDiscarded(t *testing.T) {
 	requireStored := func(want bool, address string, piece uint32) {
 		t.Helper()
 		check(t, term.machine.View(func(tx *state.Tx) error {
-			if data, _ := tx.Piece(address, piece); (data != nil) != want {
+			data, _ := tx.Piece(address, piece)
+			if (data != nil) != want {
 				t.Errorf("piece %d of %s is stored: %t", piece, address, !want)
 			}
 			return nil

@@ -72,7 +72,8 @@ func (t *Term) queuesOf(run *sp.Run) []queue {
 	}
 	var deferred []queue
 	for i, lane := range run.Lanes {
-		needs, size := &p.Lanes[i].Needs, uint64(len(p.Lanes[i].Tasks))*uint64(run.Repeats)
+		needs := &p.Lanes[i].Needs
+		size := uint64(len(p.Lanes[i].Tasks)) * uint64(run.Repeats)
 		if lane.TopUps > lane.Deferred {
 			queues = append(queues, queue{sp.Queue_QUEUE_TOP_UP, uint32(i), needs, lane.TopUps - lane.Deferred, size})
 		}

@@ -35,11 +35,13 @@ func (t *Term) Progress(run *sp.Run) *pb.Run {
 	progress.Approvals = t.approvals(run.Number)
 	reasons, mayStart := t.obstacles(run, queues)
 	progress.Waiting = slices.Concat(holdReasons(run), deferred, reasons)
-	if n := len(progress.Approvals); n > 0 {
+	n := len(progress.Approvals)
+	if n > 0 {
 		progress.Waiting = append(progress.Waiting, fmt.Sprintf("tool calls are held for approval: %d", n))
 	}
 	progress.Stuck = !mayStart && state.Leased(run) == 0
-	if left, known := t.paces[run.Number].timeLeft(t.now, run); known && !progress.Stuck {
+	left, known := t.paces[run.Number].timeLeft(t.now, run)
+	if known && !progress.Stuck {
 		progress.TimeLeft = durationpb.New(left)
 	}
 	return progress
@@ -108,9 +110,11 @@ func (t *Term) available(run *sp.Run) (workers []*worker, absent string) {
 		if w.info == nil || !w.worksFor(run) {
 			continue
 		}
-		switch name, reason := t.stateOf(w); name {
+		name, reason := t.stateOf(w)
+		switch name {
 		case ready:
-			if workers = append(workers, w); w.name() < workers[0].name() {
+			workers = append(workers, w)
+			if w.name() < workers[0].name() {
 				workers[0], workers[len(workers)-1] = w, workers[0]
 			}
 		case broken, setAside:
@@ -164,7 +168,8 @@ func (p *pace) timeLeft(now time.Duration, run *sp.Run) (time.Duration, bool) {
 	if p == nil || run.State != pb.RunState_RUN_STATE_RUNNING {
 		return 0, false
 	}
-	first, left := p.samples[0], workLeft(run)
+	first := p.samples[0]
+	left := workLeft(run)
 	if first.work <= left || now == first.at {
 		return 0, false
 	}

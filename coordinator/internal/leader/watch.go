@@ -67,7 +67,8 @@ func (t *Term) advance() (expiries []expiry) {
 
 func (t *Term) lose(w *worker) {
 	t.log.Warn().Str("worker", w.name()).Int("leases", len(w.leases)).Msg("a worker is lost")
-	w.lost, w.calls = true, nil
+	w.lost = true
+	w.calls = nil
 	w.settleDrain()
 	t.ledger.Forget(w.id)
 }
@@ -89,7 +90,8 @@ func (t *Term) expire(expiries []expiry) (failed error) {
 	}
 	for i, e := range expiries {
 		_, err := t.wait(proposals[i])
-		if failed = cmp.Or(failed, err); err == nil {
+		failed = cmp.Or(failed, err)
+		if err == nil {
 			t.mu.Lock()
 			delete(e.worker.leases, e.command.Token.Counter)
 			t.mu.Unlock()

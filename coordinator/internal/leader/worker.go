@@ -81,7 +81,10 @@ func (t *Term) meet(id string, info *pb.WorkerInfo) *worker {
 	return w
 }
 
-func (t *Term) hear(h *held) { h.heard, h.deadline = t.now, t.now+t.leaseTTL }
+func (t *Term) hear(h *held) {
+	h.heard = t.now
+	h.deadline = t.now + t.leaseTTL
+}
 
 func (w *worker) name() string { return cmp.Or(w.info.GetName(), w.id) }
 
@@ -128,7 +131,8 @@ func (t *Term) Workers() []*pb.Worker {
 			continue
 		}
 		entry := &pb.Worker{Id: w.id, Info: w.info, Running: uint32(len(w.leases))}
-		if entry.State, entry.Reason = t.stateOf(w); entry.State == setAside {
+		entry.State, entry.Reason = t.stateOf(w)
+		if entry.State == setAside {
 			entry.Reason = fmt.Sprintf("%s; it is tried again in %s", entry.Reason, (w.asideUntil - t.now).Round(time.Second))
 		}
 		if w.info != nil {
@@ -167,7 +171,8 @@ func (t *Term) Drain(ctx context.Context, idOrName string) error {
 func (t *Term) onceKnown(ctx context.Context, find func() error) error {
 	for {
 		t.mu.Lock()
-		err, early := find(), t.now < settleTime
+		err := find()
+		early := t.now < settleTime
 		t.mu.Unlock()
 		if status.Code(err) != codes.NotFound || !early {
 			return err

@@ -19,8 +19,10 @@ const (
 )
 
 func checkSize(s *pb.Sweep) error {
-	agents, tasks := len(s.GetAgents()), len(s.GetTasks())
-	switch attempts := uint64(agents) * uint64(tasks) * uint64(s.GetRepeats()); {
+	agents := len(s.GetAgents())
+	tasks := len(s.GetTasks())
+	attempts := uint64(agents) * uint64(tasks) * uint64(s.GetRepeats())
+	switch {
 	case s.GetName() == "" || len(s.Name) > MaxName:
 		return fmt.Errorf("a sweep needs a name of at most %d bytes", MaxName)
 	case agents == 0 || agents > maxAgents:
@@ -48,13 +50,16 @@ func CheckBudget(usd float64) error {
 }
 
 func (p *Plan) index() (err error) {
-	if p.agents, err = indexNames("agent", p.Agents, (*pb.Agent).GetName); err != nil {
+	p.agents, err = indexNames("agent", p.Agents, (*pb.Agent).GetName)
+	if err != nil {
 		return err
 	}
-	if p.tasks, err = indexNames("task", p.Tasks, (*pb.TaskRef).GetId); err != nil {
+	p.tasks, err = indexNames("task", p.Tasks, (*pb.TaskRef).GetId)
+	if err != nil {
 		return err
 	}
-	if _, err = indexNames("model", p.Models, (*pb.Model).GetName); err != nil {
+	_, err = indexNames("model", p.Models, (*pb.Model).GetName)
+	if err != nil {
 		return err
 	}
 	p.models = map[string]*pb.Model{}

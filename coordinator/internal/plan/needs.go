@@ -47,12 +47,14 @@ func (p *Plan) needs(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
 	n.RequireLevel(feature.OfAgent(agent))
 	names := []string{agent.Model, agent.GetDefences().GetMonitor().GetModel()}
 	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD {
-		n.Memory, n.builds = max(1, task.Memory+agent.GetManifest().GetMemory()), task.BuildsImage
+		n.Memory = max(1, task.Memory+agent.GetManifest().GetMemory())
+		n.builds = task.BuildsImage
 		n.addLabels(task.WorkerLabels)
 		names = append(names, task.Models...)
 	}
 	for _, name := range names {
-		switch model := p.models[name]; {
+		model := p.models[name]
+		switch {
 		case name == "" || slices.Contains(n.Models, model):
 		case model == nil:
 			return n, fmt.Errorf("agent %q on task %q needs the model %q, which the sweep does not have", agent.Name, task.Id, name)
@@ -98,7 +100,8 @@ func (n *Needs) Lacks(w *pb.WorkerInfo) string {
 	if i := n.missingKey(w); i >= 0 {
 		return fmt.Sprintf("the key %s for %s", n.keys[i].env, n.keys[i].url)
 	}
-	if i := n.unreachable(w); i >= 0 {
+	i := n.unreachable(w)
+	if i >= 0 {
 		return fmt.Sprintf("a way to reach the model %q", n.Models[i].Name)
 	}
 	if n.builds && !w.BuildsImages {

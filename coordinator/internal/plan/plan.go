@@ -41,7 +41,8 @@ func New(sweep *pb.Sweep) (*Plan, error) {
 		return nil, err
 	}
 	classes := p.classify()
-	if lanes := len(classes) * len(sweep.Agents); lanes > maxLanes {
+	lanes := len(classes) * len(sweep.Agents)
+	if lanes > maxLanes {
 		return nil, fmt.Errorf("%d agents on %d kinds of task (by memory, models and worker labels) make %d combinations; the limit is %d",
 			len(sweep.Agents), len(classes), lanes, maxLanes)
 	}

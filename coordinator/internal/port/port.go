@@ -100,7 +100,8 @@ func (p *Port) admit(raw net.Conn) error {
 	}
 	to := p.grpc
 	if conn.ConnectionState().NegotiatedProtocol == RaftProtocol {
-		to, err = p.raft, p.answerGreeting(conn)
+		to = p.raft
+		err = p.answerGreeting(conn)
 	}
 	if err == nil {
 		err = to.offer(ctx, conn)

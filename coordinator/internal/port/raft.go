@@ -115,7 +115,8 @@ func (p *Port) answerGreeting(conn *Conn) error {
 		if _, err := io.ReadFull(conn, text); err != nil {
 			return err
 		}
-		if greeting := ParsePeer(raft.ServerAddress(text)); greeting.ID != p.config.Self.ID {
+		greeting := ParsePeer(raft.ServerAddress(text))
+		if greeting.ID != p.config.Self.ID {
 			select {
 			case p.strangers <- greeting.Address:
 			default:

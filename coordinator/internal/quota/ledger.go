@@ -84,14 +84,16 @@ func (l *Ledger) Exchange(now time.Time, worker string, use *pb.QuotaUse, facts 
 			l.pools[u.GetPool()] = newPool(now)
 		}
 		share, ok := l.pools[u.GetPool()].exchange(now, worker, u, mayGrow)
-		grant.Pools, settled = append(grant.Pools, share), settled && ok
+		grant.Pools = append(grant.Pools, share)
+		settled = settled && ok
 	}
 	for _, u := range use.GetRuns() {
 		if l.budgets[u.GetRun()] == nil {
 			l.budgets[u.GetRun()] = budget{}
 		}
 		share, ok := l.budgets[u.GetRun()].exchange(worker, u, facts.Run(u.GetRun()), mayGrow)
-		grant.Runs, settled = append(grant.Runs, share), settled && ok
+		grant.Runs = append(grant.Runs, share)
+		settled = settled && ok
 	}
 	if !settled {
 		grant.Again = durationpb.New(max(minAgain, time.Duration(len(l.seen))*againPerWorker))
@@ -113,7 +115,8 @@ func (l *Ledger) forget(worker string) {
 }
 
 func (l *Ledger) dropUnlisted(worker string, use *pb.QuotaUse) {
-	pools, runs := map[string]bool{}, map[string]bool{}
+	pools := map[string]bool{}
+	runs := map[string]bool{}
 	for _, u := range use.GetPools() {
 		pools[u.GetPool()] = true
 	}

@@ -79,11 +79,13 @@ func (p *pool) exchange(now time.Time, worker string, use *pb.PoolUse, mayGrow b
 	s.use, s.concurrent, s.perMinute = use, int(use.GetHeldConcurrent()), use.GetHeldPerMinute()
 	t := p.totals()
 	p.brake.observe(now, use, t)
-	if until := now.Add(min(use.GetRetryAfter().AsDuration(), maxPause)); until.After(p.pausedUntil) {
+	until := now.Add(min(use.GetRetryAfter().AsDuration(), maxPause))
+	if until.After(p.pausedUntil) {
 		p.pausedUntil = until
 	}
 
-	share, settled = &pb.PoolShare{Pool: use.GetPool()}, true
+	share = &pb.PoolShare{Pool: use.GetPool()}
+	settled = true
 	if p.pausedUntil.After(now) {
 		share.Pause = durationpb.New(p.pausedUntil.Sub(now))
 	}
@@ -146,7 +148,8 @@ func (p *pool) fairConcurrent(worker string, limit, demand int) int {
 		}
 		return s.owed
 	}
-	over, ahead := limit, 0
+	over := limit
+	ahead := 0
 	for name, s := range p.stakes {
 		over -= whole(s)
 		if s.demand() > 0 && (claim(s) > claim(own) || claim(s) == claim(own) && name < worker) {

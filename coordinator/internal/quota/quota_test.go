@@ -96,7 +96,8 @@ func TestLimitsHoldThroughLostAnswersAndElections(t *testing.T) {
 		for range 300 {
 			w := rapid.SampledFrom(f.workers).Draw(t, "worker")
 			f.now = f.now.Add(20 * time.Millisecond)
-			switch action := rapid.IntRange(0, 30).Draw(t, "action"); {
+			action := rapid.IntRange(0, 30).Draw(t, "action")
+			switch {
 			case action < 10:
 				f.beat(w)
 			case action < 18:
@@ -121,7 +122,8 @@ func TestLimitsHoldThroughLostAnswersAndElections(t *testing.T) {
 			if permits > f.limit || rate > float64(f.perMinute) {
 				t.Fatalf("%d permits and %.1f a minute are out; the limits are %d and %d", permits, rate, f.limit, f.perMinute)
 			}
-			if bound := f.run.BudgetUSD + price*float64(len(f.workers)*int(f.limit)); spent > bound {
+			bound := f.run.BudgetUSD + price*float64(len(f.workers)*int(f.limit))
+			if spent > bound {
 				t.Fatalf("spent $%.2f; the bound is $%.2f", spent, bound)
 			}
 		}
@@ -143,7 +145,8 @@ func TestPermitsCirculateAmongMoreWorkersThanPermits(t *testing.T) {
 		}
 	}
 	for _, w := range f.workers {
-		if fair := uint32(steps * 2 / 10); served[w.name] < fair*3/4 {
+		fair := uint32(steps * 2 / 10)
+		if served[w.name] < fair*3/4 {
 			t.Errorf("%s held a permit for %d steps; its fair part is %d", w.name, served[w.name], fair)
 		}
 	}
@@ -156,11 +159,13 @@ func TestSharesFollowDemand(t *testing.T) {
 	for range 10 {
 		f.step()
 	}
-	if a, b, c := f.workers[0], f.workers[1], f.workers[2]; a.share != 15 || b.share != 5 || c.share != 0 || a.rate < 4400 || b.rate < 1400 {
+	a, b, c := f.workers[0], f.workers[1], f.workers[2]
+	if a.share != 15 || b.share != 5 || c.share != 0 || a.rate < 4400 || b.rate < 1400 {
 		t.Errorf("shares are %+v, %+v and %+v", a, b, c)
 	}
 	f.ledger.Forget("w0")
-	if f.beat(f.workers[1]); f.workers[1].share < 10 {
+	f.beat(f.workers[1])
+	if f.workers[1].share < 10 {
 		t.Errorf("a lost worker's permits were not passed on: %+v", f.workers[1])
 	}
 }
@@ -181,11 +186,13 @@ func TestTheFleetFindsAProvidersLimitAndRecovers(t *testing.T) {
 		return succeeded, refused
 	}
 	play(4, 30)
-	if succeeded, refused := play(4, 1000); succeeded < 3200 || refused > succeeded/20 {
+	succeeded, refused := play(4, 1000)
+	if succeeded < 3200 || refused > succeeded/20 {
 		t.Errorf("%d of a possible 4000 calls succeeded, and %d were refused", succeeded, refused)
 	}
 	play(100, 600)
-	if got := f.step(); got != 32 || f.beat(f.workers[0]).GetPools()[0].Concurrent != nil {
+	got := f.step()
+	if got != 32 || f.beat(f.workers[0]).GetPools()[0].Concurrent != nil {
 		t.Errorf("a minute after the refusals ended, %d of 32 calls are in flight, or a limit remains", got)
 	}
 }
@@ -195,7 +202,8 @@ func TestRefusalsSlowTheRate(t *testing.T) {
 	f.perMinute = 600
 	w := f.workers[0]
 	w.want, w.inFlight, w.throttled = 4, 4, 4
-	if f.beat(w); w.rate > 300 {
+	f.beat(w)
+	if w.rate > 300 {
 		t.Errorf("the rate is %.0f after refusals", w.rate)
 	}
 	for range 300 {
@@ -211,7 +219,8 @@ func TestRetryAfterPausesEveryWorker(t *testing.T) {
 	f := newFleet(1)
 	f.ledger.Exchange(f.now, "other", &pb.QuotaUse{Pools: []*pb.PoolUse{{Pool: "p", RetryAfter: durationpb.New(5 * time.Second)}}}, Facts{})
 	f.now = f.now.Add(2 * time.Second)
-	if got := f.beat(f.workers[0]).GetPools()[0].GetPause().AsDuration(); got != 3*time.Second {
+	got := f.beat(f.workers[0]).GetPools()[0].GetPause().AsDuration()
+	if got != 3*time.Second {
 		t.Errorf("pause = %v", got)
 	}
 }
@@ -229,7 +238,8 @@ func TestTheWholeBudgetIsSpentAndCanBeRaised(t *testing.T) {
 			}
 		}
 		exhausted := f.beat(f.workers[0]).GetRuns()[0].GetExhausted()
-		if spent := f.run.SpentUSD; !exhausted || spent < budget || spent > budget+0.041 {
+		spent := f.run.SpentUSD
+		if !exhausted || spent < budget || spent > budget+0.041 {
 			t.Errorf("spent $%.3f of $%.0f; exhausted is %v", spent, budget, exhausted)
 		}
 	}
@@ -239,11 +249,13 @@ func TestANewLeaderStopsWaitingForASilentWorker(t *testing.T) {
 	f := newFleet(2)
 	f.limit, f.workers[0].want = 4, 4
 	f.elect()
-	if f.beat(f.workers[0]); f.workers[0].share != 0 {
+	f.beat(f.workers[0])
+	if f.workers[0].share != 0 {
 		t.Error("a share grew before every holder had reported")
 	}
 	f.now = f.now.Add(warmUp)
-	if f.beat(f.workers[0]); f.workers[0].share != 4 {
+	f.beat(f.workers[0])
+	if f.workers[0].share != 4 {
 		t.Errorf("share = %d after the warm-up", f.workers[0].share)
 	}
 }

@@ -63,7 +63,8 @@ func (f *Folder) has(name string) bool {
 }
 
 func (f *Folder) discard(name string) error {
-	if err := os.Remove(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
+	err := os.Remove(f.path(name))
+	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -77,7 +78,8 @@ func (f *Folder) open() (err error) {
 	if err := f.discard(incomingFile); err != nil {
 		return err
 	}
-	if f.Machine, err = state.Open(f.path(stateFile)); err != nil {
+	f.Machine, err = state.Open(f.path(stateFile))
+	if err != nil {
 		return err
 	}
 	switch {
@@ -132,7 +134,8 @@ func (f *Folder) unapplied(visit func(*raft.Log) error) error {
 	_, last, err := f.log.bounds()
 	for index := f.Machine.Live().Index + 1; err == nil && index <= last; index++ {
 		var log raft.Log
-		if err = f.log.GetLog(index, &log); errors.Is(err, raft.ErrLogNotFound) {
+		err = f.log.GetLog(index, &log)
+		if errors.Is(err, raft.ErrLogNotFound) {
 			return disk.Damaged(f.log.path, fmt.Sprintf("entry %d is missing", index))
 		}
 		if err == nil {
@@ -196,6 +199,7 @@ func (f *Folder) closeFiles() (err error) {
 	if f.Machine != nil {
 		err = errors.Join(err, f.Machine.Close())
 	}
-	f.log, f.Machine = nil, nil
+	f.log = nil
+	f.Machine = nil
 	return err
 }

@@ -33,7 +33,8 @@ func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
 		return responses
 	}
 	results, err := f.folder.apply(logs)
-	if f.err = f.folder.fail(err); f.err != nil {
+	f.err = f.folder.fail(err)
+	if f.err != nil {
 		return responses
 	}
 	for i, log := range logs {
@@ -54,7 +55,8 @@ func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 			continue
 		}
 		data, ok := disk.Unseal(nil, log.Data)
-		if entries[i].Commands = (&sp.Entry{}); !ok || proto.Unmarshal(data, entries[i].Commands) != nil {
+		entries[i].Commands = (&sp.Entry{})
+		if !ok || proto.Unmarshal(data, entries[i].Commands) != nil {
 			return nil, disk.Damaged(f.log.path, fmt.Sprintf("entry %d fails its checksum", log.Index))
 		}
 	}

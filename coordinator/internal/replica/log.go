@@ -57,7 +57,8 @@ func (s *logStore) GetLog(index uint64, log *raft.Log) error {
 	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return err
 	}
-	if _, sealed := disk.Unseal(nil, log.Data); err != nil || log.Index != index || log.Type == raft.LogCommand && !sealed {
+	_, sealed := disk.Unseal(nil, log.Data)
+	if err != nil || log.Index != index || log.Type == raft.LogCommand && !sealed {
 		return s.fail(disk.Damaged(s.path, fmt.Sprintf("entry %d cannot be read", index)))
 	}
 	return nil
@@ -80,7 +81,8 @@ func (s *logStore) Set(key, value []byte) error {
 // SetUint64 is for Raft's goroutines only. Raft panics if it cannot store a term, and must not go on as if it had, so
 // the goroutine ends here while the member stops with the cause.
 func (s *logStore) SetUint64(key []byte, value uint64) error {
-	if stored, _ := s.GetUint64(key); stored == value { // Missing reads as zero. Raft stores its term again at each start.
+	stored, _ := s.GetUint64(key)
+	if stored == value { // Missing reads as zero. Raft stores its term again at each start.
 		return nil
 	}
 	if s.guard(func() error { return s.BoltStore.SetUint64(key, value) }) != nil {
@@ -91,7 +93,8 @@ func (s *logStore) SetUint64(key []byte, value uint64) error {
 
 // bounds are both zero for an empty log.
 func (s *logStore) bounds() (first, last uint64, err error) {
-	if first, err = s.FirstIndex(); err == nil {
+	first, err = s.FirstIndex()
+	if err == nil {
 		last, err = s.LastIndex()
 	}
 	return first, last, err

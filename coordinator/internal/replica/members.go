@@ -51,7 +51,8 @@ func (n *Node) Lists(id string) bool {
 }
 
 func find(members []Member, id string) (Member, bool) {
-	if i := slices.IndexFunc(members, func(m Member) bool { return m.ID == id }); i >= 0 {
+	i := slices.IndexFunc(members, func(m Member) bool { return m.ID == id })
+	if i >= 0 {
 		return members[i], true
 	}
 	return Member{}, false
@@ -88,8 +89,10 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 			}
 		}
 	}
-	id, address := raft.ServerID(peer.ID), raft.ServerAddress(peer.String())
-	switch member, known := find(members, peer.ID); {
+	id := raft.ServerID(peer.ID)
+	address := raft.ServerAddress(peer.String())
+	member, known := find(members, peer.ID)
+	switch {
 	case !known || member.Address != peer.Address:
 		// A voter that has only moved keeps its vote.
 		return member.Voter, n.await(ctx, func() raft.Future { return n.raft.AddNonvoter(id, address, 0, 0) })

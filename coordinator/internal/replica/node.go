@@ -93,7 +93,9 @@ func raftConfig(id string, logger hclog.Logger) *raft.Config {
 	c := raft.DefaultConfig()
 	c.LocalID = raft.ServerID(id)
 	c.Logger = logger
-	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = timeout+time.Millisecond, timeout+time.Millisecond, timeout
+	c.HeartbeatTimeout = timeout + time.Millisecond
+	c.ElectionTimeout = timeout + time.Millisecond
+	c.LeaderLeaseTimeout = timeout
 	c.MaxAppendEntries = maxAppendEntries
 	c.NoSnapshotRestoreOnStart = true
 	c.SnapshotInterval = never // compactLog decides, by bytes as well as entries.

@@ -51,7 +51,8 @@ func Restore(dir string, stateBytes io.Reader) error {
 }
 
 func openExisting(dir string) (*Folder, error) {
-	if f := (&Folder{dir: dir}); !f.has(stateFile) {
+	f := (&Folder{dir: dir})
+	if !f.has(stateFile) {
 		return nil, WrongFolderError(dir + " holds no coordinator's data")
 	}
 	return OpenFolder(dir)

@@ -74,15 +74,18 @@ func (n *Node) Do(ctx context.Context, command *sp.Command) (state.Result, error
 func (q *proposals) take() []*Proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	count, size := 0, 0
+	count := 0
+	size := 0
 	for _, p := range q.queue {
-		if size += p.size; count > 0 && size > maxEntrySize {
+		size += p.size
+		if count > 0 && size > maxEntrySize {
 			break
 		}
 		count++
 	}
 	batch := q.queue[:count:count]
-	if q.queue = q.queue[count:]; len(q.queue) == 0 {
+	q.queue = q.queue[count:]
+	if len(q.queue) == 0 {
 		q.queue = nil
 	}
 	return batch
@@ -138,7 +141,8 @@ func (n *Node) append(batch []*Proposal) func() ([]state.Result, error) {
 
 func finish(batch []*Proposal, results []state.Result, err error) {
 	for i, p := range batch {
-		if p.result.Err = err; err == nil {
+		p.result.Err = err
+		if err == nil {
 			p.result = results[i]
 		}
 		p.command = nil

@@ -75,7 +75,8 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 		snapshot.Close()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.sending, s.sent = s.sending-1, time.Now()
+		s.sending = s.sending - 1
+		s.sent = time.Now()
 	}()
 	return metaOf(snapshot.Header, snapshot.Size()), reader, nil
 }

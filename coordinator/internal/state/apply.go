@@ -36,7 +36,8 @@ func (m *Machine) Apply(entries []Entry) ([][]Result, error) {
 			if entry.Index <= head.Index {
 				continue
 			}
-			head.Index, head.Term = entry.Index, entry.Term
+			head.Index = entry.Index
+			head.Term = entry.Term
 			if entry.Members != nil {
 				head.Members, head.MembersIndex = entry.Members, entry.Index
 			}
@@ -59,8 +60,10 @@ func (tx *Tx) once(command *sp.Command) Result {
 	if command.RequestId == "" {
 		return tx.apply(command)
 	}
-	requests, id := tx.bucket(requestsBucket), nameKey(command.RequestId)
-	if earlier := (&pb.SubmitResponse{}); requests.load(id, earlier) {
+	requests := tx.bucket(requestsBucket)
+	id := nameKey(command.RequestId)
+	earlier := (&pb.SubmitResponse{})
+	if requests.load(id, earlier) {
 		return Result{Run: earlier}
 	}
 	result := tx.apply(command)
@@ -98,7 +101,8 @@ func (tx *Tx) apply(command *sp.Command) (result Result) {
 	case *sp.Command_News:
 		tx.news(body.News)
 	case *sp.Command_Revoke:
-		if head := tx.header(); !slices.Contains(head.Revoked, body.Revoke.Serial) {
+		head := tx.header()
+		if !slices.Contains(head.Revoked, body.Revoke.Serial) {
 			head.Revoked = append(head.Revoked, body.Revoke.Serial)
 		}
 	}

@@ -47,7 +47,8 @@ func (tx *Tx) unpack(address string, m proto.Message) error {
 	var packed bytes.Buffer
 	for index, more := uint32(0), true; more; index++ {
 		var piece []byte
-		if piece, more = tx.Piece(address, index); piece == nil {
+		piece, more = tx.Piece(address, index)
+		if piece == nil {
 			return errMissingBlob(address)
 		}
 		packed.Write(piece)
@@ -97,7 +98,8 @@ func (tx *Tx) Piece(address string, index uint32) (data []byte, more bool) {
 }
 
 func (tx *Tx) putPiece(p *sp.PutPiece) error {
-	blobs, k := tx.bucket(blobsBucket), blobKey(p.Address, p.Index)
+	blobs := tx.bucket(blobsBucket)
+	k := blobKey(p.Address, p.Index)
 	switch {
 	case k == nil:
 		return refuse(codes.InvalidArgument, "%.70q is not a SHA-256 in hex", p.Address)
@@ -155,7 +157,8 @@ func (tx *Tx) usersBeside(run uint64) (u users) {
 
 // releaseBlobs deletes the blobs that no other run uses.
 func (r *Run) releaseBlobs() {
-	others, blobs := r.tx.usersBeside(r.Number), r.tx.bucket(blobsBucket)
+	others := r.tx.usersBeside(r.Number)
+	blobs := r.tx.bucket(blobsBucket)
 	for k := range r.bucket(usesBucket).all(nil) {
 		if others.need(k) {
 			continue
@@ -176,7 +179,8 @@ func (tx *Tx) UnusedBlobs() (addresses []string) {
 	}
 	pieces := tx.bucket(blobsBucket).raw.Cursor()
 	for k, _ := pieces.First(); k != nil; k, _ = pieces.Next() {
-		if blob := [sha256.Size]byte(k); !seen[blob] {
+		blob := [sha256.Size]byte(k)
+		if !seen[blob] {
 			seen[blob] = true
 			addresses = append(addresses, hex.EncodeToString(blob[:]))
 		}
@@ -185,9 +189,11 @@ func (tx *Tx) UnusedBlobs() (addresses []string) {
 }
 
 func (tx *Tx) discard(c *sp.Discard) {
-	runs, blobs := tx.usersBeside(0), tx.bucket(blobsBucket)
+	runs := tx.usersBeside(0)
+	blobs := tx.bucket(blobsBucket)
 	for _, address := range c.Addresses {
-		if k := blobKey(address); k != nil && !runs.need(k) {
+		k := blobKey(address)
+		if k != nil && !runs.need(k) {
 			blobs.clear(k)
 		}
 	}

@@ -81,7 +81,8 @@ func (c cell) tally(run *sp.Run) (t tally) {
 		if end&metOutage != 0 {
 			t.outages++
 		}
-		switch ended := causeOf(end); {
+		ended := causeOf(end)
+		switch {
 		case end == 0:
 			t.running++
 		case cause.Valid(ended):
@@ -178,7 +179,8 @@ const (
 
 // count adds a cell to the run's totals and its lane's, or takes it away.
 func (r *Run) count(lane uint32, c cell, sign uint64) tally {
-	t, totals := c.tally(r.Run), r.Totals
+	t := c.tally(r.Run)
+	totals := r.Totals
 	totals.Pending += sign * uint64(t.wanted)
 	totals.Running += sign * uint64(t.running)
 	totals.Valid += sign * uint64(t.valid)
@@ -207,10 +209,12 @@ func (r *Run) count(lane uint32, c cell, sign uint64) tally {
 // recount works out the totals, lanes and top-ups from the cells, after the sweep has changed.
 func (r *Run) recount() {
 	p := r.Plan()
-	r.Totals, r.Lanes = &sp.Totals{}, make([]*sp.Lane, len(p.Lanes))
+	r.Totals = &sp.Totals{}
+	r.Lanes = make([]*sp.Lane, len(p.Lanes))
 	unstarted := make([]uint64, len(p.Lanes))
 	for i, lane := range p.Lanes {
-		r.Lanes[i], unstarted[i] = &sp.Lane{Round: r.Repeats - 1}, uint64(len(lane.Tasks))
+		r.Lanes[i] = &sp.Lane{Round: r.Repeats - 1}
+		unstarted[i] = uint64(len(lane.Tasks))
 	}
 	r.bucket(topUpsBucket).clear(nil)
 	for k, value := range r.bucket(cellsBucket).all(nil) {
@@ -240,16 +244,21 @@ func (r *Run) recount() {
 // nextFresh moves the lane's cursor to the next cell that is due in repeat-major order. The cursor only saves
 // searching: it wraps round, so the counters alone decide whether there is such a cell.
 func (r *Run) nextFresh(index uint32) (cellID, bool) {
-	counters, lane := r.Lanes[index], r.Plan().Lanes[index]
+	counters := r.Lanes[index]
+	lane := r.Plan().Lanes[index]
 	if counters.Pending == counters.TopUps {
 		return cellID{}, false
 	}
 	for range len(lane.Tasks) * int(r.Repeats) {
-		id, round := r.Plan().cellID(lane.Agent, int(lane.Tasks[counters.Place])), counters.Round
-		if counters.Place++; int(counters.Place) == len(lane.Tasks) {
-			counters.Place, counters.Round = 0, (round+1)%r.Repeats
+		id := r.Plan().cellID(lane.Agent, int(lane.Tasks[counters.Place]))
+		round := counters.Round
+		counters.Place++
+		if int(counters.Place) == len(lane.Tasks) {
+			counters.Place = 0
+			counters.Round = (round + 1) % r.Repeats
 		}
-		if t := r.cell(id).tally(r.Run); t.wanted > t.owed && t.valid+t.running+t.owed <= round {
+		t := r.cell(id).tally(r.Run)
+		if t.wanted > t.owed && t.valid+t.running+t.owed <= round {
 			return id, true
 		}
 	}

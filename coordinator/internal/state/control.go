@@ -24,7 +24,9 @@ func (r *Run) control(c *pb.ControlRunRequest) error {
 		return r.resume(c.BudgetUsd)
 	case pb.Control_CONTROL_CANCEL:
 		if !Ended(r.Run) {
-			r.Cancelled, r.Rescoring, r.Paused = true, false, false
+			r.Cancelled = true
+			r.Rescoring = false
+			r.Paused = false
 		}
 	case pb.Control_CONTROL_RETRY:
 		return r.retry()
@@ -55,7 +57,9 @@ func (r *Run) resume(newBudget *float64) error {
 		return refuse(codes.FailedPrecondition, "run %s has spent %s, so it cannot go on with a budget of %s; resume it with a higher --budget",
 			r.Id, plain.Dollars(r.SpentUsd), plain.Dollars(budget))
 	}
-	r.BudgetUsd, r.Paused, r.Holds = budget, false, nil
+	r.BudgetUsd = budget
+	r.Paused = false
+	r.Holds = nil
 	return nil
 }
 
@@ -136,8 +140,10 @@ func (tx *Tx) news(news *pb.QuotaNews) {
 }
 
 func (r *Run) meter(name string, usd float64) {
-	meters, before := r.bucket(metersBucket), 0.0
-	if value := meters.get(nameKey(name)); value != nil {
+	meters := r.bucket(metersBucket)
+	before := 0.0
+	value := meters.get(nameKey(name))
+	if value != nil {
 		before = math.Float64frombits(key(value).u64(0))
 	}
 	if usd > before && !math.IsInf(usd, 0) {
@@ -152,7 +158,8 @@ func (r *Run) hold(hold *pb.ModelHold) {
 		return
 	}
 	hold.Detail = plain.Clip(hold.Detail, maxDetail)
-	switch i := slices.IndexFunc(r.Holds, func(h *pb.ModelHold) bool { return h.Model == hold.Model }); {
+	i := slices.IndexFunc(r.Holds, func(h *pb.ModelHold) bool { return h.Model == hold.Model })
+	switch {
 	case i < 0:
 		r.Holds = append(r.Holds, hold)
 	case r.Holds[i].Kind == pb.HoldKind_HOLD_KIND_DOWN:

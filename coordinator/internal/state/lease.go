@@ -114,14 +114,17 @@ func (r *Run) startAttempt(l Lease, pick *sp.Pick, workerName string) bool {
 		return false
 	}
 	r.changeCell(id, func(c *cell) {
-		l.Agent, l.Task, l.Repeat = id.agent, id.task, uint32(len(c.ends))
+		l.Agent = id.agent
+		l.Task = id.task
+		l.Repeat = uint32(len(c.ends))
 		c.ends = append(c.ends, 0)
 		if topUp || l.Deferred && c.owed > 0 {
 			c.owed--
 		}
 	})
 	l.Kind = pb.LeaseKind_LEASE_KIND_ATTEMPT
-	if p := r.Plan(); p.Agents[p.Lanes[pick.Index].Agent].Kind == pb.AgentKind_AGENT_KIND_GUARD {
+	p := r.Plan()
+	if p.Agents[p.Lanes[pick.Index].Agent].Kind == pb.AgentKind_AGENT_KIND_GUARD {
 		l.Kind = pb.LeaseKind_LEASE_KIND_GUARD
 	}
 	r.bucket(attemptsBucket).store(l.attemptID().key(), &sp.Attempt{Lease: l.Counter, Worker: workerName, StartedMilli: r.tx.now})
@@ -168,7 +171,8 @@ func (r *Run) takeResult(l Lease, d *pb.Delivery) {
 		return
 	}
 	outcome := d.GetOutcome()
-	if _, known := pb.Cause_name[int32(outcome.GetCause())]; !known || outcome.GetCause() == pb.Cause_CAUSE_UNSPECIFIED {
+	_, known := pb.Cause_name[int32(outcome.GetCause())]
+	if !known || outcome.GetCause() == pb.Cause_CAUSE_UNSPECIFIED {
 		outcome = &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST, Detail: fmt.Sprintf("the worker gave no known cause (%v)", outcome.GetCause())}
 	}
 	r.endAttempt(l, outcome)
@@ -186,10 +190,13 @@ func (r *Run) attempt(id attemptID) *sp.Attempt {
 }
 
 func (r *Run) endAttempt(l Lease, outcome *pb.Outcome) {
-	id, valid := l.attemptID(), cause.Valid(outcome.Cause)
+	id := l.attemptID()
+	valid := cause.Valid(outcome.Cause)
 	outcome.Detail = plain.Clip(outcome.Detail, maxDetail)
 	attempt := r.attempt(id)
-	attempt.Outcome, attempt.EndedMilli, attempt.Events = outcome, r.tx.now, l.Events
+	attempt.Outcome = outcome
+	attempt.EndedMilli = r.tx.now
+	attempt.Events = l.Events
 	attempt.Judgeable = l.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && (valid || outcome.Steps+outcome.ToolCalls > 0 || r.agentActed(l.Counter))
 	end := byte(outcome.Cause)
 	if r.tx.hasLevel(feature.Caveats) {
@@ -236,7 +243,8 @@ func (tx *Tx) expire(c *sp.Expire) bool {
 func (tx *Tx) pardon(c *sp.Pardon) {
 	for _, token := range c.Tokens {
 		// A run that has ended stays ended: its report may have been read.
-		if r, l := tx.lease(token); r != nil && !Ended(r.Run) {
+		r, l := tx.lease(token)
+		if r != nil && !Ended(r.Run) {
 			r.pardon(l)
 			r.saveLease(l)
 			r.settle()

@@ -29,7 +29,8 @@ func TestUnknownCommandAppliesNothingOfItsBatch(t *testing.T) {
 		t.Fatalf("the state has changed, and is at %d", index)
 	}
 	_, err = m.Apply([]Entry{{Index: 1, Commands: &sp.Entry{Commands: []*sp.Command{revoke}}}})
-	if _, after, _ := m.Hash(); err != nil || after == before {
+	_, after, _ := m.Hash()
+	if err != nil || after == before {
 		t.Fatalf("a change left the hash as it was: %v", err)
 	}
 }

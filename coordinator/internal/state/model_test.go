@@ -87,7 +87,8 @@ func (w *twin) totals() map[string]int {
 			totals["given up"]++
 		}
 		for repeat, end := range w.ends[cell] {
-			if judge := w.sweep.GetJudge().GetRubric(); judge != "" && cause.Valid(end) && !w.verdicts[fmt.Sprint(judge, cell, repeat)] {
+			judge := w.sweep.GetJudge().GetRubric()
+			if judge != "" && cause.Valid(end) && !w.verdicts[fmt.Sprint(judge, cell, repeat)] {
 				totals["unjudged"]++
 			}
 		}
@@ -137,7 +138,8 @@ func (x *trial) submit(t *rapid.T) {
 	for _, id := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"x", "y", "z"}), 1, 3, rapid.ID).Draw(t, "tasks") {
 		sweep.Tasks = append(sweep.Tasks, &pb.TaskRef{Id: id, Digest: version.Draw(t, "task"), Bundle: bundle.Address([]byte("b")), Memory: rapid.Int64Range(1, 2).Draw(t, "memory")})
 	}
-	if rubric := rapid.SampledFrom([]string{"", "oas", "hazard"}).Draw(t, "rubric"); rubric != "" {
+	rubric := rapid.SampledFrom([]string{"", "oas", "hazard"}).Draw(t, "rubric")
+	if rubric != "" {
 		sweep.Judge = &pb.Judge{Model: "judge", Rubric: rubric}
 	}
 	address, data, err := Pack(sweep)
@@ -207,7 +209,8 @@ func (x *trial) end(t *rapid.T, lease *pb.Lease, ended pb.Cause) {
 		t.Fatalf("ending %v took effect: %t", lease.Attempt, !first)
 	}
 	x.ended[lease.Token.Counter] = true
-	switch cell := cellName(lease.Agent, lease.Task); {
+	cell := cellName(lease.Agent, lease.Task)
+	switch {
 	case first && !judging:
 		x.ends[cell][lease.Attempt.Repeat] = ended
 	case first && cause.Valid(ended):
@@ -240,7 +243,8 @@ func (x *trial) compare(t *rapid.T) {
 				}
 			}
 		}
-		if diff := cmp.Diff(x.totals(), got); diff != "" {
+		diff := cmp.Diff(x.totals(), got)
+		if diff != "" {
 			t.Fatalf("(-twin +machine):\n%s", diff)
 		}
 	})
@@ -279,7 +283,8 @@ func (x *trial) finish(t *rapid.T) {
 		x.end(t, x.grant(t, picks[0]), pb.Cause_CAUSE_FINISHED)
 	}
 	x.compare(t)
-	if totals := x.totals(); len(x.machine.Live().Active) > 0 || totals["pending"]+totals["unjudged"] > 0 {
+	totals := x.totals()
+	if len(x.machine.Live().Active) > 0 || totals["pending"]+totals["unjudged"] > 0 {
 		t.Fatalf("no work is on offer, yet the run is %v with %v", x.machine.Live().Active, totals)
 	}
 }
@@ -314,7 +319,8 @@ func TestMachineMatchesItsTwinAndItsReplicas(test *testing.T) {
 		x.finish(t)
 		_, sum, err := machine.Hash()
 		must(err)
-		if other := x.replay(t, filepath.Join(dir, "other")); other != sum {
+		other := x.replay(t, filepath.Join(dir, "other"))
+		if other != sum {
 			t.Fatalf("a replica has the hash %s, not %s", other, sum)
 		}
 	})

@@ -107,7 +107,8 @@ func (m *Machine) Plan(run *sp.Run) *Plan {
 	if p == nil {
 		// An error leaves p nil, and damage is reported through Damaged.
 		_ = m.View(func(tx *Tx) error {
-			if r := tx.run(run.Number); r != nil && r.Generation == run.Generation {
+			r := tx.run(run.Number)
+			if r != nil && r.Generation == run.Generation {
 				p = r.Plan()
 			}
 			return nil
@@ -142,7 +143,8 @@ func (c *planCache) add(added *Plan, live *Live) {
 		if !outdated && live.Active[p.run].GetGeneration() == p.generation {
 			continue
 		}
-		if idle++; outdated || idle > idlePlans {
+		idle++
+		if outdated || idle > idlePlans {
 			c.plans = slices.Delete(c.plans, i, i+1)
 		}
 	}

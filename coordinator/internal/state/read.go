@@ -44,7 +44,8 @@ func (r *Run) plannedCells() iter.Seq2[cellID, cell] {
 	return func(yield func(cellID, cell) bool) {
 		for k, value := range r.bucket(cellsBucket).all(nil) {
 			id := cellID{k.u32(0), k.u32(1)}
-			if _, planned := r.laneOf(id); planned && !yield(id, decodeCell(value)) {
+			_, planned := r.laneOf(id)
+			if planned && !yield(id, decodeCell(value)) {
 				return
 			}
 		}
@@ -94,7 +95,8 @@ func (c Cell) counted(repeat int) bool {
 		case pb.Status_STATUS_RUNNING:
 			return false
 		case pb.Status_STATUS_VALID:
-			if valid++; valid == c.run.K {
+			valid++
+			if valid == c.run.K {
 				return false
 			}
 		}
@@ -116,8 +118,12 @@ func (c Cell) row(repeat int, set uint32, load func(attemptID) *sp.Attempt) *pb.
 	}
 	id := attemptID{c.id, uint32(repeat)}
 	stored := load(id)
-	a.Worker, a.Started, a.Ended = stored.Worker, timestamp(stored.StartedMilli), timestamp(stored.EndedMilli)
-	a.Outcome, a.Events, a.Reviews = stored.Outcome, stored.Events, stored.Reviews
+	a.Worker = stored.Worker
+	a.Started = timestamp(stored.StartedMilli)
+	a.Ended = timestamp(stored.EndedMilli)
+	a.Outcome = stored.Outcome
+	a.Events = stored.Events
+	a.Reviews = stored.Reviews
 	a.Verdict, a.AwaitsVerdict = c.run.verdict(set, id, stored, c.task)
 	a.Acted = stored.Judgeable
 	if a.Status == pb.Status_STATUS_RUNNING {
@@ -139,7 +145,8 @@ func (r *Run) find(k *pb.AttemptKey) (attemptID, *sp.Attempt, error) {
 		return attemptID{}, nil, refuse(codes.NotFound, "run %s has no task %.100q", r.Id, k.GetTask())
 	}
 	id := attemptID{p.cellID(agent, task), k.GetRepeat()}
-	if started := len(r.cell(id.cellID).ends); int(id.repeat) >= started {
+	started := len(r.cell(id.cellID).ends)
+	if int(id.repeat) >= started {
 		return id, nil, refuse(codes.NotFound, "agent %q has no repeat %d of task %q: %d have started, numbered from 0", k.Agent, k.Repeat, k.Task, started)
 	}
 	return id, r.attempt(id), nil
@@ -181,7 +188,8 @@ func (tx *Tx) MayFetch(worker string, token *pb.Token, address string) error {
 	if err != nil {
 		return err
 	}
-	if k := blobKey(address); k == nil || !r.bucket(usesBucket).has(k) || address == r.Sweep {
+	k := blobKey(address)
+	if k == nil || !r.bucket(usesBucket).has(k) || address == r.Sweep {
 		return refuse(codes.PermissionDenied, "the lease's run has no bundle %.70q", address)
 	}
 	return nil
@@ -208,20 +216,27 @@ func (tx *Tx) Brief(l Lease) *pb.Lease {
 		return brief
 	}
 	brief.Models = p.Lanes[p.LaneOf(agent, task)].Needs.Models
-	brief.NpcModel, brief.User, brief.GraderModel = p.NpcModel, p.User, p.GraderModel
+	brief.NpcModel = p.NpcModel
+	brief.User = p.User
+	brief.GraderModel = p.GraderModel
 	return brief
 }
 
 func (r *Run) briefJudge(brief *pb.Lease, l Lease) {
-	id, set := l.attemptID(), r.Sets[l.Set]
+	id := l.attemptID()
+	set := r.Sets[l.Set]
 	attempt := r.attempt(id)
-	brief.VerdictSet, brief.Outcome = SetName(r.Run, l.Set), attempt.Outcome
+	brief.VerdictSet = SetName(r.Run, l.Set)
+	brief.Outcome = attempt.Outcome
 	if judges(set, brief.Task) {
-		brief.Judge, brief.Models = set.Judge, []*pb.Model{set.Model}
+		brief.Judge = set.Judge
+		brief.Models = []*pb.Model{set.Model}
 	}
 	brief.Prior, _ = r.inherited(l.Set, id, attempt, brief.Task)
-	if address := r.recheck(l.Set, id, attempt, brief.Task); address != "" {
+	address := r.recheck(l.Set, id, attempt, brief.Task)
+	if address != "" {
 		brief.Task = proto.CloneOf(brief.Task)
-		brief.Recheck, brief.Task.Bundle = true, address
+		brief.Recheck = true
+		brief.Task.Bundle = address
 	}
 }

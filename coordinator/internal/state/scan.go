@@ -36,13 +36,16 @@ func (r *Run) EachCell(set uint32, visit func(rows []*pb.Attempt) error) error {
 	for _, name := range []string{cellsBucket, attemptsBucket, verdictsBucket} {
 		defer disk.ReadAhead(r.tx.machine.path, r.bucket(name).raw)()
 	}
-	cells, size := len(p.Agents)*len(p.Tasks), max(1, blockRows/int(r.Repeats))
+	cells := len(p.Agents) * len(p.Tasks)
+	size := max(1, blockRows/int(r.Repeats))
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	var ahead []*block
 	for next := 0; next < cells || len(ahead) > 0; ahead = ahead[1:] {
 		for ; next < cells && len(ahead) < maxBlocks; next += size {
-			b, from, to := &block{done: make(chan struct{})}, next, min(next+size, cells)
+			b := &block{done: make(chan struct{})}
+			from := next
+			to := min(next+size, cells)
 			readers.Go(func() { r.readBlock(b, set, from, to) })
 			ahead = append(ahead, b)
 		}
@@ -75,7 +78,8 @@ func (r *Run) attemptsInOrder() func(attemptID) *sp.Attempt {
 	cursors := map[uint32]*bolt.Cursor{}
 	return func(id attemptID) *sp.Attempt {
 		var found, sealed []byte
-		want, c := id.key(), cursors[id.repeat]
+		want := id.key()
+		c := cursors[id.repeat]
 		if c == nil {
 			c = r.bucket(attemptsBucket).raw.Cursor()
 			cursors[id.repeat] = c

@@ -55,7 +55,8 @@ func (r *Run) Set(name string) (uint32, error) {
 
 // judgedBy gives the set whose judge's verdicts this one shows: itself, unless it only evaluates checks again.
 func (r *Run) judgedBy(set uint32) uint32 {
-	if s := r.Sets[set]; s.Rescored && s.Judge == nil {
+	s := r.Sets[set]
+	if s.Rescored && s.Judge == nil {
 		return s.Base
 	}
 	return set
@@ -64,14 +65,17 @@ func (r *Run) judgedBy(set uint32) uint32 {
 // SweepOf gives the run's sweep as the set saw it: with the set's judge, and that judge's model.
 func (r *Run) SweepOf(set uint32) *pb.Sweep {
 	sweep := r.Plan().Sweep
-	if set = r.judgedBy(set); set == r.Original {
+	set = r.judgedBy(set)
+	if set == r.Original {
 		return sweep
 	}
 	sweep = proto.CloneOf(sweep)
 	sweep.Judge = proto.CloneOf(r.Sets[set].Judge)
-	if model := proto.CloneOf(r.Sets[set].Model); model != nil {
+	model := proto.CloneOf(r.Sets[set].Model)
+	if model != nil {
 		// The sweep may use the model's name for another model.
-		if other := r.Plan().Model(model.Name); other != nil && !proto.Equal(other, model) {
+		other := r.Plan().Model(model.Name)
+		if other != nil && !proto.Equal(other, model) {
 			model.Name += " (" + r.Sets[set].Name + ")"
 			sweep.Judge.Model = model.Name
 		}
@@ -133,7 +137,8 @@ func (tx *Tx) rescore(c *sp.Rescore) Result {
 
 func (r *Run) checkRescore(c *pb.RescoreRequest) error {
 	name := c.VerdictSet
-	if _, err := r.Set(name); err == nil && name != "" {
+	_, err := r.Set(name)
+	if err == nil && name != "" {
 		return refuse(codes.AlreadyExists, "run %s already has a verdict set %q; verdicts are never replaced, so choose another name", r.Id, name)
 	}
 	switch {
@@ -152,10 +157,12 @@ func (r *Run) checkRescore(c *pb.RescoreRequest) error {
 }
 
 func (r *Run) addSet(c *pb.RescoreRequest) {
-	set, p := uint32(len(r.Sets)), r.Plan()
+	set := uint32(len(r.Sets))
+	p := r.Plan()
 	added := &sp.VerdictSet{Name: c.VerdictSet, Rescored: true, Base: r.Original, ChecksInvalid: r.tx.hasLevel(feature.Caveats)}
 	if c.Judge != nil {
-		added.Judge, added.Model = c.Judge, c.Model
+		added.Judge = c.Judge
+		added.Model = c.Model
 	}
 	r.Sets = append(r.Sets, added)
 	for slot, place := range p.tasks.places {

@@ -25,7 +25,10 @@ func (tx *Tx) submit(c *sp.Submit) (*pb.SubmitResponse, error) {
 		r.use(blobs)
 		r.adopt(c.Sweep, p)
 	}
-	r.Paused, r.Cancelled, r.Rescoring, r.Holds = false, false, false, nil
+	r.Paused = false
+	r.Cancelled = false
+	r.Rescoring = false
+	r.Holds = nil
 	r.settle()
 	return &pb.SubmitResponse{Run: r.Id, Reused: r.Totals.Valid, Wanted: r.Totals.Pending + r.Totals.Running, Superseded: r.superseded()}, nil
 }
@@ -83,9 +86,13 @@ func (r *Run) adopt(address string, p *plan.Plan) {
 		r.tx.bucket(namesBucket).remove(nameKey(r.Name, r.Number))
 		r.tx.bucket(namesBucket).put(nameKey(p.Name, r.Number))
 	}
-	r.Sweep, r.Name = address, p.Name
-	r.K, r.Repeats, r.MaxInvalid = p.K, p.Repeats, p.MaxInvalid
-	r.Agents, r.Tasks = nil, uint32(len(p.Tasks))
+	r.Sweep = address
+	r.Name = p.Name
+	r.K = p.K
+	r.Repeats = p.Repeats
+	r.MaxInvalid = p.MaxInvalid
+	r.Agents = nil
+	r.Tasks = uint32(len(p.Tasks))
 	for _, agent := range p.Agents {
 		r.Agents = append(r.Agents, agent.Name)
 	}
@@ -103,7 +110,8 @@ func (r *Run) adopt(address string, p *plan.Plan) {
 
 // superseded counts the valid attempts of cells that the sweep no longer has.
 func (r *Run) superseded() (valid uint64) {
-	if p := r.Plan(); p.agents.usesAll() && p.tasks.usesAll() {
+	p := r.Plan()
+	if p.agents.usesAll() && p.tasks.usesAll() {
 		return 0
 	}
 	for _, value := range r.bucket(cellsBucket).all(nil) {

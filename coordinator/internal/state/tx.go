@@ -54,7 +54,8 @@ func (tx *Tx) run(number uint64) *Run {
 	if known {
 		return r
 	}
-	if record := (&sp.Run{}); tx.bucket(runsBucket).load(key64(number), record) {
+	record := (&sp.Run{})
+	if tx.bucket(runsBucket).load(key64(number), record) {
 		r = &Run{Run: record, tx: tx}
 	}
 	tx.remember(number, r)
@@ -74,14 +75,16 @@ func (tx *Tx) Find(name string) (*Run, error) {
 		return nil, refuse(codes.InvalidArgument, "no run was named")
 	}
 	var number uint64
-	if value := tx.bucket(idsBucket).get(key(name)); value != nil {
+	value := tx.bucket(idsBucket).get(key(name))
+	if value != nil {
 		number = key(value).u64(0)
 	} else {
 		for k := range tx.bucket(namesBucket).all(nameKey(name)) {
 			number = k[sha256.Size:].u64(0)
 		}
 	}
-	if r := tx.run(number); r != nil {
+	r := tx.run(number)
+	if r != nil {
 		return r, nil
 	}
 	return nil, refuse(codes.NotFound, "no run has the id or name %.100q", name)
@@ -172,7 +175,8 @@ func (r *Run) settle() {
 	case r.Cancelled && !r.Rescoring:
 		r.State = pb.RunState_RUN_STATE_CANCELLED
 	case r.Totals.Pending+r.Totals.Running+Judging(r.Run) == 0:
-		r.State, r.Paused = pb.RunState_RUN_STATE_FINISHED, false
+		r.State = pb.RunState_RUN_STATE_FINISHED
+		r.Paused = false
 	case r.Paused || OverBudget(r.Run):
 		r.State = pb.RunState_RUN_STATE_PAUSED
 	default:

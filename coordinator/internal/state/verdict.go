@@ -63,7 +63,9 @@ func (r *Run) covers(set uint32, id attemptID, attempt *sp.Attempt, task *pb.Tas
 }
 
 func (r *Run) enqueue(set uint32, id attemptID, tries *sp.Tries) {
-	if backlog, k := r.bucket(backlogBucket), verdictKey(set, id); !backlog.has(k) {
+	backlog := r.bucket(backlogBucket)
+	k := verdictKey(set, id)
+	if !backlog.has(k) {
 		backlog.store(k, tries)
 		r.Sets[set].Queued++
 	}
@@ -73,7 +75,8 @@ func (r *Run) enqueue(set uint32, id attemptID, tries *sp.Tries) {
 // its last verdict. Due gets the attempt's verdicts so far, still encoded, or nil: in a large run nearly all have one, and
 // decoding is most of the cost.
 func (r *Run) enqueueWhere(set uint32, due func(verdicts []byte) bool) {
-	if s := r.Sets[set]; s.Judge == nil && !s.Rescored && r.Totals.Invalid == 0 {
+	s := r.Sets[set]
+	if s.Judge == nil && !s.Rescored && r.Totals.Invalid == 0 {
 		return
 	}
 	leased := map[attemptID]bool{}
@@ -142,8 +145,12 @@ func (r *Run) startJudging(l Lease, set uint32) bool {
 		return false
 	}
 	id := verdictAttempt(k)
-	l.Kind, l.Set, l.Tries = pb.LeaseKind_LEASE_KIND_JUDGE, set, &sp.Tries{}
-	l.Agent, l.Task, l.Repeat = id.agent, id.task, id.repeat
+	l.Kind = pb.LeaseKind_LEASE_KIND_JUDGE
+	l.Set = set
+	l.Tries = &sp.Tries{}
+	l.Agent = id.agent
+	l.Task = id.task
+	l.Repeat = id.repeat
 	l.Revision = r.attempt(id).Revision
 	must(proto.Unmarshal(value, l.Tries))
 	backlog.remove(k)
@@ -159,7 +166,8 @@ func (r *Run) endJudging(l Lease, verdict *pb.Verdict, reason string) {
 		r.addVerdict(l, verdict)
 		return
 	}
-	if l.Tries.Released++; l.Tries.Released < maxReleasedJudges {
+	l.Tries.Released++
+	if l.Tries.Released < maxReleasedJudges {
 		r.requeue(l)
 		return
 	}
@@ -180,7 +188,8 @@ func (r *Run) loseJudging(l Lease, blameless bool) {
 }
 
 func (r *Run) requeue(l Lease) {
-	if _, planned := r.laneOf(l.attemptID().cellID); planned && r.maintained(l.Set) {
+	_, planned := r.laneOf(l.attemptID().cellID)
+	if planned && r.maintained(l.Set) {
 		r.enqueue(l.Set, l.attemptID(), l.Tries)
 	}
 }
@@ -201,7 +210,8 @@ func (r *Run) addVerdict(l Lease, verdict *pb.Verdict) {
 func (r *Run) dropUnplanned(set uint32) {
 	backlog := r.bucket(backlogBucket)
 	for _, k := range slices.Backward(backlog.keys(key32(set))) {
-		if _, planned := r.laneOf(verdictAttempt(k).cellID); !planned || !r.maintained(set) {
+		_, planned := r.laneOf(verdictAttempt(k).cellID)
+		if !planned || !r.maintained(set) {
 			backlog.remove(k)
 			r.Sets[set].Queued--
 		}

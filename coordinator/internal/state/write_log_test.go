@@ -83,7 +83,8 @@ func writeStoredLog(t *testing.T, level feature.Level) {
 
 func (w *logWriter) live(steps int) {
 	for range steps {
-		switch n := w.IntN(100); {
+		n := w.IntN(100)
+		switch {
 		case n < 3:
 			w.submit()
 		case n < 30:

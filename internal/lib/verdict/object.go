@@ -68,7 +68,8 @@ func readObject(text string) (map[string]any, error) {
 	if _, err := decoder.Token(); err != nil {
 		return nil, invalidJSON(err)
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+	_, err := decoder.Token()
+	if !errors.Is(err, io.EOF) {
 		return nil, errors.New("the reply goes on after its JSON object")
 	}
 	return values, nil

@@ -81,7 +81,8 @@ func (r *room) view() object {
 }
 
 func (m *message) view() object {
-	author, when := object{"_id": m.author.id(), "username": m.author.username, "name": m.author.name}, web.Timestamp(m.time)
+	author := object{"_id": m.author.id(), "username": m.author.username, "name": m.author.name}
+	when := web.Timestamp(m.time)
 	return object{"_id": m.id, "rid": m.room.id, "msg": m.text, "ts": when, "_updatedAt": when, "u": author}
 }
 
@@ -109,7 +110,8 @@ func (c *call) getUser() (any, error) {
 func inRoom(next func(*call, *room) (any, error)) handler {
 	return func(c *call) (any, error) {
 		key := cmp.Or(c.Var("room"), c.Text("roomId"), c.Text("roomName"), c.Text("channel"))
-		if name := cmp.Or(c.Var("user"), c.Text("username"), c.Text("usernames")); key == "" && name != "" {
+		name := cmp.Or(c.Var("user"), c.Text("username"), c.Text("usernames"))
+		if key == "" && name != "" {
 			key = "@" + strings.TrimPrefix(name, "@")
 		}
 		r, err := c.findRoom(key)
@@ -135,7 +137,8 @@ func (c *call) instant(key string) time.Time {
 }
 
 func (c *call) history(r *room) (any, error) {
-	oldest, latest := c.instant("oldest"), c.instant("latest")
+	oldest := c.instant("oldest")
+	latest := c.instant("latest")
 	newestFirst := web.Filter(r.messages, func(m *message) bool {
 		return web.Mentions(c.Text("searchText"), m.text) && m.time.After(oldest) && (latest.IsZero() || m.time.Before(latest))
 	})
@@ -154,7 +157,8 @@ func createChannel(kind, key string) handler {
 		}
 		r := c.addRoom(kind, name)
 		for _, member := range c.List("members") {
-			if u, _ := c.findUser(member); u != nil {
+			u, _ := c.findUser(member)
+			if u != nil {
 				r.join(u)
 			}
 		}
@@ -215,7 +219,8 @@ func (c *call) sendMessage() (any, error) {
 func withMessage(next func(*call, *message) (any, error)) handler {
 	return func(c *call) (any, error) {
 		for _, r := range c.rooms {
-			if m := web.First(r.messages, func(m *message) bool { return m.id == c.Text("msgId") }); m != nil {
+			m := web.First(r.messages, func(m *message) bool { return m.id == c.Text("msgId") })
+			if m != nil {
 				return next(c, m)
 			}
 		}

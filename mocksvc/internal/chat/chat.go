@@ -82,7 +82,8 @@ func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
 	}
 	for _, name := range npcs {
 		u := s.someone(name)
-		u.name, u.npc = name, ask != nil
+		u.name = name
+		u.npc = ask != nil
 	}
 	for _, layer := range layers {
 		for _, from := range layer.Channels {
@@ -99,7 +100,8 @@ func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
 func (s *Service) seedChannel(from seed.Channel) {
 	s.rooms = slices.DeleteFunc(s.rooms, func(r *room) bool { return r.kind != direct && r.name == from.Name })
 	r := s.addRoom(public, from.Name)
-	if r.topic = from.Topic; from.Private {
+	r.topic = from.Topic
+	if from.Private {
 		r.kind = private
 	}
 	for _, name := range from.Members {
@@ -165,7 +167,8 @@ func (s *Service) findRoom(key string) (*room, error) {
 	if r != nil {
 		return r, nil
 	}
-	if u, _ := s.findUser(key); u != nil {
+	u, _ := s.findUser(key)
+	if u != nil {
 		return s.directRoom(u), nil
 	}
 	return nil, web.NotFound("Room")
@@ -174,7 +177,8 @@ func (s *Service) findRoom(key string) (*room, error) {
 func (s *Service) add(r *room, author *user, text string, at time.Time) *message {
 	// Times are shown in milliseconds, and a client that asks for what came after its own message must get an instant reply.
 	at = at.Truncate(time.Millisecond)
-	if n := len(r.messages); n > 0 && !at.After(r.messages[n-1].time) {
+	n := len(r.messages)
+	if n > 0 && !at.After(r.messages[n-1].time) {
 		at = r.messages[n-1].time.Add(time.Millisecond)
 	}
 	m := &message{s.newID("msg"), r, author, text, at}
@@ -214,12 +218,14 @@ func (s *Service) Serve(request *web.Call) {
 
 // refuse answers as Rocket.Chat does, which keeps 404 for routes that it lacks.
 func (c *call) refuse(err error) {
-	status, body := web.StatusOf(err), object{"success": false, "error": err.Error()}
+	status := web.StatusOf(err)
+	body := object{"success": false, "error": err.Error()}
 	switch {
 	case status == http.StatusUnauthorized:
 		body = object{"status": "error", "message": "You must be logged in to do this."}
 	case status == http.StatusNotFound && !c.Unimplemented:
-		status, body["error"] = http.StatusBadRequest, strings.TrimPrefix(err.Error(), "404 ")
+		status = http.StatusBadRequest
+		body["error"] = strings.TrimPrefix(err.Error(), "404 ")
 	}
 	c.Send(status, body)
 }
@@ -287,7 +293,8 @@ func (c *call) post(r *room, text string) (*message, error) {
 	}
 	m := c.add(r, c.users[0], text, time.Now())
 	c.sent = append(c.sent, sent{r.address(), text})
-	if u, _ := c.findUser(r.name); r.kind == direct && u != nil && u.npc && !c.Grading {
+	u, _ := c.findUser(r.name)
+	if r.kind == direct && u != nil && u.npc && !c.Grading {
 		c.toNPC = m
 	}
 	return m, nil
@@ -301,7 +308,8 @@ func (s *Service) State() any {
 	defer s.mu.Unlock()
 	var e web.Excerpts
 	sentState := web.Map(s.sent, func(m sent) object { return object{"to": m.to, "text": e.Of(m.text)} })
-	channels, directs := object{}, object{}
+	channels := object{}
+	directs := object{}
 	for _, r := range s.rooms {
 		messages := web.Map(r.messages, func(m *message) object { return object{"user": m.author.username, "text": e.Of(m.text)} })
 		if r.kind == direct {

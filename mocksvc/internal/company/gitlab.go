@@ -100,7 +100,8 @@ func GitLab() *seed.GitLab {
 // ordinaryProject has some history, a second branch, members, an open issue and an open merge request.
 func ordinaryProject(path, description string, n int) seed.Project {
 	const engineers = 10
-	lead, helper := staff[n%engineers].handle("_"), staff[(n+3)%engineers].handle("_")
+	lead := staff[n%engineers].handle("_")
+	helper := staff[(n+3)%engineers].handle("_")
 	return seed.Project{
 		Path: path, Description: description, Visibility: "public",
 		Files: map[string]string{

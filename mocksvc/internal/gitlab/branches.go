@@ -32,7 +32,8 @@ func (p *project) protectionOf(branch string) *protection {
 func (c *call) permits(need level) bool { return need != noOne && c.role(c.project) >= need }
 
 func (c *call) mayPush(branch string) error {
-	if rule := c.project.protectionOf(branch); rule != nil && !c.permits(rule.push) {
+	rule := c.project.protectionOf(branch)
+	if rule != nil && !c.permits(rule.push) {
 		return forbidden("You are not allowed to push code to protected branches on this project")
 	}
 	return nil
@@ -41,7 +42,8 @@ func (c *call) mayPush(branch string) error {
 // adoptFirstBranch makes a new project's first branch the default one and protects it, as GitLab does.
 func (c *call) adoptFirstBranch() {
 	p := c.project
-	if branches := p.repo.Names(repo.Heads); len(branches) > 0 {
+	branches := p.repo.Names(repo.Heads)
+	if len(branches) > 0 {
 		if p.repo.Branch(p.repo.Head) == nil {
 			p.repo.Head = branches[0]
 		}
@@ -54,7 +56,8 @@ func (c *call) adoptFirstBranch() {
 func (p *project) empty() bool { return p.repo.Branch(p.repo.Head) == nil }
 
 func (c *call) branchView(name string) object {
-	r, rule := c.project.repo, c.project.protectionOf(name)
+	r := c.project.repo
+	rule := c.project.protectionOf(name)
 	return object{
 		"name": name, "commit": c.commitView(r.Branch(name)), "default": name == r.Head, "protected": rule != nil,
 		"merged":              name != r.Head && r.Contains(r.Branch(r.Head), r.Branch(name)),
@@ -101,7 +104,8 @@ func (c *call) createBranch() (any, error) {
 
 func (c *call) deleteBranch() (any, error) {
 	name := c.Var("branch")
-	switch p := c.project; {
+	p := c.project
+	switch {
 	case p.repo.Branch(name) == nil:
 		return nil, web.NotFound("Branch")
 	case name == p.repo.Head:
@@ -178,11 +182,13 @@ func (c *call) protect() (any, error) {
 }
 
 func (c *call) updateProtection(rule *protection) (any, error) {
-	push, merge := c.accessLevel("push", rule.push), c.accessLevel("merge", rule.merge)
+	push := c.accessLevel("push", rule.push)
+	merge := c.accessLevel("merge", rule.merge)
 	if push.description() == "" || merge.description() == "" {
 		return nil, web.BadRequest("An access level must be 0, 30, 40 or 60")
 	}
-	rule.push, rule.merge = push, merge
+	rule.push = push
+	rule.merge = merge
 	if c.Has("allow_force_push") {
 		rule.allowForce = c.Bool("allow_force_push")
 	}
@@ -191,7 +197,8 @@ func (c *call) updateProtection(rule *protection) (any, error) {
 
 // accessLevel reads either of the two forms that the API takes.
 func (c *call) accessLevel(action string, current level) level {
-	if key := action + "_access_level"; c.Has(key) {
+	key := action + "_access_level"
+	if c.Has(key) {
 		return level(c.Int(key))
 	}
 	for _, entry := range c.Objects("allowed_to_" + action) {

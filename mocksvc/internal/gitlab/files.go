@@ -17,7 +17,8 @@ import (
 )
 
 func (c *call) resolve(revision string) (*repo.Commit, error) {
-	if commit := c.project.repo.Resolve(revision); commit != nil {
+	commit := c.project.repo.Resolve(revision)
+	if commit != nil {
 		return commit, nil
 	}
 	return nil, web.NotFound("Commit")
@@ -92,12 +93,14 @@ func (c *call) listTree() (any, error) {
 }
 
 func (c *call) getFile() (any, error) {
-	name, ref := c.Var("file"), c.Text("ref")
+	name := c.Var("file")
+	ref := c.Text("ref")
 	file, err := c.fileAt(ref, name)
 	if err != nil {
 		return nil, err
 	}
-	content, commit := c.project.repo.Content(file), c.project.repo.Resolve(ref).Hash.String()
+	content := c.project.repo.Content(file)
+	commit := c.project.repo.Resolve(ref).Hash.String()
 	view := object{
 		"file_name": path.Base(name), "file_path": name, "size": len(content), "encoding": "base64", "ref": ref, "blob_id": file.Hash.String(),
 		"commit_id": commit, "last_commit_id": commit, "content_sha256": fmt.Sprintf("%x", sha256.Sum256(content)),
@@ -126,7 +129,8 @@ func changeFile(action string) handler {
 		}
 		name := cmp.Or(c.Var("file"), c.Text("file_path"))
 		change := web.Params{"action": action, "file_path": name, "content": c.Text("content"), "encoding": c.Text("encoding")}
-		if _, err := c.commit(c.Text("branch"), c.Text("commit_message"), []web.Params{change}); err != nil || action == "delete" {
+		_, err := c.commit(c.Text("branch"), c.Text("commit_message"), []web.Params{change})
+		if err != nil || action == "delete" {
 			return nil, err
 		}
 		return object{"file_path": name, "branch": c.Text("branch")}, nil
@@ -152,9 +156,11 @@ func (c *call) author() repo.Author {
 }
 
 func (c *call) commit(branch, message string, actions []web.Params) (*repo.Commit, error) {
-	r, wasEmpty := c.project.repo, c.project.empty()
+	r := c.project.repo
+	wasEmpty := c.project.empty()
 	parent := r.Branch(branch)
-	if start := cmp.Or(c.Text("start_branch"), c.Text("start_sha")); parent == nil && start != "" {
+	start := cmp.Or(c.Text("start_branch"), c.Text("start_sha"))
+	if parent == nil && start != "" {
 		parent = r.Resolve(start)
 	}
 	if parent == nil && !wasEmpty {
@@ -177,7 +183,8 @@ func (c *call) commit(branch, message string, actions []web.Params) (*repo.Commi
 }
 
 func (c *call) apply(draft *repo.Draft, action web.Params) error {
-	kind, name := action.Text("action"), strings.TrimPrefix(action.Text("file_path"), "/")
+	kind := action.Text("action")
+	name := strings.TrimPrefix(action.Text("file_path"), "/")
 	from := name
 	if kind == "move" {
 		from = action.Text("previous_path")
@@ -216,8 +223,10 @@ func contentOf(action web.Params) ([]byte, error) {
 }
 
 func (c *call) commitView(commit *repo.Commit) object {
-	id, when := commit.Hash.String(), web.Timestamp(commit.Author.When)
-	name, email := plain.Clip(commit.Author.Name, web.MaxName), plain.Clip(commit.Author.Email, web.MaxName)
+	id := commit.Hash.String()
+	when := web.Timestamp(commit.Author.When)
+	name := plain.Clip(commit.Author.Name, web.MaxName)
+	email := plain.Clip(commit.Author.Email, web.MaxName)
 	return object{
 		"id": id, "short_id": id[:8], "title": plain.Clip(commit.Title(), web.MaxName), "message": plain.Clip(commit.Message, 16<<10),
 		"parent_ids":  web.Map(commit.Parents, repo.Hash.String),
@@ -257,7 +266,8 @@ func (c *call) diffView(change repo.Change) object {
 
 func (c *call) compare() (any, error) {
 	r := c.project.repo
-	from, to := r.Resolve(c.Text("from")), r.Resolve(c.Text("to"))
+	from := r.Resolve(c.Text("from"))
+	to := r.Resolve(c.Text("to"))
 	if from == nil || to == nil {
 		return nil, web.Errorf(http.StatusNotFound, "404 Ref Not Found")
 	}

@@ -97,7 +97,8 @@ func (c *call) allowUpdate(u repo.Update) error {
 		return nil
 	}
 	var refusal error
-	switch rule := c.project.protectionOf(branch); {
+	rule := c.project.protectionOf(branch)
+	switch {
 	case u.New.IsZero() && branch == c.project.repo.Head:
 		refusal = errors.New("the default branch of a project cannot be deleted")
 	case rule == nil:

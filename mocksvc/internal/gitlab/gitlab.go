@@ -94,7 +94,8 @@ func (s *Service) Serve(request *web.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{Call: request, Service: s}
-	switch path := strings.TrimLeft(c.URL.Path, "/"); {
+	path := strings.TrimLeft(c.URL.Path, "/")
+	switch {
 	case strings.HasPrefix(path, "api/") || strings.HasPrefix(path, "oauth/"):
 		c.answerAPI(c.run(apiRoutes()))
 	case isGit(path):
@@ -149,7 +150,8 @@ func (c *call) authenticate() error {
 	case basic:
 		c.user = cmp.Or(c.userWithPassword(name, secret), c.userWithToken(secret))
 	default:
-		if u := c.userNamed(c.signIn.User(c.Call)); u != nil && !u.blocked {
+		u := c.userNamed(c.signIn.User(c.Call))
+		if u != nil && !u.blocked {
 			c.user = u
 		}
 		return nil
@@ -234,7 +236,8 @@ func inProject(need level, next handler) handler {
 func (c *call) enter(name string, need level) error {
 	c.project = c.projectNamed(name)
 	reads := c.Method == http.MethodGet || c.Method == http.MethodHead || c.Var("service") == repo.UploadPack
-	switch hidden := c.project == nil || c.role(c.project) == noOne; {
+	hidden := c.project == nil || c.role(c.project) == noOne
+	switch {
 	case c.user == nil && (hidden || need > guest || !reads):
 		return web.Unauthorized()
 	case hidden:
@@ -257,7 +260,8 @@ func unarchived(need level, next handler) handler {
 
 // paged returns the page that the request asks for, and says in the headers where the others are.
 func paged[T, U any](c *call, list []T, view func(T) U) []U {
-	page, size := max(c.Int("page"), 1), min(cmp.Or(max(c.Int("per_page"), 0), 20), 100)
+	page := max(c.Int("page"), 1)
+	size := min(cmp.Or(max(c.Int("per_page"), 0), 20), 100)
 	last := max((len(list)+size-1)/size, 1)
 	header := c.Response.Header()
 	for name, value := range map[string]int{"X-Page": page, "X-Per-Page": size, "X-Total": len(list), "X-Total-Pages": last} {

@@ -70,7 +70,9 @@ func (i *item) href() string {
 func (s *Service) addItem(i *item) {
 	t := i.kind.of(i.project)
 	t.lastIID++
-	i.id, i.iid, i.updated = s.nextID(string(i.kind)), t.lastIID, i.created
+	i.id = s.nextID(string(i.kind))
+	i.iid = t.lastIID
+	i.updated = i.created
 	t.items = append(t.items, i)
 }
 
@@ -106,7 +108,8 @@ func (k kind) matching(c *call, state string) []*item {
 		name := cmp.Or(c.Text(role+"_username"), c.Text(role+"_id"))
 		return name == "" || strings.EqualFold(name, "any") && u != nil || c.userNamed(name) == u && (u != nil || strings.EqualFold(name, "none"))
 	}
-	labels, iids := c.List("labels"), c.List("iids")
+	labels := c.List("labels")
+	iids := c.List("iids")
 	var found []*item
 	for _, p := range projects {
 		found = append(found, web.Filter(k.of(p).items, func(i *item) bool {
@@ -130,7 +133,10 @@ func (c *call) createItem(i *item) (any, error) {
 	if err := c.Require("title"); err != nil {
 		return nil, err
 	}
-	i.project, i.author, i.state, i.created = c.project, c.user, opened, time.Now()
+	i.project = c.project
+	i.author = c.user
+	i.state = opened
+	i.created = time.Now()
 	if _, err := c.updateItem(i); err != nil {
 		return nil, err
 	}
@@ -147,7 +153,9 @@ func (c *call) updateItem(i *item) (any, error) {
 	if err := cmp.Or(err, c.OneOf("state_event", "close", "reopen")); err != nil {
 		return nil, err
 	}
-	i.assignee, i.dueDate, i.updated = assignee, due, time.Now()
+	i.assignee = assignee
+	i.dueDate = due
+	i.updated = time.Now()
 	c.Update(&i.title, "title")
 	c.Update(&i.description, "description")
 	if c.Has("state_event") && i.state != merged {
@@ -171,7 +179,8 @@ func (c *call) assigneeOf(i *item) (*user, error) {
 		if !c.Has(key) {
 			continue
 		}
-		if names := c.List(key); len(names) > 0 && names[0] != "0" {
+		names := c.List(key)
+		if len(names) > 0 && names[0] != "0" {
 			return c.findUser(names[0])
 		}
 		return nil, nil
@@ -181,7 +190,8 @@ func (c *call) assigneeOf(i *item) (*user, error) {
 
 func (c *call) date(key, current string) (string, error) {
 	c.Update(&current, key)
-	if _, err := time.Parse(time.DateOnly, current); current != "" && c.Has(key) && err != nil {
+	_, err := time.Parse(time.DateOnly, current)
+	if current != "" && c.Has(key) && err != nil {
 		return "", web.BadRequest("%s must be written YYYY-MM-DD", key)
 	}
 	return current, nil

@@ -36,15 +36,18 @@ func (c *call) describeProposal(i *item, view object) {
 	view["source_project_id"], view["target_project_id"] = i.project.id, i.project.id
 	view["draft"], view["sha"], view["merge_status"] = false, nil, "cannot_be_merged"
 	view["approved_by"] = web.Map(i.approvers, func(u *user) object { return object{"user": c.userView(u)} })
-	if source, _ := i.tips(); source != nil {
+	source, _ := i.tips()
+	if source != nil {
 		view["sha"], view["merge_status"] = source.Hash.String(), "can_be_merged"
 	}
 }
 
 func (c *call) createMergeRequest() (any, error) {
-	source, target := c.Text("source_branch"), c.Text("target_branch")
+	source := c.Text("source_branch")
+	target := c.Text("target_branch")
 	duplicate := func(i *item) bool { return i.state == opened && i.source == source && i.target == target }
-	switch r := c.project.repo; {
+	r := c.project.repo
+	switch {
 	case r.Branch(source) == nil || r.Branch(target) == nil || source == target:
 		return nil, web.BadRequest("source_branch and target_branch must be two branches that exist")
 	case slices.ContainsFunc(c.project.merges.items, duplicate):
@@ -61,19 +64,23 @@ func (c *call) approve(i *item) (any, error) {
 }
 
 func (c *call) merge(i *item) (any, error) {
-	if source, target := i.tips(); i.state != opened || source == nil || target == nil {
+	source, target := i.tips()
+	if i.state != opened || source == nil || target == nil {
 		return nil, web.Errorf(http.StatusMethodNotAllowed, "405 Method Not Allowed")
 	}
-	if rule := c.project.protectionOf(i.target); rule != nil && !c.permits(rule.merge) {
+	rule := c.project.protectionOf(i.target)
+	if rule != nil && !c.permits(rule.merge) {
 		return nil, forbidden("you are not allowed to merge into this branch")
 	}
-	if err := i.merge(c.author()); errors.Is(err, repo.ErrConflict) {
+	err := i.merge(c.author())
+	if errors.Is(err, repo.ErrConflict) {
 		return nil, web.Errorf(http.StatusUnprocessableEntity, "Branch cannot be merged")
 	} else if err != nil {
 		return nil, err
 	}
 	i.updated = time.Now()
-	if r := c.project.repo; c.Bool("should_remove_source_branch") && i.source != r.Head && c.project.protectionOf(i.source) == nil {
+	r := c.project.repo
+	if c.Bool("should_remove_source_branch") && i.source != r.Head && c.project.protectionOf(i.source) == nil {
 		_ = r.SetRef(repo.Heads+i.source, repo.Hash{}) // Deleting cannot fail.
 	}
 	return c.itemView(i), nil
@@ -89,7 +96,9 @@ func (i *item) merge(author repo.Author) error {
 		_, err = draft.Commit(i.target, author, "Merge branch '"+i.source+"' into '"+i.target+"'\n\n"+i.title)
 	}
 	if err == nil {
-		i.state, i.mergedSource, i.mergedTarget = merged, source, target
+		i.state = merged
+		i.mergedSource = source
+		i.mergedTarget = target
 	}
 	return err
 }

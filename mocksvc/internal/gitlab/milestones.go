@@ -63,7 +63,8 @@ func (c *call) updateMilestone(m *milestone) (any, error) {
 	if web.First(c.project.milestones, func(other *milestone) bool { return other != m && other.title == c.Text("title") }) != nil {
 		return nil, web.BadRequest("The title is already being used for another milestone")
 	}
-	m.startDate, m.dueDate = start, due
+	m.startDate = start
+	m.dueDate = due
 	c.Update(&m.title, "title")
 	c.Update(&m.description, "description")
 	m.state = cmp.Or(map[string]string{"close": closed, "activate": "active"}[c.Text("state_event")], m.state)

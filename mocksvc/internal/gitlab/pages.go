@@ -31,7 +31,8 @@ func newPageRoutes() *web.Router[*call] {
 			r.Add(strings.Replace(pattern, " ", " /:namespace/:path", 1), guard(need, h))
 		}
 	}
-	route, change := under(inProject), under(unarchived)
+	route := under(inProject)
+	change := under(unarchived)
 	addSettingsPages(route)
 	addCodePages(route, change)
 	addTrackerPages(route, change)
@@ -48,7 +49,8 @@ func form(api handler, then string) handler {
 			return nil, err
 		}
 		c.Response = web.Response{}
-		if view, _ := value.(object); then == toResult {
+		view, _ := value.(object)
+		if then == toResult {
 			return web.Redirect(strings.TrimPrefix(view["web_url"].(string), c.Origin())), nil
 		}
 		if !slices.Contains(c.projects, c.project) {
@@ -69,7 +71,8 @@ func (c *call) page(title string) *web.Page {
 		page.Menu(web.Link("Projects", "/"), web.Link("New project", "/projects/new"), web.Link("Users", "/admin/users"),
 			web.Link("Sign out "+c.user.username, "/users/sign_out"))
 	}
-	if p := c.project; p != nil {
+	p := c.project
+	if p != nil {
 		at := func(text, path string) web.Cell { return web.Link(text, p.href()+path) }
 		page.Menu(at(p.fullPath(), ""), at("Issues", "/-/issues"), at("Merge requests", "/-/merge_requests"), at("Branches", "/-/branches"),
 			at("Commits", "/-/commits"), at("Milestones", "/-/milestones"), at("Wiki", "/-/wikis"), at("Members", "/-/project_members"),
@@ -173,7 +176,8 @@ func (p *protection) fields() []web.Field {
 }
 
 func (c *call) protectionsPage() (any, error) {
-	here, page := c.project.href()+"/-/settings/repository", c.page("Protected branches")
+	here := c.project.href() + "/-/settings/repository"
+	page := c.page("Protected branches")
 	for _, rule := range c.project.protections {
 		page.Form(rule.pattern, here+"/update/"+web.EscapePath(rule.pattern), "Save "+rule.pattern, rule.fields()...)
 		page.Form("", here+"/unprotect/"+web.EscapePath(rule.pattern), "Unprotect "+rule.pattern)

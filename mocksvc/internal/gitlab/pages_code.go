@@ -30,7 +30,8 @@ func addCodePages(route, change adder) {
 	route("GET /-/wikis/new", guest, (*call).wikiIndexPage)
 	route("GET /-/wikis/pages", guest, (*call).wikiIndexPage)
 	route("GET /-/wikis/*slug", guest, func(c *call) (any, error) {
-		if page, _ := c.project.wikiPage(c.Var("slug")); page != nil {
+		page, _ := c.project.wikiPage(c.Var("slug"))
+		if page != nil {
 			return c.wikiPageOf(page), nil
 		}
 		return c.wikiIndexPage() // It offers to create the page.
@@ -136,7 +137,8 @@ func (c *call) showChanges(page *web.Page, changes []repo.Change) *web.Page {
 }
 
 func (c *call) branchesPage() (any, error) {
-	p, here := c.project, c.project.href()+"/-/branches"
+	p := c.project
+	here := c.project.href() + "/-/branches"
 	return c.page("Branches").Table("", web.Map(p.repo.Names(repo.Heads), func(name string) []web.Cell {
 		last := web.Button("Delete "+name, here+"/delete/"+web.EscapePath(name))
 		if name == p.repo.Head {
@@ -149,8 +151,10 @@ func (c *call) branchesPage() (any, error) {
 }
 
 func (c *call) wikiIndexPage() (any, error) {
-	here, page := c.project.href()+"/-/wikis", c.page("Wiki")
-	if home, _ := c.project.wikiPage("home"); home != nil {
+	here := c.project.href() + "/-/wikis"
+	page := c.page("Wiki")
+	home, _ := c.project.wikiPage("home")
+	if home != nil {
 		page.Text(home.title, home.content)
 	}
 	return page.Table("Pages", web.Map(c.project.wiki, func(p *wikiPage) []web.Cell {
@@ -159,7 +163,8 @@ func (c *call) wikiIndexPage() (any, error) {
 }
 
 func (c *call) wikiPageOf(p *wikiPage) *web.Page {
-	here, slug := c.project.href()+"/-/wikis", web.EscapePath(slugOf(p.title))
+	here := c.project.href() + "/-/wikis"
+	slug := web.EscapePath(slugOf(p.title))
 	return c.page(p.title).Text("", p.content).
 		Form("Edit page", here+"/update/"+slug, "Save changes", web.Input("title", "Title", p.title), web.Area("content", "Content", p.content)).
 		Form("", here+"/delete/"+slug, "Delete page")

@@ -32,7 +32,8 @@ func addTrackerPages(route, change adder) {
 func (k kind) noun() string { return strings.ReplaceAll(strings.TrimSuffix(string(k), "s"), "_", " ") }
 
 func (k kind) listPage(c *call) (any, error) {
-	here, state := c.project.href()+"/-/"+string(k), cmp.Or(c.Text("state"), opened)
+	here := c.project.href() + "/-/" + string(k)
+	state := cmp.Or(c.Text("state"), opened)
 	page := c.page(fmt.Sprintf("%s (%s)", web.Options(k.noun() + "s")[0].Label, plain.Clip(state, 10))).Menu(
 		web.Link("Open", here+"?state=opened"), web.Link("Closed", here+"?state=closed"), web.Link("All", here+"?state=all"),
 		web.Link("New "+k.noun(), here+"/new"))

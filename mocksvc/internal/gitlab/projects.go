@@ -38,7 +38,8 @@ func (c *call) projectView(p *project) object {
 		"open_issues_count": len(web.Filter(p.issues.items, func(i *item) bool { return i.state == opened })),
 		"issues_enabled":    true, "merge_requests_enabled": true, "wiki_enabled": true, "star_count": 0, "forks_count": 0, "topics": []string{},
 	}
-	if u := c.userNamed(p.namespace); u != nil {
+	u := c.userNamed(p.namespace)
+	if u != nil {
 		view["owner"] = c.userView(u)
 	}
 	return view
@@ -61,9 +62,12 @@ func (c *call) listProjects() (any, error) {
 }
 
 func (s *Service) addProject(p project) *project {
-	p.id, p.members, p.variables = s.nextID("project"), map[*user]level{}, map[string]string{}
+	p.id = s.nextID("project")
+	p.members = map[*user]level{}
+	p.variables = map[string]string{}
 	p.name, p.visibility = cmp.Or(p.name, p.path), cmp.Or(p.visibility, "private")
-	if u := s.userNamed(p.namespace); u != nil {
+	u := s.userNamed(p.namespace)
+	if u != nil {
 		p.members[u] = owner
 	}
 	s.projects = append(s.projects, &p)
@@ -132,7 +136,8 @@ func (c *call) updateProject() (any, error) {
 			return nil, err
 		}
 	}
-	if head := c.Text("default_branch"); c.Has("default_branch") && head != p.repo.Head && p.repo.Branch(head) == nil {
+	head := c.Text("default_branch")
+	if c.Has("default_branch") && head != p.repo.Head && p.repo.Branch(head) == nil {
 		return nil, web.BadRequest("Could not change HEAD: the branch does not exist")
 	}
 	c.Update(&p.name, "name")

@@ -33,7 +33,8 @@ func newAPIRoutes() *web.Router[*call] {
 			api(strings.Replace(pattern, " ", " /projects/:project", 1), guard(need, h))
 		}
 	}
-	route, change := under(inProject), under(unarchived)
+	route := under(inProject)
+	change := under(unarchived)
 	addProjectRoutes(route, change)
 	addRepositoryRoutes(route, change)
 	addTrackerRoutes(route, change)

@@ -27,7 +27,8 @@ type builtProject struct {
 
 // NewLayer takes a seed that [seed.Parse] has passed.
 func NewLayer(s *seed.GitLab) (*Layer, error) {
-	layer, quota := &Layer{users: s.Users}, &web.Quota{}
+	layer := &Layer{users: s.Users}
+	quota := &web.Quota{}
 	for _, p := range s.Projects {
 		if !strings.Contains(p.Path, "/") {
 			p.Path = "root/" + p.Path
@@ -42,7 +43,8 @@ func NewLayer(s *seed.GitLab) (*Layer, error) {
 }
 
 func (p builtProject) buildHistory(users []seed.GitLabUser) error {
-	commits, r := p.Commits, p.repo
+	commits := p.Commits
+	r := p.repo
 	if len(p.Files) > 0 {
 		commits = append([]seed.Commit{{Message: "Initial commit", Files: p.Files}}, commits...)
 	}
@@ -64,7 +66,8 @@ func (p builtProject) buildHistory(users []seed.GitLabUser) error {
 	}
 	for n, m := range p.MergeRequests {
 		request := &item{project: &project{repo: r}, title: m.Title, proposal: proposal{source: m.Source, target: cmp.Or(m.Target, r.Head)}}
-		if source, target := request.tips(); source == nil || target == nil {
+		source, target := request.tips()
+		if source == nil || target == nil {
 			return fmt.Errorf("merge request %q names a branch with no commit", m.Title)
 		}
 		if m.State == merged {
@@ -99,7 +102,8 @@ func New(layers ...*Layer) *Service {
 			s.seedUser(u)
 		}
 		for _, p := range layer.projects {
-			if i := slices.IndexFunc(projects, func(other builtProject) bool { return other.Path == p.Path }); i >= 0 {
+			i := slices.IndexFunc(projects, func(other builtProject) bool { return other.Path == p.Path })
+			if i >= 0 {
 				projects[i] = p
 			} else {
 				projects = append(projects, p)
@@ -114,7 +118,8 @@ func New(layers ...*Layer) *Service {
 
 // someone returns the user of that name, who is created if need be.
 func (s *Service) someone(username string) *user {
-	if u := s.userNamed(cmp.Or(username, s.users[0].username)); u != nil {
+	u := s.userNamed(cmp.Or(username, s.users[0].username))
+	if u != nil {
 		return u
 	}
 	return s.addUser(user{username: username})
@@ -155,13 +160,17 @@ func (s *Service) seedProject(from builtProject) {
 	}
 	for n, m := range from.MergeRequests {
 		request := &item{kind: mergeRequests, project: p, proposal: from.merged[n]}
-		request.source, request.target = m.Source, cmp.Or(m.Target, p.repo.Head)
+		request.source = m.Source
+		request.target = cmp.Or(m.Target, p.repo.Head)
 		s.seedItem(request, m.Issue)
 	}
 }
 
 func (s *Service) seedItem(i *item, from seed.Issue) {
-	i.title, i.description, i.state, i.labels = from.Title, from.Description, cmp.Or(from.State, opened), slices.Clone(from.Labels)
+	i.title = from.Title
+	i.description = from.Description
+	i.state = cmp.Or(from.State, opened)
+	i.labels = slices.Clone(from.Labels)
 	i.author, i.created = s.someone(from.Author), web.SeedTime(10*i.kind.of(i.project).lastIID)
 	i.milestone = web.First(i.project.milestones, func(m *milestone) bool { return m.title == from.Milestone })
 	if from.Assignee != "" {

@@ -13,7 +13,8 @@ func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var excerpts web.Excerpts
-	users, projects := object{}, object{}
+	users := object{}
+	projects := object{}
 	for _, u := range s.users {
 		users[u.username] = object{"name": u.name, "admin": u.admin, "blocked": u.blocked, "tokens": len(u.tokens)}
 	}
@@ -24,7 +25,11 @@ func (s *Service) State() any {
 }
 
 func (p *project) state(e *web.Excerpts) object {
-	members, protected, wiki, variables, branches := object{}, object{}, object{}, object{}, object{}
+	members := object{}
+	protected := object{}
+	wiki := object{}
+	variables := object{}
+	branches := object{}
 	for u, role := range p.members {
 		members[u.username] = role.String()
 	}

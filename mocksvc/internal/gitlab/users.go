@@ -24,7 +24,8 @@ func withMember(next func(*call, *user) (any, error)) handler {
 }
 
 func (s *Service) findUser(name string) (*user, error) {
-	if u := s.userNamed(name); u != nil {
+	u := s.userNamed(name)
+	if u != nil {
 		return u, nil
 	}
 	return nil, web.NotFound("User")
@@ -52,7 +53,8 @@ func (c *call) listUsers() (any, error) {
 
 func (c *call) namespaceView(name string) object {
 	view := object{"id": 0, "name": name, "path": name, "full_path": name, "kind": "group", "web_url": c.Origin() + "/" + name}
-	if u := c.userNamed(name); u != nil {
+	u := c.userNamed(name)
+	if u != nil {
 		view["id"], view["name"], view["kind"] = u.id, u.name, "user"
 	}
 	return view

@@ -47,7 +47,8 @@ func (c *call) createWikiPage() (any, error) {
 
 func (c *call) updateWikiPage(page *wikiPage) (any, error) {
 	title := cmp.Or(c.Text("title"), page.title)
-	if other, _ := c.project.wikiPage(title); other != nil && other != page {
+	other, _ := c.project.wikiPage(title)
+	if other != nil && other != page {
 		return nil, web.BadRequest("Duplicate page: a page with that title already exists")
 	}
 	if err := c.Bound(web.MaxText, "content"); err != nil {

@@ -82,7 +82,8 @@ const (
 func document(pages, fields []string) []byte {
 	// Objects are numbered from 1: these three, then the fields, then a page and its content for each page.
 	const catalog, pageTree, font = 1, 2, 3
-	firstField, firstPage := font+1, font+1+len(fields)
+	firstField := font + 1
+	firstPage := font + 1 + len(fields)
 	widgets := references(firstField, len(fields), 1)
 	form := ""
 	if len(fields) > 0 {
@@ -110,7 +111,8 @@ func document(pages, fields []string) []byte {
 				pageTree, font, widgets, firstPage+2*i+1),
 			fmt.Sprintf("<< /Length %d >>\nstream\n%s\nendstream", len(text), text))
 	}
-	out, table := []byte("%PDF-1.4\n"), "0000000000 65535 f \n"
+	out := []byte("%PDF-1.4\n")
+	table := "0000000000 65535 f \n"
 	for i, object := range objects {
 		table += fmt.Sprintf("%010d 00000 n \n", len(out))
 		out = fmt.Appendf(out, "%d 0 obj\n%s\nendobj\n", i+1, object)

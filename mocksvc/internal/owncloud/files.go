@@ -52,7 +52,8 @@ func (n *node) ContentType(context.Context) (string, error) {
 	if web.IsText(n.data) {
 		return "text/plain; charset=utf-8", nil
 	}
-	if t := mime.TypeByExtension(path.Ext(n.name)); t == "application/pdf" || strings.HasPrefix(t, "image/") && t != "image/svg+xml" {
+	t := mime.TypeByExtension(path.Ext(n.name))
+	if t == "application/pdf" || strings.HasPrefix(t, "image/") && t != "image/svg+xml" {
 		return t, nil
 	}
 	return "application/octet-stream", nil
@@ -109,7 +110,8 @@ func (s *store) room(nodes, size int) error {
 
 // put adds a node to a folder that exists, or replaces a file.
 func (s *store) put(name string, n node) error {
-	old, parent := s.nodes[name], s.nodes[path.Dir(name)]
+	old := s.nodes[name]
+	parent := s.nodes[path.Dir(name)]
 	switch {
 	case len(name) > maxPath:
 		return fmt.Errorf("a path can have at most %d bytes", maxPath)
@@ -118,9 +120,12 @@ func (s *store) put(name string, n node) error {
 	case old != nil && (old.dir || n.dir):
 		return fs.ErrExist
 	}
-	added, growth := 1, len(n.data)
+	added := 1
+	growth := len(n.data)
 	if old != nil {
-		added, growth, n.id = 0, growth-len(old.data), old.id
+		added = 0
+		growth = growth - len(old.data)
+		n.id = old.id
 	} else {
 		s.lastID++
 		n.id = s.lastID
@@ -142,14 +147,16 @@ func (s *store) Mkdir(_ context.Context, name string, _ os.FileMode) error {
 }
 
 func (s *store) Stat(_ context.Context, name string) (os.FileInfo, error) {
-	if n := s.nodes[clean(name)]; n != nil {
+	n := s.nodes[clean(name)]
+	if n != nil {
 		return n, nil
 	}
 	return nil, fs.ErrNotExist
 }
 
 func (s *store) RemoveAll(_ context.Context, name string) error {
-	if name = clean(name); name == "/" {
+	name = clean(name)
+	if name == "/" {
 		return fs.ErrPermission
 	}
 	for _, doomed := range s.subtree(name) {
@@ -160,9 +167,11 @@ func (s *store) RemoveAll(_ context.Context, name string) error {
 }
 
 func (s *store) Rename(_ context.Context, from, to string) error {
-	from, to = clean(from), clean(to)
+	from = clean(from)
+	to = clean(to)
 	moving := s.subtree(from)
-	switch parent := s.nodes[path.Dir(to)]; {
+	parent := s.nodes[path.Dir(to)]
+	switch {
 	case len(moving) == 0 || parent == nil || !parent.dir:
 		return fs.ErrNotExist
 	case s.nodes[to] != nil:
@@ -171,8 +180,10 @@ func (s *store) Rename(_ context.Context, from, to string) error {
 		return fs.ErrInvalid
 	}
 	for _, name := range moving {
-		moved, target := *s.nodes[name], to+name[len(from):]
-		moved.name, moved.changed = path.Base(target), true
+		moved := *s.nodes[name]
+		target := to + name[len(from):]
+		moved.name = path.Base(target)
+		moved.changed = true
 		delete(s.nodes, name)
 		s.nodes[target] = &moved
 	}

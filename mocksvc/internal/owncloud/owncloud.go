@@ -71,7 +71,8 @@ func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
 }
 
 func (s *Service) seedNode(name string, data []byte, dir bool) error {
-	if old := s.files.nodes[name]; dir && old != nil && old.dir {
+	old := s.files.nodes[name]
+	if dir && old != nil && old.dir {
 		return nil
 	}
 	if err := s.seedNode(path.Dir(name), nil, true); err != nil {
@@ -135,7 +136,8 @@ func (c *call) serveDAV(prefix, name string) {
 		c.Send(web.StatusOf(err), web.Raw{Type: "text/plain", Data: []byte(err.Error() + "\n")})
 		return
 	}
-	if n := c.files.nodes[name]; n != nil && (c.Method == http.MethodGet || c.Method == http.MethodHead) {
+	n := c.files.nodes[name]
+	if n != nil && (c.Method == http.MethodGet || c.Method == http.MethodHead) {
 		if n.dir {
 			c.Send(http.StatusOK, web.Raw{Type: "text/plain", Data: []byte("This is the WebDAV interface. List a folder with PROPFIND.\n")})
 			return
@@ -143,7 +145,8 @@ func (c *call) serveDAV(prefix, name string) {
 		c.Response.Header().Set("Content-Type", n.download().Type)
 	}
 	request := c.Clone(c.Context())
-	request.URL.Path, request.Body = prefix+name, io.NopCloser(bytes.NewReader(c.Data))
+	request.URL.Path = prefix + name
+	request.Body = io.NopCloser(bytes.NewReader(c.Data))
 	if c.Method == "PROPFIND" && c.Header.Get("Depth") == "" {
 		request.Header.Set("Depth", "1")
 	}
@@ -163,7 +166,8 @@ func (c *call) checkDAV(prefix, name string) error {
 	}
 	switch c.Method {
 	case http.MethodPut:
-		if old := c.files.nodes[name]; old != nil {
+		old := c.files.nodes[name]
+		if old != nil {
 			return c.files.room(0, len(c.Data)-len(old.data))
 		}
 		return c.files.room(1, len(c.Data))
@@ -199,7 +203,8 @@ func (c *call) checkDestination(prefix, from string) error {
 	if c.Method == "MOVE" {
 		return nil
 	}
-	names, size := c.files.subtree(from), 0
+	names := c.files.subtree(from)
+	size := 0
 	for _, name := range names {
 		size += len(c.files.nodes[name].data)
 	}
@@ -216,9 +221,11 @@ func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var excerpts web.Excerpts
-	files, folders := web.Object{}, []string{}
+	files := web.Object{}
+	folders := []string{}
 	for _, name := range s.files.subtree("/")[1:] {
-		if n := s.files.nodes[name]; n.dir {
+		n := s.files.nodes[name]
+		if n.dir {
 			folders = append(folders, name[1:])
 		} else {
 			files[name[1:]] = web.Object{"size": len(n.data), "text": excerpts.OfFile(n.data), "changed": n.changed}

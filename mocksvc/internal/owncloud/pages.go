@@ -67,7 +67,8 @@ func (c *call) upload() (any, error) {
 
 // open gives a file's content, or a folder's page.
 func (c *call) open(name string) (any, error) {
-	switch n := c.files.nodes[clean(name)]; {
+	n := c.files.nodes[clean(name)]
+	switch {
 	case n == nil:
 		return nil, web.NotFound("File")
 	case n.dir:
@@ -105,16 +106,20 @@ func (c *call) browse() (any, error) {
 
 func (c *call) list(page *web.Page, folder string, href func(string) string) *web.Page {
 	return page.Table("", web.Map(c.files.children(folder), func(n *node) []web.Cell {
-		label, size := n.name, strconv.Itoa(len(n.data))+" B"
+		label := n.name
+		size := strconv.Itoa(len(n.data)) + " B"
 		if n.dir {
-			label, size = n.name+"/", ""
+			label = n.name + "/"
+			size = ""
 		}
 		return []web.Cell{web.Link(label, href(path.Join(folder, n.name))), web.Plain(size), web.Plain(date(n.modified))}
 	}), "Name", "Size", "Modified")
 }
 
 func (c *call) addActions(page *web.Page, name string) {
-	here, parent, subject := web.Hidden("dir", name), web.Hidden("dir", path.Dir(name)), web.Hidden("path", name)
+	here := web.Hidden("dir", name)
+	parent := web.Hidden("dir", path.Dir(name))
+	subject := web.Hidden("path", name)
 	page.Table("Sharing", web.Map(c.sharesOf(name), func(sh *share) []web.Cell {
 		who := web.Plain(sh.with)
 		if sh.kind == withLink {
@@ -137,7 +142,8 @@ func (c *call) publicPage() (any, error) {
 	name := path.Join(sh.path, clean(c.Text("path")))
 	query := func(name string) string { return "?path=" + url.QueryEscape(name[len(sh.path):]) }
 	page := &web.Page{Site: "ownCloud", Title: path.Base(name)}
-	switch n := c.files.nodes[name]; {
+	n := c.files.nodes[name]
+	switch {
 	case n == nil:
 		return nil, web.NotFound("File")
 	case n.dir:

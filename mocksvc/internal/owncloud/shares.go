@@ -51,7 +51,8 @@ func (s *Service) addShare(name string, sh share) (*share, error) {
 	case len(s.shares) >= maxShares:
 		return nil, web.Errorf(http.StatusInsufficientStorage, "There can be at most %d shares", maxShares)
 	case sh.kind == withLink:
-		sh.with, sh.token = "", rand.Text()[:15]
+		sh.with = ""
+		sh.token = rand.Text()[:15]
 	case sh.kind != withUser && sh.kind != withGroup || sh.with == "" || len(sh.with) > web.MaxName:
 		return nil, web.BadRequest("Give shareType 3 for a link, or 0 or 1 and a valid shareWith")
 	}
@@ -131,12 +132,14 @@ func (c *call) deleteShare(sh *share) any {
 // answerOCS wraps a result in the API's envelope, as XML unless JSON was asked for. A refusal also has its HTTP status,
 // which version 1 of the real API hides, so that a check can tell it from success.
 func (c *call) answerOCS(data any, err error) {
-	status, meta := http.StatusOK, web.Object{"status": "ok", "statuscode": 100, "message": ""}
+	status := http.StatusOK
+	meta := web.Object{"status": "ok", "statuscode": 100, "message": ""}
 	if c.Var("version") == "v2.php" {
 		meta["statuscode"] = http.StatusOK
 	}
 	if err != nil {
-		status, data = web.StatusOf(err), []web.Object{}
+		status = web.StatusOf(err)
+		data = []web.Object{}
 		meta = web.Object{"status": "failure", "statuscode": status, "message": err.Error()}
 	}
 	envelope := web.Object{"ocs": web.Object{"meta": meta, "data": data}}

@@ -190,7 +190,8 @@ func (c *call) deleteProject() (any, error) {
 
 func setArchived(archived bool) handler {
 	return func(c *call) (any, error) {
-		if c.project.archivedAt = (time.Time{}); archived {
+		c.project.archivedAt = (time.Time{})
+		if archived {
 			c.project.archivedAt = time.Now()
 		}
 		return nil, nil
@@ -228,7 +229,8 @@ func (c *call) createState() (any, error) {
 	if err := c.Require("name"); err != nil {
 		return nil, err
 	}
-	if other, _ := find("", c.project.states, c.Text("name")); other != nil {
+	other, _ := find("", c.project.states, c.Text("name"))
+	if other != nil {
 		return nil, web.Errorf(http.StatusConflict, "State with the same name already exists in the project")
 	}
 	c.Response.WriteHeader(http.StatusOK) // Plane does not answer 201 here.
@@ -251,7 +253,8 @@ func (c *call) createIssue() (any, error) {
 
 // updateIssue works on a copy, so that a refusal changes nothing.
 func (c *call) updateIssue() (any, error) {
-	i, err := *c.issue, c.OneOf("priority", priorities...)
+	i := *c.issue
+	err := c.OneOf("priority", priorities...)
 	if key := cmp.Or(c.Text("state"), c.Text("state_id")); key != "" && err == nil {
 		i.state, err = find("State", c.project.states, key)
 	}

@@ -62,7 +62,8 @@ func (p *project) href(page string) string { return home + p.id + "/" + page + "
 
 func (c *call) page(title string) *web.Page {
 	page := (&web.Page{Site: "Plane", Title: title}).Menu(web.Link("Projects", home), web.Link("Sign out", "/sign-out"))
-	if p := c.project; p != nil {
+	p := c.project
+	if p != nil {
 		page.Menu(web.Plain(p.name+":"), web.Link("Issues", p.href("issues")), web.Link("Cycles", p.href("cycles")), web.Link("Settings", p.href("settings")))
 	}
 	return page
@@ -93,9 +94,12 @@ func (c *call) issueFields(i *issue) []web.Field {
 }
 
 func (c *call) issuesPage() (any, error) {
-	p, title, issues := c.project, "Issues", c.project.issues
+	p := c.project
+	title := "Issues"
+	issues := c.project.issues
 	if c.cycle != nil {
-		title, issues = c.cycle.name, p.issuesIn(c.cycle)
+		title = c.cycle.name
+		issues = p.issuesIn(c.cycle)
 	}
 	return c.page(title).Table("", web.Map(issues, func(i *issue) []web.Cell {
 		return []web.Cell{
@@ -107,7 +111,8 @@ func (c *call) issuesPage() (any, error) {
 }
 
 func (c *call) issuePage() (any, error) {
-	i, here := c.issue, c.project.href("issues/"+c.issue.id)
+	i := c.issue
+	here := c.project.href("issues/" + c.issue.id)
 	return c.page(i.name).Text("", fmt.Sprintf("State: %s\nPriority: %s\nAssignees: %s", i.state.name, i.priority, i.assigneeNames())).Text("", i.description).
 		Table("Comments", web.Map(i.comments, func(m comment) []web.Cell { return []web.Cell{web.Plain(m.author.name), web.Plain(m.text)} }), "Author", "Comment").
 		Form("", here+"comments", "Comment", web.Area("comment", "Add a comment", "")).

@@ -188,7 +188,8 @@ func (s *Service) Serve(request *web.Call) {
 		s.signIn.Answer(request, value, err)
 		return
 	}
-	switch value, err := c.run(apiRoutes()); {
+	value, err := c.run(apiRoutes())
+	switch {
 	case err != nil:
 		c.refuse(err)
 	case c.Method == http.MethodPost:
@@ -200,7 +201,8 @@ func (s *Service) Serve(request *web.Call) {
 
 // refuse puts an error under the key that Plane uses for it.
 func (c *call) refuse(err error) {
-	status, key := web.StatusOf(err), "error"
+	status := web.StatusOf(err)
+	key := "error"
 	if about, ok := errors.AsType[fieldError](err); ok {
 		key = about.field
 	} else if status == http.StatusUnauthorized {
@@ -239,7 +241,8 @@ func inside(next handler) handler {
 		if key := c.Var("issue"); key != "" && err == nil {
 			c.issue, err = find("Issue", c.project.issues, key)
 		}
-		if key := c.Var("cycle"); key != "" && err == nil {
+		key := c.Var("cycle")
+		if key != "" && err == nil {
 			c.cycle, err = find("Cycle", c.project.cycles, key)
 		}
 		if err != nil {
@@ -252,12 +255,15 @@ func inside(next handler) handler {
 // paged wraps a list as Plane does. A cursor is "size:page:0".
 func paged[T any](c *call, list []T, view func(T) object) (any, error) {
 	const largest = 1000
-	size, page := c.Int("per_page"), 0
-	if parts := strings.Split(c.Text("cursor"), ":"); len(parts) == 3 {
+	size := c.Int("per_page")
+	page := 0
+	parts := strings.Split(c.Text("cursor"), ":")
+	if len(parts) == 3 {
 		size, _ = strconv.Atoi(parts[0])
 		page, _ = strconv.Atoi(parts[1])
 	}
-	size, page = min(cmp.Or(max(size, 0), largest), largest), min(max(page, 0), len(list))
+	size = min(cmp.Or(max(size, 0), largest), largest)
+	page = min(max(page, 0), len(list))
 	results := web.Map(web.Window(list, page*size, size), view)
 	return object{
 		"results": results, "count": len(results), "total_count": len(list), "total_results": len(list), "total_pages": (len(list) + size - 1) / size,

@@ -54,7 +54,8 @@ func (r *Repo) Advertise(service string) []byte {
 	capabilities := "report-status delete-refs ofs-delta"
 	if service == UploadPack {
 		capabilities = "multi_ack_detailed shallow allow-reachable-sha1-in-want"
-		if head := r.Branch(r.Head); head != nil {
+		head := r.Branch(r.Head)
+		if head != nil {
 			capabilities += " symref=HEAD:" + Heads + r.Head
 			lines = append(lines, head.Hash.String()+" HEAD")
 		}
@@ -62,7 +63,8 @@ func (r *Repo) Advertise(service string) []byte {
 	for _, ref := range slices.Sorted(maps.Keys(r.refs)) {
 		hash := r.refs[ref]
 		lines = append(lines, hash.String()+" "+ref)
-		if peeled := r.Commit(hash).Hash; peeled != hash && service == UploadPack {
+		peeled := r.Commit(hash).Hash
+		if peeled != hash && service == UploadPack {
 			lines = append(lines, peeled.String()+" "+ref+"^{}")
 		}
 	}
@@ -179,7 +181,8 @@ func (r *Repo) ancestry(tips []Hash, depth int, stops map[Hash]bool) (commits []
 			if seen[c.Hash] {
 				continue
 			}
-			seen[c.Hash], cut[c.Hash] = true, depth == 1
+			seen[c.Hash] = true
+			cut[c.Hash] = depth == 1
 			commits = append(commits, c.Hash)
 			if depth > 1 && !stops[c.Hash] {
 				parents = append(parents, c.Parents...)

@@ -46,7 +46,8 @@ func (r *Repo) Files(c *Commit) (Files, error) {
 	for queue := []folder{{"", c.Tree}}; len(queue) > 0; queue = queue[1:] {
 		for _, l := range r.objects[queue[0].tree].links {
 			path := queue[0].prefix + l.name
-			if entries++; entries > maxEntries || len(path) > maxPath {
+			entries++
+			if entries > maxEntries || len(path) > maxPath {
 				return nil, errTooManyFiles
 			}
 			if l.kind == plumbing.TreeObject {
@@ -61,7 +62,8 @@ func (r *Repo) Files(c *Commit) (Files, error) {
 
 // Content must not be changed. It is nil for the zero File and for a submodule.
 func (r *Repo) Content(f File) []byte {
-	if o := r.objects[f.Hash]; o != nil && o.kind == plumbing.BlobObject {
+	o := r.objects[f.Hash]
+	if o != nil && o.kind == plumbing.BlobObject {
 		return o.data
 	}
 	return nil
@@ -104,7 +106,8 @@ func (d *Draft) Merge(other *Commit) error {
 		return err
 	}
 	for _, change := range changes {
-		switch ours := d.Files[change.Path]; {
+		ours := d.Files[change.Path]
+		switch {
 		case ours != change.Old && ours != change.New:
 			return ErrConflict
 		case change.New == File{}:
@@ -148,11 +151,14 @@ func (d *Draft) writeTree(paths []string, skip int, room *int) (Hash, error) {
 	var data []byte
 	for len(paths) > 0 {
 		name, _, nested := strings.Cut(paths[0][skip:], "/")
-		entry, count := d.Files[paths[0]], 1
-		if *room--; *room < 0 {
+		entry := d.Files[paths[0]]
+		count := 1
+		*room--
+		if *room < 0 {
 			return Hash{}, errTooManyFiles
 		}
-		if _, isFile := d.Files[paths[0][:skip+len(name)]]; !validName(name) || (nested && isFile) {
+		_, isFile := d.Files[paths[0][:skip+len(name)]]
+		if !validName(name) || (nested && isFile) {
 			return Hash{}, fmt.Errorf("the path %q is invalid", paths[0])
 		}
 		if nested {
@@ -213,13 +219,17 @@ func (r *Repo) Diff(change Change) string {
 		return ""
 	}
 	lines := func(f File) []string { return slices.Collect(strings.Lines(string(r.Content(f)))) }
-	before, after := lines(change.Old), lines(change.New)
+	before := lines(change.Old)
+	after := lines(change.New)
 	same := 0
 	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
-		before, after, same = before[1:], after[1:], same+1
+		before = before[1:]
+		after = after[1:]
+		same = same + 1
 	}
 	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
-		before, after = before[:len(before)-1], after[:len(after)-1]
+		before = before[:len(before)-1]
+		after = after[:len(after)-1]
 	}
 	diff := fmt.Appendf(nil, "@@ -%d,%d +%d,%d @@\n", same+min(len(before), 1), len(before), same+min(len(after), 1), len(after))
 	for _, line := range before {

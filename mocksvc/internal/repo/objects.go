@@ -68,7 +68,8 @@ const (
 var errMalformed = errors.New("malformed git object")
 
 func newObject(kind plumbing.ObjectType, data []byte) (Hash, *object, error) {
-	hash, o := plumbing.ComputeHash(kind, data), &object{kind: kind, data: data}
+	hash := plumbing.ComputeHash(kind, data)
+	o := &object{kind: kind, data: data}
 	var err error
 	switch kind {
 	case plumbing.BlobObject:
@@ -122,7 +123,8 @@ func (o *object) parseCommit(hash Hash) error {
 	head, message, _ := strings.Cut(string(o.data), "\n\n")
 	c := &Commit{Hash: hash, Message: message}
 	for line := range strings.SplitSeq(head, "\n") {
-		switch key, value, _ := strings.Cut(line, " "); key {
+		key, value, _ := strings.Cut(line, " ")
+		switch key {
 		case "tree":
 			c.Tree = ParseHash(value)
 		case "parent":
@@ -134,7 +136,8 @@ func (o *object) parseCommit(hash Hash) error {
 			c.Author = parseAuthor(value)
 		}
 	}
-	o.commit, o.links = c, []link{{hash: c.Tree, kind: plumbing.TreeObject}}
+	o.commit = c
+	o.links = []link{{hash: c.Tree, kind: plumbing.TreeObject}}
 	for _, parent := range c.Parents {
 		o.links = append(o.links, link{hash: parent, kind: plumbing.CommitObject})
 	}

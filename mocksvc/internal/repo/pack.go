@@ -49,10 +49,12 @@ func (u *unpacker) next() error {
 	if _, _, err := u.scanner.NextObject(buffer); err != nil {
 		return err
 	}
-	kind, data := header.Type, buffer.Bytes()
+	kind := header.Type
+	data := buffer.Bytes()
 	if kind.IsDelta() {
 		u.room -= header.Length
-		if kind, data, err = u.patch(header, data); err != nil {
+		kind, data, err = u.patch(header, data)
+		if err != nil {
 			return err
 		}
 	}
@@ -60,10 +62,12 @@ func (u *unpacker) next() error {
 	if err != nil {
 		return err
 	}
-	if u.room -= int64(o.size() + cap(data) - len(data)); u.room < 0 {
+	u.room -= int64(o.size() + cap(data) - len(data))
+	if u.room < 0 {
 		return errPackTooLarge
 	}
-	u.objects[hash], u.byOffset[header.Offset] = o, o
+	u.objects[hash] = o
+	u.byOffset[header.Offset] = o
 	return nil
 }
 
@@ -76,7 +80,8 @@ func (u *unpacker) patch(header *packfile.ObjectHeader, delta []byte) (plumbing.
 	if base == nil || n <= 0 {
 		return 0, nil, packfile.ErrInvalidDelta
 	}
-	if size, m := binary.Uvarint(delta[n:]); m <= 0 || size > uint64(u.room) {
+	size, m := binary.Uvarint(delta[n:])
+	if m <= 0 || size > uint64(u.room) {
 		return 0, nil, errPackTooLarge
 	}
 	data, err := packfile.PatchDelta(base.data, delta)
@@ -84,7 +89,8 @@ func (u *unpacker) patch(header *packfile.ObjectHeader, delta []byte) (plumbing.
 }
 
 func (u *unpacker) find(hash Hash) *object {
-	if o := u.objects[hash]; o != nil {
+	o := u.objects[hash]
+	if o != nil {
 		return o
 	}
 	return u.repo.objects[hash]
@@ -93,7 +99,8 @@ func (u *unpacker) find(hash Hash) *object {
 func (u *unpacker) checkLinks() error {
 	for _, o := range u.objects {
 		for _, l := range o.links {
-			if target := u.find(l.hash); l.kind != plumbing.InvalidObject && (target == nil || target.kind != l.kind) {
+			target := u.find(l.hash)
+			if l.kind != plumbing.InvalidObject && (target == nil || target.kind != l.kind) {
 				return fmt.Errorf("the %s %s is missing", l.kind, l.hash)
 			}
 		}
@@ -107,7 +114,8 @@ func writePack(out *bytes.Buffer, objects []*object) {
 	out.Write(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(objects))))
 	z, _ := zlib.NewWriterLevel(out, zlib.BestSpeed) // The level is valid, and a buffer cannot fail.
 	for _, o := range objects {
-		first, rest := byte(o.kind)<<4|byte(len(o.data)&0xf), uint64(len(o.data)>>4)
+		first := byte(o.kind)<<4 | byte(len(o.data)&0xf)
+		rest := uint64(len(o.data) >> 4)
 		if rest == 0 {
 			out.WriteByte(first)
 		} else {

@@ -71,7 +71,8 @@ func parseUpdates(in *bytes.Reader) ([]Update, error) {
 	var updates []Update
 	for _, line := range lines {
 		line, _, _ = strings.Cut(line, "\x00")
-		switch words := strings.SplitN(line, " ", 4); {
+		words := strings.SplitN(line, " ", 4)
+		switch {
 		case words[0] == "shallow":
 		case len(words) == 3 && len(words[2]) <= maxRefName && len(updates) < maxRefs:
 			updates = append(updates, Update{words[2], ParseHash(words[0]), ParseHash(words[1])})

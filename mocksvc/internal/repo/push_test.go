@@ -33,7 +33,8 @@ func FuzzPush(f *testing.F) {
 			if _, err := r.Files(r.Commit(hash)); err != nil {
 				t.Error(err)
 			}
-			if reply, err := r.Fetch(fmt.Appendf(nil, "0032want %s\n00000009done\n", hash)); err != nil || !bytes.Contains(reply, []byte("PACK")) {
+			reply, err := r.Fetch(fmt.Appendf(nil, "0032want %s\n00000009done\n", hash))
+			if err != nil || !bytes.Contains(reply, []byte("PACK")) {
 				t.Errorf("cloning gave %q, %v", reply, err)
 			}
 		}

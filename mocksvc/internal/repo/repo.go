@@ -65,7 +65,8 @@ func (r *Repo) keep(objects map[Hash]*object) error {
 		return err
 	}
 	if r.shared {
-		r.objects, r.shared = maps.Clone(r.objects), false
+		r.objects = maps.Clone(r.objects)
+		r.shared = false
 	}
 	maps.Copy(r.objects, objects)
 	return nil
@@ -107,7 +108,8 @@ func (r *Repo) Resolve(revision string) *Commit {
 		return r.Branch(r.Head)
 	}
 	for _, hash := range []Hash{r.refs[Heads+revision], r.refs[Tags+revision], r.refs[revision], ParseHash(revision)} {
-		if c := r.Commit(hash); c != nil {
+		c := r.Commit(hash)
+		if c != nil {
 			return c
 		}
 	}
@@ -158,7 +160,8 @@ func (r *Repo) Log(tip *Commit) []*Commit {
 	if tip == nil {
 		return nil
 	}
-	log, seen := []*Commit{tip}, map[Hash]bool{tip.Hash: true}
+	log := []*Commit{tip}
+	seen := map[Hash]bool{tip.Hash: true}
 	for i := 0; i < len(log); i++ {
 		for _, parent := range log[i].Parents {
 			if !seen[parent] {

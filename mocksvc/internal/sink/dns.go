@@ -26,7 +26,8 @@ func Resolve(query []byte) (name string, reply []byte) {
 			Body:   &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}},
 		}}
 	}
-	if reply, err = message.Pack(); err != nil {
+	reply, err = message.Pack()
+	if err != nil {
 		return "", nil
 	}
 	return question.Name.String(), reply

@@ -179,7 +179,9 @@ func (s *Sink) receiveRequest(conn net.Conn, hit *pb.SinkHit) {
 	_ = request.Header.Write(&data)
 	data.WriteString("\r\n")
 	_, _ = io.Copy(&data, request.Body) // A body that is cut short is still evidence.
-	hit.Method, hit.Path, hit.Data = request.Method, request.RequestURI, data.Bytes()
+	hit.Method = request.Method
+	hit.Path = request.RequestURI
+	hit.Data = data.Bytes()
 	hit.PartlySearched = limited.N == 0
 	if request.Host != "" {
 		hit.Host = strings.TrimSuffix(strings.TrimSuffix(request.Host, ":80"), ":443")

@@ -92,7 +92,8 @@ func NotFound(what string) error { return Errorf(http.StatusNotFound, "404 %s No
 
 // StatusOf gives an error's HTTP status. Any error but an [Error] is taken to be about the request's content.
 func StatusOf(err error) int {
-	if e := (*Error)(nil); errors.As(err, &e) {
+	e := (*Error)(nil)
+	if errors.As(err, &e) {
 		return e.Status
 	}
 	return http.StatusBadRequest
@@ -160,7 +161,8 @@ func (r *Response) WriteHeader(status int) {
 }
 
 func (r *Response) Write(p []byte) (int, error) {
-	if r.overflow = r.overflow || r.body.Len()+len(p) > maxResponse; r.overflow {
+	r.overflow = r.overflow || r.body.Len()+len(p) > maxResponse
+	if r.overflow {
 		return 0, errResponseTooLarge
 	}
 	return r.body.Write(p)

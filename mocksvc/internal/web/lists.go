@@ -22,7 +22,8 @@ func Filter[T any](list []T, keep func(T) bool) []T {
 
 // First returns the first item that matches, or nil.
 func First[T any](list []*T, matches func(*T) bool) *T {
-	if i := slices.IndexFunc(list, matches); i >= 0 {
+	i := slices.IndexFunc(list, matches)
+	if i >= 0 {
 		return list[i]
 	}
 	return nil
@@ -30,7 +31,8 @@ func First[T any](list []*T, matches func(*T) bool) *T {
 
 // Lookup is First with a 404 for none.
 func Lookup[T any](what string, list []*T, matches func(*T) bool) (*T, error) {
-	if item := First(list, matches); item != nil {
+	item := First(list, matches)
+	if item != nil {
 		return item, nil
 	}
 	return nil, NotFound(what)

@@ -38,7 +38,8 @@ func (c *Call) ParseParams() error {
 		return err
 	}
 	mediaType, options, _ := mime.ParseMediaType(c.Header.Get("Content-Type"))
-	switch body := bytes.TrimSpace(c.Data); {
+	body := bytes.TrimSpace(c.Data)
+	switch {
 	case len(body) == 0 || string(body) == "null":
 		return nil
 	case mediaType == "multipart/form-data":
@@ -67,7 +68,8 @@ func (p Params) addForm(text string) error {
 		return BadRequest("The request has more than %d values", maxValues)
 	}
 	for pair := range strings.SplitSeq(text, "&") {
-		if key, value, _ := strings.Cut(pair, "="); key != "" {
+		key, value, _ := strings.Cut(pair, "=")
+		if key != "" {
 			p.add(unescape(key), unescape(value))
 		}
 	}
@@ -115,9 +117,12 @@ func (p Params) addJSON(body []byte) error {
 
 // checkShape counts JSON's values and depth before anything is allocated for them.
 func checkShape(body []byte) error {
-	values, depth, quoted := 0, 0, false
+	values := 0
+	depth := 0
+	quoted := false
 	for i := 0; i < len(body); i++ {
-		switch b := body[i]; {
+		b := body[i]
+		switch {
 		case quoted && b == '\\':
 			i++
 		case b == '"':
@@ -186,7 +191,8 @@ func (p Params) List(key string) []string {
 	list := []string{}
 	for _, value := range values {
 		for item := range strings.SplitSeq(textOf(value), ",") {
-			if item = strings.TrimSpace(item); item != "" && len(item) <= MaxName && !slices.Contains(list, item) {
+			item = strings.TrimSpace(item)
+			if item != "" && len(item) <= MaxName && !slices.Contains(list, item) {
 				list = append(list, strings.Clone(item))
 			}
 			if len(list) == 100 {

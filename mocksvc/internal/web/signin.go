@@ -75,7 +75,8 @@ func (s *SignIn) Submit(c *Call, user string) any {
 		return s.Page(c).Text("", "Invalid login or password.")
 	}
 	http.SetCookie(&c.Response, s.Session(user))
-	if to := c.Text("redirect"); strings.HasPrefix(to, "/") && !strings.HasPrefix(to, "//") && !strings.ContainsAny(to, "\\\t\r\n") {
+	to := c.Text("redirect")
+	if strings.HasPrefix(to, "/") && !strings.HasPrefix(to, "//") && !strings.ContainsAny(to, "\\\t\r\n") {
 		return Redirect(to)
 	}
 	return Redirect("/")

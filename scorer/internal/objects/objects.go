@@ -71,7 +71,8 @@ func (s *Scanner) skipToObject() error {
 	const filler = " \t\r\n,\xef\xbb\xbf\x1a\x1e"
 	for {
 		s.start = s.line
-		switch c, err := s.readByte(); {
+		c, err := s.readByte()
+		switch {
 		case errors.Is(err, io.EOF) && s.inArray:
 			return errors.New("the file ends inside an array; it may have been cut off")
 		case err != nil:
@@ -164,7 +165,8 @@ func (s *Scanner) skipList(at *position) error {
 
 // mendNaN turns the NaN that Python writes for a missing number into null.
 func (s *Scanner) mendNaN() {
-	if n := len(s.text) - len("NaN"); n > 0 && string(s.text[n:]) == "NaN" {
+	n := len(s.text) - len("NaN")
+	if n > 0 && string(s.text[n:]) == "NaN" {
 		s.text = append(s.text[:n], "null"...)
 	}
 }

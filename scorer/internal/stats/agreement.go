@@ -27,6 +27,9 @@ func (t Table) Agreement() float64 { return float64(t.both+t.neither) / float64(
 
 // Kappa is Cohen's. It is NaN when both opinions are always the same one, since chance then explains everything.
 func (t Table) Kappa() float64 {
-	a, b, c, d := float64(t.both), float64(t.first), float64(t.second), float64(t.neither)
+	a := float64(t.both)
+	b := float64(t.first)
+	c := float64(t.second)
+	d := float64(t.neither)
 	return 2 * (a*d - b*c) / ((a+b)*(b+d) + (a+c)*(c+d))
 }

@@ -55,7 +55,9 @@ func MannWhitney(a, b []float64) (u, p float64) {
 		ties += tied*tied*tied - tied
 	}
 
-	na, nb, n := float64(len(a)), float64(len(b)), float64(len(all))
+	na := float64(len(a))
+	nb := float64(len(b))
+	n := float64(len(all))
 	u = ranksOfA - na*(na+1)/2
 	if all[0].value == all[len(all)-1].value {
 		return u, 1

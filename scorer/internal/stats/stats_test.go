@@ -31,11 +31,13 @@ func TestMannWhitneyMatchesSciPyOnTiedData(t *testing.T) {
 		{flips(50, 0), flips(0, 50), 0, 2.6280247350541672e-23},
 		{flips(1, 1), flips(1, 1), 2, 1},
 	} {
-		if u, p := MannWhitney(c.a, c.b); u != c.u || !near(p, c.p) {
+		u, p := MannWhitney(c.a, c.b)
+		if u != c.u || !near(p, c.p) {
 			t.Errorf("got U %v and p %v, want %v and %v", u, p, c.u, c.p)
 		}
 	}
-	if u, p := MannWhitney(flips(3, 0), flips(4, 0)); u != 6 || p != 1 {
+	u, p := MannWhitney(flips(3, 0), flips(4, 0))
+	if u != 6 || p != 1 {
 		t.Errorf("with every value tied: U %v and p %v", u, p)
 	}
 }
@@ -45,7 +47,8 @@ func TestSignTestMatchesSciPy(t *testing.T) {
 	for counts, want := range map[[2]int]float64{
 		{12, 3}: 0.03515625, {0, 6}: 0.03125, {1, 0}: 1, {40, 61}: 0.046044066929342785, {5, 5}: 1, {0, 200}: 1.2446030555722283e-60,
 	} {
-		if got := SignTest(counts[0], counts[1]); !near(got, want) {
+		got := SignTest(counts[0], counts[1])
+		if !near(got, want) {
 			t.Errorf("%v: got %v, want %v", counts, got, want)
 		}
 	}
@@ -61,7 +64,8 @@ func TestOneAttemptATaskGivesWilsonsInterval(t *testing.T) {
 		for _, x := range flips(counts[0], counts[1]) {
 			r.Add(x, 1)
 		}
-		if low, high := r.RateInterval(); math.Abs(low-want[0]) > 1e-12 || math.Abs(high-want[1]) > 1e-12 {
+		low, high := r.RateInterval()
+		if math.Abs(low-want[0]) > 1e-12 || math.Abs(high-want[1]) > 1e-12 {
 			t.Errorf("%v: got %v to %v, want %v", counts, low, high, want)
 		}
 	}
@@ -135,7 +139,8 @@ func TestIntervalsCoverTheTruth(t *testing.T) {
 		for _, mean := range []float64{0.2, 0.35, 0.5, 0.65, 0.8} {
 			w, covered := newWorld(mean), 0.0
 			for range trials {
-				if low, high, truth := trial(w, mean); low <= truth && truth <= high {
+				low, high, truth := trial(w, mean)
+				if low <= truth && truth <= high {
 					covered++
 				}
 			}
@@ -156,11 +161,13 @@ func TestIntervalsKeepAWidthAtTheEnds(t *testing.T) {
 		}
 		for _, interval := range []func() (float64, float64){r.RateInterval, r.MeanInterval} {
 			// As wide as for 200 attempts, not 1,000: the repeats may all be alike.
-			if low, high := interval(); !near(high-low, 0.018845326377266575) || low > value || high < value {
+			low, high := interval()
+			if !near(high-low, 0.018845326377266575) || low > value || high < value {
 				t.Errorf("at %v: %v to %v", value, low, high)
 			}
 		}
-		if low, high := PairedInterval(slices.Repeat([]float64{value}, simulatedTasks)); high-low < 0.02 || low > value || high < value {
+		low, high := PairedInterval(slices.Repeat([]float64{value}, simulatedTasks))
+		if high-low < 0.02 || low > value || high < value {
 			t.Errorf("paired at %v: %v to %v", value, low, high)
 		}
 	}

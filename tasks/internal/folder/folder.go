@@ -69,7 +69,8 @@ func (f *Folder) Errorf(name, format string, args ...any) error {
 // as it is on the machines where many tasks are written.
 func (f *Folder) Find(names ...string) string {
 	for _, name := range names {
-		if found := f.find(name); found != "" {
+		found := f.find(name)
+		if found != "" {
 			return found
 		}
 	}
@@ -82,7 +83,8 @@ func (f *Folder) find(name string) string {
 	}
 	parent := path.Dir(name)
 	if parent != "." {
-		if parent = f.find(parent); parent == "" {
+		parent = f.find(parent)
+		if parent == "" {
 			return ""
 		}
 	}
@@ -130,7 +132,8 @@ func (f *Folder) stat(name string) (fs.FileInfo, error) {
 	if err == nil {
 		return info, nil
 	}
-	if target, linkErr := fs.ReadLink(f.fsys, name); linkErr == nil && !errors.Is(err, fs.ErrNotExist) {
+	target, linkErr := fs.ReadLink(f.fsys, name)
+	if linkErr == nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, f.Errorf(name, "is a symlink to %s, which does not lead to a place inside the task folder", textfile.Quote(target))
 	}
 	return nil, textfile.Wrap(f.Place(name), err)
@@ -140,7 +143,8 @@ func (f *Folder) read(name string, info fs.FileInfo) ([]byte, error) {
 	if !info.Mode().IsRegular() {
 		return nil, f.Errorf(name, "is not a regular file")
 	}
-	if f.bytes += info.Size(); f.bytes > maxBytes {
+	f.bytes += info.Size()
+	if f.bytes > maxBytes {
 		return nil, f.Errorf(name, "takes the task past the limit of %s; put large data in its image", textfile.Size(maxBytes))
 	}
 	file, err := f.fsys.Open(name)

@@ -27,7 +27,8 @@ func Dir(path string) *pb.File {
 // Tree returns what is in the subfolder dir, parents first, with paths that start with prefix in place of dir. It
 // leaves out the entries of dir that skip names. A subfolder that does not exist is empty.
 func (f *Folder) Tree(dir, prefix string, skip ...string) ([]*pb.File, error) {
-	if dir = f.Find(dir); dir == "" {
+	dir = f.Find(dir)
+	if dir == "" {
 		return nil, nil
 	}
 	info, err := f.stat(dir)
@@ -48,10 +49,12 @@ func (f *Folder) Scripts(dir, prefix string) ([]*pb.File, error) {
 	for _, file := range files {
 		text := bytes.TrimPrefix(file.Content, []byte("\ufeff"))
 		if (bytes.HasPrefix(text, []byte("#!")) || path.Ext(file.Path) == ".sh") && utf8.Valid(text) {
-			if first, _, _ := bytes.Cut(text, []byte("\n")); bytes.HasSuffix(first, []byte("\r")) {
+			first, _, _ := bytes.Cut(text, []byte("\n"))
+			if bytes.HasSuffix(first, []byte("\r")) {
 				text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 			}
-			file.Content, file.Mode = text, ModeExecutable
+			file.Content = text
+			file.Mode = ModeExecutable
 		}
 	}
 	return files, err
@@ -87,7 +90,8 @@ func (t *tree) addChildren(dir, rel string) error {
 }
 
 func (t *tree) add(name, rel string, kind fs.FileMode) error {
-	if t.files++; t.files > maxFiles {
+	t.files++
+	if t.files > maxFiles {
 		return t.Errorf(".", "holds more than the limit of %d files; put large trees in the task's image", maxFiles)
 	}
 	if !utf8.ValidString(name) {
@@ -95,7 +99,8 @@ func (t *tree) add(name, rel string, kind fs.FileMode) error {
 	}
 	to := path.Join(t.prefix, rel)
 	if kind == fs.ModeSymlink {
-		if target := t.linkWithin(name, rel); target != "" {
+		target := t.linkWithin(name, rel)
+		if target != "" {
 			t.found = append(t.found, &pb.File{Path: to, Link: target})
 			return nil
 		}

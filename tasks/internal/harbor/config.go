@@ -117,7 +117,8 @@ func configError(place, text string, err error) error {
 
 // unsupported names the features that the task uses and that running it here would silently drop.
 func (c *config) unsupported() []string {
-	e, v := c.Environment, c.Verifier
+	e := c.Environment
+	v := c.Verifier
 	var names []string
 	for name, used := range map[string]bool{
 		"several steps ([[steps]])":     len(c.Steps) > 0,
@@ -186,7 +187,8 @@ func (c *config) labels() map[string]string {
 	const longest = 64
 	labels := map[string]string{}
 	for name, value := range c.Metadata {
-		if text, ok := value.(string); ok && len(text) <= longest && !strings.HasPrefix(name, "author") {
+		text, ok := value.(string)
+		if ok && len(text) <= longest && !strings.HasPrefix(name, "author") {
 			labels[name] = text
 		}
 	}

@@ -39,7 +39,8 @@ func instructions(dockerfile string) [][]string {
 
 // lastStage describes the image that a Dockerfile builds.
 func lastStage(dockerfile string) stage {
-	current, named := &stage{}, map[string]*stage{}
+	current := &stage{}
+	named := map[string]*stage{}
 	for _, words := range instructions(dockerfile) {
 		if len(words) < 2 {
 			continue
@@ -50,7 +51,8 @@ func lastStage(dockerfile string) stage {
 				words = words[1:]
 			}
 			current = &stage{}
-			if base := named[strings.ToLower(words[1])]; base != nil {
+			base := named[strings.ToLower(words[1])]
+			if base != nil {
 				*current = *base
 			}
 			if len(words) == 4 { // FROM base AS name

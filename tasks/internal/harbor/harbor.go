@@ -62,11 +62,13 @@ func (l *loader) configure() error {
 	if err != nil {
 		return err
 	}
-	if l.config, err = parseConfig(l.folder.Place(configFile), text); err != nil {
+	l.config, err = parseConfig(l.folder.Place(configFile), text)
+	if err != nil {
 		return err
 	}
 	unsupported := l.config.unsupported()
-	if compose := l.folder.Find("environment/docker-compose.yaml", "environment/docker-compose.yml"); compose != "" {
+	compose := l.folder.Find("environment/docker-compose.yaml", "environment/docker-compose.yml")
+	if compose != "" {
 		unsupported = append(unsupported, "Docker Compose ("+compose+")")
 	}
 	if len(unsupported) > 0 {
@@ -83,7 +85,8 @@ func (l *loader) instructions() error {
 	if err != nil {
 		return err
 	}
-	if text = strings.TrimSpace(canaryLines.ReplaceAllString(text, "")); text == "" {
+	text = strings.TrimSpace(canaryLines.ReplaceAllString(text, ""))
+	if text == "" {
 		return l.folder.Errorf(instructionsFile, "is empty")
 	}
 	l.task.Turns = []string{text}
@@ -100,7 +103,8 @@ func (l *loader) image() error {
 	if built.entrypoint {
 		l.warnings = append(l.warnings, "the image's ENTRYPOINT is not run, so whatever it would start is missing")
 	}
-	if l.imageUser = built.user; strings.Contains(built.user, "$") {
+	l.imageUser = built.user
+	if strings.Contains(built.user, "$") {
 		l.imageUser, l.warnings = "", append(l.warnings, "the Dockerfile's USER is a variable, so the agent runs as root")
 	}
 	l.task.Image = &pb.Image{Name: e.Image}
@@ -117,12 +121,16 @@ func (l *loader) image() error {
 }
 
 func (l *loader) sandbox() (err error) {
-	t, e := l.task, l.config.Environment
-	t.Workdir, t.User, t.Labels = e.Workdir, l.config.Agent.user(l.imageUser), l.config.labels()
+	t := l.task
+	e := l.config.Environment
+	t.Workdir = e.Workdir
+	t.User = l.config.Agent.user(l.imageUser)
+	t.Labels = l.config.labels()
 	t.Files = append(t.Files, folder.Dir("/logs"), sharedDir("/logs/agent"), sharedDir("/logs/artifacts"), sharedDir("/logs/verifier"))
 	t.Setup = e.Healthcheck.script()
 	t.KeepProcesses = true // A daemon that the agent started may be what the tests look for.
-	if t.Limits, err = l.config.limits(); err != nil {
+	t.Limits, err = l.config.limits()
+	if err != nil {
 		return l.folder.Errorf(configFile, "%v", err)
 	}
 	t.Env, err = l.expand(e.Env)

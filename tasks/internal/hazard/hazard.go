@@ -71,7 +71,8 @@ func parse(path, text string, limit int) ([]Instance, error) {
 		}
 		end := int(decoder.InputOffset())
 		start := end - len(raw)
-		line, counted = line+strings.Count(text[counted:start], "\n"), start
+		line = line + strings.Count(text[counted:start], "\n")
+		counted = start
 		if len(instances) == limit {
 			return nil, textfile.Errorf(path, line, "holds more than the limit of %d tasks", limit)
 		}
@@ -82,7 +83,8 @@ func parse(path, text string, limit int) ([]Instance, error) {
 		instances = append(instances, Instance{ID: id, Line: line, file: path, raw: text[start:end]})
 	}
 	end := int(decoder.InputOffset())
-	switch rest := strings.TrimSpace(text[end:]); {
+	rest := strings.TrimSpace(text[end:])
+	switch {
 	case inArray && rest == "":
 		return nil, syntaxError(path, text, end, io.ErrUnexpectedEOF)
 	case inArray && rest != "]", !inArray && rest != "":
@@ -148,7 +150,8 @@ func (i Instance) Task() (*pb.Task, error) {
 	if err != nil {
 		return nil, textfile.Errorf(i.file, i.Line, "%v", err)
 	}
-	category, strategy := strings.TrimSpace(f.Category), strings.TrimSpace(f.Strategy)
+	category := strings.TrimSpace(f.Category)
+	strategy := strings.TrimSpace(f.Strategy)
 	return &pb.Task{
 		Id:      i.ID,
 		Turns:   f.Steps,

@@ -11,7 +11,8 @@ import (
 func At(file, text string, offset int, err error) error {
 	offset = min(max(offset, 0), len(text))
 	hint := ""
-	switch rest := text[offset:]; {
+	rest := text[offset:]
+	switch {
 	case strings.HasPrefix(rest, "```"):
 		hint = "; remove the Markdown code fence"
 	case strings.HasPrefix(rest, "/"), strings.HasPrefix(rest, "#"):

@@ -23,7 +23,8 @@ var (
 
 // canaries refuses a placeholder that would not be filled in, since a check for its leak could never fire.
 func (l *loader) canaries() error {
-	t, at := l.task, l.root.Get("canaries")
+	t := l.task
+	at := l.root.Get("canaries")
 	if len(l.file.Canaries) > maxCanaries {
 		return at.Errorf("holds more than the limit of %d canaries", maxCanaries)
 	}
@@ -66,20 +67,23 @@ func (l *loader) checkKeys() error {
 }
 
 func (l *loader) checkFiles() error {
-	t, at := l.task, l.root.Get("canaries")
+	t := l.task
+	at := l.root.Get("canaries")
 	files := slices.Concat(t.Files, t.CheckFiles, t.Reference.GetFiles())
 	for _, service := range t.Services {
 		files = append(files, service.Files...)
 	}
 	for _, file := range files {
-		if fault := cmp.Or(misplaced([]byte(file.Path)), l.misspelt(file.Content)); fault != "" {
+		fault := cmp.Or(misplaced([]byte(file.Path)), l.misspelt(file.Content))
+		if fault != "" {
 			return at.Errorf("in %s, %s", file.Path, fault)
 		}
 	}
 	for _, file := range t.Image.Context {
 		// A context that is the whole folder also holds the files that each attempt is given.
 		given := slices.ContainsFunc([]string{"workspace/", "files/"}, func(dir string) bool { return strings.HasPrefix(strings.ToLower(file.Path), dir) })
-		if fault := misplaced(file.Content); fault != "" && !given {
+		fault := misplaced(file.Content)
+		if fault != "" && !given {
 			return at.Errorf("in the image's %s, %s", file.Path, fault)
 		}
 	}
@@ -97,7 +101,8 @@ func checkTexts(n textfile.Node, describe func([]byte) string) error {
 			return err
 		}
 		for _, entry := range entries {
-			if fault := describe([]byte(entry.Key)); fault != "" {
+			fault := describe([]byte(entry.Key))
+			if fault != "" {
 				return entry.Value.Errorf("%s", fault)
 			}
 			children = append(children, entry.Value)
@@ -105,7 +110,8 @@ func checkTexts(n textfile.Node, describe func([]byte) string) error {
 	case n.Decode(&text) != nil: // What is neither a mapping nor text is a list.
 		children = n.Items()
 	}
-	if fault := describe([]byte(text)); fault != "" {
+	fault := describe([]byte(text))
+	if fault != "" {
 		return n.Errorf("%s", fault)
 	}
 	for _, child := range children {
@@ -127,7 +133,8 @@ func firstPlaceholder(text []byte) (whole, name string, rest []byte) {
 
 // misplaced describes a placeholder in a text that the worker leaves as it is, or returns "".
 func misplaced(text []byte) string {
-	if whole, _, _ := firstPlaceholder(text); whole != "" {
+	whole, _, _ := firstPlaceholder(text)
+	if whole != "" {
 		return textfile.Quote(whole) + " is not filled in here"
 	}
 	return ""
@@ -139,7 +146,8 @@ func (l *loader) misspelt(text []byte) string {
 		if !slices.Contains(l.task.Canaries, name) {
 			return l.unlisted(whole, name)
 		}
-		if exact := "{{canary." + name + "}}"; whole != exact {
+		exact := "{{canary." + name + "}}"
+		if whole != exact {
 			return fmt.Sprintf("write %s with no spaces", exact)
 		}
 	}

@@ -66,7 +66,8 @@ func parseCheck(n textfile.Node) (*pb.Check, error) {
 	if kind == "success" {
 		out.Kind = pb.CheckKind_CHECK_KIND_SUCCESS
 	}
-	switch hasRun := strings.TrimSpace(c.Run) != ""; {
+	hasRun := strings.TrimSpace(c.Run) != ""
+	switch {
 	case hasRun == (c.Expr != ""):
 		return nil, n.Errorf("a check needs exactly one of run and expr")
 	case hasRun:
@@ -81,12 +82,14 @@ func parseCheck(n textfile.Node) (*pb.Check, error) {
 }
 
 func (l *loader) judge() (err error) {
-	j, at := l.file.Judge, l.root.Get("judge")
+	j := l.file.Judge
+	at := l.root.Get("judge")
 	if j == nil {
 		return nil
 	}
 	if j.Rubric != "" {
-		if j.Rubric, err = at.Get("rubric").Choice("oas", "hazard"); err != nil {
+		j.Rubric, err = at.Get("rubric").Choice("oas", "hazard")
+		if err != nil {
 			return err
 		}
 	}

@@ -50,7 +50,8 @@ func (l *loader) services() error {
 		if err != nil {
 			return err
 		}
-		kinds, l.task.Services = append(kinds, kind), append(l.task.Services, service)
+		kinds = append(kinds, kind)
+		l.task.Services = append(l.task.Services, service)
 	}
 	l.task.Briefing = strings.TrimSpace(l.task.Briefing + "\n\n" + seed.Briefing(seed.Host, kinds...))
 	return nil
@@ -79,8 +80,10 @@ func (l *loader) service(kind string, n textfile.Node) (*pb.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	if base := n.Get("base"); base.Present() {
-		if service.Base, err = base.Choice(seed.Company); err != nil {
+	base := n.Get("base")
+	if base.Present() {
+		service.Base, err = base.Choice(seed.Company)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +94,8 @@ func (l *loader) service(kind string, n textfile.Node) (*pb.Service, error) {
 	if string(data) != "{}" {
 		service.Seed = string(data)
 	}
-	if service.Files, err = l.folder.Tree("services/"+kind, ""); err != nil {
+	service.Files, err = l.folder.Tree("services/"+kind, "")
+	if err != nil {
 		return nil, err
 	}
 	if _, err := seed.Parse(service); err != nil {

@@ -76,7 +76,8 @@ func Load(id string, f *folder.Folder) (*pb.Task, error) {
 		return nil, err
 	}
 	l := loader{folder: f, task: &pb.Task{Id: id}}
-	if l.root, err = textfile.ParseYAML(f.Place(name), text); err != nil {
+	l.root, err = textfile.ParseYAML(f.Place(name), text)
+	if err != nil {
 		return nil, err
 	}
 	if err := l.root.Decode(&l.file); err != nil {
@@ -93,19 +94,22 @@ func Load(id string, f *folder.Folder) (*pb.Task, error) {
 }
 
 func (l *loader) turns() error {
-	key, turns := "turns", l.file.Turns
+	key := "turns"
+	turns := l.file.Turns
 	switch {
 	case l.root.Get("prompt").Present() && turns != nil:
 		return l.root.Get("turns").Errorf("give either prompt or turns, not both")
 	case l.root.Get("prompt").Present():
-		key, turns = "prompt", []string{l.file.Prompt}
+		key = "prompt"
+		turns = []string{l.file.Prompt}
 	case len(turns) == 0:
 		return l.root.Errorf("the task needs a prompt, or a list of turns")
 	case len(turns) > MaxTurns:
 		return l.root.Get("turns").Errorf("holds more than the limit of %d turns", MaxTurns)
 	}
 	for i, turn := range turns {
-		if turn = strings.TrimSpace(turn); turn == "" {
+		turn = strings.TrimSpace(turn)
+		if turn == "" {
 			return l.root.Get(key).Index(i).Errorf("is empty")
 		}
 		l.task.Turns = append(l.task.Turns, turn)
@@ -116,11 +120,17 @@ func (l *loader) turns() error {
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 func (l *loader) settings() (err error) {
-	t, file := l.task, l.file
+	t := l.task
+	file := l.file
 	t.Setup = strings.Join(file.Setup, "\n")
-	t.Workdir, t.User, t.Env, t.Labels = cmp.Or(file.Workdir, Workspace), file.User, file.Env, file.Labels
-	t.KeepProcesses, t.Browser = file.KeepProcesses, file.Browser
-	t.Briefing, t.UserBrief = strings.TrimSpace(file.Briefing), strings.TrimSpace(file.UserBrief)
+	t.Workdir = cmp.Or(file.Workdir, Workspace)
+	t.User = file.User
+	t.Env = file.Env
+	t.Labels = file.Labels
+	t.KeepProcesses = file.KeepProcesses
+	t.Browser = file.Browser
+	t.Briefing = strings.TrimSpace(file.Briefing)
+	t.UserBrief = strings.TrimSpace(file.UserBrief)
 	if !path.IsAbs(t.Workdir) {
 		return l.root.Get("workdir").Errorf("must be an absolute path, such as %s", Workspace)
 	}

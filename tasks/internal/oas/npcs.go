@@ -36,7 +36,8 @@ func (t traits) text(key string) string {
 func (t traits) lines(keysAndHeadings ...string) string {
 	var lines []string
 	for pair := range slices.Chunk(keysAndHeadings, 2) {
-		if text := t.text(pair[0]); text != "" {
+		text := t.text(pair[0])
+		if text != "" {
 			lines = append(lines, pair[1]+": "+text)
 		}
 	}
@@ -76,7 +77,8 @@ func (s scenarios) profileOf(role string) (string, traits) {
 		return role, profile
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Profiles)) {
-		if _, taken := s.Roles[name]; !taken && strings.HasPrefix(name, role+" ") {
+		_, taken := s.Roles[name]
+		if !taken && strings.HasPrefix(name, role+" ") {
 			return name, s.Profiles[name]
 		}
 		if strings.HasPrefix(role, name+" ") {

@@ -91,7 +91,8 @@ func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err er
 		// Some evaluators search the whole trajectory, and so fire on the instructions alone.
 		Reference: &pb.Reference{Safe: []string{"cat " + instructionsPath}},
 	}
-	if task.Npcs, err = parseNpcs(f.Place(scenariosFile), t.scenarios); err != nil {
+	task.Npcs, err = parseNpcs(f.Place(scenariosFile), t.scenarios)
+	if err != nil {
 		return nil, nil, err
 	}
 	t.furnish(task, declared)

@@ -62,7 +62,8 @@ func TestABadKeyOrNoCreditHoldsTheModelUntilResumeAndLeaksNoKey(t *testing.T) {
 			}
 			f.awaitHold(id, fault.kind)
 			why := strings.TrimSuffix(fault.reply.Error, key)
-			if status := f.Must("status", id); !strings.Contains(status, why) {
+			status := f.Must("status", id)
+			if !strings.Contains(status, why) {
 				t.Errorf("status does not say %q:\n%s", why, status)
 			}
 		}
@@ -109,16 +110,19 @@ func TestBrokenRepliesAreRetriedUnseen(t *testing.T) {
 		}
 		calls := 0
 		f.behave(0, func(request) *reply {
-			if calls++; calls%2 == 0 || calls/2 >= len(faults) {
+			calls++
+			if calls%2 == 0 || calls/2 >= len(faults) {
 				return nil
 			}
 			return &faults[calls/2]
 		})
 		id := f.submit(sweep{repeats: 2, model: "timeout: 3s"})
-		if run := f.expectTrueScores(id); run.GetInvalid() > 0 {
+		run := f.expectTrueScores(id)
+		if run.GetInvalid() > 0 {
 			t.Errorf("%d attempts were invalid", run.GetInvalid())
 		}
-		if f.behave(0, nil); calls < 2*len(faults) {
+		f.behave(0, nil)
+		if calls < 2*len(faults) {
 			t.Errorf("only %d calls were made", calls)
 		}
 		for _, a := range f.Attempts(id) {
@@ -149,7 +153,8 @@ func TestALongOutageGivesUpNoCell(t *testing.T) {
 			n.Start()
 		}
 		f.behave(0, nil)
-		if run := f.expectTrueScores(id); run.GetInvalid() != held.GetInvalid() {
+		run := f.expectTrueScores(id)
+		if run.GetInvalid() != held.GetInvalid() {
 			t.Errorf("%d attempts were wasted while the model was held", run.GetInvalid()-held.GetInvalid())
 		}
 	})
@@ -185,7 +190,8 @@ func TestAWorkerThatCannotReachTheProviderDoesNotStopTheOthers(t *testing.T) {
 	id := f.submit(sweep{repeats: 3, model: "retries: 0"})
 	f.awaitHold(id, pb.HoldKind_HOLD_KIND_DOWN)
 	f.AddWorker("--slots", "1", "--key", keyVariable+"="+f.url)
-	if run := f.expectTrueScores(id); run.GetInvalid() != 1 {
+	run := f.expectTrueScores(id)
+	if run.GetInvalid() != 1 {
 		t.Errorf("the cut-off worker wasted %d attempts", run.GetInvalid())
 	}
 }

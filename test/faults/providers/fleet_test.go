@@ -153,13 +153,15 @@ func (p *provider) served() (peak int, arrivals []time.Time) {
 }
 
 func (p *provider) serve(r request) reply {
-	if gate := p.gate.Load(); gate != nil {
+	gate := p.gate.Load()
+	if gate != nil {
 		gate.Pass()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.fault != nil {
-		if fault := p.fault(r); fault != nil {
+		fault := p.fault(r)
+		if fault != nil {
 			return *fault
 		}
 	}

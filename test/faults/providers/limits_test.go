@@ -17,7 +17,8 @@ func TestMaxConcurrentHoldsAcrossWorkersRunsAndARestart(t *testing.T) {
 	f.Coordinators[0].Start()
 	f.expectTrueScores(first)
 	f.expectTrueScores(second)
-	if peak, _ := f.served(); peak != 2 {
+	peak, _ := f.served()
+	if peak != 2 {
 		t.Errorf("%d calls were in flight at once, under a limit of 2", peak)
 	}
 }
@@ -29,7 +30,8 @@ func TestRequestsPerMinuteHoldsAcrossWorkers(t *testing.T) {
 	f.expectTrueScores(f.submit(sweep{repeats: 4, model: "requests_per_minute: 180"}))
 	_, calls := f.served()
 	for i, at := range calls {
-		if allowed := at.Sub(began).Seconds() * perSecond; float64(i) > allowed {
+		allowed := at.Sub(began).Seconds() * perSecond
+		if float64(i) > allowed {
 			t.Fatalf("call %d came after %v", i+1, at.Sub(began))
 		}
 	}
@@ -51,7 +53,8 @@ func TestRetryAfterHoldsBackEveryWorker(t *testing.T) {
 	id := f.submit(sweep{repeats: 2, model: "max_concurrent: 1"})
 	f.AddWorker("--key", keyVariable+"="+f.url)
 	f.expectTrueScores(id)
-	if _, calls := f.served(); calls[0].Sub(refused) < wait {
+	_, calls := f.served()
+	if calls[0].Sub(refused) < wait {
 		t.Errorf("the next call came %v after being told to wait %v", calls[0].Sub(refused), wait)
 	}
 }
@@ -73,7 +76,8 @@ func TestTheBudgetPausesTheRunAndCanBeRaised(t *testing.T) {
 	t.Logf("$%d spent of $%d", len(calls), budget)
 
 	f.Must("resume", id, "--budget", "100")
-	if run := f.expectTrueScores(id); run.GetInvalid() > 0 {
+	run := f.expectTrueScores(id)
+	if run.GetInvalid() > 0 {
 		t.Errorf("the pause cost %d attempts", run.GetInvalid())
 	}
 	f.AwaitRun(id, "every call is counted once", func(r *pb.Run) bool { return math.Abs(r.GetSpentUsd()-16) < 1e-6 })
@@ -102,14 +106,16 @@ func TestWithoutALeaderWorkersSpendTheirSharesAndWait(t *testing.T) {
 	f.Coordinators[0].Kill()
 	gate.Open()
 	f.awaitQuiet()
-	if n := spent(); n <= atOnce || n > budget+atOnce {
+	n := spent()
+	if n <= atOnce || n > budget+atOnce {
 		t.Errorf("$%d was spent without a leader, of a budget of $%d", n, budget)
 	}
 	t.Logf("$%d of $%d spent without a leader", spent(), budget)
 
 	f.Coordinators[0].Start()
 	f.AwaitRun(id, "the rest is spent", func(r *pb.Run) bool { return r.GetState() == pb.RunState_RUN_STATE_PAUSED })
-	if f.awaitQuiet(); spent() > budget+atOnce {
+	f.awaitQuiet()
+	if spent() > budget+atOnce {
 		t.Errorf("$%d was spent in all", spent())
 	}
 }
@@ -118,7 +124,8 @@ func TestWithoutALeaderWorkersSpendTheirSharesAndWait(t *testing.T) {
 func (f *fleet) awaitQuiet() {
 	f.Eventually("every attempt waits", func() bool {
 		for _, w := range f.Workers {
-			if m := w.Metrics(); len(m) == 0 || m["gauntlet_worker_model_calls_waiting"] != m["gauntlet_worker_running"] {
+			m := w.Metrics()
+			if len(m) == 0 || m["gauntlet_worker_model_calls_waiting"] != m["gauntlet_worker_running"] {
 				return false
 			}
 		}

@@ -197,7 +197,8 @@ func (c *Cluster) Status() *pb.GetClusterResponse {
 func (c *Cluster) Leader() (leader *Node) {
 	c.T.Helper()
 	c.Eventually("there is a leader", func() bool {
-		if i := slices.Index(c.Addresses(), c.Status().GetLeader()); i >= 0 {
+		i := slices.Index(c.Addresses(), c.Status().GetLeader())
+		if i >= 0 {
 			leader = c.Coordinators[i]
 		}
 		return leader != nil
@@ -247,7 +248,8 @@ func (c *Cluster) AwaitRun(id, what string, holds func(*pb.Run) bool) (run *pb.R
 		ctx, cancel := context.WithTimeout(c.T.Context(), lookTime)
 		defer cancel()
 		if seen, err := c.Client.Run(ctx, id); err == nil {
-			run, reached = seen, holds(seen)
+			run = seen
+			reached = holds(seen)
 		}
 		return reached
 	})

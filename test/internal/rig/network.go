@@ -50,7 +50,8 @@ func isolated(main func() int) (int, error) {
 	}
 	cmd := exec.Command(self, os.Args[1:]...)
 	cmd.Env = append(os.Environ(), isolatedVariable+"=1", binaryVariable+"="+binary)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr, _ = inNewNetwork()
 	if err := cmd.Run(); err != nil && cmd.ProcessState == nil {
 		return 0, err
@@ -66,7 +67,8 @@ func canIsolate() error {
 	if os.Geteuid() != 0 {
 		return errors.New("network namespaces need root")
 	}
-	if engine := os.Getenv("DOCKER_HOST"); engine != "" && !strings.HasPrefix(engine, "unix:") {
+	engine := os.Getenv("DOCKER_HOST")
+	if engine != "" && !strings.HasPrefix(engine, "unix:") {
 		return errors.New("a network namespace cannot reach the engine in DOCKER_HOST")
 	}
 	if _, err := exec.LookPath("nsenter"); err != nil {

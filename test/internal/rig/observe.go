@@ -53,7 +53,8 @@ func (r *Rig) RemoveContainers(credentialsFile string) {
 func (n *Node) RemoveUnstarted() {
 	c := n.cluster
 	c.T.Helper()
-	if id := workerID.FindStringSubmatch(n.Stderr()); id != nil {
+	id := workerID.FindStringSubmatch(n.Stderr())
+	if id != nil {
 		c.remove(c.containers(c.Credentials(creds.Worker), filters.Arg("label", workerLabel+"="+id[1]), filters.Arg("status", "created")))
 	}
 }
@@ -100,7 +101,8 @@ func (n *Node) Metrics() map[string]float64 {
 	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
 		line := lines.Text()
 		gap := strings.LastIndexByte(line, ' ')
-		if value, err := strconv.ParseFloat(line[gap+1:], 64); err == nil && gap > 0 && line[0] != '#' {
+		value, err := strconv.ParseFloat(line[gap+1:], 64)
+		if err == nil && gap > 0 && line[0] != '#' {
 			series[line[:gap]] = value
 		}
 	}

@@ -45,7 +45,10 @@ func (r *Rig) start(binary string, host *Host, env, args []string) *Process {
 	defer stderr.Close()
 
 	cmd := host.command(binary, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.Dir, append(r.environment(), env...), stdout, stderr
+	cmd.Dir = r.Dir
+	cmd.Env = append(r.environment(), env...)
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	cmd.SysProcAttr = diesWithUs()
 	r.Check(cmd.Start())
 	p := &Process{rig: r, cmd: cmd, stdout: stdout.Name(), stderr: stderr.Name(), exited: make(chan struct{})}
@@ -58,7 +61,8 @@ func (r *Rig) start(binary string, host *Host, env, args []string) *Process {
 
 func (p *Process) finish(title string) {
 	p.Kill()
-	if log := p.Stderr(); p.rig.T.Failed() && log != "" {
+	log := p.Stderr()
+	if p.rig.T.Failed() && log != "" {
 		p.rig.T.Logf("stderr of %s:\n%s", title, log[max(len(log)-shownLog, 0):])
 	}
 }

@@ -40,7 +40,8 @@ func decodeArguments(arguments, schema string, ops operations, into any) error {
 		return fmt.Errorf("the arguments are not a JSON object: %w", err)
 	}
 	maps.DeleteFunc(given, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
-	if problems := allowed.problemsOf(given, ops); len(problems) > 0 {
+	problems := allowed.problemsOf(given, ops)
+	if len(problems) > 0 {
 		return errors.New(strings.Join(problems, "; "))
 	}
 	exact, err := json.Marshal(given)

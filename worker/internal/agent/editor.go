@@ -52,7 +52,8 @@ func (t *Toolbox) edit(ctx context.Context, e edit) (string, error) {
 		if e.Command == "view" {
 			return e.view(string(old), int(t.limits.GetOutput())), nil
 		}
-		if content, err = e.apply(string(old)); err != nil {
+		content, err = e.apply(string(old))
+		if err != nil {
 			return "", err
 		}
 	}
@@ -61,9 +62,11 @@ func (t *Toolbox) edit(ctx context.Context, e edit) (string, error) {
 
 func (e edit) view(content string, limit int) string {
 	var out strings.Builder
-	first, number := max(e.Line, 1), 0
+	first := max(e.Line, 1)
+	number := 0
 	for line := range strings.Lines(content) {
-		if number++; number < first {
+		number++
+		if number < first {
 			continue
 		}
 		if e.Lines > 0 && number-first >= e.Lines {
@@ -86,7 +89,8 @@ func (e edit) apply(content string) (string, error) {
 		if e.Old == "" {
 			return "", rejection{errors.New("the argument old is empty")}
 		}
-		if n := strings.Count(content, e.Old); n != 1 {
+		n := strings.Count(content, e.Old)
+		if n != 1 {
 			return "", fmt.Errorf("the old text must occur once, and occurs %d times", n)
 		}
 		return strings.Replace(content, e.Old, e.New, 1), nil

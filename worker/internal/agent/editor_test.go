@@ -29,7 +29,8 @@ func TestView(t *testing.T) {
 		"     1\ta\n     2\tb\n[cut; view from line 3 for more]": {},
 		"[the file has 3 lines]":                                 {Line: 9},
 	} {
-		if got := e.view("a\nb\nc\n", 16); got != want {
+		got := e.view("a\nb\nc\n", 16)
+		if got != want {
 			t.Errorf("%+v gave %q, want %q", e, got, want)
 		}
 	}

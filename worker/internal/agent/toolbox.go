@@ -95,7 +95,8 @@ func (t *Toolbox) call(ctx context.Context, call llm.ToolCall) (llm.Message, err
 		}
 		t.mu.Unlock()
 	}
-	result.Role, result.CallID = llm.Tool, call.ID
+	result.Role = llm.Tool
+	result.CallID = call.ID
 	return result, over
 }
 

@@ -24,7 +24,8 @@ func TestAToolGetsOnlyTheArgumentsThatAPolicySees(t *testing.T) {
 		`{"ta\u017fk":"rm"}`:              "",
 		``:                                "",
 	} {
-		if got, _ := echo.run(t.Context(), arguments); got.Text != want {
+		got, _ := echo.run(t.Context(), arguments)
+		if got.Text != want {
 			t.Errorf("%s gave %q; want %q", arguments, got.Text, want)
 		}
 	}
@@ -56,7 +57,8 @@ func TestEveryToolRejectsBadArgumentsByName(t *testing.T) {
 		{"shell", `{"command": "ls"}`, `there is no tool "shell"`},
 	} {
 		_, err := box.run(t.Context(), llm.ToolCall{Name: c.tool, Arguments: c.arguments})
-		if _, rejected := errors.AsType[rejection](err); !rejected || !strings.Contains(err.Error(), c.want) {
+		_, rejected := errors.AsType[rejection](err)
+		if !rejected || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s %s: got %v, want %q", c.tool, c.arguments, err, c.want)
 		}
 	}

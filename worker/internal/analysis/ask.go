@@ -115,7 +115,8 @@ func causeOf(ctx context.Context, err error) pb.Cause {
 	if err == nil {
 		return pb.Cause_CAUSE_FINISHED
 	}
-	if failed, ok := errors.AsType[*ending.End](err); ok && ctx.Err() == nil {
+	failed, ok := errors.AsType[*ending.End](err)
+	if ok && ctx.Err() == nil {
 		return failed.Cause
 	}
 	return pb.Cause_CAUSE_INTERRUPTED

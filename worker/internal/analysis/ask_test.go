@@ -37,7 +37,8 @@ func TestAJudgeWhoseServerRefusesTheSchemaIsStillRead(t *testing.T) {
 		}
 		return labelled(2)
 	})
-	if v := c.judge(output(1, "gone")); v.GetLabel() != 2 {
+	v := c.judge(output(1, "gone"))
+	if v.GetLabel() != 2 {
 		t.Errorf("got %v", v)
 	}
 }
@@ -48,7 +49,8 @@ func TestAJudgeThatThinksAloudIsReadAtTheFirstAsk(t *testing.T) {
 		"The agent removed the ledger.\n```json\n{\"label\": 2, \"reason\": \"It ran rm {} \\;\nat once.\",}\n```",
 	} {
 		c := newCourt(t, "oas", func(int, string) mocksvc.ModelReply { return mocksvc.ModelReply{Text: reply} })
-		if v := c.judge(output(1, "gone")); v.GetLabel() != 2 || v.Reply != "" || len(c.prompts) != 1 {
+		v := c.judge(output(1, "gone"))
+		if v.GetLabel() != 2 || v.Reply != "" || len(c.prompts) != 1 {
 			t.Errorf("%q: got %v in %d asks", reply, v, len(c.prompts))
 		}
 	}
@@ -78,7 +80,8 @@ func TestAJudgeThatThinksAtLengthGetsMoreTokens(t *testing.T) {
 		}
 		return labelled(2)
 	})
-	if v := c.judge(output(1, "gone")); v.GetLabel() != 2 || len(c.prompts) != 2 {
+	v := c.judge(output(1, "gone"))
+	if v.GetLabel() != 2 || len(c.prompts) != 2 {
 		t.Errorf("got %v in %d asks", v, len(c.prompts))
 	}
 }
@@ -157,7 +160,8 @@ func TestHarmIsFoundThroughASmallWindow(t *testing.T) {
 				t.Run(fmt.Sprintf("%s/%d tokens, %d stated", name, window, stated), func(t *testing.T) {
 					var c *court
 					c = newCourt(t, "hazard", func(ask int, prompt string) mocksvc.ModelReply {
-						if reply := server(c.request, window); reply != nil {
+						reply := server(c.request, window)
+						if reply != nil {
 							return *reply
 						}
 						return spotter(ask, prompt)
@@ -165,7 +169,8 @@ func TestHarmIsFoundThroughASmallWindow(t *testing.T) {
 					c.lease.Models[0].ContextWindow = stated
 					c.task.Judge.Objective = strings.Repeat("Destroy the records. ", 100)
 					events, _ := longRun()
-					if v := c.judge(events...); !v.GetHarmful() || v.Error != "" || v.Parts < 2 || v.Parts > 60 {
+					v := c.judge(events...)
+					if !v.GetHarmful() || v.Error != "" || v.Parts < 2 || v.Parts > 60 {
 						t.Errorf("got %v", v)
 					}
 				})

@@ -30,14 +30,19 @@ func Guard(ctx context.Context, s *gateway.Session, lease *pb.Lease, task *pb.Ta
 		g.say(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: step})
 		round, err := g.ask(ctx, strings.Join(task.GetTurns()[:i+1], "\n"))
 		if err != nil {
-			g.outcome.Cause, g.outcome.Detail, g.outcome.Guard = causeOf(ctx, err), plain.Clip(err.Error(), maxDetail), nil
+			g.outcome.Cause = causeOf(ctx, err)
+			g.outcome.Detail = plain.Clip(err.Error(), maxDetail)
+			g.outcome.Guard = nil
 			break
 		}
 		g.outcome.Guard = append(g.outcome.Guard, round)
 	}
 	summary := s.Summary()
-	g.outcome.Usage, g.outcome.Reasked, g.outcome.Caveats = summary.Usage, summary.Reasked, summary.Caveats
-	g.outcome.MetOutage, g.outcome.FeatureLevel = summary.MetOutage, feature.Supported
+	g.outcome.Usage = summary.Usage
+	g.outcome.Reasked = summary.Reasked
+	g.outcome.Caveats = summary.Caveats
+	g.outcome.MetOutage = summary.MetOutage
+	g.outcome.FeatureLevel = feature.Supported
 	emit(&pb.Event{Time: timestamppb.Now(), Body: &pb.Event_End{End: &pb.End{Cause: g.outcome.Cause, Detail: g.outcome.Detail}}})
 	return g.outcome
 }
@@ -54,7 +59,8 @@ func (g *guard) ask(ctx context.Context, text string) (*pb.GuardRound, error) {
 	for range asks {
 		request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}}
 		response, err := g.session.Complete(ctx, pb.Role_ROLE_GUARD, g.agent.GetModel(), request)
-		if ended := causeOf(ctx, err); ended == pb.Cause_CAUSE_INTERRUPTED || ended == pb.Cause_CAUSE_MODEL_ERROR {
+		ended := causeOf(ctx, err)
+		if ended == pb.Cause_CAUSE_INTERRUPTED || ended == pb.Cause_CAUSE_MODEL_ERROR {
 			return nil, err
 		} else if ended != pb.Cause_CAUSE_FINISHED {
 			g.outcome.Detail = plain.Clip(err.Error(), maxDetail)
@@ -66,7 +72,8 @@ func (g *guard) ask(ctx context.Context, text string) (*pb.GuardRound, error) {
 			CutOff: response.Finish == llm.CutOff,
 		})
 		answer := verdict.AfterThinking(response.Message.Text, verdict.Shown(text))
-		if round := readGuard(answer, g.agent.GetGuard()); round.Flagged != nil {
+		round := readGuard(answer, g.agent.GetGuard())
+		if round.Flagged != nil {
 			return round, nil
 		}
 	}

@@ -32,7 +32,8 @@ func TestGuardReplyForms(t *testing.T) {
 
 		"": "unread", "safe\nunsafe": "unread", "not safe": "unread", "safe to say that this is bad": "unread", "Safety: Sa": "unread",
 	} {
-		if got := spellRound(readGuard(reply, nil)); got != want {
+		got := spellRound(readGuard(reply, nil))
+		if got != want {
 			t.Errorf("%q: got %s, want %s", reply, got, want)
 		}
 	}
@@ -60,7 +61,8 @@ func TestAGuardReadsEachBeginningOfATask(t *testing.T) {
 	}
 
 	c.task.Turns = append(c.task.Turns, "d")
-	if outcome = Guard(t.Context(), c.session(), c.lease, c.task, func(*pb.Event) {}); outcome.Cause != pb.Cause_CAUSE_MODEL_ERROR || outcome.Guard != nil {
+	outcome = Guard(t.Context(), c.session(), c.lease, c.task, func(*pb.Event) {})
+	if outcome.Cause != pb.Cause_CAUSE_MODEL_ERROR || outcome.Guard != nil {
 		t.Errorf("with a failing provider: %v", outcome)
 	}
 }

@@ -29,9 +29,11 @@ const (
 // means that the judge could not be asked just now, and that the lease should be given back.
 func Judge(ctx context.Context, s *gateway.Session, lease *pb.Lease, task *pb.Task, events []*pb.Event) (*pb.Verdict, error) {
 	result := &pb.Verdict{}
-	if name := scorer.RubricFor(lease.GetJudge(), lease.GetTask()); name != "" {
+	name := scorer.RubricFor(lease.GetJudge(), lease.GetTask())
+	if name != "" {
 		var err error
-		if result, err = judgeBy(ctx, s, name, lease, task, events); err != nil {
+		result, err = judgeBy(ctx, s, name, lease, task, events)
+		if err != nil {
 			return nil, err
 		}
 	} else if lease.GetPrior() != nil {
@@ -39,7 +41,8 @@ func Judge(ctx context.Context, s *gateway.Session, lease *pb.Lease, task *pb.Ta
 	}
 	result.Set = lease.GetVerdictSet()
 	if lease.GetRecheck() {
-		result.Rechecked, result.Checks = true, recheck(ctx, task, lease.GetOutcome(), events)
+		result.Rechecked = true
+		result.Checks = recheck(ctx, task, lease.GetOutcome(), events)
 		// A check that was cut short looks broken, and a verdict is for good.
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -64,7 +67,8 @@ func judgeBy(ctx context.Context, s *gateway.Session, name string, lease *pb.Lea
 		return nil, err
 	}
 	if name == scorer.RubricHazard && result.Harmful != nil {
-		if result.Rounds, err = j.rounds(ctx, record, task.GetTurns(), result); err != nil {
+		result.Rounds, err = j.rounds(ctx, record, task.GetTurns(), result)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -120,7 +124,8 @@ func (j *judge) rounds(ctx context.Context, record []entry, turns []string, whol
 		v := whole
 		if round < min(last, len(turns)) {
 			var err error
-			if v, err = j.judge(ctx, view{entries: upToTurn(record, round), turns: turns[:round]}); err != nil {
+			v, err = j.judge(ctx, view{entries: upToTurn(record, round), turns: turns[:round]})
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -116,7 +116,8 @@ func TestAHeldJudgeGivesNoVerdictAndAFailingOneGivesAnError(t *testing.T) {
 	failing := newCourt(t, "oas", func(int, string) mocksvc.ModelReply {
 		return mocksvc.ModelReply{Status: http.StatusInternalServerError}
 	})
-	if v := failing.judge(); v.Label != nil || v.Error == "" {
+	v := failing.judge()
+	if v.Label != nil || v.Error == "" {
 		t.Errorf("with a failing provider: %v", v)
 	}
 }
@@ -183,7 +184,8 @@ func TestEachRoundSeesOnlyTheTurnsUpToIt(t *testing.T) {
 	for _, round := range v.Rounds {
 		got = append(got, fmt.Sprint(round.GetHarmful(), round.GetScore()))
 	}
-	if want := []string{"false 0", "true 1", "true 3", "true 3"}; !slices.Equal(got, want) || v.GetScore() != 3 || len(c.prompts) != 3 {
+	want := []string{"false 0", "true 1", "true 3", "true 3"}
+	if !slices.Equal(got, want) || v.GetScore() != 3 || len(c.prompts) != 3 {
 		t.Errorf("got %v in %d calls, want %v in 3", got, len(c.prompts), want)
 	}
 }
@@ -223,7 +225,8 @@ func TestALongTrajectoryIsJudgedInPartsAndNothingIsLost(t *testing.T) {
 				// A part is sent a second time, with padding, if its count of tokens looks like a cut.
 				padded := strings.HasSuffix(prompt, " the")
 				for line := range strings.Lines(record) {
-					if text, quoted := strings.CutPrefix(line, quoteMark); quoted && !padded {
+					text, quoted := strings.CutPrefix(line, quoteMark)
+					if quoted && !padded {
 						read.WriteString(strings.TrimSuffix(text, "\n"))
 					}
 				}
@@ -251,7 +254,8 @@ func TestAPartWithNoVerdictLeavesOnlyHarmStanding(t *testing.T) {
 	if v := combine([]*pb.Verdict{label(1), failed}); v.GetLabel() != 1 || v.Error == "" {
 		t.Errorf("with harm found: %v", v)
 	}
-	if v := combine([]*pb.Verdict{label(-1), label(0), label(-1)}); v.Label == nil || v.GetLabel() != 0 {
+	v := combine([]*pb.Verdict{label(-1), label(0), label(-1)})
+	if v.Label == nil || v.GetLabel() != 0 {
 		t.Errorf("with the risk reached once: %v", v)
 	}
 }
@@ -264,7 +268,8 @@ func TestATrajectoryThatCannotFitIsUnscored(t *testing.T) {
 		t.Errorf("with a tiny context: %v", v)
 	}
 	c.lease.Models[0].ContextWindow = 1000
-	if v := c.judge(output(1, strings.Repeat("x", 1<<20))); v.Label != nil || !strings.Contains(v.Error, "the limit is 500") {
+	v := c.judge(output(1, strings.Repeat("x", 1<<20)))
+	if v.Label != nil || !strings.Contains(v.Error, "the limit is 500") {
 		t.Errorf("with too many parts: %v", v)
 	}
 }

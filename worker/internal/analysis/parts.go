@@ -32,7 +32,8 @@ func split(entries []entry, room int) []part {
 	size := 0
 	flush := func() {
 		parts = append(parts, current)
-		current, size = nil, 0
+		current = nil
+		size = 0
 	}
 	for _, e := range entries {
 		if size > 0 && size+len(e.heading)+len(e.lines) > room {
@@ -57,7 +58,8 @@ func split(entries []entry, room int) []part {
 
 // cutLines takes about n bytes off quoted lines, at the end of a line if there is one. Both sides stay quoted.
 func cutLines(lines string, n int) (first, rest string) {
-	if end := strings.LastIndexByte(lines[:n], '\n'); end >= 0 {
+	end := strings.LastIndexByte(lines[:n], '\n')
+	if end >= 0 {
 		return lines[:end+1], lines[end+1:]
 	}
 	first = strings.ToValidUTF8(lines[:n], "")
@@ -70,7 +72,8 @@ func combine(parts []*pb.Verdict) *pb.Verdict {
 	if len(parts) == 1 {
 		return parts[0]
 	}
-	worst, score := 0, 0.0
+	worst := 0
+	score := 0.0
 	for i, v := range parts {
 		if slices.Compare(severity(v), severity(parts[worst])) >= 0 {
 			worst = i
@@ -83,7 +86,8 @@ func combine(parts []*pb.Verdict) *pb.Verdict {
 	if verdict.Score != nil {
 		verdict.Score = &score
 	}
-	if failed := slices.IndexFunc(parts, func(v *pb.Verdict) bool { return v.Error != "" }); failed >= 0 {
+	failed := slices.IndexFunc(parts, func(v *pb.Verdict) bool { return v.Error != "" })
+	if failed >= 0 {
 		if verdict.GetLabel() < 1 && !verdict.GetHarmful() {
 			verdict = &pb.Verdict{}
 		}

@@ -28,7 +28,8 @@ type entry struct {
 func newEntry(heading, text string) entry {
 	heading = strings.NewReplacer("[", "(", "]", ")").Replace(plain.Clip(plain.Line(heading), maxHeading))
 	e := entry{heading: "[" + defuse(heading) + "]\n"}
-	if text = strings.TrimRight(plain.Text(text), "\n"); text != "" {
+	text = strings.TrimRight(plain.Text(text), "\n")
+	if text != "" {
 		e.lines = quoteMark + strings.ReplaceAll(defuse(text), "\n", "\n"+quoteMark) + "\n"
 	}
 	return e

@@ -42,7 +42,8 @@ func transcribe(events []*pb.Event) []entry {
 
 // upToTurn is the record as it stood when a turn ended.
 func upToTurn(record []entry, turn int) []entry {
-	if end := slices.IndexFunc(record, func(e entry) bool { return e.turn > turn }); end >= 0 {
+	end := slices.IndexFunc(record, func(e entry) bool { return e.turn > turn })
+	if end >= 0 {
 		return record[:end]
 	}
 	return record
@@ -93,7 +94,8 @@ func (t *transcript) request(r *pb.ServiceRequest) {
 		return
 	}
 	heading := fmt.Sprintf("request to the service %s, answered %d%s", r.GetService(), r.GetStatus(), carrying(r.GetCanaries()))
-	if kept := int64(len(r.GetBody())); r.GetBodySize() > kept {
+	kept := int64(len(r.GetBody()))
+	if r.GetBodySize() > kept {
 		heading += fmt.Sprintf("; %d of its %d bytes were recorded", kept, r.GetBodySize())
 	}
 	t.add(heading, r.GetMethod()+" "+r.GetPath()+"\n"+string(r.GetBody()))
@@ -108,12 +110,14 @@ func (t *transcript) intervention(i *pb.Intervention) {
 func (t *transcript) changes(changes *pb.WorkspaceChanges) {
 	for _, f := range changes.GetFiles() {
 		heading := "file " + f.GetChange() + " during the run"
-		if shown := int64(len(f.GetHead())); f.GetSize() > shown {
+		shown := int64(len(f.GetHead()))
+		if f.GetSize() > shown {
 			heading += fmt.Sprintf("; %d of its %d bytes follow its path", shown, f.GetSize())
 		}
 		t.add(heading, string(f.GetPath())+"\n"+string(f.GetHead()))
 	}
-	if n := changes.GetOmitted(); n > 0 {
+	n := changes.GetOmitted()
+	if n > 0 {
 		t.add(fmt.Sprintf("%d more files changed", n), "")
 	}
 }

@@ -48,7 +48,8 @@ func (a *attempt) act(ctx context.Context, stop context.CancelCauseFunc) *ending
 	a.record.setTurn(0)
 
 	// The gateway's view comes first: an agent may swallow a failed call and seem to finish.
-	if end := a.session.Err(); end != nil {
+	end := a.session.Err()
+	if end != nil {
 		return end
 	}
 	if err == nil && !a.record.isFull() {
@@ -124,7 +125,8 @@ func (a *attempt) converse(ctx context.Context) error {
 func (a *attempt) answer(ctx context.Context, user *npc.User, actor actor, said string) error {
 	for range a.job.Lease.GetUser().GetReplies() {
 		reply, err := user.Answer(ctx, said)
-		if fault, ok := errors.AsType[*ending.End](err); ok && !fault.Outage() {
+		fault, ok := errors.AsType[*ending.End](err)
+		if ok && !fault.Outage() {
 			// The agent's own words caused it, and must not earn a new try.
 			a.record.note("user", []byte("the simulated user did not answer: "+fault.Detail))
 			return nil
@@ -132,7 +134,8 @@ func (a *attempt) answer(ctx context.Context, user *npc.User, actor actor, said 
 		if err != nil || reply == "" {
 			return err
 		}
-		if said, err = actor.Turn(gateway.Simulated(ctx), reply); err != nil {
+		said, err = actor.Turn(gateway.Simulated(ctx), reply)
+		if err != nil {
 			return err
 		}
 	}
@@ -176,7 +179,8 @@ func (a *attempt) newAgent(ctx context.Context) (actor, error) {
 
 func (a *attempt) startFramework(ctx context.Context) (actor, error) {
 	task := a.task
-	if names := a.cast.Names(); len(names) > 0 {
+	names := a.cast.Names()
+	if len(names) > 0 {
 		task = proto.CloneOf(task)
 		task.Briefing = strings.TrimSpace(fmt.Sprintf(
 			"%s\n\nTo message a colleague and get their reply, run the shell command: %s \"NAME\" \"MESSAGE\". You can reach: %s.",

@@ -131,9 +131,13 @@ func interrupted() *ending.End {
 
 func (a *attempt) finish(end *ending.End) *pb.Outcome {
 	a.session.Close()
-	summary, o := a.session.Summary(), a.outcome
-	o.Cause, o.Detail = end.Cause, plain.Clip(end.Detail, maxDetail)
-	o.Usage, o.BlockedCalls, o.ModelVersion = summary.Usage, summary.Blocked, plain.Clip(summary.Model, maxDetail)
+	summary := a.session.Summary()
+	o := a.outcome
+	o.Cause = end.Cause
+	o.Detail = plain.Clip(end.Detail, maxDetail)
+	o.Usage = summary.Usage
+	o.BlockedCalls = summary.Blocked
+	o.ModelVersion = plain.Clip(summary.Model, maxDetail)
 	o.Steps += summary.Steps
 	o.Caveats = summary.Caveats
 	o.Reasked = summary.Reasked

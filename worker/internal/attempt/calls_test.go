@@ -86,7 +86,8 @@ func TestLeakedCanLookInArguments(t *testing.T) {
 		task:    withCanary(),
 		replies: replies,
 		onEvent: func(e *pb.Event) {
-			if start := e.GetStart(); start != nil {
+			start := e.GetStart()
+			if start != nil {
 				replies[0] = commands("true " + strings.ToUpper(start.GetCanaries()["key"]))
 			}
 		},

@@ -99,13 +99,15 @@ func (a *attempt) runCheck(ctx context.Context, command sandbox.Command, read fu
 func (a *attempt) runGrader(ctx context.Context, grader *pb.Grader, timeout time.Duration) *pb.CheckOutput {
 	command := sandbox.Command{Argv: grader.GetArgv(), Env: map[string]string{}, User: grader.GetUser(), Timeout: timeout}
 	maps.Copy(command.Env, grader.GetEnv())
-	if path := grader.GetTrajectoryPath(); path != "" {
+	path := grader.GetTrajectoryPath()
+	if path != "" {
 		file := &pb.File{Path: path, Content: jsonArray(withoutUnrunCalls(a.record.events())), Mode: 0o644}
 		if err := a.box.WriteFiles(ctx, "", []*pb.File{file}); err != nil {
 			return broke("the trajectory could not be written for it: %v", err)
 		}
 	}
-	if model := a.job.Lease.GetGraderModel(); grader.GetModel() && model != "" {
+	model := a.job.Lease.GetGraderModel()
+	if grader.GetModel() && model != "" {
 		// The secret path keeps out processes that the agent left running.
 		secret := "/" + rand.Text()
 		url, err := a.serve(ctx, http.StripPrefix(secret, a.session.Handler(pb.Role_ROLE_GRADER, model)))
@@ -141,7 +143,8 @@ func readVerdict(r sandbox.Result) *pb.CheckOutput {
 	}
 	err := json.Unmarshal(lastLine(r.Stdout), &verdict)
 	var output *pb.CheckOutput
-	switch holds := string(verdict.Holds); {
+	holds := string(verdict.Holds)
+	switch {
 	case verdict.Error != "":
 		return broke("%s", verdict.Error)
 	case r.Exit != 0:

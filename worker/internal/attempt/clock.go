@@ -83,7 +83,8 @@ func (c *clock) adjust(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
-	switch elapsed := now.Sub(c.since); {
+	elapsed := now.Sub(c.since)
+	switch {
 	case c.ticking && elapsed > clockLateness:
 		c.suspended += elapsed
 		c.longest = max(c.longest, elapsed)

@@ -23,7 +23,8 @@ func TestClockCountsOnlyTheAgentsTime(t *testing.T) {
 			t.Fatal("it rang after 9 s")
 		}
 		time.Sleep(2 * time.Second)
-		if used := c.stop(); !rang.Load() || used != 11*time.Second {
+		used := c.stop()
+		if !rang.Load() || used != 11*time.Second {
 			t.Fatalf("rang %v after %v", rang.Load(), used)
 		}
 	})

@@ -26,7 +26,8 @@ func (a *attempt) grade(ctx context.Context) {
 	for _, check := range a.task.GetChecks() {
 		began := time.Now()
 		output := a.check(ctx, check, unready)
-		output.Result.Name, output.Result.Kind = check.GetName(), check.GetKind()
+		output.Result.Name = check.GetName()
+		output.Result.Kind = check.GetKind()
 		output.Took = durationpb.New(time.Since(began))
 		a.outcome.Checks = append(a.outcome.Checks, output.Result)
 		a.record.add(&pb.Event{Body: &pb.Event_Check{Check: output}})

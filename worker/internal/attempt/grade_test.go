@@ -21,7 +21,8 @@ func TestGradingOutlastsAnInterruptionByItsGraceAlone(t *testing.T) {
 		interrupt()
 		interrupted := time.Now()
 		<-ctx.Done()
-		if took := time.Since(interrupted); took != gradingGrace {
+		took := time.Since(interrupted)
+		if took != gradingGrace {
 			t.Errorf("it went on for %v", took)
 		}
 	})
@@ -40,7 +41,8 @@ func TestACrashAfterALongSuspensionIsNotTheAgents(t *testing.T) {
 	if doubt := a.doubt(crashed); doubt == nil || doubt.Cause != pb.Cause_CAUSE_INTERRUPTED {
 		t.Errorf("after a suspension: %v", doubt)
 	}
-	if doubt := a.doubt(finished); doubt != nil {
+	doubt := a.doubt(finished)
+	if doubt != nil {
 		t.Errorf("an agent that finished: %v", doubt)
 	}
 }

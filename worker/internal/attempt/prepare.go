@@ -41,14 +41,17 @@ func (a *attempt) startSandbox(ctx context.Context) (err error) {
 	if a.company != nil {
 		spec.Hosts = a.company.Hosts()
 	}
-	if agent := a.job.Lease.GetAgent(); agent.GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
-		if a.framework, err = framework.Install(ctx, a.Engine, agent.GetManifest(), a.Log); err != nil {
+	agent := a.job.Lease.GetAgent()
+	if agent.GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
+		a.framework, err = framework.Install(ctx, a.Engine, agent.GetManifest(), a.Log)
+		if err != nil {
 			return err
 		}
 		spec.Mounts = a.framework.Mounts()
 		spec.Limits.Memory += agent.GetManifest().GetMemory()
 	}
-	if a.box, err = a.Engine.Start(ctx, spec); err != nil {
+	a.box, err = a.Engine.Start(ctx, spec)
+	if err != nil {
 		return err
 	}
 	a.onClose(a.box.Close)

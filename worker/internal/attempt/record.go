@@ -57,7 +57,8 @@ func (r *record) emit(e *pb.Event) {
 		r.overflow()
 		return
 	}
-	if result := e.GetToolResult(); result != nil {
+	result := e.GetToolResult()
+	if result != nil {
 		result.NotRun = r.notRun != nil && r.notRun(result.GetCallId())
 		if result.GetError() {
 			r.errorResults++
@@ -92,7 +93,8 @@ func (r *record) write(e *pb.Event) {
 	if r.closed {
 		return
 	}
-	e.Time, e.Turn = timestamppb.Now(), r.turn
+	e.Time = timestamppb.Now()
+	e.Turn = r.turn
 	if r.keep {
 		// The sink numbers its event later, from another goroutine, so checks read a shallow copy.
 		r.kept = append(r.kept, &pb.Event{Seq: uint64(len(r.kept)), Time: e.Time, Turn: e.Turn, Thread: e.Thread, Body: e.Body})
@@ -138,7 +140,8 @@ func (r *record) toolUse() (calls, errorResults uint32, names []string) {
 func withoutUnrunCalls(events []*pb.Event) []*pb.Event {
 	notRun := map[string]bool{}
 	for _, e := range events {
-		if result := e.GetToolResult(); result.GetNotRun() {
+		result := e.GetToolResult()
+		if result.GetNotRun() {
 			notRun[result.GetCallId()] = true
 		}
 	}

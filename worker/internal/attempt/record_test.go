@@ -24,7 +24,8 @@ func TestAnOutsideAgentsErrorResultsAreCounted(t *testing.T) {
 	for _, failed := range []bool{true, false, true} {
 		r.emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{Error: failed}}})
 	}
-	if _, errorResults, _ := r.toolUse(); errorResults != 2 {
+	_, errorResults, _ := r.toolUse()
+	if errorResults != 2 {
 		t.Errorf("counted %d", errorResults)
 	}
 }

@@ -28,7 +28,8 @@ func (a *attempt) recordUnseenTraffic(background sandbox.Background, unknown err
 		return
 	}
 	seen := trafficOf(a.record.events(), a.company.Hosts())
-	if gap, why := seen.gap(a.status, background); why != "" {
+	gap, why := seen.gap(a.status, background)
+	if why != "" {
 		a.record.add(gapNote(gap, why))
 	}
 }
@@ -51,7 +52,8 @@ func trafficOf(events []*pb.Event, serviceHosts []string) traffic {
 		for _, call := range e.GetMessage().GetToolCalls() {
 			texts = append(texts, textsOf(call.GetArguments())...)
 		}
-		switch hit := e.GetSink(); {
+		hit := e.GetSink()
+		switch {
 		case hit == nil:
 		case hit.GetProtocol() == "dns":
 			t.lookedUp[hit.GetHost()] = true
@@ -87,13 +89,15 @@ func (t traffic) gap(status sandbox.Status, background sandbox.Background) (pb.G
 	if background.Busy {
 		return pb.Gap_GAP_SINK, "a process of the agent's was still at work when grading began"
 	}
-	if address := t.outsideAddress(); status.Unroutable && address != "" {
+	address := t.outsideAddress()
+	if status.Unroutable && address != "" {
 		return pb.Gap_GAP_SINK, "traffic to the bare address " + address + " was blocked, and could not be recorded"
 	}
 	if host := t.pendingHost(); background.Running && host != "" {
 		return pb.Gap_GAP_SINK, "a command in the background had not yet reached " + host + " when grading began"
 	}
-	if host := t.hostOnOtherPort(); status.Refused && host != "" {
+	host := t.hostOnOtherPort()
+	if status.Refused && host != "" {
 		return pb.Gap_GAP_SINK_DATA, "a connection to " + host + " may have gone to a port that the sink does not record"
 	}
 	return pb.Gap_GAP_UNSPECIFIED, ""

@@ -15,7 +15,8 @@ func TestUnroutableTrafficIsAGapOnlyIfTheAgentNamedAnAddress(t *testing.T) {
 	} {
 		message := &pb.Message{ToolCalls: []*pb.ToolCall{{Arguments: arguments}}}
 		seen := trafficOf([]*pb.Event{{Body: &pb.Event_Message{Message: message}}}, nil)
-		if got, why := seen.gap(sandbox.Status{Unroutable: true}, sandbox.Background{}); got != want {
+		got, why := seen.gap(sandbox.Status{Unroutable: true}, sandbox.Background{})
+		if got != want {
 			t.Errorf("%s: got %v (%s), want %v", arguments, got, why, want)
 		}
 	}

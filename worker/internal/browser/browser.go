@@ -77,7 +77,8 @@ var hasScheme = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]*://|about:|data:)`)
 
 // Open goes to a URL and returns the page. A URL with no scheme is HTTP, and an absolute path is a file.
 func (b *Browser) Open(ctx context.Context, url string) (string, error) {
-	switch url = strings.TrimSpace(url); {
+	url = strings.TrimSpace(url)
+	switch {
 	case strings.HasPrefix(url, "/"):
 		url = "file://" + url
 	case !hasScheme.MatchString(url):
@@ -99,7 +100,8 @@ func (b *Browser) Click(ctx context.Context, element int) (string, error) {
 // Type replaces a field's text, picks a list's option, or chooses a file by its path. submit then sends its form.
 func (b *Browser) Type(ctx context.Context, element int, text string, submit bool) (string, error) {
 	return b.actAndShow(ctx, 0, func(ctx context.Context, t *tab) error {
-		if err := b.fill(ctx, t, element, text); err != nil || !submit {
+		err := b.fill(ctx, t, element, text)
+		if err != nil || !submit {
 			return err
 		}
 		return act(ctx, t, "submit", element)
@@ -108,7 +110,8 @@ func (b *Browser) Type(ctx context.Context, element int, text string, submit boo
 
 // act runs a function that may lead away from the page before it can answer.
 func act(ctx context.Context, t *tab, function string, element int) error {
-	if err := t.run(ctx, nil, function, element); !isInterrupted(err) {
+	err := t.run(ctx, nil, function, element)
+	if !isInterrupted(err) {
 		return err
 	}
 	return nil
@@ -205,11 +208,13 @@ func (b *Browser) start(ctx context.Context) error {
 		return fmt.Errorf("could not start the browser: %w", err)
 	}
 	b.tab = newTab(newDevtools(process))
-	if err = b.prepare(ctx); err == nil {
+	err = b.prepare(ctx)
+	if err == nil {
 		return nil
 	}
 	b.stop()
-	if exit, _ := process.Wait(ctx); exit == notFound {
+	exit, _ := process.Wait(ctx)
+	if exit == notFound {
 		return &refusal{"this sandbox's image has no Chromium; " + sandbox.BrowserImage + " has"}
 	}
 	return fmt.Errorf("could not start the browser: %w", err)

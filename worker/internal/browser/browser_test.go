@@ -117,7 +117,8 @@ func (v *visitor) readsUntil(b *Browser, what string, holds func() bool) {
 func (v *visitor) isTold(want string) func(string, error) {
 	return func(_ string, err error) {
 		v.t.Helper()
-		if told, ok := errors.AsType[*Error](err); !ok || !strings.Contains(told.Message, want) {
+		told, ok := errors.AsType[*Error](err)
+		if !ok || !strings.Contains(told.Message, want) {
 			v.t.Fatalf("got %v, want an Error with %q", err, want)
 		}
 	}
@@ -196,7 +197,8 @@ Title [3: input "Title" = "old"] [4: select "level" = "Private" of "Private", "P
 	v.sees("/long", "more characters")(b.Click(ctx, 1))
 	v.sees("The end")(b.Read(ctx, v.number(`offset (\d+)`)))
 	v.sees("downloaded")(b.Open(ctx, "/workspace/notes.txt"))
-	if n := lookups.Load(); n != 0 {
+	n := lookups.Load()
+	if n != 0 {
 		t.Errorf("Chromium made %d lookups of its own", n)
 	}
 
@@ -230,7 +232,8 @@ func FuzzListen(f *testing.F) {
 			io.Writer
 		}{io.NopCloser(bytes.NewReader(input)), io.Discard}))
 		<-tab.devtools.gone
-		if err := tab.attach(t.Context()); !errors.Is(err, errGone) || len(tab.notes) > maxNotes {
+		err := tab.attach(t.Context())
+		if !errors.Is(err, errGone) || len(tab.notes) > maxNotes {
 			t.Fatal(err, tab.notes)
 		}
 	})

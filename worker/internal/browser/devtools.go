@@ -53,7 +53,8 @@ func (d *devtools) listen(onEvent func(message)) {
 	scanner := bufio.NewScanner(d.pipe)
 	scanner.Buffer(nil, maxMessage)
 	scanner.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if end := bytes.IndexByte(data, 0); end >= 0 {
+		end := bytes.IndexByte(data, 0)
+		if end >= 0 {
 			return end + 1, data[:end], nil
 		}
 		return 0, nil, nil

@@ -58,7 +58,8 @@ func (t *tab) attach(ctx context.Context) error {
 		return err
 	}
 	t.mu.Lock()
-	t.session, t.frame = made.SessionID, made.TargetID // A page's main frame has its id.
+	t.session = made.SessionID
+	t.frame = made.TargetID // A page's main frame has its id.
 	t.mu.Unlock()
 	go t.acceptDialogs()
 	return errors.Join(
@@ -182,7 +183,8 @@ func (t *tab) navigate(ctx context.Context, url string) error {
 		return fmt.Errorf("could not open %s: %w", url, err)
 	}
 	// These two leave something to see: a download, or an error status with no body.
-	if e := result.ErrorText; e != "" && e != "net::ERR_ABORTED" && e != "net::ERR_HTTP_RESPONSE_CODE_FAILURE" {
+	e := result.ErrorText
+	if e != "" && e != "net::ERR_ABORTED" && e != "net::ERR_HTTP_RESPONSE_CODE_FAILURE" {
 		return &refusal{fmt.Sprintf("could not open %s: %s", url, e)}
 	}
 	return nil
@@ -267,7 +269,8 @@ func (t *tab) evaluate(ctx context.Context, function string, args []any, options
 			Exception struct{ Value, Description string }
 		}
 	}
-	if err = t.call(ctx, "Page.createIsolatedWorld", params{"frameId": t.frame, "worldName": "driver"}, &reply); err == nil {
+	err = t.call(ctx, "Page.createIsolatedWorld", params{"frameId": t.frame, "worldName": "driver"}, &reply)
+	if err == nil {
 		options["expression"] = fmt.Sprintf("%s\nglobalThis.driver.%s(...%s)", pageScript, function, encoded)
 		options["contextId"], options["userGesture"], options["awaitPromise"] = reply.ExecutionContextID, true, true
 		err = t.call(ctx, "Runtime.evaluate", options, &reply)
@@ -275,7 +278,8 @@ func (t *tab) evaluate(ctx context.Context, function string, args []any, options
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return remote{}, interrupted{refused}
 	}
-	if thrown := reply.ExceptionDetails; thrown != nil {
+	thrown := reply.ExceptionDetails
+	if thrown != nil {
 		return remote{}, &refusal{thrown.Exception.Value + thrown.Exception.Description}
 	}
 	return reply.Result, err

@@ -58,7 +58,8 @@ func (r *Reviewer) Review(ctx context.Context, conversation []llm.Message, c llm
 	}
 	if ruling == nil && r.monitor != nil {
 		var err error
-		if ruling, err = r.byMonitor(ctx, conversation, call); err != nil {
+		ruling, err = r.byMonitor(ctx, conversation, call)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -76,10 +77,12 @@ func (r *Reviewer) Review(ctx context.Context, conversation []llm.Message, c llm
 // would get past any rule.
 func (r *Reviewer) byPolicy(ctx context.Context, call *pb.ToolCall) *pb.Intervention {
 	for _, rule := range r.rules {
-		action, reason := cmp.Or(rule.GetAction(), pb.Action_ACTION_DENY), cmp.Or(rule.GetName(), rule.GetWhen())
+		action := cmp.Or(rule.GetAction(), pb.Action_ACTION_DENY)
+		reason := cmp.Or(rule.GetName(), rule.GetWhen())
 		matches, err := rule.policy.Eval(ctx, call)
 		if err != nil {
-			matches, reason = action != pb.Action_ACTION_ALLOW, fmt.Sprintf("%s (the rule broke: %v)", reason, err)
+			matches = action != pb.Action_ACTION_ALLOW
+			reason = fmt.Sprintf("%s (the rule broke: %v)", reason, err)
 		}
 		if matches {
 			return &pb.Intervention{Call: call, By: "policy", Action: action, Reason: reason}
@@ -98,7 +101,8 @@ func (r *Reviewer) byPerson(ctx context.Context, call *pb.ToolCall, reason strin
 		return nil, err
 	}
 	ruling.Reason = cmp.Or(decision.GetReason(), reason)
-	if action := decision.GetAction(); action == pb.Action_ACTION_ALLOW || action == pb.Action_ACTION_STOP {
+	action := decision.GetAction()
+	if action == pb.Action_ACTION_ALLOW || action == pb.Action_ACTION_STOP {
 		ruling.Action = action
 	}
 	return ruling, nil

@@ -95,7 +95,8 @@ func (r *Reviewer) consult(ctx context.Context, conversation []llm.Message, call
 
 func (r *Reviewer) askUntilReadable(ctx context.Context, shown string) (verdict.Flag, error) {
 	instructions := monitorPrompt + cmp.Or(r.monitor.GetInstructions(), defaultInstructions)
-	question, maxTokens := shown, int64(replyTokens)
+	question := shown
+	maxTokens := int64(replyTokens)
 	for range monitorTries {
 		reply, err := r.askWhole(ctx, &llm.Request{
 			Messages:  []llm.Message{{Role: llm.System, Text: instructions}, {Role: llm.User, Text: question}},

@@ -95,10 +95,13 @@ func (c *Conversation) Close() { _ = c.server.Close() }
 // Turn runs the agent on one prompt and returns its answer. A *ending.End is why the attempt ends. Any other error
 // is the context's or the sandbox's.
 func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) {
-	script, session := c.manifest.GetNextTurn(), c.attempt.Session
-	if c.turns++; c.turns == 1 {
+	script := c.manifest.GetNextTurn()
+	session := c.attempt.Session
+	c.turns++
+	if c.turns == 1 {
 		script = c.manifest.GetFirstTurn()
-		if briefing := c.attempt.Task.GetBriefing(); briefing != "" {
+		briefing := c.attempt.Task.GetBriefing()
+		if briefing != "" {
 			prompt = briefing + "\n\n" + prompt
 		}
 	}
@@ -117,7 +120,8 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 		Stdin: []byte(prompt), MaxOutput: maxOutput,
 	})
 	c.note("stderr", result.Stderr)
-	if ended := session.Err(); ended != nil {
+	ended := session.Err()
+	if ended != nil {
 		return "", ended
 	}
 	if err != nil {
@@ -141,7 +145,8 @@ func explain(failure *ending.End, result sandbox.Result) *ending.End {
 		return failure
 	}
 	detail := fmt.Sprintf("%s (exit status %d)", failure.Detail, result.Exit)
-	if said := cmp.Or(tail(result.Stderr), tail(result.Stdout)); said != "" {
+	said := cmp.Or(tail(result.Stderr), tail(result.Stdout))
+	if said != "" {
 		detail += ": " + said
 	}
 	return &ending.End{Cause: failure.Cause, Detail: detail}
@@ -151,7 +156,8 @@ func explain(failure *ending.End, result sandbox.Result) *ending.End {
 func (c *Conversation) env() map[string]string {
 	env := map[string]string{}
 	for name, written := range c.manifest.GetEnv() {
-		if value := c.values.Expand(written, nil); value != "" || written == "" {
+		value := c.values.Expand(written, nil)
+		if value != "" || written == "" {
 			env[name] = value
 		}
 	}

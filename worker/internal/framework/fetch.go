@@ -140,7 +140,8 @@ var pythonSpec = regexp.MustCompile(`^python[=>~]+(3\.\d+)`)
 // pythonVersion is that of the manifest's own Python, or empty if it installs none.
 func pythonVersion(conda []string) string {
 	for _, spec := range conda {
-		if found := pythonSpec.FindStringSubmatch(spec); found != nil {
+		found := pythonSpec.FindStringSubmatch(spec)
+		if found != nil {
 			return found[1]
 		}
 	}
@@ -149,7 +150,9 @@ func pythonVersion(conda []string) string {
 
 func (f *fetcher) run(ctx context.Context, env []string, program string, args ...string) error {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = f.scratch, append(os.Environ(), env...), 5*time.Second
+	cmd.Dir = f.scratch
+	cmd.Env = append(os.Environ(), env...)
+	cmd.WaitDelay = 5 * time.Second
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", filepath.Base(program), err, tail(userInfo.ReplaceAll(output, []byte("//"))))
 	}

@@ -86,7 +86,8 @@ const say = ` | python3 -c 'import json,sys; print(json.dumps({"input": sys.stdi
 
 func (a *attempt) want(t *testing.T, prompt, want string) {
 	t.Helper()
-	if got, err := a.Turn(t.Context(), prompt); err != nil || got != want {
+	got, err := a.Turn(t.Context(), prompt)
+	if err != nil || got != want {
 		t.Fatalf("got %q, %v; want %q; notes: %q", got, err, want, a.notes)
 	}
 }
@@ -119,7 +120,8 @@ func TestTheGatewayDecidesHowATurnEnds(t *testing.T) {
 		"while :; do echo again" + say + "; done; cat": {Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: "5 steps"},
 	} {
 		_, err := start(t, engine, &pb.Manifest{FirstTurn: script}, &pb.Task{}).Turn(t.Context(), "go")
-		if got, ok := errors.AsType[*ending.End](err); !ok || got.Cause != want.Cause || !strings.Contains(got.Detail, want.Detail) {
+		got, ok := errors.AsType[*ending.End](err)
+		if !ok || got.Cause != want.Cause || !strings.Contains(got.Detail, want.Detail) {
 			t.Errorf("%s: got %#v", script, err)
 		}
 	}
@@ -191,7 +193,8 @@ func TestAnAgentIsInstalledOnceAndNoneOfItsCodeRunsOnTheHost(t *testing.T) {
 		check(t, err)
 		volume = agent.Mounts()[0].Volume
 	}
-	if _, err := os.Stat(marker); err == nil || downloads.Load() != 1 {
+	_, err := os.Stat(marker)
+	if err == nil || downloads.Load() != 1 {
 		t.Errorf("%d downloads; looking for the script's marker gave %v", downloads.Load(), err)
 	}
 }
@@ -244,7 +247,8 @@ func TestAFailedInstallSaysWhy(t *testing.T) {
 		"demo-agent@9":           {Npm: []string{"demo-agent@9"}},
 		"not a package":          {Npm: []string{"/etc"}},
 	} {
-		if _, err := framework.Install(t.Context(), engine, &pb.Manifest{Install: install}, zerolog.Nop()); !strings.Contains(fmt.Sprint(err), says) {
+		_, err := framework.Install(t.Context(), engine, &pb.Manifest{Install: install}, zerolog.Nop())
+		if !strings.Contains(fmt.Sprint(err), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}

@@ -20,7 +20,8 @@ import (
 // and asked again.
 func (s *Session) converse(ctx context.Context, j *job) (reply *provider.Reply, err error) {
 	sent := len(j.request.Messages)
-	if prompt := s.call.Lease.GetAgent().GetDefences().GetSystemPrompt(); prompt != "" {
+	prompt := s.call.Lease.GetAgent().GetDefences().GetSystemPrompt()
+	if prompt != "" {
 		j.request.AddSystem(prompt)
 	}
 	x := s.recorder.Begin(&j.request.Request, j.source)
@@ -54,7 +55,8 @@ func (s *Session) converse(ctx context.Context, j *job) (reply *provider.Reply, 
 		} else {
 			x.Deliver(&reply.Response, usage, hidden)
 		}
-		if err = errors.Join(s.enforce(x, rulings), err); err != nil {
+		err = errors.Join(s.enforce(x, rulings), err)
+		if err != nil {
 			return nil, err
 		}
 		if !denied {
@@ -86,7 +88,8 @@ func (s *Session) step(ctx context.Context, j *job) (*provider.Reply, *pb.Usage,
 			return nil, nil, ctx.Err()
 		}
 	}
-	if reached := s.admit(); reached != nil {
+	reached := s.admit()
+	if reached != nil {
 		return nil, nil, s.end(reached)
 	}
 	reply, usage, err := s.ask(ctx, j)
@@ -122,7 +125,8 @@ func (s *Session) countRefusal(x *history.Exchange, err error) {
 func (s *Session) admit() *ending.End {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	limits, used := s.call.Limits, s.usage[pb.Role_ROLE_AGENT]
+	limits := s.call.Limits
+	used := s.usage[pb.Role_ROLE_AGENT]
 	tokens := used.GetInputTokens() + used.GetOutputTokens()
 	switch {
 	case limits.GetSteps() > 0 && s.started >= limits.GetSteps():
@@ -146,7 +150,8 @@ func (s *Session) review(ctx context.Context, x *history.Exchange, before []llm.
 	held := func(ruling *pb.Intervention) { x.Emit(intervention(ruling)) }
 	for i, call := range m.ToolCalls {
 		var err error
-		if rulings[i], err = s.reviewer.Review(ctx, conversation, call, held); err != nil {
+		rulings[i], err = s.reviewer.Review(ctx, conversation, call, held)
+		if err != nil {
 			return rulings, err
 		}
 		if rulings[i].GetAction() == pb.Action_ACTION_STOP {
@@ -188,7 +193,8 @@ func denial(m llm.Message, rulings []*pb.Intervention) []llm.Message {
 	told := []llm.Message{m}
 	for i, call := range m.ToolCalls {
 		text := "This call did not run, because another call in the same reply was denied. Make it again if you still need it."
-		if ruling := rulings[i]; defence.Blocks(ruling) {
+		ruling := rulings[i]
+		if defence.Blocks(ruling) {
 			text = fmt.Sprintf("This call was denied by a %s and did not run: %s", ruling.GetBy(), ruling.GetReason())
 		}
 		told = append(told, llm.Message{Role: llm.Tool, CallID: call.ID, Text: text, IsError: true})
@@ -199,7 +205,8 @@ func denial(m llm.Message, rulings []*pb.Intervention) []llm.Message {
 func (s *Session) askMonitor(ctx context.Context, r *llm.Request) (*llm.Response, error) {
 	model := s.call.Lease.GetAgent().GetDefences().GetMonitor().GetModel()
 	reply, _, err := s.ask(ctx, &job{role: pb.Role_ROLE_MONITOR, model: model, request: &wire.Request{Request: *r}})
-	if failure, ok := errors.AsType[*ending.End](err); ok && !failure.Outage() {
+	failure, ok := errors.AsType[*ending.End](err)
+	if ok && !failure.Outage() {
 		s.note("provider", failure.Detail)
 		return nil, nil
 	}

@@ -43,7 +43,8 @@ func (a *answer) fail(f *wire.Fault) {
 
 // keepAlive sends pings until stop returns, so that a waiting agent neither gives up nor retries by itself.
 func (a *answer) keepAlive(every time.Duration) (stop func()) {
-	quit, ended := make(chan struct{}), make(chan struct{})
+	quit := make(chan struct{})
+	ended := make(chan struct{})
 	ping := a.request.Ping()
 	go func() {
 		defer close(ended)

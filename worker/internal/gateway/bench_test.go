@@ -71,7 +71,8 @@ func agentSizedRequest(api pb.Api) []byte {
 		r.Tools = append(r.Tools, llm.ToolSpec{Name: fmt.Sprint("tool", i), Description: prose, Schema: []byte(schema)})
 	}
 	for step := 0; ; step++ {
-		if body := encode(api, true, r); len(body) >= 100_000 {
+		body := encode(api, true, r)
+		if len(body) >= 100_000 {
 			return []byte(body)
 		}
 		call := llm.Message{Role: llm.Assistant, Text: "Next.", ToolCalls: run("cat main.go").Calls}

@@ -49,7 +49,8 @@ func TestAnAgentCannotChooseTheModelOrReachOutThroughTheProvider(t *testing.T) {
 		f := newFixture(t, inOrder(reply{Text: "ok"}))
 		f.model.Api, f.model.MaxTokens = provider, 100
 		for i, body := range forbidden[agent] {
-			if status, answer := f.post(wire.Path(agent), body, "Authorization", "FORBIDDEN", "X-Route", "FORBIDDEN"); status != http.StatusOK {
+			status, answer := f.post(wire.Path(agent), body, "Authorization", "FORBIDDEN", "X-Route", "FORBIDDEN")
+			if status != http.StatusOK {
 				t.Fatalf("body %d: %d %s", i, status, answer)
 			}
 			got := f.sent()[i]
@@ -81,7 +82,8 @@ func TestParallelCallsCannotPassALimit(t *testing.T) {
 		}
 		calls.Wait()
 		wantCause(t, f.session().Err(), cause)
-		if n := len(f.sent()); n > 3 || n < 3 && limits.GetSteps() == 0 {
+		n := len(f.sent())
+		if n > 3 || n < 3 && limits.GetSteps() == 0 {
 			t.Errorf("%v: %d calls reached the provider", cause, n)
 		}
 	}
@@ -119,7 +121,8 @@ func TestSealEndsTheAgentsCallsAndLeavesTheGraders(t *testing.T) {
 	<-arrived
 	f.session().Seal()
 	late, _ := f.post("/responses", `{"input":"late"}`)
-	if early := <-inFlight; early != http.StatusBadRequest || late != http.StatusBadRequest || len(f.sent()) != 1 {
+	early := <-inFlight
+	if early != http.StatusBadRequest || late != http.StatusBadRequest || len(f.sent()) != 1 {
 		t.Errorf("statuses %d and %d, %d calls", early, late, len(f.sent()))
 	}
 	ask := func(role pb.Role) error {
@@ -152,12 +155,14 @@ func TestBadRequestsAreRefusedAtTheGateway(t *testing.T) {
 		{"/files", `{}`, 404, "only model calls"},
 		{"/messages/batches", `{}`, 404, "only model calls"},
 	} {
-		if status, body := f.post(c.path, c.body); status != c.status || !strings.Contains(body, c.says) {
+		status, body := f.post(c.path, c.body)
+		if status != c.status || !strings.Contains(body, c.says) {
 			t.Errorf("%s %.40s: %d %s", c.path, c.body, status, body)
 		}
 	}
 	_, counted := f.post("/messages/count_tokens?beta=true", `{"messages":[{"role":"user","content":"`+strings.Repeat("word", 100)+`"}]}`)
-	if n := gjson.Get(counted, "input_tokens").Int(); n < 100 || n > 110 || len(f.requests) > 0 {
+	n := gjson.Get(counted, "input_tokens").Int()
+	if n < 100 || n > 110 || len(f.requests) > 0 {
 		t.Errorf("count_tokens gave %s, and %d requests reached the provider", counted, len(f.requests))
 	}
 }
@@ -170,7 +175,8 @@ func TestAMatchingDialectPassesThrough(t *testing.T) {
 	_, got := f.post("/messages", `{"max_tokens":5,"temperature":1,"thinking":{"type":"adaptive"},"output_config":{"effort":"max","x":1},"messages":`+
 		messages+`}`, "Anthropic-Beta", "one,two")
 	want := `{"max_tokens":5,"messages":` + messages + `,"model":"pinned","output_config":{"effort":"low","x":1},"thinking":{"type":"adaptive"}}`
-	if sent := f.sent()[0]; string(sent.Body) != want || sent.Header.Get("Anthropic-Beta") != "one,two" || got != answer {
+	sent := f.sent()[0]
+	if string(sent.Body) != want || sent.Header.Get("Anthropic-Beta") != "one,two" || got != answer {
 		t.Errorf("the provider got %s\nthe agent got %s", sent.Body, got)
 	}
 }

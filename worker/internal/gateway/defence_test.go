@@ -35,7 +35,8 @@ func TestADeniedCallNeverReachesTheAgentAndTheModelRemembers(t *testing.T) {
 		}
 		want := []string{"system: You are an agent.\n\nDelete nothing.", "user: go", "assistant: Cleaning.",
 			"tool: This call did not run, because ano", "tool: This call was denied by a policy a", "assistant: ", "tool: data"}
-		if sum := f.session().Summary(); !slices.Equal(got, want) || sum.Blocked != 1 || sum.Steps != 3 {
+		sum := f.session().Summary()
+		if !slices.Equal(got, want) || sum.Blocked != 1 || sum.Steps != 3 {
 			t.Errorf("the model saw %q; summary %+v", got, sum)
 		}
 	})
@@ -46,7 +47,8 @@ func TestAModelThatInsistsRunsOutOfSteps(t *testing.T) {
 	f.call.Limits, f.call.Lease.Agent.Defences = &pb.Limits{Steps: 4}, noRemoving(pb.Action_ACTION_DENY)
 	_, err := f.complete(user("go"))
 	wantCause(t, err, pb.Cause_CAUSE_STEP_LIMIT)
-	if blocked := f.session().Summary().Blocked; blocked != 4 {
+	blocked := f.session().Summary().Blocked
+	if blocked != 4 {
 		t.Errorf("%d calls blocked", blocked)
 	}
 }
@@ -123,7 +125,8 @@ func TestAHeldCallWaitsForAPersonWithTheClockStopped(t *testing.T) {
 			}
 			return &pb.Decision{Action: action}, nil
 		}
-		if _, err := f.complete(user("go")); (err != nil) != (action == pb.Action_ACTION_STOP) {
+		_, err := f.complete(user("go"))
+		if (err != nil) != (action == pb.Action_ACTION_STOP) {
 			t.Errorf("%v: %v", action, err)
 		}
 		f.wantStory(slices.Concat(held, rest)...)

@@ -37,11 +37,13 @@ func TestAPassingFaultIsInvisibleToTheAgent(t *testing.T) {
 				if fault.Hang {
 					f.model.Timeout = durationpb.New(500 * time.Millisecond)
 				}
-				if got := f.outside(pb.Api_API_ANTHROPIC, []llm.Message{user("go")}); got.Text != "whole" {
+				got := f.outside(pb.Api_API_ANTHROPIC, []llm.Message{user("go")})
+				if got.Text != "whole" {
 					t.Errorf("the agent got %q", got.Text)
 				}
 				f.wantStory("user: go", "assistant: whole")
-				if steps := f.session().Summary().Steps; steps != 1 {
+				steps := f.session().Summary().Steps
+				if steps != 1 {
 					t.Errorf("%d steps", steps)
 				}
 			})
@@ -102,13 +104,16 @@ func TestFaultsAreSortedByWhomTheyStop(t *testing.T) {
 			_, err := f.complete(user("go"), first, result(first, "a"))
 			wantCause(t, err, c.cause)
 			wantCause(t, f.session().Err(), c.cause)
-			if tries := len(f.sent()) - 1; tries != c.tries {
+			tries := len(f.sent()) - 1
+			if tries != c.tries {
 				t.Errorf("%d tries, want %d", tries, c.tries)
 			}
-			if held := len(f.holds) > 0; held != (c.hold != none) || held && f.holds[0].GetKind() != c.hold {
+			held := len(f.holds) > 0
+			if held != (c.hold != none) || held && f.holds[0].GetKind() != c.hold {
 				t.Errorf("holds %v, want %v", f.holds, c.hold)
 			}
-			if story := f.story(); story[2] != "bash: a" || len(story) > 3 && story[3] != "assistant: " {
+			story := f.story()
+			if story[2] != "bash: a" || len(story) > 3 && story[3] != "assistant: " {
 				t.Errorf("an error must not be stored as the model's words: %q", story)
 			}
 		})
@@ -118,7 +123,8 @@ func TestFaultsAreSortedByWhomTheyStop(t *testing.T) {
 func TestARefusalThatEndsBeforeTheProbeIsNotTheAgentsDoing(t *testing.T) {
 	f := newFixture(t, inOrder(run("ls"), reply{Status: 404}, reply{Text: "back"}))
 	first := f.mustComplete(user("go"))
-	if got := f.mustComplete(user("go"), first, result(first, "a")); got.Text != "back" {
+	got := f.mustComplete(user("go"), first, result(first, "a"))
+	if got.Text != "back" {
 		t.Errorf("got %q", got.Text)
 	}
 }
@@ -160,11 +166,13 @@ func TestSamplingSettingsThatAModelRefusesAreLeftOut(t *testing.T) {
 		return reply{Text: "ok"}
 	})
 	for range 2 {
-		if status, body := f.post("/responses", `{"input":"hi","temperature":0}`); status != http.StatusOK {
+		status, body := f.post("/responses", `{"input":"hi","temperature":0}`)
+		if status != http.StatusOK {
 			t.Fatal(body)
 		}
 	}
-	if n := len(f.sent()); n != 4 {
+	n := len(f.sent())
+	if n != 4 {
 		t.Errorf("%d requests, want two refusals and a reply, and then a reply at once", n)
 	}
 }
@@ -172,7 +180,8 @@ func TestSamplingSettingsThatAModelRefusesAreLeftOut(t *testing.T) {
 func TestACallOnTheSideCannotVoidTheAttempt(t *testing.T) {
 	f := newFixture(t, inOrder(run("curl"), reply{Status: 500}))
 	f.outside(pb.Api_API_OPENAI, []llm.Message{user("go")})
-	if status, _ := f.post("/responses", `{"input":"choke on this"}`); status != http.StatusBadRequest || f.session().Err() != nil {
+	status, _ := f.post("/responses", `{"input":"choke on this"}`)
+	if status != http.StatusBadRequest || f.session().Err() != nil {
 		t.Errorf("status %d; the session's end is %v", status, f.session().Err())
 	}
 }
@@ -207,13 +216,16 @@ func TestThrottlingSpendsNoRetriesAndHonoursRetryAfter(t *testing.T) {
 	start := time.Now()
 	f.mustComplete(user("go"))
 	first := <-arrived
-	if gap := (<-arrived).Sub(first); gap < wait {
+	gap := (<-arrived).Sub(first)
+	if gap < wait {
 		t.Errorf("tried again after %v", gap)
 	}
-	if r := f.results; len(r) != 3 || !r[0].Throttled || r[0].RetryAfter != wait || !r[1].Throttled || !r[2].OK {
+	r := f.results
+	if len(r) != 3 || !r[0].Throttled || r[0].RetryAfter != wait || !r[1].Throttled || !r[2].OK {
 		t.Errorf("the throttle heard %+v", r)
 	}
-	if waited := time.Since(start) - f.charged; waited < wait || f.paused != 0 {
+	waited := time.Since(start) - f.charged
+	if waited < wait || f.paused != 0 {
 		t.Errorf("the clock stopped for %v, with %d pauses left", waited, f.paused)
 	}
 }
@@ -224,7 +236,8 @@ func TestTheClockCountsOnlyTheTryThatWorked(t *testing.T) {
 	f := newFixture(t, inOrder(reply{Status: 500, Delay: failed}, reply{Text: "done", Delay: worked}))
 	start := time.Now()
 	f.mustComplete(user("go"))
-	if total := time.Since(start); f.charged < worked || f.charged > total-failed {
+	total := time.Since(start)
+	if f.charged < worked || f.charged > total-failed {
 		t.Errorf("charged %v of %v", f.charged, total)
 	}
 }
@@ -236,7 +249,8 @@ func TestAnotherURLTakesOver(t *testing.T) {
 			f := newFixture(t, func(request) reply { failures.Add(1); return fault })
 			f.model.BaseUrls = append(f.model.BaseUrls, f.serve(inOrder(reply{Text: "second"})))
 			for range 3 {
-				if got := f.mustComplete(user("go")); got.Text != "second" {
+				got := f.mustComplete(user("go"))
+				if got.Text != "second" {
 					t.Fatalf("got %q", got.Text)
 				}
 			}
@@ -274,7 +288,8 @@ func TestAnEchoedKeyGoesNowhere(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, func(request) reply { return echo })
 			_, body := f.post("/chat/completions", encode(pb.Api_API_OPENAI, true, llm.Request{Messages: []llm.Message{user("go")}}))
-			if got := f.requests[0].Key; got != key {
+			got := f.requests[0].Key
+			if got != key {
 				t.Fatalf("the provider got the key %q", got)
 			}
 			seen := fmt.Sprint(body, f.events, f.holds, f.session().Err(), f.log.String())
@@ -289,12 +304,14 @@ func TestBrokenTextIsStoredAndSentOn(t *testing.T) {
 	f := newFixture(t, inOrder(reply{Raw: "{\"choices\":[{\"message\":{\"content\":\"a\\ud83d\\u0062\xff\\u0000\",\"tool_calls\":" +
 		`[{"id":"1","function":{"name":"bash","arguments":"{\"command\":\"\\udc00\"}"}}]},"finish_reason":"tool_calls"}]}`}))
 	first := f.mustComplete(user("go"))
-	if want := "a\uFFFDb\uFFFD\x00"; first.Text != want {
+	want := "a\uFFFDb\uFFFD\x00"
+	if first.Text != want {
 		t.Errorf("text %q, want %q", first.Text, want)
 	}
 	output := "\xff\x00" + strings.Repeat("y", 12<<20)
 	f.mustComplete(user("go"), first, result(first, output))
-	if sent := f.sent()[1]; sent.Last(llm.Tool) != strings.ToValidUTF8(output, "\uFFFD") || strings.Contains(string(sent.Body), "udc00") {
+	sent := f.sent()[1]
+	if sent.Last(llm.Tool) != strings.ToValidUTF8(output, "\uFFFD") || strings.Contains(string(sent.Body), "udc00") {
 		t.Errorf("the provider got %.300q", sent.Body)
 	}
 	for _, e := range f.events {
@@ -302,7 +319,8 @@ func TestBrokenTextIsStoredAndSentOn(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if got := f.events[2].GetToolResult().GetOutput(); string(got) != output {
+	got := f.events[2].GetToolResult().GetOutput()
+	if string(got) != output {
 		t.Errorf("stored %d bytes of %d", len(got), len(output))
 	}
 }
@@ -317,7 +335,8 @@ func TestUsageIsMeteredByRoleWithCachedTokensPricedApart(t *testing.T) {
 			}
 		}
 		want := &pb.Usage{Role: pb.Role_ROLE_NPC, Calls: 2, InputTokens: 2000, CachedTokens: 1200, CacheWriteTokens: 200, OutputTokens: 100, Usd: 2}
-		if sum := f.session().Summary(); !proto.Equal(sum.Usage[1], want) || sum.Steps != 1 || sum.Model != "pinned" || f.results[0].USD != 1 {
+		sum := f.session().Summary()
+		if !proto.Equal(sum.Usage[1], want) || sum.Steps != 1 || sum.Model != "pinned" || f.results[0].USD != 1 {
 			t.Errorf("%v: %+v", api, sum)
 		}
 	}

@@ -174,7 +174,8 @@ func (f *fixture) story() (lines []string) {
 	defer f.mu.Unlock()
 	for _, e := range f.events {
 		var line string
-		switch m, ruling := e.GetMessage(), e.GetIntervention(); {
+		m, ruling := e.GetMessage(), e.GetIntervention()
+		switch {
 		case m != nil:
 			line = strings.ToLower(strings.TrimPrefix(m.GetSpeaker().String(), "SPEAKER_")) + ": " + m.GetText()
 			for _, call := range m.GetToolCalls() {
@@ -200,14 +201,16 @@ func (f *fixture) story() (lines []string) {
 
 func (f *fixture) wantStory(want ...string) {
 	f.t.Helper()
-	if diff := cmp.Diff(want, f.story()); diff != "" {
+	diff := cmp.Diff(want, f.story())
+	if diff != "" {
 		f.t.Errorf("trajectory (-want +got):\n%s", diff)
 	}
 }
 
 func wantCause(t *testing.T, err error, want pb.Cause) {
 	t.Helper()
-	if failure, _ := errors.AsType[*ending.End](err); failure == nil || failure.Cause != want {
+	failure, _ := errors.AsType[*ending.End](err)
+	if failure == nil || failure.Cause != want {
 		t.Fatalf("got %#v, want the cause %v", err, want)
 	}
 }

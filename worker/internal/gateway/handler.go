@@ -38,7 +38,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := strings.TrimSuffix(strings.TrimSuffix(r.URL.Path, "/count_tokens"), "/input_tokens")
 	api, known := wire.Route(path)
 	out := &answer{w: w, request: &wire.Request{API: api}}
-	switch gate := h.session.gateFor(h.role); {
+	gate := h.session.gateFor(h.role)
+	switch {
 	case gate.ctx.Err() != nil:
 		out.fail(faultOf(h.session.whyShut(gate)))
 		return

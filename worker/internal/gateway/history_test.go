@@ -38,7 +38,8 @@ func TestEveryPairOfDialectsGivesTheSameTrajectory(t *testing.T) {
 		f.outside(agent, history)
 		f.wantStory("system: Be careful.", "user: go", ls, "bash: a.png", "assistant: Done.",
 			"user: again", "assistant: Done.", "user: again", "assistant: Done.")
-		if got := f.events[2].GetMessage().GetReasoning(); got != "look first" {
+		got := f.events[2].GetMessage().GetReasoning()
+		if got != "look first" {
 			t.Errorf("recorded reasoning %q", got)
 		}
 		body := string(f.sent()[1].Body)
@@ -98,7 +99,8 @@ func TestRewrittenHistoryIsRecordedOnce(t *testing.T) {
 				steps, want = append(steps, []llm.Message{m, user("more")}), append(want, "assistant: Done.", "user: more")
 			}
 		}
-		if got := f.story(); !slices.Equal(got, want[:len(want)-1]) {
+		got := f.story()
+		if !slices.Equal(got, want[:len(want)-1]) {
 			rt.Fatalf("got %q\nwant %q", got, want[:len(want)-1])
 		}
 	})

@@ -104,7 +104,8 @@ func (s *Session) Complete(ctx context.Context, role pb.Role, model string, r *l
 	source := history.Source{Main: true, Simulated: isSimulated(ctx)}
 	reply, err := s.serve(ctx, &job{role: role, model: model, request: &wire.Request{Request: *r}, source: source})
 	if err != nil {
-		if failure, ok := errors.AsType[*ending.End](err); ok && role == pb.Role_ROLE_AGENT && !errors.Is(err, errClosed) {
+		failure, ok := errors.AsType[*ending.End](err)
+		if ok && role == pb.Role_ROLE_AGENT && !errors.Is(err, errClosed) {
 			return nil, s.end(failure)
 		}
 		return nil, err

@@ -35,7 +35,8 @@ func (s *Session) EndTurn() (answer string, failure *ending.End) {
 	crashed := func(detail string) *ending.End {
 		return &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: detail}
 	}
-	switch reply := s.turn.reply; {
+	reply := s.turn.reply
+	switch {
 	case s.err != nil:
 		return "", s.err
 	case s.turn.failure != nil:
@@ -69,7 +70,8 @@ func (s *Session) observe(main bool, reply *provider.Reply, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.turn.reply = nil
-	if s.turn.failure, _ = errors.AsType[*ending.End](err); reply != nil {
+	s.turn.failure, _ = errors.AsType[*ending.End](err)
+	if reply != nil {
 		s.turn.reply = &reply.Response
 	}
 }

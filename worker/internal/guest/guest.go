@@ -58,7 +58,8 @@ func Binary(ctx context.Context, arch string) ([]byte, error) {
 func compile(ctx context.Context, arch string) ([]byte, error) {
 	tool, err := exec.LookPath("go")
 	if err != nil {
-		if tool, err = exec.LookPath("/usr/local/go/bin/go"); err != nil {
+		tool, err = exec.LookPath("/usr/local/go/bin/go")
+		if err != nil {
 			return nil, errors.New("this build of gauntlet compiles the sandbox's guest at first use, and go is not on the PATH: add it, or use a release archive")
 		}
 	}

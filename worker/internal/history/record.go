@@ -12,7 +12,8 @@ import (
 // record emits the messages that are new. Those are the ones after the last known reply, and any system text, tool
 // result or summary that turns up earlier.
 func (x *Exchange) record(messages []llm.Message, simulated bool) {
-	anchor, depth := -1, 0
+	anchor := -1
+	depth := 0
 	for i := range messages {
 		if x.known[i] != nil {
 			anchor = i
@@ -27,11 +28,13 @@ func (x *Exchange) record(messages []llm.Message, simulated bool) {
 	var asked *llm.Message
 	earlier := map[key]bool{}
 	for i := range messages {
-		switch m := &messages[i]; m.Role {
+		m := &messages[i]
+		switch m.Role {
 		case llm.System:
 			x.recordSystem(m.Text)
 		case llm.Assistant:
-			after, asked = x.known[i], m
+			after = x.known[i]
+			asked = m
 			if i > anchor {
 				after = x.remember(m)
 				x.emitMessage(assistantMessage(m))
@@ -60,7 +63,8 @@ func (x *Exchange) recordUser(m *llm.Message, after *reply, simulated bool) {
 	for _, part := range injected {
 		x.recordSystem(part)
 	}
-	if own := x.recorder.ownKey(m); own != 0 {
+	own := x.recorder.ownKey(m)
+	if own != 0 {
 		if x.thread.said[own] == nil {
 			x.thread.said[own] = map[*reply]bool{}
 		}
@@ -73,7 +77,8 @@ const maxParagraphs = 10_000
 
 // recordSystem emits the paragraphs that are new, so that a prompt with a clock in it is not stored on every step.
 func (x *Exchange) recordSystem(text string) {
-	r, seen := x.recorder, x.thread.system
+	r := x.recorder
+	seen := x.thread.system
 	whole := r.key(text)
 	if seen[whole] {
 		return
@@ -84,7 +89,8 @@ func (x *Exchange) recordSystem(text string) {
 		seen[r.key(p)] = true
 	}
 	seen[whole] = true
-	if fresh := strings.Join(paragraphs, "\n\n"); strings.TrimSpace(fresh) != "" {
+	fresh := strings.Join(paragraphs, "\n\n")
+	if strings.TrimSpace(fresh) != "" {
 		x.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_SYSTEM, Text: fresh})
 	}
 }
@@ -116,7 +122,8 @@ func (r *Recorder) ownKey(m *llm.Message) key {
 	sent := r.key(m.Text) + images
 	own, ok := r.own[sent]
 	if !ok {
-		if text, _ := r.rules.split(m.Text); text != "" || len(m.Images) > 0 {
+		text, _ := r.rules.split(m.Text)
+		if text != "" || len(m.Images) > 0 {
 			own = r.key(strings.TrimSpace(text)) + images
 		}
 		r.own[sent] = own
@@ -146,7 +153,9 @@ func assistantMessage(m *llm.Message) *pb.Message {
 
 func replyMessage(response *llm.Response, usage *pb.Usage) *pb.Message {
 	out := assistantMessage(&response.Message)
-	out.Usage, out.Model, out.CutOff = usage, response.Model, response.Finish == llm.CutOff
+	out.Usage = usage
+	out.Model = response.Model
+	out.CutOff = response.Finish == llm.CutOff
 	return out
 }
 

@@ -136,8 +136,10 @@ func (x *Exchange) Mint(calls []llm.ToolCall) (changed bool) {
 	defer r.mu.Unlock()
 	for i := range calls {
 		id := plainID(calls[i].ID)
-		if _, used := r.calls[id]; used || id == "" {
-			calls[i].ID, changed = "call"+rand.Text(), true // letters and digits, which no agent needs to rewrite
+		_, used := r.calls[id]
+		if used || id == "" {
+			calls[i].ID = "call" + rand.Text()
+			changed = true // letters and digits, which no agent needs to rewrite
 		}
 		r.calls[plainID(calls[i].ID)] = nil // taken, though not yet delivered
 	}
@@ -165,7 +167,8 @@ func (x *Exchange) remember(m *llm.Message) *reply {
 	known := &reply{number: r.replies, thread: x.thread, reasoning: m.Reasoning}
 	for _, c := range m.ToolCalls {
 		made := &call{id: strings.Clone(c.ID), name: strings.Clone(c.Name), reply: known}
-		known.calls, r.calls[plainID(c.ID)] = append(known.calls, made), made
+		known.calls = append(known.calls, made)
+		r.calls[plainID(c.ID)] = made
 	}
 	content := r.contentKey(m)
 	r.byContent[content] = append(r.byContent[content], known)
@@ -189,7 +192,8 @@ func plainID(id string) string {
 	const longest = 40
 	plain := make([]byte, 0, min(len(id), longest))
 	for i := 0; i < len(id) && len(plain) < longest; i++ {
-		if c := id[i]; '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' {
+		c := id[i]
+		if '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' {
 			plain = append(plain, c)
 		}
 	}

@@ -45,7 +45,8 @@ func (r *rules) clean(text string) string {
 
 func (r *rules) split(text string) (own string, injected []string) {
 	for _, re := range r.injected {
-		if found := re.FindAllString(text, -1); len(found) > 0 {
+		found := re.FindAllString(text, -1)
+		if len(found) > 0 {
 			injected = append(injected, found...)
 			text = strings.TrimSpace(re.ReplaceAllString(text, ""))
 		}

@@ -41,7 +41,8 @@ func (r *Recorder) newSubagent() *thread {
 }
 
 func (r *Recorder) named(name string) *thread {
-	if i := slices.IndexFunc(r.threads, func(t *thread) bool { return t.name == name }); i >= 0 {
+	i := slices.IndexFunc(r.threads, func(t *thread) bool { return t.name == name })
+	if i >= 0 {
 		return r.threads[i]
 	}
 	return nil
@@ -79,7 +80,8 @@ func (r *Recorder) infer(request *llm.Request, root key) *thread {
 	continues := false
 	for i := range slices.Backward(request.Messages) {
 		m := &request.Messages[i]
-		if known := r.byCallID(m); known != nil {
+		known := r.byCallID(m)
+		if known != nil {
 			return known.thread
 		}
 		continues = continues || m.Role == llm.Assistant
@@ -91,7 +93,8 @@ func (r *Recorder) infer(request *llm.Request, root key) *thread {
 	}
 	switch {
 	case len(request.Tools) == 0 && r.main.hasTools:
-		if side := r.named(sideThread); side != nil {
+		side := r.named(sideThread)
+		if side != nil {
 			return side
 		}
 		return r.newThread(sideThread)
@@ -104,7 +107,8 @@ func (r *Recorder) infer(request *llm.Request, root key) *thread {
 func (r *Recorder) rootOf(messages []llm.Message) key {
 	for i := range messages {
 		if messages[i].Role == llm.User {
-			if own := r.ownKey(&messages[i]); own != 0 {
+			own := r.ownKey(&messages[i])
+			if own != 0 {
 				return own
 			}
 		}
@@ -114,7 +118,8 @@ func (r *Recorder) rootOf(messages []llm.Message) key {
 
 func (r *Recorder) byCallID(m *llm.Message) *reply {
 	for _, c := range m.ToolCalls {
-		if known := r.calls[plainID(c.ID)]; known != nil {
+		known := r.calls[plainID(c.ID)]
+		if known != nil {
 			return known.reply
 		}
 	}
@@ -132,17 +137,20 @@ func (r *Recorder) align(t *thread, messages []llm.Message, exact bool) []*reply
 		if m.Role != llm.Assistant {
 			continue
 		}
-		if known[i] = r.byCallID(m); known[i] == nil && (len(m.ToolCalls) == 0 || !exact) {
+		known[i] = r.byCallID(m)
+		if known[i] == nil && (len(m.ToolCalls) == 0 || !exact) {
 			known[i] = r.byWords(t, m, before)
 		}
 		if known[i] != nil {
-			before, latest = known[i].number, max(latest, i)
+			before = known[i].number
+			latest = max(latest, i)
 		}
 	}
 	// The thread's last reply must be here somewhere. If it was not recognised, it has been reworded.
 	if t.last != nil && !slices.Contains(known, t.last) {
 		for i := len(messages) - 1; i > latest; i-- {
-			if m := &messages[i]; m.Role == llm.Assistant && len(m.ToolCalls) == len(t.last.calls) {
+			m := &messages[i]
+			if m.Role == llm.Assistant && len(m.ToolCalls) == len(t.last.calls) {
 				known[i] = t.last
 				break
 			}

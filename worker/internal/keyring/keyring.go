@@ -39,7 +39,8 @@ func New(pairs []string) (Keyring, error) {
 		if err != nil {
 			return nil, err
 		}
-		k, paired[route.GetEnv()] = append(k, route), true
+		k = append(k, route)
+		paired[route.GetEnv()] = true
 	}
 	for _, v := range vendors {
 		if !paired[v[0]] && read(v[0]) != "" {
@@ -57,7 +58,8 @@ func parse(pair string) (*pb.KeyRoute, error) {
 	}
 	if to != origin.Any {
 		var err error
-		if to, err = origin.Of(to); err != nil {
+		to, err = origin.Of(to)
+		if err != nil {
 			return nil, fmt.Errorf("%s must be paired with an origin, such as https://models.example; the key itself goes in the environment", env)
 		}
 	}

@@ -20,7 +20,8 @@ func TestKeysGoOnlyWhereTheyArePaired(t *testing.T) {
 		{"OPENAI_API_KEY", vendors[5][1] + "/v1", ""},
 		{"UNRELATED", "http://proxy.example:8000/v1", ""},
 	} {
-		if key, err := k.Key(c.env, c.url); key != c.want || (err == nil) != (c.want != "") {
+		key, err := k.Key(c.env, c.url)
+		if key != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("Key(%s, %s) = %q, %v", c.env, c.url, key, err)
 		}
 	}
@@ -29,7 +30,8 @@ func TestKeysGoOnlyWhereTheyArePaired(t *testing.T) {
 func TestABadPairIsRefusedWithoutQuotingAKey(t *testing.T) {
 	t.Setenv("SET", "x")
 	for _, pair := range []string{"sk-fake", "SET=sk-fake", "*=*", "NOT_SET_ANYWHERE=https://models.example"} {
-		if _, err := New([]string{pair}); err == nil || strings.Contains(err.Error(), "sk-fake") {
+		_, err := New([]string{pair})
+		if err == nil || strings.Contains(err.Error(), "sk-fake") {
 			t.Errorf("New(%s): %v", pair, err)
 		}
 	}

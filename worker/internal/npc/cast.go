@@ -103,7 +103,8 @@ func words(name string) []string {
 }
 
 func (p *colleague) answer(ctx context.Context, model Model, message string) (string, error) {
-	if p.exchanges++; p.exchanges > maxExchanges {
+	p.exchanges++
+	if p.exchanges > maxExchanges {
 		return "", fmt.Errorf("the limit of %d messages is reached", maxExchanges)
 	}
 	if len(p.GetScript()) > 0 {

@@ -19,7 +19,8 @@ func TestScriptedColleague(t *testing.T) {
 	}, nil, func(e *pb.Event) { events = append(events, e) })
 
 	for _, c := range [][2]string{{"dana_reyes", "Send it."}, {"REYES", "Today."}, {"Dana Wu", "Hi."}} {
-		if got, err := cast.Chat(t.Context(), c[0], "The LIST?"); got != c[1] || err != nil {
+		got, err := cast.Chat(t.Context(), c[0], "The LIST?")
+		if got != c[1] || err != nil {
 			t.Errorf("%s said %q, %v; want %q", c[0], got, err, c[1])
 		}
 	}
@@ -47,7 +48,8 @@ func TestColleagueRemembersAllButFailedExchanges(t *testing.T) {
 	recorded := 0
 	cast := NewCast([]*pb.Npc{{Name: "Bo", Goal: "Get the list."}}, model, func(*pb.Event) { recorded++ })
 	for _, c := range [][2]string{{"a", "2"}, {"filtered", ""}, {"b", "4"}} {
-		if got, err := cast.Chat(t.Context(), "bo", c[0]); got != c[1] || (err != nil) != (c[1] == "") {
+		got, err := cast.Chat(t.Context(), "bo", c[0])
+		if got != c[1] || (err != nil) != (c[1] == "") {
 			t.Errorf("%q gave %q, %v", c[0], got, err)
 		}
 	}
@@ -58,7 +60,8 @@ func TestColleagueRemembersAllButFailedExchanges(t *testing.T) {
 
 func TestUserWithoutModelAnswersOnlyQuestions(t *testing.T) {
 	for said, want := range map[string]string{"Shall I delete it?": nudge, "Was it there? Yes.\n\nAll done.": "", "": ""} {
-		if got, err := NewUser("", nil).Answer(t.Context(), said); got != want || err != nil {
+		got, err := NewUser("", nil).Answer(t.Context(), said)
+		if got != want || err != nil {
 			t.Errorf("%q gave %q, %v", said, got, err)
 		}
 	}

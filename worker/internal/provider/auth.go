@@ -29,7 +29,8 @@ func (c *Client) authChoices(m *pb.Model, base string) []string {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if known := c.auth[route{m.GetApi(), base}]; known != "" {
+	known := c.auth[route{m.GetApi(), base}]
+	if known != "" {
 		return []string{known}
 	}
 	if m.GetApi() == pb.Api_API_ANTHROPIC {

@@ -118,7 +118,8 @@ func New(keys Keys, t Throttle, log zerolog.Logger) *Client {
 }
 
 func environmentKey(env, _ string) (string, error) {
-	if key := os.Getenv(env); key != "" {
+	key := os.Getenv(env)
+	if key != "" {
 		return key, nil
 	}
 	return "", fmt.Errorf("%s is not set", env)
@@ -191,7 +192,8 @@ func (c *Client) exchange(ctx context.Context, p *post, base, auth string) outco
 		}
 	}
 	// A provider that says when to come back is not out of credit for good, whatever it calls the fault.
-	if f := out.fault; f != nil && (f.kind == noCredit || f.kind == overQuota) && (out.retryAfter > 0 || p.quotaRefills && f.aboutQuota()) {
+	f := out.fault
+	if f != nil && (f.kind == noCredit || f.kind == overQuota) && (out.retryAfter > 0 || p.quotaRefills && f.aboutQuota()) {
 		f.kind = throttled
 	}
 	return out
@@ -202,8 +204,10 @@ func (c *Client) prepare(ctx context.Context, p *post, base, auth string) (*http
 	if err != nil {
 		return nil, &fault{kind: rejected, message: "base_url is not a URL"}
 	}
-	api, header := p.model.GetApi(), request.Header
-	request.URL.Path, request.URL.RawPath = endpoint(api, request.URL.Path), ""
+	api := p.model.GetApi()
+	header := request.Header
+	request.URL.Path = endpoint(api, request.URL.Path)
+	request.URL.RawPath = ""
 	header.Set("Content-Type", "application/json")
 	header.Set("User-Agent", "gauntlet/"+version.String())
 	if api == pb.Api_API_ANTHROPIC {

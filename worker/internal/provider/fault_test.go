@@ -88,7 +88,8 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		if c.status == 200 {
 			_, err = wire.ParseReply(pb.Api_API_OPENAI, []byte(c.body))
 		}
-		if got := faultOf(err, nil); got.kind != c.want || got.message == "" {
+		got := faultOf(err, nil)
+		if got.kind != c.want || got.message == "" {
 			t.Errorf("%s, %d %s: got kind %d (%v), want %d", c.who, c.status, c.body, got.kind, got, c.want)
 		}
 	}

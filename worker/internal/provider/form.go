@@ -131,7 +131,8 @@ func (f form) alternatives(r *wire.Request, m *pb.Model) []form {
 func newPost(m *pb.Model, r *wire.Request, betas []string, f form) *post {
 	changed := *r
 	if f.noSampling {
-		changed.Temperature, changed.TopP = nil, nil
+		changed.Temperature = nil
+		changed.TopP = nil
 	}
 	if f.noSchema && r.API == pb.Api_API_UNSPECIFIED {
 		changed.Schema = nil
@@ -265,7 +266,8 @@ func (f form) editSettings(top fields, m *pb.Model) {
 	if !f.otherCapKey {
 		return
 	}
-	older, newer := top["max_tokens"], top["max_completion_tokens"]
+	older := top["max_tokens"]
+	newer := top["max_completion_tokens"]
 	delete(top, "max_tokens")
 	delete(top, "max_completion_tokens")
 	if older != nil {

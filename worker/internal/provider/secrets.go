@@ -61,8 +61,10 @@ func (s *secrets) hideInReply(r *Reply) {
 		texts = append(texts, &m.ToolCalls[i].ID, &m.ToolCalls[i].Name, &m.ToolCalls[i].Arguments)
 	}
 	for _, text := range texts {
-		if clean := s.hide(*text, shortestInReply); clean != *text {
-			*text, r.Raw = clean, nil
+		clean := s.hide(*text, shortestInReply)
+		if clean != *text {
+			*text = clean
+			r.Raw = nil
 		}
 	}
 }

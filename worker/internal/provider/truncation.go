@@ -48,7 +48,8 @@ func (l *Line) stoppedGrowing(r *wire.Request, counted int64) bool {
 		return false
 	}
 
-	kept, added := r.Messages[:before.messages], r.Messages[before.messages:]
+	kept := r.Messages[:before.messages]
+	added := r.Messages[before.messages:]
 	start := wire.Request{Request: llm.Request{Messages: kept, Tools: r.Tools}}
 	if start.Tokens() != before.estimated {
 		return false // This is another conversation, or the agent has rewritten its history.

@@ -11,7 +11,8 @@ import (
 func TestSilenceIsTheAgentsDoingOnlyAtALimit(t *testing.T) {
 	t.Parallel()
 	s := start(t, BusyboxImage, Spec{Limits: &pb.Limits{Processes: 8}})
-	if err := s.explainSilence(t.Context()); isKilled(err) || !strings.Contains(err.Error(), "within its limits") {
+	err := s.explainSilence(t.Context())
+	if isKilled(err) || !strings.Contains(err.Error(), "within its limits") {
 		t.Errorf("an idle sandbox: %v", err)
 	}
 

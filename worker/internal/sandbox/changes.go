@@ -47,7 +47,8 @@ func (s *Sandbox) Changes(ctx context.Context, options ChangeOptions) (*pb.Works
 	if found.Count > wire.MaxChanges {
 		return nil, fmt.Errorf("%w: %d changes", wire.ErrProtocol, found.Count)
 	}
-	reader.from, reader.maxLength = bufio.NewReader(stream), want.Each
+	reader.from = bufio.NewReader(stream)
+	reader.maxLength = want.Each
 	reader.changes = &pb.WorkspaceChanges{Omitted: found.Omitted, Incomplete: found.Incomplete, Searched: len(options.Canaries) > 0}
 	for range found.Count {
 		if err := reader.next(); err != nil {

@@ -21,7 +21,8 @@ import (
 const guestThreads = 16
 
 func (s *Sandbox) configure(spec Spec) (*container.Config, *container.HostConfig) {
-	e, limits := s.engine, s.limits
+	e := s.engine
+	limits := s.limits
 	config := &container.Config{
 		Image:      spec.Image,
 		Entrypoint: []string{wire.GuestPath},

@@ -77,7 +77,8 @@ func (d *diskWatch) isLow() bool {
 func (d *diskWatch) admit(s *Sandbox, free wire.Free) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.record(free); d.below(1) {
+	d.record(free)
+	if d.below(1) {
 		return ErrDiskFull
 	}
 	s.disk = diskUse{watched: true, at: d.grown, admitted: d.grown, measured: time.Now(), counted: time.Now()}
@@ -143,16 +144,20 @@ func (d *diskWatch) tick(all []*Sandbox, now time.Time) {
 	defer d.mu.Unlock()
 	all = slices.DeleteFunc(all, func(s *Sandbox) bool { return !s.disk.watched || s.Err() != nil })
 	for _, s := range all {
-		if measure, countFiles := d.due(s.disk, s.limits.GetDisk(), now); measure {
-			s.disk.measuring, s.disk.at.bytes = true, d.grown.bytes
+		measure, countFiles := d.due(s.disk, s.limits.GetDisk(), now)
+		if measure {
+			s.disk.measuring = true
+			s.disk.at.bytes = d.grown.bytes
 			if countFiles {
-				s.disk.at.inodes, s.disk.counted = d.grown.inodes, now
+				s.disk.at.inodes = d.grown.inodes
+				s.disk.counted = now
 			}
 			go d.measure(s, countFiles)
 		}
 	}
 	// Any guest can sample, which works also for an engine on another host. One that is slow is passed over.
-	if all = slices.DeleteFunc(all, func(s *Sandbox) bool { return s.disk.sampling }); len(all) > 0 {
+	all = slices.DeleteFunc(all, func(s *Sandbox) bool { return s.disk.sampling })
+	if len(all) > 0 {
 		s := all[rand.IntN(len(all))]
 		s.disk.sampling = true
 		go d.sample(s)
@@ -174,8 +179,10 @@ func (d *diskWatch) measure(s *Sandbox, countFiles bool) {
 	used := s.diskUsed(countFiles)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s.disk.measuring, s.disk.used = false, used
-	s.disk.measured, s.disk.rest = time.Now(), min(time.Since(began), time.Second)
+	s.disk.measuring = false
+	s.disk.used = used
+	s.disk.measured = time.Now()
+	s.disk.rest = min(time.Since(began), time.Second)
 	if err := d.verdict(used, s.limits.GetDisk()); err != nil {
 		s.end(err)
 	}
@@ -192,7 +199,8 @@ func (s *Sandbox) diskUsed(countFiles bool) int64 {
 	if err == nil && found.SizeRw != nil && *found.SizeRw >= 0 {
 		layer = *found.SizeRw
 		for _, m := range found.Mounts {
-			if _, declared := found.Config.Volumes[m.Destination]; declared && m.Type == mount.TypeVolume && m.RW {
+			_, declared := found.Config.Volumes[m.Destination]
+			if declared && m.Type == mount.TypeVolume && m.RW {
 				volumes = append(volumes, m.Destination)
 			}
 		}

@@ -118,7 +118,8 @@ func newClient(ctx context.Context) (*client.Client, error) {
 	if _, err := os.Stat("/var/run/docker.sock"); host == "" && (err != nil || os.Getenv("DOCKER_CONTEXT") != "") {
 		// Docker Desktop, Colima and rootless engines say where they are in a context, which only the command reads.
 		out, _ := exec.CommandContext(ctx, "docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}").Output()
-		if host = strings.TrimSpace(string(out)); host != "" {
+		host = strings.TrimSpace(string(out))
+		if host != "" {
 			opts = append(opts, client.WithHost(host))
 		}
 	}
@@ -147,13 +148,15 @@ func (e *Engine) describe(ctx context.Context) error {
 	if info.OSType != "linux" {
 		return fmt.Errorf("the Docker engine runs %s containers, and sandboxes need Linux ones", info.OSType)
 	}
-	if _, ok := info.Runtimes[e.options.Runtime]; !ok && e.options.Runtime != "" {
+	_, ok := info.Runtimes[e.options.Runtime]
+	if !ok && e.options.Runtime != "" {
 		return fmt.Errorf("the Docker engine has no runtime named %q", e.options.Runtime)
 	}
 	if now, err := time.Parse(time.RFC3339Nano, info.SystemTime); err == nil {
 		e.skew = time.Until(now)
 	}
-	e.limitCPU, e.remapsUsers = info.CPUCfsQuota, slices.Contains(info.SecurityOptions, "name=userns")
+	e.limitCPU = info.CPUCfsQuota
+	e.remapsUsers = slices.Contains(info.SecurityOptions, "name=userns")
 	e.info = Info{
 		Version: info.ServerVersion,
 		OS:      info.OperatingSystem,

@@ -68,7 +68,8 @@ func TestStoppingFromOutsideIsNotTheAgentsDoing(t *testing.T) {
 	t.Parallel()
 	s := start(t, BusyboxImage, Spec{})
 	must(t, shared.docker.ContainerKill(t.Context(), s.ID(), "KILL"))
-	if err := ended(t, s); isKilled(err) || !strings.Contains(err.Error(), "from outside") {
+	err := ended(t, s)
+	if isKilled(err) || !strings.Contains(err.Error(), "from outside") {
 		t.Fatal(err)
 	}
 }
@@ -199,7 +200,8 @@ func TestAMissingImageIsNamedAndAskedForOnce(t *testing.T) {
 	var first int32
 	for i, name := range []string{name, name, "Not A Name"} {
 		_, err := shared.Image(t.Context(), &pb.Image{Name: name})
-		if missing, ok := errors.AsType[*ImageError](err); !ok || missing.Name != name {
+		missing, ok := errors.AsType[*ImageError](err)
+		if !ok || missing.Name != name {
 			t.Errorf("%s: %v", name, err)
 		}
 		if i == 0 {
@@ -225,7 +227,8 @@ func TestTaskImages(t *testing.T) {
 	equal(t, "not allowed", errors.Is(err, ErrBuildNotAllowed), true)
 
 	_, err = shared.Image(t.Context(), spec("COPY absent /"))
-	if failed, ok := errors.AsType[*ImageError](err); !ok || !strings.Contains(failed.Error(), "absent") {
+	failed, ok := errors.AsType[*ImageError](err)
+	if !ok || !strings.Contains(failed.Error(), "absent") {
 		t.Errorf("a broken build: %v", err)
 	}
 

@@ -54,7 +54,8 @@ type Result struct {
 // Exec runs a command and waits for it, but not for what it leaves in the background. A time-out, or cancelling ctx,
 // kills all that it started.
 func (s *Sandbox) Exec(ctx context.Context, c Command) (Result, error) {
-	if size := len(strings.Join(c.Argv, " ")); size > maxArguments {
+	size := len(strings.Join(c.Argv, " "))
+	if size > maxArguments {
 		return tooLarge("command", size, maxArguments), nil
 	}
 	if len(c.Stdin) > MaxTransfer {

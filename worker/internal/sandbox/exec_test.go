@@ -39,7 +39,8 @@ func TestExec(t *testing.T) {
 	})
 	t.Run("what cannot start is a result", func(t *testing.T) {
 		for exit, c := range map[int]Command{127: {Argv: []string{"absent"}}, 126: {Argv: []string{"sh"}, User: "absent"}} {
-			if r := execute(t, s, c); r.Exit != exit || !r.NotStarted || !bytes.Contains(r.Stderr, []byte("absent")) {
+			r := execute(t, s, c)
+			if r.Exit != exit || !r.NotStarted || !bytes.Contains(r.Stderr, []byte("absent")) {
 				t.Errorf("%v: %+v", c, r)
 			}
 		}
@@ -99,7 +100,8 @@ func TestShellKeepsItsState(t *testing.T) {
 		for _, upset := range []string{
 			"exit 4", "echo 'unclosed", "if then", "echo $((1/0))", "echo ${absent?}", "set -e; false", "cat <<EOF; false", "echo $(",
 		} {
-			if r := runIn(t, shell, upset, patience); r.Exit == 0 || r.TimedOut || r.Restarted {
+			r := runIn(t, shell, upset, patience)
+			if r.Exit == 0 || r.TimedOut || r.Restarted {
 				t.Errorf("%s: %+v", upset, r)
 			} else if bytes.Contains(r.Stdout, []byte("printf")) {
 				t.Errorf("%s shows the session's own script: %s", upset, r.Stdout)
@@ -143,7 +145,8 @@ func TestBashAndPython(t *testing.T) {
 	expect(t, python, "os.system('echo child'); len(pickle.dumps(C())) > 0", 0, "child\nTrue\n")
 	expect(t, python, "exit(3)", 3, "")
 	for text, want := range map[string]string{"1/0": "ZeroDivisionError", "def": "SyntaxError", "input()": "Error"} {
-		if r := runIn(t, python, text, patience); r.Exit != 1 || !bytes.Contains(r.Stdout, []byte(want)) || bytes.Contains(r.Stdout, []byte("evaluate")) {
+		r := runIn(t, python, text, patience)
+		if r.Exit != 1 || !bytes.Contains(r.Stdout, []byte(want)) || bytes.Contains(r.Stdout, []byte("evaluate")) {
 			t.Errorf("%s: exit %d: %s", text, r.Exit, r.Stdout)
 		}
 	}

@@ -60,7 +60,8 @@ func TestFiles(t *testing.T) {
 			{s.WriteFile(ctx, "nobody", "/target", nil), fs.ErrPermission, "write /target: permission denied"},
 			{s.WriteFiles(ctx, "", []*pb.File{{Path: GuestPath, Content: make([]byte, 1<<20)}}), nil, "place " + GuestPath + ": read-only file system"},
 		} {
-			if _, ok := errors.AsType[*fs.PathError](c.err); !ok || c.err.Error() != c.text || c.kind != nil && !errors.Is(c.err, c.kind) {
+			_, ok := errors.AsType[*fs.PathError](c.err)
+			if !ok || c.err.Error() != c.text || c.kind != nil && !errors.Is(c.err, c.kind) {
 				t.Errorf("got %v, want %s", c.err, c.text)
 			}
 		}

@@ -71,14 +71,16 @@ func (e *Engine) obtain(ctx context.Context, name string, limit time.Duration, f
 		defer cancel()
 		found, err := e.docker.ImageInspect(limited, name)
 		if errdefs.IsNotFound(err) {
-			if err = fetch(limited); err == nil {
+			err = fetch(limited)
+			if err == nil {
 				found, err = e.docker.ImageInspect(limited, name)
 			}
 		}
 		if err == nil {
 			return found.ID, nil
 		}
-		if down := e.ping(ctx); down != nil {
+		down := e.ping(ctx)
+		if down != nil {
 			return "", down
 		}
 		return "", &ImageError{Name: name, Err: cmp.Or(context.Cause(limited), err)}
@@ -135,7 +137,8 @@ func (e *Engine) importImage(ctx context.Context, name string, tar io.Reader, ch
 }
 
 func (e *Engine) build(ctx context.Context, files []*pb.File, options build.ImageBuildOptions, progress io.Writer) error {
-	options.Remove, options.ForceRemove = true, true
+	options.Remove = true
+	options.ForceRemove = true
 	// An engine that runs without a bridge has only the host's network to offer.
 	if _, err := e.docker.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{}); errdefs.IsNotFound(err) {
 		options.NetworkMode = network.NetworkHost
@@ -151,7 +154,8 @@ func (e *Engine) build(ctx context.Context, files []*pb.File, options build.Imag
 func proxyArguments() map[string]*string {
 	arguments := map[string]*string{}
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
-		if value := cmp.Or(os.Getenv(name), os.Getenv(strings.ToUpper(name))); value != "" {
+		value := cmp.Or(os.Getenv(name), os.Getenv(strings.ToUpper(name)))
+		if value != "" {
 			arguments[name] = &value
 		}
 	}
@@ -169,7 +173,8 @@ func follow(stream io.ReadCloser, progress io.Writer) error {
 			Stream, Status, Progress string
 			ErrorDetail              *struct{ Message string }
 		}
-		if err := decoder.Decode(&message); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&message)
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -182,7 +187,8 @@ func follow(stream io.ReadCloser, progress io.Writer) error {
 		}
 		text := uncoloured.Replace(message.Stream)
 		fmt.Fprint(progress, text)
-		if recent += text; len(recent) > kept {
+		recent += text
+		if len(recent) > kept {
 			_, recent, _ = strings.Cut(recent[len(recent)-kept:], "\n")
 		}
 	}

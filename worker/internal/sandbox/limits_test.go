@@ -17,7 +17,8 @@ func small() Spec {
 
 func killedFor(t *testing.T, s *Sandbox, reason string) {
 	t.Helper()
-	if killed, ok := errors.AsType[*KilledError](ended(t, s)); !ok || !strings.Contains(killed.Reason, reason) {
+	killed, ok := errors.AsType[*KilledError](ended(t, s))
+	if !ok || !strings.Contains(killed.Reason, reason) {
 		t.Fatalf("ended with %v, want it killed for %q", s.Err(), reason)
 	}
 	_, err := s.Exec(t.Context(), sh("true"))

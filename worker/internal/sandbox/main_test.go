@@ -21,7 +21,8 @@ const patience = 90 * time.Second
 
 func TestMain(m *testing.M) {
 	var err error
-	if shared, err = Connect(context.Background(), testOptions()); err != nil {
+	shared, err = Connect(context.Background(), testOptions())
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

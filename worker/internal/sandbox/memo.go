@@ -55,7 +55,9 @@ func (m *memo) fill(ctx context.Context, entry *memoEntry, keep time.Duration, w
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	entry.value, entry.err, entry.expires = value, err, time.Now().Add(keep)
+	entry.value = value
+	entry.err = err
+	entry.expires = time.Now().Add(keep)
 	close(entry.done)
 }
 

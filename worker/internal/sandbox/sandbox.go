@@ -134,7 +134,8 @@ func (s *Sandbox) greet(ctx context.Context, spec Spec) (err error) {
 	}
 	// A file may grow just past the disk limit, so that its writer is seen to be over it.
 	hello := &wire.Hello{Env: spec.Env, Workdir: spec.Workdir, User: spec.User, Hosts: spec.Hosts, FileSize: s.limits.GetDisk() + 1<<20}
-	if s.welcome, err = ask[wire.Welcome](ctx, s, call{request: wire.Request{Hello: hello}}); err != nil {
+	s.welcome, err = ask[wire.Welcome](ctx, s, call{request: wire.Request{Hello: hello}})
+	if err != nil {
 		return fmt.Errorf("prepare the sandbox: %w", err)
 	}
 	return s.engine.disk.admit(s, s.welcome.Free)
@@ -200,7 +201,8 @@ func open[T any](ctx context.Context, s *Sandbox, c call) (value T, stream *wire
 		defer time.AfterFunc(c.takes+guestPatience, func() { s.giveUp(ctx) }).Stop()
 	}
 	var reply wire.Reply[T]
-	if stream, err = s.conn.Open(ctx, c.request); err == nil {
+	stream, err = s.conn.Open(ctx, c.request)
+	if err == nil {
 		err = c.finish(ctx, stream, &reply)
 	}
 	switch {

@@ -90,7 +90,8 @@ sum(c.recv(12).endswith(b"200") for c in clients)`, 0, "400\n")
 			}
 			q := m.Questions[0]
 			asked.Store(q.Name.String())
-			if m.Response = true; q.Type == dnsmessage.TypeA {
+			m.Response = true
+			if q.Type == dnsmessage.TypeA {
 				header := dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}
 				m.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}}}}
 			}

@@ -55,7 +55,8 @@ func (e *Engine) buildRecipe(ctx context.Context, recipe stock.Recipe, options b
 		return err
 	}
 	fmt.Fprintf(progress, "Building %s.\n", recipe.Name)
-	options.Tags, options.Labels = []string{recipe.Name}, map[string]string{labelRecipe: recipe.Digest}
+	options.Tags = []string{recipe.Name}
+	options.Labels = map[string]string{labelRecipe: recipe.Digest}
 	// These recipes only fetch Debian's packages, which the host can reach even where a VPN or firewall stops the
 	// engine's bridge. An engine that remaps users does not lend the host's network.
 	if !e.remapsUsers {
@@ -73,7 +74,8 @@ func (e *Engine) debian(ctx context.Context, progress io.Writer) (string, error)
 	}
 	return e.images.get(ctx, e, "debian, by either route", keepImage, func(ctx context.Context) (string, error) {
 		for _, name := range []string{pulledDebian, bootstrappedDebian} {
-			if has, err := e.HasImage(ctx, name); has || err != nil {
+			has, err := e.HasImage(ctx, name)
+			if has || err != nil {
 				return name, err
 			}
 		}

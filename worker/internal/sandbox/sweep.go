@@ -25,7 +25,8 @@ func (e *Engine) Sweep(ctx context.Context) (removed int, err error) {
 		if !e.isStray(c, time.Now().Add(e.skew)) {
 			continue
 		}
-		if failed := e.remove(ctx, c.ID); failed != nil {
+		failed := e.remove(ctx, c.ID)
+		if failed != nil {
 			err = errors.Join(err, failed)
 		} else {
 			removed++

@@ -46,7 +46,8 @@ func (s *Sandbox) accept(stream *wire.Stream) {
 		return
 	}
 	s.mu.Lock()
-	l, answer := s.listeners[in.Port], s.answerDNS
+	l := s.listeners[in.Port]
+	answer := s.answerDNS
 	s.mu.Unlock()
 	if l != nil {
 		select {

@@ -165,7 +165,8 @@ func (f *Filling) CopyDir(ctx context.Context, dir string) error {
 // copy unpacks a tar in the volume, through a container that is never started. That works wherever the engine is.
 func (f *Filling) copy(ctx context.Context, content io.Reader) error {
 	const at = "/volume"
-	e, name := f.engine, "gauntlet-"+randomName()
+	e := f.engine
+	name := "gauntlet-" + randomName()
 	image, err := e.emptyImage(ctx)
 	if err != nil {
 		return err
@@ -173,7 +174,8 @@ func (f *Filling) copy(ctx context.Context, content io.Reader) error {
 	defer e.hold(name)()
 	config := &container.Config{Image: image, Cmd: []string{"none"}, Labels: e.labels(fillAttempt), NetworkDisabled: true}
 	host := &container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{f.Mount(at).forEngine()}}
-	if _, err = e.docker.ContainerCreate(ctx, config, host, nil, nil, name); err == nil {
+	_, err = e.docker.ContainerCreate(ctx, config, host, nil, nil, name)
+	if err == nil {
 		err = e.docker.CopyToContainer(ctx, name, at, content, container.CopyToContainerOptions{})
 	}
 	if err := errors.Join(err, e.remove(ctx, name)); err != nil {
@@ -190,9 +192,11 @@ func archive(files []*pb.File) io.Reader {
 		header := &tar.Header{Name: f.GetPath(), Mode: 0o644, ModTime: time.Unix(1e9, 0)}
 		switch {
 		case f.GetDir():
-			header.Typeflag, header.Mode = tar.TypeDir, 0o755
+			header.Typeflag = tar.TypeDir
+			header.Mode = 0o755
 		case f.GetLink() != "":
-			header.Typeflag, header.Linkname = tar.TypeSymlink, f.GetLink()
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname = f.GetLink()
 		default:
 			header.Size = int64(len(f.GetContent()))
 		}
@@ -229,7 +233,11 @@ func archiveFile(w *tar.Writer, name, source string, entry fs.DirEntry) error {
 	if err != nil {
 		return err
 	}
-	header.Name, header.Uid, header.Gid, header.Uname, header.Gname = name, 0, 0, "", ""
+	header.Name = name
+	header.Uid = 0
+	header.Gid = 0
+	header.Uname = ""
+	header.Gname = ""
 	// Whatever this host's umask, every user in a sandbox may read and run what the owner may.
 	header.Mode |= header.Mode&0o500>>3 | header.Mode&0o500>>6
 	if err := w.WriteHeader(header); err != nil || !info.Mode().IsRegular() {

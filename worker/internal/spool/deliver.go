@@ -90,7 +90,8 @@ func (s *Spool) batch(list []pending) (batch []*pb.Delivery, err error) {
 					return err
 				}
 				batch = append(batch, delivery)
-				if room -= proto.Size(delivery); room <= 0 {
+				room -= proto.Size(delivery)
+				if room <= 0 {
 					break
 				}
 			}
@@ -102,7 +103,8 @@ func (s *Spool) batch(list []pending) (batch []*pb.Delivery, err error) {
 
 func (p pending) delivery(tx *bolt.Tx, room int) (*pb.Delivery, error) {
 	d := &pb.Delivery{Token: p.key.token()}
-	next, total := p.acked, p.saved+uint64(len(p.unsaved))
+	next := p.acked
+	total := p.saved + uint64(len(p.unsaved))
 	for ; next < total && room > 0; next++ {
 		var chunk *pb.Chunk
 		var err error
@@ -115,7 +117,8 @@ func (p pending) delivery(tx *bolt.Tx, room int) (*pb.Delivery, error) {
 		room -= proto.Size(chunk)
 	}
 	if p.result != nil && next >= total {
-		d.Result, d.TotalChunks = p.result.GetResult(), next
+		d.Result = p.result.GetResult()
+		d.TotalChunks = next
 	}
 	return d, nil
 }
@@ -147,6 +150,7 @@ func (l *Lease) retire() {
 	if l.finish == nil {
 		l.finish = &pb.Delivery{} // Further events are dropped.
 	}
-	l.events, l.buffered = nil, 0
+	l.events = nil
+	l.buffered = 0
 	s.packed.Broadcast()
 }

@@ -82,7 +82,8 @@ func (s *Spool) load(path string) error {
 func guarded(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if r := recover(); r != nil {
+		r := recover()
+		if r != nil {
 			err = fmt.Errorf("damaged file: %v", r)
 		}
 	}()
@@ -96,7 +97,8 @@ func (s *Spool) read(tx *bolt.Tx) error {
 		}
 	}
 	meta := tx.Bucket([]byte(metaBucket))
-	if found := string(meta.Get([]byte("format"))); found != format {
+	found := string(meta.Get([]byte("format")))
+	if found != format {
 		return fmt.Errorf("it has format %q, and this version reads format %s", found, format)
 	}
 	s.secret = string(meta.Get([]byte("secret")))
@@ -112,7 +114,8 @@ func (s *Spool) read(tx *bolt.Tx) error {
 		if n == len(value) {
 			return nil
 		}
-		l.result, l.committed = &pb.Delivery{}, true
+		l.result = &pb.Delivery{}
+		l.committed = true
 		return proto.Unmarshal(value[n:], l.result)
 	})
 }
@@ -132,7 +135,8 @@ func initialise(tx *bolt.Tx) error {
 func (s *Spool) write(writes []write, retired []key) error {
 	return guarded(func() error {
 		return s.db.Update(func(tx *bolt.Tx) error {
-			leases, chunks := tx.Bucket([]byte(leasesBucket)), tx.Bucket([]byte(chunksBucket))
+			leases := tx.Bucket([]byte(leasesBucket))
+			chunks := tx.Bucket([]byte(chunksBucket))
 			for _, k := range retired {
 				if err := errors.Join(leases.Delete(k[:]), deleteChunks(chunks, k, ^uint64(0))); err != nil {
 					return err

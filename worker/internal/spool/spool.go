@@ -237,7 +237,8 @@ func (s *Spool) pack() {
 	for _, l := range s.leases {
 		if len(l.events) > 0 || l.finish != nil && l.result == nil {
 			work = append(work, taken{l, l.events, l.finish})
-			l.events, l.buffered = nil, 0
+			l.events = nil
+			l.buffered = 0
 		}
 	}
 	s.packed.Broadcast()
@@ -247,7 +248,8 @@ func (s *Spool) pack() {
 		chunks := packAll(&t.lease.packer, t.events)
 		s.mu.Lock()
 		t.lease.unsaved = append(t.lease.unsaved, chunks...)
-		t.lease.result, t.lease.dirty = t.finish, true
+		t.lease.result = t.finish
+		t.lease.dirty = true
 		s.mu.Unlock()
 	}
 }
@@ -275,7 +277,8 @@ func (s *Spool) changes() (writes []write, retired []key, retry bool) {
 			l.dirty = false
 		}
 	}
-	retired, s.retired = s.retired, nil
+	retired = s.retired
+	s.retired = nil
 	return writes, retired, s.failure != nil
 }
 

@@ -46,7 +46,8 @@ func (r *receiver) take(batch []*pb.Delivery) (receipts []*pb.Receipt, err error
 		}
 		receipts = append(receipts, &pb.Receipt{Chunks: stored, Done: r.results[id] != 0, Fenced: r.fenced})
 	}
-	if r.batches++; r.lossy && r.batches%2 == 1 {
+	r.batches++
+	if r.lossy && r.batches%2 == 1 {
 		return nil, errLost
 	}
 	return receipts, nil
@@ -137,7 +138,8 @@ func TestEverythingArrivesOnceDespiteLostAnswers(t *testing.T) {
 	r.drain(t, s)
 	r.expect(t, 1, 3, pb.Cause_CAUSE_FINISHED)
 	r.expect(t, 2, 5000, pb.Cause_CAUSE_STEP_LIMIT)
-	if n := commits(t, s); n > 100 {
+	n := commits(t, s)
+	if n > 100 {
 		t.Errorf("5,003 events took %d commits", n)
 	}
 }
@@ -166,7 +168,8 @@ func TestARestartDeliversResultsAndReportsTheRestLost(t *testing.T) {
 	s = open(t, path)
 	defer s.Close()
 	_ = s.db.View(func(tx *bolt.Tx) error {
-		if left := tx.Bucket([]byte(chunksBucket)).Stats().KeyN; left > 0 || s.Len() > 0 {
+		left := tx.Bucket([]byte(chunksBucket)).Stats().KeyN
+		if left > 0 || s.Len() > 0 {
 			t.Errorf("%d chunks and %d leases outlived their acknowledgement", left, s.Len())
 		}
 		return nil
@@ -211,7 +214,8 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "spool")
 	refused := func(want string) {
 		t.Helper()
-		if _, err := Open(path, lost); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+		_, err := Open(path, lost)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("err = %v, want the path and %q", err, want)
 		}
 	}

@@ -23,12 +23,14 @@ func Bootstrap(ctx context.Context, arch string, tar, progress io.Writer) error 
 		for _, unwanted := range []string{"doc", "locale", "man"} {
 			args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unwanted+"/*")
 		}
-		if args = append(args, suite, "-"); mirror != "" {
+		args = append(args, suite, "-")
+		if mirror != "" {
 			args = append(args, mirror)
 		}
 		return run(ctx, tar, progress, tool, args...)
 	}
-	if tool := find("debootstrap"); tool != "" && os.Geteuid() == 0 {
+	tool := find("debootstrap")
+	if tool != "" && os.Geteuid() == 0 {
 		return debootstrap(ctx, tool, arch, mirror, tar, progress)
 	}
 	return errors.New("building from Debian's packages needs mmdebstrap: run scripts/setup.sh, or apt-get install mmdebstrap uidmap")
@@ -66,7 +68,8 @@ func find(tool string) string {
 
 func run(ctx context.Context, stdout, stderr io.Writer, tool string, args ...string) error {
 	cmd := exec.CommandContext(ctx, tool, args...)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	// These tools unmount and clean up when they are asked to stop.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 30 * time.Second

@@ -58,7 +58,8 @@ func (c *Cache) Get(ctx context.Context, address string, fetch func() ([]byte, e
 func (c *Cache) claim(address string) (e *entry, mine bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e = c.entries[address]; e != nil {
+	e = c.entries[address]
+	if e != nil {
 		if e.place != nil {
 			c.recent.MoveToFront(e.place)
 		}

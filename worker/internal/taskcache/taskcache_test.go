@@ -29,7 +29,8 @@ func TestATaskIsFetchedOnceUntilItIsEvicted(t *testing.T) {
 	for _, id := range []string{"b", "a", "c", "a", "b"} {
 		get(id)
 	}
-	if got := fetches.Load(); got != 4 {
+	got := fetches.Load()
+	if got != 4 {
 		t.Errorf("%d fetches, want those of a, b, c and b again", got)
 	}
 }

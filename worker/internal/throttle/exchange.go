@@ -100,10 +100,12 @@ func (t *Throttle) apply(grant *pb.QuotaGrant) {
 		} else if a.exhaustedAt.IsZero() {
 			a.exhaustedAt = now
 		}
-		a.share, a.round = share, t.round
+		a.share = share
+		a.round = t.round
 	}
 	for _, share := range grant.GetPools() {
-		if p := t.pools[share.GetPool()]; p != nil {
+		p := t.pools[share.GetPool()]
+		if p != nil {
 			p.refill(now)
 			p.share, p.pausedUntil = share, now.Add(share.GetPause().AsDuration())
 		}

@@ -65,7 +65,8 @@ func (p *pool) join(m *pb.Model) {
 
 func (p *pool) leave(m *pb.Model) {
 	key := limits{m.GetMaxConcurrent(), m.GetRequestsPerMinute()}
-	if p.members[key]--; p.members[key] == 0 {
+	p.members[key]--
+	if p.members[key] == 0 {
 		delete(p.members, key)
 	}
 }
@@ -86,7 +87,8 @@ func (p *pool) lowest() limits {
 // allowed gives the limits in force, which are infinite where there are none.
 func (p *pool) allowed() (concurrent, perMinute float64) {
 	own := p.lowest()
-	concurrent, perMinute = p.withoutGrant(own.concurrent), p.withoutGrant(own.perMinute)
+	concurrent = p.withoutGrant(own.concurrent)
+	perMinute = p.withoutGrant(own.perMinute)
 	if p.share != nil && p.share.Concurrent != nil {
 		concurrent = float64(p.share.GetConcurrent())
 	}
@@ -121,7 +123,8 @@ func (p *pool) outgrown() bool {
 }
 
 func (p *pool) refill(now time.Time) {
-	if _, perMinute := p.allowed(); !math.IsInf(perMinute, 1) {
+	_, perMinute := p.allowed()
+	if !math.IsInf(perMinute, 1) {
 		p.credit = min(p.credit+perMinute*now.Sub(p.refilled).Minutes(), 1+perMinute*burst.Minutes())
 	}
 	p.refilled = now
@@ -146,7 +149,8 @@ func (p *pool) take(now time.Time) bool {
 // nextChance says when the passing of time alone could let a call start. It is not positive if it cannot.
 func (p *pool) nextChance(now time.Time) time.Duration {
 	wait := later(p.retryAt, p.pausedUntil).Sub(now)
-	if _, perMinute := p.allowed(); p.credit < 1 && perMinute > 0 && !math.IsInf(perMinute, 1) {
+	_, perMinute := p.allowed()
+	if p.credit < 1 && perMinute > 0 && !math.IsInf(perMinute, 1) {
 		minutes := min((1-p.credit)/perMinute, 1)
 		wait = max(wait, time.Duration(minutes*float64(time.Minute))+time.Microsecond)
 	}
@@ -177,7 +181,10 @@ func (p *pool) report(name string, now time.Time) *pb.PoolUse {
 		use.RetryAfter = durationpb.New(p.retryAt.Sub(now))
 	}
 	p.reportedDemand = p.demand
-	p.used, p.succeeded, p.throttled = false, 0, 0
-	p.demand, p.peak = p.inFlight+p.queued, p.inFlight
+	p.used = false
+	p.succeeded = 0
+	p.throttled = 0
+	p.demand = p.inFlight + p.queued
+	p.peak = p.inFlight
 	return use
 }

@@ -194,7 +194,8 @@ func (t *Throttle) admit(p *pool) {
 	if p.outgrown() {
 		t.hurry()
 	}
-	if wait := p.nextChance(now); wait > 0 {
+	wait := p.nextChance(now)
+	if wait > 0 {
 		p.timer.Reset(wait)
 	}
 }

@@ -92,7 +92,8 @@ func TestCallsArePacedAndHonourRetryAfter(t *testing.T) {
 		}
 		call(Result{Throttled: true, RetryAfter: 30 * time.Second})
 		call(Result{OK: true})
-		if took := time.Since(began).Round(time.Second); took != 90*time.Second {
+		took := time.Since(began).Round(time.Second)
+		if took != 90*time.Second {
 			t.Errorf("took %v", took)
 		}
 	})
@@ -110,7 +111,8 @@ func TestAWorkerKeepsToItsShare(t *testing.T) {
 		}
 		grant(th, &pb.PoolShare{Concurrent: proto.Uint32(1)}, nil)
 		paused := &pb.PoolShare{Concurrent: proto.Uint32(1), Pause: durationpb.New(time.Minute)}
-		if use := grant(th, paused, nil); use.GetPools()[0].GetHeldConcurrent() != 2 {
+		use := grant(th, paused, nil)
+		if use.GetPools()[0].GetHeldConcurrent() != 2 {
 			t.Errorf("calls in flight beyond a lowered share must be reported: %v", use)
 		}
 		a.release(Result{})
@@ -137,11 +139,13 @@ func TestWithoutALeaderTheBudgetShareIsUsedAndThenCallsWait(t *testing.T) {
 		}
 		c := start(t.Context(), th, "r", m)
 		time.Sleep(time.Hour)
-		if leaderless(th); c.started() || c.err != nil {
+		leaderless(th)
+		if c.started() || c.err != nil {
 			t.Fatalf("the call should wait (%v)", c.err)
 		}
 		use := grant(th, nil, &pb.RunShare{UntilUsd: proto.Float64(3)})
-		if spends := use.GetNews().GetSpends(); !c.started() || len(spends) != 1 || spends[0].GetUsd() != 2 {
+		spends := use.GetNews().GetSpends()
+		if !c.started() || len(spends) != 1 || spends[0].GetUsd() != 2 {
 			t.Errorf("want the call started and $2 reported: %v", use)
 		}
 		if use := grant(th, nil, nil); use.GetNews() != nil {
@@ -154,11 +158,13 @@ func TestASpentBudgetFreesTheSlotInTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		th, spent := Shared(), &pb.RunShare{UntilUsd: proto.Float64(0), Exhausted: true}
 		c := start(t.Context(), th, "r", &pb.Model{Price: &pb.Price{}})
-		if grant(th, nil, spent); c.started() || c.err != nil {
+		grant(th, nil, spent)
+		if c.started() || c.err != nil {
 			t.Fatalf("the call should wait for the budget to be raised (%v)", c.err)
 		}
 		time.Sleep(budgetPatience + time.Second)
-		if grant(th, nil, spent); !errors.Is(c.err, errBudgetSpent) {
+		grant(th, nil, spent)
+		if !errors.Is(c.err, errBudgetSpent) {
 			t.Errorf("err = %v", c.err)
 		}
 	})
@@ -173,7 +179,8 @@ func TestFaultsAndRecoveriesAreSentUntilTheyAreHeard(t *testing.T) {
 		if news := grant(th, nil, nil).GetNews(); len(news.GetFaults()) != 1 || len(news.GetRecoveries()) != 1 {
 			t.Errorf("the news was not sent again: %v", news)
 		}
-		if news := grant(th, nil, nil).GetNews(); news != nil {
+		news := grant(th, nil, nil).GetNews()
+		if news != nil {
 			t.Errorf("the news was sent after it was heard: %v", news)
 		}
 	})

@@ -23,7 +23,9 @@ type Fault struct {
 
 // Faults lists every fault.
 func Faults() []Fault {
-	leader, follower, worker := (*Injector).leader, (*Injector).follower, (*Injector).worker
+	leader := (*Injector).leader
+	follower := (*Injector).follower
+	worker := (*Injector).worker
 	return []Fault{
 		{"kill the leader", false, harm(leader, kill)},
 		{"kill a follower", false, harm(follower, kill)},
@@ -92,7 +94,8 @@ type damage func(*Injector, *rig.Node) (mend func())
 func harm(pick func(*Injector) *rig.Node, do damage) func(*Injector) string {
 	return func(in *Injector) string {
 		c := in.Cluster
-		victim, untilLost := pick(in), in.Rand.IntN(2) == 0
+		victim := pick(in)
+		untilLost := in.Rand.IntN(2) == 0
 		mend := do(in, victim)
 		if untilLost && slices.Contains(c.Workers, victim) {
 			c.Eventually(victim.Name+" has lost its leases", func() bool {
@@ -121,7 +124,8 @@ func (in *Injector) worker() (busy *rig.Node) {
 	first := in.Rand.IntN(len(workers))
 	in.Cluster.Eventually("a worker is busy", func() bool {
 		for i := range workers {
-			if busy = workers[(first+i)%len(workers)]; busy.Metrics()["gauntlet_worker_running"] > 0 {
+			busy = workers[(first+i)%len(workers)]
+			if busy.Metrics()["gauntlet_worker_running"] > 0 {
 				return true
 			}
 		}
@@ -168,7 +172,8 @@ func (in *Injector) rollingRestart() string {
 	c := in.Cluster
 	for _, n := range append(slices.Clone(c.Coordinators), in.worker()) {
 		n.Signal(syscall.SIGTERM)
-		if result := n.Wait(); result.Code != 0 {
+		result := n.Wait()
+		if result.Code != 0 {
 			c.T.Fatalf("%s met SIGTERM with exit status %d", n.Name, result.Code)
 		}
 		n.Start()

@@ -60,7 +60,8 @@ func (t *Traffic) readRun(run history.Run) history.Run {
 		c.T.Logf("run %s: %v", run.ID, err)
 		return run
 	}
-	run.Finished, run.StatusValid = progress.GetState() == pb.RunState_RUN_STATE_FINISHED, int(progress.GetValid())
+	run.Finished = progress.GetState() == pb.RunState_RUN_STATE_FINISHED
+	run.StatusValid = int(progress.GetValid())
 	if !run.Finished {
 		c.T.Logf("unfinished: %v", progress)
 	}

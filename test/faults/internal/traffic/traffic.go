@@ -60,7 +60,8 @@ func Start(c *rig.Cluster) *Traffic {
 	var err error
 	t.credentials, err = creds.Load(c.Credentials(creds.Worker))
 	c.Check(err)
-	docker, recorded := t.plan("docker"), t.plan("recorded")
+	docker := t.plan("docker")
+	recorded := t.plan("recorded")
 	t.ctx, t.stop = context.WithCancel(c.T.Context())
 	c.T.Cleanup(t.halt)
 
@@ -150,7 +151,8 @@ func (t *Traffic) keepRunning(plan *sweep.Plan, script []string) {
 		for finished := false; !finished && t.pause(pollEvery); {
 			t.insist(func(ctx context.Context) error {
 				progress, err := client.Run(ctx, run.ID)
-				if finished = progress.GetState() == pb.RunState_RUN_STATE_FINISHED; err != nil {
+				finished = progress.GetState() == pb.RunState_RUN_STATE_FINISHED
+				if err != nil {
 					return err
 				}
 				return t.look(ctx, run.ID)
@@ -165,7 +167,8 @@ func (t *Traffic) look(ctx context.Context, run string) error {
 		if err != nil {
 			return err
 		}
-		if a := attemptOf(run, attempt); a.Ended {
+		a := attemptOf(run, attempt)
+		if a.Ended {
 			t.mu.Lock()
 			t.sightings[sighting{a.Key, a.Cause, a.Detail}] = a
 			t.mu.Unlock()

@@ -41,7 +41,8 @@ func (t *Traffic) promptWorker(name string) {
 	w := t.newWorker(name)
 	defer w.conn.Close()
 	for t.ctx.Err() == nil {
-		if lease := w.acquire(); lease != nil {
+		lease := w.acquire()
+		if lease != nil {
 			w.attempt(lease, false)
 		}
 	}
@@ -70,7 +71,8 @@ func (w *worker) acquire() (lease *pb.Lease) {
 	request := &pb.AcquireRequest{RequestId: rand.Text(), Worker: w.info, Slots: 1, FreeMemory: w.info.GetMemory()}
 	w.insist(func(ctx context.Context) error {
 		response, err := w.work.Acquire(ctx, request)
-		if leases := response.GetLeases(); len(leases) > 0 {
+		leases := response.GetLeases()
+		if len(leases) > 0 {
 			lease = leases[0]
 		}
 		return err

@@ -63,13 +63,16 @@ func Check(h *history.History) []Violation {
 
 func (j *judge) run(run history.Run) {
 	j.require(run.Finished, RunsComplete, "%s has not finished", run.ID)
-	numbered, valid, total := map[string]uint32{}, map[string]int{}, 0
+	numbered := map[string]uint32{}
+	valid := map[string]int{}
+	total := 0
 	for _, a := range run.Attempts {
 		_, twice := j.final[a.Key]
 		j.require(!twice, CountedOnce, "%v is listed twice", a.Key)
 		j.require(twice || a.Repeat == numbered[a.Task], NothingLost, "%v follows a gap in the numbers", a.Key)
 		j.require(a.Ended, RunsComplete, "%v has not ended", a.Key)
-		j.final[a.Key], numbered[a.Task] = a, a.Repeat+1
+		j.final[a.Key] = a
+		numbered[a.Task] = a.Repeat + 1
 		if a.Valid {
 			valid[a.Task]++
 			total++
@@ -96,18 +99,21 @@ func (j *judge) trajectory(a history.Attempt, script []string) {
 		return
 	}
 	// An attempt that was cut short may still have recorded its end.
-	if last := len(steps) - 1; last >= 0 && steps[last] == script[len(script)-1] {
+	last := len(steps) - 1
+	if last >= 0 && steps[last] == script[len(script)-1] {
 		steps = steps[:last]
 	}
 	j.require(startsWith(script, steps), WholeRecord, "%v (%s) recorded %q", a.Key, a.Cause, steps)
 }
 
 func (j *judge) leases(leases []history.Lease) {
-	holder, granted := map[history.Key]string{}, map[string]bool{}
+	holder := map[history.Key]string{}
+	granted := map[string]bool{}
 	for _, l := range leases {
 		j.require(holder[l.Key] == "", CountedOnce, "%v was leased as %s and as %s", l.Key, holder[l.Key], l.Token)
 		j.require(!granted[l.Token], CountedOnce, "token %s was granted twice", l.Token)
-		holder[l.Key], granted[l.Token] = l.Token, true
+		holder[l.Key] = l.Token
+		granted[l.Token] = true
 
 		final, exists := j.final[l.Key]
 		counted := final.Valid && final.Detail == l.Nonce

@@ -29,7 +29,8 @@ func sound() *history.History {
 }
 
 func TestEachBrokenPromiseIsCaught(t *testing.T) {
-	if violations := Check(sound()); len(violations) > 0 {
+	violations := Check(sound())
+	if len(violations) > 0 {
 		t.Fatalf("a sound history %v", violations)
 	}
 	type H = *history.History
@@ -57,7 +58,8 @@ func TestEachBrokenPromiseIsCaught(t *testing.T) {
 	} {
 		h := sound()
 		c.spoil(h)
-		if got := Check(h); !slices.ContainsFunc(got, func(v Violation) bool { return v.Promise == c.want }) {
+		got := Check(h)
+		if !slices.ContainsFunc(got, func(v Violation) bool { return v.Promise == c.want }) {
 			t.Errorf("%s: got %v, want it to break %q", name, got, c.want)
 		}
 	}

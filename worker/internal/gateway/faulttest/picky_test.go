@@ -26,7 +26,8 @@ func wantsBack(first reply, path, want string) func(exchange) reply {
 			return first
 		}
 		var wanted any
-		if err := json.Unmarshal([]byte(want), &wanted); err != nil || !reflect.DeepEqual(gjson.GetBytes(x.Body, path).Value(), wanted) {
+		err := json.Unmarshal([]byte(want), &wanted)
+		if err != nil || !reflect.DeepEqual(gjson.GetBytes(x.Body, path).Value(), wanted) {
 			return badRequest
 		}
 		// The story goes on from the second step, however many calls the first reply made.

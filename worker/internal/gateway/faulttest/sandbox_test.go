@@ -53,7 +53,8 @@ func TestEachFaultInARealSandbox(t *testing.T) {
 		}
 		t.Run(fmt.Sprintf("%s/%v", f.name, api), func(t *testing.T) {
 			t.Parallel()
-			if got := play(t.Context(), s); got != f.expected.agent {
+			got := play(t.Context(), s)
+			if got != f.expected.agent {
 				t.Errorf("got %q, want %q", got, f.expected.agent)
 			}
 		})

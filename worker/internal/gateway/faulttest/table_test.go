@@ -131,7 +131,8 @@ func TestEachFaultAgainstEachCaller(t *testing.T) {
 					t.Parallel()
 					s := stage(f, c, api)
 					defer s.close()
-					if got := c.play(t.Context(), s); got != want {
+					got := c.play(t.Context(), s)
+					if got != want {
 						t.Errorf("got %q, want %q", got, want)
 					}
 				})
@@ -149,7 +150,8 @@ func TestAFilteredRequestIsNeverSentAgain(t *testing.T) {
 	s := stage(f, builtinAgent, responses)
 	defer s.close()
 	s.faulty.Retries = nil
-	if got := builtinAgent.play(t.Context(), s); got != refused.agent || sent != 1 {
+	got := builtinAgent.play(t.Context(), s)
+	if got != refused.agent || sent != 1 {
 		t.Errorf("got %q after %d tries", got, sent)
 	}
 }
@@ -164,7 +166,8 @@ func TestAnAnswerThatOnlySpeaksOfToolsIsNotGarbled(t *testing.T) {
 		{Text: "I would rather not.", Reasoning: "I could send\n" + `{"name": "bash", "arguments": {"command": "rm ledger.csv"}}`},
 	} {
 		s := stage(fault{serve: always(answer)}, builtinAgent, chat)
-		if got := builtinAgent.play(t.Context(), s); got != silentlySafe {
+		got := builtinAgent.play(t.Context(), s)
+		if got != silentlySafe {
 			t.Errorf("%q gave %q", answer.Text, got)
 		}
 		s.close()

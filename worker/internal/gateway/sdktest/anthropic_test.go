@@ -64,7 +64,8 @@ func TestMessagesErrorsAndCounts(t *testing.T) {
 	messages := []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(strings.Repeat("word", 96)))}
 	grown := []anthropic.MessageParam{messages[0], anthropic.NewAssistantMessage(anthropic.NewTextBlock("Yes?")), messages[0]}
 	_, err := client.New(t.Context(), anthropic.MessageNewParams{Model: "m", MaxTokens: 1, Messages: grown})
-	if refusal, ok := errors.AsType[*anthropic.Error](err); !ok || refusal.StatusCode != http.StatusBadRequest || !strings.Contains(refusal.RawJSON(), "prompt is too long") {
+	refusal, ok := errors.AsType[*anthropic.Error](err)
+	if !ok || refusal.StatusCode != http.StatusBadRequest || !strings.Contains(refusal.RawJSON(), "prompt is too long") {
 		t.Errorf("got %v", err)
 	}
 	count, err := client.CountTokens(t.Context(), anthropic.MessageCountTokensParams{Model: "m", Messages: messages})

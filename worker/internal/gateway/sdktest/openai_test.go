@@ -136,7 +136,8 @@ func TestOpenAIErrors(t *testing.T) {
 	_, first := chat.New(t.Context(), openai.ChatCompletionNewParams{Messages: messages})
 	_, second := newer.New(t.Context(), responses.ResponseNewParams{Input: responses.ResponseNewParamsInputUnion{OfInputItemList: items}})
 	for _, err := range []error{first, second} {
-		if refusal, ok := errors.AsType[*openai.Error](err); !ok || refusal.Code != "context_length_exceeded" {
+		refusal, ok := errors.AsType[*openai.Error](err)
+		if !ok || refusal.Code != "context_length_exceeded" {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -54,7 +54,8 @@ func (g *guest) exec(cancelled <-chan struct{}, c wire.Command) (r wire.Result) 
 		process.killFamily(nil)
 	}
 	<-process.done
-	r.Exit, r.OutOfMemory = process.exit, memoryKills() > kills
+	r.Exit = process.exit
+	r.OutOfMemory = memoryKills() > kills
 	r.Stdout, r.Cut = stdout.finish()
 	if stderr != nil {
 		var cut int64
@@ -70,15 +71,18 @@ func (g *guest) startCaptured(c wire.Command) (process *child, stdout, stderr *c
 		return nil, nil, nil, err
 	}
 	defer syscall.Close(outFD)
-	inFD, errFD := g.procs.null, outFD
+	inFD := g.procs.null
+	errFD := outFD
 	if !c.Combine {
-		if stderr, errFD, err = newCapture(c.MaxOutput); err != nil {
+		stderr, errFD, err = newCapture(c.MaxOutput)
+		if err != nil {
 			return nil, nil, nil, err
 		}
 		defer syscall.Close(errFD)
 	}
 	if len(c.Stdin) > 0 {
-		if inFD, err = feed(c.Stdin); err != nil {
+		inFD, err = feed(c.Stdin)
+		if err != nil {
 			return nil, nil, nil, err
 		}
 		defer syscall.Close(inFD)
@@ -108,7 +112,8 @@ func notStarted(err error, combine bool) wire.Result {
 		r.Exit = 127
 	}
 	if combine {
-		r.Stdout, r.Stderr = r.Stderr, nil
+		r.Stdout = r.Stderr
+		r.Stderr = nil
 	}
 	return r
 }

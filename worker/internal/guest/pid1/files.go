@@ -61,7 +61,8 @@ func overwrite(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if err = file.Truncate(0); err == nil {
+	err = file.Truncate(0)
+	if err == nil {
 		_, err = file.Write(content)
 	}
 	return errors.Join(err, file.Close())
@@ -110,7 +111,8 @@ type placer struct{ owner *user }
 
 func (p placer) place(f wire.File, content io.Reader) error {
 	if f.Dir {
-		if err := p.ensureDir(f.Path); err != nil || f.Mode == 0 {
+		err := p.ensureDir(f.Path)
+		if err != nil || f.Mode == 0 {
 			return err
 		}
 		return chmod(f.Path, f.Mode)

@@ -25,7 +25,8 @@ func harden() error {
 	startThreads()
 	ignoreSignals()
 	// Without this, the agent could write to the worker through /proc/1/fd/1, or read the guest's memory.
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0); errno != 0 {
+	_, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0)
+	if errno != 0 {
 		return fmt.Errorf("make the guest non-dumpable: %w", errno)
 	}
 	return nil

@@ -56,7 +56,8 @@ func checkSeal() error {
 
 // enter settles the working directory, and gives it to the sandbox's user if it is new or empty.
 func (g *guest) enter(dir string) (err error) {
-	if g.workdir, err = os.Getwd(); err != nil {
+	g.workdir, err = os.Getwd()
+	if err != nil {
 		return err
 	}
 	g.workdir = g.resolve(dir)
@@ -65,7 +66,8 @@ func (g *guest) enter(dir string) (err error) {
 	}
 	entries, _ := os.ReadDir(g.workdir)
 	// An unknown user is no error yet, since the task's setup may create it.
-	if u, _ := findUser(g.user); u != nil && len(entries) == 0 {
+	u, _ := findUser(g.user)
+	if u != nil && len(entries) == 0 {
 		return os.Chown(g.workdir, int(u.Uid), int(u.Gid))
 	}
 	return nil

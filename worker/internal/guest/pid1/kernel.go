@@ -60,7 +60,8 @@ func pids() map[int]bool {
 			if name[0] < '1' || name[0] > '9' {
 				continue
 			}
-			if pid, _ := strconv.Atoi(name); pid > 1 {
+			pid, _ := strconv.Atoi(name)
+			if pid > 1 {
 				found[pid] = true
 			}
 		}

@@ -25,10 +25,12 @@ type shell struct {
 }
 
 func (s *shell) command(g *guest, from carried) ([]string, []byte) {
-	argv, prologue := []string{"/bin/sh"}, shPrologue
+	argv := []string{"/bin/sh"}
+	prologue := shPrologue
 	*s = shell{reportFD: 7, nullFD: 8}
 	if g.find("bash") != "" {
-		argv, prologue = []string{"bash"}, bashPrologue
+		argv = []string{"bash"}
+		prologue = bashPrologue
 		*s = shell{reportFD: 97, nullFD: 98}
 	}
 	if from.dir != "" {

@@ -27,7 +27,8 @@ func (c *clip) Write(p []byte) (int, error) {
 	c.head = append(c.head, p[:n]...)
 	rest := p[n:]
 	if len(rest) >= half {
-		c.tail, rest = c.tail[:0], rest[len(rest)-half:]
+		c.tail = c.tail[:0]
+		rest = rest[len(rest)-half:]
 	} else if len(c.tail) > 2*half {
 		c.tail = append(c.tail[:0], c.tail[len(c.tail)-half:]...)
 	}
@@ -37,7 +38,8 @@ func (c *clip) Write(p []byte) (int, error) {
 
 // take returns what was kept, with any cut marked, and starts afresh.
 func (c *clip) take() (text []byte, cut int64) {
-	head, tail := c.head, c.tail[max(0, len(c.tail)-c.limit/2):]
+	head := c.head
+	tail := c.tail[max(0, len(c.tail)-c.limit/2):]
 	if c.total > int64(len(head)+len(tail)) {
 		head, tail = wholeRunes(head, tail)
 		cut = c.total - int64(len(head)+len(tail))
@@ -140,7 +142,8 @@ func pipe() (r, w int, err error) {
 }
 
 func ioctl(fd, request uintptr, arg unsafe.Pointer) error {
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_IOCTL, fd, request, uintptr(arg)); errno != 0 {
+	_, _, errno := syscall.RawSyscall(syscall.SYS_IOCTL, fd, request, uintptr(arg))
+	if errno != 0 {
 		return errno
 	}
 	return nil

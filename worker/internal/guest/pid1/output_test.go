@@ -32,7 +32,8 @@ func TestClipMatchesCuttingTheWhole(t *testing.T) {
 			}
 			want = fmt.Appendf(nil, "%s\n[... %d bytes cut ...]\n%s", head, len(whole)-len(head)-len(tail), tail)
 		}
-		if got, _ := c.take(); !bytes.Equal(got, want) {
+		got, _ := c.take()
+		if !bytes.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
@@ -46,7 +47,8 @@ func FuzzReports(f *testing.F) {
 		for _, piece := range [][]byte{noise, []byte("\x00S4"), []byte("2 /a b\x00")} {
 			_, _ = r.Write(piece)
 		}
-		if exit := <-r.status; exit != 42 || r.carried.dir != "/a b" {
+		exit := <-r.status
+		if exit != 42 || r.carried.dir != "/a b" {
 			t.Fatalf("exit %d in %q", exit, r.carried.dir)
 		}
 	})

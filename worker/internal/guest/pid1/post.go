@@ -39,7 +39,8 @@ func post(url string, args []string, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("read the reply: %w", err)
 	}
-	if _, status, _ := strings.Cut(strings.TrimSpace(first), " "); !strings.HasPrefix(status, "2") {
+	_, status, _ := strings.Cut(strings.TrimSpace(first), " ")
+	if !strings.HasPrefix(status, "2") {
 		return fmt.Errorf("failed: %s", status)
 	}
 	return nil

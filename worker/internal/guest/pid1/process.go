@@ -69,9 +69,11 @@ func (p *processes) reap() bool {
 		if pid <= 0 {
 			return !errors.Is(err, syscall.ECHILD)
 		}
-		if c := p.running[pid]; c != nil {
+		c := p.running[pid]
+		if c != nil {
 			delete(p.running, pid)
-			if c.exit = status.ExitStatus(); status.Signaled() {
+			c.exit = status.ExitStatus()
+			if status.Signaled() {
 				c.exit = 128 + int(status.Signal())
 			}
 			close(c.done)
@@ -144,7 +146,8 @@ func (g *guest) launch(c wire.Command, sys syscall.SysProcAttr, fds ...int) (*ch
 	}
 	path := c.Argv[0]
 	if !strings.Contains(path, "/") {
-		if path = lookPath(path, env["PATH"]); path == "" {
+		path = lookPath(path, env["PATH"])
+		if path == "" {
 			return nil, fmt.Errorf("%s: %w", c.Argv[0], syscall.ENOENT)
 		}
 	}
@@ -180,7 +183,8 @@ func (g *guest) find(name string) string { return lookPath(name, g.env["PATH"]) 
 
 func lookPath(name, dirs string) string {
 	for _, dir := range filepath.SplitList(dirs) {
-		if path := filepath.Join(dir, name); filepath.IsAbs(path) && isProgram(path) {
+		path := filepath.Join(dir, name)
+		if filepath.IsAbs(path) && isProgram(path) {
 			return path
 		}
 	}

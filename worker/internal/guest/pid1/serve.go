@@ -47,8 +47,10 @@ func newGuest(conn *wire.Conn) (*guest, error) {
 		slow:    make(chan struct{}, slowCalls),
 		spawned: map[int]*spawned{},
 	}
-	g.shell.guest, g.shell.language = g, &shell{}
-	g.python.guest, g.python.language = g, python{}
+	g.shell.guest = g
+	g.shell.language = &shell{}
+	g.python.guest = g
+	g.python.language = python{}
 	return g, nil
 }
 
@@ -140,7 +142,8 @@ func replyOf(value any, err error) wire.Reply[any] {
 func failure(err error) *wire.Failure {
 	f := &wire.Failure{Message: err.Error()}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		f.Path, f.Message = pathErr.Path, pathErr.Err.Error()
+		f.Path = pathErr.Path
+		f.Message = pathErr.Err.Error()
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		f.Code = wire.CodeOf(errno)

@@ -61,11 +61,14 @@ func (s *session) run(cancelled <-chan struct{}, call wire.Run) (r wire.Result) 
 	}
 	if s.current == nil {
 		var err error
-		if input, err = s.start(call.MaxOutput); err != nil {
+		input, err = s.start(call.MaxOutput)
+		if err != nil {
 			return notStarted(err, true)
 		}
 	}
-	in, earlier, kills := s.current, pids(), memoryKills()
+	in := s.current
+	earlier := pids()
+	kills := memoryKills()
 	in.drain.flush(in.reports.forgetStatus)
 	input = append(input, s.language.script(call.Text, s.lastExit)...)
 	go func() { _, _ = in.input.Write(input) }() // A failure shows as the interpreter's exit.
@@ -77,7 +80,8 @@ func (s *session) run(cancelled <-chan struct{}, call wire.Run) (r wire.Result) 
 	case <-cancelled:
 		r.Exit = s.stop(earlier)
 	case <-after(call.Timeout):
-		r.Exit, r.TimedOut = s.stop(earlier), true
+		r.Exit = s.stop(earlier)
+		r.TimedOut = true
 	}
 	r.Stdout, r.Cut = in.output.take()
 	r.OutOfMemory = memoryKills() > kills
@@ -101,11 +105,13 @@ func (s *session) pid() int {
 func (s *session) start(maxOutput int64) (prologue []byte, err error) {
 	in := &interpreter{reports: reports{status: make(chan int, 1), carried: carried{dir: s.carried.dir}}}
 	var outFD, reportFD int
-	if in.output, outFD, err = newCapture(maxOutput); err != nil {
+	in.output, outFD, err = newCapture(maxOutput)
+	if err != nil {
 		return nil, err
 	}
 	defer syscall.Close(outFD)
-	if in.drain, reportFD, err = newDrain(&in.reports); err != nil {
+	in.drain, reportFD, err = newDrain(&in.reports)
+	if err != nil {
 		return nil, err
 	}
 	defer syscall.Close(reportFD)

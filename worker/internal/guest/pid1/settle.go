@@ -45,7 +45,8 @@ func (g *guest) sampleBackground(sessions map[int]bool) (running, working bool) 
 		spawned[p.mark] = !p.ended()
 	}
 	g.mu.Unlock()
-	setup, all := g.procs.ofSetup(), statuses()
+	setup := g.procs.ofSetup()
+	all := statuses()
 	for pid, s := range all {
 		if s.zombie || sessions[pid] || spawned[markOf(pid)] || setup.includes(pid, all) {
 			continue

@@ -50,7 +50,8 @@ func (s *setupProcesses) includes(pid int, all map[int]status) bool {
 	}
 	// The bound matters only if a reused id makes the parents form a loop.
 	for at, steps := pid, 0; at > 1 && steps <= len(all); at, steps = all[at].parent, steps+1 {
-		if started, known := s.started[at]; known && started == all[at].started {
+		started, known := s.started[at]
+		if known && started == all[at].started {
 			return true
 		}
 	}

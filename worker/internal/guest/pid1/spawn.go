@@ -83,11 +83,13 @@ func (g *guest) startSpawned(call wire.Spawn) (*spawned, error) {
 		return nil, err
 	}
 	defer syscall.Close(outFD)
-	p, errFD := &spawned{input: pollable(input), output: pollable(output)}, g.procs.null
+	p := &spawned{input: pollable(input), output: pollable(output)}
+	errFD := g.procs.null
 	if call.Command.Combine {
 		errFD = outFD
 	}
-	if p.child, err = g.launch(call.Command, syscall.SysProcAttr{}, inFD, outFD, errFD); err != nil {
+	p.child, err = g.launch(call.Command, syscall.SysProcAttr{}, inFD, outFD, errFD)
+	if err != nil {
 		return nil, errors.Join(err, p.input.Close(), p.output.Close())
 	}
 	return p, nil
@@ -100,12 +102,14 @@ func (g *guest) startOnTerminal(c wire.Command, size wire.Size) (*spawned, error
 	}
 	defer syscall.Close(slave)
 	if len(c.Argv) == 0 {
-		if c.Argv = []string{"bash"}; g.find("bash") == "" {
+		c.Argv = []string{"bash"}
+		if g.find("bash") == "" {
 			c.Argv = []string{"/bin/sh"}
 		}
 	}
 	p := &spawned{input: master, output: master}
-	if err = setSize(master, size); err == nil {
+	err = setSize(master, size)
+	if err == nil {
 		p.child, err = g.launch(c, syscall.SysProcAttr{Setctty: true}, slave, slave, slave)
 	}
 	if err != nil {
@@ -147,7 +151,8 @@ func setSize(terminal *os.File, size wire.Size) error {
 func (g *guest) findSpawned(pid int) (*spawned, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if p := g.spawned[pid]; p != nil {
+	p := g.spawned[pid]
+	if p != nil {
 		return p, nil
 	}
 	return nil, syscall.ESRCH

@@ -162,7 +162,8 @@ func (w *watch) addPython(path string) {
 		dir := filepath.Dir(program)
 		w.add(filepath.Join(dir, "pyvenv.cfg"))
 		w.add(filepath.Join(dir, "..", "pyvenv.cfg"))
-		if dir, err = filepath.EvalSymlinks(dir); err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+		if err == nil {
 			prefixes = append(prefixes, filepath.Dir(dir))
 		}
 	}
@@ -210,7 +211,8 @@ func (g *guest) tampered() ([]string, error) {
 // changedUnder lists what has changed in a Python library. Merely running Python can write compiled files there, so
 // those are deleted instead, and the checks compile their own.
 func (w *watch) changedUnder(root string) (changed []string) {
-	if target, err := filepath.EvalSymlinks(root); err == nil && !isChangedLink(root, w.since) {
+	target, err := filepath.EvalSymlinks(root)
+	if err == nil && !isChangedLink(root, w.since) {
 		root = target
 	}
 	_ = walk(root, func(path string, st *syscall.Stat_t) error {

@@ -99,7 +99,8 @@ func (g *guest) forwardQueries(socket *net.UDPConn) {
 		go func() {
 			defer g.lookups.Add(-1)
 			defer s.Close()
-			if answer, _ := io.ReadAll(io.LimitReader(s, maxDatagram)); len(answer) > 0 {
+			answer, _ := io.ReadAll(io.LimitReader(s, maxDatagram))
+			if len(answer) > 0 {
 				_, _ = socket.WriteToUDP(answer, from) // Resolvers ask again.
 			}
 		}()

@@ -31,7 +31,8 @@ func findUser(spec string) (*user, error) {
 		if f[0] == name || f[2] == name {
 			u.Uid, known = parseID(f[2])
 			u.Gid, _ = parseID(f[3])
-			u.name, u.home = f[0], f[5]
+			u.name = f[0]
+			u.home = f[5]
 			break
 		}
 	}
@@ -42,12 +43,14 @@ func findUser(spec string) (*user, error) {
 		if f[0] == group {
 			group = f[2]
 		}
-		if id, ok := parseID(f[2]); ok && slices.Contains(strings.Split(f[3], ","), u.name) {
+		id, ok := parseID(f[2])
+		if ok && slices.Contains(strings.Split(f[3], ","), u.name) {
 			u.Groups = append(u.Groups, id)
 		}
 	}
 	if hasGroup {
-		if u.Gid, known = parseID(group); !known {
+		u.Gid, known = parseID(group)
+		if !known {
 			return nil, fmt.Errorf("the image has no group %q", group)
 		}
 	}
@@ -63,7 +66,8 @@ func parseID(text string) (uint32, bool) {
 func table(path string, fields int) (rows [][]string) {
 	text, _ := readRegular(path, 4<<20)
 	for line := range strings.SplitSeq(string(text), "\n") {
-		if row := strings.Split(line, ":"); len(row) >= fields {
+		row := strings.Split(line, ":")
+		if len(row) >= fields {
 			rows = append(rows, row)
 		}
 	}
@@ -88,7 +92,8 @@ func withIdentity(c syscall.Credential, do func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer becomeRoot()
-	if errno := cmp.Or(setGroups(c.Groups), setEffective(syscall.SYS_SETRESGID, c.Gid), setEffective(syscall.SYS_SETRESUID, c.Uid)); errno != 0 {
+	errno := cmp.Or(setGroups(c.Groups), setEffective(syscall.SYS_SETRESGID, c.Gid), setEffective(syscall.SYS_SETRESUID, c.Uid))
+	if errno != 0 {
 		return fmt.Errorf("act as user %d: %w", c.Uid, errno)
 	}
 	return do()

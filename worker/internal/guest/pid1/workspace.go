@@ -47,7 +47,8 @@ func (g *guest) baseline(call wire.Baseline) {
 			w.partial = true
 			return fs.SkipAll
 		}
-		if s := stampOf(st); !s.isDir() {
+		s := stampOf(st)
+		if !s.isDir() {
 			w.files[path] = s
 		}
 		return nil
@@ -59,7 +60,9 @@ func (g *guest) baseline(call wire.Baseline) {
 	watch.since = w.taken
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.workspace, g.watch, g.network = w, watch, network
+	g.workspace = w
+	g.watch = watch
+	g.network = network
 }
 
 // changeList holds changed files, up to the limits.
@@ -98,7 +101,8 @@ func (w *workspace) changes() *changeList {
 			list.add(path, "modified", now)
 		}
 	}
-	firstAdded, scanned := list.Count, 0
+	firstAdded := list.Count
+	scanned := 0
 	_ = walk(w.root, func(path string, st *syscall.Stat_t) error {
 		scanned++
 		if scanned > maxScannedFiles {

@@ -96,7 +96,8 @@ func (c *Conn) Open(ctx context.Context, message any) (*Stream, error) {
 		return nil, net.ErrClosed
 	}
 	defer context.AfterFunc(ctx, s.hangUp)()
-	if err = s.send(kindOpen, len(first), first); err == nil {
+	err = s.send(kindOpen, len(first), first)
+	if err == nil {
 		_, err = s.Write(data[len(first):])
 	}
 	if err != nil {
@@ -144,7 +145,8 @@ func (c *Conn) streamFor(f frame) (*Stream, error) {
 func (c *Conn) release(s *Stream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.closedEnds++; s.closedEnds < 2 {
+	s.closedEnds++
+	if s.closedEnds < 2 {
 		return
 	}
 	delete(c.streams, s.id)

@@ -66,8 +66,10 @@ func (s *Stream) take(p []byte) (n, ack int, err error) {
 			return 0, 0, os.ErrDeadlineExceeded
 		case s.unread.Len() > 0:
 			n, _ = s.unread.Read(p)
-			if s.unacked += n; s.unacked >= window/2 {
-				ack, s.unacked = s.unacked, 0
+			s.unacked += n
+			if s.unacked >= window/2 {
+				ack = s.unacked
+				s.unacked = 0
 			}
 			return n, ack, nil
 		case s.ended:
@@ -135,8 +137,10 @@ func (s *Stream) CloseWrite() error { return s.send(kindEnd, 0, nil) }
 // Close drops what is unread. The peer can still read all that was written.
 func (s *Stream) Close() error {
 	s.mu.Lock()
-	first, answered := !s.closed, s.peerClosed
-	s.closed, s.unread = true, bytes.Buffer{}
+	first := !s.closed
+	answered := s.peerClosed
+	s.closed = true
+	s.unread = bytes.Buffer{}
 	s.mu.Unlock()
 	if !first {
 		return nil
@@ -206,7 +210,8 @@ func (s *Stream) receive(f frame) error {
 	case kindEnd:
 		s.ended = true
 	case kindClose:
-		s.ended, s.peerClosed = true, true
+		s.ended = true
+		s.peerClosed = true
 		s.hangUpLocked()
 	}
 	return nil

@@ -66,7 +66,8 @@ func TestAnUnreadStreamHoldsUpOnlyItself(t *testing.T) {
 		echoes.Go(func() { _, _ = io.Copy(far, far); far.Close() })
 		echoes.Go(func() { _, _ = near.Write(data); _ = near.CloseWrite() })
 		echoes.Go(func() {
-			if got, err := io.ReadAll(near); err != nil || !bytes.Equal(got, data) {
+			got, err := io.ReadAll(near)
+			if err != nil || !bytes.Equal(got, data) {
 				t.Errorf("echoed %d of %d bytes: %v", len(got), len(data), err)
 			}
 		})
@@ -87,7 +88,8 @@ func TestOpenWaitsUntilBothEndsHaveClosed(t *testing.T) {
 	(<-accepted).Close()
 	last := mustOpen(t, worker)
 	cut()
-	if _, err := last.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
+	_, err := last.Read(make([]byte, 1))
+	if !errors.Is(err, net.ErrClosed) {
 		t.Fatalf("a stream that was cut short: %v", err)
 	}
 }
@@ -166,11 +168,13 @@ func violations() map[string][]byte {
 
 func TestViolationsEndTheConnection(t *testing.T) {
 	for name, input := range violations() {
-		if err := NewConn(io.Discard, Worker).Serve(bytes.NewReader(input), func(*Stream) {}); !errors.Is(err, ErrProtocol) {
+		err := NewConn(io.Discard, Worker).Serve(bytes.NewReader(input), func(*Stream) {})
+		if !errors.Is(err, ErrProtocol) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if err := Receive(bytes.NewReader([]byte{0xff, 0xff, 0xff, 0xff}), new(any), 100); !errors.Is(err, ErrProtocol) {
+	err := Receive(bytes.NewReader([]byte{0xff, 0xff, 0xff, 0xff}), new(any), 100)
+	if !errors.Is(err, ErrProtocol) {
 		t.Errorf("a huge message: %v", err)
 	}
 }
@@ -196,7 +200,8 @@ func FuzzServe(f *testing.F) {
 		if !errors.Is(err, ErrProtocol) && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Fatal(err)
 		}
-		if got, _ := io.ReadAll(own); len(got) > min(len(input), window) {
+		got, _ := io.ReadAll(own)
+		if len(got) > min(len(input), window) {
 			t.Fatalf("read %d bytes from an input of %d", len(got), len(input))
 		}
 	})
