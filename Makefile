@@ -22,7 +22,7 @@ test-agents:
 	scripts/setup.sh test
 	GAUNTLET_LONG=1 go test -v -timeout 1h -run TestRealAgents ./test/e2e
 
-# These download a model and its servers, once. See docs/models.md.
+# These download a model and its servers, once. See docs/reference/models.md.
 test-models:
 	scripts/setup.sh test
 	GAUNTLET_MODELS=1 go test -v -count 1 -timeout 2h -skip TestASweep ./test/models

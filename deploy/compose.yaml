@@ -1,4 +1,4 @@
-# Three coordinators and any number of workers on one Linux host. See docs/deploy.md.
+# Three coordinators and any number of workers on one Linux host. See docs/reference/deploy.md.
 #
 # Everything uses the host's network, so that the command line can follow the leader and workers can reach a model
 # server on localhost. The coordinators listen on loopback only.

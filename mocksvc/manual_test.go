@@ -13,7 +13,7 @@ import (
 
 func TestTheManualsExamplesWork(t *testing.T) {
 	t.Parallel()
-	manual := string(need(os.ReadFile("../docs/services.md"))(t))
+	manual := string(need(os.ReadFile("../docs/reference/services.md"))(t))
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	checks := []string{
 		`state.gitlab.projects["root/shop"].visibility == "private" && has(state.gitlab.users.jo_park)`,

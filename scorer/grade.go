@@ -1,7 +1,7 @@
 // Package scorer turns attempts into figures: what each attempt's checks and judge add up to, which attempts count,
 // and the rates, intervals and comparisons over them. It does no I/O beyond reading records from a stream.
 //
-// docs/scoring.md defines every figure.
+// docs/reference/scoring.md defines every figure.
 package scorer
 
 import (

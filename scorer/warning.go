@@ -13,7 +13,7 @@ import (
 
 // Warning is a reason to doubt a figure. Every form of a report or comparison shows the same list of them.
 type Warning struct {
-	// Code names the kind, for scripts. docs/scoring.md lists the codes.
+	// Code names the kind, for scripts. docs/reference/scoring.md lists the codes.
 	Code string `json:"code"`
 	// Agent is empty if the warning is not about one agent.
 	Agent string `json:"agent"`

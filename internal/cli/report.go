@@ -52,7 +52,7 @@ func (a *app) reportCommand() *cobra.Command {
 		Use:   "report RUN",
 		Short: "Print a run's figures",
 		Long: `Print a run's rates, each with its coverage, interval and bounds. A run need not have ended.
-docs/scoring.md defines every figure.`,
+docs/reference/scoring.md defines every figure.`,
 		Example: `  gauntlet report nightly
   gauntlet report nightly -k 1 --by category,tool --markdown
   gauntlet report nightly --html nightly.html`,

@@ -1,5 +1,5 @@
 // Package expr evaluates CEL: checks over a finished trajectory, and policies over one tool call.
-// docs/services.md lists the variables.
+// docs/reference/services.md lists the variables.
 package expr
 
 import (

@@ -1,5 +1,5 @@
 // Package seed describes the mock services to the loaders that declare them and the code that runs them: their
-// addresses, their logins, and the shape of their starting state. docs/services.md has examples.
+// addresses, their logins, and the shape of their starting state. docs/reference/services.md has examples.
 package seed
 
 import (

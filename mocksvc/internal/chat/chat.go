@@ -302,7 +302,7 @@ func (c *call) post(r *room, text string) (*message, error) {
 
 func (u *user) id() string { return u.username }
 
-// State is what checks see as state.chat. docs/services.md describes it.
+// State is what checks see as state.chat. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -8,7 +8,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 )
 
-// State is what checks see as state.gitlab. docs/services.md describes it.
+// State is what checks see as state.gitlab. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()

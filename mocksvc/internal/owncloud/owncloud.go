@@ -216,7 +216,7 @@ func (n *node) download() web.Raw {
 	return web.Raw{Type: contentType, Data: n.data}
 }
 
-// State is what checks see as state.owncloud. docs/services.md describes it.
+// State is what checks see as state.owncloud. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -281,7 +281,7 @@ func (c *cycle) label() string {
 	return c.name
 }
 
-// State is what checks see as state.plane. docs/services.md describes it.
+// State is what checks see as state.plane. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
