@@ -8,7 +8,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/standalone"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
 
@@ -47,4 +49,21 @@ func BuildImage(ctx context.Context, b ImageBuild) error {
 		return fmt.Errorf("build %s: %w", b.Name, err)
 	}
 	return nil
+}
+
+// MissingImages pulls or builds each of the named images that the engine lacks, and returns why for those that it
+// cannot get. An error means that the engine is unreachable.
+func MissingImages(ctx context.Context, names []string, log zerolog.Logger) (map[string]error, error) {
+	engine, err := standalone.Connect(ctx, log)
+	if err != nil {
+		return nil, err
+	}
+	defer engine.Close()
+	missing := map[string]error{}
+	for _, name := range names {
+		if _, err := engine.Image(ctx, &pb.Image{Name: name}); err != nil {
+			missing[name] = err
+		}
+	}
+	return missing, ctx.Err()
 }

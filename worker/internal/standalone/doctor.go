@@ -1,4 +1,4 @@
-package worker
+package standalone
 
 import (
 	"cmp"
@@ -45,33 +45,16 @@ type DoctorOptions struct {
 	Log   zerolog.Logger
 }
 
-// ownEngine connects under a name of its own, so that it never touches a worker's containers.
-func ownEngine(ctx context.Context, log zerolog.Logger) (*sandbox.Engine, error) {
+// Connect connects under a name of its own, so that it never touches a worker's containers.
+func Connect(ctx context.Context, log zerolog.Logger) (*sandbox.Engine, error) {
 	return sandbox.Connect(ctx, sandbox.Options{Cluster: "none", Worker: rand.Text(), AllowBuild: true, Log: log})
-}
-
-// MissingImages pulls or builds each of the named images that the engine lacks, and returns why for those that it
-// cannot get. An error means that the engine is unreachable.
-func MissingImages(ctx context.Context, names []string, log zerolog.Logger) (map[string]error, error) {
-	engine, err := ownEngine(ctx, log)
-	if err != nil {
-		return nil, err
-	}
-	defer engine.Close()
-	missing := map[string]error{}
-	for _, name := range names {
-		if _, err := engine.Image(ctx, &pb.Image{Name: name}); err != nil {
-			missing[name] = err
-		}
-	}
-	return missing, ctx.Err()
 }
 
 // Doctor checks the engine and the images. With a sweep it checks the keys too, has each model call a tool and read
 // the result, and has each agent do the same in a sandbox.
 func Doctor(ctx context.Context, o DoctorOptions) []Finding {
 	d := &doctor{DoctorOptions: o, gateway: gateway.New(gateway.Options{Log: o.Log}), working: map[string]bool{}}
-	engine, err := ownEngine(ctx, o.Log)
+	engine, err := Connect(ctx, o.Log)
 	if err != nil {
 		d.report("engine", "", err)
 	} else {

@@ -1,4 +1,4 @@
-package worker
+package standalone
 
 import (
 	"context"
@@ -32,7 +32,7 @@ type ShellOptions struct {
 // Shell gives a person a shell in a task's sandbox, with its services live, and runs the task's checks when the shell
 // exits. If Stdin is not a terminal, it is read as a script.
 func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
-	engine, err := ownEngine(ctx, o.Log)
+	engine, err := Connect(ctx, o.Log)
 	if err != nil {
 		return nil, err
 	}
