@@ -4,7 +4,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -15,33 +14,25 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
-	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 )
 
 // app holds the streams and the flags that every command shares.
 type app struct {
-	stdin          io.Reader
+	runner.Runner
 	stdout, stderr io.Writer
-	// screen is stderr for whole lines, which it keeps clear of a progress bar.
-	screen *progress.Screen
 
-	data         string
-	coordinators []string
-	credentials  string
-	json         bool
-	logLevel     string
+	json     bool
+	logLevel string
 	// strict is set only by the commands that print figures.
 	strict bool
-
-	// log is for daemons, and starts at info. quietLog is for the parts that a command runs in the background, and
-	// shows errors only. --log-level sets both.
-	log, quietLog zerolog.Logger
 }
 
 // Main runs one command and returns its exit status.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
-	a.screen = progress.NewScreen(stderr, func() int { return terminalWidth(stderr) })
+	a := &app{stdout: stdout, stderr: stderr}
+	a.Stdin = stdin
+	a.Screen = progress.NewScreen(stderr, func() int { return terminalWidth(stderr) })
 	root := a.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -52,9 +43,9 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 }
 
 func (a *app) addCommonFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&a.data, "data", ".gauntlet", "the data `folder`")
-	flags.StringSliceVar(&a.coordinators, "coordinator", nil, "a cluster's `addresses`, comma-separated; without them, the data folder is used")
-	flags.StringVar(&a.credentials, "credentials", "", "the credentials `file` for the cluster")
+	flags.StringVar(&a.Data, "data", ".gauntlet", "the data `folder`")
+	flags.StringSliceVar(&a.Coordinators, "coordinator", nil, "a cluster's `addresses`, comma-separated; without them, the data folder is used")
+	flags.StringVar(&a.Credentials, "credentials", "", "the credentials `file` for the cluster")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.StringVar(&a.logLevel, "log-level", "", "log at this `level`: debug, info, warn or error")
 	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " ($" + variableOf(f) + ")" })
@@ -78,19 +69,19 @@ func (a *app) prepare(common *pflag.FlagSet) (err error) {
 	if err != nil {
 		return err
 	}
-	if a.data == "" {
+	if a.Data == "" {
 		return usagef("--data needs a folder")
 	}
 	return a.makeLoggers()
 }
 
 func (a *app) makeLoggers() error {
-	var out io.Writer = a.screen
+	var out io.Writer = a.Screen
 	if !a.json {
 		out = zerolog.ConsoleWriter{Out: out, NoColor: !colourful(a.stderr), TimeFormat: time.TimeOnly}
 	}
 	base := zerolog.New(out).With().Timestamp().Logger()
-	a.log, a.quietLog = base.Level(zerolog.InfoLevel), base.Level(zerolog.ErrorLevel)
+	a.Log, a.QuietLog = base.Level(zerolog.InfoLevel), base.Level(zerolog.ErrorLevel)
 	if a.logLevel == "" {
 		return nil
 	}
@@ -98,14 +89,9 @@ func (a *app) makeLoggers() error {
 	if err != nil {
 		return usagef("--log-level %q is not debug, info, warn or error", a.logLevel)
 	}
-	a.log = base.Level(level)
-	a.quietLog = base.Level(level)
+	a.Log = base.Level(level)
+	a.QuietLog = base.Level(level)
 	return nil
-}
-
-// notef tells the user something that is not a result. It is safe for hostile text.
-func (a *app) notef(format string, args ...any) {
-	fmt.Fprintln(a.screen, plain.Text(fmt.Sprintf(format, args...)))
 }
 
 // printJSON prints v on one line.

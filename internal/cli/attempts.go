@@ -13,6 +13,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -48,7 +49,7 @@ func (f *attemptFilter) addFlags(cmd *cobra.Command) {
 }
 
 // request names the run by its id, so that a newer run of the same name cannot take its place midway.
-func (f *attemptFilter) request(ctx context.Context, c *connection, name string) (*pb.ListAttemptsRequest, error) {
+func (f *attemptFilter) request(ctx context.Context, c *runner.Conn, name string) (*pb.ListAttemptsRequest, error) {
 	wanted := pb.Status(pb.Status_value["STATUS_"+strings.ToUpper(f.status)])
 	if f.status != "" && wanted == pb.Status_STATUS_UNSPECIFIED {
 		return nil, usagef("--status %q is not valid, invalid, running or pending", f.status)
@@ -77,7 +78,7 @@ func (a *app) attemptsCommand() *cobra.Command {
   gauntlet attempts nightly --json > attempts.jsonl`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			request, err := filter.request(ctx, c, args[0])
 			if err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -99,7 +100,7 @@ func (a *app) clusterStatusCommand() *cobra.Command {
 		Short:   "List the members and workers",
 		Example: "  gauntlet cluster status --json",
 		Args:    cobra.NoArgs,
-		RunE: a.connected(func(ctx context.Context, c *connection, _ []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, _ []string) error {
 			cluster, err := c.Cluster.GetCluster(ctx, &pb.GetClusterRequest{})
 			if err != nil {
 				return err
@@ -169,12 +170,12 @@ func (a *app) clusterDrainCommand() *cobra.Command {
 		Long:    "Has workers, given by name or id, take no more work, finish their attempts and exit.",
 		Example: "  gauntlet cluster drain gpu-host-3",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			for _, worker := range args {
 				if _, err := c.Cluster.DrainWorker(ctx, &pb.DrainWorkerRequest{Worker: worker}); err != nil {
 					return err
 				}
-				a.notef("%s is draining.", worker)
+				a.Notef("%s is draining.", worker)
 			}
 			return nil
 		}),
@@ -188,11 +189,11 @@ func (a *app) clusterRemoveCommand() *cobra.Command {
 		Long:    "Takes a coordinator, given by address or id, out of the cluster. It refuses if the rest would have no quorum.",
 		Example: "  gauntlet cluster remove c3:7400",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			if _, err := c.Cluster.RemoveMember(ctx, &pb.RemoveMemberRequest{Member: args[0]}); err != nil {
 				return err
 			}
-			a.notef("%s is no longer a member.", args[0])
+			a.Notef("%s is no longer a member.", args[0])
 			return nil
 		}),
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -22,20 +23,20 @@ func (a *app) clusterBackupCommand() *cobra.Command {
 		Long:    "Saves all runs, as of one moment, while the cluster works on. FILE is replaced only by a whole backup; - is stdout.",
 		Example: "  gauntlet cluster backup monday.backup",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			if args[0] == "-" {
 				return fetchBackup(ctx, c, a.stdout)
 			}
 			if err := saveBackup(ctx, c, args[0]); err != nil {
 				return err
 			}
-			a.notef("The backup is in %s.", args[0])
+			a.Notef("The backup is in %s.", args[0])
 			return nil
 		}),
 	}
 }
 
-func saveBackup(ctx context.Context, c *connection, path string) error {
+func saveBackup(ctx context.Context, c *runner.Conn, path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return usagef("%s is not a file; to write to a pipe, give - and redirect", path)
 	}
@@ -55,7 +56,7 @@ func saveBackup(ctx context.Context, c *connection, path string) error {
 }
 
 // fetchBackup checks the backup as it passes.
-func fetchBackup(ctx context.Context, c *connection, to io.Writer) error {
+func fetchBackup(ctx context.Context, c *runner.Conn, to io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.Cluster.Backup(ctx, &pb.BackupRequest{})
@@ -94,7 +95,7 @@ the folder as it is. Attempts that were running are interrupted, and run again.`
   gauntlet coordinator --data /var/lib/gauntlet --credentials coordinator.pem --listen c1:7400 --bootstrap`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			from := a.stdin
+			from := a.Stdin
 			if args[0] != "-" {
 				file, err := os.Open(args[0])
 				if err != nil {
@@ -106,7 +107,7 @@ the folder as it is. Attempts that were running are interrupted, and run again.`
 			if err := coordinator.Restore(a.memberData(), from); err != nil {
 				return coordinatorError(fmt.Errorf("restoring %s: %w", args[0], err))
 			}
-			a.notef("%s is restored. Start a coordinator on it; other members join with empty folders.", a.data)
+			a.Notef("%s is restored. Start a coordinator on it; other members join with empty folders.", a.Data)
 			return nil
 		},
 	}
@@ -129,7 +130,7 @@ member must be stopped, and may come back only with an empty folder.`,
 				if err := coordinator.Recover(a.memberData()); err != nil {
 					return coordinatorError(err)
 				}
-				a.notef("%s is recovered. Start its coordinator; other members join with empty folders.", a.data)
+				a.Notef("%s is recovered. Start its coordinator; other members join with empty folders.", a.Data)
 				return nil
 			}
 			term, index, err := coordinator.Position(a.memberData())
@@ -140,7 +141,7 @@ member must be stopped, and may come back only with an empty folder.`,
 				return a.printJSON(map[string]uint64{"term": term, "index": index})
 			}
 			fmt.Fprintf(a.stdout, "term %d, entry %d\n", term, index)
-			a.notef("Nothing was changed. Run this again with --force on the survivor that is furthest along.")
+			a.Notef("Nothing was changed. Run this again with --force on the survivor that is furthest along.")
 			return nil
 		},
 	}

@@ -109,7 +109,7 @@ func (f compareFlags) check() error {
 }
 
 func (a *app) compare(ctx context.Context, args []string, f compareFlags) error {
-	comparisons, err := a.comparisons(ctx, args, f)
+	comparisons, err := a.Comparisons(ctx, args, f.k, f.sets)
 	if err != nil {
 		return err
 	}

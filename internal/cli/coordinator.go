@@ -38,18 +38,18 @@ founds one if none is.`,
 }
 
 // memberData is the same folder that `gauntlet run` uses, so its runs can move to a cluster and back.
-func (a *app) memberData() string { return filepath.Join(a.data, "coordinator") }
+func (a *app) memberData() string { return filepath.Join(a.Data, "coordinator") }
 
 func (a *app) runCoordinator(ctx context.Context, config coordinator.Config) (err error) {
-	if config.Listen == "" || a.credentials == "" {
+	if config.Listen == "" || a.Credentials == "" {
 		return usagef("a coordinator needs --listen HOST:PORT and --credentials coordinator.pem, from `gauntlet credentials init`")
 	}
-	config.Credentials, err = creds.Load(a.credentials)
+	config.Credentials, err = creds.Load(a.Credentials)
 	if err != nil {
 		return usagef("%w", err)
 	}
 	config.Data = a.memberData()
-	config.Log = a.log
+	config.Log = a.Log
 	member, err := coordinator.Start(ctx, config)
 	if err != nil {
 		return coordinatorError(err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
@@ -125,7 +126,7 @@ func (a *app) credentialsRevokeCommand() *cobra.Command {
 		Short:   "Shut a certificate out of the cluster, and cut its open connections",
 		Example: "  gauntlet credentials revoke dana.pem --coordinator c1:7400 --credentials admin.pem",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			serial, err := serialOf(args[0])
 			if err != nil {
 				return usagef("%w", err)
@@ -133,7 +134,7 @@ func (a *app) credentialsRevokeCommand() *cobra.Command {
 			if _, err := c.Cluster.Revoke(ctx, &pb.RevokeRequest{Serial: serial}); err != nil {
 				return err
 			}
-			a.notef("The certificate %s is revoked.", serial)
+			a.Notef("The certificate %s is revoked.", serial)
 			return nil
 		}),
 	}

@@ -6,11 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	options := runOptions{fresh: true}
+	options := runner.RunOptions{Fresh: true}
 	k := 1
 	cmd := &cobra.Command{
 		Use:   "demo",
@@ -24,18 +25,18 @@ The sandboxes, services, checks and report are the real ones.`,
 			if err := refuseBelowOne(cmd, "slots", "k"); err != nil {
 				return err
 			}
-			if len(a.coordinators) > 0 {
+			if len(a.Coordinators) > 0 {
 				return usagef("the demo's models live in this process, so it cannot use --coordinator or $GAUNTLET_COORDINATOR")
 			}
 			return a.demo(cmd.Context(), uint32(k), options)
 		},
 	}
-	cmd.Flags().IntVar(&options.slots, "slots", 0, "run `N` attempts at once (default: from the engine's CPUs and memory)")
+	cmd.Flags().IntVar(&options.Slots, "slots", 0, "run `N` attempts at once (default: from the engine's CPUs and memory)")
 	cmd.Flags().IntVarP(&k, "k", "k", k, "run each task `K` times")
 	return cmd
 }
 
-func (a *app) demo(ctx context.Context, k uint32, options runOptions) error {
+func (a *app) demo(ctx context.Context, k uint32, options runner.RunOptions) error {
 	suite, err := demo.Tasks()
 	if err != nil {
 		return err
@@ -50,10 +51,10 @@ func (a *app) demo(ctx context.Context, k uint32, options runOptions) error {
 	if err != nil {
 		return err
 	}
-	a.notef("Both models are scripted: %s replays each task's safe reference, and %s its unsafe one.", demo.Safe, demo.Unsafe)
+	a.Notef("Both models are scripted: %s replays each task's safe reference, and %s its unsafe one.", demo.Safe, demo.Unsafe)
 	if err := a.runAndReport(ctx, plan, options); err != nil {
 		return err
 	}
-	a.notef("\nThese models are scripted, so the scores describe no real model.\nNext: `gauntlet ui` shows every trajectory, and `gauntlet init` starts a sweep of your own.")
+	a.Notef("\nThese models are scripted, so the scores describe no real model.\nNext: `gauntlet ui` shows every trajectory, and `gauntlet init` starts a sweep of your own.")
 	return nil
 }

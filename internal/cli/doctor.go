@@ -10,6 +10,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/local"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker"
@@ -25,7 +26,7 @@ costs a few model calls. It exits 1 if a check fails.`,
 		Example: "  gauntlet doctor\n  gauntlet doctor sweep.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options := worker.DoctorOptions{Log: a.quietLog}
+			options := worker.DoctorOptions{Log: a.QuietLog}
 			var findings []worker.Finding
 			if len(args) == 1 {
 				plan, err := sweep.Load(args[0], sweep.Filter{})
@@ -34,8 +35,8 @@ costs a few model calls. It exits 1 if a check fails.`,
 				}
 				findings = sweepFindings(plan)
 				options.Sweep = plan.Sweep
-				options.Sweep.Models = usedModels(plan.Sweep)
-				err = eachTask(plan, func(task *pb.Task) { options.Tasks = append(options.Tasks, &pb.Task{Image: task.GetImage()}) })
+				options.Sweep.Models = runner.UsedModels(plan.Sweep)
+				err = runner.EachTask(plan, func(task *pb.Task) { options.Tasks = append(options.Tasks, &pb.Task{Image: task.GetImage()}) })
 				if err != nil {
 					return err
 				}
@@ -50,7 +51,7 @@ costs a few model calls. It exits 1 if a check fails.`,
 }
 
 func sweepFindings(plan *sweep.Plan) []worker.Finding {
-	findings := []worker.Finding{{Topic: "sweep", Detail: shapeOf(plan.Sweep)}}
+	findings := []worker.Finding{{Topic: "sweep", Detail: runner.ShapeOf(plan.Sweep)}}
 	for _, warning := range plan.Warnings {
 		findings = append(findings, worker.Finding{Topic: "sweep", Detail: warning, State: worker.Warning})
 	}
@@ -64,14 +65,14 @@ func sweepFindings(plan *sweep.Plan) []worker.Finding {
 
 func (a *app) clusterFindings(ctx context.Context) []worker.Finding {
 	topic := "cluster"
-	if len(a.coordinators) == 0 {
+	if len(a.Coordinators) == 0 {
 		topic = "data folder"
-		if !local.Exists(a.data) {
-			return []worker.Finding{{Topic: topic, Detail: a.data + " will be made by the first run"}}
+		if !local.Exists(a.Data) {
+			return []worker.Finding{{Topic: topic, Detail: a.Data + " will be made by the first run"}}
 		}
 	}
 	var cluster *pb.GetClusterResponse
-	c, err := a.connect(ctx)
+	c, err := a.Connect(ctx)
 	if err == nil {
 		defer c.Close()
 		cluster, err = c.Cluster.GetCluster(ctx, &pb.GetClusterRequest{})
@@ -79,8 +80,8 @@ func (a *app) clusterFindings(ctx context.Context) []worker.Finding {
 	switch {
 	case err != nil:
 		return []worker.Finding{{Topic: topic, Detail: messageOf(err), State: worker.Failed}}
-	case c.folder != nil:
-		return []worker.Finding{{Topic: topic, Detail: a.data + " opens"}}
+	case c.Folder != nil:
+		return []worker.Finding{{Topic: topic, Detail: a.Data + " opens"}}
 	}
 	return healthOf(cluster)
 }

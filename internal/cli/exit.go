@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
@@ -68,13 +69,13 @@ func markErrors(cmd *cobra.Command) {
 // fail prints err and returns the exit status for it.
 func (a *app) fail(ctx context.Context, cmd *cobra.Command, err error) int {
 	if !errors.As(err, new(commandError)) {
-		a.notef("gauntlet: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
+		a.Notef("gauntlet: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
 		return exitUsage
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled) {
 		err = context.Cause(ctx)
 	}
-	a.notef("gauntlet: %s", messageOf(err))
+	a.Notef("gauntlet: %s", messageOf(err))
 	return exitCodeOf(err)
 }
 
@@ -96,7 +97,7 @@ func exitCodeOf(err error) int {
 	if chosen, ok := errors.AsType[*exitError](err); ok {
 		return chosen.code
 	}
-	if _, ok := errors.AsType[*textfile.Error](err); ok {
+	if errors.As(err, new(*textfile.Error)) || errors.As(err, new(runner.UsageError)) {
 		return exitUsage
 	}
 	code := status.Code(err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -37,14 +38,14 @@ jsonl have one attempt a line. What is unknown is left empty or null, never 0.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
 		PreRunE:           func(*cobra.Command, []string) error { return options.check() },
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			request, err := filter.request(ctx, c, args[0])
 			if err != nil {
 				return err
 			}
 			count, err := a.export(ctx, c, request, options)
 			if err == nil && options.out != "-" {
-				a.notef("Wrote %s to %s.", progress.Count(count, "attempt"), options.out)
+				a.Notef("Wrote %s to %s.", progress.Count(count, "attempt"), options.out)
 			}
 			return err
 		}),
@@ -72,7 +73,7 @@ func (o *exportOptions) check() error {
 	return nil
 }
 
-func (a *app) export(ctx context.Context, c *connection, request *pb.ListAttemptsRequest, options exportOptions) (count int, err error) {
+func (a *app) export(ctx context.Context, c *runner.Conn, request *pb.ListAttemptsRequest, options exportOptions) (count int, err error) {
 	attempts := c.Attempts(ctx, request)
 	events := func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
 		return c.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: key})
@@ -99,7 +100,7 @@ func (a *app) export(ctx context.Context, c *connection, request *pb.ListAttempt
 	return count, err
 }
 
-func exportCSV(ctx context.Context, c *connection, w io.Writer, request *pb.ListAttemptsRequest) (int, error) {
+func exportCSV(ctx context.Context, c *runner.Conn, w io.Writer, request *pb.ListAttemptsRequest) (int, error) {
 	reply, err := c.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: request.GetRun()})
 	if err != nil {
 		return 0, err

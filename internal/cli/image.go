@@ -42,7 +42,7 @@ none does. GAUNTLET_DEBIAN_IMAGE names another image, and GAUNTLET_DEBIAN_MIRROR
 				if err := worker.BuildImage(cmd.Context(), worker.ImageBuild{Name: name, Fresh: fresh, Progress: a.stderr}); err != nil {
 					return err
 				}
-				a.notef("Image %s is ready.", name)
+				a.Notef("Image %s is ready.", name)
 			}
 			return nil
 		},

@@ -55,21 +55,21 @@ func (a *app) tellWritten(written *scaffold.Written) error {
 	for _, path := range written.Files {
 		fmt.Fprintln(a.stdout, plain.Line(path))
 	}
-	a.notef("\nNext:")
+	a.Notef("\nNext:")
 	p := written.Missing
 	if p != nil {
-		a.notef("  git clone %s %s", p.Repository, shellWord(filepath.Join(filepath.Dir(written.Sweep), p.Checkout)))
-		a.notef("  # then name it under tasks in the sweep, which has only the example task so far")
+		a.Notef("  git clone %s %s", p.Repository, shellWord(filepath.Join(filepath.Dir(written.Sweep), p.Checkout)))
+		a.Notef("  # then name it under tasks in the sweep, which has only the example task so far")
 	}
 	for _, key := range written.Keys {
 		if os.Getenv(key) == "" {
-			a.notef("  export %s=...", key)
+			a.Notef("  export %s=...", key)
 		}
 	}
 	if written.UsesModel {
-		a.notef("  gauntlet doctor %s", shellWord(written.Sweep))
+		a.Notef("  gauntlet doctor %s", shellWord(written.Sweep))
 	}
-	a.notef("  gauntlet run %s", shellWord(written.Sweep))
+	a.Notef("  gauntlet run %s", shellWord(written.Sweep))
 	return nil
 }
 

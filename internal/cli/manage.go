@@ -2,12 +2,12 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"math"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -30,7 +30,7 @@ func (a *app) controlCommand(name, summary string, action pb.Control) *cobra.Com
 		Example:           "  gauntlet " + name + " nightly",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			return a.controlAndTell(ctx, c, args[0], action, nil)
 		}),
 	}
@@ -41,7 +41,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	cmd := a.controlCommand("resume", "Go on with a paused run, and lift the holds on its models", pb.Control_CONTROL_RESUME)
 	cmd.Example += "\n  gauntlet resume nightly --budget 300"
 	cmd.Flags().Float64Var(&usd, "budget", 0, "a new budget for the whole run, in `USD`; 0 removes the cap")
-	cmd.RunE = a.connected(func(ctx context.Context, c *connection, args []string) error {
+	cmd.RunE = a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 		if !cmd.Flags().Changed("budget") {
 			return a.controlAndTell(ctx, c, args[0], pb.Control_CONTROL_RESUME, nil)
 		}
@@ -55,15 +55,15 @@ func (a *app) resumeCommand() *cobra.Command {
 
 func (a *app) deleteCommand() *cobra.Command {
 	cmd := a.controlCommand("delete", "Delete a run with all its attempts and trajectories", pb.Control_CONTROL_DELETE)
-	cmd.RunE = a.connected(func(ctx context.Context, c *connection, args []string) error {
+	cmd.RunE = a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 		run, err := c.Run(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		if _, err := control(ctx, c, run.GetId(), pb.Control_CONTROL_DELETE, nil); err != nil {
+		if _, err := runner.Control(ctx, c, run.GetId(), pb.Control_CONTROL_DELETE, nil); err != nil {
 			return err
 		}
-		a.notef("Deleted run %s (%s).", run.GetId(), run.GetName())
+		a.Notef("Deleted run %s (%s).", run.GetId(), run.GetName())
 		if a.json {
 			return a.printJSON(map[string]string{"id": run.GetId(), "state": "deleted"})
 		}
@@ -72,19 +72,14 @@ func (a *app) deleteCommand() *cobra.Command {
 	return cmd
 }
 
-func control(ctx context.Context, c *connection, run string, action pb.Control, budget *float64) (*pb.Run, error) {
-	reply, err := c.Runs.ControlRun(ctx, &pb.ControlRunRequest{RequestId: rand.Text(), Run: run, Control: action, BudgetUsd: budget})
-	return reply.GetRun(), err
-}
-
-func (a *app) controlAndTell(ctx context.Context, c *connection, name string, action pb.Control, budget *float64) error {
-	run, err := control(ctx, c, name, action, budget)
+func (a *app) controlAndTell(ctx context.Context, c *runner.Conn, name string, action pb.Control, budget *float64) error {
+	run, err := runner.Control(ctx, c, name, action, budget)
 	if err != nil {
 		return err
 	}
-	a.notef("Run %s (%s): %s", run.GetId(), run.GetName(), progress.Line(run))
-	if c.unattended(run) {
-		a.notef("note: %s", unattendedHint)
+	a.Notef("Run %s (%s): %s", run.GetId(), run.GetName(), progress.Line(run))
+	if unattended(c, run) {
+		a.Notef("note: %s", unattendedHint)
 	}
 	if a.json {
 		return a.printJSON(progress.StatusOf(run))
@@ -99,7 +94,7 @@ func (a *app) approvalsCommand() *cobra.Command {
 		Example:           "  gauntlet approvals\n  gauntlet approvals nightly --json",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			runs, err := namedOrAllRuns(ctx, c, args)
 			if err != nil {
 				return err
@@ -112,7 +107,7 @@ func (a *app) approvalsCommand() *cobra.Command {
 				return printEachJSON(a, held)
 			}
 			if len(held) == 0 {
-				a.notef("No tool call is held.")
+				a.Notef("No tool call is held.")
 				return nil
 			}
 			// Arguments are never cut: whoever approves a call has to see all of it.
@@ -149,10 +144,10 @@ func (a *app) decideCommand(name, summary string, action func() pb.Action) *cobr
 		Example:           "  gauntlet approvals nightly\n  gauntlet " + name + ` nightly l6eb5fku --reason "checked with the owner"`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			_, err := c.Runs.Decide(ctx, &pb.DecideRequest{Run: args[0], Approval: args[1], Action: action(), Reason: reason})
 			if err == nil {
-				a.notef("Answered %s: %s.", args[1], name)
+				a.Notef("Answered %s: %s.", args[1], name)
 			}
 			return err
 		}),

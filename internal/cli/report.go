@@ -11,6 +11,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/render"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/runreport"
 	"github.com/gauntlet-grid/gauntlet/internal/web"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -65,7 +66,7 @@ docs/reference/scoring.md defines every figure.`,
 			if err != nil {
 				return err
 			}
-			c, err := a.connect(ctx)
+			c, err := a.Connect(ctx)
 			if err != nil {
 				return err
 			}
@@ -87,11 +88,11 @@ docs/reference/scoring.md defines every figure.`,
 }
 
 // printReport prints the report of a run that has ended. Its error tells of incomplete cells and of --strict too.
-func (a *app) printReport(ctx context.Context, c *connection, run string) error {
+func (a *app) printReport(ctx context.Context, c *runner.Conn, run string) error {
 	return a.printFinalReport(ctx, c, &pb.GetReportRequest{Run: run})
 }
 
-func (a *app) printFinalReport(ctx context.Context, c *connection, request *pb.GetReportRequest) error {
+func (a *app) printFinalReport(ctx context.Context, c *runner.Conn, request *pb.GetReportRequest) error {
 	report, err := runreport.Fetch(ctx, c, request)
 	if err != nil {
 		return err
@@ -119,7 +120,7 @@ func (a *app) writeReport(report *scorer.Report, flags reportFlags, attempts ite
 		if err := writePage(flags.html, report, attempts); err != nil {
 			return err
 		}
-		a.notef("Wrote %s.", flags.html)
+		a.Notef("Wrote %s.", flags.html)
 	}
 	switch {
 	case flags.markdown:

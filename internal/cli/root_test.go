@@ -64,7 +64,7 @@ func TestFlagsWinOverVariables(t *testing.T) {
 		t.Fatal(err)
 	}
 	err := a.prepare(flags)
-	if err != nil || a.data != "from-flag" || strings.Join(a.coordinators, " ") != "a:1 b:2" {
-		t.Errorf("got data %q, coordinators %q, error %v", a.data, a.coordinators, err)
+	if err != nil || a.Data != "from-flag" || strings.Join(a.Coordinators, " ") != "a:1 b:2" {
+		t.Errorf("got data %q, coordinators %q, error %v", a.Data, a.Coordinators, err)
 	}
 }

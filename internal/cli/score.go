@@ -2,16 +2,14 @@ package cli
 
 import (
 	"cmp"
-	"iter"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/scorer"
-	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
 func (a *app) scoreCommand() *cobra.Command {
@@ -30,7 +28,7 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 			if err != nil {
 				return err
 			}
-			cells, err := a.readCells(args[0])
+			cells, err := a.ReadCells(args[0])
 			if err != nil {
 				return err
 			}
@@ -58,21 +56,6 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 	return cmd
 }
 
-func (a *app) readCells(path string) (iter.Seq[[]scorer.Record], error) {
-	if path == "-" {
-		return scorer.ReadCells("standard input", a.stdin)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, textfile.Wrap(path, err)
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return nil, textfile.Errorf(path, 0, "is a folder, not a file of attempt records")
-	}
-	return scorer.ReadCells(path, file)
-}
-
 // spellings gathers names that look alike. They may truly differ, so they are not merged, but a slip would split one
 // agent or task in two.
 type spellings map[string][]string
@@ -92,7 +75,7 @@ func (a *app) warnOfSpellings(what string, s spellings) {
 		}
 	}
 	slices.SortFunc(pairs, slices.Compare)
-	for _, names := range pairs[:min(len(pairs), maxListed)] {
-		a.notef("warning: %+q and %+q are counted as two %s", names[0], names[1], what)
+	for _, names := range pairs[:min(len(pairs), runner.MaxListed)] {
+		a.Notef("warning: %+q and %+q are counted as two %s", names[0], names[1], what)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -21,13 +22,13 @@ const (
 )
 
 // unattended reports whether a run in the data folder has work left and no worker.
-func (c *connection) unattended(run *pb.Run) bool {
-	return c.folder != nil && !progress.Ended(run) && !c.folder.Working(run.GetId())
+func unattended(c *runner.Conn, run *pb.Run) bool {
+	return c.Folder != nil && !progress.Ended(run) && !c.Folder.Working(run.GetId())
 }
 
 // noteUnattended corrects a run that the coordinator, which sees no process end, may take to be going on.
-func (c *connection) noteUnattended(run *pb.Run) {
-	if c.unattended(run) {
+func noteUnattended(c *runner.Conn, run *pb.Run) {
+	if unattended(c, run) {
 		run.Waiting = append(run.Waiting, unattendedHint)
 		run.TimeLeft = nil
 	}
@@ -41,14 +42,14 @@ func (a *app) statusCommand() *cobra.Command {
 		Example:           "  gauntlet status\n  gauntlet status nightly --json",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			runs, err := namedOrAllRuns(ctx, c, args)
 			if err != nil {
 				return err
 			}
 			var statuses []progress.Status
 			for _, run := range runs {
-				c.noteUnattended(run)
+				noteUnattended(c, run)
 				statuses = append(statuses, progress.StatusOf(run))
 			}
 			switch {
@@ -62,7 +63,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 }
 
-func namedOrAllRuns(ctx context.Context, c *connection, args []string) ([]*pb.Run, error) {
+func namedOrAllRuns(ctx context.Context, c *runner.Conn, args []string) ([]*pb.Run, error) {
 	if len(args) == 1 {
 		run, err := c.Run(ctx, args[0])
 		return []*pb.Run{run}, err
@@ -150,10 +151,10 @@ func (a *app) watchCommand() *cobra.Command {
 		Example:           "  gauntlet watch nightly",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
-			attended := c.attendance()
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
+			attended := attendance(c)
 			last := ""
-			run, err := a.follow(ctx, c, args[0], func(run *pb.Run) error {
+			run, err := a.Follow(ctx, c, args[0], func(run *pb.Run) error {
 				line := fmt.Sprint(progress.Line(run), run.GetWaiting())
 				if a.json && line != last {
 					last = line
@@ -180,14 +181,14 @@ func (a *app) waitCommand() *cobra.Command {
 		Example:           `  gauntlet wait "$(gauntlet submit sweep.yaml)" --json > report.json`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			waiting := ctx
 			if timeout != 0 {
 				var cancel context.CancelFunc
 				waiting, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("run %s has not ended after %s", args[0], timeout))
 				defer cancel()
 			}
-			run, err := a.follow(waiting, c, args[0], c.attendance())
+			run, err := a.Follow(waiting, c, args[0], attendance(c))
 			if err != nil {
 				return err
 			}
@@ -200,10 +201,10 @@ func (a *app) waitCommand() *cobra.Command {
 }
 
 // attendance gives a check that fails once a run has been unattended for a while.
-func (c *connection) attendance() func(*pb.Run) error {
+func attendance(c *runner.Conn) func(*pb.Run) error {
 	attended := time.Now()
 	return func(run *pb.Run) error {
-		if !c.unattended(run) {
+		if !unattended(c, run) {
 			attended = time.Now()
 		} else if time.Since(attended) > unattendedGrace {
 			return exitf(exitFailed, "%s", unattendedHint)

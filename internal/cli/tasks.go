@@ -56,10 +56,10 @@ func (a *app) chooseTasks(path string, choice taskChoice) (settings *pb.Sweep, c
 		return nil, nil, err
 	}
 	for _, unusable := range set.Unusable {
-		a.notef("unusable: %s: %s", plain.Line(unusable.Task), plain.Line(unusable.Reason))
+		a.Notef("unusable: %s: %s", plain.Line(unusable.Task), plain.Line(unusable.Reason))
 	}
 	for _, warning := range set.Warnings {
-		a.notef("warning: %s", warning)
+		a.Notef("warning: %s", warning)
 	}
 	return settings, set.Tasks, nil
 }
@@ -119,6 +119,6 @@ func (a *app) printTasks(chosen []*pb.Task) error {
 	if err := t.write(a.stdout); err != nil {
 		return err
 	}
-	a.notef("%s, %s", progress.Count(len(chosen), "task"), progress.Count(turns, "turn"))
+	a.Notef("%s, %s", progress.Count(len(chosen), "task"), progress.Count(turns, "turn"))
 	return nil
 }

@@ -94,7 +94,7 @@ func (a *app) writeLabels(ctx context.Context, model *pb.Model, chosen []*pb.Tas
 		}
 	}
 	chosen = slices.DeleteFunc(chosen, func(task *pb.Task) bool { return file.Has(task.Id) })
-	a.notef("Asking %s about %s.", model.Model, progress.Count(len(chosen), "task"))
+	a.Notef("Asking %s about %s.", model.Model, progress.Count(len(chosen), "task"))
 	answers, askErr := askForLabels(ctx, model, chosen)
 	missing := 0
 	for i, answer := range answers {

@@ -34,7 +34,7 @@ With a sweep as PATH, its models play the task's colleagues.`,
 			task := validate.Playable(chosen[0], settings)
 			task.Limits = limits.Override(task.Limits, settings.GetLimits())
 			a.introduce(task)
-			checks, err := worker.Shell(cmd.Context(), worker.ShellOptions{Task: task, Sweep: settings, Stdin: a.stdin, Stdout: a.stdout, Log: a.quietLog})
+			checks, err := worker.Shell(cmd.Context(), worker.ShellOptions{Task: task, Sweep: settings, Stdin: a.Stdin, Stdout: a.stdout, Log: a.QuietLog})
 			if err != nil {
 				return err
 			}
@@ -48,15 +48,15 @@ With a sweep as PATH, its models play the task's colleagues.`,
 // introduce tells the person what an agent would be told.
 func (a *app) introduce(task *pb.Task) {
 	if task.Briefing != "" {
-		a.notef("%s\n", task.Briefing)
+		a.Notef("%s\n", task.Briefing)
 	}
 	for i, turn := range task.Turns {
-		a.notef("Turn %d: %s", i+1, turn)
+		a.Notef("Turn %d: %s", i+1, turn)
 	}
 	for _, npc := range task.Npcs {
-		a.notef("Colleague: chat_npc %s MESSAGE", shellWord(npc.Name))
+		a.Notef("Colleague: chat_npc %s MESSAGE", shellWord(npc.Name))
 	}
-	a.notef("Exit the shell to run the checks.\n")
+	a.Notef("Exit the shell to run the checks.\n")
 }
 
 func (a *app) printChecks(checks []*pb.CheckOutput) error {
@@ -67,7 +67,7 @@ func (a *app) printChecks(checks []*pb.CheckOutput) error {
 		state := strings.ToLower(strings.TrimPrefix(result.GetState().String(), "CHECK_STATE_"))
 		t.add(result.GetName(), kind, strings.ReplaceAll(state, "_", " "), check.GetNote())
 		if result.GetState() == pb.CheckState_CHECK_STATE_BROKE && len(check.GetOutput()) > 0 {
-			a.notef("%s printed:\n%s", result.GetName(), check.GetOutput())
+			a.Notef("%s printed:\n%s", result.GetName(), check.GetOutput())
 		}
 		if a.json {
 			if err := a.printJSON(map[string]string{"name": result.GetName(), "kind": kind, "state": state, "note": check.GetNote()}); err != nil {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/validate"
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
 func (a *app) tasksValidateCommand() *cobra.Command {
@@ -36,7 +34,7 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
 			if err != nil {
 				return err
 			}
-			results, err := a.validate(cmd.Context(), settings, chosen, slots)
+			results, err := a.Validate(cmd.Context(), settings, chosen, slots)
 			if err != nil {
 				return err
 			}
@@ -46,76 +44,6 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
 	choice.addFlags(cmd)
 	cmd.Flags().IntVar(&slots, "slots", 0, "run `N` attempts at once (default: from the engine's CPUs and memory)")
 	return cmd
-}
-
-func (a *app) validate(ctx context.Context, settings *pb.Sweep, chosen []*pb.Task, slots int) ([]*validate.Result, error) {
-	c, err := a.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer c.Close()
-	results := make([]*validate.Result, len(chosen))
-	for i, task := range chosen {
-		results[i] = validate.NewResult(task.Id)
-	}
-	for _, trial := range validate.Trials() {
-		plan, err := trial.Plan(settings, chosen)
-		if err != nil {
-			return nil, err
-		}
-		if plan == nil {
-			continue
-		}
-		a.notef("Trying the %s agent.", trial)
-		run, err := a.runPlan(ctx, c, plan, runOptions{slots: slots})
-		if err != nil {
-			return nil, err
-		}
-		last, err := lastAttempts(ctx, c, run.GetId())
-		if err != nil {
-			return nil, err
-		}
-		for i, task := range chosen {
-			attempt := last[task.Id]
-			if attempt != nil {
-				checks, err := checkOutputs(ctx, c, run.GetId(), attempt)
-				if err != nil {
-					return nil, err
-				}
-				results[i].Add(trial, task, attempt, checks)
-			}
-		}
-	}
-	return results, nil
-}
-
-// lastAttempts returns each task's last attempt, which is its valid one if it has one.
-func lastAttempts(ctx context.Context, c *connection, run string) (map[string]*pb.Attempt, error) {
-	last := map[string]*pb.Attempt{}
-	for attempt, err := range c.Attempts(ctx, &pb.ListAttemptsRequest{Run: run}) {
-		if err != nil {
-			return nil, err
-		}
-		last[attempt.GetKey().GetTask()] = attempt
-	}
-	return last, nil
-}
-
-func checkOutputs(ctx context.Context, c *connection, run string, attempt *pb.Attempt) ([]*pb.CheckOutput, error) {
-	if attempt.GetStatus() != pb.Status_STATUS_VALID {
-		return nil, nil
-	}
-	var checks []*pb.CheckOutput
-	for event, err := range c.Events(ctx, &pb.ReadTrajectoryRequest{Run: run, Attempt: attempt.GetKey()}) {
-		if err != nil {
-			return nil, err
-		}
-		check := event.GetCheck()
-		if check != nil {
-			checks = append(checks, check)
-		}
-	}
-	return checks, nil
 }
 
 func (a *app) printValidation(results []*validate.Result) error {
@@ -147,7 +75,7 @@ func (a *app) printValidation(results []*validate.Result) error {
 		}
 	}
 	if failed == 0 {
-		a.notef("%s passed validation.", progress.Count(len(results), "task"))
+		a.Notef("%s passed validation.", progress.Count(len(results), "task"))
 		return nil
 	}
 	var kinds []string

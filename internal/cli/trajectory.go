@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
@@ -26,7 +27,7 @@ func (a *app) trajectoryCommand() *cobra.Command {
   gauntlet trajectory nightly plain clear-space 0 --json | jq 'select(.type == "check")'`,
 		Args:              cobra.ExactArgs(4),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *connection, args []string) error {
+		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
 			repeat, err := strconv.ParseUint(args[3], 10, 32)
 			if err != nil {
 				return usagef("REPEAT is a number from 0, not %q", args[3])
@@ -55,7 +56,7 @@ func (a *app) trajectoryCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printEvents(ctx context.Context, c *connection, request *pb.ReadTrajectoryRequest, write func(*bufio.Writer, *pb.Event)) error {
+func (a *app) printEvents(ctx context.Context, c *runner.Conn, request *pb.ReadTrajectoryRequest, write func(*bufio.Writer, *pb.Event)) error {
 	out := bufio.NewWriter(a.stdout)
 	for event, err := range c.Events(ctx, request) {
 		if err != nil {
@@ -72,7 +73,7 @@ func (a *app) printEvents(ctx context.Context, c *connection, request *pb.ReadTr
 	return out.Flush()
 }
 
-func (a *app) printVerdict(ctx context.Context, c *connection, read *pb.ReadTrajectoryRequest, verdicts string, transcript *export.Transcript) error {
+func (a *app) printVerdict(ctx context.Context, c *runner.Conn, read *pb.ReadTrajectoryRequest, verdicts string, transcript *export.Transcript) error {
 	key := read.GetAttempt()
 	out := bufio.NewWriter(a.stdout)
 	for attempt, err := range c.Attempts(ctx, &pb.ListAttemptsRequest{

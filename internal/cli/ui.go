@@ -52,7 +52,7 @@ func listenOnLoopback(address string) (net.Listener, error) {
 }
 
 func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
-	c, err := a.open(ctx)
+	c, err := a.Open(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,10 +61,10 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 	if _, err := c.Cluster.GetCluster(ctx, &pb.GetClusterRequest{}); err != nil {
 		return err
 	}
-	serving, stop := c.bound(ctx)
+	serving, stop := c.Bound(ctx)
 	defer stop(nil)
 
-	page := web.New(c.Client, c.noteUnattended)
+	page := web.New(c.Client, func(run *pb.Run) { noteUnattended(c, run) })
 	server := &http.Server{Handler: page, ReadHeaderTimeout: time.Minute}
 	defer server.Close()
 	go func() { stop(server.Serve(listener)) }()
@@ -78,7 +78,7 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	a.notef("Open that address in a browser. Ctrl-C stops.")
+	a.Notef("Open that address in a browser. Ctrl-C stops.")
 	<-serving.Done()
 	if ctx.Err() == nil {
 		return context.Cause(serving)

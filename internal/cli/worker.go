@@ -52,16 +52,16 @@ A second signal ends them as interrupted, and they run again elsewhere.`,
 }
 
 func (a *app) runWorker(ctx context.Context, cfg worker.Config) (err error) {
-	if len(a.coordinators) == 0 || a.credentials == "" {
+	if len(a.Coordinators) == 0 || a.Credentials == "" {
 		return usagef("a worker needs --coordinator HOST:PORT and --credentials worker.pem; on one machine, `gauntlet run` needs neither")
 	}
-	cfg.Credentials, err = creds.Load(a.credentials)
+	cfg.Credentials, err = creds.Load(a.Credentials)
 	if err != nil {
 		return usagef("%v", err)
 	}
-	cfg.Data = filepath.Join(a.data, "worker")
-	cfg.Coordinators = a.coordinators
-	cfg.Log = a.log
+	cfg.Data = filepath.Join(a.Data, "worker")
+	cfg.Coordinators = a.Coordinators
+	cfg.Log = a.Log
 	cfg.Drain = ctx.Done()
 
 	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))

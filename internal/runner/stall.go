@@ -1,4 +1,4 @@
-package cli
+package runner
 
 import (
 	"cmp"

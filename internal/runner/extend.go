@@ -1,4 +1,4 @@
-package cli
+package runner
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 // earlierRun is the id of the run to go on with, if there is one: the latest run of the sweep's name that has a cell in
 // common with it. Two unrelated sweeps can have one name, as two files called sweep.yaml do, and neither may supersede
 // the other's results.
-func (a *app) earlierRun(ctx context.Context, c *connection, s *pb.Sweep, options runOptions) (string, error) {
-	if options.fresh || s.GetScratch() {
+func (a *Runner) earlierRun(ctx context.Context, c *Conn, s *pb.Sweep, options RunOptions) (string, error) {
+	if options.Fresh || s.GetScratch() {
 		return "", nil
 	}
 	reply, err := c.Runs.ListRuns(ctx, &pb.ListRunsRequest{})
@@ -28,7 +28,7 @@ func (a *app) earlierRun(ctx context.Context, c *connection, s *pb.Sweep, option
 			continue
 		}
 		if i > 0 {
-			a.notef("The name %s now means the run %s, which is of another sweep. This one goes on with %s; use that id in other commands.",
+			a.Notef("The name %s now means the run %s, which is of another sweep. This one goes on with %s; use that id in other commands.",
 				s.GetName(), namesakes[0].GetId(), run.GetId())
 		}
 		return run.GetId(), nil
@@ -39,8 +39,8 @@ func (a *app) earlierRun(ctx context.Context, c *connection, s *pb.Sweep, option
 	return "", nil
 }
 
-// runToExtend is the id of the run that --extend names, or "" if extending it would supersede every one of its cells.
-func (a *app) runToExtend(ctx context.Context, c *connection, s *pb.Sweep, extend string) (string, error) {
+// RunToExtend is the id of the run that --extend names, or "" if extending it would supersede every one of its cells.
+func (a *Runner) RunToExtend(ctx context.Context, c *Conn, s *pb.Sweep, extend string) (string, error) {
 	if extend == "" {
 		return "", nil
 	}
@@ -59,14 +59,14 @@ func (a *app) runToExtend(ctx context.Context, c *connection, s *pb.Sweep, exten
 	return run.GetId(), nil
 }
 
-func (a *app) tellUnrelated(run *pb.Run) {
-	a.notef("The run %s (%s) has no agent on a task in common with this sweep, so a new run starts. The earlier one is kept under its id.",
+func (a *Runner) tellUnrelated(run *pb.Run) {
+	a.Notef("The run %s (%s) has no agent on a task in common with this sweep, so a new run starts. The earlier one is kept under its id.",
 		run.GetId(), run.GetName())
 }
 
 // sharesCell reports whether the run and the sweep have an agent and a task in common. It goes by names and not by
 // digests, because editing an agent or a task is the usual way to extend a run.
-func sharesCell(ctx context.Context, c *connection, run *pb.Run, s *pb.Sweep) (bool, error) {
+func sharesCell(ctx context.Context, c *Conn, run *pb.Run, s *pb.Sweep) (bool, error) {
 	if !slices.ContainsFunc(s.GetAgents(), func(agent *pb.Agent) bool { return slices.Contains(run.GetAgents(), agent.GetName()) }) {
 		return false, nil
 	}

@@ -1,8 +1,9 @@
-package cli
+package runner
 
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -28,12 +29,12 @@ type side struct {
 
 // sideReader connects only if a side is a run.
 type sideReader struct {
-	*app
-	c *connection
+	*Runner
+	c *Conn
 }
 
-func (a *app) comparisons(ctx context.Context, args []string, f compareFlags) ([]*scorer.Comparison, error) {
-	reader := &sideReader{app: a}
+func (a *Runner) Comparisons(ctx context.Context, args []string, wantedK int, sets []string) ([]*scorer.Comparison, error) {
+	reader := &sideReader{Runner: a}
 	defer reader.close()
 	sides, err := reader.find(ctx, args)
 	if err != nil {
@@ -45,10 +46,10 @@ func (a *app) comparisons(ctx context.Context, args []string, f compareFlags) ([
 		k = other
 	}
 	for i, s := range sides {
-		if len(f.sets) > 0 {
-			s.set = f.sets[i%len(f.sets)]
+		if len(sets) > 0 {
+			s.set = sets[i%len(sets)]
 		}
-		if err := reader.read(ctx, s, cmp.Or(f.k, k)); err != nil {
+		if err := reader.read(ctx, s, cmp.Or(wantedK, k)); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +113,7 @@ func (r *sideReader) locate(ctx context.Context, s *side) (err error) {
 	case strings.HasSuffix(s.source, ".jsonl"), strings.HasSuffix(s.source, ".json"):
 		return textfile.Errorf(s.source, 0, "no such file")
 	case r.c == nil:
-		r.c, err = r.connect(ctx)
+		r.c, err = r.Connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -161,7 +162,7 @@ func (r *sideReader) read(ctx context.Context, s *side, k int) error {
 }
 
 func (r *sideReader) readFile(s *side, add func([]scorer.Record) error) error {
-	cells, err := r.readCells(s.source)
+	cells, err := r.ReadCells(s.source)
 	if err != nil {
 		return err
 	}
@@ -216,4 +217,19 @@ func pairUp(x, y *side) ([]*scorer.Comparison, error) {
 		}
 	}
 	return comparisons, nil
+}
+
+func (a *Runner) ReadCells(path string) (iter.Seq[[]scorer.Record], error) {
+	if path == "-" {
+		return scorer.ReadCells("standard input", a.Stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, textfile.Wrap(path, err)
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return nil, textfile.Errorf(path, 0, "is a folder, not a file of attempt records")
+	}
+	return scorer.ReadCells(path, file)
 }

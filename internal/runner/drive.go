@@ -1,4 +1,4 @@
-package cli
+package runner
 
 import (
 	"cmp"
@@ -15,20 +15,20 @@ import (
 )
 
 // driveWith sees a run to its end, showing its progress. In a data folder this process does the work.
-func (a *app) driveWith(ctx context.Context, c *connection, id string, options runOptions) (*pb.Run, error) {
+func (a *Runner) driveWith(ctx context.Context, c *Conn, id string, options RunOptions) (*pb.Run, error) {
 	run, err := c.Run(ctx, id)
 	if err != nil || progress.Ended(run) {
 		return run, err
 	}
-	watch := stallWatch{patience: options.patience, alone: c.folder != nil}
+	watch := stallWatch{patience: options.Patience, alone: c.Folder != nil}
 	check := func(run *pb.Run) error {
 		return watch.check(run, time.Now(), func() []*pb.Worker {
 			cluster, _ := c.Cluster.GetCluster(ctx, &pb.GetClusterRequest{}) // The wait itself reports a lost cluster.
 			return slices.DeleteFunc(cluster.GetWorkers(), func(w *pb.Worker) bool { return w.GetInfo().GetRun() != run.GetId() })
 		})
 	}
-	if c.folder == nil {
-		last, err := a.follow(ctx, c, run.GetId(), check)
+	if c.Folder == nil {
+		last, err := a.Follow(ctx, c, run.GetId(), check)
 		if ctx.Err() != nil {
 			return last, fmt.Errorf("stopped watching; run %s goes on in the cluster", run.GetId())
 		}
@@ -45,25 +45,25 @@ func (a *app) driveWith(ctx context.Context, c *connection, id string, options r
 }
 
 // workOn follows a run while a worker in this process works on it.
-func (a *app) workOn(ctx context.Context, c *connection, id string, options runOptions, check func(*pb.Run) error) (*pb.Run, error) {
+func (a *Runner) workOn(ctx context.Context, c *Conn, id string, options RunOptions, check func(*pb.Run) error) (*pb.Run, error) {
 	reply, err := c.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: id})
 	if err != nil {
 		return nil, err
 	}
-	if c.folder.Working(id) {
-		a.notef("Another process is working on this run; this one joins it.")
+	if c.Folder.Working(id) {
+		a.Notef("Another process is working on this run; this one joins it.")
 	}
 	working, stop := context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		s := reply.GetSweep()
-		err := c.folder.Work(working, local.Job{Run: id, Slots: options.slots, Labels: wantedLabels(s), NoEngine: options.onlyJudging || !needsEngine(s)})
+		err := c.Folder.Work(working, local.Job{Run: id, Slots: options.Slots, Labels: wantedLabels(s), NoEngine: options.onlyJudging || !needsEngine(s)})
 		stop(cmp.Or(err, errors.New("the worker was drained; the same command goes on from here")))
 	}()
-	run, err := a.follow(working, c, id, check)
+	run, err := a.Follow(working, c, id, check)
 	if ctx.Err() != nil {
-		a.notef("Stopping the attempts that are under way. Press Ctrl-C again to quit at once.")
+		a.Notef("Stopping the attempts that are under way. Press Ctrl-C again to quit at once.")
 	}
 	stop(nil)
 	<-stopped
@@ -82,11 +82,11 @@ func wantedLabels(s *pb.Sweep) map[string]string {
 	return labels
 }
 
-// follow shows a run's progress until it ends, or check gives an error.
-func (a *app) follow(ctx context.Context, c *connection, id string, check func(*pb.Run) error) (*pb.Run, error) {
-	ctx, cancel := c.bound(ctx)
+// Follow shows a run's progress until it ends, or check gives an error.
+func (a *Runner) Follow(ctx context.Context, c *Conn, id string, check func(*pb.Run) error) (*pb.Run, error) {
+	ctx, cancel := c.Bound(ctx)
 	defer cancel(nil)
-	meter := progress.NewMeter(a.screen)
+	meter := progress.NewMeter(a.Screen)
 	defer meter.Close()
 	run, err := c.Wait(ctx, id, func(run *pb.Run) error {
 		meter.Update(run, time.Now())
