@@ -27,7 +27,7 @@ func wantError(t *testing.T, err error, want string) {
 	}
 }
 
-func TestEveryEncodingGivesTheSameText(t *testing.T) {
+func TestTheDeprecatedDecodersTakeEveryEncoding(t *testing.T) {
 	const want = "name: café\nk: 请\n"
 	for name, e := range map[string]encoding.Encoding{
 		"UTF-8": unicode.UTF8, "UTF-8 with a mark": unicode.UTF8BOM,
@@ -51,12 +51,22 @@ func TestEveryEncodingGivesTheSameText(t *testing.T) {
 	}
 }
 
+func TestTheDeprecatedDecodeNamesWhatIsWrong(t *testing.T) {
+	for content, want := range map[string]string{
+		"a\ncaf\xe9\n": "f:2: byte 0xE9 is not UTF-8",
+		"abcd\n\n\x00": "f:3: holds a NUL byte",
+		"PK\x03\x04":   "is a spreadsheet",
+	} {
+		_, err := textfile.Decode("f", []byte(content))
+		wantError(t, err, want)
+	}
+}
+
 func TestReadNamesWhatIsWrong(t *testing.T) {
 	dir := t.TempDir()
 	for content, want := range map[string]string{
-		"a\ncaf\xe9\n":           "f:2: byte 0xE9 is not UTF-8",
-		"abcd\n\n\x00":           "f:3: holds a NUL byte",
-		"PK\x03\x04":             "is a spreadsheet",
+		"a\ncaf\xe9\n":           "f:2: holds a byte that is not UTF-8 text; save the file as UTF-8",
+		"abcd\n\n\x00":           "f:3: holds a byte that is not UTF-8 text",
 		strings.Repeat("a", 101): "larger than the limit of 100 bytes",
 	} {
 		path := filepath.Join(dir, "f")
