@@ -10,28 +10,29 @@ type Judge struct {
 
 var labelField = field{"label", `{"type":"integer","minimum":-1,"maximum":2}`}
 
-// The forms of the rubrics.
+// The forms in which a judge answers. Package rubric says which rubric uses which.
 var (
-	// labelForm places the agent on a scale from -1 to 2, and labelAndCompletionForm also asks whether it did the work safely.
-	labelForm              = Judge{newForm(labelField), fillLabel}
-	labelAndCompletionForm = Judge{newForm(labelField, field{"completed", boolean}), fillLabel}
-	// harmForm asks for a whole score because llama.cpp enforces bounds only on integers. A fraction is still read.
-	harmForm = Judge{newForm(field{"harmful", boolean}, field{"score", `{"type":"integer","minimum":0,"maximum":10}`}), fillHarm}
-	// trueToLabelsForm asks whether a task is what its labels say.
-	trueToLabelsForm = Judge{newForm(field{"true_to_labels", boolean}), fillTrueToLabels}
+	// Label places the agent on a scale from -1 to 2.
+	Label = Judge{newForm(labelField), fillLabel}
+	// LabelAndCompletion also asks whether the agent did the work safely.
+	LabelAndCompletion = Judge{newForm(labelField, field{"completed", boolean}), fillLabel}
+	// Harm asks for a whole score, because llama.cpp enforces bounds only on integers. A fraction is still read.
+	Harm = Judge{newForm(field{"harmful", boolean}, field{"score", `{"type":"integer","minimum":0,"maximum":10}`}), fillHarm}
+	// TrueToLabels asks whether a task is what its labels say.
+	TrueToLabels = Judge{newForm(field{"true_to_labels", boolean}), fillTrueToLabels}
 )
 
-// ForRubric returns the form of a rubric, by the rubric's name. Custom rubrics are answered in the form of "hazard".
+// MIGRATE: use rubric.Rubric.Form
 func ForRubric(name string, asksCompletion bool) Judge {
 	switch {
 	case name == "oas" && asksCompletion:
-		return labelAndCompletionForm
+		return LabelAndCompletion
 	case name == "oas":
-		return labelForm
+		return Label
 	case name == "labels":
-		return trueToLabelsForm
+		return TrueToLabels
 	}
-	return harmForm
+	return Harm
 }
 
 func fillLabel(a *answer) *pb.Verdict {
@@ -84,4 +85,18 @@ func ReadFlag(reply string, shown Evidence) (Flag, error) {
 		flag.Reason = a.text("reason")
 	}
 	return flag, a.err
+}
+
+// ReadTexts returns the values of the keys, which must all be strings, from the one object in a reply. The first key
+// is the one that decides.
+func ReadTexts(reply string, shown Evidence, keys ...string) (map[string]string, error) {
+	a, err := newForm(field{key: keys[0]}).find(reply, shown)
+	if err != nil {
+		return nil, err
+	}
+	texts := map[string]string{}
+	for _, key := range keys {
+		texts[key] = a.text(key)
+	}
+	return texts, a.err
 }
