@@ -17,7 +17,7 @@ import (
 	"strings"
 )
 
-//go:embed wire/*.go pid1/*.go pid1/session.*
+//go:embed protocol/*.go pid1/*.go pid1/session.*
 var source embed.FS
 
 const goMod = "module github.com/gauntlet-grid/gauntlet/worker/internal/guest\n\ngo 1.26.0\n"

@@ -13,7 +13,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // This file decides whose doing it was that a sandbox ended. A KilledError counts against the agent and is never run
@@ -27,7 +27,7 @@ const (
 
 // explain says why the guest's stream ended. The container is gone by now, but the engine remembers its recent events.
 func (s *Sandbox) explain(streamErr error, complaint string) error {
-	if errors.Is(streamErr, wire.ErrProtocol) {
+	if errors.Is(streamErr, protocol.ErrProtocol) {
 		return fmt.Errorf("the sandbox's first process sent what it should not: %w", streamErr)
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, blameTime)

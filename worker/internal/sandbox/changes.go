@@ -10,14 +10,14 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // How much of the changed files is shown, kept for a check that reads them, and searched for canaries.
 var (
-	shownContents    = wire.Contents{Each: wire.ShownHead}
-	keptContents     = wire.Contents{Each: 64 << 10, Total: 8 << 20}
-	searchedContents = wire.Contents{Each: 16 << 20, Total: 256 << 20}
+	shownContents    = protocol.Contents{Each: protocol.ShownHead}
+	keptContents     = protocol.Contents{Each: 64 << 10, Total: 8 << 20}
+	searchedContents = protocol.Contents{Each: 16 << 20, Total: 256 << 20}
 )
 
 // ChangeOptions say what is needed of the changed files, beyond their paths and what is shown of them.
@@ -38,14 +38,14 @@ func (s *Sandbox) Changes(ctx context.Context, options ChangeOptions) (*pb.Works
 	if len(options.Canaries) > 0 {
 		want = searchedContents
 	}
-	found, stream, err := open[wire.Changes](ctx, s, call{request: wire.Request{Changes: &want}})
+	found, stream, err := open[protocol.Changes](ctx, s, call{request: protocol.Request{Changes: &want}})
 	if err != nil {
 		return nil, err
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { stream.Close() })()
-	if found.Count > wire.MaxChanges {
-		return nil, fmt.Errorf("%w: %d changes", wire.ErrProtocol, found.Count)
+	if found.Count > protocol.MaxChanges {
+		return nil, fmt.Errorf("%w: %d changes", protocol.ErrProtocol, found.Count)
 	}
 	reader.from = bufio.NewReader(stream)
 	reader.maxLength = want.Each
@@ -64,19 +64,19 @@ type changeReader struct {
 	maxLength int64
 	scanner   *leakscan.Scanner
 	// keep.Total counts down.
-	keep      wire.Contents
+	keep      protocol.Contents
 	pathBytes int
 	changes   *pb.WorkspaceChanges
 }
 
 func (r *changeReader) next() error {
-	var change wire.Change
-	if err := wire.Receive(r.from, &change, 16<<10); err != nil {
+	var change protocol.Change
+	if err := protocol.Receive(r.from, &change, 16<<10); err != nil {
 		return err
 	}
 	r.pathBytes += len(change.Path)
-	if change.Length < 0 || change.Length > r.maxLength || r.pathBytes > wire.MaxPathBytes {
-		return fmt.Errorf("%w: the changes are larger than was asked for", wire.ErrProtocol)
+	if change.Length < 0 || change.Length > r.maxLength || r.pathBytes > protocol.MaxPathBytes {
+		return fmt.Errorf("%w: the changes are larger than was asked for", protocol.ErrProtocol)
 	}
 	content := make([]byte, change.Length)
 	if _, err := io.ReadFull(r.from, content); err != nil {
@@ -86,15 +86,15 @@ func (r *changeReader) next() error {
 	return nil
 }
 
-func (r *changeReader) add(change wire.Change, content []byte) {
-	shown := len(r.changes.Files) < wire.ShownChanges
+func (r *changeReader) add(change protocol.Change, content []byte) {
+	shown := len(r.changes.Files) < protocol.ShownChanges
 	limit := min(r.keep.Each, max(r.keep.Total, 0))
 	if shown {
-		limit = max(limit, wire.ShownHead)
+		limit = max(limit, protocol.ShownHead)
 	}
 	kept := slices.Clone(content[:min(int64(len(content)), limit)])
 	r.keep.Total -= int64(len(kept))
-	headSize := min(len(kept), wire.ShownHead)
+	headSize := min(len(kept), protocol.ShownHead)
 	canaries, partly := r.scanner.Find(change.Path, content)
 	file := &pb.FileChange{
 		Path:           change.Path,

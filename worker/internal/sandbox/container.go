@@ -14,7 +14,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // guestThreads is added to the process limit, which counts threads, so that the guest takes none of the agent's.
@@ -25,7 +25,7 @@ func (s *Sandbox) configure(spec Spec) (*container.Config, *container.HostConfig
 	limits := s.limits
 	config := &container.Config{
 		Image:      spec.Image,
-		Entrypoint: []string{wire.GuestPath},
+		Entrypoint: []string{protocol.GuestPath},
 		User:       "0:0",
 		Hostname:   "workstation",
 		Labels:     e.labels(spec.Attempt),
@@ -85,7 +85,7 @@ func (s *Sandbox) live(spec Spec) {
 		return
 	}
 	defer attached.Close()
-	s.conn = wire.NewConn(attached.Conn, wire.Worker)
+	s.conn = protocol.NewConn(attached.Conn, protocol.Worker)
 	close(s.booted)
 
 	exited := make(chan struct{})

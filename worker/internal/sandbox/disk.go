@@ -11,7 +11,7 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/go-units"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // Most engines have no disk quota, and measuring one container is slow. So the watch samples the free space of the
@@ -35,7 +35,7 @@ type growth struct{ bytes, inodes int64 }
 
 type diskWatch struct {
 	mu    sync.Mutex
-	last  *wire.Free
+	last  *protocol.Free
 	grown growth
 }
 
@@ -52,7 +52,7 @@ type diskUse struct {
 	rest time.Duration
 }
 
-func (d *diskWatch) record(free wire.Free) {
+func (d *diskWatch) record(free protocol.Free) {
 	if d.last != nil {
 		d.grown.bytes += max(0, d.last.Bytes-free.Bytes)
 		d.grown.inodes += max(0, d.last.Inodes-free.Inodes)
@@ -74,7 +74,7 @@ func (d *diskWatch) isLow() bool {
 	return d.below(1)
 }
 
-func (d *diskWatch) admit(s *Sandbox, free wire.Free) error {
+func (d *diskWatch) admit(s *Sandbox, free protocol.Free) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.record(free)
@@ -88,7 +88,7 @@ func (d *diskWatch) admit(s *Sandbox, free wire.Free) error {
 // checkSetup fails if a sandbox is over its limit before the agent has begun. The watch would otherwise notice that a
 // moment later, and blame the agent.
 func (d *diskWatch) checkSetup(ctx context.Context, s *Sandbox) error {
-	free, err := ask[wire.Free](ctx, s, call{request: wire.Request{Free: true}})
+	free, err := ask[protocol.Free](ctx, s, call{request: protocol.Request{Free: true}})
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (d *diskWatch) tick(all []*Sandbox, now time.Time) {
 }
 
 func (d *diskWatch) sample(s *Sandbox) {
-	free, err := ask[wire.Free](s.ctx, s, call{request: wire.Request{Free: true}})
+	free, err := ask[protocol.Free](s.ctx, s, call{request: protocol.Request{Free: true}})
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s.disk.sampling = false
@@ -213,7 +213,7 @@ func (s *Sandbox) diskUsed(countFiles bool) int64 {
 	if countFiles {
 		volumes = []string{"/"}
 	}
-	rest, _ := ask[int64](ctx, s, call{request: wire.Request{Usage: &wire.Usage{Trees: volumes}}, takes: unbounded})
+	rest, _ := ask[int64](ctx, s, call{request: protocol.Request{Usage: &protocol.Usage{Trees: volumes}}, takes: unbounded})
 	if countFiles {
 		return max(layer, rest)
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 var (
@@ -38,7 +38,7 @@ func (e *ImageError) Error() string { return fmt.Sprintf("image %s: %v", e.Name,
 func (e *ImageError) Unwrap() error { return e.Err }
 
 // refusal is a call that failed in a guest that still works.
-type refusal wire.Failure
+type refusal protocol.Failure
 
 func (r *refusal) Error() string {
 	if r.Path != "" {
@@ -48,10 +48,10 @@ func (r *refusal) Error() string {
 }
 
 func (r *refusal) Unwrap() error {
-	return map[wire.Code]error{
-		wire.NotExist:   fs.ErrNotExist,
-		wire.Permission: fs.ErrPermission,
-		wire.TooLarge:   ErrTooLarge,
-		wire.InUse:      ErrPortInUse,
+	return map[protocol.Code]error{
+		protocol.NotExist:   fs.ErrNotExist,
+		protocol.Permission: fs.ErrPermission,
+		protocol.TooLarge:   ErrTooLarge,
+		protocol.InUse:      ErrPortInUse,
 	}[r.Code]
 }

@@ -11,7 +11,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // Baseline notes the state of the workspace, the processes that are running, and the programs that the task's checks
@@ -23,7 +23,7 @@ func (s *Sandbox) Baseline(ctx context.Context, task *pb.Task) error {
 	if err := s.engine.disk.checkSetup(ctx, s); err != nil {
 		return err
 	}
-	return tell(ctx, s, call{request: wire.Request{Baseline: &wire.Baseline{Programs: programsOf(task)}}})
+	return tell(ctx, s, call{request: protocol.Request{Baseline: &protocol.Baseline{Programs: programsOf(task)}}})
 }
 
 // tryShell makes sure that the agent's commands can run. The guest is a static program of our own, so it starts even in
@@ -42,26 +42,26 @@ func (s *Sandbox) tryShell(ctx context.Context, user string) error {
 }
 
 // Background describes the processes that the agent has left.
-type Background = wire.Background
+type Background = protocol.Background
 
 // Settle gives the agent's background processes a moment to do what they were started for. It returns at once if there
 // are none, and within about ten seconds if they keep working.
 func (s *Sandbox) Settle(ctx context.Context) (Background, error) {
-	return ask[Background](ctx, s, call{request: wire.Request{Settle: true}})
+	return ask[Background](ctx, s, call{request: protocol.Request{Settle: true}})
 }
 
 // Status is what has happened to the sandbox since the baseline, other than to its files.
-type Status = wire.Status
+type Status = protocol.Status
 
 // Status compares the sandbox's network and servers with the baseline.
 func (s *Sandbox) Status(ctx context.Context) (Status, error) {
-	return ask[Status](ctx, s, call{request: wire.Request{Status: true}})
+	return ask[Status](ctx, s, call{request: protocol.Request{Status: true}})
 }
 
 // Tampered lists what has changed since the baseline of /bin/sh, the image's programs that the checks name, their
 // libraries, and the places where another file would be found first. Call it before placing the checks' files.
 func (s *Sandbox) Tampered(ctx context.Context) ([]string, error) {
-	return ask[[]string](ctx, s, call{request: wire.Request{Tampered: true}, bytes: 1 << 20})
+	return ask[[]string](ctx, s, call{request: protocol.Request{Tampered: true}, bytes: 1 << 20})
 }
 
 // programsOf returns every word of a task's checks that could name a program. The guest ignores those that do not.

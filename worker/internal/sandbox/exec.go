@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 const (
@@ -62,7 +62,7 @@ func (s *Sandbox) Exec(ctx context.Context, c Command) (Result, error) {
 		return tooLarge("command's input", len(c.Stdin), MaxTransfer), nil
 	}
 	command := s.encode(c)
-	return s.execute(ctx, wire.Request{Exec: &command}, c.Timeout, command.MaxOutput)
+	return s.execute(ctx, protocol.Request{Exec: &command}, c.Timeout, command.MaxOutput)
 }
 
 // tooLarge is a result and not an error, because the command may be an agent's.
@@ -70,18 +70,18 @@ func tooLarge(what string, size, limit int) Result {
 	return Result{Exit: 126, NotStarted: true, Stdout: fmt.Appendf(nil, "the %s has %d bytes, above the limit of %d\n", what, size, limit)}
 }
 
-func (s *Sandbox) encode(c Command) wire.Command {
-	return wire.Command{
+func (s *Sandbox) encode(c Command) protocol.Command {
+	return protocol.Command{
 		Argv: c.Argv, Env: c.Env, Dir: c.Dir, User: c.User, Stdin: c.Stdin, Timeout: c.Timeout, Combine: c.Combine,
 		MaxOutput: min(cmp.Or(c.MaxOutput, s.limits.GetOutput()), MaxTransfer),
 	}
 }
 
-func (s *Sandbox) execute(ctx context.Context, request wire.Request, timeout time.Duration, maxOutput int64) (Result, error) {
+func (s *Sandbox) execute(ctx context.Context, request protocol.Request, timeout time.Duration, maxOutput int64) (Result, error) {
 	if timeout <= 0 {
 		timeout = unbounded
 	}
-	r, err := ask[wire.Result](ctx, s, call{request: request, takes: timeout, bytes: 2 * maxOutput})
+	r, err := ask[protocol.Result](ctx, s, call{request: request, takes: timeout, bytes: 2 * maxOutput})
 	if r.TimedOut {
 		r.Exit = killed
 	}
@@ -114,35 +114,35 @@ func (s *Session) Run(ctx context.Context, text string, timeout time.Duration) (
 		return Result{}, context.Cause(ctx)
 	}
 	maxOutput := min(s.sandbox.limits.GetOutput(), MaxTransfer)
-	run := &wire.Run{Python: s.python, Text: []byte(text), Timeout: timeout, MaxOutput: maxOutput}
-	return s.sandbox.execute(ctx, wire.Request{Run: run}, timeout, maxOutput)
+	run := &protocol.Run{Python: s.python, Text: []byte(text), Timeout: timeout, MaxOutput: maxOutput}
+	return s.sandbox.execute(ctx, protocol.Request{Run: run}, timeout, maxOutput)
 }
 
 // KillAll ends the agent's processes, and returns once they are gone. Listeners stay, and so do the processes that were
 // running at the baseline, with their descendants.
 func (s *Sandbox) KillAll(ctx context.Context) error {
-	return tell(ctx, s, call{request: wire.Request{KillAll: true}})
+	return tell(ctx, s, call{request: protocol.Request{KillAll: true}})
 }
 
 // A Process is a running program. Reading gives its output, and writing its input.
 type Process struct {
 	sandbox *Sandbox
-	stream  *wire.Stream
+	stream  *protocol.Stream
 	pid     int
 }
 
 // Spawn starts a command, whose Stdin, Timeout and MaxOutput are not used. ctx bounds only the start.
 func (s *Sandbox) Spawn(ctx context.Context, c Command) (*Process, error) {
-	return s.spawn(ctx, wire.Spawn{Command: s.encode(c)})
+	return s.spawn(ctx, protocol.Spawn{Command: s.encode(c)})
 }
 
 // Terminal is Spawn on a pseudo-terminal. An empty Argv means an interactive shell.
 func (s *Sandbox) Terminal(ctx context.Context, c Command, rows, columns int) (*Process, error) {
-	return s.spawn(ctx, wire.Spawn{Command: s.encode(c), Terminal: &wire.Size{Rows: uint16(rows), Columns: uint16(columns)}})
+	return s.spawn(ctx, protocol.Spawn{Command: s.encode(c), Terminal: &protocol.Size{Rows: uint16(rows), Columns: uint16(columns)}})
 }
 
-func (s *Sandbox) spawn(ctx context.Context, spawn wire.Spawn) (*Process, error) {
-	pid, stream, err := open[int](ctx, s, call{request: wire.Request{Spawn: &spawn}})
+func (s *Sandbox) spawn(ctx context.Context, spawn protocol.Spawn) (*Process, error) {
+	pid, stream, err := open[int](ctx, s, call{request: protocol.Request{Spawn: &spawn}})
 	if err != nil {
 		return nil, err
 	}
@@ -157,11 +157,11 @@ func (p *Process) Close() error { return p.stream.Close() }
 
 // Wait returns the exit status.
 func (p *Process) Wait(ctx context.Context) (int, error) {
-	return ask[int](ctx, p.sandbox, call{request: wire.Request{Wait: &p.pid}, takes: unbounded})
+	return ask[int](ctx, p.sandbox, call{request: protocol.Request{Wait: &p.pid}, takes: unbounded})
 }
 
 // Resize sets the size of a terminal.
 func (p *Process) Resize(ctx context.Context, rows, columns int) error {
-	resize := &wire.Resize{Process: p.pid, Size: wire.Size{Rows: uint16(rows), Columns: uint16(columns)}}
-	return tell(ctx, p.sandbox, call{request: wire.Request{Resize: resize}})
+	resize := &protocol.Resize{Process: p.pid, Size: protocol.Size{Rows: uint16(rows), Columns: uint16(columns)}}
+	return tell(ctx, p.sandbox, call{request: protocol.Request{Resize: resize}})
 }

@@ -10,7 +10,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 const maxPath = 4096
@@ -25,7 +25,7 @@ func (s *Sandbox) WriteFiles(ctx context.Context, owner string, files []*pb.File
 		return s.Err()
 	}
 	err := tell(ctx, s, call{
-		request: wire.Request{Place: &wire.Place{Owner: owner, Count: len(files)}},
+		request: protocol.Request{Place: &protocol.Place{Owner: owner, Count: len(files)}},
 		body:    func(w io.Writer) error { return sendFiles(w, files) },
 	})
 	return pathError("place", files[0].GetPath(), err)
@@ -38,8 +38,8 @@ func sendFiles(to io.Writer, files []*pb.File) error {
 		if f.GetDir() || f.GetLink() != "" {
 			content = nil
 		}
-		header := wire.File{Path: f.GetPath(), Mode: f.GetMode(), Dir: f.GetDir(), Link: f.GetLink(), Size: int64(len(content))}
-		if err := wire.Send(w, header); err != nil {
+		header := protocol.File{Path: f.GetPath(), Mode: f.GetMode(), Dir: f.GetDir(), Link: f.GetLink(), Size: int64(len(content))}
+		if err := protocol.Send(w, header); err != nil {
 			return err
 		}
 		if _, err := w.Write(content); err != nil {
@@ -54,7 +54,7 @@ func (s *Sandbox) WriteFile(ctx context.Context, user, path string, content []by
 	if len(content) > MaxTransfer || len(path) > maxPath {
 		return &fs.PathError{Op: "write", Path: plain.Clip(path, maxPath), Err: ErrTooLarge}
 	}
-	request := wire.Request{WriteFile: &wire.WriteFile{User: user, Path: path, Content: content}}
+	request := protocol.Request{WriteFile: &protocol.WriteFile{User: user, Path: path, Content: content}}
 	return pathError("write", path, tell(ctx, s, call{request: request}))
 }
 
@@ -64,14 +64,14 @@ func (s *Sandbox) ReadFile(ctx context.Context, user, path string, limit int64) 
 		return nil, &fs.PathError{Op: "read", Path: plain.Clip(path, maxPath), Err: ErrTooLarge}
 	}
 	limit = min(limit, MaxTransfer)
-	request := wire.Request{ReadFile: &wire.ReadFile{User: user, Path: path, Limit: limit}}
+	request := protocol.Request{ReadFile: &protocol.ReadFile{User: user, Path: path, Limit: limit}}
 	content, err := ask[[]byte](ctx, s, call{request: request, bytes: limit})
 	return content, pathError("read", path, err)
 }
 
 // Remove removes a path and all under it, if it exists.
 func (s *Sandbox) Remove(ctx context.Context, path string) error {
-	return pathError("remove", path, tell(ctx, s, call{request: wire.Request{Remove: &path}}))
+	return pathError("remove", path, tell(ctx, s, call{request: protocol.Request{Remove: &path}}))
 }
 
 func pathError(op, path string, err error) error {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 func small() Spec {
@@ -100,15 +100,15 @@ func TestGrowthThatDeletionsMaskIsFoundInTime(t *testing.T) {
 func TestAFullHostIsNotTheAgentsFault(t *testing.T) {
 	const limit = 1 << 30
 	for _, c := range []struct {
-		free wire.Free
+		free protocol.Free
 		used int64
 		want string
 	}{
-		{wire.Free{Bytes: 1 << 40, Inodes: -1}, limit, "<nil>"},
-		{wire.Free{Bytes: floorBytes - 1, Inodes: -1}, largeUse, "<nil>"},
-		{wire.Free{Bytes: floorBytes - 1, Inodes: -1}, limit, ErrDiskFull.Error()},
-		{wire.Free{Bytes: 1 << 40, Inodes: 10}, 0, ErrDiskFull.Error()},
-		{wire.Free{Bytes: 0, Inodes: -1}, limit + 1, "the sandbox was killed: it went over its disk limit of 1GiB"},
+		{protocol.Free{Bytes: 1 << 40, Inodes: -1}, limit, "<nil>"},
+		{protocol.Free{Bytes: floorBytes - 1, Inodes: -1}, largeUse, "<nil>"},
+		{protocol.Free{Bytes: floorBytes - 1, Inodes: -1}, limit, ErrDiskFull.Error()},
+		{protocol.Free{Bytes: 1 << 40, Inodes: 10}, 0, ErrDiskFull.Error()},
+		{protocol.Free{Bytes: 0, Inodes: -1}, limit + 1, "the sandbox was killed: it went over its disk limit of 1GiB"},
 	} {
 		var d diskWatch
 		d.record(c.free)
@@ -119,7 +119,7 @@ func TestAFullHostIsNotTheAgentsFault(t *testing.T) {
 func TestCheckTakesANewReadingOfAFullDisk(t *testing.T) {
 	t.Parallel()
 	e := connect(t, testOptions())
-	equal(t, "a start on a full disk", e.disk.admit(&Sandbox{}, wire.Free{}), ErrDiskFull)
+	equal(t, "a start on a full disk", e.disk.admit(&Sandbox{}, protocol.Free{}), ErrDiskFull)
 	must(t, e.Check(t.Context()))
 	equal(t, "still low", e.disk.isLow(), false)
 }

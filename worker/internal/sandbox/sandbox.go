@@ -14,12 +14,12 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // GuestPath is the guest's program in every sandbox. Run as "GuestPath post URL ARG...", it posts the arguments as a
 // JSON array, prints the reply, and fails unless the status is 2xx.
-const GuestPath = wire.GuestPath
+const GuestPath = protocol.GuestPath
 
 // guestPatience is how long past its due time a reply may be, from a guest that shares its CPU with a fork bomb.
 const guestPatience = 2 * time.Minute
@@ -58,9 +58,9 @@ type Sandbox struct {
 
 	booted chan struct{} // closed once id and conn are set
 	id     string
-	conn   *wire.Conn
+	conn   *protocol.Conn
 
-	welcome       wire.Welcome
+	welcome       protocol.Welcome
 	shell, python Session
 	disk          diskUse
 	paused        atomic.Bool
@@ -102,7 +102,7 @@ func (e *Engine) start(ctx context.Context, spec Spec, guestVolume string) (*San
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	s.shell = Session{sandbox: s, turn: make(chan struct{}, 1)}
 	s.python = Session{sandbox: s, turn: make(chan struct{}, 1), python: true}
-	spec.Mounts = append(slices.Clip(spec.Mounts), Mount{Volume: guestVolume, Path: wire.GuestDir})
+	spec.Mounts = append(slices.Clip(spec.Mounts), Mount{Volume: guestVolume, Path: protocol.GuestDir})
 	if err := e.adopt(s, spec); err != nil {
 		return nil, err
 	}
@@ -133,8 +133,8 @@ func (s *Sandbox) greet(ctx context.Context, spec Spec) (err error) {
 		return context.Cause(ctx)
 	}
 	// A file may grow just past the disk limit, so that its writer is seen to be over it.
-	hello := &wire.Hello{Env: spec.Env, Workdir: spec.Workdir, User: spec.User, Hosts: spec.Hosts, FileSize: s.limits.GetDisk() + 1<<20}
-	s.welcome, err = ask[wire.Welcome](ctx, s, call{request: wire.Request{Hello: hello}})
+	hello := &protocol.Hello{Env: spec.Env, Workdir: spec.Workdir, User: spec.User, Hosts: spec.Hosts, FileSize: s.limits.GetDisk() + 1<<20}
+	s.welcome, err = ask[protocol.Welcome](ctx, s, call{request: protocol.Request{Hello: hello}})
 	if err != nil {
 		return fmt.Errorf("prepare the sandbox: %w", err)
 	}
@@ -161,7 +161,7 @@ func (s *Sandbox) Close() { s.end(ErrClosed) }
 
 // A call is one request to the guest.
 type call struct {
-	request wire.Request
+	request protocol.Request
 	// body writes what follows the request.
 	body func(io.Writer) error
 	// takes is how long the work may take. Zero is for quick calls, and unbounded for those that only ctx ends.
@@ -187,7 +187,7 @@ func tell(ctx context.Context, s *Sandbox, c call) error {
 }
 
 // open makes a call and leaves its stream open.
-func open[T any](ctx context.Context, s *Sandbox, c call) (value T, stream *wire.Stream, err error) {
+func open[T any](ctx context.Context, s *Sandbox, c call) (value T, stream *protocol.Stream, err error) {
 	if err := s.Err(); err != nil {
 		return value, nil, err
 	}
@@ -200,7 +200,7 @@ func open[T any](ctx context.Context, s *Sandbox, c call) (value T, stream *wire
 	if c.takes != unbounded {
 		defer time.AfterFunc(c.takes+guestPatience, func() { s.giveUp(ctx) }).Stop()
 	}
-	var reply wire.Reply[T]
+	var reply protocol.Reply[T]
 	stream, err = s.conn.Open(ctx, c.request)
 	if err == nil {
 		err = c.finish(ctx, stream, &reply)
@@ -211,7 +211,7 @@ func open[T any](ctx context.Context, s *Sandbox, c call) (value T, stream *wire
 	case err == nil:
 		stream.Close()
 		return value, nil, (*refusal)(reply.Failure)
-	case errors.Is(err, wire.ErrProtocol):
+	case errors.Is(err, protocol.ErrProtocol):
 		s.end(s.explain(err, ""))
 	}
 	// The stream broke, so the caller or the sandbox has ended or is about to. Why that is matters to the caller.
@@ -219,12 +219,12 @@ func open[T any](ctx context.Context, s *Sandbox, c call) (value T, stream *wire
 	return value, nil, context.Cause(ctx)
 }
 
-func (c call) finish(ctx context.Context, stream *wire.Stream, reply any) error {
+func (c call) finish(ctx context.Context, stream *protocol.Stream, reply any) error {
 	stop := context.AfterFunc(ctx, func() { stream.Close() })
 	if c.body != nil {
 		_ = c.body(stream) // The guest stops reading when it fails, and its reply says why.
 	}
-	err := wire.Receive(stream, reply, 1<<20+2*c.bytes)
+	err := protocol.Receive(stream, reply, 1<<20+2*c.bytes)
 	if !stop() && err == nil {
 		err = ctx.Err()
 	}

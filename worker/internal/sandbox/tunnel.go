@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // Listen accepts the connections that are made to a port of the sandbox's loopback. Port 0 picks a free one, and one
@@ -17,7 +17,7 @@ func (s *Sandbox) Listen(ctx context.Context, port int) (net.Listener, error) {
 	// A client that keeps trying can connect before the reply is read. It waits for this lock.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	bound, stream, err := open[int](ctx, s, call{request: wire.Request{Listen: &port}})
+	bound, stream, err := open[int](ctx, s, call{request: protocol.Request{Listen: &port}})
 	if err != nil {
 		return nil, fmt.Errorf("listen on port %d: %w", port, err)
 	}
@@ -32,16 +32,16 @@ func (s *Sandbox) ServeDNS(ctx context.Context, answer func(query []byte) (reply
 	s.mu.Lock()
 	s.answerDNS = answer
 	s.mu.Unlock()
-	if err := tell(ctx, s, call{request: wire.Request{DNS: true}}); err != nil {
+	if err := tell(ctx, s, call{request: protocol.Request{DNS: true}}); err != nil {
 		return fmt.Errorf("capture DNS: %w", err)
 	}
 	return nil
 }
 
 // accept routes a stream that the guest has opened. It can reach nothing but this sandbox's listeners.
-func (s *Sandbox) accept(stream *wire.Stream) {
-	var in wire.Inbound
-	if wire.Receive(stream, &in, 8<<10) != nil {
+func (s *Sandbox) accept(stream *protocol.Stream) {
+	var in protocol.Inbound
+	if protocol.Receive(stream, &in, 8<<10) != nil {
 		stream.Close()
 		return
 	}
@@ -65,7 +65,7 @@ func (s *Sandbox) accept(stream *wire.Stream) {
 type listener struct {
 	sandbox *Sandbox
 	port    int
-	stream  *wire.Stream // the guest holds the port while this is open
+	stream  *protocol.Stream // the guest holds the port while this is open
 	conns   chan net.Conn
 	once    sync.Once
 	closed  chan struct{}

@@ -22,7 +22,7 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // Workers can share an engine and be killed at any moment, so a volume is filled under a name of its own, and then
@@ -137,8 +137,8 @@ func (e *Engine) guestVolume(ctx context.Context) (string, error) {
 			return err
 		}
 		return f.copy(ctx, archive([]*pb.File{
-			{Path: path.Base(wire.GuestPath), Mode: 0o755, Content: binary},
-			{Path: path.Base(wire.EmptyDir), Dir: true},
+			{Path: path.Base(protocol.GuestPath), Mode: 0o755, Content: binary},
+			{Path: path.Base(protocol.EmptyDir), Dir: true},
 		}))
 	})
 }

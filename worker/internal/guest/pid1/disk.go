@@ -7,15 +7,15 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-func free() (wire.Free, error) {
+func free() (protocol.Free, error) {
 	var st syscall.Statfs_t
 	if err := syscall.Statfs("/", &st); err != nil {
-		return wire.Free{}, fmt.Errorf("measure free space: %w", err)
+		return protocol.Free{}, fmt.Errorf("measure free space: %w", err)
 	}
-	f := wire.Free{Bytes: int64(st.Bavail) * st.Bsize, Inodes: int64(st.Ffree)}
+	f := protocol.Free{Bytes: int64(st.Bavail) * st.Bsize, Inodes: int64(st.Ffree)}
 	if st.Files == 0 {
 		f.Inodes = -1
 	}
@@ -23,7 +23,7 @@ func free() (wire.Free, error) {
 }
 
 // usage measures the disk use that the engine does not see.
-func (g *guest) usage(call wire.Usage) (total int64) {
+func (g *guest) usage(call protocol.Usage) (total int64) {
 	for _, tree := range call.Trees {
 		_ = walk(tree, func(_ string, st *syscall.Stat_t) error {
 			if stampOf(st).changedSince(g.started) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // A capture is the bounded output of a child.
@@ -39,7 +39,7 @@ func (c *capture) finish() (text []byte, cut int64) {
 }
 
 // exec runs one command. It waits for the process and not for its output, which a background process may hold open.
-func (g *guest) exec(cancelled <-chan struct{}, c wire.Command) (r wire.Result) {
+func (g *guest) exec(cancelled <-chan struct{}, c protocol.Command) (r protocol.Result) {
 	kills := memoryKills()
 	process, stdout, stderr, err := g.startCaptured(c)
 	if err != nil {
@@ -65,7 +65,7 @@ func (g *guest) exec(cancelled <-chan struct{}, c wire.Command) (r wire.Result) 
 	return r
 }
 
-func (g *guest) startCaptured(c wire.Command) (process *child, stdout, stderr *capture, err error) {
+func (g *guest) startCaptured(c protocol.Command) (process *child, stdout, stderr *capture, err error) {
 	stdout, outFD, err := newCapture(c.MaxOutput)
 	if err != nil {
 		return nil, nil, nil, err
@@ -106,8 +106,8 @@ func feed(data []byte) (int, error) {
 }
 
 // notStarted reports a failure to launch as a shell would, since the agent may well be its cause.
-func notStarted(err error, combine bool) wire.Result {
-	r := wire.Result{Exit: 126, NotStarted: true, Stderr: []byte(err.Error() + "\n")}
+func notStarted(err error, combine bool) protocol.Result {
+	r := protocol.Result{Exit: 126, NotStarted: true, Stderr: []byte(err.Error() + "\n")}
 	if errors.Is(err, syscall.ENOENT) {
 		r.Exit = 127
 	}

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 var errNotRegular = errors.New("not a regular file")
@@ -68,7 +68,7 @@ func overwrite(path string, content []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-func (g *guest) readFile(call wire.ReadFile) (content []byte, err error) {
+func (g *guest) readFile(call protocol.ReadFile) (content []byte, err error) {
 	err = asUser(call.User, func() error {
 		content, err = readRegular(g.resolve(call.Path), call.Limit)
 		return err
@@ -76,7 +76,7 @@ func (g *guest) readFile(call wire.ReadFile) (content []byte, err error) {
 	return content, err
 }
 
-func (g *guest) writeFile(call wire.WriteFile) error {
+func (g *guest) writeFile(call protocol.WriteFile) error {
 	path := g.resolve(call.Path)
 	return asUser(call.User, func() error {
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -88,14 +88,14 @@ func (g *guest) writeFile(call wire.WriteFile) error {
 
 func (g *guest) remove(path string) error { return os.RemoveAll(g.resolve(path)) }
 
-func (g *guest) place(from io.Reader, call wire.Place) error {
+func (g *guest) place(from io.Reader, call protocol.Place) error {
 	u, err := findUser(call.Owner)
 	if err != nil {
 		return err
 	}
 	for range call.Count {
-		var f wire.File
-		if err := wire.Receive(from, &f, 64<<10); err != nil {
+		var f protocol.File
+		if err := protocol.Receive(from, &f, 64<<10); err != nil {
 			return err
 		}
 		f.Path = filepath.Clean(g.resolve(f.Path))
@@ -109,7 +109,7 @@ func (g *guest) place(from io.Reader, call wire.Place) error {
 // A placer puts files in place of whatever is there, so that an agent cannot plant a link or a pipe in their way.
 type placer struct{ owner *user }
 
-func (p placer) place(f wire.File, content io.Reader) error {
+func (p placer) place(f protocol.File, content io.Reader) error {
 	if f.Dir {
 		err := p.ensureDir(f.Path)
 		if err != nil || f.Mode == 0 {
@@ -141,7 +141,7 @@ func (p placer) place(f wire.File, content io.Reader) error {
 }
 
 // refill writes into a file that cannot be replaced because the engine has mounted it, such as /etc/hosts.
-func refill(f wire.File, content io.Reader) error {
+func refill(f protocol.File, content io.Reader) error {
 	data, err := io.ReadAll(io.LimitReader(content, f.Size))
 	if err != nil {
 		return err

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-func (g *guest) hello(h wire.Hello) (*wire.Welcome, error) {
+func (g *guest) hello(h protocol.Hello) (*protocol.Welcome, error) {
 	if err := checkSeal(); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (g *guest) hello(h wire.Hello) (*wire.Welcome, error) {
 		}
 	}
 	space, err := free()
-	return &wire.Welcome{Workdir: g.workdir, Python: g.find("python3") != "", Free: space}, err
+	return &protocol.Welcome{Workdir: g.workdir, Python: g.find("python3") != "", Free: space}, err
 }
 
 // checkSeal refuses to work in a container that an unusual engine or runtime has given a network after all.

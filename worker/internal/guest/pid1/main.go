@@ -15,7 +15,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 func main() {
@@ -36,7 +36,7 @@ func run(args []string) error {
 	if err := harden(); err != nil {
 		return err
 	}
-	g, err := newGuest(wire.NewConn(pollable(syscall.Stdout), wire.Guest))
+	g, err := newGuest(protocol.NewConn(pollable(syscall.Stdout), protocol.Guest))
 	if err != nil {
 		return err
 	}

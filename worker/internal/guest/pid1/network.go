@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 const resolverConfig = "/etc/resolv.conf"
@@ -38,15 +38,15 @@ func readNetwork(withServers bool) *network {
 	return n
 }
 
-func (g *guest) status() (wire.Status, error) {
+func (g *guest) status() (protocol.Status, error) {
 	g.mu.Lock()
 	before := g.network
 	g.mu.Unlock()
 	if before == nil {
-		return wire.Status{}, errNoBaseline
+		return protocol.Status{}, errNoBaseline
 	}
 	now := readNetwork(before.servers != nil)
-	status := wire.Status{
+	status := protocol.Status{
 		ResolverChanged:    now.resolver != before.resolver,
 		Unroutable:         now.unroutable != before.unroutable,
 		Refused:            now.refused != before.refused,

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // rlimitLocks is a limit that Linux has long ignored. Each child gets its own value as a mark, which its descendants
@@ -117,7 +117,7 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // launch starts a command in a session of its own, with the given descriptors.
-func (g *guest) launch(c wire.Command, sys syscall.SysProcAttr, fds ...int) (*child, error) {
+func (g *guest) launch(c protocol.Command, sys syscall.SysProcAttr, fds ...int) (*child, error) {
 	if len(c.Argv) == 0 {
 		return nil, errors.New("the command is empty")
 	}
@@ -129,7 +129,7 @@ func (g *guest) launch(c wire.Command, sys syscall.SysProcAttr, fds ...int) (*ch
 	attr := &syscall.ProcAttr{Dir: g.resolve(c.Dir), Sys: &sys}
 	if info, err := os.Stat(attr.Dir); attr.Dir == g.workdir && (err != nil || !info.IsDir()) {
 		// The agent has deleted its workspace. Checks must still run, and find it gone.
-		attr.Dir = wire.EmptyDir
+		attr.Dir = protocol.EmptyDir
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		attr.Env = append(attr.Env, name+"="+env[name])

@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 type guest struct {
-	conn    *wire.Conn
+	conn    *protocol.Conn
 	started time.Time // by the clock that stamps files
 	procs   *processes
 	slow    chan struct{}
@@ -35,7 +35,7 @@ type guest struct {
 	network   *network
 }
 
-func newGuest(conn *wire.Conn) (*guest, error) {
+func newGuest(conn *protocol.Conn) (*guest, error) {
 	procs, err := newProcesses()
 	if err != nil {
 		return nil, err
@@ -54,10 +54,10 @@ func newGuest(conn *wire.Conn) (*guest, error) {
 	return g, nil
 }
 
-func (g *guest) serve(s *wire.Stream) {
+func (g *guest) serve(s *protocol.Stream) {
 	defer s.Close()
-	var r wire.Request
-	if err := wire.Receive(s, &r, wire.MaxRequest); err != nil {
+	var r protocol.Request
+	if err := protocol.Receive(s, &r, protocol.MaxRequest); err != nil {
 		reply(s, nil, err)
 		return
 	}
@@ -75,7 +75,7 @@ func (g *guest) serve(s *wire.Stream) {
 	}
 }
 
-func (g *guest) call(s *wire.Stream, r wire.Request) (any, error) {
+func (g *guest) call(s *protocol.Stream, r protocol.Request) (any, error) {
 	switch {
 	case r.Hello != nil:
 		return g.hello(*r.Hello)
@@ -105,7 +105,7 @@ func (g *guest) call(s *wire.Stream, r wire.Request) (any, error) {
 	return g.callOnFiles(s, r)
 }
 
-func (g *guest) callOnFiles(s *wire.Stream, r wire.Request) (any, error) {
+func (g *guest) callOnFiles(s *protocol.Stream, r protocol.Request) (any, error) {
 	switch {
 	case r.Place != nil:
 		return nil, g.place(s, *r.Place)
@@ -128,25 +128,25 @@ func (g *guest) callOnFiles(s *wire.Stream, r wire.Request) (any, error) {
 }
 
 // reply answers a call whose stream may go on.
-func reply(s *wire.Stream, value any, err error) {
-	_ = wire.Send(s, replyOf(value, err)) // It fails only when the worker no longer waits.
+func reply(s *protocol.Stream, value any, err error) {
+	_ = protocol.Send(s, replyOf(value, err)) // It fails only when the worker no longer waits.
 }
 
-func replyOf(value any, err error) wire.Reply[any] {
+func replyOf(value any, err error) protocol.Reply[any] {
 	if err != nil {
-		return wire.Reply[any]{Failure: failure(err)}
+		return protocol.Reply[any]{Failure: failure(err)}
 	}
-	return wire.Reply[any]{Value: value}
+	return protocol.Reply[any]{Value: value}
 }
 
-func failure(err error) *wire.Failure {
-	f := &wire.Failure{Message: err.Error()}
+func failure(err error) *protocol.Failure {
+	f := &protocol.Failure{Message: err.Error()}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		f.Path = pathErr.Path
 		f.Message = pathErr.Err.Error()
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		f.Code = wire.CodeOf(errno)
+		f.Code = protocol.CodeOf(errno)
 	}
 	return f
 }

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // A language adapts an interpreter to a session. The interpreter reads scripts on its standard input, writes reports
@@ -49,7 +49,7 @@ type interpreter struct {
 	reports reports
 }
 
-func (s *session) run(cancelled <-chan struct{}, call wire.Run) (r wire.Result) {
+func (s *session) run(cancelled <-chan struct{}, call protocol.Run) (r protocol.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isClosed(cancelled) {
@@ -125,7 +125,7 @@ func (s *session) start(maxOutput int64) (prologue []byte, err error) {
 	const closed = -1
 	g := s.guest
 	argv, prologue := s.language.command(g, s.carried)
-	in.child, err = g.launch(wire.Command{Argv: argv, User: g.user}, syscall.SysProcAttr{},
+	in.child, err = g.launch(protocol.Command{Argv: argv, User: g.user}, syscall.SysProcAttr{},
 		inFD, outFD, outFD, closed, closed, closed, closed, reportFD, g.procs.null)
 	if err != nil {
 		in.input.Close()

@@ -5,7 +5,7 @@ package main
 import (
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 const (
@@ -18,23 +18,23 @@ const (
 
 // settle waits until the agent's background processes have ended or are idle. Without it, a command that the agent put
 // in the background with its last call would be killed before it did anything.
-func (g *guest) settle(cancelled <-chan struct{}) wire.Background {
+func (g *guest) settle(cancelled <-chan struct{}) protocol.Background {
 	sessions := map[int]bool{g.shell.pid(): true, g.python.pid(): true}
 	began := time.Now()
 	for idle := 0; idle < settleIdleSamples; {
 		running, working := g.sampleBackground(sessions)
 		if !running {
-			return wire.Background{}
+			return protocol.Background{}
 		}
 		if time.Since(began) > settleTime || isClosed(cancelled) {
-			return wire.Background{Running: true, Busy: true}
+			return protocol.Background{Running: true, Busy: true}
 		}
 		if !working && g.lookups.Load() == 0 {
 			idle++
 		}
 		time.Sleep(settleSample)
 	}
-	return wire.Background{Running: true}
+	return protocol.Background{Running: true}
 }
 
 // sampleBackground looks at every process but the sessions' interpreters, the setup's and the browser's.

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // spawned is a process whose input and output are a stream.
@@ -22,7 +22,7 @@ type spawned struct {
 	input, output *os.File
 }
 
-func (g *guest) spawn(s *wire.Stream, call wire.Spawn) {
+func (g *guest) spawn(s *protocol.Stream, call protocol.Spawn) {
 	p, err := g.startSpawned(call)
 	if err != nil {
 		reply(s, nil, err)
@@ -68,7 +68,7 @@ func (u untilQuiet) Read(p []byte) (int, error) {
 	return u.output.Read(p)
 }
 
-func (g *guest) startSpawned(call wire.Spawn) (*spawned, error) {
+func (g *guest) startSpawned(call protocol.Spawn) (*spawned, error) {
 	if call.Terminal != nil {
 		return g.startOnTerminal(call.Command, *call.Terminal)
 	}
@@ -95,7 +95,7 @@ func (g *guest) startSpawned(call wire.Spawn) (*spawned, error) {
 	return p, nil
 }
 
-func (g *guest) startOnTerminal(c wire.Command, size wire.Size) (*spawned, error) {
+func (g *guest) startOnTerminal(c protocol.Command, size protocol.Size) (*spawned, error) {
 	master, slave, err := openTerminal()
 	if err != nil {
 		return nil, fmt.Errorf("open a terminal: %w", err)
@@ -138,7 +138,7 @@ func openTerminal() (master *os.File, slave int, err error) {
 	return pollable(fd), slave, nil
 }
 
-func setSize(terminal *os.File, size wire.Size) error {
+func setSize(terminal *os.File, size protocol.Size) error {
 	raw, err := terminal.SyscallConn()
 	if err != nil {
 		return err
@@ -158,7 +158,7 @@ func (g *guest) findSpawned(pid int) (*spawned, error) {
 	return nil, syscall.ESRCH
 }
 
-func (g *guest) resize(call wire.Resize) error {
+func (g *guest) resize(call protocol.Resize) error {
 	p, err := g.findSpawned(call.Process)
 	if err != nil {
 		return err

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // listen tunnels a loopback port to the worker, for as long as s lasts.
-func (g *guest) listen(s *wire.Stream, port int) {
+func (g *guest) listen(s *protocol.Stream, port int) {
 	l, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 	if err != nil {
 		reply(s, nil, err)
@@ -38,7 +38,7 @@ func (g *guest) accept(l *net.TCPListener, port int) {
 			continue
 		}
 		// With every stream in use this waits, and further clients queue in the kernel.
-		s, err := g.conn.Open(context.Background(), wire.Inbound{Port: port})
+		s, err := g.conn.Open(context.Background(), protocol.Inbound{Port: port})
 		if err != nil {
 			client.Close()
 			return
@@ -47,7 +47,7 @@ func (g *guest) accept(l *net.TCPListener, port int) {
 	}
 }
 
-func splice(client *net.TCPConn, s *wire.Stream) {
+func splice(client *net.TCPConn, s *protocol.Stream) {
 	defer client.Close()
 	defer s.Close()
 	sent := make(chan struct{})
@@ -92,7 +92,7 @@ func (g *guest) forwardQueries(socket *net.UDPConn) {
 			return
 		}
 		g.lookups.Add(1)
-		s, err := g.conn.Open(context.Background(), wire.Inbound{Query: slices.Clone(buffer[:n])})
+		s, err := g.conn.Open(context.Background(), protocol.Inbound{Query: slices.Clone(buffer[:n])})
 		if err != nil {
 			return
 		}

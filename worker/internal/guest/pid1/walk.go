@@ -11,7 +11,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // A stamp changes whenever its file does. It holds the change time, which even root cannot set without setting the
@@ -64,7 +64,7 @@ func nextTick() time.Time {
 // visit returns fs.SkipDir the directory is not entered, and any other error ends the walk.
 func walk(root string, visit func(path string, st *syscall.Stat_t) error) error {
 	var st syscall.Stat_t
-	if slices.Contains([]string{"/proc", "/sys", "/dev", wire.GuestDir}, root) || syscall.Lstat(root, &st) != nil {
+	if slices.Contains([]string{"/proc", "/sys", "/dev", protocol.GuestDir}, root) || syscall.Lstat(root, &st) != nil {
 		return nil //nolint:nilerr // A file that has gone, or lies too deep to name, is left out.
 	}
 	if err := visit(root, &st); err != nil || !stampOf(&st).isDir() {

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 const (
@@ -37,7 +37,7 @@ type workspace struct {
 	taken   time.Time
 }
 
-func (g *guest) baseline(call wire.Baseline) {
+func (g *guest) baseline(call protocol.Baseline) {
 	w := &workspace{root: g.workdir, files: map[string]stamp{}}
 	if target, err := filepath.EvalSymlinks(w.root); err == nil {
 		w.root = target
@@ -67,7 +67,7 @@ func (g *guest) baseline(call wire.Baseline) {
 
 // changeList holds changed files, up to the limits.
 type changeList struct {
-	wire.Changes
+	protocol.Changes
 	files     []changedFile
 	pathBytes int
 }
@@ -80,7 +80,7 @@ type changedFile struct {
 
 func (l *changeList) add(path, change string, now stamp) {
 	l.pathBytes += len(path)
-	if l.Count == wire.MaxChanges || l.pathBytes > wire.MaxPathBytes {
+	if l.Count == protocol.MaxChanges || l.pathBytes > protocol.MaxPathBytes {
 		l.Omitted++
 		return
 	}
@@ -127,7 +127,7 @@ func (w *workspace) changes() *changeList {
 }
 
 // sendChanges streams the files' contents, since the guest shares the agent's memory limit and cannot hold them.
-func (g *guest) sendChanges(s *wire.Stream, want wire.Contents) {
+func (g *guest) sendChanges(s *protocol.Stream, want protocol.Contents) {
 	g.mu.Lock()
 	w := g.workspace
 	g.mu.Unlock()
@@ -138,12 +138,12 @@ func (g *guest) sendChanges(s *wire.Stream, want wire.Contents) {
 	list := w.changes()
 	out := bufio.NewWriterSize(s, 32<<10)
 	// A failed write means that the worker no longer waits, and every later write fails too.
-	_ = wire.Send(out, replyOf(list.Changes, nil))
+	_ = protocol.Send(out, replyOf(list.Changes, nil))
 	left := want.Total
 	for i, f := range list.files {
 		limit := min(want.Each, max(left, 0))
-		if i < wire.ShownChanges {
-			limit = max(limit, wire.ShownHead)
+		if i < protocol.ShownChanges {
+			limit = max(limit, protocol.ShownHead)
 		}
 		sent, err := f.send(out, limit)
 		if err != nil {
@@ -156,18 +156,18 @@ func (g *guest) sendChanges(s *wire.Stream, want wire.Contents) {
 
 // send writes a change and at most limit bytes of its file, and returns how many those were.
 func (f changedFile) send(out io.Writer, limit int64) (int64, error) {
-	change := wire.Change{Path: []byte(f.path), Change: f.change, Size: f.size, Cut: f.regular && f.size > 0}
+	change := protocol.Change{Path: []byte(f.path), Change: f.change, Size: f.size, Cut: f.regular && f.size > 0}
 	if !change.Cut || limit == 0 {
-		return 0, wire.Send(out, change)
+		return 0, protocol.Send(out, change)
 	}
 	file, err := openRegular(f.path, os.O_RDONLY)
 	if err != nil {
-		return 0, wire.Send(out, change)
+		return 0, protocol.Send(out, change)
 	}
 	defer file.Close()
 	change.Length = min(f.size, limit)
 	change.Cut = change.Length < f.size
-	if err := wire.Send(out, change); err != nil {
+	if err := protocol.Send(out, change); err != nil {
 		return 0, err
 	}
 	// A process that was left running can shorten the file meanwhile, and the length has been promised.

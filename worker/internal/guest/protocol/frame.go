@@ -1,9 +1,9 @@
-// Package wire is the protocol between a worker and the guest in its sandbox: many flow-controlled streams over one
+// Package protocol is what is spoken between a worker and the guest in its sandbox: many flow-controlled streams over one
 // byte stream, and the messages that they carry.
 //
 // Neither end trusts the other. Frames, buffered bytes and open streams are all bounded, and a peer that breaks a
 // bound loses the connection. The guest is compiled from this source, so it uses only the standard library.
-package wire
+package protocol
 
 import (
 	"encoding/binary"
