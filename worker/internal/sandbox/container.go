@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -63,7 +64,7 @@ func (s *Sandbox) configure(spec Spec) (*container.Config, *container.HostConfig
 func (m Mount) forEngine() mount.Mount {
 	return mount.Mount{
 		Type:          mount.TypeVolume,
-		Source:        m.Volume,
+		Source:        cmp.Or(m.Layer, m.Volume),
 		Target:        m.Path,
 		ReadOnly:      !m.writable,
 		VolumeOptions: &mount.VolumeOptions{NoCopy: true},

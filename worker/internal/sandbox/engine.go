@@ -49,7 +49,7 @@ type Options struct {
 
 // Info describes an engine.
 type Info struct {
-	Version, OS string
+	Name, Version, OS string
 	// Arch is in the form of GOARCH.
 	Arch string
 	// Cgroup is "1" or "2".
@@ -158,6 +158,7 @@ func (e *Engine) describe(ctx context.Context) error {
 	e.limitCPU = info.CPUCfsQuota
 	e.remapsUsers = slices.Contains(info.SecurityOptions, "name=userns")
 	e.info = Info{
+		Name:    "Docker",
 		Version: info.ServerVersion,
 		OS:      info.OperatingSystem,
 		Arch:    strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),

@@ -44,8 +44,9 @@ type Spec struct {
 
 // Mount places a volume in a sandbox, read-only unless it comes from a Filling.
 type Mount struct {
-	Volume, Path string
-	writable     bool
+	Layer, Path string
+	Volume      string // MIGRATE: use Layer
+	writable    bool
 }
 
 // Sandbox is one container. It is safe for concurrent use. Once it has ended, its methods return Err.
