@@ -7,7 +7,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/gauntlet-grid/gauntlet/scorer/internal/objects"
+	"github.com/gauntlet-grid/gauntlet/scorer/internal/records"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
@@ -61,7 +61,7 @@ func ReadCells(name string, r io.Reader) (iter.Seq[[]Record], error) {
 func readRows(name string, r io.Reader) ([]row, error) {
 	var rows []row
 	// An export can hold each attempt's trajectory, which no figure needs.
-	scanner := objects.NewScanner(textfile.NewReader(r), "trajectory")
+	scanner := records.NewScanner(textfile.NewReader(r), "trajectory")
 	for size := int64(0); ; {
 		text, err := scanner.Next()
 		if errors.Is(err, io.EOF) {

@@ -1,5 +1,5 @@
-// Package objects finds the JSON objects in a stream, however they were saved: one a line, indented, or in an array.
-package objects
+// Package records finds the JSON objects in a stream, however they were saved: one a line, indented, or in an array.
+package records
 
 import (
 	"bufio"
