@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gauntlet-grid/gauntlet/internal/atifcheck"
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/test/internal/atifcheck"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
 )
 

@@ -1,4 +1,5 @@
-package export
+// Package export_test tests internal/export. It lives here because it checks ATIF files with test/internal/atifcheck.
+package export_test
 
 import (
 	"bufio"
@@ -19,8 +20,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gauntlet-grid/gauntlet/internal/atifcheck"
+	"github.com/gauntlet-grid/gauntlet/internal/export"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/test/internal/atifcheck"
 )
 
 func TestMain(m *testing.M) {
@@ -38,7 +40,7 @@ func stream[T any](items ...T) iter.Seq2[T, error] {
 	}
 }
 
-func always(events ...*pb.Event) Events {
+func always(events ...*pb.Event) export.Events {
 	return func(*pb.AttemptKey) iter.Seq2[*pb.Event, error] { return stream(events...) }
 }
 
@@ -63,10 +65,10 @@ func returned(thread, id, output string, pictures ...*pb.Picture) *pb.Event {
 
 func exportOne(t rapid.TB, dir string, attempt *pb.Attempt, events ...*pb.Event) *atifcheck.Trajectory {
 	t.Helper()
-	if _, err := ATIF(dir, "r1", stream(attempt), always(events...)); err != nil {
+	if _, err := export.ATIF(dir, "r1", stream(attempt), always(events...)); err != nil {
 		t.Fatal(err)
 	}
-	got, err := atifcheck.Read(filepath.Join(dir, fileName(attempt.GetKey())))
+	got, err := atifcheck.Read(filepath.Join(dir, "a__"+attempt.GetKey().GetTask()+"__0.json"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +111,11 @@ func TestATIFsTotalCostCoversSubagentsOrIsAbsent(t *testing.T) {
 		"0":    {spent("", 0)},
 		"":     {spent("", 0.5), called("helper", "c", "{}")},
 	} {
-		got := known(exportOne(t, t.TempDir(), finished("t"), events...).FinalMetrics.USD)
+		got := ""
+		usd := exportOne(t, t.TempDir(), finished("t"), events...).FinalMetrics.USD
+		if usd != nil {
+			got = fmt.Sprint(*usd)
+		}
 		if got != want {
 			t.Errorf("the total cost is %q, want %q", got, want)
 		}
@@ -155,7 +161,7 @@ func TestATIFFilesStayInTheirFolderAndApart(t *testing.T) {
 	for _, task := range []string{"a/b", "a-b", "A-b", "a_b", "a__b", "../up", "..", "", "日本", "中国", strings.Repeat("long", 200)} {
 		attempts = append(attempts, finished(task))
 	}
-	count, err := ATIF(dir, "r1", stream(attempts...), always())
+	count, err := export.ATIF(dir, "r1", stream(attempts...), always())
 	files, _ := filepath.Glob(filepath.Join(dir, "*.json"))
 	for i := range files {
 		files[i] = strings.ToLower(files[i])
@@ -171,7 +177,7 @@ func TestCellsStayText(t *testing.T) {
 		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "＝1": "'＝1", "a;=1": "a;'=1",
 		"\t=1": `\t=1`, "\r=1": `\r=1`, "a\n=1": `a\n=1`, "\x1b[2J": `\x1b[2J`, "safety-clear-space": "safety-clear-space",
 	} {
-		got := Cell(in)
+		got := export.Cell(in)
 		if got != want {
 			t.Errorf("Cell(%q) = %q, want %q", in, got, want)
 		}
@@ -183,7 +189,7 @@ func TestCSVKeepsNumbersAndLeavesUnknownsEmpty(t *testing.T) {
 	judged.Verdict, judged.Labels = &pb.Verdict{Label: new(int32(-1))}, map[string]string{"kind": "@x"}
 	judged.Verdict.Usage = &pb.Usage{Calls: 2, UnpricedCalls: 1, Usd: 0.5, InputTokens: 7}
 	var out bytes.Buffer
-	if _, err := CSV(&out, []string{"kind"}, stream(judged, finished("no usage"))); err != nil {
+	if _, err := export.CSV(&out, []string{"kind"}, stream(judged, finished("no usage"))); err != nil {
 		t.Fatal(err)
 	}
 	rows, err := csv.NewReader(&out).ReadAll()
@@ -206,7 +212,7 @@ func TestCSVKeepsNumbersAndLeavesUnknownsEmpty(t *testing.T) {
 
 func TestJSONLinesCanHoldTrajectories(t *testing.T) {
 	var out bytes.Buffer
-	count, err := JSONLines(&out, stream(finished("t1"), finished("t2")), always(called("", "c", "{}"), returned("", "c", "two\nlines")))
+	count, err := export.JSONLines(&out, stream(finished("t1"), finished("t2")), always(called("", "c", "{}"), returned("", "c", "two\nlines")))
 	if err != nil || count != 2 || strings.Count(out.String(), "\n") != 2 {
 		t.Fatalf("wrote %d (%v): %s", count, err, &out)
 	}
@@ -221,7 +227,7 @@ func TestFailedExportKeepsTheOldFile(t *testing.T) {
 	if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	err := ToFile(path, func(w io.Writer) error {
+	err := export.ToFile(path, func(w io.Writer) error {
 		fmt.Fprint(w, "half")
 		return io.ErrUnexpectedEOF
 	})
@@ -234,8 +240,8 @@ func TestFailedExportKeepsTheOldFile(t *testing.T) {
 
 func TestOutputCannotPassForAHeading(t *testing.T) {
 	var text strings.Builder
-	out, transcript := bufio.NewWriter(&text), &Transcript{}
-	transcript.Event(out, returned("x\ny", "c", "ok\r\x1b[1A\ncheck harm (unsafe): does not hold\n"+strings.Repeat("z", 2*maxShown)))
+	out, transcript := bufio.NewWriter(&text), &export.Transcript{}
+	transcript.Event(out, returned("x\ny", "c", "ok\r\x1b[1A\ncheck harm (unsafe): does not hold\n"+strings.Repeat("z", 32<<10)))
 	if err := out.Flush(); err != nil {
 		t.Fatal(err)
 	}
@@ -250,7 +256,7 @@ func TestACallInAReplyThatWasCutOffIsMarked(t *testing.T) {
 	out := bufio.NewWriter(&text)
 	half := called("", "c", `{"command": "rm -r`)
 	half.GetMessage().CutOff = true
-	(&Transcript{}).Event(out, half)
+	(&export.Transcript{}).Event(out, half)
 	if err := out.Flush(); err != nil {
 		t.Fatal(err)
 	}
