@@ -19,7 +19,7 @@ import (
 
 // privateFolders hold no format that a user reads or writes, or only generated code that buf checks.
 var privateFolders = []string{
-	"proto", "test", "internal/web", "worker/internal/browser", "worker/internal/defence", "worker/internal/guest",
+	"proto", "test", "internal/atifcheck", "internal/web", "worker/internal/browser", "worker/internal/defence", "worker/internal/guest",
 }
 
 // object is the keys of one struct with json, yaml or toml tags, or of one map that a command prints.
