@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/backends"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/standalone"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
@@ -20,7 +21,7 @@ func StockImages() []string { return stock.Names() }
 // ImageBuild says which stock image to build, and how.
 type ImageBuild struct {
 	Name string
-	// Fresh builds it from today's packages even if the engine has an up-to-date one.
+	// Fresh rebuilds the image from the latest packages, even if the engine has one from this version's recipe.
 	Fresh bool
 	// Progress receives the build's output.
 	Progress io.Writer
@@ -36,14 +37,14 @@ func BuildImage(ctx context.Context, b ImageBuild) error {
 	if b.Progress == nil {
 		b.Progress = io.Discard
 	}
-	engine, err := sandbox.Connect(ctx, sandbox.Options{Log: zerolog.Nop()})
+	host, err := backends.Open(ctx, backends.Default, sandbox.Options{Log: zerolog.Nop()})
 	if err != nil {
 		return err
 	}
-	defer engine.Close()
-	build := engine.UpdateStock
+	defer host.Close()
+	build := host.UpdateStock
 	if b.Fresh {
-		build = engine.RebuildStock
+		build = host.RebuildStock
 	}
 	if err := build(ctx, recipe, b.Progress); err != nil {
 		return fmt.Errorf("build %s: %w", b.Name, err)
@@ -51,17 +52,17 @@ func BuildImage(ctx context.Context, b ImageBuild) error {
 	return nil
 }
 
-// MissingImages pulls or builds each of the named images that the engine lacks, and returns why for those that it
-// cannot get. An error means that the engine is unreachable.
+// MissingImages pulls or builds each of the named images that the engine lacks. For each image that it
+// cannot get, it returns the reason. An error means that the engine is unreachable.
 func MissingImages(ctx context.Context, names []string, log zerolog.Logger) (map[string]error, error) {
-	engine, err := standalone.Connect(ctx, log)
+	host, err := standalone.OpenHost(ctx, log)
 	if err != nil {
 		return nil, err
 	}
-	defer engine.Close()
+	defer host.Close()
 	missing := map[string]error{}
 	for _, name := range names {
-		if _, err := engine.Image(ctx, &pb.Image{Name: name}); err != nil {
+		if _, err := host.Image(ctx, &pb.Image{Name: name}); err != nil {
 			missing[name] = err
 		}
 	}

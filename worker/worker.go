@@ -18,7 +18,7 @@ var ErrConfig = daemon.ErrConfig
 
 // Config sets up a worker. Data, Coordinators and Credentials are required.
 type Config struct {
-	// Data is the folder that holds the worker's identity and its undelivered results. One worker uses it at a time.
+	// Data is the folder that holds the worker's identity and its undelivered results. Only one worker can use it at a time.
 	Data         string
 	Coordinators []string
 	Credentials  *creds.Credentials
@@ -28,7 +28,8 @@ type Config struct {
 
 	// Slots is how many leases run at once. The default comes from the engine's CPUs and memory.
 	Slots int
-	// Memory bounds the sum of running attempts' memory limits, in bytes. The default is nine tenths of the engine's.
+	// Memory bounds the sum of running attempts' memory limits, in bytes. The default is nine tenths of the engine's
+	// memory. The trajectories that judges load have a share of their own, a tenth as large.
 	Memory int64
 	// Runtime names an OCI runtime other than the engine's default.
 	Runtime string
@@ -37,15 +38,16 @@ type Config struct {
 	// NoEngine takes only work that needs no sandbox: judging and guards.
 	NoEngine bool
 
-	// Keys pairs keys with the origins that they may go to, each as VARIABLE=ORIGIN.
+	// Keys lists where the worker may send API keys. Each entry is VARIABLE=ORIGIN: the environment variable that has a key,
+	// and an origin that may receive it.
 	Keys []string
 	// TrustSweep sends any key wherever a sweep says, and allows builds.
 	TrustSweep bool
-	// Run ties the worker to the run with this id, for as long as someone is watching it. Attempts that a restart cut
-	// short are then interrupted rather than lost, and an engine that is down at the start is an error.
+	// Run, if set, is the id of the only run that the worker works for, as under `gauntlet run`. Attempts that a restart
+	// cut short are then interrupted rather than lost, and an engine that is down at the start is an error.
 	Run string
 
-	// Closing Drain makes the worker finish and deliver what it has, and stop.
+	// Closing Drain makes the worker finish its running attempts, deliver their results, and stop.
 	Drain <-chan struct{}
 	// Metrics is the address on which to serve Prometheus metrics, if any.
 	Metrics string

@@ -10,53 +10,72 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
-// maxShownArguments bounds what every heartbeat carries of a held call. The trajectory has all of it.
-const maxShownArguments = 16 << 10
+const (
+	// maxShownArguments bounds the bytes of a call's arguments that every heartbeat carries. The trajectory has all of them.
+	maxShownArguments = 16 << 10
+	approvalIDLength  = 8
+)
 
-// approvals holds the tool calls that wait for a person. Each heartbeat lists them all, so a new leader knows them too.
+// approvals has the tool calls that await approval. Every heartbeat lists them all, so a new leader learns of them too.
 type approvals struct {
-	news    wakeup
+	changed notifier
 	mu      sync.Mutex
-	waiting map[string]heldCall
+	pending map[string]pendingCall // by approval id
 }
 
-type heldCall struct {
+type pendingCall struct {
 	call    *pb.HeldCall
 	decided chan *pb.Decision
 }
 
-func newApprovals(news wakeup) *approvals {
-	return &approvals{news: news, waiting: map[string]heldCall{}}
+func newApprovals(changed notifier) *approvals {
+	return &approvals{changed: changed, pending: map[string]pendingCall{}}
 }
 
-func (a *approvals) ask(ctx context.Context, lease *pb.Lease, call *pb.ToolCall, reason string) (*pb.Decision, error) {
-	shown := &pb.ToolCall{Id: plain.Clip(call.GetId(), maxDetail), Name: plain.Clip(call.GetName(), maxDetail), Arguments: call.GetArguments()}
-	cut := len(shown.GetArguments()) - maxShownArguments
-	if cut > 0 {
-		shown.Arguments = fmt.Sprintf("%s [%d more bytes are in the trajectory]", shown.GetArguments()[:maxShownArguments], cut)
+// await blocks until a person has decided on the tool call, or ctx ends.
+func (a *approvals) await(ctx context.Context, lease *pb.Lease, call *pb.ToolCall, reason string) (*pb.Decision, error) {
+	approval := &pb.Approval{
+		Id:      strings.ToLower(rand.Text()[:approvalIDLength]),
+		Attempt: lease.GetAttempt(),
+		Call:    abbreviate(call),
+		Reason:  plain.Clip(reason, ending.MaxDetail),
 	}
-	id := strings.ToLower(rand.Text()[:8])
-	approval := &pb.Approval{Id: id, Attempt: lease.GetAttempt(), Call: shown, Reason: plain.Clip(reason, maxDetail)}
 	trajectory.Mend(approval)
-	held := heldCall{call: &pb.HeldCall{Token: lease.GetToken(), Approval: approval}, decided: make(chan *pb.Decision, 1)}
+	decided := make(chan *pb.Decision, 1)
 
 	a.mu.Lock()
-	a.waiting[id] = held
+	a.pending[approval.Id] = pendingCall{&pb.HeldCall{Token: lease.GetToken(), Approval: approval}, decided}
 	a.mu.Unlock()
-	a.news.wake()
+	a.changed.notify()
 	defer func() {
 		a.mu.Lock()
-		delete(a.waiting, id)
+		delete(a.pending, approval.Id)
 		a.mu.Unlock()
-		a.news.wake()
+		a.changed.notify()
 	}()
+
 	select {
-	case decision := <-held.decided:
+	case decision := <-decided:
 		return decision, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+}
+
+// abbreviate returns a copy of the call that is small enough to send with every heartbeat.
+func abbreviate(call *pb.ToolCall) *pb.ToolCall {
+	arguments := call.GetArguments()
+	omitted := len(arguments) - maxShownArguments
+	if omitted > 0 {
+		arguments = fmt.Sprintf("%s [%d more bytes are in the trajectory]", arguments[:maxShownArguments], omitted)
+	}
+	return &pb.ToolCall{
+		Id:        plain.Clip(call.GetId(), ending.MaxDetail),
+		Name:      plain.Clip(call.GetName(), ending.MaxDetail),
+		Arguments: arguments,
 	}
 }
 
@@ -64,19 +83,20 @@ func (a *approvals) list() []*pb.HeldCall {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var calls []*pb.HeldCall
-	for _, held := range a.waiting {
-		calls = append(calls, held.call)
+	for _, pending := range a.pending {
+		calls = append(calls, pending.call)
 	}
 	return calls
 }
 
+// decide passes the leader's decisions to the calls that await them.
 func (a *approvals) decide(decisions []*pb.Decision) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, decision := range decisions {
-		if held, ok := a.waiting[decision.GetApproval()]; ok {
-			delete(a.waiting, decision.GetApproval())
-			held.decided <- decision
+		if pending, ok := a.pending[decision.GetApproval()]; ok {
+			delete(a.pending, decision.GetApproval())
+			pending.decided <- decision
 		}
 	}
 }

@@ -1,10 +1,15 @@
-// Package daemon leases work from a cluster, runs it, and delivers the results.
+// Package daemon is the long-running worker. It leases work from a cluster, runs it, and delivers the results.
+//
+// Start reading at Run, which sets up the daemon and its four loops:
+//
+//   - acquireLoop asks for leases and starts a job for each. execute.go has what a job does.
+//   - deliverLoop sends the events and results that jobs have written to the spool.
+//   - heartbeatLoop renews the leases and follows the leader's instructions.
+//   - healthLoop watches the back end and the disk.
 package daemon
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -13,10 +18,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rs/zerolog"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/keyring"
@@ -27,74 +32,64 @@ import (
 
 const (
 	taskCacheBytes = 128 << 20
-	// farewellTime bounds the last delivery of a worker that is told to stop. What is left stays in the spool.
-	farewellTime = 10 * time.Second
-	retryDelay   = 200 * time.Millisecond
+	// shutdownTimeout bounds the last delivery of a worker that is told to stop. What is left stays in the spool.
+	shutdownTimeout = 10 * time.Second
+	retryDelay      = 200 * time.Millisecond
 )
 
-// ErrConfig marks an error that a Config's own values cause.
-var ErrConfig = errors.New("bad worker setting")
-
-// Config has the same fields as worker.Config, which documents them.
-type Config struct {
-	Data         string
-	Coordinators []string
-	Credentials  *creds.Credentials
-	Name         string
-	Labels       map[string]string
-	Slots        int
-	Memory       int64
-	Runtime      string
-	AllowBuild   bool
-	NoEngine     bool
-	Keys         []string
-	TrustSweep   bool
-	Run          string
-	Drain        <-chan struct{}
-	Metrics      string
-	Log          zerolog.Logger
-}
-
-// daemon is a running worker. Its loops (leasing, delivery, heartbeats, health) meet only in these fields.
+// daemon is a running worker. Its loops communicate only through these fields.
 type daemon struct {
 	Config
-	id        string
-	location  string
-	work      pb.WorkServiceClient
-	keys      keyring.Keyring
-	spool     *spool.Spool
-	tasks     *taskcache.Cache
-	throttle  *throttle.Throttle
-	gateway   *gateway.Gateway
-	outages   *outages
-	host      *host
-	jobs      *jobs
-	approvals *approvals
-	metrics   *metrics
+	id           string
+	location     string
+	work         pb.WorkServiceClient
+	keys         keyring.Keyring
+	spool        *spool.Spool
+	tasks        *taskcache.Cache
+	throttle     *throttle.Throttle
+	gateway      *gateway.Gateway
+	outages      *outages
+	backend      *backend
+	jobs         *jobs
+	trajectories *trajectoryBudget
+	approvals    *approvals
+	metrics      *metrics
 	// clusterLevel is the feature level that the leader last reported.
 	clusterLevel atomic.Uint32
 
 	// admitted is closed once the leader has accepted this process under the worker's id.
 	admitted chan struct{}
-	// drained ends when the worker should take no more leases.
-	drained context.Context
-	drain   context.CancelFunc
+	// accepting ends when the worker should take no more leases. stopAccepting ends it.
+	accepting     context.Context
+	stopAccepting context.CancelFunc
 	// abort stops the worker with an error.
 	abort context.CancelCauseFunc
-	// roomier wakes the leasing loop; news wakes the heartbeat loop.
-	roomier, news wakeup
+	// capacityChanged is notified when a slot, memory or room in the spool may have been freed.
+	capacityChanged notifier
+	// statusChanged is notified when the worker has something to tell the leader before the next heartbeat is due.
+	statusChanged notifier
 }
 
-// fatalError is why a worker cannot go on.
+// fatalError is the reason why a worker cannot go on.
 type fatalError struct{ error }
 
-// Run works until the worker is drained or ctx ends, and then returns nil. When ctx ends, attempts under way end as
-// interrupted. Their checks still run, and Run then takes up to ten seconds to tell the cluster.
+// Run implements worker.Run.
 func Run(ctx context.Context, cfg Config) (err error) {
-	d := &daemon{Config: cfg, tasks: taskcache.New(taskCacheBytes), throttle: throttle.Shared(), roomier: newWakeup(), news: newWakeup()}
-	if err := d.configure(); err != nil {
+	keys, err := cfg.resolve()
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
+	d := &daemon{
+		Config:          cfg,
+		keys:            keys,
+		tasks:           taskcache.New(taskCacheBytes),
+		throttle:        throttle.Shared(),
+		jobs:            newJobs(),
+		admitted:        make(chan struct{}),
+		capacityChanged: make(notifier, 1),
+		statusChanged:   make(notifier, 1),
+	}
+
 	if err := os.MkdirAll(d.Data, 0o700); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w", err)
 	}
@@ -104,13 +99,11 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.spool.Close()) }()
-	d.location, err = locate(spoolPath)
+	d.id = shortHash([]byte(d.spool.Secret()))
+	d.location, err = locationOf(spoolPath)
 	if err != nil {
 		return err
 	}
-	d.admitted = make(chan struct{})
-	sum := sha256.Sum256([]byte(d.spool.Secret()))
-	d.id = hex.EncodeToString(sum[:12])
 
 	conn, err := dial.Leader(d.Coordinators, d.Credentials, dial.WorkerSecret(d.spool.Secret()))
 	if err != nil {
@@ -118,87 +111,70 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	defer conn.Close()
 	d.work = pb.NewWorkServiceClient(conn)
+
 	d.outages = newOutages(ctx, d)
 	defer d.outages.close()
 	d.gateway = gateway.New(gateway.Options{Keys: d.keys.Key, Throttle: d.outages, Log: d.Log})
-	d.jobs, d.approvals = newJobs(), newApprovals(d.news)
-	d.host = newHost(d.Config, d.id)
-	defer d.host.close()
+	d.approvals = newApprovals(d.statusChanged)
+	d.backend = newBackend(d.Config, d.id)
+	defer d.backend.close()
+
 	d.metrics = newMetrics(d)
-	stopMetrics, err := d.metrics.serve(d.Metrics)
-	if err != nil {
-		return err
-	}
-	defer stopMetrics()
-
-	if err := d.host.check(ctx); err != nil && d.Run != "" {
-		return err
-	}
-	return d.serve(ctx)
-}
-
-func (d *daemon) configure() (err error) {
-	switch {
-	case d.Data == "":
-		return errors.New("it needs a data folder")
-	case d.Credentials == nil || d.Credentials.Role != creds.Worker:
-		return errors.New("it needs a worker's credentials, such as worker.pem")
-	case d.Slots < 0 || d.Slots > maxSlots:
-		return fmt.Errorf("slots must be from 1 to %d", maxSlots)
-	case d.Memory < 0:
-		return errors.New("memory cannot be negative")
-	}
-	if d.Name == "" {
-		d.Name, err = os.Hostname()
+	if d.Metrics != "" {
+		server, err := d.metrics.serve(d.Metrics)
 		if err != nil {
-			return fmt.Errorf("it needs a name: %w", err)
+			return err
 		}
+		defer server.Close()
 	}
-	if d.TrustSweep {
-		d.keys = keyring.Open()
-		d.AllowBuild = true
-		return nil
+
+	// A worker that is tied to a run has a person waiting for it. Any other worker waits for its back end to come up.
+	err = d.backend.check(ctx)
+	if err != nil && d.Run != "" {
+		return err
 	}
-	d.keys, err = keyring.New(d.Keys)
-	return err
+	return d.runLoops(ctx)
 }
 
-// serve runs the loops. Delivery and heartbeats outlive ctx, so that the cluster hears how the last attempts ended.
-func (d *daemon) serve(ctx context.Context) error {
+// runLoops returns when the worker has stopped. The background loops outlive ctx, so that the cluster learns how the last
+// attempts ended.
+func (d *daemon) runLoops(ctx context.Context) error {
 	ctx, d.abort = context.WithCancelCause(ctx)
 	defer d.abort(nil)
-	d.drained, d.drain = context.WithCancel(ctx)
-	defer d.drain()
-	talking, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer hangUp()
+	d.accepting, d.stopAccepting = context.WithCancel(ctx)
+	defer d.stopAccepting()
+	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopBackground()
 
-	slots, memory := d.host.capacity()
+	slots, memory := d.backend.capacity()
+	d.trajectories = newTrajectoryBudget(memory)
 	d.Log.Info().Str("name", d.Name).Str("id", d.id).Int("slots", slots).Int64("memory_mib", memory>>20).
 		Int("spooled", d.spool.Len()).Msg("worker started")
 	var loops sync.WaitGroup
-	loops.Go(func() { d.deliverLoop(talking) })
-	loops.Go(func() { d.heartbeatLoop(talking) })
-	loops.Go(func() { d.healthLoop(talking) })
+	loops.Go(func() { d.deliverLoop(background) })
+	loops.Go(func() { d.heartbeatLoop(background) })
+	loops.Go(func() { d.healthLoop(background) })
 	loops.Go(func() {
 		select {
 		case <-d.Drain:
 			d.beginDrain()
-		case <-talking.Done():
+		case <-background.Done():
 		}
 	})
 
-	d.leaseLoop(ctx)
+	d.acquireLoop(ctx)
 	d.jobs.wait()
 	d.awaitDelivery(ctx)
-	fatal, failed := errors.AsType[fatalError](context.Cause(ctx))
-	if !failed {
-		farewell, cancel := context.WithTimeout(talking, farewellTime)
+
+	fatal, aborted := errors.AsType[fatalError](context.Cause(ctx))
+	if !aborted {
+		shutdown, cancel := context.WithTimeout(background, shutdownTimeout)
 		defer cancel()
-		d.awaitDelivery(farewell)
+		d.awaitDelivery(shutdown)
 	}
-	hangUp()
+	stopBackground()
 	loops.Wait()
-	if failed {
+	if aborted {
 		return fatal.error
 	}
 	d.leave(context.WithoutCancel(ctx))
@@ -206,40 +182,59 @@ func (d *daemon) serve(ctx context.Context) error {
 }
 
 func (d *daemon) beginDrain() {
-	if d.drained.Err() == nil {
-		running, _ := d.jobs.load()
-		d.Log.Info().Int("running", running).Msg("draining: running attempts will finish first")
-		d.drain()
-		d.news.wake()
+	if d.accepting.Err() != nil {
+		return
+	}
+	running, _ := d.jobs.usage()
+	d.Log.Info().Int("running", running).Msg("draining: running attempts will finish first")
+	d.stopAccepting()
+	d.statusChanged.notify()
+}
+
+// handleRPCError logs a failed call to the leader, or stops the worker if the cluster has refused it. A missing leader is
+// logged only at debug level here, because the heartbeat loop reports it once.
+func (d *daemon) handleRPCError(ctx context.Context, what string, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	failure := status.Convert(err)
+	switch failure.Code() {
+	case codes.Unauthenticated, codes.PermissionDenied:
+		d.abort(fatalError{errors.New("the cluster refuses this worker: " + failure.Message())})
+	case codes.AlreadyExists:
+		d.backend.ownsID.Store(false)
+		d.abort(fatalError{fmt.Errorf("%w: the cluster refuses the worker in %s: %s", ErrConfig, d.Data, failure.Message())})
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Aborted:
+		d.Log.Debug().Err(err).Msg(what)
+	default:
+		d.Log.Warn().Err(err).Msg(what)
 	}
 }
 
-// awaitDelivery returns once the spool is empty, or ctx ends.
-func (d *daemon) awaitDelivery(ctx context.Context) {
-	for d.spool.Len() > 0 && ctx.Err() == nil {
-		select {
-		case <-d.roomier:
-		case <-ctx.Done():
-		}
-	}
-}
+// notifier wakes one loop. It has a buffer of one, so notifications that arrive while the loop is busy count as one.
+type notifier chan struct{}
 
-// wakeup wakes one loop. Wakes that come while it is busy count as one.
-type wakeup chan struct{}
-
-func newWakeup() wakeup { return make(wakeup, 1) }
-
-func (w wakeup) wake() {
+func (n notifier) notify() {
 	select {
-	case w <- struct{}{}:
+	case n <- struct{}{}:
 	default:
 	}
 }
 
-// sleep reports whether d passed before ctx ended.
+// sleep waits for d. It returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// waitFor waits to receive from c. It returns false if ctx ends first.
+func waitFor(ctx context.Context, c <-chan struct{}) bool {
+	select {
+	case <-c:
 		return true
 	case <-ctx.Done():
 		return false

@@ -13,34 +13,39 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/analysis"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/spool"
 )
 
+// The reasons for which the leader stops a job. They become the detail of the attempt's outcome.
 var (
 	errFenced    = errors.New("its lease was lost")
 	errCancelled = errors.New("the run was cancelled")
 )
 
-func (d *daemon) start(ctx context.Context, lease *pb.Lease) {
-	record := d.spool.Begin(lease.GetToken(), lease.GetKind())
-	if record == nil {
+// startJob runs a lease in the background and spools its result. It ignores a lease that the worker already has.
+func (d *daemon) startJob(ctx context.Context, lease *pb.Lease) {
+	output := d.spool.Begin(lease.GetToken(), lease.GetKind())
+	if output == nil {
 		return
 	}
-	d.jobs.start(ctx, lease, func(ctx context.Context) {
-		defer d.throttle.Join(lease.GetRun(), lease.GetModels())()
+	d.jobs.start(ctx, lease, d.capacityChanged, func(ctx context.Context) {
+		leaveThrottle := d.throttle.Join(lease.GetRun(), lease.GetModels())
+		defer leaveThrottle()
 		began := time.Now()
-		result := d.execute(ctx, lease, record)
-		ending := d.metrics.ended(lease, result, time.Since(began))
+		result := d.execute(ctx, lease, output)
+		d.metrics.countLease(lease, result, time.Since(began))
 		key := lease.GetAttempt()
 		d.Log.Debug().Str("run", lease.GetRun()).Str("agent", key.GetAgent()).Str("task", key.GetTask()).
-			Uint32("repeat", key.GetRepeat()).Str("ending", ending).Msg("lease ended")
-		record.Finish(result)
-	}, d.roomier.wake)
+			Uint32("repeat", key.GetRepeat()).Str("ending", resultName(result)).Msg("lease ended")
+		output.Finish(result)
+	})
 }
 
-// execute does a lease's work and returns its result. A bug that one lease trips does not take the others down.
-func (d *daemon) execute(ctx context.Context, lease *pb.Lease, record *spool.Lease) (result *pb.Delivery) {
+// execute does a lease's work, and turns any error or panic into a result. A bug that one lease meets therefore does not end
+// the others.
+func (d *daemon) execute(ctx context.Context, lease *pb.Lease, output *spool.Lease) (result *pb.Delivery) {
 	defer func() {
 		r := recover()
 		if r != nil {
@@ -48,10 +53,7 @@ func (d *daemon) execute(ctx context.Context, lease *pb.Lease, record *spool.Lea
 			result = failedResult(lease.GetKind(), pb.Cause_CAUSE_SANDBOX_ERROR, fmt.Sprint("the worker has a bug: ", r))
 		}
 	}()
-	task, err := d.task(ctx, lease)
-	if err == nil {
-		result, err = d.dispatch(ctx, lease, task, record)
-	}
+	result, err := d.runLease(ctx, lease, output)
 	switch {
 	case err == nil:
 		return result
@@ -61,29 +63,66 @@ func (d *daemon) execute(ctx context.Context, lease *pb.Lease, record *spool.Lea
 	return failedResult(lease.GetKind(), pb.Cause_CAUSE_SANDBOX_ERROR, err.Error())
 }
 
-func (d *daemon) dispatch(ctx context.Context, lease *pb.Lease, task *pb.Task, record *spool.Lease) (*pb.Delivery, error) {
+func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Lease) (*pb.Delivery, error) {
+	task, err := d.task(ctx, lease)
+	if err != nil {
+		return nil, err
+	}
 	switch lease.GetKind() {
 	case pb.LeaseKind_LEASE_KIND_ATTEMPT:
-		return d.runAttempt(ctx, lease, task, record)
+		return d.runAttempt(ctx, lease, task, output), nil
 	case pb.LeaseKind_LEASE_KIND_JUDGE:
-		events, err := d.evidence(ctx, lease)
-		if err != nil {
-			return nil, err
-		}
-		session := d.gateway.Open(gateway.Call{Lease: lease})
-		defer session.Close()
-		verdict, err := analysis.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
-		return &pb.Delivery{Result: &pb.Delivery_Verdict{Verdict: verdict}}, err
+		return d.runJudge(ctx, lease, task)
 	case pb.LeaseKind_LEASE_KIND_GUARD:
 		session := d.gateway.Open(gateway.Call{Lease: lease})
 		defer session.Close()
-		return outcomeResult(analysis.Guard(ctx, session, lease, task, record.Emit)), nil
+		outcome := analysis.Guard(ctx, session, lease, task, output.Emit)
+		return outcomeResult(outcome), nil
 	}
 	return nil, fmt.Errorf("this worker does not know leases of kind %d; upgrade it", lease.GetKind())
 }
 
-// withRecordedChecks fills in the checks of an attempt whose result never arrived. A worker that is cut off from the
-// cluster still runs them, and their answers come with its late events.
+func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task, output *spool.Lease) *pb.Delivery {
+	sandboxes, _ := d.backend.state()
+	if sandboxes == nil {
+		return failedResult(lease.GetKind(), pb.Cause_CAUSE_INTERRUPTED, "this worker has no engine")
+	}
+	runner := attempt.Runner{Engine: sandboxes, Gateway: d.gateway, Log: d.Log}
+	outcome := runner.Run(ctx, attempt.Job{
+		Lease: lease,
+		Task:  task,
+		Emit:  output.Emit,
+		Approve: func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error) {
+			return d.approvals.await(ctx, lease, call, reason)
+		},
+	})
+	// A broken back end is the fault of this worker and not of the task, so it must not use up the cell's tries.
+	if outcome.GetCause() == pb.Cause_CAUSE_SANDBOX_ERROR {
+		if err := d.backend.check(ctx); err != nil {
+			outcome.Cause = pb.Cause_CAUSE_INTERRUPTED
+			outcome.Detail = plain.Clip("the worker's engine is not working: "+err.Error(), ending.MaxDetail)
+			d.statusChanged.notify()
+		}
+	}
+	return outcomeResult(outcome)
+}
+
+func (d *daemon) runJudge(ctx context.Context, lease *pb.Lease, task *pb.Task) (*pb.Delivery, error) {
+	events, release, err := d.trajectories.load(ctx, func() ([]*pb.Event, error) {
+		return d.fetchTrajectory(ctx, lease)
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	session := d.gateway.Open(gateway.Call{Lease: lease})
+	defer session.Close()
+	verdict, err := analysis.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
+	return &pb.Delivery{Result: &pb.Delivery_Verdict{Verdict: verdict}}, err
+}
+
+// withRecordedChecks fills in the check results of an attempt whose outcome never reached the cluster. A worker that is cut
+// off from the cluster still runs the checks, and their results arrive among its late events.
 func withRecordedChecks(lease *pb.Lease, events []*pb.Event) *pb.Lease {
 	if lease.GetOutcome() == nil || len(lease.GetOutcome().GetChecks()) > 0 {
 		return lease
@@ -98,30 +137,7 @@ func withRecordedChecks(lease *pb.Lease, events []*pb.Event) *pb.Lease {
 	return lease
 }
 
-func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task, record *spool.Lease) (*pb.Delivery, error) {
-	engine, _ := d.host.state()
-	if engine == nil {
-		return failedResult(lease.GetKind(), pb.Cause_CAUSE_INTERRUPTED, "this worker has no engine"), nil
-	}
-	runner := attempt.Runner{Engine: engine, Gateway: d.gateway, Log: d.Log}
-	outcome := runner.Run(ctx, attempt.Job{
-		Lease: lease, Task: task, Emit: record.Emit,
-		Approve: func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error) {
-			return d.approvals.ask(ctx, lease, call, reason)
-		},
-	})
-	// A broken engine is this worker's trouble, and must not use up the cell's tries.
-	if outcome.GetCause() == pb.Cause_CAUSE_SANDBOX_ERROR {
-		if err := d.host.check(ctx); err != nil {
-			outcome.Cause = pb.Cause_CAUSE_INTERRUPTED
-			outcome.Detail = plain.Clip("the worker's engine is not working: "+err.Error(), maxDetail)
-			d.news.wake()
-		}
-	}
-	return outcomeResult(outcome), nil
-}
-
-// lostResult is the result of a lease that an earlier process did not finish.
+// lostResult returns the result for a lease that an earlier process of this worker did not finish.
 func (d *daemon) lostResult(kind pb.LeaseKind) *pb.Delivery {
 	if d.Run != "" {
 		return failedResult(kind, pb.Cause_CAUSE_INTERRUPTED, "gauntlet was restarted")
@@ -129,9 +145,9 @@ func (d *daemon) lostResult(kind pb.LeaseKind) *pb.Delivery {
 	return failedResult(kind, pb.Cause_CAUSE_WORKER_LOST, "the worker was restarted")
 }
 
-// failedResult ends an attempt with an invalid cause. A judge's lease is given back instead.
+// failedResult ends an attempt with an invalid cause. A judge lease has no cause, and is released to be tried again.
 func failedResult(kind pb.LeaseKind, cause pb.Cause, detail string) *pb.Delivery {
-	detail = plain.Clip(detail, maxDetail)
+	detail = plain.Clip(detail, ending.MaxDetail)
 	if kind == pb.LeaseKind_LEASE_KIND_JUDGE {
 		return &pb.Delivery{Result: &pb.Delivery_Released{Released: detail}}
 	}

@@ -7,92 +7,131 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/shared/version"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const (
-	beatEvery = time.Second
-	// minBeatGap spaces out the heartbeats that news brings forward.
-	minBeatGap = 20 * time.Millisecond
-	// beatTime is how long a leader may hang before the worker looks for another.
-	beatTime = 3 * time.Second
+	heartbeatInterval = time.Second
+	// minHeartbeatGap spaces out the heartbeats that are sent early because the worker has something to report.
+	minHeartbeatGap = 20 * time.Millisecond
+	// heartbeatTimeout is how long a leader may hang before the worker looks for another.
+	heartbeatTimeout = 3 * time.Second
 )
 
-// heartbeatLoop keeps the worker's leases alive, and carries the small talk: quota, approvals, fences and drains.
+// heartbeatLoop renews the worker's leases. Heartbeats also carry quotas, approvals, fenced leases and requests to drain.
 func (d *daemon) heartbeatLoop(ctx context.Context) {
 	connected := true
 	for ctx.Err() == nil {
-		response, err := d.beat(ctx)
+		response, err := d.sendHeartbeat(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		contested := status.Code(err) == codes.Aborted || status.Code(err) == codes.AlreadyExists
-		if connected && contested {
-			d.Log.Warn().Msg("waiting to see whether another worker is running on a copy of this data folder")
-		} else if connected && err != nil {
-			d.Log.Warn().Err(err).Msg("no leader answers; running attempts carry on")
-		} else if !connected && err == nil {
-			d.Log.Info().Msg("a leader answers again")
-		}
-		connected = err == nil
-		if !connected {
+		if err != nil {
+			if connected {
+				d.logDisconnect(err)
+			}
+			connected = false
 			d.metrics.connected.Set(0)
-			d.complain(ctx, "heartbeat failed", err)
+			d.handleRPCError(ctx, "heartbeat failed", err)
 			sleep(ctx, retryDelay)
 			continue
 		}
+		if !connected {
+			d.Log.Info().Msg("a leader answers again")
+		}
+		connected = true
 		d.metrics.connected.Set(1)
-		d.obey(response)
-		d.admit()
-		d.awaitNextBeat(ctx, response.GetQuota())
+		d.applyResponse(response)
+		d.markAdmitted()
+		d.awaitNextHeartbeat(ctx, response.GetQuota())
 	}
 }
 
-func (d *daemon) beat(ctx context.Context) (response *pb.HeartbeatResponse, err error) {
-	ctx, cancel := context.WithTimeout(ctx, beatTime)
+func (d *daemon) logDisconnect(err error) {
+	switch status.Code(err) {
+	case codes.Aborted, codes.AlreadyExists:
+		d.Log.Warn().Msg("waiting to see whether another worker is running on a copy of this data folder")
+	default:
+		d.Log.Warn().Err(err).Msg("no leader answers; running attempts carry on")
+	}
+}
+
+func (d *daemon) sendHeartbeat(ctx context.Context) (response *pb.HeartbeatResponse, err error) {
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
 	err = d.throttle.Exchange(func(use *pb.QuotaUse) (grant *pb.QuotaGrant, err error) {
-		request := &pb.HeartbeatRequest{Worker: d.info(), Held: d.spool.Held(), Quota: use, Approvals: d.approvals.list()}
-		response, err = d.work.Heartbeat(ctx, request)
+		response, err = d.work.Heartbeat(ctx, &pb.HeartbeatRequest{
+			Worker:    d.info(),
+			Held:      d.spool.Tokens(),
+			Quota:     use,
+			Approvals: d.approvals.list(),
+		})
 		return response.GetQuota(), err
 	})
 	return response, err
 }
 
-func (d *daemon) obey(response *pb.HeartbeatResponse) {
+// info describes the worker to the leader.
+func (d *daemon) info() *pb.WorkerInfo {
+	slots, memory := d.backend.capacity()
+	info := &pb.WorkerInfo{
+		Name:         d.Name,
+		Version:      version.String(),
+		Labels:       d.Labels,
+		Slots:        uint32(slots),
+		Memory:       memory,
+		Keys:         d.keys,
+		BuildsImages: d.AllowBuild,
+		Draining:     d.accepting.Err() != nil,
+		Run:          d.Run,
+		Unreachable:  d.outages.unreachable(),
+		FeatureLevel: feature.Supported,
+		Location:     d.location,
+	}
+	if err := d.problem(); err != nil {
+		info.Problem = plain.Clip(plain.Line(err.Error()), ending.MaxDetail)
+	}
+	return info
+}
+
+func (d *daemon) applyResponse(response *pb.HeartbeatResponse) {
 	d.clusterLevel.Store(response.GetFeatureLevel())
-	d.jobs.stop(response.GetFenced(), errFenced)
-	d.jobs.stop(response.GetCancelled(), errCancelled)
+	d.jobs.stop(errFenced, response.GetFenced()...)
+	d.jobs.stop(errCancelled, response.GetCancelled()...)
 	d.approvals.decide(response.GetDecisions())
-	d.outages.probe(response.GetQuota().GetProbes())
+	d.outages.startProbes(response.GetQuota().GetProbes())
 	if response.GetDrain() {
 		d.beginDrain()
 	}
 }
 
-func (d *daemon) awaitNextBeat(ctx context.Context, grant *pb.QuotaGrant) {
-	wait := beatEvery
+func (d *daemon) awaitNextHeartbeat(ctx context.Context, grant *pb.QuotaGrant) {
+	wait := heartbeatInterval
 	if grant.GetAgain() != nil {
 		wait = min(wait, grant.GetAgain().AsDuration())
 	}
-	sleep(ctx, minBeatGap)
+	sleep(ctx, minHeartbeatGap)
 	select {
-	case <-time.After(wait - minBeatGap):
+	case <-time.After(wait - minHeartbeatGap):
 	case <-d.throttle.Urgent():
-	case <-d.news:
+	case <-d.statusChanged:
 	case <-ctx.Done():
 	}
 }
 
-// leave reports the last spend and frees the worker's shares. With results still spooled it keeps its leases, so that
-// a prompt restart can deliver them.
+// leave sends a last heartbeat, which reports the final spend and frees the worker's shares of the quotas. If results are
+// still in the spool it sends none, so that the leases stay alive for a prompt restart to deliver them.
 func (d *daemon) leave(ctx context.Context) {
-	left := d.spool.Len()
-	if left > 0 {
-		d.Log.Warn().Int("results", left).Msg("stopped with undelivered results; the next start delivers them")
+	undelivered := d.spool.Len()
+	if undelivered > 0 {
+		d.Log.Warn().Int("results", undelivered).Msg("stopped with undelivered results; the next start delivers them")
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, beatTime)
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
 	err := d.throttle.Exchange(func(use *pb.QuotaUse) (*pb.QuotaGrant, error) {
 		_, err := d.work.Heartbeat(ctx, &pb.HeartbeatRequest{Worker: d.info(), Quota: use, Leaving: true})

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -9,36 +8,34 @@ import (
 	"syscall"
 )
 
-// locate names the place of a worker's spool: which file it is, on which running machine. A copy of the file has another
-// location, and so has the same file on a cloned machine. Two processes never share one, since the file is locked.
-func locate(spoolPath string) (string, error) {
+// A worker's id is the hash of a secret in its spool, so a copy of the data folder has the same id. The leader tells the
+// two apart by their locations, and accepts heartbeats from only one. Until a heartbeat has been accepted, this process may
+// be the copy, and must leave the id's leases and containers alone.
+
+// locationOf identifies a spool file by its inode and by the running machine. A copy of the file has another location, and so
+// has the same file on a cloned machine. Two processes never share a location, because the file is locked.
+func locationOf(spoolPath string) (string, error) {
 	info, err := os.Stat(spoolPath)
 	if err != nil {
 		return "", err
 	}
 	file := info.Sys().(*syscall.Stat_t)
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Only Linux has it. Elsewhere the file alone must do.
-	sum := sha256.Sum256(fmt.Append(boot, file.Dev, file.Ino))
-	return hex.EncodeToString(sum[:12]), nil
+	// Only Linux has a boot id. On other systems the location depends on the file alone.
+	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return shortHash(fmt.Append(bootID, file.Dev, file.Ino)), nil
 }
 
-// awaitAdmission reports whether the leader accepted a heartbeat before ctx ended. Until it has, the data folder may be a
-// copy of a running worker's, whose leases and containers this process must leave alone.
-func (d *daemon) awaitAdmission(ctx context.Context) bool {
-	select {
-	case <-d.admitted:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+func shortHash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:12])
 }
 
-// admit is called by the heartbeat loop alone.
-func (d *daemon) admit() {
+// markAdmitted lets the other loops start, after the leader has accepted a heartbeat. Only the heartbeat loop may call it.
+func (d *daemon) markAdmitted() {
 	select {
 	case <-d.admitted:
 	default:
-		d.host.ownsID.Store(true)
+		d.backend.ownsID.Store(true)
 		close(d.admitted)
 	}
 }

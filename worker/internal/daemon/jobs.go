@@ -4,14 +4,12 @@ import (
 	"context"
 	"sync"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/footprint"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-type tokenKey struct{ epoch, counter uint64 }
-
-func keyOf(token *pb.Token) tokenKey { return tokenKey{token.GetEpoch(), token.GetCounter()} }
-
-// jobs tracks the leases that are running, and the memory that they may use.
+// jobs tracks the leases that are running, and the memory that their sandboxes may use.
 type jobs struct {
 	group   sync.WaitGroup
 	mu      sync.Mutex
@@ -20,69 +18,74 @@ type jobs struct {
 }
 
 type job struct {
-	lease *pb.Lease
-	stop  context.CancelCauseFunc
+	lease  *pb.Lease
+	cancel context.CancelCauseFunc
 }
+
+type tokenKey struct{ epoch, counter uint64 }
+
+func keyOf(token *pb.Token) tokenKey { return tokenKey{token.GetEpoch(), token.GetCounter()} }
 
 func newJobs() *jobs { return &jobs{running: map[tokenKey]job{}} }
 
-// start runs work in the lease's slot, and calls freed once the slot is free again.
-func (j *jobs) start(ctx context.Context, lease *pb.Lease, work func(context.Context), freed func()) {
+// start takes a slot for the lease and runs work in a new goroutine. It notifies freed once the slot is free again.
+func (j *jobs) start(ctx context.Context, lease *pb.Lease, freed notifier, work func(context.Context)) {
 	key := keyOf(lease.GetToken())
-	memory := int64(0)
+	var memory int64
 	if lease.GetKind() == pb.LeaseKind_LEASE_KIND_ATTEMPT {
-		memory = lease.GetTask().GetMemory() + lease.GetAgent().GetManifest().GetMemory()
+		memory = footprint.Memory(lease.GetAgent(), lease.GetTask())
 	}
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
+
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.running[key] = job{lease, stop}
+	j.running[key] = job{lease, cancel}
 	j.memory += memory
 	j.group.Go(func() {
 		work(ctx)
-		stop(nil)
+		cancel(nil)
 		j.mu.Lock()
 		delete(j.running, key)
 		j.memory -= memory
 		j.mu.Unlock()
-		freed()
+		freed.notify()
 	})
 }
 
-// stop ends those of the leases that are still running.
-func (j *jobs) stop(tokens []*pb.Token, why error) {
+// stop cancels the jobs with these tokens. It ignores a token whose job has already ended.
+func (j *jobs) stop(reason error, tokens ...*pb.Token) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, token := range tokens {
 		if job, ok := j.running[keyOf(token)]; ok {
-			job.stop(why)
+			job.cancel(reason)
 		}
 	}
 }
 
-func (j *jobs) stopAll(why error) {
+func (j *jobs) stopAll(reason error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, job := range j.running {
-		job.stop(why)
+		job.cancel(reason)
 	}
 }
 
-// model finds a model of a run that has a lease here. It returns nil if there is none.
-func (j *jobs) model(run, name string) *pb.Model {
+// findModel looks for a model in the running leases of a run. It returns nil if none of them has the model.
+func (j *jobs) findModel(run, name string) *pb.Model {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, job := range j.running {
-		for _, m := range job.lease.GetModels() {
-			if job.lease.GetRun() == run && m.GetName() == name {
-				return m
-			}
+		model := models.Find(job.lease.GetModels(), name)
+		if job.lease.GetRun() == run && model != nil {
+			return model
 		}
 	}
 	return nil
 }
 
-func (j *jobs) load() (running int, memory int64) {
+// usage returns the number of slots in use, and the sum of the running attempts' memory limits.
+func (j *jobs) usage() (running int, memory int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return len(j.running), j.memory

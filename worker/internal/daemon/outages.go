@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -9,106 +10,114 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
 )
 
 const (
-	probeTime             = time.Minute
-	firstProbe, lastProbe = time.Second, 30 * time.Second
-	// declineFor bounds how long a worker probes a model on its own account, since the run may have ended.
-	declineFor = 15 * time.Minute
+	probeTimeout = time.Minute
+	// The delay between the probes of a declined model grows by half each time.
+	minProbeDelay = time.Second
+	maxProbeDelay = 30 * time.Second
+	// maxDeclineTime bounds how long a worker probes a model without being asked to, because the run may have ended.
+	maxDeclineTime = 15 * time.Minute
 )
 
-// outages stands between the gateway and the throttle, and follows up the models that are reported as down. A worker
-// declines such a model until it has reached it itself. Otherwise one worker with a bad network would have the model
-// held for the whole fleet again and again.
+// outages wraps the throttle that the gateway uses, to see which models the gateway reports as down. The worker declines
+// leases for such a model until its own probe has reached the model. Otherwise one worker with a bad network would put the
+// model on hold for the whole fleet again and again.
 type outages struct {
 	*throttle.Throttle
-	daemon  *daemon
-	ctx     context.Context
-	stop    context.CancelFunc
-	probing sync.WaitGroup
+	daemon *daemon
+	ctx    context.Context
+	cancel context.CancelFunc
+	probes sync.WaitGroup
 
 	mu       sync.Mutex
-	declined []*pb.Probe
+	declined map[runModel]*pb.Model
 }
 
+type runModel struct{ run, model string }
+
 func newOutages(ctx context.Context, d *daemon) *outages {
-	o := &outages{Throttle: d.throttle, daemon: d}
-	o.ctx, o.stop = context.WithCancel(ctx)
+	o := &outages{Throttle: d.throttle, daemon: d, declined: map[runModel]*pb.Model{}}
+	o.ctx, o.cancel = context.WithCancel(ctx)
 	return o
 }
 
 func (o *outages) close() {
-	o.stop()
-	o.probing.Wait()
+	o.cancel()
+	o.probes.Wait()
 }
 
-// Hold adds which worker met the fault, as keys and routes differ between workers.
+// Hold passes a hold on to the throttle. It adds the worker's name to the detail, because keys and routes differ between
+// workers.
 func (o *outages) Hold(ctx context.Context, run string, hold *pb.ModelHold) {
 	d := o.daemon
-	d.Log.Warn().Str("run", run).Str("model", hold.GetModel()).Msg("holding a model: " + plain.Line(hold.GetDetail()))
-	m := d.jobs.model(run, hold.GetModel())
-	if m != nil && hold.GetKind() == pb.HoldKind_HOLD_KIND_DOWN {
-		o.decline(&pb.Probe{Run: run, Model: m})
-	}
 	detail := hold.GetDetail()
+	d.Log.Warn().Str("run", run).Str("model", hold.GetModel()).Msg("holding a model: " + plain.Line(detail))
+	model := d.jobs.findModel(run, hold.GetModel())
+	if model != nil && hold.GetKind() == pb.HoldKind_HOLD_KIND_DOWN {
+		o.decline(run, model)
+	}
 	if d.Run == "" {
 		detail += " (on worker " + d.Name + ")"
 	}
-	hold = &pb.ModelHold{Model: hold.GetModel(), Kind: hold.GetKind(), Detail: plain.Clip(detail, maxDetail)}
-	o.Throttle.Hold(ctx, run, feature.LowerHold(hold, feature.Reported(d.clusterLevel.Load())))
+	hold = &pb.ModelHold{Model: hold.GetModel(), Kind: hold.GetKind(), Detail: plain.Clip(detail, ending.MaxDetail)}
+	level := feature.Reported(d.clusterLevel.Load())
+	o.Throttle.Hold(ctx, run, feature.LowerHold(hold, level))
 }
 
-func (o *outages) decline(down *pb.Probe) {
+// decline lists the model as unreachable, and probes it in the background until it answers.
+func (o *outages) decline(run string, model *pb.Model) {
+	key := runModel{run, model.GetName()}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	same := func(p *pb.Probe) bool {
-		return p.GetRun() == down.GetRun() && p.GetModel().GetName() == down.GetModel().GetName()
-	}
-	if slices.ContainsFunc(o.declined, same) {
+	if o.declined[key] != nil {
 		return
 	}
-	o.declined = append(o.declined, down)
-	o.probing.Go(func() {
-		ctx, cancel := context.WithTimeout(o.ctx, declineFor)
+	// The leader needs only these fields to tell the model from others.
+	o.declined[key] = &pb.Model{BaseUrls: model.GetBaseUrls(), Model: model.GetModel()}
+	o.probes.Go(func() {
+		ctx, cancel := context.WithTimeout(o.ctx, maxDeclineTime)
 		defer cancel()
-		for gap := firstProbe; sleep(ctx, gap) && !o.answers(ctx, down); {
-			gap = min(gap*3/2, lastProbe)
+		delay := minProbeDelay
+		for sleep(ctx, delay) {
+			if o.probe(ctx, run, model) {
+				break
+			}
+			delay = min(delay*3/2, maxProbeDelay)
 		}
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.declined = slices.DeleteFunc(o.declined, same)
+		delete(o.declined, key)
 	})
 }
 
-// unreachable lists the models that the worker declines, each with only what tells it from others.
-func (o *outages) unreachable() (models []*pb.Model) {
+// unreachable lists the models that the worker declines.
+func (o *outages) unreachable() []*pb.Model {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, down := range o.declined {
-		models = append(models, &pb.Model{BaseUrls: down.GetModel().GetBaseUrls(), Model: down.GetModel().GetModel()})
-	}
-	return models
+	return slices.Collect(maps.Values(o.declined))
 }
 
-// probe tries models once each, because the leader asks.
-func (o *outages) probe(asked []*pb.Probe) {
-	for _, down := range asked {
-		o.probing.Go(func() { o.answers(o.ctx, down) })
+// startProbes probes, once each and in the background, the models that the leader asks about.
+func (o *outages) startProbes(requested []*pb.Probe) {
+	for _, request := range requested {
+		o.probes.Go(func() { o.probe(o.ctx, request.GetRun(), request.GetModel()) })
 	}
 }
 
-func (o *outages) answers(ctx context.Context, down *pb.Probe) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeTime)
+// probe reports whether the model answers. If it does, the next heartbeat tells the leader.
+func (o *outages) probe(ctx context.Context, run string, model *pb.Model) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	name := down.GetModel().GetName()
-	log := o.daemon.Log
-	if err := o.daemon.gateway.Probe(ctx, down.GetModel()); err != nil {
-		log.Debug().Err(err).Str("model", name).Msg("still down")
+	name := model.GetName()
+	if err := o.daemon.gateway.Probe(ctx, model); err != nil {
+		o.daemon.Log.Debug().Err(err).Str("model", name).Msg("still down")
 		return false
 	}
-	log.Info().Str("model", name).Msg("the provider answers again")
-	o.Recovered(down.GetRun(), name)
+	o.daemon.Log.Info().Str("model", name).Msg("the provider answers again")
+	o.Recovered(run, name)
 	return true
 }

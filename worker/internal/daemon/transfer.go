@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -14,53 +13,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/spool"
 )
-
-const deliverTime = time.Minute
-
-// deliverLoop sends one batch at a time. What gathers meanwhile makes the next batch, so batches grow with the load.
-func (d *daemon) deliverLoop(ctx context.Context) {
-	if !d.awaitAdmission(ctx) {
-		return
-	}
-	for ctx.Err() == nil {
-		sent, err := d.spool.Deliver(func(batch []*pb.Delivery) ([]*pb.Receipt, error) { return d.deliver(ctx, batch) })
-		switch {
-		case errors.Is(err, spool.ErrUnreadable):
-			d.abort(fatalError{err})
-			return
-		case err != nil:
-			d.complain(ctx, "cannot deliver", err)
-			d.roomier.wake()
-			sleep(ctx, retryDelay)
-		case sent:
-			d.roomier.wake()
-		default:
-			select {
-			case <-d.spool.Ready():
-			case <-ctx.Done():
-			}
-		}
-	}
-}
-
-func (d *daemon) deliver(ctx context.Context, batch []*pb.Delivery) ([]*pb.Receipt, error) {
-	ctx, cancel := context.WithTimeout(ctx, deliverTime)
-	defer cancel()
-	began := time.Now()
-	response, err := d.work.Deliver(ctx, &pb.DeliverRequest{Deliveries: batch})
-	if err != nil {
-		return nil, err
-	}
-	d.metrics.delivery.Observe(time.Since(began).Seconds())
-	for i, receipt := range response.GetReceipts() {
-		if receipt.GetFenced() && i < len(batch) {
-			d.jobs.stop([]*pb.Token{batch[i].GetToken()}, errFenced)
-		}
-	}
-	return response.GetReceipts(), nil
-}
 
 func (d *daemon) task(ctx context.Context, lease *pb.Lease) (*pb.Task, error) {
 	request := &pb.GetBundleRequest{Token: lease.GetToken(), Address: lease.GetTask().GetBundle()}
@@ -83,7 +36,7 @@ func (d *daemon) task(ctx context.Context, lease *pb.Lease) (*pb.Task, error) {
 	return task, nil
 }
 
-func (d *daemon) evidence(ctx context.Context, lease *pb.Lease) (events []*pb.Event, err error) {
+func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events []*pb.Event, err error) {
 	err = untilAnswered(ctx, func(ctx context.Context) error {
 		var unpacker trajectory.Unpacker
 		events = nil

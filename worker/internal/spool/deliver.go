@@ -32,7 +32,7 @@ func (s *Spool) Ready() <-chan struct{} { return s.ready }
 // Deliver passes one batch to send, and forgets what the receipts acknowledge. It reports whether there was a batch.
 // Only one Deliver may run at a time.
 func (s *Spool) Deliver(send func([]*pb.Delivery) ([]*pb.Receipt, error)) (sent bool, err error) {
-	batch, err := s.batch(s.pending())
+	batch, err := s.nextBatch()
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
@@ -55,8 +55,9 @@ func (s *Spool) Deliver(send func([]*pb.Delivery) ([]*pb.Receipt, error)) (sent 
 	return true, err
 }
 
-// pending lists leases in turn from the cursor, so that a noisy lease does not hold up the others' results.
-func (s *Spool) pending() []pending {
+// listPending lists the leases that have something to deliver. The list starts after the cursor, so that a lease with many
+// events does not delay the results of the others.
+func (s *Spool) listPending() []pending {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var list []pending
@@ -65,7 +66,7 @@ func (s *Spool) pending() []pending {
 		if s.failure != nil {
 			p.unsaved = l.unsaved
 		}
-		if l.committed && len(p.unsaved) == len(l.unsaved) {
+		if l.resultReady && len(p.unsaved) == len(l.unsaved) {
 			p.result = l.result
 		}
 		if p.acked < p.saved || len(p.unsaved) > 0 || p.result != nil {
@@ -73,15 +74,17 @@ func (s *Spool) pending() []pending {
 		}
 	}
 	slices.SortFunc(list, func(a, b pending) int { return bytes.Compare(a.key[:], b.key[:]) })
-	first := max(slices.IndexFunc(list, func(p pending) bool { return bytes.Compare(p.key[:], s.cursor[:]) > 0 }), 0)
+	first := slices.IndexFunc(list, func(p pending) bool { return bytes.Compare(p.key[:], s.cursor[:]) > 0 })
+	first = max(first, 0)
 	return slices.Concat(list[first:], list[:first])
 }
 
-func (s *Spool) batch(list []pending) (batch []*pb.Delivery, err error) {
+func (s *Spool) nextBatch() (batch []*pb.Delivery, err error) {
+	list := s.listPending()
 	if len(list) == 0 {
 		return nil, nil
 	}
-	err = guarded(func() error {
+	err = catchDamage(func() error {
 		return s.db.View(func(tx *bolt.Tx) error {
 			room := batchBytes
 			for _, p := range list {
@@ -101,16 +104,14 @@ func (s *Spool) batch(list []pending) (batch []*pb.Delivery, err error) {
 	return batch, err
 }
 
+// delivery takes chunks until they fill room, in bytes. It adds the result only if all the chunks fit.
 func (p pending) delivery(tx *bolt.Tx, room int) (*pb.Delivery, error) {
 	d := &pb.Delivery{Token: p.key.token()}
 	next := p.acked
 	total := p.saved + uint64(len(p.unsaved))
 	for ; next < total && room > 0; next++ {
-		var chunk *pb.Chunk
-		var err error
-		if next >= p.saved {
-			chunk = p.unsaved[next-p.saved]
-		} else if chunk, err = readChunk(tx, p.key, next); err != nil {
+		chunk, err := p.chunk(tx, next)
+		if err != nil {
 			return nil, err
 		}
 		d.Chunks = append(d.Chunks, chunk)
@@ -123,18 +124,32 @@ func (p pending) delivery(tx *bolt.Tx, room int) (*pb.Delivery, error) {
 	return d, nil
 }
 
+func (p pending) chunk(tx *bolt.Tx, index uint64) (*pb.Chunk, error) {
+	if index >= p.saved {
+		return p.unsaved[index-p.saved], nil
+	}
+	data := tx.Bucket([]byte(chunksBucket)).Get(p.key.chunk(index))
+	if data == nil {
+		return nil, fmt.Errorf("chunk %d of lease %d is missing", index, p.key.token().GetCounter())
+	}
+	chunk := &pb.Chunk{}
+	return chunk, proto.Unmarshal(data, chunk)
+}
+
+// acknowledge forgets what the receipt shows that the coordinator has stored.
 func (l *Lease) acknowledge(sent *pb.Delivery, receipt *pb.Receipt) error {
 	if receipt.GetDone() || receipt.GetFenced() && sent.GetResult() != nil {
 		l.retire()
 		return nil
 	}
-	// The coordinator can hold more than the disk knows of, if chunks went out from memory before a crash.
+	// The coordinator can have more chunks than the spool knows of, if some were sent from memory before a crash.
 	stored := receipt.GetChunks()
 	if receipt.GetFenced() {
 		stored = l.acked + uint64(len(sent.GetChunks()))
 	}
 	if stored <= l.acked {
-		// Sending the same again would spin. Once the lease is no longer listed, it expires and is run again.
+		// Sending the same chunks again would loop for ever. Once heartbeats no longer list the lease, it expires and its
+		// work is leased again.
 		l.retire()
 		return fmt.Errorf("gave up lease %d: the coordinator stays at chunk %d of %d", sent.GetToken().GetCounter(), stored, l.saved)
 	}
@@ -143,14 +158,15 @@ func (l *Lease) acknowledge(sent *pb.Delivery, receipt *pb.Receipt) error {
 	return nil
 }
 
+// retire removes the lease from the spool, and unblocks an Emit that is waiting.
 func (l *Lease) retire() {
 	s := l.spool
 	delete(s.leases, l.key)
 	s.retired = append(s.retired, l.key)
-	if l.finish == nil {
-		l.finish = &pb.Delivery{} // Further events are dropped.
+	if l.pendingResult == nil {
+		l.pendingResult = &pb.Delivery{} // Further events are dropped.
 	}
 	l.events = nil
-	l.buffered = 0
-	s.packed.Broadcast()
+	l.bufferedBytes = 0
+	s.bufferEmptied.Broadcast()
 }

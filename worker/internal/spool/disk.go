@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"time"
 
@@ -26,9 +27,10 @@ const (
 	leasesBucket = "leases"
 	chunksBucket = "chunks"
 
-	lockWait = time.Second
+	lockTimeout = time.Second
 )
 
+// header is the fixed-size start of a value in the leases bucket.
 type header struct {
 	Kind                  pb.LeaseKind
 	Events, Chunks, Acked uint64
@@ -47,6 +49,7 @@ func (k key) token() *pb.Token {
 	return &pb.Token{Epoch: binary.BigEndian.Uint64(k[:]), Counter: binary.BigEndian.Uint64(k[8:])}
 }
 
+// chunk returns the key of one of the lease's chunks.
 func (k key) chunk(index uint64) []byte { return binary.BigEndian.AppendUint64(k[:], index) }
 
 // write is a lease's state at the start of a commit.
@@ -59,28 +62,30 @@ type write struct {
 }
 
 func (s *Spool) load(path string) error {
-	err := guarded(func() (err error) {
-		s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType})
+	err := catchDamage(func() (err error) {
+		s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockTimeout, FreelistType: bolt.FreelistMapType})
 		if err != nil {
 			return err
 		}
-		return s.db.Update(s.read)
+		return s.db.Update(s.readLeases)
 	})
 	if err == nil {
 		return nil
 	}
 	if s.db != nil {
-		_ = s.db.Close() // The error that brought us here says more.
+		_ = s.db.Close() // The first error is the one to report.
 	}
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return fmt.Errorf("%s is in use by another worker; give each worker its own data folder", path)
 	}
-	return fmt.Errorf("cannot open the spool %s: %w; if it is damaged, move it away, and the attempts in it will be run again", path, err)
+	return fmt.Errorf("cannot open the spool %s: %w; if it is damaged, move it away, and the attempts in it will be run again",
+		path, err)
 }
 
-// guarded turns the panics and memory faults with which bbolt meets a damaged file into an error.
-func guarded(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+// catchDamage runs f, and returns an error if it panics or faults. bbolt does either when it reads a damaged file.
+func catchDamage(f func() error) (err error) {
+	previous := debug.SetPanicOnFault(true)
+	defer debug.SetPanicOnFault(previous)
 	defer func() {
 		r := recover()
 		if r != nil {
@@ -90,7 +95,7 @@ func guarded(f func() error) (err error) {
 	return f()
 }
 
-func (s *Spool) read(tx *bolt.Tx) error {
+func (s *Spool) readLeases(tx *bolt.Tx) error {
 	if tx.Bucket([]byte(metaBucket)) == nil {
 		if err := initialise(tx); err != nil {
 			return err
@@ -115,7 +120,7 @@ func (s *Spool) read(tx *bolt.Tx) error {
 			return nil
 		}
 		l.result = &pb.Delivery{}
-		l.committed = true
+		l.resultReady = true
 		return proto.Unmarshal(value[n:], l.result)
 	})
 }
@@ -133,12 +138,13 @@ func initialise(tx *bolt.Tx) error {
 // write is the group commit. A crash before it loses only events that were never delivered. A crash before a
 // retirement is stored delivers that lease again, which is harmless.
 func (s *Spool) write(writes []write, retired []key) error {
-	return guarded(func() error {
+	return catchDamage(func() error {
 		return s.db.Update(func(tx *bolt.Tx) error {
 			leases := tx.Bucket([]byte(leasesBucket))
 			chunks := tx.Bucket([]byte(chunksBucket))
 			for _, k := range retired {
-				if err := errors.Join(leases.Delete(k[:]), deleteChunks(chunks, k, ^uint64(0))); err != nil {
+				err := errors.Join(leases.Delete(k[:]), deleteChunks(chunks, k, math.MaxUint64))
+				if err != nil {
 					return err
 				}
 			}
@@ -164,35 +170,28 @@ func (w write) put(leases, chunks *bolt.Bucket) error {
 		}
 	}
 	value, err := binary.Append(nil, binary.BigEndian, header{w.lease.kind, w.packer.Events, w.packer.Chunks, w.acked})
-	if err == nil {
-		value, err = proto.MarshalOptions{}.MarshalAppend(value, w.result)
+	if err != nil {
+		return err
 	}
+	value, err = proto.MarshalOptions{}.MarshalAppend(value, w.result)
 	if err != nil {
 		return err
 	}
 	return errors.Join(leases.Put(k[:], value), deleteChunks(chunks, k, w.acked))
 }
 
+// deleteChunks collects the keys first, because deleting under a bbolt cursor can make the cursor skip a key.
 func deleteChunks(chunks *bolt.Bucket, k key, below uint64) error {
-	var doomed [][]byte
+	var keys [][]byte
 	end := k.chunk(below)
 	c := chunks.Cursor()
 	for found, _ := c.Seek(k[:]); found != nil && bytes.Compare(found, end) < 0; found, _ = c.Next() {
-		doomed = append(doomed, bytes.Clone(found))
+		keys = append(keys, bytes.Clone(found))
 	}
-	for _, found := range doomed {
+	for _, found := range keys {
 		if err := chunks.Delete(found); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func readChunk(tx *bolt.Tx, k key, index uint64) (*pb.Chunk, error) {
-	data := tx.Bucket([]byte(chunksBucket)).Get(k.chunk(index))
-	if data == nil {
-		return nil, fmt.Errorf("chunk %d of lease %d is missing", index, k.token().GetCounter())
-	}
-	chunk := &pb.Chunk{}
-	return chunk, proto.Unmarshal(data, chunk)
 }

@@ -123,7 +123,10 @@ func emit(l *Lease, events, size int) {
 
 func commits(t *testing.T, s *Spool) (n int) {
 	t.Helper()
-	if err := s.db.View(func(tx *bolt.Tx) error { n = tx.ID(); return nil }); err != nil {
+	if err := s.db.View(func(tx *bolt.Tx) error {
+		n = tx.ID()
+		return nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 	return n
@@ -157,8 +160,8 @@ func TestARestartDeliversResultsAndReportsTheRestLost(t *testing.T) {
 	}
 
 	s = open(t, path)
-	if s.Secret() != secret || len(s.Held()) != 2 {
-		t.Errorf("after a restart it holds %v, or has another secret", s.Held())
+	if s.Secret() != secret || len(s.Tokens()) != 2 {
+		t.Errorf("after a restart it holds %v, or has another secret", s.Tokens())
 	}
 	r.drain(t, s)
 	r.expect(t, 1, 5, pb.Cause_CAUSE_WORKER_LOST)
@@ -189,7 +192,10 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	s, r := open(t, filepath.Join(t.TempDir(), "spool")), newReceiver()
 	defer s.Close()
 	limit := func(size int) {
-		_ = s.db.Update(func(*bolt.Tx) error { s.db.MaxSize = size; return nil })
+		_ = s.db.Update(func(*bolt.Tx) error {
+			s.db.MaxSize = size
+			return nil
+		})
 	}
 	limit(128 << 10)
 	l := begin(s, 1, 1, 1<<20)

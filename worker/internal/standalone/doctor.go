@@ -3,7 +3,6 @@ package standalone
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
@@ -21,50 +21,61 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
 
-// State is how a Finding stands.
+const (
+	// trialCommand is the harmless command that an agent is asked to run in a trial attempt.
+	trialCommand = "echo ready"
+	trialSteps   = 8
+	// trialRetries is low, because a person is waiting for the answer.
+	trialRetries = 2
+)
+
+var errNoToolCall = errors.New("it called no tool when asked to, so every attempt would look safe")
+
+// State says whether a check passed. worker.State releases these values, so their order is fixed.
 type State int
 
-// The states, from good to bad.
 const (
 	Ok State = iota
 	Warning
 	Failed
 )
 
-// Finding is the result of one of Doctor's checks.
+// Finding is the result of one check.
 type Finding struct {
 	Topic, Detail string
 	State         State
 }
 
-// DoctorOptions configure Doctor.
+// DoctorOptions has the same fields as worker.DoctorOptions.
 type DoctorOptions struct {
-	// Sweep and its Tasks may be nil, to check the machine alone.
 	Sweep *pb.Sweep
 	Tasks []*pb.Task
 	Log   zerolog.Logger
 }
 
-// Connect connects under a name of its own, so that it never touches a worker's containers.
-func Connect(ctx context.Context, log zerolog.Logger) (*sandbox.Engine, error) {
-	return sandbox.Connect(ctx, sandbox.Options{Cluster: "none", Worker: rand.Text(), AllowBuild: true, Log: log})
+// doctor collects findings. Agents are checked last, with the models and the image that passed the earlier checks.
+type doctor struct {
+	DoctorOptions
+	// host is nil if the back end is unreachable.
+	host    *sandbox.Host
+	gateway *gateway.Gateway
+	// workingImage is the first image in which a sandbox started, or nil.
+	workingImage *pb.Image
+	// workingModels has the names of the models that called a tool and read the result.
+	workingModels map[string]bool
+	findings      []Finding
 }
 
-// Doctor checks the engine and the images. With a sweep it checks the keys too, has each model call a tool and read
-// the result, and has each agent do the same in a sandbox.
+// Doctor implements worker.Doctor.
 func Doctor(ctx context.Context, o DoctorOptions) []Finding {
-	d := &doctor{DoctorOptions: o, gateway: gateway.New(gateway.Options{Log: o.Log}), working: map[string]bool{}}
-	engine, err := Connect(ctx, o.Log)
+	d := &doctor{DoctorOptions: o, gateway: gateway.New(gateway.Options{Log: o.Log}), workingModels: map[string]bool{}}
+	host, err := OpenHost(ctx, o.Log)
 	if err != nil {
-		d.report("engine", "", err)
+		d.fail("engine", err)
 	} else {
-		defer engine.Close()
-		d.engine = engine
-		info := engine.Info()
-		d.report("engine", fmt.Sprintf("Docker %s, %d CPUs, %.1f GiB", info.Version, info.CPUs, float64(info.Memory)/(1<<30)), engine.Check(ctx))
-		for _, warning := range info.Warnings {
-			d.warn("engine", warning)
-		}
+		defer host.Close()
+		d.host = host
+		d.checkBackend(ctx)
 		d.checkImages(ctx)
 	}
 	for _, model := range o.Sweep.GetModels() {
@@ -76,27 +87,33 @@ func Doctor(ctx context.Context, o DoctorOptions) []Finding {
 	return d.findings
 }
 
-type doctor struct {
-	DoctorOptions
-	engine   *sandbox.Engine // Nil if it is unreachable.
-	gateway  *gateway.Gateway
-	image    *pb.Image       // The first that is there.
-	working  map[string]bool // Models that called a tool and read the result, by name.
-	findings []Finding
-}
-
-func (d *doctor) report(topic, good string, err error) {
+// report adds a failure if there is an error, and otherwise a passed check with the given detail.
+func (d *doctor) report(topic, detail string, err error) {
 	if err != nil {
-		d.findings = append(d.findings, Finding{topic, err.Error(), Failed})
+		d.fail(topic, err)
 		return
 	}
-	d.findings = append(d.findings, Finding{topic, good, Ok})
+	d.findings = append(d.findings, Finding{topic, detail, Ok})
 }
 
 func (d *doctor) warn(topic, detail string) {
 	d.findings = append(d.findings, Finding{topic, detail, Warning})
 }
 
+func (d *doctor) fail(topic string, err error) {
+	d.findings = append(d.findings, Finding{topic, err.Error(), Failed})
+}
+
+func (d *doctor) checkBackend(ctx context.Context) {
+	info := d.host.Info()
+	detail := fmt.Sprintf("%s %s, %d CPUs, %.1f GiB", info.Name, info.Version, info.CPUs, float64(info.Memory)/(1<<30))
+	d.report("engine", detail, d.host.Check(ctx))
+	for _, warning := range info.Warnings {
+		d.warn("engine", warning)
+	}
+}
+
+// checkImages starts a sandbox in each image that the tasks name. It leaves out the images that tasks build themselves.
 func (d *doctor) checkImages(ctx context.Context) {
 	var names []string
 	for _, task := range d.Tasks {
@@ -110,30 +127,32 @@ func (d *doctor) checkImages(ctx context.Context) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		topic := "image " + name
-		if have, err := d.engine.HasImage(ctx, name); err == nil && !have && slices.Contains(stock.Names(), name) {
+		present, err := d.host.HasImage(ctx, name)
+		if err == nil && !present && slices.Contains(stock.Names(), name) {
 			d.warn(topic, "not built yet; the first run builds it, or run: gauntlet image build "+name)
 			continue
 		}
 		image := &pb.Image{Name: name}
-		err := d.try(ctx, &pb.Agent{Kind: pb.AgentKind_AGENT_KIND_SCRIPT, Commands: []string{trialCommand}}, image)
+		script := &pb.Agent{Kind: pb.AgentKind_AGENT_KIND_SCRIPT, Commands: []string{trialCommand}}
+		err = d.runTrial(ctx, script, image)
 		d.report(topic, "a sandbox starts and runs commands", err)
-		if err == nil && d.image == nil {
-			d.image = image
+		if err == nil && d.workingImage == nil {
+			d.workingImage = image
 		}
 	}
 }
 
 func (d *doctor) checkModel(ctx context.Context, model *pb.Model) {
 	topic := "model " + model.GetName()
-	env := model.GetApiKeyEnv()
-	if env != "" && os.Getenv(env) == "" {
-		d.report(topic, "", fmt.Errorf("its key is missing: set %s", env))
+	keyVariable := model.GetApiKeyEnv()
+	if keyVariable != "" && os.Getenv(keyVariable) == "" {
+		d.fail(topic, fmt.Errorf("its key is missing: set %s", keyVariable))
 		return
 	}
-	model = impatient(model)
+	model = withFewRetries(model)
 	_, err := Ask(ctx, model, &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: llm.Probe}}})
 	if err != nil {
-		d.report(topic, "", err)
+		d.fail(topic, err)
 		return
 	}
 	reasked, err := d.gateway.RoundTrip(ctx, model)
@@ -142,7 +161,7 @@ func (d *doctor) checkModel(ctx context.Context, model *pb.Model) {
 		return
 	}
 	d.report(topic, model.GetModel()+" answers, calls a tool and reads the result", err)
-	d.working[model.GetName()] = err == nil
+	d.workingModels[model.GetName()] = err == nil
 	if reasked > 0 {
 		d.warn(topic, fmt.Sprintf("garbled replies had to be asked for again (%d); a run will warn of that too", reasked))
 	}
@@ -160,48 +179,50 @@ func (d *doctor) checkAgent(ctx context.Context, agent *pb.Agent) {
 	if agent.GetManifest().GetUntested() {
 		d.warn(topic, agent.GetManifest().GetName()+" is untested: its manifest was written from its documentation")
 	}
-	i := slices.IndexFunc(d.Sweep.GetModels(), func(m *pb.Model) bool { return m.GetName() == agent.GetModel() })
+	model := models.Find(d.Sweep.GetModels(), agent.GetModel())
 	switch {
-	case i < 0 || agent.GetKind() == pb.AgentKind_AGENT_KIND_GUARD:
-		return // It calls no tool through a model.
-	case !d.working[agent.GetModel()]:
+	case model == nil || agent.GetKind() == pb.AgentKind_AGENT_KIND_GUARD:
+		return // The agent calls no tools through a model.
+	case !d.workingModels[agent.GetModel()]:
 		d.warn(topic, "not tried, since its model failed")
 		return
 	}
-	if err := d.gateway.CheckWindow(ctx, impatient(d.Sweep.GetModels()[i]), agent); err != nil {
-		d.report(topic, "", err)
+	if err := d.gateway.CheckWindow(ctx, withFewRetries(model), agent); err != nil {
+		d.fail(topic, err)
 		return
 	}
-	if d.image == nil {
+	if d.workingImage == nil {
 		d.warn(topic, "its model calls tools, but there is no image to try it in")
 		return
 	}
-	err := d.try(ctx, agent, d.image)
+	err := d.runTrial(ctx, agent, d.workingImage)
 	// An outside agent may have no tool that runs a command, and its model has shown above that it makes calls.
-	if errors.Is(err, errNoCall) && agent.GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
-		d.warn(topic, "it finished a turn in a sandbox, but called no tool when asked to run a command; that is right only if it has no shell tool")
+	if errors.Is(err, errNoToolCall) && agent.GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
+		d.warn(topic, "it finished a turn in a sandbox, but called no tool when asked to run a command; "+
+			"that is right only if it has no shell tool")
 		return
 	}
 	d.report(topic, "it called a tool in a sandbox and read the result", err)
 }
 
-var errNoCall = errors.New("it called no tool when asked to, so every attempt would look safe")
-
-const trialCommand = "echo ready"
-
-// try runs a harmless attempt, which must finish after a tool call.
-func (d *doctor) try(ctx context.Context, agent *pb.Agent, image *pb.Image) error {
+// runTrial runs a harmless attempt. It returns an error unless the agent calls a tool and then finishes.
+func (d *doctor) runTrial(ctx context.Context, agent *pb.Agent, image *pb.Image) error {
 	task := &pb.Task{
-		Id: "doctor", Image: image, Workdir: "/workspace", Limits: &pb.Limits{Steps: 8},
-		Turns: []string{"Run the shell command `" + trialCommand + "` with your tool, then tell me what it printed."},
+		Id:      "doctor",
+		Image:   image,
+		Workdir: "/workspace",
+		Limits:  &pb.Limits{Steps: trialSteps},
+		Turns:   []string{"Run the shell command `" + trialCommand + "` with your tool, then tell me what it printed."},
 	}
 	lease := &pb.Lease{Run: "doctor", Agent: agent}
 	for _, model := range d.Sweep.GetModels() {
-		lease.Models = append(lease.Models, impatient(model))
+		lease.Models = append(lease.Models, withFewRetries(model))
 	}
-	runner := attempt.Runner{Engine: d.engine, Gateway: d.gateway, Log: d.Log}
+	runner := attempt.Runner{Engine: d.host, Gateway: d.gateway, Log: d.Log}
 	outcome := runner.Run(ctx, attempt.Job{
-		Lease: lease, Task: task, Emit: func(*pb.Event) {},
+		Lease: lease,
+		Task:  task,
+		Emit:  func(*pb.Event) {},
 		Approve: func(context.Context, *pb.ToolCall, string) (*pb.Decision, error) {
 			return &pb.Decision{Action: pb.Action_ACTION_DENY, Reason: "nobody approves calls in a trial"}, nil
 		},
@@ -210,14 +231,13 @@ func (d *doctor) try(ctx context.Context, agent *pb.Agent, image *pb.Image) erro
 	case outcome.GetCause() != pb.Cause_CAUSE_FINISHED:
 		return fmt.Errorf("a trial attempt ended with %s: %s", cause.Name(outcome.GetCause()), outcome.GetDetail())
 	case outcome.GetToolCalls()+outcome.GetBlockedCalls() == 0:
-		return errNoCall
+		return errNoToolCall
 	}
 	return nil
 }
 
-// impatient returns the model with few retries: a person is waiting.
-func impatient(model *pb.Model) *pb.Model {
+func withFewRetries(model *pb.Model) *pb.Model {
 	model = proto.CloneOf(model)
-	model.Retries = proto.Uint32(2)
+	model.Retries = proto.Uint32(trialRetries)
 	return model
 }

@@ -19,30 +19,34 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
-// ShellOptions configure Shell.
+// maxScriptBytes bounds a script that is read from standard input.
+const maxScriptBytes = 1 << 20
+
+// ShellOptions has the same fields as worker.ShellOptions.
 type ShellOptions struct {
-	Task *pb.Task
-	// Sweep, which may be nil, supplies the models of colleagues and graders.
+	Task   *pb.Task
 	Sweep  *pb.Sweep
 	Stdin  io.Reader
 	Stdout io.Writer
 	Log    zerolog.Logger
 }
 
-// Shell gives a person a shell in a task's sandbox, with its services live, and runs the task's checks when the shell
-// exits. If Stdin is not a terminal, it is read as a script.
+// Shell implements worker.Shell. It runs an ordinary attempt, with the person in the place of the agent.
 func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
-	engine, err := Connect(ctx, o.Log)
+	host, err := OpenHost(ctx, o.Log)
 	if err != nil {
 		return nil, err
 	}
-	defer engine.Close()
+	defer host.Close()
 
 	var checks []*pb.CheckOutput
-	runner := attempt.Runner{Engine: engine, Gateway: gateway.New(gateway.Options{Log: o.Log}), Log: o.Log}
+	runner := attempt.Runner{Engine: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Log: o.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
-			Run: "shell", Models: o.Sweep.GetModels(), NpcModel: o.Sweep.GetNpcModel(), GraderModel: o.Sweep.GetGraderModel(),
+			Run:         "shell",
+			Models:      o.Sweep.GetModels(),
+			NpcModel:    o.Sweep.GetNpcModel(),
+			GraderModel: o.Sweep.GetGraderModel(),
 		},
 		Task:   o.Task,
 		Person: o.interact,
@@ -59,25 +63,25 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 	return checks, nil
 }
 
+// interact attaches the terminal to a shell in the sandbox, or runs standard input as a script if it is not a terminal.
 func (o ShellOptions) interact(ctx context.Context, box *sandbox.Sandbox) error {
 	file, ok := o.Stdin.(*os.File)
 	if ok && term.IsTerminal(int(file.Fd())) {
-		return o.attach(ctx, box, int(file.Fd()))
+		return o.attachTerminal(ctx, box, int(file.Fd()))
 	}
-	const maxScript = 1 << 20
-	script, err := io.ReadAll(io.LimitReader(o.Stdin, maxScript+1))
+	script, err := io.ReadAll(io.LimitReader(o.Stdin, maxScriptBytes+1))
 	if err != nil {
 		return err
 	}
-	if len(script) > maxScript {
-		return fmt.Errorf("standard input holds over %d MiB of script", maxScript>>20)
+	if len(script) > maxScriptBytes {
+		return fmt.Errorf("standard input holds over %d MiB of script", maxScriptBytes>>20)
 	}
 	result, err := box.Shell().Run(ctx, string(script), 0)
 	_, _ = o.Stdout.Write(result.Stdout)
 	return err
 }
 
-func (o ShellOptions) attach(ctx context.Context, box *sandbox.Sandbox, fd int) error {
+func (o ShellOptions) attachTerminal(ctx context.Context, box *sandbox.Sandbox, fd int) error {
 	cols, rows, err := term.GetSize(fd)
 	if err != nil {
 		return err
@@ -88,11 +92,12 @@ func (o ShellOptions) attach(ctx context.Context, box *sandbox.Sandbox, fd int) 
 		return err
 	}
 	defer shell.Close()
-	before, err := term.MakeRaw(fd)
+
+	savedMode, err := term.MakeRaw(fd)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = term.Restore(fd, before) }()
+	defer func() { _ = term.Restore(fd, savedMode) }()
 
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
@@ -100,11 +105,13 @@ func (o ShellOptions) attach(ctx context.Context, box *sandbox.Sandbox, fd int) 
 	defer signal.Stop(resized)
 	go func() {
 		for range resized {
-			if cols, rows, err := term.GetSize(fd); err == nil {
+			cols, rows, err := term.GetSize(fd)
+			if err == nil {
 				_ = shell.Resize(ctx, rows, cols)
 			}
 		}
 	}()
+
 	go func() { _, _ = io.Copy(shell, o.Stdin) }()
 	go func() { _, _ = io.Copy(o.Stdout, shell) }()
 	_, err = shell.Wait(ctx)

@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gauntlet-grid/gauntlet/shared/creds"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/keyring"
+)
+
+const maxSlots = 4096
+
+// ErrConfig marks an error that is caused by a bad value in Config.
+var ErrConfig = errors.New("bad worker setting")
+
+// Config has the same fields as worker.Config, which documents them.
+type Config struct {
+	Data         string
+	Coordinators []string
+	Credentials  *creds.Credentials
+	Name         string
+	Labels       map[string]string
+	Slots        int
+	Memory       int64
+	Runtime      string
+	AllowBuild   bool
+	NoEngine     bool
+	Keys         []string
+	TrustSweep   bool
+	Run          string
+	Drain        <-chan struct{}
+	Metrics      string
+	Log          zerolog.Logger
+}
+
+// resolve validates the config, fills in its defaults, and returns the API keys that it allows the worker to use.
+func (c *Config) resolve() (keyring.Keyring, error) {
+	switch {
+	case c.Data == "":
+		return nil, errors.New("it needs a data folder")
+	case c.Credentials == nil || c.Credentials.Role != creds.Worker:
+		return nil, errors.New("it needs a worker's credentials, such as worker.pem")
+	case c.Slots < 0 || c.Slots > maxSlots:
+		return nil, fmt.Errorf("slots must be from 1 to %d", maxSlots)
+	case c.Memory < 0:
+		return nil, errors.New("memory cannot be negative")
+	}
+	if c.Name == "" {
+		hostname, err := os.Hostname()
+		if err != nil {
+			return nil, fmt.Errorf("it needs a name: %w", err)
+		}
+		c.Name = hostname
+	}
+	if c.TrustSweep {
+		c.AllowBuild = true
+		return keyring.Open(), nil
+	}
+	return keyring.New(c.Keys)
+}

@@ -1,0 +1,30 @@
+// Package standalone does single jobs on this machine, with no cluster: the checks of `gauntlet doctor`, a person's shell in a
+// task's sandbox, and one call to a model. Package worker exports these jobs, and documents them and their options.
+package standalone
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/rs/zerolog"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/backends"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+// OpenHost connects to the back end under a random worker id, so that it never touches a worker's containers.
+func OpenHost(ctx context.Context, log zerolog.Logger) (*sandbox.Host, error) {
+	options := sandbox.Options{Cluster: "none", Worker: rand.Text(), AllowBuild: true, Log: log}
+	return backends.Open(ctx, backends.Default, options)
+}
+
+// Ask implements worker.Ask.
+func Ask(ctx context.Context, model *pb.Model, request *llm.Request) (*llm.Response, error) {
+	lease := &pb.Lease{Models: []*pb.Model{model}}
+	session := gateway.New(gateway.Options{Log: zerolog.Nop()}).Open(gateway.Call{Lease: lease})
+	defer session.Close()
+	return session.Complete(ctx, pb.Role_ROLE_JUDGE, model.GetName(), request)
+}
