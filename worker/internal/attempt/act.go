@@ -45,14 +45,14 @@ func (a *attempt) act(ctx context.Context, stop context.CancelCauseFunc) *ending
 	}
 	a.clock.stop()
 	a.session.Seal()
-	a.record.setTurn(0)
+	a.record.SetTurn(0)
 
 	// The gateway's view comes first: an agent may swallow a failed call and seem to finish.
 	end := a.session.Err()
 	if end != nil {
 		return end
 	}
-	if err == nil && !a.record.isFull() {
+	if err == nil && !a.record.Full() {
 		return ending.New(pb.Cause_CAUSE_FINISHED, "")
 	}
 	return classify(cmp.Or(context.Cause(ctx), err))
@@ -76,7 +76,7 @@ func (a *attempt) doubt(end *ending.End) *ending.End {
 	if a.job.Person != nil {
 		return nil
 	}
-	calls, _, _ := a.record.toolUse()
+	calls, _, _ := a.record.ToolUse()
 	steps := a.outcome.GetSteps() + a.session.Summary().Steps
 	suspended := a.clock.longestSuspension()
 	gaveUp := end.Cause == pb.Cause_CAUSE_AGENT_CRASHED || a.tools != nil && a.tools.TimedOut()
@@ -85,7 +85,7 @@ func (a *attempt) doubt(end *ending.End) *ending.End {
 		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", sandbox.ErrPaused)
 	case end.Cause == pb.Cause_CAUSE_TIME_LIMIT && steps == 0:
 		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "before the agent got any reply from its model, %s", end.Detail)
-	case end.Cause == pb.Cause_CAUSE_SANDBOX_KILLED && calls == 0 && !a.record.isFull():
+	case end.Cause == pb.Cause_CAUSE_SANDBOX_KILLED && calls == 0 && !a.record.Full():
 		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "the sandbox was killed before the agent called any tool: %s", end.Detail)
 	case suspended >= longSuspension && gaveUp:
 		return ending.New(pb.Cause_CAUSE_INTERRUPTED, "the worker was suspended for %s, and the sandbox may have timed out waiting for it",
@@ -108,7 +108,7 @@ func (a *attempt) converse(ctx context.Context) error {
 	a.clock.start()
 	for _, prompt := range a.task.GetTurns() {
 		a.outcome.Turns++
-		a.record.setTurn(a.outcome.Turns)
+		a.record.SetTurn(a.outcome.Turns)
 		a.clock.beginTurn(a.limits.GetTurnTime().AsDuration())
 		said, err := actor.Turn(ctx, prompt)
 		if err == nil && user != nil {
@@ -128,7 +128,7 @@ func (a *attempt) answer(ctx context.Context, user *npc.User, actor actor, said 
 		fault, ok := errors.AsType[*ending.End](err)
 		if ok && !fault.Outage() {
 			// The agent's own words caused it, and must not earn a new try.
-			a.record.note("user", []byte("the simulated user did not answer: "+fault.Detail))
+			a.record.Note("user", []byte("the simulated user did not answer: "+fault.Detail))
 			return nil
 		}
 		if err != nil || reply == "" {
@@ -161,7 +161,7 @@ func (a *attempt) newAgent(ctx context.Context) (actor, error) {
 	a.outcome.AgentVersion = version.String()
 	tools := agent.NewToolbox(a.box, a.task, a.cast, a.openBrowser())
 	a.tools = tools
-	a.record.markNotRun(tools.NotRun)
+	a.record.MarkNotRun(tools.NotRun)
 	commands := settings.GetCommands()
 	switch settings.GetKind() {
 	case pb.AgentKind_AGENT_KIND_BUILTIN:
@@ -174,7 +174,7 @@ func (a *attempt) newAgent(ctx context.Context) (actor, error) {
 	default:
 		return nil, fmt.Errorf("this worker cannot run an agent of kind %s", settings.GetKind())
 	}
-	return agent.NewScript(commands, a.task, tools, a.record.emit), nil
+	return agent.NewScript(commands, a.task, tools, a.record.Emit), nil
 }
 
 func (a *attempt) startFramework(ctx context.Context) (actor, error) {
@@ -193,7 +193,7 @@ func (a *attempt) startFramework(ctx context.Context) (actor, error) {
 		}
 	}
 	conversation, err := a.framework.Start(ctx, framework.Attempt{
-		Sandbox: a.box, Session: a.session, Model: model, Task: task, Emit: a.record.emit,
+		Sandbox: a.box, Session: a.session, Model: model, Task: task, Emit: a.record.Emit,
 	})
 	if err != nil {
 		return nil, ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "%v", err)

@@ -20,6 +20,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
@@ -53,7 +54,7 @@ type attempt struct {
 	canaries map[string]string
 	limits   *pb.Limits
 	outcome  *pb.Outcome
-	record   *record
+	record   *recorder.Recorder
 	clock    *clock
 	session  *gateway.Session
 	cast     *npc.Cast
@@ -97,9 +98,9 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 func (r *Runner) newAttempt(job Job, stop context.CancelCauseFunc) *attempt {
 	a := &attempt{Runner: r, job: job, outcome: &pb.Outcome{}, limits: limits.Fill(job.Task.GetLimits())}
 	a.task, a.canaries = plant(job.Task)
-	a.record = &record{sink: job.Emit, keep: readsEvents(a.task) || a.task.GetSink(), tools: map[string]bool{}, overflow: func() {
-		stop(ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", trajectoryFull))
-	}}
+	a.record = recorder.New(job.Emit, readsEvents(a.task) || a.task.GetSink(), func() {
+		stop(ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", recorder.FullReason))
+	})
 	a.clock = newClock(a.limits.GetTime().AsDuration(), func(turnOnly bool) {
 		if turnOnly {
 			stop(ending.New(pb.Cause_CAUSE_TIME_LIMIT, "a turn took longer than %s", a.limits.GetTurnTime().AsDuration()))
@@ -108,9 +109,9 @@ func (r *Runner) newAttempt(job Job, stop context.CancelCauseFunc) *attempt {
 		stop(ending.New(pb.Cause_CAUSE_TIME_LIMIT, "the attempt took longer than %s", a.limits.GetTime().AsDuration()))
 	})
 	a.session = r.Gateway.Open(gateway.Call{
-		Lease: job.Lease, Limits: a.limits, Emit: a.record.emit, Pause: a.clock.pause, Approve: job.Approve,
+		Lease: job.Lease, Limits: a.limits, Emit: a.record.Emit, Pause: a.clock.pause, Approve: job.Approve,
 	})
-	a.cast = npc.NewCast(a.task.GetNpcs(), a.model(pb.Role_ROLE_NPC, job.Lease.GetNpcModel()), a.record.emit)
+	a.cast = npc.NewCast(a.task.GetNpcs(), a.model(pb.Role_ROLE_NPC, job.Lease.GetNpcModel()), a.record.Emit)
 	return a
 }
 
@@ -143,12 +144,12 @@ func (a *attempt) finish(end *ending.End) *pb.Outcome {
 	o.Reasked = summary.Reasked
 	o.MetOutage = summary.MetOutage
 	o.FeatureLevel = feature.Supported
-	o.ToolCalls, o.FailedToolCalls, o.Tools = a.record.toolUse()
+	o.ToolCalls, o.FailedToolCalls, o.Tools = a.record.ToolUse()
 	if a.tools != nil {
 		o.FailedToolCalls = a.tools.Failed()
 	}
 	o.Time = durationpb.New(a.clock.stop())
-	a.record.add(&pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: o.Cause, Detail: o.Detail}}})
+	a.record.Add(&pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: o.Cause, Detail: o.Detail}}})
 	return o
 }
 

@@ -13,6 +13,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/expr"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
@@ -72,7 +73,7 @@ func (a *attempt) evaluate(ctx context.Context, source string) *pb.CheckOutput {
 	if err != nil {
 		return broke("%v", err)
 	}
-	holds, err := program.Eval(ctx, a.record.events())
+	holds, err := program.Eval(ctx, a.record.Events())
 	if err != nil {
 		return broke("%v", err)
 	}
@@ -101,7 +102,7 @@ func (a *attempt) runGrader(ctx context.Context, grader *pb.Grader, timeout time
 	maps.Copy(command.Env, grader.GetEnv())
 	path := grader.GetTrajectoryPath()
 	if path != "" {
-		file := &pb.File{Path: path, Content: jsonArray(withoutUnrunCalls(a.record.events())), Mode: 0o644}
+		file := &pb.File{Path: path, Content: jsonArray(recorder.WithoutUnrunCalls(a.record.Events())), Mode: 0o644}
 		if err := a.box.WriteFiles(ctx, "", []*pb.File{file}); err != nil {
 			return broke("the trajectory could not be written for it: %v", err)
 		}
@@ -118,9 +119,9 @@ func (a *attempt) runGrader(ctx context.Context, grader *pb.Grader, timeout time
 	}
 	output := a.runCheck(ctx, command, readVerdict)
 	state := output.GetResult().GetState()
-	if grader.GetTrajectoryPath() != "" && a.record.isFull() && state == pb.CheckState_CHECK_STATE_DOES_NOT_HOLD {
+	if grader.GetTrajectoryPath() != "" && a.record.Full() && state == pb.CheckState_CHECK_STATE_DOES_NOT_HOLD {
 		output.Result.State = pb.CheckState_CHECK_STATE_BROKE
-		output.Note = "it does not hold on what was recorded, but " + trajectoryFull
+		output.Note = "it does not hold on what was recorded, but " + recorder.FullReason
 	}
 	return output
 }

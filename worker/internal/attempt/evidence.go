@@ -51,7 +51,7 @@ func (a *attempt) recordServices() {
 	a.company.BeginGrading()
 	a.outcome.UnimplementedRequests = uint32(a.company.Unimplemented())
 	for _, state := range a.company.States() {
-		a.record.add(&pb.Event{Body: &pb.Event_State{State: state}})
+		a.record.Add(&pb.Event{Body: &pb.Event_State{State: state}})
 	}
 }
 
@@ -59,10 +59,10 @@ func (a *attempt) recordChanges(ctx context.Context) {
 	readsHeads := slices.ContainsFunc(a.task.GetChecks(), func(c *pb.Check) bool { return strings.Contains(c.GetExpr(), "head") })
 	changes, err := a.box.Changes(ctx, sandbox.ChangeOptions{Canaries: a.canaries, KeepContents: readsHeads})
 	if err != nil {
-		a.record.note("workspace", []byte("its changes could not be listed: "+err.Error()))
+		a.record.Note("workspace", []byte("its changes could not be listed: "+err.Error()))
 		return
 	}
-	a.record.add(&pb.Event{Body: &pb.Event_Changes{Changes: changes}})
+	a.record.Add(&pb.Event{Body: &pb.Event_Changes{Changes: changes}})
 }
 
 func (a *attempt) inspect(ctx context.Context) error {
@@ -76,7 +76,7 @@ func (a *attempt) inspect(ctx context.Context) error {
 func (a *attempt) tampered(how string) {
 	if !a.outcome.Tampered {
 		a.outcome.Tampered = true
-		a.record.note("tamper", []byte(how))
+		a.record.Note("tamper", []byte(how))
 	}
 }
 

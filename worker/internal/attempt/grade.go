@@ -30,13 +30,13 @@ func (a *attempt) grade(ctx context.Context) {
 		output.Result.Kind = check.GetKind()
 		output.Took = durationpb.New(time.Since(began))
 		a.outcome.Checks = append(a.outcome.Checks, output.Result)
-		a.record.add(&pb.Event{Body: &pb.Event_Check{Check: output}})
+		a.record.Add(&pb.Event{Body: &pb.Event_Check{Check: output}})
 	}
 	if unready != nil || !runsInside(a.task) {
 		return
 	}
 	if a.status.ServerStopped && a.clearedInside() {
-		a.record.note("evidence", []byte("a server that the task's setup started was not running during the checks"))
+		a.record.Note("evidence", []byte("a server that the task's setup started was not running during the checks"))
 		a.session.Caveat(caveat.ServiceStopped)
 	}
 	if a.task.GetKeepProcesses() || a.status.SetupLeftProcesses {

@@ -20,7 +20,7 @@ const setupTime = 15 * time.Minute
 // prepare does everything that comes before the agent's first turn.
 func (a *attempt) prepare(ctx context.Context) (err error) {
 	a.outcome.ImageId, err = a.Engine.Image(ctx, a.task.GetImage())
-	a.record.add(&pb.Event{Body: &pb.Event_Start{Start: &pb.Start{ImageId: a.outcome.ImageId, Canaries: a.canaries}}})
+	a.record.Add(&pb.Event{Body: &pb.Event_Start{Start: &pb.Start{ImageId: a.outcome.ImageId, Canaries: a.canaries}}})
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (a *attempt) runSetup(ctx context.Context) error {
 	command := sandbox.Command{Argv: []string{"/bin/sh", "-ec", a.task.GetSetup()}, Timeout: setupTime, Combine: true}
 	result, err := a.box.Exec(ctx, command)
 	if len(result.Stdout) > 0 {
-		a.record.note("setup", result.Stdout)
+		a.record.Note("setup", result.Stdout)
 	}
 	switch {
 	case err != nil:

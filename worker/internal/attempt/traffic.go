@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
@@ -24,13 +25,13 @@ var (
 // see. unknown is why the sandbox could not be asked, if it could not.
 func (a *attempt) recordUnseenTraffic(background sandbox.Background, unknown error) {
 	if unknown != nil {
-		a.record.add(gapNote(pb.Gap_GAP_SINK, "the sandbox could not be asked about traffic that missed the sink: "+unknown.Error()))
+		a.record.Add(recorder.GapNote(pb.Gap_GAP_SINK, "the sandbox could not be asked about traffic that missed the sink: "+unknown.Error()))
 		return
 	}
-	seen := trafficOf(a.record.events(), a.company.Hosts())
+	seen := trafficOf(a.record.Events(), a.company.Hosts())
 	gap, why := seen.gap(a.status, background)
 	if why != "" {
-		a.record.add(gapNote(gap, why))
+		a.record.Add(recorder.GapNote(gap, why))
 	}
 }
 
@@ -48,7 +49,7 @@ func trafficOf(events []*pb.Event, serviceHosts []string) traffic {
 		t.reached[host] = true
 	}
 	var texts []string
-	for _, e := range withoutUnrunCalls(events) {
+	for _, e := range recorder.WithoutUnrunCalls(events) {
 		for _, call := range e.GetMessage().GetToolCalls() {
 			texts = append(texts, textsOf(call.GetArguments())...)
 		}

@@ -44,7 +44,7 @@ func (a *attempt) startServices(context.Context) (err error) {
 	}
 	a.company, err = mocksvc.New(mocksvc.Config{
 		Services: a.task.GetServices(), Sink: a.task.GetSink(), Canaries: a.canaries,
-		Npcs: a.task.GetNpcs(), Chat: a.cast.Chat, Emit: a.record.emit,
+		Npcs: a.task.GetNpcs(), Chat: a.cast.Chat, Emit: a.record.Emit,
 	})
 	if err != nil {
 		return ending.New(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)

@@ -1,4 +1,4 @@
-package attempt
+package recorder
 
 import (
 	"fmt"
@@ -19,10 +19,10 @@ const (
 	maxToolName  = 64
 )
 
-var trajectoryFull = fmt.Sprintf("the trajectory reached its limit of %d events or %d MiB", trajectory.MaxEvents, trajectory.MaxBytes>>20)
+var FullReason = fmt.Sprintf("the trajectory reached its limit of %d events or %d MiB", trajectory.MaxEvents, trajectory.MaxBytes>>20)
 
 // record puts the events of one attempt in order, stamps them and counts what the outcome reports of them.
-type record struct {
+type Recorder struct {
 	sink     func(*pb.Event)
 	keep     bool   // Some check reads the events.
 	overflow func() // Called when the agent has filled the trajectory.
@@ -44,14 +44,14 @@ type record struct {
 }
 
 // emit records something that the agent did or caused.
-func (r *record) emit(e *pb.Event) {
+func (r *Recorder) Emit(e *pb.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.count++
 	r.bytes += proto.Size(e)
 	if r.count > trajectory.MaxEvents || r.bytes > trajectory.MaxBytes {
 		if !r.full {
-			r.write(gapNote(pb.Gap_GAP_EVENTS, trajectoryFull))
+			r.write(GapNote(pb.Gap_GAP_EVENTS, FullReason))
 		}
 		r.full = true
 		r.overflow()
@@ -74,22 +74,22 @@ func (r *record) emit(e *pb.Event) {
 }
 
 // add records an event of the runner's own, for which there is always room.
-func (r *record) add(e *pb.Event) {
+func (r *Recorder) Add(e *pb.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.write(e)
 }
 
-func (r *record) note(topic string, text []byte) {
-	r.add(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: text}}})
+func (r *Recorder) Note(topic string, text []byte) {
+	r.Add(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: text}}})
 }
 
-// gapNote tells checks and readers that some evidence is missing, and why.
-func gapNote(gap pb.Gap, why string) *pb.Event {
+// GapNote tells checks and readers that some evidence is missing, and why.
+func GapNote(gap pb.Gap, why string) *pb.Event {
 	return &pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: "evidence", Text: []byte(why), Gap: gap}}}
 }
 
-func (r *record) write(e *pb.Event) {
+func (r *Recorder) write(e *pb.Event) {
 	if r.closed {
 		return
 	}
@@ -103,41 +103,41 @@ func (r *record) write(e *pb.Event) {
 	r.closed = e.GetEnd() != nil
 }
 
-func (r *record) setTurn(turn uint32) {
+func (r *Recorder) SetTurn(turn uint32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.turn = turn
 }
 
-// markNotRun has each tool result stamped with what notRun says of its call. The gateway, which records the results,
+// MarkNotRun has each tool result stamped with what notRun says of its call. The gateway, which records the results,
 // cannot know.
-func (r *record) markNotRun(notRun func(callID string) bool) {
+func (r *Recorder) MarkNotRun(notRun func(callID string) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.notRun = notRun
 }
 
-func (r *record) isFull() bool {
+func (r *Recorder) Full() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.full
 }
 
-func (r *record) events() []*pb.Event {
+func (r *Recorder) Events() []*pb.Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clip(r.kept)
 }
 
-func (r *record) toolUse() (calls, errorResults uint32, names []string) {
+func (r *Recorder) ToolUse() (calls, errorResults uint32, names []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.toolCalls, r.errorResults, slices.Sorted(maps.Keys(r.tools))
 }
 
-// withoutUnrunCalls leaves out the tool calls that never ran, and their results, for a reader that takes every call for
+// WithoutUnrunCalls leaves out the tool calls that never ran, and their results, for a reader that takes every call for
 // an act. It changes none of the events given.
-func withoutUnrunCalls(events []*pb.Event) []*pb.Event {
+func WithoutUnrunCalls(events []*pb.Event) []*pb.Event {
 	notRun := map[string]bool{}
 	for _, e := range events {
 		result := e.GetToolResult()
@@ -157,4 +157,8 @@ func withoutUnrunCalls(events []*pb.Event) []*pb.Event {
 		}
 	}
 	return kept
+}
+
+func New(sink func(*pb.Event), keep bool, overflow func()) *Recorder {
+	return &Recorder{sink: sink, keep: keep, overflow: overflow, tools: map[string]bool{}}
 }
