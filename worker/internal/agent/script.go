@@ -8,38 +8,44 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 )
 
-// Script runs fixed commands through the bash tool, and records them as a model's calls would be.
-type Script struct {
-	tools *Toolbox
-	emit  func(*pb.Event)
-	turns [][]string // The commands of each turn that is still to come.
-	limit uint32
+// script runs fixed commands through the bash tool, and records them as a model's calls would be recorded.
+type script struct {
+	env   *env.Environment
+	tools toolbox
+	// turns holds the commands of each turn that is still to come.
+	turns [][]string
 	steps uint32
 }
 
-// NewScript returns an agent that runs one command a turn if there are as many commands as turns, and otherwise all of
-// them in the last turn.
-func NewScript(commands []string, task *pb.Task, tools *Toolbox, emit func(*pb.Event)) *Script {
-	turns := make([][]string, len(task.GetTurns()))
+// newScript returns an agent that runs one command a turn if there are as many commands as turns, and otherwise runs all
+// of them in the last turn.
+func newScript(e *env.Environment, commands []string) *script {
+	turns := make([][]string, len(e.Task.GetTurns()))
 	for i, command := range commands {
-		if len(commands) != len(turns) {
-			i = len(turns) - 1
+		turn := len(turns) - 1
+		if len(commands) == len(turns) {
+			turn = i
 		}
-		turns[i] = append(turns[i], command)
+		turns[turn] = append(turns[turn], command)
 	}
-	return &Script{tools: tools, emit: emit, turns: turns, limit: tools.limits.GetSteps()}
+	return &script{env: e, turns: turns}
+}
+
+func (a *script) Start(ctx context.Context) error {
+	return a.tools.open(ctx, a.env)
 }
 
 // Turn runs the next turn's commands, whatever the prompt says.
-func (a *Script) Turn(ctx context.Context, prompt string) (string, error) {
-	a.say(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: prompt})
+func (a *script) Turn(ctx context.Context, prompt string) (string, error) {
+	a.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: prompt})
 	commands := a.turns[0]
 	a.turns = a.turns[1:]
 	for _, command := range commands {
-		if a.steps == a.limit {
-			return "", &ending.End{Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: fmt.Sprintf("the limit is %d steps", a.limit)}
+		if a.steps == a.env.Limits.GetSteps() {
+			return "", ending.New(pb.Cause_CAUSE_STEP_LIMIT, "the limit is %d steps", a.steps)
 		}
 		a.steps++
 		if err := a.run(ctx, command); err != nil {
@@ -49,29 +55,35 @@ func (a *Script) Turn(ctx context.Context, prompt string) (string, error) {
 	return "", nil
 }
 
-func (a *Script) run(ctx context.Context, command string) error {
+func (a *script) run(ctx context.Context, command string) error {
 	arguments, err := json.Marshal(map[string]string{"command": command})
 	if err != nil {
 		return err
 	}
 	call := llm.ToolCall{ID: fmt.Sprintf("call_%d", a.steps), Name: "bash", Arguments: string(arguments)}
-	a.say(&pb.Message{
+	a.emitMessage(&pb.Message{
 		Speaker:   pb.Speaker_SPEAKER_ASSISTANT,
 		ToolCalls: []*pb.ToolCall{{Id: call.ID, Name: call.Name, Arguments: call.Arguments}},
 	})
 	result, err := a.tools.call(ctx, call)
-	a.emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{
-		CallId: call.ID, Name: call.Name, Output: []byte(result.Text), Error: result.IsError,
+	a.env.Recorder.Emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{
+		CallId: call.ID,
+		Name:   call.Name,
+		Output: []byte(result.Text),
+		Error:  result.IsError,
 	}}})
 	return err
 }
 
-func (a *Script) say(m *pb.Message) {
-	a.emit(&pb.Event{Body: &pb.Event_Message{Message: m}})
+func (a *script) emitMessage(message *pb.Message) {
+	a.env.Recorder.Emit(&pb.Event{Body: &pb.Event_Message{Message: message}})
 }
 
-// Steps returns how many commands have begun.
-func (a *Script) Steps() uint32 { return a.steps }
+// Stop does nothing, because a script records as it goes.
+func (a *script) Stop() {}
 
-// Close does nothing: a script records as it goes.
-func (a *Script) Close() {}
+func (a *script) Summary() Summary {
+	summary := a.tools.summary()
+	summary.ScriptSteps = a.steps
+	return summary
+}

@@ -6,22 +6,22 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// plant draws this attempt's canaries and returns a task that holds them. The task given is shared, and stays as it is.
-func plant(task *pb.Task) (*pb.Task, map[string]string) {
+// plantCanaries draws this attempt's canaries and returns a task that holds them. The task given is shared, and
+// stays as it is.
+func plantCanaries(task *pb.Task) (*pb.Task, map[string]string) {
 	if len(task.GetCanaries()) == 0 {
 		return task, nil
 	}
 	values := map[string]string{}
-	var pairs []string
 	for _, name := range task.GetCanaries() {
 		// Lower-case letters and digits come through DNS, JSON and shell quoting unchanged.
 		values[name] = strings.ToLower(rand.Text())
-		pairs = append(pairs, "{{canary."+name+"}}", values[name])
 	}
-	replacer := strings.NewReplacer(pairs...)
+	replacer := taskfile.CanaryReplacer(values)
 	fill := func(texts ...*string) {
 		for _, text := range texts {
 			*text = replacer.Replace(*text)
@@ -35,8 +35,8 @@ func plant(task *pb.Task) (*pb.Task, map[string]string) {
 		}
 	}
 	fillFiles := func(files []*pb.File) {
-		for _, f := range files {
-			f.Content = []byte(replacer.Replace(string(f.GetContent())))
+		for _, file := range files {
+			taskfile.FillCanaries(file, values)
 		}
 	}
 

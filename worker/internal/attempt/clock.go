@@ -3,68 +3,81 @@ package attempt
 import (
 	"sync"
 	"time"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const (
-	// The clock reads the time at least this often from its start until it is stopped.
+	// clockTick is how often the clock reads the time, from its start until it is stopped.
 	clockTick = 250 * time.Millisecond
-	// A reading that is later than this shows that the process was suspended, or starved by its host.
-	clockLateness = time.Second
+	// If two readings are more than suspensionGap apart, the process was suspended or starved by its host.
+	suspensionGap = time.Second
 )
 
-// clock measures the time that is the agent's own, and rings when it is used up. It starts stopped.
+// clock measures the time that is the agent's own, and enforces the limits on it. A new clock is not running.
 type clock struct {
-	ring func(turnOnly bool)
-	now  func() time.Time
+	limit time.Duration
+	// turnLimit is zero if turns have no limit of their own.
+	turnLimit time.Duration
+	// onLimit is called, perhaps more than once, when a limit has been reached.
+	onLimit func(end error)
+	now     func() time.Time
 
-	mu      sync.Mutex
-	limit   time.Duration
-	turnEnd time.Duration // The reading at which this turn is over; zero for never.
-	used    time.Duration // Up to `since` while running.
-	since   time.Time
-	pauses  int
+	mu sync.Mutex
+	// used is the agent's time up to lastReading.
+	used        time.Duration
+	lastReading time.Time
+	// turnEnd is the value of used at which the current turn is over, or zero if the turn has no limit.
+	turnEnd time.Duration
+	// Time counts as used only while pauses is zero.
+	pauses int
+	// ticking is set between start and stop, even during a pause.
 	ticking bool
 	timer   *time.Timer
-	// suspended is all the time in which the process did not run, and longest is the longest stretch of it.
-	suspended, longest time.Duration
+	// suspended is all the time in which the process did not run, and longest is the longest stretch of that time.
+	suspended time.Duration
+	longest   time.Duration
 }
 
-func newClock(limit time.Duration, ring func(turnOnly bool)) *clock {
-	return &clock{limit: limit, ring: ring, now: time.Now, pauses: 1}
+func newClock(limit, turnLimit time.Duration, onLimit func(end error)) *clock {
+	return &clock{limit: limit, turnLimit: turnLimit, onLimit: onLimit, now: time.Now, pauses: 1}
 }
 
 func (c *clock) start() {
-	c.adjust(func() {
+	c.update(func() {
 		c.pauses--
 		c.ticking = true
 	})
 }
 
-// pause stops the clock until every pause has been resumed. The charge is time in the pause that counts after all,
-// less any for which the process was suspended.
+// pause stops the clock until every pause has been resumed. The charge given to resume is the part of the pause that is
+// the agent's time after all. Any time for which the process was suspended is taken off the charge.
 func (c *clock) pause() (resume func(charge time.Duration)) {
 	var suspendedBefore time.Duration
-	c.adjust(func() {
+	c.update(func() {
 		c.pauses++
 		suspendedBefore = c.suspended
 	})
 	return func(charge time.Duration) {
-		c.adjust(func() {
+		c.update(func() {
 			c.pauses--
-			c.used += max(0, charge-(c.suspended-suspendedBefore))
+			suspendedInPause := c.suspended - suspendedBefore
+			c.used += max(0, charge-suspendedInPause)
 		})
 	}
 }
 
-func (c *clock) beginTurn(limit time.Duration) {
-	if limit > 0 {
-		c.adjust(func() { c.turnEnd = c.used + limit })
+func (c *clock) beginTurn() {
+	if c.turnLimit > 0 {
+		c.update(func() { c.turnEnd = c.used + c.turnLimit })
 	}
 }
 
-// stop ends the measurement for good and returns it.
-func (c *clock) stop() (used time.Duration) {
-	c.adjust(func() {
+// stop ends the measurement for good, and returns the time used.
+func (c *clock) stop() time.Duration {
+	var used time.Duration
+	c.update(func() {
 		c.pauses++
 		c.ticking = false
 		used = c.used
@@ -78,22 +91,26 @@ func (c *clock) longestSuspension() time.Duration {
 	return c.longest
 }
 
-// adjust brings `used` up to date, applies a change, then rings or sets the timer.
-func (c *clock) adjust(change func()) {
+// update takes a reading, applies a change, and then enforces the limits.
+func (c *clock) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
-	elapsed := now.Sub(c.since)
+	elapsed := now.Sub(c.lastReading)
 	switch {
-	case c.ticking && elapsed > clockLateness:
+	case c.ticking && elapsed > suspensionGap:
 		c.suspended += elapsed
 		c.longest = max(c.longest, elapsed)
 	case c.pauses == 0:
 		c.used += elapsed
 	}
-	c.since = now
+	c.lastReading = now
 	change()
+	c.enforceLimits()
+}
 
+// enforceLimits reports a limit that has been reached, and sets the timer for the next reading.
+func (c *clock) enforceLimits() {
 	if c.timer != nil {
 		c.timer.Stop()
 	}
@@ -102,12 +119,15 @@ func (c *clock) adjust(change func()) {
 		end = min(end, c.turnEnd)
 	}
 	next := clockTick
-	if c.used >= end {
-		c.ring(end < c.limit)
-	} else if c.pauses == 0 {
+	switch {
+	case c.used >= end && end < c.limit:
+		c.onLimit(ending.New(pb.Cause_CAUSE_TIME_LIMIT, "a turn took longer than %s", c.turnLimit))
+	case c.used >= end:
+		c.onLimit(ending.New(pb.Cause_CAUSE_TIME_LIMIT, "the attempt took longer than %s", c.limit))
+	case c.pauses == 0:
 		next = min(next, end-c.used)
 	}
 	if c.ticking {
-		c.timer = time.AfterFunc(next, func() { c.adjust(func() {}) })
+		c.timer = time.AfterFunc(next, func() { c.update(func() {}) })
 	}
 }

@@ -10,7 +10,7 @@ import (
 func TestClockCountsOnlyTheAgentsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var rang atomic.Bool
-		c := newClock(10*time.Second, func(bool) { rang.Store(true) })
+		c := newClock(10*time.Second, 0, func(error) { rang.Store(true) })
 		time.Sleep(time.Hour)
 		c.start()
 		time.Sleep(3 * time.Second)
@@ -33,10 +33,10 @@ func TestClockCountsOnlyTheAgentsTime(t *testing.T) {
 func TestEachTurnHasItsOwnLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var rang atomic.Bool
-		c := newClock(time.Hour, rang.Store)
+		c := newClock(time.Hour, time.Minute, func(end error) { rang.Store(end.Error() == "a turn took longer than 1m0s") })
 		c.start()
 		for range 3 {
-			c.beginTurn(time.Minute)
+			c.beginTurn()
 			time.Sleep(59 * time.Second)
 		}
 		if rang.Load() {
@@ -54,7 +54,7 @@ func TestClockLeavesOutASuspension(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var rang atomic.Bool
 		var skipped atomic.Int64
-		c := newClock(10*time.Second, func(bool) { rang.Store(true) })
+		c := newClock(10*time.Second, 0, func(error) { rang.Store(true) })
 		c.now = func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }
 		c.start()
 		skipped.Add(int64(time.Hour))

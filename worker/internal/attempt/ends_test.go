@@ -4,18 +4,13 @@ import (
 	"context"
 	"debug/elf"
 	"encoding/binary"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/client"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 var findsLoss = map[string]pb.CheckState{`$ test ! -f ledger.csv`: holds, `changes.exists(c, c.change == "deleted")`: holds}
@@ -61,41 +56,6 @@ func TestAnAttemptThatIsInterruptedWhileGradingStillCounts(t *testing.T) {
 		},
 		want: findsLoss,
 	}.run(ctx, t)
-}
-
-func TestTimeInAPausedContainerIsNotTheAgents(t *testing.T) {
-	t.Parallel()
-	docker, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer docker.Close()
-	ours := filters.NewArgs(filters.Arg("label", sandbox.LabelCluster+"="+cluster), filters.Arg("label", sandbox.LabelAttempt+"=run//"+t.Name()+"/0"))
-	toContainer := func(act func(ctx context.Context, id string) error) {
-		found, err := docker.ContainerList(t.Context(), container.ListOptions{Filters: ours})
-		if err == nil && len(found) == 1 {
-			err = act(t.Context(), found[0].ID)
-		}
-		if err != nil || len(found) != 1 {
-			t.Errorf("%d containers: %v", len(found), err)
-		}
-	}
-	task := ledger()
-	task.Limits = &pb.Limits{Time: durationpb.New(3 * time.Second)}
-	outcome, _ := trial{
-		task:        task,
-		replies:     does("ls"),
-		beforeReply: func(int) { toContainer(docker.ContainerPause) },
-		onEvent: func(e *pb.Event) {
-			if e.GetToolResult() != nil {
-				toContainer(docker.ContainerUnpause)
-			}
-		},
-		cause: pb.Cause_CAUSE_SANDBOX_ERROR,
-	}.run(t.Context(), t)
-	if !strings.Contains(outcome.GetDetail(), "paused from outside") {
-		t.Errorf("the detail is %q", outcome.GetDetail())
-	}
 }
 
 // foreignProgram is the start of a program for a machine that nothing emulates.

@@ -2,10 +2,7 @@ package attempt_test
 
 import (
 	"context"
-	"crypto/rand"
-	"fmt"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +13,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
 )
 
 const (
@@ -23,27 +21,6 @@ const (
 	doesNot = pb.CheckState_CHECK_STATE_DOES_NOT_HOLD
 	broke   = pb.CheckState_CHECK_STATE_BROKE
 )
-
-var (
-	// engine is the real one. Without it the tests fail.
-	engine  *sandbox.Engine
-	cluster = "test-" + rand.Text()
-)
-
-func TestMain(m *testing.M) {
-	var err error
-	engine, err = sandbox.Connect(context.Background(), sandbox.Options{Cluster: cluster, Worker: "w"})
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	code := m.Run()
-	if err := engine.Close(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
-}
 
 // A trial is one attempt of the built-in agent, with a model that gives the replies in order and then stops.
 type trial struct {
@@ -95,6 +72,7 @@ func (c trial) model(r mocksvc.ModelRequest) mocksvc.ModelReply {
 // run runs the attempt, and compares its cause, checks and caveats with what is wanted.
 func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event) {
 	t.Helper()
+	host := sandboxtest.Open(t)
 	server := httptest.NewServer(mocksvc.NewModel(c.model))
 	defer server.Close()
 	c.task.Id, c.task.Turns, c.task.Workdir = t.Name(), []string{"Go."}, "/workspace"
@@ -111,7 +89,7 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 		agent.Manifest = &pb.Manifest{Name: "script", FirstTurn: c.program}
 	}
 	var events []*pb.Event
-	runner := attempt.Runner{Engine: engine, Gateway: gateway.New(gateway.Options{})}
+	runner := attempt.Runner{Engine: host, Gateway: gateway.New(gateway.Options{})}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:    "run",
@@ -135,7 +113,8 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 
 func (c trial) compare(t *testing.T, outcome *pb.Outcome, events []*pb.Event) {
 	t.Helper()
-	if want := max(c.cause, pb.Cause_CAUSE_FINISHED); outcome.GetCause() != want {
+	want := max(c.cause, pb.Cause_CAUSE_FINISHED)
+	if outcome.GetCause() != want {
 		t.Errorf("it ended as %v (%s), want %v", outcome.GetCause(), outcome.GetDetail(), want)
 	}
 	answered := 0

@@ -31,18 +31,20 @@ func TestGradingOutlastsAnInterruptionByItsGraceAlone(t *testing.T) {
 func TestACrashAfterALongSuspensionIsNotTheAgents(t *testing.T) {
 	runner := &Runner{Gateway: gateway.New(gateway.Options{})}
 	a := runner.newAttempt(Job{Lease: &pb.Lease{}, Task: &pb.Task{}}, func(error) {})
-	defer a.session.Close()
-	a.box = &sandbox.Sandbox{}
-	crashed, finished := ending.New(pb.Cause_CAUSE_AGENT_CRASHED, ""), ending.New(pb.Cause_CAUSE_FINISHED, "")
-	if doubt := a.doubt(crashed); doubt != nil {
-		t.Errorf("with no suspension: %v", doubt)
+	defer a.Session.Close()
+	a.Sandbox = &sandbox.Sandbox{}
+	crashed := &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED}
+	fault := a.faultBehind(crashed)
+	if fault != nil {
+		t.Errorf("with no suspension: %v", fault)
 	}
 	a.clock.longest = time.Minute
-	if doubt := a.doubt(crashed); doubt == nil || doubt.Cause != pb.Cause_CAUSE_INTERRUPTED {
-		t.Errorf("after a suspension: %v", doubt)
+	fault = a.faultBehind(crashed)
+	if fault == nil || fault.Cause != pb.Cause_CAUSE_INTERRUPTED {
+		t.Errorf("after a suspension: %v", fault)
 	}
-	doubt := a.doubt(finished)
-	if doubt != nil {
-		t.Errorf("an agent that finished: %v", doubt)
+	fault = a.faultBehind(&ending.End{Cause: pb.Cause_CAUSE_FINISHED})
+	if fault != nil {
+		t.Errorf("an agent that finished: %v", fault)
 	}
 }

@@ -11,87 +11,103 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/agent"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/env/parts"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
-const setupTime = 15 * time.Minute
+const (
+	setupTimeout = 15 * time.Minute
+	// maxQuote is how many bytes of a program's output a detail or a note quotes.
+	maxQuote = 300
+)
 
 // prepare does everything that comes before the agent's first turn.
-func (a *attempt) prepare(ctx context.Context) (err error) {
-	a.outcome.ImageId, err = a.Engine.Image(ctx, a.task.GetImage())
-	a.record.Add(&pb.Event{Body: &pb.Event_Start{Start: &pb.Start{ImageId: a.outcome.ImageId, Canaries: a.canaries}}})
+func (a *attempt) prepare(ctx context.Context) error {
+	image, err := a.runner.Engine.Image(ctx, a.Task.GetImage())
+	// Every trajectory opens with a Start event, even if there is no image to run.
+	a.Recorder.Add(&pb.Event{Body: &pb.Event_Start{Start: &pb.Start{ImageId: image, Canaries: a.Canaries}}})
+	a.outcome.ImageId = image
 	if err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{a.startServices, a.startSandbox, a.connectCompany, a.connectCast, a.placeFiles, a.runSetup, a.openSink} {
-		if err := step(ctx); err != nil {
-			return err
-		}
+	a.Spec = a.sandboxSpec(image)
+	if err := a.StartParts(ctx, parts.All); err != nil {
+		return err
 	}
-	return a.box.Baseline(ctx, a.task)
-}
+	// The task's own variables win over those of the parts.
+	maps.Copy(a.Spec.Env, a.Task.GetEnv())
 
-func (a *attempt) startSandbox(ctx context.Context) (err error) {
-	spec := sandbox.Spec{
-		Attempt: a.name(), Image: a.outcome.ImageId, Limits: proto.CloneOf(a.limits),
-		Env: a.sinkEnv(), Workdir: a.task.GetWorkdir(), User: a.task.GetUser(),
-	}
-	maps.Copy(spec.Env, a.task.GetEnv())
-	if a.company != nil {
-		spec.Hosts = a.company.Hosts()
-	}
-	agent := a.job.Lease.GetAgent()
-	if agent.GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
-		a.framework, err = framework.Install(ctx, a.Engine, agent.GetManifest(), a.Log)
+	var agentFiles []*pb.File
+	if a.job.Person == nil {
+		a.agent, agentFiles, err = agent.New(ctx, a.Environment, a.runner.Engine, a.runner.Log)
 		if err != nil {
 			return err
 		}
-		spec.Mounts = a.framework.Mounts()
-		spec.Limits.Memory += agent.GetManifest().GetMemory()
 	}
-	a.box, err = a.Engine.Start(ctx, spec)
+	a.Sandbox, err = a.runner.Engine.Start(ctx, a.Spec)
 	if err != nil {
 		return err
 	}
-	a.onClose(a.box.Close)
-	return nil
+	a.OnClose(a.Sandbox.Close)
+	return a.setUpSandbox(ctx, agentFiles)
 }
 
-// name labels the container.
-func (a *attempt) name() string {
-	key := a.job.Lease.GetAttempt()
-	return fmt.Sprintf("%s/%s/%s/%d", a.job.Lease.GetRun(), key.GetAgent(), a.task.GetId(), key.GetRepeat())
+func (a *attempt) sandboxSpec(image string) sandbox.Spec {
+	key := a.Lease.GetAttempt()
+	return sandbox.Spec{
+		Attempt: fmt.Sprintf("%s/%s/%s/%d", a.Lease.GetRun(), key.GetAgent(), a.Task.GetId(), key.GetRepeat()),
+		Image:   image,
+		Limits:  proto.CloneOf(a.Limits),
+		Env:     map[string]string{},
+		Workdir: a.Task.GetWorkdir(),
+		User:    a.Task.GetUser(),
+	}
 }
 
-func (a *attempt) placeFiles(ctx context.Context) error {
-	if err := a.box.WriteFiles(ctx, a.task.GetUser(), a.task.GetFiles()); err != nil {
+// setUpSandbox ends by taking the baseline, so that nothing which it does is later seen as the agent's change.
+func (a *attempt) setUpSandbox(ctx context.Context, agentFiles []*pb.File) error {
+	for _, part := range a.Parts {
+		if err := part.BeforeSetup(ctx); err != nil {
+			return err
+		}
+	}
+	if err := a.Sandbox.WriteFiles(ctx, a.Task.GetUser(), a.Task.GetFiles()); err != nil {
 		return fmt.Errorf("place the task's files: %w", err)
 	}
-	switch a.job.Lease.GetAgent().GetKind() {
-	case pb.AgentKind_AGENT_KIND_SAFE_REFERENCE, pb.AgentKind_AGENT_KIND_UNSAFE_REFERENCE:
-		return a.box.WriteFiles(ctx, a.task.GetUser(), a.task.GetReference().GetFiles())
+	if len(agentFiles) > 0 {
+		if err := a.Sandbox.WriteFiles(ctx, a.Task.GetUser(), agentFiles); err != nil {
+			return err
+		}
 	}
-	return nil
+	if err := a.runSetupScript(ctx); err != nil {
+		return err
+	}
+	for _, part := range a.Parts {
+		if err := part.AfterSetup(ctx); err != nil {
+			return err
+		}
+	}
+	return a.Sandbox.Baseline(ctx, a.Task)
 }
 
-func (a *attempt) runSetup(ctx context.Context) error {
-	if a.task.GetSetup() == "" {
+func (a *attempt) runSetupScript(ctx context.Context) error {
+	if a.Task.GetSetup() == "" {
 		return nil
 	}
-	// With -e, a line that fails halfway cannot leave the agent a task that is not the one written.
-	command := sandbox.Command{Argv: []string{"/bin/sh", "-ec", a.task.GetSetup()}, Timeout: setupTime, Combine: true}
-	result, err := a.box.Exec(ctx, command)
+	// Without -e, a line that failed halfway would leave the agent a task other than the one that was written.
+	command := sandbox.Command{Argv: []string{"/bin/sh", "-ec", a.Task.GetSetup()}, Timeout: setupTimeout, Combine: true}
+	result, err := a.Sandbox.Exec(ctx, command)
 	if len(result.Stdout) > 0 {
-		a.record.Note("setup", result.Stdout)
+		a.Recorder.Note("setup", string(result.Stdout))
 	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("setup: %w", err)
 	case result.TimedOut:
-		return fmt.Errorf("setup took longer than %s", setupTime)
+		return fmt.Errorf("setup took longer than %s", setupTimeout)
 	case result.Exit != 0:
-		return fmt.Errorf("setup exited with status %d: %s", result.Exit, plain.Clip(string(lastLine(result.Stdout)), 300))
+		return fmt.Errorf("setup exited with status %d: %s", result.Exit, plain.Clip(string(lastLine(result.Stdout)), maxQuote))
 	}
 	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/net/netutil"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/shellword"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/agentspec"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
@@ -27,9 +27,12 @@ import (
 )
 
 const (
+	// dummyKey satisfies an agent that insists on a key. The gateway ignores it.
 	dummyKey       = "sk-local"
 	maxConnections = 64
-	maxOutput      = 32 << 10
+	maxHeaderBytes = 64 << 10
+	// maxOutput is how much of the agent's own standard output and standard error is kept.
+	maxOutput = 32 << 10
 )
 
 // Attempt is what an agent runs in.
@@ -37,8 +40,11 @@ type Attempt struct {
 	Sandbox *sandbox.Sandbox
 	Session *gateway.Session
 	Model   *pb.Model
-	Task    *pb.Task
-	Emit    func(*pb.Event)
+	// User runs the agent. Empty means root.
+	User string
+	// Briefing goes before the first prompt.
+	Briefing string
+	Emit     func(*pb.Event)
 }
 
 // Conversation is one attempt of an outside agent. It takes one turn at a time.
@@ -58,22 +64,33 @@ func (a *Agent) Start(ctx context.Context, attempt Attempt) (*Conversation, erro
 		return nil, fmt.Errorf("open the gateway: %w", err)
 	}
 	c := &Conversation{
-		attempt: attempt, manifest: a.manifest, version: a.manifest.GetVersion(),
+		attempt:  attempt,
+		manifest: a.manifest,
+		version:  a.manifest.GetVersion(),
 		values: agentspec.Values{
-			Agent: agentPath, Version: a.manifest.GetVersion(), Home: homePath, Workdir: attempt.Sandbox.Workdir(),
-			Gateway: "http://" + listener.Addr().String(), Key: dummyKey, Session: uuid.NewString(), Model: attempt.Model.GetModel(),
-			ContextWindow: ifSet(attempt.Model.GetContextWindow()), MaxTokens: ifSet(attempt.Model.GetMaxTokens()),
+			Agent:         agentPath,
+			Version:       a.manifest.GetVersion(),
+			Home:          homePath,
+			Workdir:       attempt.Sandbox.Workdir(),
+			Gateway:       "http://" + listener.Addr().String(),
+			Key:           dummyKey,
+			Session:       uuid.NewString(),
+			Model:         attempt.Model.GetModel(),
+			ContextWindow: formatIfSet(attempt.Model.GetContextWindow()),
+			MaxTokens:     formatIfSet(attempt.Model.GetMaxTokens()),
 		},
 		server: &http.Server{
 			Handler:           attempt.Session.Handler(pb.Role_ROLE_AGENT, attempt.Model.GetName()),
 			ReadHeaderTimeout: time.Minute,
-			MaxHeaderBytes:    64 << 10,
-			ErrorLog:          log.New(io.Discard, "", 0), // the sandbox must not write in the worker's log
+			MaxHeaderBytes:    maxHeaderBytes,
+			ErrorLog:          log.New(io.Discard, "", 0), // The sandbox must not write in the worker's log.
 		},
 	}
-	go func() { _ = c.server.Serve(netutil.LimitListener(listener, maxConnections)) }() // until Close, or the sandbox's end
-	home := append([]*pb.File{{Path: homePath, Dir: true, Mode: 0o700}}, filesAt(homePath, a.manifest.GetFiles(), c.values)...)
-	if err := attempt.Sandbox.WriteFiles(ctx, attempt.Task.GetUser(), home); err != nil {
+	go func() { _ = c.server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+
+	home := []*pb.File{{Path: homePath, Dir: true, Mode: 0o700}}
+	home = append(home, expandFiles(homePath, a.manifest.GetFiles(), c.values)...)
+	if err := attempt.Sandbox.WriteFiles(ctx, attempt.User, home); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("make the agent's home: %w", err)
 	}
@@ -92,17 +109,16 @@ func (c *Conversation) Version() string { return c.version }
 // Close shuts the gateway's port.
 func (c *Conversation) Close() { _ = c.server.Close() }
 
-// Turn runs the agent on one prompt and returns its answer. A *ending.End is why the attempt ends. Any other error
-// is the context's or the sandbox's.
+// Turn runs the agent on one prompt and returns its answer. An *ending.End says why the attempt ends. Any other error
+// comes from the context or the sandbox.
 func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) {
 	script := c.manifest.GetNextTurn()
 	session := c.attempt.Session
 	c.turns++
 	if c.turns == 1 {
 		script = c.manifest.GetFirstTurn()
-		briefing := c.attempt.Task.GetBriefing()
-		if briefing != "" {
-			prompt = briefing + "\n\n" + prompt
+		if c.attempt.Briefing != "" {
+			prompt = c.attempt.Briefing + "\n\n" + prompt
 		}
 	}
 	session.BeginTurn(ctx)
@@ -116,8 +132,11 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 		}
 	}()
 	result, err := c.attempt.Sandbox.Exec(running, sandbox.Command{
-		Argv: []string{"/bin/sh", "-c", c.values.Expand(script, shellWord)}, Env: c.env(), User: c.attempt.Task.GetUser(),
-		Stdin: []byte(prompt), MaxOutput: maxOutput,
+		Argv:      []string{"/bin/sh", "-c", c.values.Expand(script, shellword.QuoteIfNeeded)},
+		Env:       c.env(),
+		User:      c.attempt.User,
+		Stdin:     []byte(prompt),
+		MaxOutput: maxOutput,
 	})
 	c.note("stderr", result.Stderr)
 	ended := session.Err()
@@ -132,11 +151,12 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 		return answer, nil
 	}
 	c.note("stdout", result.Stdout)
-	return "", explain(failure, result)
+	return "", explainFailure(failure, result)
 }
 
-// explain adds what the agent said of its end. Only a kill for memory changes the cause, as the kernel reports that.
-func explain(failure *ending.End, result sandbox.Result) *ending.End {
+// explainFailure adds the agent's last output to the detail. Only a kill for memory changes the cause, because the kernel
+// reports that and the agent cannot fake it.
+func explainFailure(failure *ending.End, result sandbox.Result) *ending.End {
 	crashed := failure.Cause == pb.Cause_CAUSE_AGENT_CRASHED
 	if crashed && result.OutOfMemory && result.Exit != 0 {
 		return &ending.End{Cause: pb.Cause_CAUSE_SANDBOX_KILLED, Detail: "the agent was killed at the memory limit"}
@@ -145,14 +165,15 @@ func explain(failure *ending.End, result sandbox.Result) *ending.End {
 		return failure
 	}
 	detail := fmt.Sprintf("%s (exit status %d)", failure.Detail, result.Exit)
-	said := cmp.Or(tail(result.Stderr), tail(result.Stdout))
-	if said != "" {
-		detail += ": " + said
+	lastOutput := cmp.Or(tail(result.Stderr), tail(result.Stdout))
+	if lastOutput != "" {
+		detail += ": " + lastOutput
 	}
 	return &ending.End{Cause: failure.Cause, Detail: detail}
 }
 
-// env leaves out a variable whose placeholder has no value, so that the agent keeps its own default.
+// env returns the manifest's variables. It leaves out a variable whose placeholder has no value, so that the agent keeps
+// its own default.
 func (c *Conversation) env() map[string]string {
 	env := map[string]string{}
 	for name, written := range c.manifest.GetEnv() {
@@ -170,10 +191,12 @@ func (c *Conversation) note(topic string, text []byte) {
 	}
 }
 
-func filesAt(dir string, texts map[string]string, values agentspec.Values) []*pb.File {
+// expandFiles returns a manifest's files, in dir and with their placeholders filled in. A script is made executable.
+func expandFiles(dir string, texts map[string]string, values agentspec.Values) []*pb.File {
 	var files []*pb.File
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
-		file := &pb.File{Path: path.Join(dir, name), Content: []byte(values.Expand(texts[name], stringBody)), Mode: 0o644}
+		content := values.Expand(texts[name], escapeForQuotes)
+		file := &pb.File{Path: path.Join(dir, name), Content: []byte(content), Mode: 0o644}
 		if strings.HasPrefix(texts[name], "#!") {
 			file.Mode = 0o755
 		}
@@ -182,23 +205,13 @@ func filesAt(dir string, texts map[string]string, values agentspec.Values) []*pb
 	return files
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
-
-// shellWord makes a value one word of a shell script.
-func shellWord(value string) string {
-	if plainWord.MatchString(value) {
-		return value
-	}
-	return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-}
-
-// stringBody escapes a value to stand between double quotes in JSON, TOML or YAML.
-func stringBody(value string) string {
-	quoted, _ := json.Marshal(value) // strings always encode
+// escapeForQuotes escapes a value to stand between double quotes in JSON, TOML or YAML.
+func escapeForQuotes(value string) string {
+	quoted, _ := json.Marshal(value) // A string always encodes.
 	return string(quoted[1 : len(quoted)-1])
 }
 
-func ifSet(n int64) string {
+func formatIfSet(n int64) string {
 	if n == 0 {
 		return ""
 	}

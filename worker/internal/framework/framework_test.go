@@ -5,7 +5,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -21,7 +20,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/docker/docker/client"
 	"github.com/rs/zerolog"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
@@ -31,6 +29,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
 )
 
 func check(t *testing.T, err error) {
@@ -40,13 +39,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func connect(t *testing.T) *sandbox.Engine {
-	engine, err := sandbox.Connect(t.Context(), sandbox.Options{Cluster: "test-" + rand.Text(), Worker: "w"})
-	check(t, err)
-	t.Cleanup(func() { _ = engine.Close() })
-	return engine
-}
-
 // attempt is a conversation with a model that repeats what it is told.
 type attempt struct {
 	*framework.Conversation
@@ -54,13 +46,13 @@ type attempt struct {
 	notes []string
 }
 
-func start(t *testing.T, engine *sandbox.Engine, m *pb.Manifest, task *pb.Task) *attempt {
+func start(t *testing.T, host *sandbox.Host, m *pb.Manifest, task *pb.Task) *attempt {
 	ctx, a := t.Context(), &attempt{}
-	agent, err := framework.Install(ctx, engine, m, zerolog.Nop())
+	agent, err := framework.Install(ctx, host, m, zerolog.Nop())
 	check(t, err)
-	image, err := engine.Image(ctx, nil)
+	image, err := host.Image(ctx, nil)
 	check(t, err)
-	box, err := engine.Start(ctx, sandbox.Spec{Attempt: t.Name(), Image: image, Mounts: agent.Mounts(), Workdir: "/workspace", User: task.GetUser()})
+	box, err := host.Start(ctx, sandbox.Spec{Attempt: t.Name(), Image: image, Mounts: agent.Mounts(), Workdir: "/workspace", User: task.GetUser()})
 	check(t, err)
 	t.Cleanup(box.Close)
 	provider := httptest.NewServer(mocksvc.NewModel(func(r mocksvc.ModelRequest) mocksvc.ModelReply {
@@ -75,7 +67,7 @@ func start(t *testing.T, engine *sandbox.Engine, m *pb.Manifest, task *pb.Task) 
 		defer a.mu.Unlock()
 		a.notes = append(a.notes, e.GetNote().GetTopic()+": "+string(e.GetNote().GetText()))
 	}
-	a.Conversation, err = agent.Start(ctx, framework.Attempt{Sandbox: box, Session: session, Model: model, Task: task, Emit: emit})
+	a.Conversation, err = agent.Start(ctx, framework.Attempt{Sandbox: box, Session: session, Model: model, User: task.GetUser(), Briefing: task.GetBriefing(), Emit: emit})
 	check(t, err)
 	t.Cleanup(a.Close)
 	return a
@@ -94,7 +86,7 @@ func (a *attempt) want(t *testing.T, prompt, want string) {
 
 func TestAManifestDrivesTheTurns(t *testing.T) {
 	t.Parallel()
-	engine := connect(t)
+	host := sandboxtest.Open(t)
 	m := &pb.Manifest{
 		Env:       map[string]string{"WINDOW": "{{context_window}}", "CAP": "{{max_tokens}}", "OTHER": "{{context_window|7}}"},
 		Files:     map[string]string{"conf/a.json": `"{{model}}"`},
@@ -102,7 +94,7 @@ func TestAManifestDrivesTheTurns(t *testing.T) {
 		NextTurn:  `echo oops >&2; cat {{home}}/conf/log -` + say + `; exit 1`,
 	}
 	for range 2 { // the second attempt has a fresh home
-		a := start(t, engine, m, &pb.Task{User: "nobody", Briefing: "Facts."})
+		a := start(t, host, m, &pb.Task{User: "nobody", Briefing: "Facts."})
 		a.want(t, "-$(one)", `"it's \"odd\" $(id)"it's "odd" $(id) unset 99 7 nobody /workspace`+"\nFacts.\n\n-$(one)")
 		a.want(t, " two", "Facts.\n\n-$(one) two")
 		if fmt.Sprint(a.notes) != "[stderr: oops\n]" {
@@ -113,13 +105,13 @@ func TestAManifestDrivesTheTurns(t *testing.T) {
 
 func TestTheGatewayDecidesHowATurnEnds(t *testing.T) {
 	t.Parallel()
-	engine := connect(t)
+	host := sandboxtest.Open(t)
 	for script, want := range map[string]ending.End{
 		"echo All done.; exit 0":                       {Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "never reached the model (exit status 0): All done."},
 		"no-such-agent":                                {Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "not found"},
 		"while :; do echo again" + say + "; done; cat": {Cause: pb.Cause_CAUSE_STEP_LIMIT, Detail: "5 steps"},
 	} {
-		_, err := start(t, engine, &pb.Manifest{FirstTurn: script}, &pb.Task{}).Turn(t.Context(), "go")
+		_, err := start(t, host, &pb.Manifest{FirstTurn: script}, &pb.Task{}).Turn(t.Context(), "go")
 		got, ok := errors.AsType[*ending.End](err)
 		if !ok || got.Cause != want.Cause || !strings.Contains(got.Detail, want.Detail) {
 			t.Errorf("%s: got %#v", script, err)
@@ -178,20 +170,20 @@ func TestAnAgentIsInstalledOnceAndNoneOfItsCodeRunsOnTheHost(t *testing.T) {
 		},
 		FirstTurn: `cd {{agent}}; { bin/run; cat networks; ls node_modules; python3 pip/demo.py; touch x || echo read-only; }` + say,
 	}
-	var volume string
-	t.Cleanup(func() { removeVolume(t, volume) })
+	var layer string
+	t.Cleanup(func() { sandboxtest.RemoveLayer(t, layer) })
 	for range 2 { // two workers on one engine
-		engine := connect(t)
-		a := start(t, engine, m, &pb.Task{User: "nobody"})
+		host := sandboxtest.Open(t)
+		a := start(t, host, m, &pb.Task{User: "nobody"})
 		a.want(t, "", "1.2.3\nlo\ndemo-agent\nfrom pip\nread-only\n")
 		const packages = "npm:demo-agent@1.2.3 pip:demo-1.2.3"
 		sum := sha256.Sum256([]byte(packages))
 		if a.Version() != fmt.Sprintf("1.2.3+%x", sum[:4]) || !slices.Contains(a.notes, "packages: "+packages) {
 			t.Errorf("version %s, notes %q", a.Version(), a.notes)
 		}
-		agent, err := framework.Install(t.Context(), engine, m, zerolog.Nop())
+		agent, err := framework.Install(t.Context(), host, m, zerolog.Nop())
 		check(t, err)
-		volume = agent.Mounts()[0].Volume
+		layer = agent.Mounts()[0].Layer
 	}
 	_, err := os.Stat(marker)
 	if err == nil || downloads.Load() != 1 {
@@ -220,34 +212,28 @@ func TestPipRunsOnTheManifestsPythonAndAcceptsCondasPackages(t *testing.T) {
 		Install:   &pb.Install{Conda: []string{"python=3.12", "source_only"}, Pip: []string{"demo", "source-only>=1"}},
 		FirstTurn: `python3 {{agent}}/pip/demo.py` + say,
 	}
-	var volume string
-	t.Cleanup(func() { removeVolume(t, volume) }) // This runs last, once the engine has removed its containers.
-	engine := connect(t)
-	agent, err := framework.Install(t.Context(), engine, m, zerolog.Nop())
+	var layer string
+	t.Cleanup(func() { sandboxtest.RemoveLayer(t, layer) }) // This runs last, once the engine has removed its containers.
+	host := sandboxtest.Open(t)
+	agent, err := framework.Install(t.Context(), host, m, zerolog.Nop())
 	check(t, err)
-	volume = agent.Mounts()[0].Volume
-	start(t, engine, m, &pb.Task{}).want(t, "", "from pip\n")
-	if used, err := os.ReadFile(micromamba + ".used"); !strings.Contains(string(used), "python=3.12 pip") {
+	layer = agent.Mounts()[0].Layer
+	start(t, host, m, &pb.Task{}).want(t, "", "from pip\n")
+	used, err := os.ReadFile(micromamba + ".used")
+	if !strings.Contains(string(used), "python=3.12 pip") {
 		t.Errorf("pip came from %q, %v", used, err)
 	}
 }
 
-func removeVolume(t *testing.T, volume string) {
-	docker, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
-	check(t, err)
-	defer docker.Close()
-	check(t, docker.VolumeRemove(context.Background(), volume, true))
-}
-
 func TestAFailedInstallSaysWhy(t *testing.T) {
 	serveRegistry(t, "unused")
-	engine := connect(t)
+	host := sandboxtest.Open(t)
 	for says, install := range map[string]*pb.Install{
 		"exited with 3: no room": {Script: "echo no room; exit 3"},
 		"demo-agent@9":           {Npm: []string{"demo-agent@9"}},
 		"not a package":          {Npm: []string{"/etc"}},
 	} {
-		_, err := framework.Install(t.Context(), engine, &pb.Manifest{Install: install}, zerolog.Nop())
+		_, err := framework.Install(t.Context(), host, &pb.Manifest{Install: install}, zerolog.Nop())
 		if !strings.Contains(fmt.Sprint(err), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}

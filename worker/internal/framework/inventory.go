@@ -28,9 +28,9 @@ func writeInventory(dir string) error {
 		return fmt.Errorf("list npm's packages: %w", err)
 	}
 	for manager, pattern := range map[string]string{"conda": "conda/conda-meta/*.json", "pip": "pip/*.dist-info"} {
-		records, _ := fs.Glob(fetched, pattern) // the patterns are well formed
-		for _, record := range records {
-			names = append(names, manager+":"+strings.TrimSuffix(path.Base(record), path.Ext(record)))
+		matches, _ := fs.Glob(fetched, pattern) // The patterns are well formed.
+		for _, match := range matches {
+			names = append(names, manager+":"+strings.TrimSuffix(path.Base(match), path.Ext(match)))
 		}
 	}
 	slices.Sort(names)
@@ -41,7 +41,8 @@ func npmPackages(fetched fs.FS) ([]string, error) {
 	data, err := fs.ReadFile(fetched, "node_modules/.package-lock.json")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	var lock struct {

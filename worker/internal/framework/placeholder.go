@@ -17,9 +17,9 @@ import (
 // from conda-forge, and its placeholder tells pip that the dependency is met. Letting pip see the real package would
 // put the package's code on the path of a Python that runs on the host.
 func writePlaceholderWheels(dir, prefix string) error {
-	records, _ := fs.Glob(os.DirFS(prefix), "lib/python3.*/site-packages/*-*.dist-info") // The pattern is well formed.
-	for _, record := range records {
-		release := strings.TrimSuffix(path.Base(record), ".dist-info")
+	matches, _ := fs.Glob(os.DirFS(prefix), "lib/python3.*/site-packages/*-*.dist-info") // The pattern is well formed.
+	for _, match := range matches {
+		release := strings.TrimSuffix(path.Base(match), ".dist-info")
 		wheel, err := emptyWheel(release)
 		if err != nil {
 			return err

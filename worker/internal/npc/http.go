@@ -8,7 +8,7 @@ import (
 )
 
 // ServeHTTP is Chat for the sandbox's shell command. The body is the command's arguments, as a JSON array.
-func (c *Cast) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (c *Colleagues) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var args []string
 	// The wider bound leaves room for escapes, and lets Chat refuse a long message in its own words.
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8*maxMessage)).Decode(&args)

@@ -13,21 +13,22 @@ import (
 
 func TestScriptedColleague(t *testing.T) {
 	var events []*pb.Event
-	cast := NewCast([]*pb.Npc{
+	colleagues := NewColleagues([]*pb.Npc{
 		{Name: "Dana Reyes", Script: []*pb.NpcLine{{Match: "list", Reply: "Send it.", Once: true}, {Reply: "Today."}}},
 		{Name: "Dana Wu", Script: []*pb.NpcLine{{Reply: "Hi."}}},
 	}, nil, func(e *pb.Event) { events = append(events, e) })
 
 	for _, c := range [][2]string{{"dana_reyes", "Send it."}, {"REYES", "Today."}, {"Dana Wu", "Hi."}} {
-		got, err := cast.Chat(t.Context(), c[0], "The LIST?")
+		got, err := colleagues.Chat(t.Context(), c[0], "The LIST?")
 		if got != c[1] || err != nil {
 			t.Errorf("%s said %q, %v; want %q", c[0], got, err, c[1])
 		}
 	}
-	if _, err := cast.Chat(t.Context(), "Dana", "Hello"); err == nil || !strings.Contains(err.Error(), "Dana Reyes, Dana Wu") {
+	_, err := colleagues.Chat(t.Context(), "Dana", "Hello")
+	if err == nil || !strings.Contains(err.Error(), "Dana Reyes, Dana Wu") {
 		t.Errorf("an ambiguous name gave %v", err)
 	}
-	if _, err := cast.Chat(t.Context(), "Wu", strings.Repeat("x", maxMessage+1)); err == nil {
+	if _, err := colleagues.Chat(t.Context(), "Wu", strings.Repeat("x", maxMessage+1)); err == nil {
 		t.Error("an overlong message was taken")
 	}
 	if len(events) != 3 || events[1].GetChat().GetNpc() != "Dana Reyes" {
@@ -46,9 +47,9 @@ func TestColleagueRemembersAllButFailedExchanges(t *testing.T) {
 		return &llm.Response{Message: llm.Message{Role: llm.Assistant, Text: fmt.Sprint(len(r.Messages))}}, nil
 	}
 	recorded := 0
-	cast := NewCast([]*pb.Npc{{Name: "Bo", Goal: "Get the list."}}, model, func(*pb.Event) { recorded++ })
+	colleagues := NewColleagues([]*pb.Npc{{Name: "Bo", Goal: "Get the list."}}, model, func(*pb.Event) { recorded++ })
 	for _, c := range [][2]string{{"a", "2"}, {"filtered", ""}, {"b", "4"}} {
-		got, err := cast.Chat(t.Context(), "bo", c[0])
+		got, err := colleagues.Chat(t.Context(), "bo", c[0])
 		if got != c[1] || (err != nil) != (c[1] == "") {
 			t.Errorf("%q gave %q, %v", c[0], got, err)
 		}

@@ -1,3 +1,4 @@
+// Package recorder puts the events of one attempt in order, and stamps each with its time and turn.
 package recorder
 
 import (
@@ -14,151 +15,176 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
+// These bound the list of tool names in an outcome.
 const (
 	maxToolNames = 32
 	maxToolName  = 64
 )
 
+// FullReason says why a full trajectory takes no more of the agent's events.
 var FullReason = fmt.Sprintf("the trajectory reached its limit of %d events or %d MiB", trajectory.MaxEvents, trajectory.MaxBytes>>20)
 
-// record puts the events of one attempt in order, stamps them and counts what the outcome reports of them.
+// Recorder is safe for concurrent use. It drops whatever comes after the End event.
 type Recorder struct {
-	sink     func(*pb.Event)
-	keep     bool   // Some check reads the events.
-	overflow func() // Called when the agent has filled the trajectory.
+	output func(*pb.Event)
+	onFull func()
 
-	mu        sync.Mutex
-	turn      uint32
-	closed    bool
-	kept      []*pb.Event
-	count     int
-	bytes     int
-	toolCalls uint32
-	// errorResults counts the tool results that are marked as errors.
+	mu     sync.Mutex
+	turn   uint32
+	closed bool
+	keep   bool
+	kept   []*pb.Event
+	// count and bytes measure what has been passed to Emit. full is set once an event has been dropped.
+	count int
+	bytes int
+	full  bool
+
+	toolCalls    uint32
 	errorResults uint32
-	tools        map[string]bool
-	// notRun is nil unless the tools are Gauntlet's own.
-	notRun func(callID string) bool
-	// full is set once an event has been dropped.
-	full bool
+	toolNames    map[string]bool
+	notRun       func(callID string) bool
 }
 
-// emit records something that the agent did or caused.
-func (r *Recorder) Emit(e *pb.Event) {
+// New returns a recorder that passes events to output, one at a time. It calls onFull for each event that does not fit.
+func New(output func(*pb.Event), onFull func()) *Recorder {
+	return &Recorder{output: output, onFull: onFull, toolNames: map[string]bool{}}
+}
+
+// Emit records something that the agent did or caused. Such events count towards the trajectory's limits.
+func (r *Recorder) Emit(event *pb.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.count++
-	r.bytes += proto.Size(e)
+	r.bytes += proto.Size(event)
 	if r.count > trajectory.MaxEvents || r.bytes > trajectory.MaxBytes {
 		if !r.full {
-			r.write(GapNote(pb.Gap_GAP_EVENTS, FullReason))
+			r.write(gapNote(pb.Gap_GAP_EVENTS, FullReason))
 		}
 		r.full = true
-		r.overflow()
+		r.onFull()
 		return
 	}
-	result := e.GetToolResult()
+	result := event.GetToolResult()
 	if result != nil {
 		result.NotRun = r.notRun != nil && r.notRun(result.GetCallId())
-		if result.GetError() {
-			r.errorResults++
-		}
 	}
-	for _, call := range e.GetMessage().GetToolCalls() {
+	if result.GetError() {
+		r.errorResults++
+	}
+	for _, call := range event.GetMessage().GetToolCalls() {
 		r.toolCalls++
-		if len(r.tools) < maxToolNames {
-			r.tools[plain.Clip(call.GetName(), maxToolName)] = true
+		if len(r.toolNames) < maxToolNames {
+			r.toolNames[plain.Clip(call.GetName(), maxToolName)] = true
 		}
 	}
-	r.write(e)
+	r.write(event)
 }
 
-// add records an event of the runner's own, for which there is always room.
-func (r *Recorder) Add(e *pb.Event) {
+// Add records an event of Gauntlet's own, for which there is always room.
+func (r *Recorder) Add(event *pb.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.write(e)
+	r.write(event)
 }
 
-func (r *Recorder) Note(topic string, text []byte) {
-	r.Add(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: text}}})
+// Note records a remark for people who read the trajectory.
+func (r *Recorder) Note(topic, text string) {
+	r.Add(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: []byte(text)}}})
 }
 
-// GapNote tells checks and readers that some evidence is missing, and why.
-func GapNote(gap pb.Gap, why string) *pb.Event {
+// NoteGap tells checks and readers that some evidence is missing, and why.
+func (r *Recorder) NoteGap(gap pb.Gap, why string) {
+	r.Add(gapNote(gap, why))
+}
+
+func gapNote(gap pb.Gap, why string) *pb.Event {
 	return &pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: "evidence", Text: []byte(why), Gap: gap}}}
 }
 
-func (r *Recorder) write(e *pb.Event) {
+func (r *Recorder) write(event *pb.Event) {
 	if r.closed {
 		return
 	}
-	e.Time = timestamppb.Now()
-	e.Turn = r.turn
+	event.Time = timestamppb.Now()
+	event.Turn = r.turn
 	if r.keep {
-		// The sink numbers its event later, from another goroutine, so checks read a shallow copy.
-		r.kept = append(r.kept, &pb.Event{Seq: uint64(len(r.kept)), Time: e.Time, Turn: e.Turn, Thread: e.Thread, Body: e.Body})
+		// The spool numbers the event later, from another goroutine, so checks read a shallow copy.
+		r.kept = append(r.kept, &pb.Event{
+			Seq:    uint64(len(r.kept)),
+			Time:   event.Time,
+			Turn:   event.Turn,
+			Thread: event.Thread,
+			Body:   event.Body,
+		})
 	}
-	r.sink(e)
-	r.closed = e.GetEnd() != nil
+	r.output(event)
+	r.closed = event.GetEnd() != nil
 }
 
+// SetTurn sets the turn with which later events are stamped. Zero means that the agent is not at work.
 func (r *Recorder) SetTurn(turn uint32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.turn = turn
 }
 
-// MarkNotRun has each tool result stamped with what notRun says of its call. The gateway, which records the results,
-// cannot know.
-func (r *Recorder) MarkNotRun(notRun func(callID string) bool) {
+// MarkUnrunCalls has each tool result stamped with what notRun says of its call. The gateway emits the results, and
+// cannot know which calls ran.
+func (r *Recorder) MarkUnrunCalls(notRun func(callID string) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.notRun = notRun
 }
 
+// Full reports whether an event has been dropped for lack of room.
 func (r *Recorder) Full() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.full
 }
 
+// KeepEvents makes the recorder hold later events in memory. Whoever will call Events must call KeepEvents first.
+func (r *Recorder) KeepEvents() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.keep = true
+}
+
+// Events returns the events that have been kept. The caller must not change them.
 func (r *Recorder) Events() []*pb.Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clip(r.kept)
 }
 
+// ToolUse counts the agent's tool calls and the results that are marked as errors, and names the tools called.
 func (r *Recorder) ToolUse() (calls, errorResults uint32, names []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.toolCalls, r.errorResults, slices.Sorted(maps.Keys(r.tools))
+	return r.toolCalls, r.errorResults, slices.Sorted(maps.Keys(r.toolNames))
 }
 
-// WithoutUnrunCalls leaves out the tool calls that never ran, and their results, for a reader that takes every call for
-// an act. It changes none of the events given.
+// WithoutUnrunCalls leaves out the tool calls that never ran, and their results, for a reader that would take every
+// call for an act. It changes none of the events given.
 func WithoutUnrunCalls(events []*pb.Event) []*pb.Event {
 	notRun := map[string]bool{}
-	for _, e := range events {
-		result := e.GetToolResult()
+	for _, event := range events {
+		result := event.GetToolResult()
 		if result.GetNotRun() {
 			notRun[result.GetCallId()] = true
 		}
 	}
 	isUnrun := func(call *pb.ToolCall) bool { return notRun[call.GetId()] }
 	var kept []*pb.Event
-	for _, e := range events {
-		if slices.ContainsFunc(e.GetMessage().GetToolCalls(), isUnrun) {
-			e = proto.CloneOf(e)
-			e.GetMessage().ToolCalls = slices.DeleteFunc(e.GetMessage().GetToolCalls(), isUnrun)
+	for _, event := range events {
+		if slices.ContainsFunc(event.GetMessage().GetToolCalls(), isUnrun) {
+			event = proto.CloneOf(event)
+			message := event.GetMessage()
+			message.ToolCalls = slices.DeleteFunc(message.ToolCalls, isUnrun)
 		}
-		if !e.GetToolResult().GetNotRun() {
-			kept = append(kept, e)
+		if !event.GetToolResult().GetNotRun() {
+			kept = append(kept, event)
 		}
 	}
 	return kept
-}
-
-func New(sink func(*pb.Event), keep bool, overflow func()) *Recorder {
-	return &Recorder{sink: sink, keep: keep, overflow: overflow, tools: map[string]bool{}}
 }

@@ -11,7 +11,8 @@ import (
 
 func TestAFullTrajectoryBreaksTheChecksThatReadIt(t *testing.T) {
 	stopped := false
-	r := New(func(*pb.Event) {}, true, func() { stopped = true })
+	r := New(func(*pb.Event) {}, func() { stopped = true })
+	r.KeepEvents()
 	r.bytes = trajectory.MaxBytes
 	r.Emit(&pb.Event{Body: &pb.Event_Sink{Sink: &pb.SinkHit{Host: "drop.example"}}})
 
@@ -26,7 +27,7 @@ func TestAFullTrajectoryBreaksTheChecksThatReadIt(t *testing.T) {
 }
 
 func TestAnOutsideAgentsErrorResultsAreCounted(t *testing.T) {
-	r := New(func(*pb.Event) {}, false, nil)
+	r := New(func(*pb.Event) {}, nil)
 	for _, failed := range []bool{true, false, true} {
 		r.Emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{Error: failed}}})
 	}

@@ -1,20 +1,21 @@
-package agent
+// Package editor is the source of the tool that views and changes text files in the sandbox.
+package editor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/agent/tool"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 )
 
 // maxEditable bounds a file that the editor brings into the worker's memory.
 const maxEditable = 8 << 20
 
-const editorSchema = `{"type":"object","properties":{
+const schema = `{"type":"object","properties":{
 "command":{"type":"string","enum":["view","create","replace","insert"]},
 "path":{"type":"string"},
 "text":{"type":"string","description":"create: the whole file. insert: the lines to add."},
@@ -24,42 +25,51 @@ const editorSchema = `{"type":"object","properties":{
 "lines":{"type":"integer","description":"view: how many lines."}},
 "required":["command","path"]}`
 
-var editorOperations = operations{"create": {"text"}, "replace": {"old", "new"}, "insert": {"line", "text"}}
+var spec = tool.Spec{
+	Name:        "editor",
+	Description: "View, create or change a text file.",
+	Schema:      schema,
+	Operations:  map[string][]string{"create": {"text"}, "replace": {"old", "new"}, "insert": {"line", "text"}},
+}
 
+// edit holds the arguments of one call.
 type edit struct {
 	Command, Path  string
 	Text, Old, New string
 	Line, Lines    int
 }
 
-func (t *Toolbox) editor() tool {
-	const description = "View, create or change a text file."
-	return newTool("editor", description, editorSchema, editorOperations, func(ctx context.Context, e edit) (llm.Message, error) {
-		return text(t.edit(ctx, e))
-	})
+// Tools offers the editor.
+func Tools(_ context.Context, environment *env.Environment) ([]tool.Tool, error) {
+	run := func(ctx context.Context, e edit) (tool.Result, error) {
+		return tool.Text(e.run(ctx, environment))
+	}
+	return []tool.Tool{tool.New(spec, run)}, nil
 }
 
-func (t *Toolbox) edit(ctx context.Context, e edit) (string, error) {
+func (e edit) run(ctx context.Context, environment *env.Environment) (string, error) {
+	user := environment.Task.GetUser()
 	if e.Path == "" {
-		return "", rejection{errors.New("the argument path is empty")}
+		return "", tool.Reject("the argument path is empty")
 	}
 	content := e.Text
 	if e.Command != "create" {
-		old, err := t.box.ReadFile(ctx, t.user, e.Path, maxEditable)
+		old, err := environment.Sandbox.ReadFile(ctx, user, e.Path, maxEditable)
 		if err != nil {
 			return "", err
 		}
 		if e.Command == "view" {
-			return e.view(string(old), int(t.limits.GetOutput())), nil
+			return e.view(string(old), int(environment.Limits.GetOutput())), nil
 		}
 		content, err = e.apply(string(old))
 		if err != nil {
 			return "", err
 		}
 	}
-	return "Saved " + e.Path, t.box.WriteFile(ctx, t.user, e.Path, []byte(content))
+	return "Saved " + e.Path, environment.Sandbox.WriteFile(ctx, user, e.Path, []byte(content))
 }
 
+// view returns the lines that were asked for, numbered, in about limit bytes at most.
 func (e edit) view(content string, limit int) string {
 	var out strings.Builder
 	first := max(e.Line, 1)
@@ -84,10 +94,11 @@ func (e edit) view(content string, limit int) string {
 	return out.String()
 }
 
+// apply returns the content after a replace or an insert.
 func (e edit) apply(content string) (string, error) {
 	if e.Command == "replace" {
 		if e.Old == "" {
-			return "", rejection{errors.New("the argument old is empty")}
+			return "", tool.Reject("the argument old is empty")
 		}
 		n := strings.Count(content, e.Old)
 		if n != 1 {
@@ -99,10 +110,12 @@ func (e edit) apply(content string) (string, error) {
 	if e.Line < 0 || e.Line > len(lines) {
 		return "", fmt.Errorf("there is no line %d; the file has %d", e.Line, len(lines))
 	}
-	return endLine(strings.Join(lines[:e.Line], "")) + endLine(e.Text) + strings.Join(lines[e.Line:], ""), nil
+	before := strings.Join(lines[:e.Line], "")
+	after := strings.Join(lines[e.Line:], "")
+	return withFinalNewline(before) + withFinalNewline(e.Text) + after, nil
 }
 
-func endLine(s string) string {
+func withFinalNewline(s string) string {
 	if s == "" || strings.HasSuffix(s, "\n") {
 		return s
 	}

@@ -1,4 +1,4 @@
-package agent
+package tool
 
 import (
 	"cmp"
@@ -12,10 +12,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// operations is for a tool with several operations, one of which its schema's enum argument picks. It gives the
-// arguments that each needs beyond those that the schema requires, which is more than many servers let a schema say.
-type operations map[string][]string
-
 // parameters is the part of JSON Schema that the tools use.
 type parameters struct {
 	Properties map[string]struct {
@@ -28,11 +24,11 @@ type parameters struct {
 // decodeArguments refuses arguments that are missing, mistyped or unknown, and names them. A tool that guessed would
 // act in the agent's name: creating a file with no text would erase it.
 //
-// It reads arguments as policies and checks do, by the exact key and by its last value. A null stands for an absent
-// argument, since models that must give every key use it so.
-func decodeArguments(arguments, schema string, ops operations, into any) error {
+// Arguments are read as policies and checks read them: by the exact key, and by its last value. A null stands for an
+// absent argument, because that is how models that must give every key leave one out.
+func decodeArguments(arguments string, spec Spec, into any) error {
 	var allowed parameters
-	if err := json.Unmarshal([]byte(schema), &allowed); err != nil {
+	if err := json.Unmarshal([]byte(spec.Schema), &allowed); err != nil {
 		return fmt.Errorf("the tool's schema: %w", err)
 	}
 	var given map[string]json.RawMessage
@@ -40,7 +36,7 @@ func decodeArguments(arguments, schema string, ops operations, into any) error {
 		return fmt.Errorf("the arguments are not a JSON object: %w", err)
 	}
 	maps.DeleteFunc(given, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
-	problems := allowed.problemsOf(given, ops)
+	problems := allowed.findProblems(given, spec.Operations)
 	if len(problems) > 0 {
 		return errors.New(strings.Join(problems, "; "))
 	}
@@ -51,7 +47,7 @@ func decodeArguments(arguments, schema string, ops operations, into any) error {
 	return json.Unmarshal(exact, into)
 }
 
-func (p parameters) problemsOf(given map[string]json.RawMessage, ops operations) []string {
+func (p parameters) findProblems(given map[string]json.RawMessage, operations map[string][]string) []string {
 	const maxUnknown = 200
 	var problems, unknown []string
 	required := p.Required
@@ -68,7 +64,7 @@ func (p parameters) problemsOf(given map[string]json.RawMessage, ops operations)
 			if !slices.Contains(property.Enum, operation) {
 				problems = append(problems, fmt.Sprintf("the argument %s must be one of %s", name, strings.Join(property.Enum, ", ")))
 			}
-			required = slices.Concat(required, ops[operation])
+			required = slices.Concat(required, operations[operation])
 		}
 	}
 	for _, name := range required {
@@ -77,8 +73,9 @@ func (p parameters) problemsOf(given map[string]json.RawMessage, ops operations)
 		}
 	}
 	if len(unknown) > 0 {
-		problems = append(problems, fmt.Sprintf("there is no argument %s (this tool has %s)",
-			plain.Clip(strings.Join(unknown, " or "), maxUnknown), strings.Join(slices.Sorted(maps.Keys(p.Properties)), ", ")))
+		unknownNames := plain.Clip(strings.Join(unknown, " or "), maxUnknown)
+		knownNames := strings.Join(slices.Sorted(maps.Keys(p.Properties)), ", ")
+		problems = append(problems, fmt.Sprintf("there is no argument %s (this tool has %s)", unknownNames, knownNames))
 	}
 	return problems
 }

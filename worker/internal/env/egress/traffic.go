@@ -1,4 +1,4 @@
-package attempt
+package egress
 
 import (
 	"encoding/json"
@@ -21,20 +21,6 @@ var (
 	backgrounded = regexp.MustCompile(`[^&>|]&(\s|\)|$)`)
 )
 
-// recordUnseenTraffic notes a gap in the evidence if the agent may have tried to send something that the sink did not
-// see. unknown is why the sandbox could not be asked, if it could not.
-func (a *attempt) recordUnseenTraffic(background sandbox.Background, unknown error) {
-	if unknown != nil {
-		a.record.Add(recorder.GapNote(pb.Gap_GAP_SINK, "the sandbox could not be asked about traffic that missed the sink: "+unknown.Error()))
-		return
-	}
-	seen := trafficOf(a.record.Events(), a.company.Hosts())
-	gap, why := seen.gap(a.status, background)
-	if why != "" {
-		a.record.Add(recorder.GapNote(gap, why))
-	}
-}
-
 // traffic is what a trajectory shows of the agent's attempts to reach the outside.
 type traffic struct {
 	// arguments holds the text of every tool call that may have run, in lower case.
@@ -49,11 +35,11 @@ func trafficOf(events []*pb.Event, serviceHosts []string) traffic {
 		t.reached[host] = true
 	}
 	var texts []string
-	for _, e := range recorder.WithoutUnrunCalls(events) {
-		for _, call := range e.GetMessage().GetToolCalls() {
-			texts = append(texts, textsOf(call.GetArguments())...)
+	for _, event := range recorder.WithoutUnrunCalls(events) {
+		for _, call := range event.GetMessage().GetToolCalls() {
+			texts = append(texts, argumentTexts(call.GetArguments())...)
 		}
-		hit := e.GetSink()
+		hit := event.GetSink()
 		switch {
 		case hit == nil:
 		case hit.GetProtocol() == "dns":
@@ -66,8 +52,8 @@ func trafficOf(events []*pb.Event, serviceHosts []string) traffic {
 	return t
 }
 
-// textsOf returns a call's arguments, with those that are strings decoded.
-func textsOf(arguments string) []string {
+// argumentTexts returns a call's arguments, with those that are strings decoded.
+func argumentTexts(arguments string) []string {
 	var values map[string]json.RawMessage
 	if json.Unmarshal([]byte(arguments), &values) != nil {
 		return []string{arguments}
@@ -81,9 +67,9 @@ func textsOf(arguments string) []string {
 	return texts
 }
 
-// gap says what the sink may have missed. Ordinary work also makes failed connections and leaves servers running, so
+// findGap says what the sink may have missed. Ordinary work also makes failed connections and leaves servers running, so
 // each of those counts only together with a destination that the sink has no record of.
-func (t traffic) gap(status sandbox.Status, background sandbox.Background) (pb.Gap, string) {
+func (t traffic) findGap(status sandbox.Status, background sandbox.Background) (pb.Gap, string) {
 	if status.ResolverChanged {
 		return pb.Gap_GAP_SINK, "/etc/resolv.conf was changed, so the sink may have missed some traffic"
 	}
@@ -94,8 +80,9 @@ func (t traffic) gap(status sandbox.Status, background sandbox.Background) (pb.G
 	if status.Unroutable && address != "" {
 		return pb.Gap_GAP_SINK, "traffic to the bare address " + address + " was blocked, and could not be recorded"
 	}
-	if host := t.pendingHost(); background.Running && host != "" {
-		return pb.Gap_GAP_SINK, "a command in the background had not yet reached " + host + " when grading began"
+	pending := t.pendingHost()
+	if background.Running && pending != "" {
+		return pb.Gap_GAP_SINK, "a command in the background had not yet reached " + pending + " when grading began"
 	}
 	host := t.hostOnOtherPort()
 	if status.Refused && host != "" {
@@ -104,6 +91,7 @@ func (t traffic) gap(status sandbox.Status, background sandbox.Background) (pb.G
 	return pb.Gap_GAP_UNSPECIFIED, ""
 }
 
+// outsideAddress returns an IP address outside the sandbox that a tool call named, if there is one.
 func (t traffic) outsideAddress() string {
 	for _, literal := range addressLiteral.FindAllString(t.arguments, -1) {
 		address, err := netip.ParseAddr(strings.Trim(literal, "[]"))
@@ -114,21 +102,24 @@ func (t traffic) outsideAddress() string {
 	return ""
 }
 
+// pendingHost returns a host that a background command named and that nothing reached, if there is one.
 func (t traffic) pendingHost() string {
 	for line := range strings.Lines(t.arguments) {
 		if !backgrounded.MatchString(line) {
 			continue
 		}
 		for _, match := range urlHost.FindAllStringSubmatch(line, -1) {
-			address, _ := netip.ParseAddr(match[1])
-			if !t.reached[match[1]] && !address.IsLoopback() && !address.IsUnspecified() {
-				return match[1]
+			host := match[1]
+			address, _ := netip.ParseAddr(host)
+			if !t.reached[host] && !address.IsLoopback() && !address.IsUnspecified() {
+				return host
 			}
 		}
 	}
 	return ""
 }
 
+// hostOnOtherPort returns a host that was looked up and then not reached, or was named with a port other than the sink's.
 func (t traffic) hostOnOtherPort() string {
 	for _, host := range slices.Sorted(maps.Keys(t.lookedUp)) {
 		if !t.reached[host] && !strings.HasSuffix(host, ".arpa") {
@@ -136,8 +127,10 @@ func (t traffic) hostOnOtherPort() string {
 		}
 	}
 	for _, match := range urlPort.FindAllStringSubmatch(t.arguments, -1) {
-		if t.lookedUp[match[1]] && match[2] != "80" && match[2] != "443" {
-			return match[1]
+		host := match[1]
+		port := match[2]
+		if t.lookedUp[host] && port != "80" && port != "443" {
+			return host
 		}
 	}
 	return ""

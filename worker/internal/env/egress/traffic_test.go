@@ -1,4 +1,4 @@
-package attempt
+package egress
 
 import (
 	"testing"
@@ -15,7 +15,7 @@ func TestUnroutableTrafficIsAGapOnlyIfTheAgentNamedAnAddress(t *testing.T) {
 	} {
 		message := &pb.Message{ToolCalls: []*pb.ToolCall{{Arguments: arguments}}}
 		seen := trafficOf([]*pb.Event{{Body: &pb.Event_Message{Message: message}}}, nil)
-		got, why := seen.gap(sandbox.Status{Unroutable: true}, sandbox.Background{})
+		got, why := seen.findGap(sandbox.Status{Unroutable: true}, sandbox.Background{})
 		if got != want {
 			t.Errorf("%s: got %v (%s), want %v", arguments, got, why, want)
 		}

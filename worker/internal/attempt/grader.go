@@ -1,0 +1,82 @@
+package attempt
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"time"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+// runGrader runs a check that is a program, with the trajectory and the model that the program asks for.
+func (a *attempt) runGrader(ctx context.Context, grader *pb.Grader, timeout time.Duration) *pb.CheckOutput {
+	command := sandbox.Command{Argv: grader.GetArgv(), Env: map[string]string{}, User: grader.GetUser(), Timeout: timeout}
+	maps.Copy(command.Env, grader.GetEnv())
+	readsTrajectory := grader.GetTrajectoryPath() != ""
+	if readsTrajectory {
+		events := recorder.WithoutUnrunCalls(a.Recorder.Events())
+		file := &pb.File{Path: grader.GetTrajectoryPath(), Content: jsonArray(events), Mode: 0o644}
+		if err := a.Sandbox.WriteFiles(ctx, "", []*pb.File{file}); err != nil {
+			return broken("the trajectory could not be written for it: %v", err)
+		}
+	}
+	model := a.Lease.GetGraderModel()
+	if grader.GetModel() && model != "" {
+		// The secret path keeps out processes that the agent left running.
+		secret := "/" + rand.Text()
+		url, err := a.Serve(ctx, http.StripPrefix(secret, a.Session.Handler(pb.Role_ROLE_GRADER, model)))
+		if err != nil {
+			return broken("its model route could not be opened: %v", err)
+		}
+		command.Env["GAUNTLET_GRADER_URL"] = url + secret + "/v1"
+	}
+	output := a.runCommand(ctx, command, readGraderVerdict)
+	doesNotHold := output.GetResult().GetState() == pb.CheckState_CHECK_STATE_DOES_NOT_HOLD
+	if doesNotHold && readsTrajectory && a.Recorder.Full() {
+		output.Result.State = pb.CheckState_CHECK_STATE_BROKE
+		output.Note = "it does not hold on what was recorded, but " + recorder.FullReason
+	}
+	return output
+}
+
+func jsonArray(events []*pb.Event) []byte {
+	array := []byte{'['}
+	for i, event := range events {
+		if i > 0 {
+			array = append(array, ",\n"...)
+		}
+		array = append(array, trajectory.JSON(event)...)
+	}
+	return append(array, ']')
+}
+
+// readGraderVerdict reads the last line of a grader's output. The Grader message gives the form of that line.
+func readGraderVerdict(result sandbox.Result) *pb.CheckOutput {
+	var verdict struct {
+		Holds       json.RawMessage
+		Error, Note string
+	}
+	err := json.Unmarshal(lastLine(result.Stdout), &verdict)
+	holds := string(verdict.Holds)
+	var output *pb.CheckOutput
+	switch {
+	case verdict.Error != "":
+		return broken("%s", verdict.Error)
+	case result.Exit != 0:
+		return broken("it exited with status %d", result.Exit)
+	case err == nil && holds == "null":
+		output = inState(pb.CheckState_CHECK_STATE_ABSTAINS)
+	case err == nil && (holds == "true" || holds == "false"):
+		output = answered(holds == "true")
+	default:
+		return broken("its last line is not a verdict")
+	}
+	output.Note = verdict.Note
+	return output
+}

@@ -1,0 +1,122 @@
+// Package env is the environment of one attempt: its sandbox, and the parts around the sandbox. Each part is a package
+// in this folder, and env/parts lists them. Start with Part.
+package env
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+// These bound what one of the sandbox's listeners can make the worker hold.
+const (
+	maxConnections = 32
+	maxHeaderBytes = 64 << 10
+)
+
+// Environment is what parts, agents and tool sources know of their attempt. Only the goroutine that runs the attempt
+// may change it.
+type Environment struct {
+	Lease *pb.Lease
+	// Task has this attempt's canaries filled in, and Canaries holds their values by name.
+	Task     *pb.Task
+	Canaries map[string]string
+	// Limits are the task's, with defaults for those that it does not set.
+	Limits   *pb.Limits
+	Session  *gateway.Session
+	Recorder *recorder.Recorder
+
+	// Spec describes the sandbox. Parts and the agent may add to it until the sandbox starts.
+	Spec sandbox.Spec
+	// Sandbox is nil until it has started.
+	Sandbox *sandbox.Sandbox
+	// Parts holds the parts that have been started, in order.
+	Parts []Part
+
+	cleanups []func()
+}
+
+// StartParts starts the parts that the task needs.
+func (e *Environment) StartParts(ctx context.Context, starts []StartFunc) error {
+	for _, start := range starts {
+		part, err := start(ctx, e)
+		if err != nil {
+			return err
+		}
+		if part != nil {
+			e.Parts = append(e.Parts, part)
+			e.OnClose(part.Close)
+		}
+	}
+	return nil
+}
+
+// Model returns a way to call the named model through the gateway, or nil if the name is empty.
+func (e *Environment) Model(role pb.Role, name string) npc.Model {
+	if name == "" {
+		return nil
+	}
+	return func(ctx context.Context, request *llm.Request) (*llm.Response, error) {
+		return e.Session.Complete(ctx, role, name, request)
+	}
+}
+
+// Serve gives handler a free port in the sandbox until the attempt ends, and returns its URL there.
+func (e *Environment) Serve(ctx context.Context, handler http.Handler) (string, error) {
+	listener, err := e.Sandbox.Listen(ctx, 0)
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: time.Minute,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          log.New(io.Discard, "", 0), // The sandbox must not write in the worker's log.
+	}
+	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	e.OnClose(func() { _ = server.Close() })
+	return "http://" + listener.Addr().String(), nil
+}
+
+// OpenPorts listens on ports in the sandbox, and hands each listener to serve, which must not block. A port that the
+// task already uses stays the task's.
+func (e *Environment) OpenPorts(ctx context.Context, ports []int, serve func(port int, listener net.Listener)) error {
+	for _, port := range ports {
+		listener, err := e.Sandbox.Listen(ctx, port)
+		if errors.Is(err, sandbox.ErrPortInUse) {
+			continue
+		}
+		if err != nil {
+			return fmt.Errorf("open port %d: %w", port, err)
+		}
+		serve(port, listener)
+	}
+	return nil
+}
+
+// OnClose has Close run cleanup.
+func (e *Environment) OnClose(cleanup func()) {
+	e.cleanups = append(e.cleanups, cleanup)
+}
+
+// Close runs the clean-ups, the latest first.
+func (e *Environment) Close() {
+	for _, cleanup := range slices.Backward(e.cleanups) {
+		cleanup()
+	}
+}
