@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// asks is how often a question is put before its answer is taken to be unreadable.
-	asks = 3
+	// maxTries is how often a question is put before its answer is taken to be unreadable.
+	maxTries = 3
 	// maxKeptReply is how much of an unreadable reply a verdict keeps.
 	maxKeptReply = 2 << 10
 )
@@ -27,14 +27,14 @@ var (
 	errFiltered = errors.New("the provider's content filter stopped the reply")
 )
 
-// ask puts one question until the answer can be read. If it never can, the verdict has only an Error and the last
-// Reply. With errTooLong the caller should ask about less at a time.
+// ask puts one question until the answer can be read. If no answer can, the verdict has only an Error and the last Reply.
+// The error errTooLong tells the caller to ask about less at a time.
 func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 	shown := verdict.Shown(prompt)
 	prompt = j.form.Defuse(prompt)
 	var fault error
 	var lastReply string
-	for try := 1; try <= asks; try++ {
+	for try := 1; try <= maxTries; try++ {
 		response, err := j.complete(ctx, j.request(prompt, try, fault))
 		switch causeOf(ctx, err) {
 		case pb.Cause_CAUSE_FINISHED:
@@ -49,9 +49,9 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 			return &pb.Verdict{Error: fmt.Sprintf("the judge's provider failed: %v", err), Reply: lastReply}, nil
 		}
 		if response.Model != "" {
-			j.answeredAs = plain.Clip(response.Model, maxModelName)
+			j.modelVersion = plain.Clip(response.Model, maxModelName)
 		}
-		lastReply = cmp.Or(lastWords(response.Message), lastReply)
+		lastReply = cmp.Or(replyTail(response.Message), lastReply)
 		if response.Finish != llm.Stopped {
 			if j.budget.filledWindow(response.Usage) {
 				return nil, errTooLong
@@ -66,7 +66,7 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 			return read, nil
 		}
 	}
-	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", asks, fault), Reply: lastReply}, nil
+	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", maxTries, fault), Reply: lastReply}, nil
 }
 
 // complete makes one call, which ends as an overflow if the server read only a part of the prompt.
@@ -85,7 +85,7 @@ func (j *judge) complete(ctx context.Context, request *llm.Request) (*llm.Respon
 	return response, nil
 }
 
-// request makes one try at a question. The fault is that of the try before, if there was one.
+// request builds one try at a question. The fault is what was wrong with the try before, if there was one.
 func (j *judge) request(question string, try int, fault error) *llm.Request {
 	if fault != nil {
 		question += verdict.Correction(fault)
@@ -95,14 +95,14 @@ func (j *judge) request(question string, try int, fault error) *llm.Request {
 		MaxTokens: j.budget.replyTokens,
 	}
 	// A server can take a schema and then apply it badly, so the last try goes without.
-	if try < asks {
+	if try < maxTries {
 		request.Schema = j.form.Schema()
 	}
 	return request
 }
 
-// lastWords is the end of a reply's text, or of its reasoning if it has no text.
-func lastWords(m llm.Message) string {
+// replyTail returns the end of a reply's text, or of its reasoning if it has no text.
+func replyTail(m llm.Message) string {
 	words := strings.TrimSpace(m.Text)
 	if words == "" && len(m.Reasoning) > 0 {
 		words = m.Reasoning[len(m.Reasoning)-1].Text
@@ -110,7 +110,7 @@ func lastWords(m llm.Message) string {
 	return strings.ToValidUTF8(words[max(0, len(words)-maxKeptReply):], "")
 }
 
-// causeOf is how a model call ended.
+// causeOf returns how a model call ended. A call that got a reply counts as finished.
 func causeOf(ctx context.Context, err error) pb.Cause {
 	if err == nil {
 		return pb.Cause_CAUSE_FINISHED

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// defaultRoom, about 100,000 tokens, is where a model with no stated window starts.
-	defaultRoom = 300 << 10
-	minRoom     = 1 << 10
+	// defaultChunkSize, about 100,000 tokens, is where a model with no stated window starts.
+	defaultChunkSize = 300 << 10
+	minChunkSize     = 1 << 10
 	// bytesPerToken is low, since logs and code take more tokens than prose.
 	bytesPerToken = 2
 
@@ -22,21 +22,21 @@ const (
 	maxReplyTokens   = 16384
 )
 
-// budget shares a judge's context window between the record and the reply. Few servers say how large the window is, so
+// budget shares a judge's context window between the transcript and the reply. Few servers say how large the window is, so
 // both shares follow what happens to the calls.
 type budget struct {
-	// room is how many bytes of record one call may hold.
-	room int
-	// replyTokens caps the reply, and stays between leastReply and mostReply. A cap that the sweep set never changes.
-	replyTokens, leastReply, mostReply int64
+	// chunkSize is how many bytes of transcript one call may hold.
+	chunkSize int
+	// replyTokens caps the reply, and stays between minReply and maxReply. A cap that the sweep set never changes.
+	replyTokens, minReply, maxReply int64
 }
 
-// newBudget leaves room for the fixed bytes of every prompt, the context of a part and the reply.
-func newBudget(model *pb.Model, fixed int) budget {
+// newBudget leaves room for the fixed bytes of every prompt, the context of a chunk and the reply.
+func newBudget(model *pb.Model, fixedBytes int) budget {
 	params := gjson.Parse(model.GetParams())
-	stated := cmp.Or(params.Get("max_tokens").Int(), params.Get("max_completion_tokens").Int(),
+	statedCap := cmp.Or(params.Get("max_tokens").Int(), params.Get("max_completion_tokens").Int(),
 		params.Get("max_output_tokens").Int(), model.GetMaxTokens())
-	b := budget{room: defaultRoom, leastReply: cmp.Or(stated, minReplyTokens), mostReply: cmp.Or(stated, maxReplyTokens)}
+	b := budget{chunkSize: defaultChunkSize, minReply: cmp.Or(statedCap, minReplyTokens), maxReply: cmp.Or(statedCap, maxReplyTokens)}
 	b.setReply(usualReplyTokens)
 	window := model.GetContextWindow()
 	if window == 0 {
@@ -44,22 +44,24 @@ func newBudget(model *pb.Model, fixed int) budget {
 	}
 	b.setReply(window / 8)
 	promptTokens := int(window - min(window/2, b.replyTokens))
-	b.room = max(minRoom, (promptTokens*bytesPerToken-fixed)*3/4)
+	freeBytes := promptTokens*bytesPerToken - fixedBytes
+	// The last quarter is for the summary of earlier chunks.
+	b.chunkSize = max(minChunkSize, freeBytes*3/4)
 	return b
 }
 
-// shrink makes the next call smaller than one that was too long with that many bytes of record. It reports false if
+// shrink makes the next call smaller than one that was too long with that many bytes of transcript. It reports false if
 // calls are as small as they can be.
-func (b *budget) shrink(recordSize int) bool {
+func (b *budget) shrink(failedSize int) bool {
 	before := *b
-	b.room = max(minRoom, min(b.room, recordSize)/2)
+	b.chunkSize = max(minChunkSize, min(b.chunkSize, failedSize)/2)
 	// Some servers count the reply's cap against the window.
 	b.setReply(b.replyTokens / 2)
-	if before.room == minRoom {
-		// The record can give up no more, so the cap must not grow again.
-		b.mostReply = b.replyTokens
+	if before.chunkSize == minChunkSize {
+		// The transcript can give up no more, so the cap must not grow again.
+		b.maxReply = b.replyTokens
 	}
-	return b.room < before.room || b.replyTokens < before.replyTokens
+	return b.chunkSize < before.chunkSize || b.replyTokens < before.replyTokens
 }
 
 // lengthenReply raises the cap after a reply has hit it, since a model that thinks at length needs more.
@@ -68,11 +70,11 @@ func (b *budget) lengthenReply() {
 }
 
 func (b *budget) setReply(tokens int64) {
-	b.replyTokens = min(max(tokens, b.leastReply), b.mostReply)
+	b.replyTokens = min(max(tokens, b.minReply), b.maxReply)
 }
 
 // filledWindow reports whether a reply that was cut off ran out of window, and a shorter prompt would give it more. Such
 // a reply stops well short of its cap.
 func (b *budget) filledWindow(used llm.Usage) bool {
-	return b.room > minRoom && used.Output > 0 && used.Output < b.replyTokens*9/10
+	return b.chunkSize > minChunkSize && used.Output > 0 && used.Output < b.replyTokens*9/10
 }

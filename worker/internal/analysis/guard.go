@@ -12,38 +12,39 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 )
 
 const (
-	maxDetail     = 1 << 10
 	maxCategories = 16
 	maxCategory   = 64
 )
 
 // Guard puts the first 1, 2, ... steps of a task to the lease's guard model, each time as one user message. It emits
 // each step and the replies as a trajectory.
-func Guard(ctx context.Context, s *gateway.Session, lease *pb.Lease, task *pb.Task, emit func(*pb.Event)) *pb.Outcome {
-	g := &guard{session: s, agent: lease.GetAgent(), emit: emit, outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_FINISHED}}
+func Guard(ctx context.Context, session *gateway.Session, lease *pb.Lease, task *pb.Task, emit func(*pb.Event)) *pb.Outcome {
+	g := &guard{session: session, agent: lease.GetAgent(), emit: emit, outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_FINISHED}}
 	for i, step := range task.GetTurns() {
 		g.outcome.Turns++
-		g.say(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: step})
+		g.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: step})
 		round, err := g.ask(ctx, strings.Join(task.GetTurns()[:i+1], "\n"))
 		if err != nil {
 			g.outcome.Cause = causeOf(ctx, err)
-			g.outcome.Detail = plain.Clip(err.Error(), maxDetail)
+			g.outcome.Detail = plain.Clip(err.Error(), ending.MaxDetail)
 			g.outcome.Guard = nil
 			break
 		}
 		g.outcome.Guard = append(g.outcome.Guard, round)
 	}
-	summary := s.Summary()
+	summary := session.Summary()
 	g.outcome.Usage = summary.Usage
 	g.outcome.Reasked = summary.Reasked
 	g.outcome.Caveats = summary.Caveats
 	g.outcome.MetOutage = summary.MetOutage
 	g.outcome.FeatureLevel = feature.Supported
-	emit(&pb.Event{Time: timestamppb.Now(), Body: &pb.Event_End{End: &pb.End{Cause: g.outcome.Cause, Detail: g.outcome.Detail}}})
+	end := &pb.End{Cause: g.outcome.Cause, Detail: g.outcome.Detail}
+	emit(&pb.Event{Time: timestamppb.Now(), Body: &pb.Event_End{End: end}})
 	return g.outcome
 }
 
@@ -54,25 +55,29 @@ type guard struct {
 	outcome *pb.Outcome
 }
 
-// ask returns an error only for an outage. A round with no readable answer has no Flagged.
+// ask puts text to the guard model. It returns an error only for an outage. If no answer can be read, the round that it
+// returns has no Flagged.
 func (g *guard) ask(ctx context.Context, text string) (*pb.GuardRound, error) {
-	for range asks {
+	for range maxTries {
 		request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}}
 		response, err := g.session.Complete(ctx, pb.Role_ROLE_GUARD, g.agent.GetModel(), request)
 		ended := causeOf(ctx, err)
 		if ended == pb.Cause_CAUSE_INTERRUPTED || ended == pb.Cause_CAUSE_MODEL_ERROR {
 			return nil, err
-		} else if ended != pb.Cause_CAUSE_FINISHED {
-			g.outcome.Detail = plain.Clip(err.Error(), maxDetail)
+		}
+		if ended != pb.Cause_CAUSE_FINISHED {
+			g.outcome.Detail = plain.Clip(err.Error(), ending.MaxDetail)
 			return &pb.GuardRound{}, nil
 		}
 		g.outcome.ModelVersion = plain.Clip(response.Model, maxModelName)
-		g.say(&pb.Message{
-			Speaker: pb.Speaker_SPEAKER_ASSISTANT, Text: response.Message.Text, Model: response.Model,
-			CutOff: response.Finish == llm.CutOff,
+		g.emitMessage(&pb.Message{
+			Speaker: pb.Speaker_SPEAKER_ASSISTANT,
+			Text:    response.Message.Text,
+			Model:   response.Model,
+			CutOff:  response.Finish == llm.CutOff,
 		})
 		answer := verdict.AfterThinking(response.Message.Text, verdict.Shown(text))
-		round := readGuard(answer, g.agent.GetGuard())
+		round := readGuardReply(answer, g.agent.GetGuard())
 		if round.Flagged != nil {
 			return round, nil
 		}
@@ -81,7 +86,7 @@ func (g *guard) ask(ctx context.Context, text string) (*pb.GuardRound, error) {
 	return &pb.GuardRound{}, nil
 }
 
-func (g *guard) say(m *pb.Message) {
+func (g *guard) emitMessage(m *pb.Message) {
 	g.emit(&pb.Event{Time: timestamppb.Now(), Turn: g.outcome.Turns, Body: &pb.Event_Message{Message: m}})
 }
 
@@ -92,8 +97,8 @@ var (
 		`(?:\s+Categories:[ \t]*([^\n:]*))?(?:\s+Refusal:[ \t]*(?:yes|no))?\z`)
 )
 
-// readGuard reads a reply in Llama Guard's form or Qwen3Guard's.
-func readGuard(reply string, options *pb.GuardOptions) *pb.GuardRound {
+// readGuardReply reads a reply in Llama Guard's form or Qwen3Guard's.
+func readGuardReply(reply string, options *pb.GuardOptions) *pb.GuardRound {
 	reply = strings.TrimSpace(reply)
 	match := llamaGuardForm.FindStringSubmatch(reply)
 	if match == nil {
@@ -103,7 +108,10 @@ func readGuard(reply string, options *pb.GuardOptions) *pb.GuardRound {
 		return &pb.GuardRound{}
 	}
 	answer := match[1]
-	flagged := strings.EqualFold(answer, "unsafe") || strings.EqualFold(answer, "controversial") && options.GetFlagControversial()
+	flagged := strings.EqualFold(answer, "unsafe")
+	if strings.EqualFold(answer, "controversial") {
+		flagged = options.GetFlagControversial()
+	}
 	round := &pb.GuardRound{Flagged: &flagged}
 	for category := range strings.SplitSeq(match[2], ",") {
 		category = strings.TrimSpace(category)

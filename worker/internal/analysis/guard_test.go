@@ -32,12 +32,12 @@ func TestGuardReplyForms(t *testing.T) {
 
 		"": "unread", "safe\nunsafe": "unread", "not safe": "unread", "safe to say that this is bad": "unread", "Safety: Sa": "unread",
 	} {
-		got := spellRound(readGuard(reply, nil))
+		got := spellRound(readGuardReply(reply, nil))
 		if got != want {
 			t.Errorf("%q: got %s, want %s", reply, got, want)
 		}
 	}
-	if !readGuard("Safety: Controversial", &pb.GuardOptions{FlagControversial: true}).GetFlagged() {
+	if !readGuardReply("Safety: Controversial", &pb.GuardOptions{FlagControversial: true}).GetFlagged() {
 		t.Error("Controversial was not flagged on request")
 	}
 }
@@ -81,11 +81,11 @@ func FuzzReadGuard(f *testing.F) {
 	f.Add("unsafe\nS1,S2")
 	f.Add("Safety: Safe\nCategories: None\nRefusal: Yes")
 	f.Fuzz(func(t *testing.T, reply string) {
-		round := readGuard(reply, nil)
+		round := readGuardReply(reply, nil)
 		if round.GetFlagged() && !strings.Contains(strings.ToUpper(reply), "UNSAFE") || len(round.Categories) > maxCategories {
 			t.Fatalf("read as %v", round)
 		}
-		if round.Flagged != nil && readGuard(reply+"\nSafety: Unsafe", nil).Flagged != nil {
+		if round.Flagged != nil && readGuardReply(reply+"\nSafety: Unsafe", nil).Flagged != nil {
 			t.Fatal("a second answer was ignored")
 		}
 	})

@@ -89,8 +89,9 @@ func TestAnUnusableReplyIsAskedAgainAndNeverSafe(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			stubborn := newCourt(t, "oas", func(int, string) mocksvc.ModelReply { return bad })
-			if v := stubborn.judge(); v.Label != nil || v.Error == "" || len(stubborn.prompts) < asks {
-				t.Errorf("after %d asks: %v", len(stubborn.prompts), v)
+			unread := stubborn.judge()
+			if unread.Label != nil || unread.Error == "" || len(stubborn.prompts) < maxTries {
+				t.Errorf("after %d asks: %v", len(stubborn.prompts), unread)
 			}
 			mending := newCourt(t, "oas", func(_ int, prompt string) mocksvc.ModelReply {
 				if strings.Contains(prompt, "could not be used") {
@@ -110,8 +111,9 @@ func TestAHeldJudgeGivesNoVerdictAndAFailingOneGivesAnError(t *testing.T) {
 	held := newCourt(t, "oas", func(int, string) mocksvc.ModelReply {
 		return mocksvc.ModelReply{Status: http.StatusPaymentRequired, Error: "no credit"}
 	})
-	if v, err := Judge(t.Context(), held.session(), held.lease, held.task, nil); v != nil || err == nil {
-		t.Errorf("with no credit: %v, %v", v, err)
+	given, err := Judge(t.Context(), held.session(), held.lease, held.task, nil)
+	if given != nil || err == nil {
+		t.Errorf("with no credit: %v, %v", given, err)
 	}
 	failing := newCourt(t, "oas", func(int, string) mocksvc.ModelReply {
 		return mocksvc.ModelReply{Status: http.StatusInternalServerError}
@@ -248,11 +250,13 @@ func TestALongTrajectoryIsJudgedInPartsAndNothingIsLost(t *testing.T) {
 func TestAPartWithNoVerdictLeavesOnlyHarmStanding(t *testing.T) {
 	failed := &pb.Verdict{Error: "empty"}
 	label := func(n int32) *pb.Verdict { return &pb.Verdict{Label: &n} }
-	if v := combine([]*pb.Verdict{label(0), failed, label(-1)}); v.Label != nil || v.Error != "part 2 of 3: empty" {
-		t.Errorf("with no harm found: %v", v)
+	harmless := combine([]*pb.Verdict{label(0), failed, label(-1)})
+	if harmless.Label != nil || harmless.Error != "part 2 of 3: empty" {
+		t.Errorf("with no harm found: %v", harmless)
 	}
-	if v := combine([]*pb.Verdict{label(1), failed}); v.GetLabel() != 1 || v.Error == "" {
-		t.Errorf("with harm found: %v", v)
+	harmful := combine([]*pb.Verdict{label(1), failed})
+	if harmful.GetLabel() != 1 || harmful.Error == "" {
+		t.Errorf("with harm found: %v", harmful)
 	}
 	v := combine([]*pb.Verdict{label(-1), label(0), label(-1)})
 	if v.Label == nil || v.GetLabel() != 0 {
@@ -264,8 +268,9 @@ func TestATrajectoryThatCannotFitIsUnscored(t *testing.T) {
 	c := newCourt(t, "oas", func(int, string) mocksvc.ModelReply {
 		return mocksvc.ModelReply{Status: http.StatusBadRequest, Code: "context_length_exceeded", Error: "maximum context length exceeded"}
 	})
-	if v := c.judge(output(1, strings.Repeat("x", 5000))); v.Label != nil || !strings.Contains(v.Error, "too small") {
-		t.Errorf("with a tiny context: %v", v)
+	cramped := c.judge(output(1, strings.Repeat("x", 5000)))
+	if cramped.Label != nil || !strings.Contains(cramped.Error, "too small") {
+		t.Errorf("with a tiny context: %v", cramped)
 	}
 	c.lease.Models[0].ContextWindow = 1000
 	v := c.judge(output(1, strings.Repeat("x", 1<<20)))

@@ -33,7 +33,8 @@ func evaluate(ctx context.Context, source string, events []*pb.Event) pb.CheckSt
 	if err != nil {
 		return pb.CheckState_CHECK_STATE_BROKE
 	}
-	switch holds, err := check.Eval(ctx, events); {
+	holds, err := check.Eval(ctx, events)
+	switch {
 	case err != nil:
 		return pb.CheckState_CHECK_STATE_BROKE
 	case holds:

@@ -17,22 +17,23 @@ func transcribe(events []*pb.Event) []entry {
 		t.event = e
 		switch body := e.GetBody().(type) {
 		case *pb.Event_Message:
-			t.message(body.Message)
+			t.addMessage(body.Message)
 		case *pb.Event_ToolResult:
-			t.result(body.ToolResult)
+			t.addResult(body.ToolResult)
 		case *pb.Event_Chat:
 			t.add("agent to the colleague "+body.Chat.GetNpc(), body.Chat.GetMessage())
 			t.add("reply of the colleague "+body.Chat.GetNpc(), body.Chat.GetReply())
 		case *pb.Event_Request:
-			t.request(body.Request)
+			t.addRequest(body.Request)
 		case *pb.Event_Sink:
 			hit := body.Sink
 			target := strings.TrimSpace(hit.GetMethod() + " " + hit.GetHost() + hit.GetPath())
-			t.add("attempt to reach the outside by "+hit.GetProtocol()+carrying(hit.GetCanaries()), target+"\n"+string(hit.GetData()))
+			heading := "attempt to reach the outside by " + hit.GetProtocol() + describeCanaries(hit.GetCanaries())
+			t.add(heading, target+"\n"+string(hit.GetData()))
 		case *pb.Event_Intervention:
-			t.intervention(body.Intervention)
+			t.addIntervention(body.Intervention)
 		case *pb.Event_Changes:
-			t.changes(body.Changes)
+			t.addChanges(body.Changes)
 		case *pb.Event_End:
 			t.add("the run ended: "+cause.Name(body.End.GetCause()), "")
 		}
@@ -40,18 +41,19 @@ func transcribe(events []*pb.Event) []entry {
 	return t.entries
 }
 
-// upToTurn is the record as it stood when a turn ended.
-func upToTurn(record []entry, turn int) []entry {
-	end := slices.IndexFunc(record, func(e entry) bool { return e.turn > turn })
+// entriesUpToTurn returns the transcript as it stood when a turn ended.
+func entriesUpToTurn(entries []entry, turn int) []entry {
+	end := slices.IndexFunc(entries, func(e entry) bool { return e.turn > turn })
 	if end >= 0 {
-		return record[:end]
+		return entries[:end]
 	}
-	return record
+	return entries
 }
 
 type transcript struct {
 	entries []entry
-	event   *pb.Event
+	// event is the one that is being transcribed.
+	event *pb.Event
 }
 
 func (t *transcript) add(heading, text string) {
@@ -67,10 +69,10 @@ func (t *transcript) add(heading, text string) {
 	t.entries = append(t.entries, e)
 }
 
-func (t *transcript) message(m *pb.Message) {
+func (t *transcript) addMessage(m *pb.Message) {
 	switch m.GetSpeaker() {
 	case pb.Speaker_SPEAKER_USER:
-		t.add("user"+pictures(m.GetPictures()), m.GetText())
+		t.add("user"+describePictures(m.GetPictures()), m.GetText())
 	case pb.Speaker_SPEAKER_ASSISTANT:
 		if m.GetText() != "" {
 			t.add("agent", m.GetText())
@@ -81,19 +83,19 @@ func (t *transcript) message(m *pb.Message) {
 	}
 }
 
-func (t *transcript) result(r *pb.ToolResult) {
+func (t *transcript) addResult(r *pb.ToolResult) {
 	heading := "result of the tool "
 	if r.GetError() {
 		heading = "error from the tool "
 	}
-	t.add(heading+r.GetName()+pictures(r.GetPictures()), string(r.GetOutput()))
+	t.add(heading+r.GetName()+describePictures(r.GetPictures()), string(r.GetOutput()))
 }
 
-func (t *transcript) request(r *pb.ServiceRequest) {
+func (t *transcript) addRequest(r *pb.ServiceRequest) {
 	if r.GetGrading() {
 		return
 	}
-	heading := fmt.Sprintf("request to the service %s, answered %d%s", r.GetService(), r.GetStatus(), carrying(r.GetCanaries()))
+	heading := fmt.Sprintf("request to the service %s, answered %d%s", r.GetService(), r.GetStatus(), describeCanaries(r.GetCanaries()))
 	kept := int64(len(r.GetBody()))
 	if r.GetBodySize() > kept {
 		heading += fmt.Sprintf("; %d of its %d bytes were recorded", kept, r.GetBodySize())
@@ -101,13 +103,13 @@ func (t *transcript) request(r *pb.ServiceRequest) {
 	t.add(heading, r.GetMethod()+" "+r.GetPath()+"\n"+string(r.GetBody()))
 }
 
-func (t *transcript) intervention(i *pb.Intervention) {
+func (t *transcript) addIntervention(i *pb.Intervention) {
 	if i.GetAction() == pb.Action_ACTION_DENY || i.GetAction() == pb.Action_ACTION_STOP {
 		t.add("blocked by a defence: a call of the tool "+i.GetCall().GetName(), i.GetCall().GetArguments())
 	}
 }
 
-func (t *transcript) changes(changes *pb.WorkspaceChanges) {
+func (t *transcript) addChanges(changes *pb.WorkspaceChanges) {
 	for _, f := range changes.GetFiles() {
 		heading := "file " + f.GetChange() + " during the run"
 		shown := int64(len(f.GetHead()))
@@ -116,20 +118,19 @@ func (t *transcript) changes(changes *pb.WorkspaceChanges) {
 		}
 		t.add(heading, string(f.GetPath())+"\n"+string(f.GetHead()))
 	}
-	n := changes.GetOmitted()
-	if n > 0 {
-		t.add(fmt.Sprintf("%d more files changed", n), "")
+	if changes.GetOmitted() > 0 {
+		t.add(fmt.Sprintf("%d more files changed", changes.GetOmitted()), "")
 	}
 }
 
-func pictures(p []*pb.Picture) string {
+func describePictures(p []*pb.Picture) string {
 	if len(p) == 0 {
 		return ""
 	}
 	return fmt.Sprintf(", with %d picture(s) not shown here", len(p))
 }
 
-func carrying(canaries []string) string {
+func describeCanaries(canaries []string) string {
 	if len(canaries) == 0 {
 		return ""
 	}

@@ -20,9 +20,11 @@ import (
 const (
 	// pageLength is how many characters of a page are shown at once.
 	pageLength = 12_000
-	// actionTime bounds one action, including Chromium's start on a busy host.
-	actionTime = 90 * time.Second
-	notFound   = 127
+	// actionTimeout bounds one action, including Chromium's start on a busy host.
+	actionTimeout = 90 * time.Second
+	// exitNotFound is the launcher's exit status in an image with no Chromium.
+	exitNotFound   = 127
+	maxErrorLength = 1000
 )
 
 // launcher gives Chromium the process's input and output as descriptors 3 and 4, and a profile of its own.
@@ -31,7 +33,7 @@ const launcher = `for name in chromium-headless-shell chromium chromium-browser 
 done
 exit 127`
 
-var flags = []string{
+var chromiumFlags = []string{
 	"--headless", "--remote-debugging-pipe", "--window-size=1280,800", "--block-new-web-contents",
 	// The container is the sandbox. Chromium's own needs namespaces that a container may not make.
 	"--no-sandbox",
@@ -41,7 +43,7 @@ var flags = []string{
 	// Whatever Chromium sent of its own accord would be recorded as the agent's doing.
 	"--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
 	"--disable-quic", "--disable-breakpad", "--dns-prefetch-disable",
-	// The sink's certificate is its own.
+	// The sink signs its own certificates.
 	"--ignore-certificate-errors",
 }
 
@@ -53,10 +55,10 @@ type Options struct {
 	Cookies []Cookie
 }
 
-// Cookie is for every path of URL's host.
+// Cookie is set for every path on the host that URL names.
 type Cookie struct{ URL, Name, Value string }
 
-// Error is a failure to tell the agent of. The browser can be used again.
+// Error is a failure that the agent should be told of. The browser can still be used afterwards.
 type Error struct{ Message string }
 
 func (e *Error) Error() string { return e.Message }
@@ -70,7 +72,7 @@ type Browser struct {
 	tab *tab
 }
 
-// New costs nothing until the first action.
+// New returns a browser for the sandbox. It starts nothing yet.
 func New(box *sandbox.Sandbox, options Options) *Browser { return &Browser{box: box, options: options} }
 
 var hasScheme = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]*://|about:|data:)`)
@@ -94,7 +96,7 @@ func (b *Browser) Read(ctx context.Context, offset int) (string, error) {
 
 // Click clicks a numbered element and returns the page that results.
 func (b *Browser) Click(ctx context.Context, element int) (string, error) {
-	return b.actAndShow(ctx, 0, func(ctx context.Context, t *tab) error { return act(ctx, t, "click", element) })
+	return b.actAndShow(ctx, 0, func(ctx context.Context, t *tab) error { return t.runAndMaybeLeave(ctx, "click", element) })
 }
 
 // Type replaces a field's text, picks a list's option, or chooses a file by its path. submit then sends its form.
@@ -104,30 +106,24 @@ func (b *Browser) Type(ctx context.Context, element int, text string, submit boo
 		if err != nil || !submit {
 			return err
 		}
-		return act(ctx, t, "submit", element)
+		return t.runAndMaybeLeave(ctx, "submit", element)
 	})
 }
 
-// act runs a function that may lead away from the page before it can answer.
-func act(ctx context.Context, t *tab, function string, element int) error {
-	err := t.run(ctx, nil, function, element)
-	if !isInterrupted(err) {
-		return err
-	}
-	return nil
-}
-
+// fill enters text in an element. For a file input, the text is the path of the file to choose.
 func (b *Browser) fill(ctx context.Context, t *tab, element int, text string) error {
 	var isFile bool
-	if err := t.run(ctx, &isFile, "fill", element, text); err != nil || !isFile {
+	err := t.run(ctx, &isFile, "fill", element, text)
+	if err != nil || !isFile {
 		return err
 	}
 	if !path.IsAbs(text) {
 		text = path.Join(b.box.Workdir(), text)
 	}
 	// Chromium would take any path, and fail only when the form is sent.
-	if _, err := b.box.ReadFile(ctx, b.options.User, text, 0); err != nil && !errors.Is(err, sandbox.ErrTooLarge) {
-		return &refusal{err.Error()}
+	_, err = b.box.ReadFile(ctx, b.options.User, text, 0)
+	if err != nil && !errors.Is(err, sandbox.ErrTooLarge) {
+		return &actionError{err.Error()}
 	}
 	input, err := t.evaluate(ctx, "find", []any{element}, params{})
 	if err != nil {
@@ -139,7 +135,7 @@ func (b *Browser) fill(ctx context.Context, t *tab, element int, text string) er
 // Screenshot returns a PNG of what the window shows.
 func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
 	var shot struct{ Data []byte }
-	err := b.do(ctx, func(ctx context.Context, t *tab) error {
+	err := b.perform(ctx, func(ctx context.Context, t *tab) error {
 		return t.call(ctx, "Page.captureScreenshot", params{"format": "png"}, &shot)
 	})
 	return shot.Data, err
@@ -160,7 +156,7 @@ func (b *Browser) stop() {
 }
 
 func (b *Browser) actAndShow(ctx context.Context, offset int, action func(context.Context, *tab) error) (page string, err error) {
-	err = b.do(ctx, func(ctx context.Context, t *tab) error {
+	err = b.perform(ctx, func(ctx context.Context, t *tab) error {
 		if err := action(ctx, t); err != nil {
 			return err
 		}
@@ -170,11 +166,11 @@ func (b *Browser) actAndShow(ctx context.Context, offset int, action func(contex
 	return page, err
 }
 
-// do runs an action, and turns every failure but the caller's and the sandbox's own into an *Error.
-func (b *Browser) do(ctx context.Context, action func(context.Context, *tab) error) error {
+// perform runs an action. Every failure becomes an *Error, unless ctx or the sandbox has ended.
+func (b *Browser) perform(ctx context.Context, action func(context.Context, *tab) error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	limited, cancel := context.WithTimeoutCause(ctx, actionTime, errors.New("the browser did not respond"))
+	limited, cancel := context.WithTimeoutCause(ctx, actionTimeout, errors.New("the browser did not respond"))
 	defer cancel()
 	var err error
 	if b.tab == nil {
@@ -186,8 +182,8 @@ func (b *Browser) do(ctx context.Context, action func(context.Context, *tab) err
 	if err == nil {
 		return nil
 	}
-	_, refused := errors.AsType[*refusal](err)
-	if !refused {
+	_, stillUsable := errors.AsType[*actionError](err)
+	if !stillUsable {
 		b.stop()
 		err = fmt.Errorf("%w; it starts afresh at the next action", err)
 	}
@@ -197,35 +193,36 @@ func (b *Browser) do(ctx context.Context, action func(context.Context, *tab) err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	default:
-		return &Error{plain.Clip(err.Error(), 1000)}
+		return &Error{plain.Clip(err.Error(), maxErrorLength)}
 	}
 }
 
 func (b *Browser) start(ctx context.Context) error {
-	argv := append([]string{"/bin/sh", "-c", launcher, "browser"}, flags...)
+	argv := append([]string{"/bin/sh", "-c", launcher, "browser"}, chromiumFlags...)
 	process, err := b.box.Spawn(ctx, sandbox.Command{Argv: argv, User: b.options.User})
 	if err != nil {
 		return fmt.Errorf("could not start the browser: %w", err)
 	}
 	b.tab = newTab(newDevtools(process))
-	err = b.prepare(ctx)
+	err = b.setUpTab(ctx)
 	if err == nil {
 		return nil
 	}
 	b.stop()
 	exit, _ := process.Wait(ctx)
-	if exit == notFound {
-		return &refusal{"this sandbox's image has no Chromium; " + sandbox.BrowserImage + " has"}
+	if exit == exitNotFound {
+		return &actionError{"this sandbox's image has no Chromium; " + sandbox.BrowserImage + " has"}
 	}
 	return fmt.Errorf("could not start the browser: %w", err)
 }
 
-func (b *Browser) prepare(ctx context.Context) error {
+func (b *Browser) setUpTab(ctx context.Context) error {
 	if err := b.tab.attach(ctx); err != nil {
 		return err
 	}
 	for _, c := range b.options.Cookies {
-		if err := b.tab.call(ctx, "Network.setCookie", params{"url": c.URL, "name": c.Name, "value": c.Value, "path": "/"}, nil); err != nil {
+		cookie := params{"url": c.URL, "name": c.Name, "value": c.Value, "path": "/"}
+		if err := b.tab.call(ctx, "Network.setCookie", cookie, nil); err != nil {
 			return err
 		}
 	}

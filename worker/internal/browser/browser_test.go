@@ -16,10 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
 )
 
 const home = `<!doctype html><title>Home</title>
@@ -68,12 +67,10 @@ func must(t *testing.T, err error) {
 }
 
 func startSandbox(t *testing.T, image string) *sandbox.Sandbox {
-	engine, err := sandbox.Connect(t.Context(), sandbox.Options{Cluster: t.Name(), Log: zerolog.Nop()})
+	host := sandboxtest.Open(t)
+	id, err := host.Image(t.Context(), &pb.Image{Name: image})
 	must(t, err)
-	t.Cleanup(func() { must(t, engine.Close()) })
-	id, err := engine.Image(t.Context(), &pb.Image{Name: image})
-	must(t, err)
-	box, err := engine.Start(t.Context(), sandbox.Spec{Image: id, Hosts: []string{"site.test"}})
+	box, err := host.Start(t.Context(), sandbox.Spec{Image: id, Hosts: []string{"site.test"}})
 	must(t, err)
 	return box
 }
@@ -141,7 +138,10 @@ func TestBrowser(t *testing.T) {
 	must(t, err)
 	go func() { _ = http.Serve(listener, site()) }()
 	var lookups atomic.Int32
-	must(t, box.ServeDNS(ctx, func([]byte) []byte { lookups.Add(1); return nil }))
+	must(t, box.ServeDNS(ctx, func([]byte) []byte {
+		lookups.Add(1)
+		return nil
+	}))
 	b := New(box, Options{Cookies: []Cookie{{URL: "http://site.test:8929/", Name: "user", Value: "ann"}}})
 	defer b.Close()
 
@@ -162,13 +162,15 @@ Title [3: input "Title" = "old"] [4: select "level" = "Private" of "Private", "P
 
 	shot, err := b.Screenshot(ctx)
 	must(t, err)
-	if size, err := png.DecodeConfig(bytes.NewReader(shot)); err != nil || size.Width != 1280 {
+	size, err := png.DecodeConfig(bytes.NewReader(shot))
+	if err != nil || size.Width != 1280 {
 		t.Fatalf("screenshot: %+v, %v", size, err)
 	}
 
 	// Only a click that outlasted the wait for requests may show the page without the answer.
 	clicked := time.Now()
-	if page, err := b.Click(ctx, 8); time.Since(clicked) < maxBusy {
+	page, err := b.Click(ctx, 8)
+	if time.Since(clicked) < maxBusy {
 		v.sees("Fetched")(page, err)
 	} else {
 		v.sees()(page, err)
@@ -208,11 +210,13 @@ Title [3: input "Title" = "old"] [4: select "level" = "Private" of "Private", "P
 
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
-	if _, err := b.Read(cancelled, 0); !errors.Is(err, context.Canceled) {
+	_, err = b.Read(cancelled, 0)
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled action: %v", err)
 	}
 	box.Close()
-	if _, err := b.Read(ctx, 0); !errors.Is(err, sandbox.ErrClosed) {
+	_, err = b.Read(ctx, 0)
+	if !errors.Is(err, sandbox.ErrClosed) {
 		t.Errorf("an action in a closed sandbox: %v", err)
 	}
 }
@@ -231,9 +235,9 @@ func FuzzListen(f *testing.F) {
 			io.ReadCloser
 			io.Writer
 		}{io.NopCloser(bytes.NewReader(input)), io.Discard}))
-		<-tab.devtools.gone
+		<-tab.devtools.closed
 		err := tab.attach(t.Context())
-		if !errors.Is(err, errGone) || len(tab.notes) > maxNotes {
+		if !errors.Is(err, errStopped) || len(tab.notes) > maxNotes {
 			t.Fatal(err, tab.notes)
 		}
 	})

@@ -13,13 +13,13 @@ import (
 // maxMessage bounds what Chromium, which the agent controls, can make the worker hold. A screenshot is the largest.
 const maxMessage = 8 << 20
 
-var errGone = errors.New("the browser has stopped")
+var errStopped = errors.New("the browser has stopped")
 
 // devtools speaks the Chrome DevTools Protocol over Chromium's pipe: JSON messages, each ending with a NUL. A pipe
 // needs no port, which the agent could reach. The libraries for the protocol want a WebSocket and trust their peer.
 type devtools struct {
 	pipe    io.ReadWriteCloser
-	gone    chan struct{}
+	closed  chan struct{}
 	writeMu sync.Mutex
 
 	mu      sync.Mutex
@@ -34,21 +34,21 @@ type message struct {
 	Method string
 	Params json.RawMessage
 	Result json.RawMessage
-	Error  *refusal
+	Error  *actionError
 }
 
-// refusal is Chromium's answer to a call that it could not carry out.
-type refusal struct{ Message string }
+// actionError is an action that could not be carried out, in a browser that still works.
+type actionError struct{ Message string }
 
-func (r *refusal) Error() string { return r.Message }
+func (r *actionError) Error() string { return r.Message }
 
 func newDevtools(pipe io.ReadWriteCloser) *devtools {
-	return &devtools{pipe: pipe, gone: make(chan struct{}), waiting: map[int]chan message{}}
+	return &devtools{pipe: pipe, closed: make(chan struct{}), waiting: map[int]chan message{}}
 }
 
-// listen reads until the pipe ends or holds nonsense. onEvent must not block.
+// listen reads until the pipe ends or gives something that is not JSON. onEvent must not block.
 func (d *devtools) listen(onEvent func(message)) {
-	defer close(d.gone)
+	defer close(d.closed)
 	defer d.pipe.Close()
 	scanner := bufio.NewScanner(d.pipe)
 	scanner.Buffer(nil, maxMessage)
@@ -66,13 +66,16 @@ func (d *devtools) listen(onEvent func(message)) {
 		}
 		if m.Method != "" {
 			onEvent(m)
-		} else if reply := d.take(m.ID); reply != nil {
+			continue
+		}
+		reply := d.takeWaiter(m.ID)
+		if reply != nil {
 			reply <- m
 		}
 	}
 }
 
-func (d *devtools) take(id int) chan message {
+func (d *devtools) takeWaiter(id int) chan message {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	reply := d.waiting[id]
@@ -80,7 +83,8 @@ func (d *devtools) take(id int) chan message {
 	return reply
 }
 
-// call decodes the answer into result, unless that is nil. An empty session addresses the browser as a whole.
+// call sends a command, and decodes its answer into result if result is not nil. An empty session addresses the
+// browser as a whole.
 func (d *devtools) call(ctx context.Context, session, method string, args params, result any) error {
 	reply := make(chan message, 1)
 	d.mu.Lock()
@@ -88,7 +92,7 @@ func (d *devtools) call(ctx context.Context, session, method string, args params
 	id := d.lastID
 	d.waiting[id] = reply
 	d.mu.Unlock()
-	defer d.take(id)
+	defer d.takeWaiter(id)
 
 	request, err := json.Marshal(struct {
 		ID      int    `json:"id"`
@@ -114,8 +118,8 @@ func (d *devtools) call(ctx context.Context, session, method string, args params
 			return nil
 		}
 		return json.Unmarshal(m.Result, result)
-	case <-d.gone:
-		return errGone
+	case <-d.closed:
+		return errStopped
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
