@@ -3,7 +3,6 @@ package leader
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
@@ -11,123 +10,20 @@ import (
 )
 
 const (
-	// longPoll is short because a worker asks with one call at a time, and its free slots may grow meanwhile.
-	longPoll = 2 * time.Second
-	// maxSlots bounds one grant. A larger worker asks again.
-	maxSlots = 512
+	// pollTimeout is short because a worker makes one Acquire at a time, and more of its slots may become free meanwhile.
+	pollTimeout = 2 * time.Second
+	// maxLeasesPerGrant bounds one grant. A worker with more free slots asks again.
+	maxLeasesPerGrant = 512
 )
 
-// request is a call to Acquire that waits for work. Only the requests that get work are woken.
-type request struct {
-	worker *worker
-	id     string
-	slots  int
-	memory int64
-	// granting is set while a grant for it is in the log. It cannot be withdrawn until that is settled.
-	granting bool
-	// unwanted is set when its caller will not wait for another round.
-	unwanted bool
-	done     chan struct{}
-}
-
-// Acquire waits a while for work. Asking again with the same id gives the same leases, under any leader.
+// Acquire grants leases to a worker, and waits up to pollTimeout for work to appear. Asking again with the same request id
+// returns the same leases, even from another leader.
 func (t *Term) Acquire(ctx context.Context, workerID string, ask *pb.AcquireRequest) ([]*pb.Lease, error) {
-	if err := t.withdraw(ctx, workerID, nil); err != nil {
+	leases, err := t.dispatcher.acquire(ctx, workerID, ask)
+	if err != nil || len(leases) == 0 {
 		return nil, err
 	}
-	t.mu.Lock()
-	if err := ctx.Err(); err != nil { // Its worker may have called again since, and would never see what this one got.
-		t.mu.Unlock()
-		return nil, err
-	}
-	w := t.meet(workerID, ask.Worker)
-	if !w.asked {
-		t.firstAsk(w)
-	}
-	leases := t.grantedFor(w, ask.RequestId)
-	if len(leases) > 0 || ask.Slots == 0 || w.request != nil {
-		t.mu.Unlock()
-		return t.brief(leases)
-	}
-	r := &request{worker: w, id: ask.RequestId, slots: int(min(ask.Slots, maxSlots)), memory: ask.FreeMemory, done: make(chan struct{})}
-	w.request, t.requests = r, append(t.requests, r)
-	t.mu.Unlock()
-	t.wakeDispatcher()
-
-	poll, cancel := context.WithTimeout(ctx, longPoll)
-	defer cancel()
-	if t.await(poll, r.done) != nil {
-		if err := cmp.Or(t.withdraw(ctx, workerID, r), t.over()); err != nil {
-			return nil, err
-		}
-	}
-	t.mu.Lock()
-	leases = t.grantedFor(w, ask.RequestId)
-	t.mu.Unlock()
-	return t.brief(leases)
-}
-
-// withdraw ends the worker's waiting request, or that one only, and returns once nothing more can be granted for it.
-func (t *Term) withdraw(ctx context.Context, workerID string, only *request) error {
-	t.mu.Lock()
-	var r *request
-	w := t.workers[workerID]
-	if w != nil {
-		r = w.request
-	}
-	if r == nil || only != nil && r != only {
-		t.mu.Unlock()
-		return nil
-	}
-	r.unwanted = true
-	if !r.granting {
-		r.finish()
-	}
-	t.mu.Unlock()
-	return t.await(ctx, r.done)
-}
-
-// finish leaves the request in the queue, for the dispatcher to drop.
-func (r *request) finish() {
-	r.worker.request = nil
-	close(r.done)
-}
-
-func (r *request) finished() bool { return r.worker.request != r }
-
-// firstAsk hastens the end of leases that an earlier `gauntlet run` of the same run left under another id.
-func (t *Term) firstAsk(w *worker) {
-	w.asked = true
-	if w.info.Run == "" {
-		return
-	}
-	active := t.machine.Live().Active
-	for _, other := range t.workers {
-		for _, h := range other.leases {
-			if other != w && h.Local && active[state.RunOf(h.Counter)].GetId() == w.info.Run {
-				h.deadline = min(h.deadline, t.now+settleTime)
-			}
-		}
-	}
-}
-
-func (t *Term) grantedFor(w *worker, requestID string) []state.Lease {
-	var leases []state.Lease
-	for _, h := range w.leases {
-		if h.Request == requestID {
-			t.hear(h)
-			h.inherited = false
-			leases = append(leases, h.Lease)
-		}
-	}
-	slices.SortFunc(leases, func(a, b state.Lease) int { return cmp.Compare(a.Counter, b.Counter) })
-	return leases
-}
-
-func (t *Term) brief(leases []state.Lease) (briefs []*pb.Lease, err error) {
-	if len(leases) == 0 {
-		return nil, nil
-	}
+	var briefs []*pb.Lease
 	err = t.machine.View(func(tx *state.Tx) error {
 		for _, lease := range leases {
 			brief := tx.Brief(lease)
@@ -138,4 +34,108 @@ func (t *Term) brief(leases []state.Lease) (briefs []*pb.Lease, err error) {
 		return nil
 	})
 	return briefs, err
+}
+
+// request is a call to Acquire that waits for work. Each has its own channel, so a round wakes only the calls that got work.
+type request struct {
+	worker *worker
+	id     string
+	slots  int
+	memory int64
+	// granting is set while a grant for the request is in the log. The request cannot finish until the grant's fate is known.
+	granting bool
+	// withdrawn is set when the caller will not wait for another round.
+	withdrawn bool
+	done      chan struct{}
+}
+
+// finish wakes the caller. The request stays in the dispatcher's queue until the next round drops it.
+func (r *request) finish() {
+	r.worker.request = nil
+	close(r.done)
+}
+
+func (r *request) finished() bool { return r.worker.request != r }
+
+func (d *dispatcher) acquire(ctx context.Context, workerID string, ask *pb.AcquireRequest) ([]state.Lease, error) {
+	if err := d.withdraw(ctx, workerID); err != nil {
+		return nil, err
+	}
+	leases, waiting, err := d.enqueue(ctx, workerID, ask)
+	if waiting == nil {
+		return leases, err
+	}
+	d.wake()
+
+	poll, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	if err := d.raft.await(poll, waiting.done); err != nil {
+		err = d.withdrawRequest(ctx, waiting)
+		if err := cmp.Or(err, d.raft.err()); err != nil {
+			return nil, err
+		}
+	}
+	d.fleet.mu.Lock()
+	defer d.fleet.mu.Unlock()
+	return d.fleet.renewGranted(waiting.worker, ask.RequestId), nil
+}
+
+// enqueue returns the leases that were already granted for the request id, if there are any. Otherwise it queues and returns a
+// request, unless the worker has no free slot or another of its calls has just queued one.
+func (d *dispatcher) enqueue(ctx context.Context, workerID string, ask *pb.AcquireRequest) ([]state.Lease, *request, error) {
+	d.fleet.mu.Lock()
+	defer d.fleet.mu.Unlock()
+	// If the call has been abandoned, the worker may have called again since, and would never see what this call got.
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	w := d.fleet.get(workerID)
+	d.fleet.markSeen(w, ask.Worker)
+	if !w.askedForWork && w.info.Run != "" {
+		d.fleet.supersedeEarlierWorkers(w, d.machine.Live())
+	}
+	w.askedForWork = true
+
+	leases := d.fleet.renewGranted(w, ask.RequestId)
+	if len(leases) > 0 || ask.Slots == 0 || w.request != nil {
+		return leases, nil, nil
+	}
+	w.request = &request{
+		worker: w,
+		id:     ask.RequestId,
+		slots:  int(min(ask.Slots, maxLeasesPerGrant)),
+		memory: ask.FreeMemory,
+		done:   make(chan struct{}),
+	}
+	d.requests = append(d.requests, w.request)
+	return nil, w.request, nil
+}
+
+// withdraw withdraws the worker's waiting request, if it has one.
+func (d *dispatcher) withdraw(ctx context.Context, workerID string) error {
+	d.fleet.mu.Lock()
+	var waiting *request
+	if w, ok := d.fleet.workers[workerID]; ok {
+		waiting = w.request
+	}
+	d.fleet.mu.Unlock()
+	if waiting == nil {
+		return nil
+	}
+	return d.withdrawRequest(ctx, waiting)
+}
+
+// withdrawRequest returns once nothing more can be granted for the request.
+func (d *dispatcher) withdrawRequest(ctx context.Context, r *request) error {
+	d.fleet.mu.Lock()
+	if r.finished() {
+		d.fleet.mu.Unlock()
+		return nil
+	}
+	r.withdrawn = true
+	if !r.granting {
+		r.finish()
+	}
+	d.fleet.mu.Unlock()
+	return d.raft.await(ctx, r.done)
 }

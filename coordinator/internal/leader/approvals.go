@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -13,75 +12,88 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// heldCall is a tool call that waits for a person. Its worker lists it in every heartbeat until it has the decision, so
-// none of this needs replicating.
-type heldCall struct {
+// Decide gives a person's decision on a tool call that awaits approval. It returns once the worker has stopped listing the call,
+// so that a change of leader cannot lose a decision that was acknowledged.
+func (t *Term) Decide(ctx context.Context, run uint64, decision *pb.Decision) error {
+	var workerID string
+	err := t.findWithGrace(ctx, func() (err error) {
+		workerID, err = t.approvals.decide(run, decision)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for {
+		if err := t.raft.pause(ctx); err != nil {
+			return err
+		}
+		t.fleet.mu.Lock()
+		_, listed := t.approvals[workerID][decision.Approval]
+		t.fleet.mu.Unlock()
+		if !listed {
+			return nil
+		}
+	}
+}
+
+// approvals has the tool calls that await approval, by worker id and then by approval id. A worker lists such a call in every
+// heartbeat until it has the decision, so none of this needs to be replicated.
+type approvals map[string]map[string]*pendingCall
+
+type pendingCall struct {
 	run      uint64
 	approval *pb.Approval
+	// decision is nil until a person has decided.
 	decision *pb.Decision
 }
 
-// exchangeCalls takes the calls that a worker holds now, and gives the decisions on them.
-func (w *worker) exchangeCalls(listed []*pb.HeldCall) (decisions []*pb.Decision) {
-	before := w.calls
-	w.calls = nil
-	if len(listed) > 0 {
-		w.calls = map[string]*heldCall{}
-	}
+// exchange replaces a worker's calls with those that it lists now, and returns the decisions that have been made on them.
+func (a approvals) exchange(w *worker, listed []*pb.HeldCall) (decisions []*pb.Decision) {
+	calls := map[string]*pendingCall{}
 	for _, entry := range listed {
 		id := entry.GetApproval().GetId()
 		counter := entry.GetToken().GetCounter()
 		if w.leases[counter] == nil || id == "" {
 			continue
 		}
-		call := before[id]
+		call := a[w.id][id]
 		if call == nil {
-			call = &heldCall{run: state.RunOf(counter), approval: entry.Approval}
+			call = &pendingCall{run: state.RunOf(counter), approval: entry.Approval}
 		}
-		w.calls[id] = call
+		calls[id] = call
 		if call.decision != nil {
 			decisions = append(decisions, call.decision)
 		}
 	}
+	a[w.id] = calls
 	return decisions
 }
 
-func (t *Term) approvals(run uint64) (approvals []*pb.Approval) {
-	for _, w := range t.workers {
-		for _, call := range w.calls {
+// undecided lists the calls of a run that still need a decision, sorted by id.
+func (a approvals) undecided(run uint64) (list []*pb.Approval) {
+	for _, calls := range a {
+		for _, call := range calls {
 			if call.run == run && call.decision == nil {
-				approvals = append(approvals, call.approval)
+				list = append(list, call.approval)
 			}
 		}
 	}
-	slices.SortFunc(approvals, func(a, b *pb.Approval) int { return strings.Compare(a.Id, b.Id) })
-	return approvals
+	slices.SortFunc(list, func(a, b *pb.Approval) int { return strings.Compare(a.Id, b.Id) })
+	return list
 }
 
-// Decide answers a held call. It returns once the worker no longer holds it, so a change of leader cannot lose a
-// decision that was acknowledged.
-func (t *Term) Decide(ctx context.Context, run uint64, decision *pb.Decision) error {
-	var holder *worker
-	err := t.onceKnown(ctx, func() error {
-		for _, w := range t.workers {
-			call := w.calls[decision.Approval]
-			if call == nil || call.run != run {
-				continue
-			}
-			if call.decision != nil && call.decision.Action != decision.Action {
-				return status.Errorf(codes.FailedPrecondition, "the call %q has just been decided otherwise", decision.Approval)
-			}
-			holder = w
-			call.decision = decision
-			return nil
+// decide keeps a decision for the next heartbeat of the worker that has the call, and returns that worker's id.
+func (a approvals) decide(run uint64, decision *pb.Decision) (string, error) {
+	for workerID, calls := range a {
+		call := calls[decision.Approval]
+		if call == nil || call.run != run {
+			continue
 		}
-		return status.Errorf(codes.NotFound, "no tool call of this run is held as %.100q", decision.Approval)
-	})
-	for waiting := true; err == nil && waiting; err = cmp.Or(ctx.Err(), t.over()) {
-		pause(ctx, retryPause)
-		t.mu.Lock()
-		waiting = holder.calls[decision.Approval] != nil
-		t.mu.Unlock()
+		if call.decision != nil && call.decision.Action != decision.Action {
+			return "", status.Errorf(codes.FailedPrecondition, "the call %q has just been decided otherwise", decision.Approval)
+		}
+		call.decision = decision
+		return workerID, nil
 	}
-	return err
+	return "", status.Errorf(codes.NotFound, "no tool call of this run is held as %.100q", decision.Approval)
 }

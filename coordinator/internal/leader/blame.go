@@ -2,9 +2,11 @@ package leader
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -12,135 +14,160 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// A worker is set aside after maxStrikes failures in a row, provided that another could do its work. Otherwise the
-// fault may as well be the tasks', and their cells must be allowed to run out of tries. It stays aside for firstAside,
-// then gets one lease at a time; each further failure doubles the wait.
 const (
-	maxStrikes = 3
-	firstAside = 15 * time.Second
-	lastAside  = 10 * time.Minute
-	// maxRemembered bounds the strikes kept of a worker that cannot be set aside.
-	maxRemembered = 1024
+	maxStrikes   = 3
+	minAsideTime = 15 * time.Second
+	maxAsideTime = 10 * time.Minute
+	// maxRememberedStrikes bounds the history of a worker that keeps failing and cannot be set aside.
+	maxRememberedStrikes = 1024
+	maxReasonDetail      = 300
 )
 
-// record is how a worker's attempts have been ending.
-type record struct {
-	// proven is set by a valid attempt, which also clears all the rest.
-	proven      bool
-	strikes     []strike
-	aside       time.Duration // the length of the last wait
-	asideUntil  time.Duration
-	asideReason string
-}
-
-// strike is one failure. The attempts lost in one crash are a single one.
-type strike struct {
-	tokens []*pb.Token
-	task   taskID // zero for a crash
+// blame decides whether a failed attempt is the fault of its worker or of its task.
+//
+// A worker is set aside after maxStrikes failures in a row, and those failures are pardoned: they do not use up their cells'
+// tries. That happens only if another worker could do the work. Otherwise the fault may as well be the tasks', and their cells
+// must be allowed to run out of tries.
+//
+// The worker stays aside for minAsideTime, and is then on probation, with one lease at a time. Each further failure doubles the
+// wait, and one valid attempt clears its history.
+type blame struct {
+	node  *replica.Node
+	fleet *fleet
+	// tasks has an entry for each task whose sandbox has failed and has not worked since.
+	tasks map[taskID]*taskFailures
 }
 
 type taskID struct {
 	run  uint64
-	slot uint32
+	task uint32
 }
 
-// taskFailures is kept for a task whose sandbox has failed and not worked since.
 type taskFailures struct {
-	first *worker
-	// faulty is set once it has also failed on a proven worker, so it is no evidence against any.
+	firstWorker *worker
+	// faulty is set once the task has also failed on another, proven worker. Its failures then count against no worker.
 	faulty bool
 }
 
-type ending struct {
-	lease    state.Lease
-	granted  time.Duration
-	delivery *pb.Delivery
+// failureHistory is one worker's failures since its last valid attempt.
+type failureHistory struct {
+	// proven means that the worker has had a valid attempt in this term.
+	proven  bool
+	strikes []strike
+	// asideTime is how long the worker was last set aside for.
+	asideTime   time.Duration
+	asideUntil  time.Duration
+	asideReason string
 }
 
-func (r *record) suspect() bool     { return len(r.strikes) > 0 }
-func (r *record) onProbation() bool { return r.aside > 0 }
+// strike is one failure. All the attempts that are lost in one crash of a worker make a single strike.
+type strike struct {
+	// unpardoned has the tokens of the failed attempts, until they are pardoned.
+	unpardoned []*pb.Token
+	// task is zero for a crash.
+	task taskID
+}
 
-// assess updates a worker's record before its results are committed, so that a cell is never seen to be given up over
-// a failure that is pardoned. It gives the deliveries to pardon.
-func (t *Term) assess(w *worker, ends []ending) map[*pb.Delivery]bool {
+func (h *failureHistory) suspect() bool     { return len(h.strikes) > 0 }
+func (h *failureHistory) onProbation() bool { return h.asideTime > 0 }
+
+// assess adds a worker's results to its history, and marks those that are to be pardoned. It runs before the results are
+// committed, so that a cell is never seen to be given up over a failure that is then pardoned.
+func (b *blame) assess(w *worker, results []*leaseResult) {
+	history := &w.failures
 	var crash strike
-	var failures []ending
-	for _, end := range ends {
-		task := taskID{state.RunOf(end.lease.Counter), end.lease.Task}
-		ended := end.delivery.GetOutcome().Cause
+	var failures []*leaseResult
+	for _, result := range results {
+		if result.lease.Kind != pb.LeaseKind_LEASE_KIND_ATTEMPT {
+			continue
+		}
+		task := taskID{state.RunOf(result.lease.Counter), result.lease.Task}
 		switch {
-		case end.lease.Kind != pb.LeaseKind_LEASE_KIND_ATTEMPT:
-		case cause.Valid(ended):
-			w.record = record{proven: true}
-			delete(t.failures, task)
-		case ended == pb.Cause_CAUSE_WORKER_LOST:
-			crash.tokens = append(crash.tokens, end.delivery.Token)
-			failures = append(failures, end)
-		case ended == pb.Cause_CAUSE_SANDBOX_ERROR && !t.taskAtFault(task, w):
-			w.strikes = append(w.strikes, strike{[]*pb.Token{end.delivery.Token}, task})
-			failures = append(failures, end)
+		case cause.Valid(result.outcome.Cause):
+			*history = failureHistory{proven: true}
+			delete(b.tasks, task)
+		case result.outcome.Cause == pb.Cause_CAUSE_WORKER_LOST:
+			crash.unpardoned = append(crash.unpardoned, result.token)
+			failures = append(failures, result)
+		case result.outcome.Cause == pb.Cause_CAUSE_SANDBOX_ERROR:
+			b.noteTaskFailure(task, w)
+			if !b.tasks[task].faulty {
+				history.strikes = append(history.strikes, strike{[]*pb.Token{result.token}, task})
+				failures = append(failures, result)
+			}
 		}
 	}
-	if len(crash.tokens) > 0 {
-		w.strikes = append(w.strikes, crash)
+	if len(crash.unpardoned) > 0 {
+		history.strikes = append(history.strikes, crash)
 	}
-	w.strikes = w.strikes[max(0, len(w.strikes)-maxRemembered):]
-	if len(failures) == 0 || len(w.strikes) < maxStrikes || !t.replaceable(w, failures[0].lease) {
-		return nil
+	excess := max(0, len(history.strikes)-maxRememberedStrikes)
+	history.strikes = history.strikes[excess:]
+
+	if len(failures) == 0 || len(history.strikes) < maxStrikes || !b.replaceable(w, failures[0].lease.Lease) {
+		return
 	}
-	t.putAside(w, failures[len(failures)-1].delivery.GetOutcome())
-	pardons := map[*pb.Delivery]bool{}
+	b.setAside(w, failures[len(failures)-1].outcome)
 	for _, failure := range failures {
-		pardons[failure.delivery] = true
+		failure.pardoned = true
 	}
-	return pardons
 }
 
-// taskAtFault notes that a task's sandbox failed on a worker, and reports whether the task is known to be the cause.
-func (t *Term) taskAtFault(task taskID, w *worker) bool {
-	f := t.failures[task]
+// noteTaskFailure notes that a task's sandbox failed on a worker. If that shows the task to be faulty, every worker's strikes for
+// the task are removed.
+func (b *blame) noteTaskFailure(task taskID, w *worker) {
+	failures := b.tasks[task]
 	switch {
-	case f == nil:
-		t.failures[task] = &taskFailures{first: w}
-		return false
-	case !f.faulty && f.first != w && w.proven:
-		f.faulty = true
-		for _, other := range t.workers {
-			other.acquit(task)
+	case failures == nil:
+		b.tasks[task] = &taskFailures{firstWorker: w}
+	case !failures.faulty && failures.firstWorker != w && w.failures.proven:
+		failures.faulty = true
+		for _, other := range b.fleet.workers {
+			other.failures.removeStrikes(task)
 		}
 	}
-	return f.faulty
 }
 
-func (r *record) acquit(task taskID) {
-	r.strikes = slices.DeleteFunc(r.strikes, func(s strike) bool { return s.task == task })
-	if len(r.strikes) < maxStrikes {
-		r.aside, r.asideUntil = 0, 0
+func (h *failureHistory) removeStrikes(task taskID) {
+	h.strikes = slices.DeleteFunc(h.strikes, func(s strike) bool { return s.task == task })
+	if len(h.strikes) < maxStrikes {
+		h.asideTime = 0
+		h.asideUntil = 0
 	}
 }
 
-func (t *Term) replaceable(w *worker, lease state.Lease) bool {
-	run := t.machine.Live().Active[state.RunOf(lease.Counter)]
+// replaceable reports whether another worker could have run the lease in the place of w.
+func (b *blame) replaceable(w *worker, lease state.Lease) bool {
+	machine := b.node.Machine()
+	run := machine.Live().Active[state.RunOf(lease.Counter)]
 	if run == nil {
 		return false
 	}
-	needs := t.machine.Plan(run).NeedsOf(lease)
-	return needs != nil && t.healthyOther(w, run, needs)
+	needs := machine.Plan(run).NeedsOf(lease)
+	return needs != nil && b.fleet.hasSubstitute(w, run, needs)
 }
 
-func (t *Term) putAside(w *worker, last *pb.Outcome) {
-	var tokens []*pb.Token
-	for i := range w.strikes {
-		tokens = append(tokens, w.strikes[i].tokens...)
-		w.strikes[i].tokens = nil
+// setAside pardons the worker's earlier failures, and keeps work from it for a while.
+func (b *blame) setAside(w *worker, last *pb.Outcome) {
+	history := &w.failures
+	pardon := &sp.Pardon{}
+	for i := range history.strikes {
+		pardon.Tokens = append(pardon.Tokens, history.strikes[i].unpardoned...)
+		history.strikes[i].unpardoned = nil
 	}
-	// If this is lost with the term, the cells merely keep fewer tries.
-	t.node.Propose(&sp.Command{Body: &sp.Command_Pardon{Pardon: &sp.Pardon{Tokens: tokens}}})
-	w.asideReason = fmt.Sprintf("it failed %d times in a row, last with %s: %s", len(w.strikes), cause.Name(last.Cause), plain.Clip(last.Detail, 300))
-	if w.asideUntil > t.now {
+	// Nobody waits for this command. If it is lost with the term, the cells merely keep fewer tries.
+	b.node.Propose(&sp.Command{Body: &sp.Command_Pardon{Pardon: pardon}})
+
+	history.asideReason = fmt.Sprintf("it failed %d times in a row, last with %s: %s",
+		len(history.strikes), cause.Name(last.Cause), plain.Clip(last.Detail, maxReasonDetail))
+	if history.asideUntil > b.fleet.now {
 		return
 	}
-	w.aside = min(max(firstAside, 2*w.aside), lastAside)
-	w.asideUntil = t.now + w.aside
-	t.log.Warn().Str("worker", w.name()).Str("reason", w.asideReason).Stringer("for", w.aside).Msg("a worker is set aside")
+	history.asideTime = min(max(minAsideTime, 2*history.asideTime), maxAsideTime)
+	history.asideUntil = b.fleet.now + history.asideTime
+	b.fleet.log.Warn().Str("worker", w.name()).Str("reason", history.asideReason).Stringer("for", history.asideTime).
+		Msg("a worker is set aside")
+}
+
+func (b *blame) forgetEndedRuns(live *state.Live) {
+	maps.DeleteFunc(b.tasks, func(task taskID, _ *taskFailures) bool { return live.Active[task.run] == nil })
 }

@@ -2,55 +2,78 @@ package leader
 
 import (
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
 const (
-	// tidyEvery is also the least time that a client has between uploading a bundle and submitting its sweep.
-	tidyEvery = time.Hour
-	// maxDiscard bounds one command, and so how long its commit holds up others.
-	maxDiscard = 1024
+	// collectInterval is also the least time that a client has between uploading a bundle and submitting its sweep.
+	collectInterval = time.Hour
+	// maxBlobsPerDiscard bounds how long the commit of one Discard delays other commands.
+	maxBlobsPerDiscard = 1024
 )
 
-// Keep gives blobs that a client is about to use the time that a new upload has.
-func (t *Term) Keep(addresses ...string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// Keep protects blobs that a client is about to use, for as long as a new upload would be protected.
+func (t *Term) Keep(addresses ...string) { t.blobs.keep(addresses) }
+
+// blobCollector is the garbage collector for uploads. It discards a blob that it has found unused twice in a row.
+type blobCollector struct {
+	raft committer
+	log  zerolog.Logger
+
+	mu sync.Mutex
+	// candidates are the blobs that were unused at the last collection, and that no client has asked about since.
+	candidates map[string]bool
+}
+
+func (c *blobCollector) keep(addresses []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, address := range addresses {
-		delete(t.unused, address)
+		delete(c.candidates, address)
 	}
 }
 
-func (t *Term) keepTidy() {
-	for pause(t.ctx, tidyEvery); t.ctx.Err() == nil; pause(t.ctx, tidyEvery) {
-		if err := t.tidy(); err != nil {
-			t.log.Debug().Err(err).Msg("cannot discard unused bundles")
+// run collects until the term ends.
+func (c *blobCollector) run() {
+	for sleep(c.raft.ctx, collectInterval) {
+		if err := c.collect(); err != nil {
+			c.log.Debug().Err(err).Msg("cannot discard unused bundles")
 		}
 	}
 }
 
-// tidy discards the blobs that no run uses now, and that none used the last time.
-func (t *Term) tidy() error {
-	var unused, stale []string
-	if err := t.machine.View(func(tx *state.Tx) error { unused = tx.UnusedBlobs(); return nil }); err != nil {
+func (c *blobCollector) collect() error {
+	var unused []string
+	err := c.raft.node.Machine().View(func(tx *state.Tx) error {
+		unused = tx.UnusedBlobs()
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	t.mu.Lock()
-	before := t.unused
-	t.unused = map[string]bool{}
+
+	var garbage []string
+	c.mu.Lock()
+	previous := c.candidates
+	c.candidates = map[string]bool{}
 	for _, address := range unused {
-		if before[address] {
-			stale = append(stale, address)
+		if previous[address] {
+			garbage = append(garbage, address)
 		} else {
-			t.unused[address] = true
+			c.candidates[address] = true
 		}
 	}
-	t.mu.Unlock()
-	for addresses := range slices.Chunk(stale, maxDiscard) {
-		if err := t.commit(&sp.Command{Body: &sp.Command_Discard{Discard: &sp.Discard{Addresses: addresses}}}); err != nil {
+	c.mu.Unlock()
+
+	for addresses := range slices.Chunk(garbage, maxBlobsPerDiscard) {
+		command := &sp.Command{Body: &sp.Command_Discard{Discard: &sp.Discard{Addresses: addresses}}}
+		if err := c.raft.commit(command); err != nil {
 			return err
 		}
 	}

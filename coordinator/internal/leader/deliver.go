@@ -10,108 +10,131 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-// Deliver commits a worker's chunks and results, and gives a receipt for each delivery.
+// leaseResult is the outcome of a live lease, on its way to the log.
+type leaseResult struct {
+	lease   *liveLease
+	token   *pb.Token
+	outcome *pb.Outcome
+	// pardoned is set by blame if the failure is the worker's, and must not use up one of the cell's tries.
+	pardoned bool
+	// causedOutage is set by outages if the cell has been shown to bring its model down, and is to be given up.
+	causedOutage bool
+}
+
+// Deliver commits a worker's chunks and results, and returns a receipt for each delivery. The error is the first that any
+// delivery met.
 func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receipt, error) {
 	for _, delivery := range deliveries {
 		replaceUnknownResult(delivery)
 	}
-	pardons, blamed := t.receive(workerID, deliveries)
+	results := t.assessDeliveries(workerID, deliveries)
+
 	proposals := make([][]*replica.Proposal, len(deliveries))
 	for i, delivery := range deliveries {
-		for _, part := range split(delivery) {
-			command := &sp.Deliver{Worker: workerID, Delivery: part, Pardon: pardons[delivery], CausedOutage: blamed[delivery]}
-			proposals[i] = append(proposals[i], t.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}}))
+		for _, piece := range splitDelivery(delivery) {
+			command := &sp.Deliver{
+				Worker:       workerID,
+				Delivery:     piece,
+				Pardon:       results[i].pardoned,
+				CausedOutage: results[i].causedOutage,
+			}
+			proposal := t.raft.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}})
+			proposals[i] = append(proposals[i], proposal)
 		}
 	}
-	var failed error
+	var firstErr error
 	receipts := make([]*pb.Receipt, len(deliveries))
-	for i, parts := range proposals {
-		receipt, err := t.awaitParts(parts)
+	for i, pieces := range proposals {
+		receipt, err := t.awaitReceipt(pieces)
 		receipts[i] = receipt
-		failed = cmp.Or(failed, err)
+		firstErr = cmp.Or(firstErr, err)
 	}
+
 	epoch := t.machine.Live().Epoch
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	w := t.worker(workerID)
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	w := t.fleet.get(workerID)
 	for i, receipt := range receipts {
 		token := deliveries[i].Token
-		if (receipt.GetDone() || receipt.GetFenced()) && token.GetEpoch() == epoch {
+		leaseEnded := receipt.GetDone() || receipt.GetFenced()
+		if leaseEnded && token.GetEpoch() == epoch {
 			delete(w.leases, token.GetCounter())
 		}
 	}
-	if w.onProbation() {
-		t.wakeDispatcher()
+	if w.failures.onProbation() { // The worker may have been waiting for its one lease to end.
+		t.dispatcher.wake()
 	}
-	return receipts, failed
+	return receipts, firstErr
 }
 
-// awaitParts gives the last part's receipt, or none if any part failed. During a hand-over that fails, Raft refuses one
-// part and takes the next. That one's receipt would show no progress, and the worker would give the lease up.
-func (t *Term) awaitParts(parts []*replica.Proposal) (*pb.Receipt, error) {
-	var last *pb.Receipt
-	var failed error
-	for _, part := range parts {
-		result, err := t.wait(part)
-		last = result.Receipt
-		failed = cmp.Or(failed, err)
+// assessDeliveries renews the leases that the deliveries belong to, and passes each new outcome to blame and to outages. It
+// returns one result for each delivery, which is zero unless the delivery has a new outcome.
+func (t *Term) assessDeliveries(workerID string, deliveries []*pb.Delivery) []leaseResult {
+	epoch := t.machine.Live().Epoch
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	w := t.fleet.get(workerID)
+	results := make([]leaseResult, len(deliveries))
+	var fresh []*leaseResult
+	for i, delivery := range deliveries {
+		lease := t.fleet.confirm(w, delivery.Token, epoch)
+		if lease == nil || lease.assessed || delivery.GetOutcome() == nil {
+			continue
+		}
+		lease.assessed = true
+		results[i] = leaseResult{lease: lease, token: delivery.Token, outcome: delivery.GetOutcome()}
+		fresh = append(fresh, &results[i])
 	}
-	if failed != nil {
-		return nil, failed
+	t.blame.assess(w, fresh)
+	t.outages.assess(fresh, t.fleet.now)
+	return results
+}
+
+// awaitReceipt waits for all the pieces of one delivery, and returns the receipt of the last. If any piece fails it returns no
+// receipt. During a failed hand-over Raft can refuse one piece and accept the next, whose receipt would show no progress, and
+// the worker would then give up the lease.
+func (t *Term) awaitReceipt(pieces []*replica.Proposal) (*pb.Receipt, error) {
+	var last *pb.Receipt
+	var firstErr error
+	for _, piece := range pieces {
+		result, err := t.raft.wait(piece)
+		last = result.Receipt
+		firstErr = cmp.Or(firstErr, err)
+	}
+	if firstErr != nil {
+		return nil, firstErr
 	}
 	return last, nil
 }
 
-// replaceUnknownResult turns a result that this build cannot read into a failure. Refusing it would make the worker
-// send it again for ever.
+// replaceUnknownResult turns a result that this build cannot read into a failure. If the leader refused such a result, the
+// worker would send it again for ever.
 func replaceUnknownResult(delivery *pb.Delivery) {
 	unknown := feature.UnknownValue(delivery)
 	if unknown == "" {
 		return
 	}
-	why := "the worker gave " + unknown
+	detail := "the worker gave " + unknown
 	if delivery.GetVerdict() != nil {
-		delivery.Result = &pb.Delivery_Verdict{Verdict: &pb.Verdict{Error: why}}
+		delivery.Result = &pb.Delivery_Verdict{Verdict: &pb.Verdict{Error: detail}}
 		return
 	}
-	delivery.Result = &pb.Delivery_Outcome{Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST, Detail: why}}
+	delivery.Result = &pb.Delivery_Outcome{Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST, Detail: detail}}
 }
 
-// receive takes deliveries as signs of life, and says which of their failures are the worker's own and which of their
-// outages the cell's own.
-func (t *Term) receive(workerID string, deliveries []*pb.Delivery) (pardons, blamed map[*pb.Delivery]bool) {
-	epoch := t.machine.Live().Epoch
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	w := t.worker(workerID)
-	var ends []ending
-	for _, delivery := range deliveries {
-		h := w.leases[delivery.GetToken().GetCounter()]
-		if h == nil || delivery.Token.Epoch != epoch {
-			continue
-		}
-		t.hear(h)
-		h.confirmed = true
-		if delivery.GetOutcome() != nil && !h.assessed {
-			h.assessed = true
-			ends = append(ends, ending{lease: h.Lease, granted: h.granted, delivery: delivery})
-		}
-	}
-	return t.assess(w, ends), t.assessOutages(ends)
-}
-
-// split cuts a delivery into parts that each fit an entry of the log. The result goes with the last.
-func split(d *pb.Delivery) []*pb.Delivery {
-	var parts []*pb.Delivery
+// splitDelivery cuts a delivery into pieces that each fit an entry of the log. The result goes with the last piece.
+func splitDelivery(d *pb.Delivery) []*pb.Delivery {
+	var pieces []*pb.Delivery
 	start := 0
 	size := 0
 	for i, chunk := range d.Chunks {
 		size += len(chunk.Data)
 		if size > trajectory.MaxChunk && i > start {
-			parts = append(parts, &pb.Delivery{Token: d.Token, Chunks: d.Chunks[start:i]})
+			pieces = append(pieces, &pb.Delivery{Token: d.Token, Chunks: d.Chunks[start:i]})
 			start = i
 			size = len(chunk.Data)
 		}
 	}
-	return append(parts, &pb.Delivery{Token: d.Token, Chunks: d.Chunks[start:], TotalChunks: d.TotalChunks, Result: d.Result})
+	last := &pb.Delivery{Token: d.Token, Chunks: d.Chunks[start:], TotalChunks: d.TotalChunks, Result: d.Result}
+	return append(pieces, last)
 }

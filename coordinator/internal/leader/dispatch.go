@@ -4,117 +4,156 @@ import (
 	"slices"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
-// maxRound bounds the leases of one round, and so how long its commit holds up others.
-const maxRound = 4096
+// maxLeasesPerRound bounds how long the commit of one round delays other commands.
+const maxLeasesPerRound = 4096
 
-// grant is one request's part of a round.
+// dispatcher matches workers' requests with work, in rounds. One round commits before the next is planned, so each round sees
+// exact counters. The busier the fleet is, the more requests share a round.
+//
+// acquire.go has the way in for requests, and offer.go finds the work.
+type dispatcher struct {
+	raft    committer
+	machine *state.Machine
+	fleet   *fleet
+	outages *outages
+	wakeup  chan struct{}
+	// requests wait for work, oldest first.
+	requests []*request
+}
+
+// grant is what one request gets in a round.
 type grant struct {
 	*request
 	command  *sp.Grant
 	proposal *replica.Proposal
-	// What is still free as picks are added.
-	slots  int
-	memory int64
+	// freeSlots and freeMemory count down as leases are added to the command.
+	freeSlots  int
+	freeMemory int64
 }
 
-// dispatch matches waiting requests with work, in rounds. One round commits before the next is planned, so each sees
-// exact counters, and the busier the fleet is, the more requests share a round.
-func (t *Term) dispatch() {
+// wake starts a round, because a worker or a request has changed. A change in the state machine starts one by itself.
+func (d *dispatcher) wake() {
+	select {
+	case d.wakeup <- struct{}{}:
+	default:
+	}
+}
+
+// run dispatches until the term ends.
+func (d *dispatcher) run() {
 	for {
 		select {
-		case <-t.ctx.Done():
+		case <-d.raft.ctx.Done():
 			return
-		case <-t.wake:
-		case <-t.machine.Changed():
+		case <-d.wakeup:
+		case <-d.machine.Changed():
 		}
-		if err := t.round(); err != nil {
-			pause(t.ctx, retryPause)
-			t.wakeDispatcher()
+		if err := d.runRound(); err != nil {
+			sleep(d.raft.ctx, retryDelay)
+			d.wake()
 		}
 	}
 }
 
-func (t *Term) round() (err error) {
-	t.mu.Lock()
-	t.requests = slices.DeleteFunc(t.requests, (*request).finished)
-	idle := len(t.requests) == 0
-	t.mu.Unlock()
+func (d *dispatcher) runRound() (lastErr error) {
+	d.fleet.mu.Lock()
+	d.requests = slices.DeleteFunc(d.requests, (*request).finished)
+	idle := len(d.requests) == 0
+	d.fleet.mu.Unlock()
 	if idle {
 		return nil
 	}
-	grants := t.plan(t.offers())
-	for _, g := range grants {
-		g.proposal = t.node.Propose(&sp.Command{Body: &sp.Command_Grant{Grant: g.command}})
-	}
-	for _, g := range grants {
-		result, failed := t.wait(g.proposal)
-		if failed != nil {
-			err = failed
-		}
-		t.mu.Lock()
-		for _, lease := range result.Leases {
-			h := &held{Lease: lease, granted: t.now}
-			t.hear(h)
-			g.worker.leases[lease.Counter] = h
-		}
-		g.granting = false
-		if len(result.Leases) > 0 || g.unwanted {
-			g.finish()
-		}
-		t.mu.Unlock()
-	}
-	return err
-}
-
-// plan deals work out like cards, one lease to each request in turn, so that a small run spreads over the fleet.
-func (t *Term) plan(offers []*offer) []*grant {
+	offers := listOffers(d.machine)
 	if len(offers) == 0 {
 		return nil
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, o := range offers {
-		o.deferredRoom = t.inquiries[o.run.Number].room(o.run.Totals.Running)
+	grants := d.planRound(offers)
+	for _, g := range grants {
+		g.proposal = d.raft.node.Propose(&sp.Command{Body: &sp.Command_Grant{Grant: g.command}})
 	}
-	open := t.openGrants()
+	for _, g := range grants {
+		result, err := d.raft.wait(g.proposal)
+		if err != nil {
+			lastErr = err
+		}
+		d.completeGrant(g, result.Leases)
+	}
+	return lastErr
+}
+
+// completeGrant adds the committed leases to the fleet. A request that got none waits for another round, unless it has been
+// withdrawn.
+func (d *dispatcher) completeGrant(g *grant, leases []state.Lease) {
+	d.fleet.mu.Lock()
+	defer d.fleet.mu.Unlock()
+	for _, granted := range leases {
+		lease := &liveLease{Lease: granted, grantedAt: d.fleet.now}
+		d.fleet.renew(lease)
+		g.worker.leases[lease.Counter] = lease
+	}
+	g.granting = false
+	if len(leases) > 0 || g.withdrawn {
+		g.finish()
+	}
+}
+
+// planRound gives one lease to each request in turn, round-robin, so that a small run spreads over the fleet. It holds
+// fleet.mu for the rest of the functions in this file.
+func (d *dispatcher) planRound(offers []*offer) []*grant {
+	d.fleet.mu.Lock()
+	defer d.fleet.mu.Unlock()
+	for _, o := range offers {
+		o.deferredRoom = d.outages.deferredRoom(o.run)
+	}
 	var grants []*grant
-	for dealt := 0; len(open) > 0 && dealt < maxRound; {
-		open = slices.DeleteFunc(open, func(g *grant) bool {
-			o, q := t.choose(offers, g)
+	open := d.openGrants()
+	planned := 0
+	for len(open) > 0 && planned < maxLeasesPerRound {
+		var stillOpen []*grant
+		for _, g := range open {
+			o, q := d.chooseWork(offers, g)
 			if q == nil {
-				return true
+				continue
 			}
 			if g.command == nil {
 				w := g.worker
-				g.granting, g.command = true, &sp.Grant{Worker: w.id, WorkerName: w.name(), Request: g.id, Local: w.info.Run != ""}
+				g.command = &sp.Grant{Worker: w.id, WorkerName: w.name(), Request: g.id, Local: w.info.Run != ""}
+				g.granting = true
 				grants = append(grants, g)
 			}
 			g.command.Picks = append(g.command.Picks, o.take(q))
-			g.slots = g.slots - 1
-			g.memory = g.memory - q.needs.Memory
-			dealt = dealt + 1
-			return g.slots == 0
-		})
+			g.freeSlots--
+			g.freeMemory -= q.needs.Memory
+			planned++
+			if g.freeSlots > 0 {
+				stillOpen = append(stillOpen, g)
+			}
+		}
+		open = stillOpen
 	}
 	return grants
 }
 
-// openGrants lists the requests that may be given work, those of workers under suspicion last.
-func (t *Term) openGrants() []*grant {
+// openGrants returns an empty grant for each request that may be given work. Workers with recent failures come last.
+func (d *dispatcher) openGrants() []*grant {
 	var trusted, suspects []*grant
-	for _, r := range t.requests {
+	for _, r := range d.requests {
 		w := r.worker
-		if r.finished() || !t.isReady(w) || w.onProbation() && len(w.leases) > 0 {
+		if r.finished() || !d.fleet.isReady(w) {
 			continue
 		}
-		g := &grant{request: r, slots: r.slots, memory: max(0, r.memory)}
-		if w.onProbation() {
-			g.slots = 1
+		g := &grant{request: r, freeSlots: r.slots, freeMemory: max(0, r.memory)}
+		if w.failures.onProbation() { // The worker may have only one lease at a time.
+			if len(w.leases) > 0 {
+				continue
+			}
+			g.freeSlots = 1
 		}
-		if w.suspect() {
+		if w.failures.suspect() {
 			suspects = append(suspects, g)
 		} else {
 			trusted = append(trusted, g)
@@ -123,34 +162,38 @@ func (t *Term) openGrants() []*grant {
 	return append(trusted, suspects...)
 }
 
-// choose takes from the run that has the fewest leases out, among those with work that the worker can do.
-func (t *Term) choose(offers []*offer, g *grant) (best *offer, from *queue) {
+// chooseWork picks the run that has the fewest leases out, among those with work that the grant's worker can do. It returns
+// nils if there is no such run.
+func (d *dispatcher) chooseWork(offers []*offer, g *grant) (best *offer, bestQueue *queue) {
 	for _, o := range offers {
-		if o.left == 0 || best != nil && o.leased >= best.leased || !g.worker.worksFor(o.run) {
+		fewerLeases := best == nil || o.leased < best.leased
+		if !fewerLeases || o.left == 0 || !worksFor(g.worker.info, o.run) {
 			continue
 		}
-		q := t.chooseQueue(o, g)
+		q := d.chooseQueue(o, g)
 		if q != nil {
 			best = o
-			from = q
+			bestQueue = q
 		}
 	}
-	return best, from
+	return best, bestQueue
 }
 
-func (t *Term) chooseQueue(o *offer, g *grant) (best *queue) {
+// chooseQueue picks the run's most urgent queue among those whose work the grant's worker can do, or nil.
+func (d *dispatcher) chooseQueue(o *offer, g *grant) (best *queue) {
 	w := g.worker
 	for i := range o.queues {
 		q := &o.queues[i]
-		if q.left == 0 || best != nil && !q.before(best) || q.needs.Memory > g.memory || !q.needs.Suits(w.info) {
+		moreUrgent := best == nil || q.before(best)
+		if !moreUrgent || q.left == 0 || q.needs.Memory > g.freeMemory || !q.needs.Suits(w.info) {
 			continue
 		}
 		if q.kind == sp.Queue_QUEUE_DEFERRED && o.deferredRoom == 0 {
 			continue
 		}
 		// A cell's next try goes to a worker that has not been failing, if there is one.
-		nextTry := q.kind == sp.Queue_QUEUE_TOP_UP || q.kind == sp.Queue_QUEUE_DEFERRED
-		if nextTry && w.suspect() && t.healthyOther(w, o.run, q.needs) {
+		isRetry := q.kind == sp.Queue_QUEUE_TOP_UP || q.kind == sp.Queue_QUEUE_DEFERRED
+		if isRetry && w.failures.suspect() && d.fleet.hasSubstitute(w, o.run, q.needs) {
 			continue
 		}
 		best = q

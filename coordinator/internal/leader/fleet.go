@@ -2,215 +2,175 @@ package leader
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"github.com/rs/zerolog"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
 // The states of a worker, as the API names them.
 const (
-	ready    = "ready"
-	draining = "draining"
-	broken   = "broken"
-	setAside = "set_aside"
-	lost     = "lost"
+	stateReady    = "ready"
+	stateDraining = "draining"
+	stateBroken   = "broken"
+	stateSetAside = "set_aside"
+	stateLost     = "lost"
 )
 
-// worker is what this term knows of one worker. Term.mu guards it.
+// forgetAfter is how long a lost worker stays listed.
+const forgetAfter = 10 * time.Minute
+
+// fleet tracks which workers are alive. lease.go has its methods that track their leases.
+type fleet struct {
+	leaseTTL time.Duration
+	log      zerolog.Logger
+
+	// mu protects more than the fleet. Term states the rule.
+	mu sync.Mutex
+	// now is the term's clock, and every time in this package that is a Duration is a reading of it. The clock counts ticks,
+	// so it stands still while the process is stopped or the host sleeps. Workers are therefore not blamed for a silence
+	// during which the leader could not have heard them.
+	now     time.Duration
+	workers map[string]*worker
+}
+
+// worker is what this term knows of one worker.
 type worker struct {
 	id string
-	// info is nil for a holder of leases that has not called in this term.
-	info     *pb.WorkerInfo
-	seen     time.Duration
-	seenWall time.Time
-	lost     bool
-	left     bool
-	// asked is set once it has asked for work, which it does only after delivering what a restart left over.
-	asked   bool
-	leases  map[uint64]*held
-	request *request
-	// drained is closed when the worker has taken up a request to drain.
-	drained chan struct{}
-	calls   map[string]*heldCall
-	// location is that of the data folder in use. contested is set, with its time, by a call from another location.
-	location    string
-	contested   bool
-	contestedAt time.Duration
-	record
-}
+	// info is nil for a worker that has leases from an earlier term and has not yet called in this one.
+	info         *pb.WorkerInfo
+	lastSeen     time.Duration
+	lastSeenWall time.Time
+	// lost means that the worker fell silent, and left that it said it was stopping. Its next call clears both.
+	lost, left bool
+	// leases are keyed by their token's counter.
+	leases map[uint64]*liveLease
 
-// held is a live lease.
-type held struct {
-	state.Lease
-	granted, heard, deadline time.Duration
-	// inherited leases are from an earlier term; confirmed ones have been mentioned by their worker in this one.
-	inherited, confirmed bool
-	// assessed is set once its result has counted for or against the worker.
-	assessed bool
-	// expiring is set once its expiry is proposed, which may commit some time before the lease leaves this memory.
-	expiring bool
-}
-
-func (t *Term) worker(id string) *worker {
-	w := t.workers[id]
-	if w == nil {
-		w = &worker{id: id, leases: map[uint64]*held{}}
-		t.workers[id] = w
-	}
-	return w
-}
-
-// meet notes a call from a worker.
-func (t *Term) meet(id string, info *pb.WorkerInfo) *worker {
-	w := t.worker(id)
-	if w.info == nil || w.lost || w.left {
-		t.log.Info().Str("worker", info.GetName()).Uint32("slots", info.GetSlots()).Msg("a worker is connected")
-	}
-	w.info, w.seen, w.seenWall, w.lost, w.left = cmp.Or(info, w.info, &pb.WorkerInfo{}), t.now, time.Now(), false, false
-	return w
-}
-
-func (t *Term) hear(h *held) {
-	h.heard = t.now
-	h.deadline = t.now + t.leaseTTL
+	// askedForWork is set by the worker's first Acquire, which it sends only after delivering what a restart left over.
+	askedForWork bool
+	// request is the worker's Acquire that is waiting in the dispatcher, if any.
+	request  *request
+	drain    drainRequest
+	location locationClaim
+	failures failureHistory
 }
 
 func (w *worker) name() string { return cmp.Or(w.info.GetName(), w.id) }
 
-func (t *Term) stateOf(w *worker) (name, reason string) {
+func (w *worker) connected() bool { return w.info != nil && !w.lost && !w.left }
+
+// worksFor is false only for a worker that `gauntlet run` has tied to another run.
+func worksFor(info *pb.WorkerInfo, run *sp.Run) bool {
+	return info.GetRun() == "" || info.Run == run.Id
+}
+
+// get returns the worker with this id, and adds it if it is new.
+func (f *fleet) get(id string) *worker {
+	w := f.workers[id]
+	if w == nil {
+		w = &worker{id: id, leases: map[uint64]*liveLease{}}
+		f.workers[id] = w
+	}
+	return w
+}
+
+// markSeen notes a call in which a worker described itself.
+func (f *fleet) markSeen(w *worker, info *pb.WorkerInfo) {
+	if !w.connected() {
+		f.log.Info().Str("worker", info.GetName()).Uint32("slots", info.GetSlots()).Msg("a worker is connected")
+	}
+	w.info = cmp.Or(info, w.info, &pb.WorkerInfo{})
+	w.lastSeen = f.now
+	w.lastSeenWall = time.Now()
+	w.lost = false
+	w.left = false
+}
+
+// markLost marks the connected workers that have been silent for longer than a lease lasts, and returns them.
+func (f *fleet) markLost() (lost []*worker) {
+	for _, w := range f.workers {
+		if w.connected() && f.now-w.lastSeen > f.leaseTTL {
+			f.log.Warn().Str("worker", w.name()).Int("leases", len(w.leases)).Msg("a worker is lost")
+			w.lost = true
+			lost = append(lost, w)
+		}
+	}
+	return lost
+}
+
+// forgetDeparted drops the workers that are gone, once they have no lease and no waiting request.
+func (f *fleet) forgetDeparted() {
+	for id, w := range f.workers {
+		neverCalled := w.info == nil && f.now > gracePeriod
+		gone := w.left || neverCalled || f.now-w.lastSeen > forgetAfter
+		if gone && len(w.leases) == 0 && w.request == nil {
+			delete(f.workers, id)
+		}
+	}
+}
+
+// stateOf returns one of the state constants, and the reason for a state that needs one.
+func (f *fleet) stateOf(w *worker) (name, reason string) {
 	switch {
 	case w.info == nil:
-		return lost, "it has not called since this leader was elected"
-	case w.lost || w.left:
-		return lost, "it has stopped calling"
+		return stateLost, "it has not called since this leader was elected"
+	case !w.connected():
+		return stateLost, "it has stopped calling"
 	case w.info.Problem != "":
-		return broken, w.info.Problem
-	case w.info.Draining || w.drained != nil:
-		return draining, ""
-	case w.asideUntil > t.now:
-		return setAside, w.asideReason
+		return stateBroken, w.info.Problem
+	case w.info.Draining || w.drain.pending():
+		return stateDraining, ""
+	case w.failures.asideUntil > f.now:
+		return stateSetAside, w.failures.asideReason
 	}
-	return ready, ""
+	return stateReady, ""
 }
 
-func (t *Term) isReady(w *worker) bool {
-	name, _ := t.stateOf(w)
-	return name == ready
+func (f *fleet) isReady(w *worker) bool {
+	name, _ := f.stateOf(w)
+	return name == stateReady
 }
 
-func (w *worker) worksFor(run *sp.Run) bool { return w.info.GetRun() == "" || w.info.Run == run.Id }
-
-// healthyOther reports whether a worker beside this one, with no failures against it, could do the work.
-func (t *Term) healthyOther(than *worker, run *sp.Run, needs *plan.Needs) bool {
-	for _, w := range t.workers {
-		if w != than && !w.suspect() && t.isReady(w) && w.worksFor(run) && needs.Suits(w.info) {
+// hasSubstitute reports whether another worker, with no recent failures, could do the work in the place of w.
+func (f *fleet) hasSubstitute(w *worker, run *sp.Run, needs *plan.Needs) bool {
+	for _, other := range f.workers {
+		if other != w && !other.failures.suspect() && f.isReady(other) && worksFor(other.info, run) && needs.Suits(other.info) {
 			return true
 		}
 	}
 	return false
 }
 
-// Workers lists the workers by name.
+// Workers lists the workers, sorted by name.
 func (t *Term) Workers() []*pb.Worker {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
 	var list []*pb.Worker
-	for _, w := range t.workers {
+	for _, w := range t.fleet.workers {
 		if w.left {
 			continue
 		}
 		entry := &pb.Worker{Id: w.id, Info: w.info, Running: uint32(len(w.leases))}
-		entry.State, entry.Reason = t.stateOf(w)
-		if entry.State == setAside {
-			entry.Reason = fmt.Sprintf("%s; it is tried again in %s", entry.Reason, (w.asideUntil - t.now).Round(time.Second))
+		entry.State, entry.Reason = t.fleet.stateOf(w)
+		if entry.State == stateSetAside {
+			wait := w.failures.asideUntil - t.fleet.now
+			entry.Reason += fmt.Sprintf("; it is tried again in %s", wait.Round(time.Second))
 		}
 		if w.info != nil {
-			entry.LastSeen = timestamppb.New(w.seenWall)
+			entry.LastSeen = timestamppb.New(w.lastSeenWall)
 		}
 		list = append(list, entry)
 	}
 	slices.SortFunc(list, func(a, b *pb.Worker) int {
-		return cmp.Or(strings.Compare(a.GetInfo().GetName(), b.GetInfo().GetName()), strings.Compare(a.Id, b.Id))
+		return cmp.Or(strings.Compare(a.Info.GetName(), b.Info.GetName()), strings.Compare(a.Id, b.Id))
 	})
 	return list
-}
-
-// Drain has a worker finish what it holds and stop. It returns once the worker has taken that up, so a change of
-// leader cannot lose the request.
-func (t *Term) Drain(ctx context.Context, idOrName string) error {
-	var drained chan struct{}
-	err := t.onceKnown(ctx, func() error {
-		w, err := t.findWorker(idOrName)
-		if err != nil {
-			return err
-		}
-		if w.drained == nil {
-			w.drained = make(chan struct{})
-		}
-		drained = w.drained
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return t.await(ctx, drained)
-}
-
-// onceKnown calls find under the lock. Early in a term, when workers may not have called yet, it tries again.
-func (t *Term) onceKnown(ctx context.Context, find func() error) error {
-	for {
-		t.mu.Lock()
-		err := find()
-		early := t.now < settleTime
-		t.mu.Unlock()
-		if status.Code(err) != codes.NotFound || !early {
-			return err
-		}
-		pause(ctx, retryPause)
-		if err := cmp.Or(ctx.Err(), t.over()); err != nil {
-			return err
-		}
-	}
-}
-
-// goesBy takes a name, an id, or the start of an id as the worker's own log shows it.
-func (w *worker) goesBy(text string) bool {
-	const shortID = 8
-	return w.info.Name == text || len(text) >= shortID && strings.HasPrefix(w.id, text)
-}
-
-func (t *Term) findWorker(idOrName string) (*worker, error) {
-	var ids []string
-	for _, w := range t.workers {
-		if w.info != nil && !w.lost && !w.left && w.goesBy(idOrName) {
-			ids = append(ids, w.id)
-		}
-	}
-	switch len(ids) {
-	case 0:
-		return nil, status.Errorf(codes.NotFound, "no connected worker has the id or name %.100q", idOrName)
-	case 1:
-		return t.workers[ids[0]], nil
-	}
-	slices.Sort(ids)
-	return nil, status.Errorf(codes.InvalidArgument, "%d workers are named %q; give one of their ids: %s", len(ids), idOrName, strings.Join(ids, ", "))
-}
-
-// settleDrain ends a request to drain, so that the worker takes work again if it is restarted.
-func (w *worker) settleDrain() {
-	if w.drained != nil {
-		close(w.drained)
-		w.drained = nil
-	}
 }

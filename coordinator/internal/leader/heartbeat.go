@@ -3,141 +3,111 @@ package leader
 import (
 	"context"
 	"slices"
-	"time"
 
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/quota"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// Heartbeat renews the leases that a worker lists. It writes to the log only when the worker has news or is leaving.
+// Heartbeat renews the leases that a worker lists, and gives the worker its instructions and its shares of the quotas. It writes
+// to the log only when the worker reports spending or a change in a model's hold, or is leaving.
 func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
-	if err := t.claimIdentity(workerID, beat.GetWorker().GetLocation()); err != nil {
+	reply := &pb.HeartbeatResponse{FeatureLevel: t.machine.Live().Level()}
+	unknown, err := t.updateWorker(workerID, beat, reply)
+	if err != nil {
 		return nil, err
 	}
-	reply := &pb.HeartbeatResponse{FeatureLevel: t.machine.Live().Level()}
-	doubtful := t.renew(workerID, beat, reply)
-	if len(doubtful) > 0 {
-		err := t.machine.View(func(tx *state.Tx) error {
-			for _, token := range doubtful {
-				if tx.Fenced(workerID, token) {
-					reply.Fenced = append(reply.Fenced, token)
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
+	reply.Fenced, err = fencedAmong(t.machine, workerID, unknown)
+	if err != nil {
+		return nil, err
 	}
 	news := beat.GetQuota().GetNews()
 	if news != nil {
 		for _, change := range slices.Concat(news.Faults, news.Recoveries) {
 			change.Hold = feature.LowerHold(change.Hold, reply.FeatureLevel)
 		}
-		if err := t.commit(&sp.Command{Body: &sp.Command_News{News: news}}); err != nil {
+		if err := t.raft.commit(&sp.Command{Body: &sp.Command_News{News: news}}); err != nil {
 			return nil, err
 		}
 	}
 	if beat.Leaving {
 		return reply, t.leave(ctx, workerID)
 	}
-	t.updateLimits(beat.Quota)
-	reply.Quota = t.ledger.Exchange(time.Now(), workerID, beat.Quota, t.facts(beat.Worker))
-	reply.Quota.Probes = append(reply.Quota.Probes, t.exchangeProbes(workerID, beat.GetQuota().GetNews().GetRecoveries())...)
+	reply.Quota = t.quotas.exchange(workerID, beat)
+
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	probes := t.outages.exchangeProbes(t.fleet.get(workerID), news.GetRecoveries(), t.fleet.now)
+	reply.Quota.Probes = append(reply.Quota.Probes, probes...)
 	return reply, nil
 }
 
-// renew gives the tokens that only the state file can settle.
-func (t *Term) renew(workerID string, beat *pb.HeartbeatRequest, reply *pb.HeartbeatResponse) (doubtful []*pb.Token) {
+// updateWorker does the part of a heartbeat that needs only the term's memory, and fills in that part of the reply. It returns
+// the tokens that may have been fenced, which only the state machine can tell.
+func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *pb.HeartbeatResponse) (unknown []*pb.Token, err error) {
 	live := t.machine.Live()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	w := t.meet(workerID, beat.Worker)
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	w := t.fleet.get(workerID)
+	if err := t.fleet.claimLocation(w, beat.Worker.GetLocation()); err != nil {
+		return nil, err
+	}
+	t.fleet.markSeen(w, beat.Worker)
+
 	for _, token := range beat.Held {
-		h := w.leases[token.Counter]
+		lease := t.fleet.confirm(w, token, live.Epoch)
 		run := live.Active[state.RunOf(token.Counter)]
-		if h == nil || token.Epoch != live.Epoch {
-			doubtful = append(doubtful, token)
-			continue
-		}
-		t.hear(h)
-		h.confirmed = true
 		switch {
-		case run == nil || h.expiring:
-			doubtful = append(doubtful, token)
+		case lease == nil || lease.expiring || run == nil:
+			unknown = append(unknown, token)
 		case run.State == pb.RunState_RUN_STATE_CANCELLED:
 			reply.Cancelled = append(reply.Cancelled, token)
 		}
 	}
-	if w.asked && w.info.Run != "" {
-		t.dropUnlisted(w)
+	if w.askedForWork && w.info.Run != "" {
+		t.fleet.abandonUnconfirmed(w)
 	}
 	if w.info.Draining {
-		w.settleDrain()
+		w.drain.acknowledge()
 	}
-	reply.Drain = w.drained != nil
-	reply.Decisions = w.exchangeCalls(beat.Approvals)
-	return doubtful
+	reply.Drain = w.drain.pending()
+	reply.Decisions = t.approvals.exchange(w, beat.Approvals)
+	return unknown, nil
 }
 
-// dropUnlisted spares a restarted `gauntlet run` from waiting out the leases that it never learned of.
-func (t *Term) dropUnlisted(w *worker) {
-	for _, h := range w.leases {
-		if !h.confirmed && (h.inherited || t.now-h.heard > settleTime) {
-			h.deadline = t.now
+// fencedAmong returns those of a worker's tokens whose leases have ended without it.
+func fencedAmong(machine *state.Machine, workerID string, tokens []*pb.Token) (fenced []*pb.Token, err error) {
+	if len(tokens) == 0 {
+		return nil, nil
+	}
+	err = machine.View(func(tx *state.Tx) error {
+		for _, token := range tokens {
+			if tx.Fenced(workerID, token) {
+				fenced = append(fenced, token)
+			}
 		}
-	}
+		return nil
+	})
+	return fenced, err
 }
 
-// leave ends what a worker that is stopping was granted and never saw.
+// leave handles the last heartbeat of a worker that is stopping. Such a worker has delivered all of its results, so any lease
+// that it still has is one that it never saw.
 func (t *Term) leave(ctx context.Context, workerID string) error {
-	if err := t.withdraw(ctx, workerID, nil); err != nil {
+	if err := t.dispatcher.withdraw(ctx, workerID); err != nil {
 		return err
 	}
-	t.mu.Lock()
-	w := t.worker(workerID)
+	t.fleet.mu.Lock()
+	w := t.fleet.get(workerID)
 	w.left = true
-	w.calls = nil
-	w.settleDrain()
+	t.disconnect(w)
 	var expiries []expiry
-	for counter := range w.leases {
-		expiries = append(expiries, t.expiry(w, counter, true, "its worker stopped before starting it"))
+	for counter, lease := range w.leases {
+		lease.expiring = true
+		expiries = append(expiries, expiry{worker: w, counter: counter, neverStarted: true, detail: "its worker stopped before starting it"})
 	}
 	t.log.Info().Str("worker", w.name()).Msg("a worker has left")
-	t.mu.Unlock()
-	t.ledger.Forget(workerID)
-	return t.expire(expiries)
-}
-
-func (t *Term) facts(info *pb.WorkerInfo) quota.Facts {
-	live := t.machine.Live()
-	facts := quota.Facts{Run: func(id string) quota.Run {
-		for _, run := range live.Active {
-			if run.Id == id {
-				return quota.Run{BudgetUSD: run.BudgetUsd, SpentUSD: run.SpentUsd}
-			}
-		}
-		return quota.Run{}
-	}}
-	for _, run := range live.Active {
-		for _, hold := range run.Holds {
-			if hold.Kind != pb.HoldKind_HOLD_KIND_DOWN || info == nil || info.Run != "" && info.Run != run.Id {
-				continue
-			}
-			p := t.machine.Plan(run)
-			if p == nil {
-				continue
-			}
-			model := state.Model(run, p, hold.Model)
-			needs := plan.ModelNeeds(model)
-			if model != nil && needs.Equipped(info) {
-				facts.Down = append(facts.Down, &pb.Probe{Run: run.Id, Model: model})
-			}
-		}
-	}
-	return facts
+	t.fleet.mu.Unlock()
+	return t.commitExpiries(expiries)
 }

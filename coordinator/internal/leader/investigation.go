@@ -6,190 +6,199 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// Some conversations bring their model's server down. From one attempt that looks like any other outage, which must never
-// cost a cell its tries, so the two are told apart by experiment:
+// Some conversations bring their model's server down. Seen from one attempt, that looks like any other outage, and an ordinary
+// outage must never cost a cell its tries. So the two are told apart by experiment:
 //
-//  1. The state machine defers a cell that keeps meeting outages until other work is done.
-//  2. When a deferred attempt meets one, the run goes down to one attempt at a time. Cells that were only in flight at the
-//     wrong moment then succeed, and each success allows one more.
-//  3. When an attempt meets an outage although it ran alone, the run rests, while workers probe the model. The rest is
-//     longer than the model has yet stayed up for this cell, so a provider that flaps by itself fails a probe.
-//  4. A cell is given up once it has met an outage straight after each of several rests, and no rest has seen one.
+//  1. The state machine defers a cell that keeps meeting outages, until the run's other work is done.
+//  2. When a deferred attempt meets an outage, the run goes down to one attempt at a time. Cells that were merely in flight at
+//     the wrong moment then succeed, and each success allows one more attempt at a time.
+//  3. When an attempt meets an outage although it ran alone, a cooldown begins: no deferred attempt starts, and workers probe
+//     the model. The cooldown is longer than the model has ever stayed up for this cell, so a provider that goes up and down by
+//     itself will fail a probe.
+//  4. A cell is given up once it has met an outage straight after each of trialsToBlame cooldowns, and no probe has failed.
 const (
 	trialsToBlame = 3
-	// The next rest is half as long again as the last time that the model stayed up, plus restMargin.
-	restMargin = 2 * time.Second
-	maxRest    = 6 * time.Hour
-	// probeEvery stays short in a long rest too, or a provider that drops out for moments would pass for steady.
-	probeEvery = time.Second
-	// probePatience is how long a probe may go unanswered. Workers report only those that succeed.
-	probePatience = 15 * time.Second
+	// A cooldown lasts one and a half times as long as the model last stayed up, plus cooldownMargin.
+	cooldownMargin = 2 * time.Second
+	maxCooldown    = 6 * time.Hour
+	// probeInterval stays short in a long cooldown too. Otherwise a provider that drops out briefly would pass for steady.
+	probeInterval = time.Second
+	// probeTimeout is how long a probe may go unanswered before it counts as failed. Workers report only probes that succeed.
+	probeTimeout = 15 * time.Second
 )
 
-// inquiry is what this term knows about one run's outages. Times are on the term's clock.
-type inquiry struct {
+// investigation is what this term knows about the outages of one run.
+type investigation struct {
+	// generation is that of the run when the investigation began.
 	generation uint64
-	// window is how many of the run's attempts may be running for a deferred one to start. Zero means any number.
-	window   uint64
-	suspects map[cellSlots]*suspect
-	// valid counts valid attempts by agent slot.
-	valid map[uint32]int
-	rest  *rest
-	// rested is the length of the rest that the next deferred attempt follows, or zero.
-	rested time.Duration
+	// concurrency is how many of the run's attempts may be running, counting a deferred one that starts. Zero means no limit.
+	concurrency uint64
+	suspects    map[cellID]*suspect
+	// validByAgent counts the valid attempts since the investigation began.
+	validByAgent map[uint32]int
+	// cooldown is nil unless one is under way.
+	cooldown *cooldown
+	// passedCooldown is the length of the cooldown that the next deferred attempt directly follows, or zero.
+	passedCooldown time.Duration
 }
 
-type cellSlots struct{ agent, task uint32 }
+type cellID struct{ agent, task uint32 }
 
 // suspect is a cell that has met an outage since its last valid attempt.
 type suspect struct {
 	// validBefore is the agent's count of valid attempts when the cell met its first outage.
 	validBefore int
-	// needsRest is the least rest after which an outage counts against the cell.
-	needsRest time.Duration
-	// failedTrials counts the outages that did.
+	// requiredCooldown is the shortest cooldown after which an outage counts against the cell.
+	requiredCooldown time.Duration
+	// failedTrials counts the outages that have counted against the cell.
 	failedTrials int
 }
 
-// rest is a pause in deferred work, during which the models must answer every probe.
-type rest struct {
+// cooldown is a pause in deferred work, during which the models must answer every probe.
+type cooldown struct {
 	models []*pb.Model
 	length time.Duration
-	// begun is set, with began, once the outage before the rest is over.
-	begun bool
-	began time.Duration
-	// unanswered holds the names of the models that were probed at the time asked.
+	// started is set, with its time, once the outage that led to the cooldown is over.
+	started   bool
+	startedAt time.Duration
+	// unanswered has the names of the models that were probed at probedAt and have not answered yet.
 	unanswered map[string]bool
-	asked      time.Duration
+	probedAt   time.Duration
 }
 
-// attemptEnd is how an attempt of the run ended.
-type attemptEnd struct {
-	cell             cellSlots
-	valid, metOutage bool
-	deferred         bool
+// observation is how one attempt of the run ended.
+type observation struct {
+	cell      cellID
+	valid     bool
+	metOutage bool
+	deferred  bool
 	// alone means that the run had no other attempt running.
-	alone  bool
-	took   time.Duration
-	models []*pb.Model
+	alone bool
+	// runHasValid means that the run has had a valid attempt at some time.
+	runHasValid bool
+	took        time.Duration
+	models      []*pb.Model
 }
 
-func newInquiry(generation uint64) *inquiry {
-	return &inquiry{generation: generation, suspects: map[cellSlots]*suspect{}, valid: map[uint32]int{}}
+func newInvestigation(generation uint64) *investigation {
+	return &investigation{generation: generation, suspects: map[cellID]*suspect{}, validByAgent: map[uint32]int{}}
 }
 
-// room says how many deferred attempts may start. A nil inquiry allows any number.
-func (q *inquiry) room(running uint64) uint64 {
+// deferredRoom returns how many deferred attempts may start, given how many attempts of the run are running.
+func (inv *investigation) deferredRoom(running uint64) uint64 {
 	switch {
-	case q == nil || q.window == 0:
-		return maxRound
-	case q.rest != nil:
+	case inv.concurrency == 0:
+		return maxLeasesPerRound
+	case inv.cooldown != nil || running >= inv.concurrency:
 		return 0
 	}
-	return q.window - min(q.window, running)
+	return inv.concurrency - running
 }
 
-// ended takes note of an attempt, and reports whether its cell is now shown to cause the outages. runWorks says that the
-// run has had a valid attempt at some time.
-func (q *inquiry) ended(end attemptEnd, runWorks bool) (blamed bool) {
-	rested := q.rested
-	if end.deferred {
-		q.rested = 0
+// observe takes note of an ended attempt, and reports whether its cell is now shown to cause the outages.
+func (inv *investigation) observe(attempt observation) (blamed bool) {
+	passedCooldown := inv.passedCooldown
+	if attempt.deferred {
+		inv.passedCooldown = 0
 	}
-	if end.valid {
-		q.valid[end.cell.agent]++
-		delete(q.suspects, end.cell)
-		if end.deferred && q.window > 0 {
-			q.window++
+	if attempt.valid {
+		inv.validByAgent[attempt.cell.agent]++
+		delete(inv.suspects, attempt.cell)
+		if attempt.deferred && inv.concurrency > 0 {
+			inv.concurrency++
 		}
 	}
-	if !end.metOutage {
+	if !attempt.metOutage {
 		return false
 	}
-	s := q.suspects[end.cell]
-	if s == nil {
-		s = &suspect{validBefore: q.valid[end.cell.agent]}
-		q.suspects[end.cell] = s
+	cell := inv.suspects[attempt.cell]
+	if cell == nil {
+		cell = &suspect{validBefore: inv.validByAgent[attempt.cell.agent]}
+		inv.suspects[attempt.cell] = cell
 	}
-	if !end.deferred {
+	if !attempt.deferred {
 		return false
 	}
-	ranAlone := q.window == 1 && end.alone
-	q.window = 1
+	ranAlone := inv.concurrency == 1 && attempt.alone
+	inv.concurrency = 1
 	if !ranAlone {
 		return false
 	}
 
-	stayedUp := end.took
-	if s.needsRest > 0 && rested >= s.needsRest {
-		s.failedTrials++
-		stayedUp += s.needsRest
+	uptime := attempt.took
+	if cell.requiredCooldown > 0 && passedCooldown >= cell.requiredCooldown {
+		cell.failedTrials++
+		uptime += cell.requiredCooldown
 	}
-	if s.failedTrials >= trialsToBlame && q.othersWork(end.cell, runWorks) {
-		delete(q.suspects, end.cell)
+	if cell.failedTrials >= trialsToBlame && inv.otherCellsWork(attempt) {
+		delete(inv.suspects, attempt.cell)
 		return true
 	}
-	s.needsRest = min(max(s.needsRest, stayedUp*3/2+restMargin), maxRest)
-	q.rest = &rest{models: end.models}
-	for _, other := range q.suspects {
-		q.rest.length = max(q.rest.length, other.needsRest)
+	required := max(cell.requiredCooldown, uptime*3/2+cooldownMargin)
+	cell.requiredCooldown = min(required, maxCooldown)
+	inv.cooldown = &cooldown{models: attempt.models}
+	for _, other := range inv.suspects {
+		inv.cooldown.length = max(inv.cooldown.length, other.requiredCooldown)
 	}
 	return false
 }
 
-// othersWork rules out a provider that answers probes and falls over at any real work.
-func (q *inquiry) othersWork(cell cellSlots, runWorks bool) bool {
-	if q.valid[cell.agent] > q.suspects[cell].validBefore {
+// otherCellsWork rules out a provider that answers probes but fails at all real work. Either the agent has had a valid attempt
+// since the cell came under suspicion, or the cell is the agent's only suspect in a run that has had valid attempts.
+func (inv *investigation) otherCellsWork(attempt observation) bool {
+	cell := attempt.cell
+	if inv.validByAgent[cell.agent] > inv.suspects[cell].validBefore {
 		return true
 	}
-	for other := range q.suspects {
+	for other := range inv.suspects {
 		if other.agent == cell.agent && other.task != cell.task {
 			return false
 		}
 	}
-	return runWorks
+	return attempt.runHasValid
 }
 
-// advance moves a rest on. down says that one of its models is held as down.
-func (q *inquiry) advance(now time.Duration, down bool) {
-	r := q.rest
-	switch {
-	case r == nil:
-	case !r.begun:
-		r.begun = !down
-		r.began = now
-	case down || len(r.unanswered) > 0 && now-r.asked > probePatience:
-		// The model has failed with no suspect's help.
-		q.rest = nil
-		for _, s := range q.suspects {
-			s.failedTrials = 0
+// advance starts the cooldown once its models are up, and abandons it if they fail. modelDown says whether any is on hold.
+func (inv *investigation) advance(now time.Duration, modelDown bool) {
+	c := inv.cooldown
+	if !c.started {
+		c.started = !modelDown
+		c.startedAt = now
+		return
+	}
+	probeFailed := len(c.unanswered) > 0 && now-c.probedAt > probeTimeout
+	if modelDown || probeFailed {
+		// The model has failed while no suspect was running, so the trials so far prove nothing.
+		inv.cooldown = nil
+		for _, cell := range inv.suspects {
+			cell.failedTrials = 0
 		}
 	}
 }
 
-// dueProbes gives the models to probe now, if any.
-func (q *inquiry) dueProbes(now time.Duration) []*pb.Model {
-	r := q.rest
-	if r == nil || !r.begun || len(r.unanswered) > 0 || now-r.asked < probeEvery {
+// dueProbes returns the models to probe now, if any, and notes that they have been probed.
+func (inv *investigation) dueProbes(now time.Duration) []*pb.Model {
+	c := inv.cooldown
+	if c == nil || !c.started || len(c.unanswered) > 0 || now-c.probedAt < probeInterval {
 		return nil
 	}
-	r.asked = now
-	r.unanswered = map[string]bool{}
-	for _, model := range r.models {
-		r.unanswered[model.Name] = true
+	c.probedAt = now
+	c.unanswered = map[string]bool{}
+	for _, model := range c.models {
+		c.unanswered[model.Name] = true
 	}
-	return r.models
+	return c.models
 }
 
-// answered takes note of a probe that succeeded. Only that can end a rest well.
-func (q *inquiry) answered(model string) {
-	r := q.rest
-	if r == nil || !r.unanswered[model] {
+// probeAnswered takes note of a probe that succeeded. A cooldown passes only here, so the models are known to be up at its end.
+func (inv *investigation) probeAnswered(model string) {
+	c := inv.cooldown
+	if c == nil || !c.unanswered[model] {
 		return
 	}
-	delete(r.unanswered, model)
-	if len(r.unanswered) == 0 && r.asked >= r.began+r.length {
-		q.rested = r.length
-		q.rest = nil
+	delete(c.unanswered, model)
+	if len(c.unanswered) == 0 && c.probedAt >= c.startedAt+c.length {
+		inv.passedCooldown = c.length
+		inv.cooldown = nil
 	}
 }

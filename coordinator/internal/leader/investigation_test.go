@@ -20,25 +20,25 @@ type lastCell struct {
 
 // blamedWithin runs the cell again and again, and reports whether it is given up in that time.
 func (c lastCell) blamedWithin(limit time.Duration) bool {
-	q := newInquiry(1)
+	inv := newInvestigation(1)
 	models := []*pb.Model{{Name: "m"}}
 	for now := time.Duration(0); now < limit; {
 		for c.down(now) {
 			now += time.Second
 		}
 		now += c.lag()
-		for ; q.room(0) == 0 && now < limit; now += time.Second {
-			q.advance(now, false)
-			if q.dueProbes(now) != nil && !c.down(now) {
-				q.answered("m")
+		for ; inv.deferredRoom(0) == 0 && now < limit; now += time.Second {
+			inv.advance(now, false)
+			if inv.dueProbes(now) != nil && !c.down(now) {
+				inv.probeAnswered("m")
 			}
 		}
 		began := now
 		for !c.down(now) && now < limit && (c.crashAfter == 0 || now-began < c.crashAfter) {
 			now += time.Second
 		}
-		end := attemptEnd{metOutage: true, deferred: true, alone: true, took: now - began, models: models}
-		if now < limit && q.ended(end, true) {
+		end := observation{metOutage: true, deferred: true, alone: true, runHasValid: true, took: now - began, models: models}
+		if now < limit && inv.observe(end) {
 			return true
 		}
 	}
@@ -74,11 +74,11 @@ func TestCellThatCrashesASteadyProviderIsGivenUp(t *testing.T) {
 }
 
 func TestProviderThatFailsAtAllRealWorkGetsNoCellGivenUp(t *testing.T) {
-	q := newInquiry(1)
+	inv := newInvestigation(1)
 	for i := range uint32(50) {
-		q.rest = nil
-		q.rested = maxRest
-		if q.ended(attemptEnd{cell: cellSlots{task: i % 2}, metOutage: true, deferred: true, alone: true}, true) {
+		inv.cooldown = nil
+		inv.passedCooldown = maxCooldown
+		if inv.observe(observation{cell: cellID{task: i % 2}, metOutage: true, deferred: true, alone: true, runHasValid: true}) {
 			t.Fatalf("outage %d was blamed on one of two tasks, with none succeeding meanwhile", i+1)
 		}
 	}

@@ -51,13 +51,18 @@ func stillTerm(t *testing.T) *Term {
 	node, err := replica.Start(folder, alone{listener, self}, zerolog.Nop())
 	check(t, err)
 	t.Cleanup(func() { check(t, node.Close(func() {})) })
-	return New(node, tick, zerolog.Nop()).establish(t.Context())
+	for !node.Leading() {
+		<-node.Leadership()
+	}
+	term, err := New(node, tickInterval, zerolog.Nop()).newTerm(t.Context())
+	check(t, err)
+	return term
 }
 
 func upload(t *testing.T, term *Term, data []byte) (address string) {
 	address = bundle.Address(data)
 	for _, piece := range state.Pieces(address, data) {
-		check(t, term.commit(piece))
+		check(t, term.raft.commit(piece))
 	}
 	return address
 }
@@ -69,7 +74,7 @@ func submit(t *testing.T, term *Term, bundleAddress string) string {
 	})
 	check(t, err)
 	address := upload(t, term, data)
-	check(t, term.commit(&sp.Command{Body: &sp.Command_Submit{Submit: &sp.Submit{Sweep: address, Id: "r"}}}))
+	check(t, term.raft.commit(&sp.Command{Body: &sp.Command_Submit{Submit: &sp.Submit{Sweep: address, Id: "r"}}}))
 	return address
 }
 
@@ -88,22 +93,22 @@ func TestUploadsThatNoRunTakesUpAreDiscarded(t *testing.T) {
 	large := make([]byte, trajectory.MaxChunk+1)
 	abandoned, used, wanted := upload(t, term, large), upload(t, term, []byte("used")), upload(t, term, []byte("wanted"))
 	cutShort := bundle.Address([]byte("cut short"))
-	check(t, term.commit(state.Pieces(cutShort, large)[0]))
-	check(t, term.tidy())
+	check(t, term.raft.commit(state.Pieces(cutShort, large)[0]))
+	check(t, term.blobs.collect())
 	requireStored(true, abandoned, 0)
 	requireStored(true, cutShort, 1)
 
 	sweep := submit(t, term, used)
 	term.Keep(wanted)
-	check(t, term.tidy())
+	check(t, term.blobs.collect())
 	requireStored(false, abandoned, 0)
 	requireStored(false, abandoned, 1)
 	requireStored(false, cutShort, 1)
 	requireStored(true, wanted, 0)
 
 	// A run may take a blob up between the leader's look and the commit.
-	check(t, term.commit(&sp.Command{Body: &sp.Command_Discard{Discard: &sp.Discard{Addresses: []string{used, sweep, ""}}}}))
-	check(t, term.tidy())
+	check(t, term.raft.commit(&sp.Command{Body: &sp.Command_Discard{Discard: &sp.Discard{Addresses: []string{used, sweep, ""}}}}))
+	check(t, term.blobs.collect())
 	requireStored(false, wanted, 0)
 	requireStored(true, used, 0)
 	requireStored(true, sweep, 0)
@@ -115,18 +120,23 @@ func TestHeartbeatHearsOfAnExpiryAsSoonAsItCommits(t *testing.T) {
 	granted := make(chan []*pb.Lease, 1)
 	go func() {
 		var leases []*pb.Lease
-		for err := error(nil); err == nil && len(leases) == 0; {
+		var err error
+		for err == nil && len(leases) == 0 {
 			leases, err = term.Acquire(t.Context(), "w", &pb.AcquireRequest{RequestId: "1", Slots: 1, FreeMemory: 1})
 		}
 		granted <- leases
 	}()
 	for term.machine.Live().Active[1].Totals.Running == 0 {
-		<-term.wake
-		check(t, term.round())
+		<-term.dispatcher.wakeup
+		check(t, term.dispatcher.runRound())
 	}
 	token := (<-granted)[0].Token
 
-	check(t, term.commit(&sp.Command{Body: &sp.Command_Expire{Expire: term.advance()[0].command}}))
+	// The expiry commits, and the lease has not left the fleet yet.
+	if len(term.tick()) != 1 {
+		t.Fatal("the lease is not due to expire")
+	}
+	check(t, term.raft.commit(&sp.Command{Body: &sp.Command_Expire{Expire: &sp.Expire{Token: token}}}))
 	reply, err := term.Heartbeat(t.Context(), "w", &pb.HeartbeatRequest{Held: []*pb.Token{token}})
 	if err != nil || !slices.Contains(reply.Fenced, token) {
 		t.Errorf("got %v, %v", reply, err)
@@ -138,8 +148,8 @@ func TestAbandonedRequestChangesNothing(t *testing.T) {
 	abandoned, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := term.Acquire(abandoned, "w", &pb.AcquireRequest{RequestId: "1", Slots: 1})
-	if !errors.Is(err, context.Canceled) || len(term.requests) > 0 || len(term.Workers()) > 0 {
-		t.Errorf("got %v, with %d requests from %v", err, len(term.requests), term.Workers())
+	if !errors.Is(err, context.Canceled) || len(term.dispatcher.requests) > 0 || len(term.Workers()) > 0 {
+		t.Errorf("got %v, with %d requests from %v", err, len(term.dispatcher.requests), term.Workers())
 	}
 }
 
@@ -147,15 +157,15 @@ func TestDeliveryFailsIfAnyOfItsPartsDoes(t *testing.T) {
 	term := stillTerm(t)
 	part := func(outcome *pb.Outcome) *replica.Proposal {
 		delivery := &pb.Delivery{Result: &pb.Delivery_Outcome{Outcome: outcome}}
-		return term.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: &sp.Deliver{Delivery: delivery}}})
+		return term.raft.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: &sp.Deliver{Delivery: delivery}}})
 	}
 	// The first part never reaches the log, as during a hand-over, and the second commits.
 	refused, committed := part(&pb.Outcome{Cause: 99}), part(&pb.Outcome{})
-	receipt, err := term.awaitParts([]*replica.Proposal{refused, committed})
+	receipt, err := term.awaitReceipt([]*replica.Proposal{refused, committed})
 	if receipt != nil || err == nil {
 		t.Errorf("got the receipt %v and the error %v", receipt, err)
 	}
-	receipt, err = term.awaitParts([]*replica.Proposal{committed})
+	receipt, err = term.awaitReceipt([]*replica.Proposal{committed})
 	if receipt == nil || err != nil {
 		t.Errorf("the second part alone gave %v, %v", receipt, err)
 	}

@@ -12,33 +12,38 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// offer is a run's work that can be leased, counted down as a round is planned.
+// offer is the work of one run that can be leased now. Its counts change as a round is planned.
 type offer struct {
-	run          *sp.Run
-	queues       []queue
+	run    *sp.Run
+	queues []queue
+	// left is the number of leases that could still be granted, and leased the number that are out.
 	left, leased uint64
 	// deferredRoom is how many more attempts may start before a deferred one has to wait.
 	deferredRoom uint64
 }
 
-// queue is work of one kind that all asks the same of a worker.
+// queue is work of one kind that has the same needs: the attempts of one lane, or the verdicts of one set.
 type queue struct {
-	kind  sp.Queue
+	kind sp.Queue
+	// index is that of the lane or the verdict set.
 	index uint32
 	needs *plan.Needs
-	// left of size are still to be leased.
+	// left is the number of leases that are still to be granted, out of size in all.
 	left, size uint64
 }
 
-// offers lists the runs that have work to lease, oldest first.
-func (t *Term) offers() []*offer {
+// queuePriority lists the kinds of queue, most urgent first.
+var queuePriority = []sp.Queue{sp.Queue_QUEUE_TOP_UP, sp.Queue_QUEUE_JUDGE, sp.Queue_QUEUE_FRESH, sp.Queue_QUEUE_DEFERRED}
+
+// listOffers lists the runs that have work to lease, oldest first.
+func listOffers(machine *state.Machine) []*offer {
 	var offers []*offer
-	for _, run := range t.machine.Live().Active {
+	for _, run := range machine.Live().Active {
 		if run.State != pb.RunState_RUN_STATE_RUNNING {
 			continue
 		}
 		o := &offer{run: run, leased: state.Leased(run)}
-		o.queues = slices.DeleteFunc(t.queuesOf(run), func(q queue) bool { return q.needs.Held(run.Holds) })
+		o.queues = slices.DeleteFunc(listQueues(machine, run), func(q queue) bool { return q.needs.Held(run.Holds) })
 		for _, q := range o.queues {
 			o.left += q.left
 		}
@@ -50,14 +55,14 @@ func (t *Term) offers() []*offer {
 	return offers
 }
 
-// queuesOf lists the run's queues that are not empty.
-func (t *Term) queuesOf(run *sp.Run) []queue {
+// listQueues lists the run's queues that are not empty.
+func listQueues(machine *state.Machine, run *sp.Run) []queue {
 	var queues []queue
 	for i, set := range run.Sets {
 		if set.Queued > 0 && state.Judged(run, set) {
 			needs := plan.ModelNeeds(set.Model)
 			if set.ChecksInvalid {
-				// An older worker does not see the marks on evidence that was cut, and would clear an attempt on part of it.
+				// An older worker cannot tell that evidence was cut, and would call an attempt safe on incomplete evidence.
 				needs.RequireLevel(feature.Caveats)
 			}
 			queues = append(queues, queue{sp.Queue_QUEUE_JUDGE, uint32(i), &needs, set.Queued, set.Queued})
@@ -66,14 +71,14 @@ func (t *Term) queuesOf(run *sp.Run) []queue {
 	if run.Cancelled || run.Totals.Pending == 0 {
 		return queues
 	}
-	p := t.machine.Plan(run)
-	if p == nil {
+	runPlan := machine.Plan(run)
+	if runPlan == nil {
 		return queues
 	}
 	var deferred []queue
 	for i, lane := range run.Lanes {
-		needs := &p.Lanes[i].Needs
-		size := uint64(len(p.Lanes[i].Tasks)) * uint64(run.Repeats)
+		needs := &runPlan.Lanes[i].Needs
+		size := uint64(len(runPlan.Lanes[i].Tasks)) * uint64(run.Repeats)
 		if lane.TopUps > lane.Deferred {
 			queues = append(queues, queue{sp.Queue_QUEUE_TOP_UP, uint32(i), needs, lane.TopUps - lane.Deferred, size})
 		}
@@ -92,19 +97,19 @@ func (t *Term) queuesOf(run *sp.Run) []queue {
 	return slices.Concat(queues, deferred[first:], deferred[:first])
 }
 
-// before puts top-ups first, then verdicts, then fresh attempts, and deferred ones last. Among lanes, the one with the
-// largest share left goes first, so none starts a round of repeats until the others have finished the round before.
+// before reports whether q should be served before other. Between lanes of the same kind, the one with the largest fraction
+// left goes first, so that no lane starts a round of repeats until the others have finished the round before.
 func (q *queue) before(other *queue) bool {
-	order := []sp.Queue{sp.Queue_QUEUE_TOP_UP, sp.Queue_QUEUE_JUDGE, sp.Queue_QUEUE_FRESH, sp.Queue_QUEUE_DEFERRED}
 	if q.kind != other.kind {
-		return slices.Index(order, q.kind) < slices.Index(order, other.kind)
+		return slices.Index(queuePriority, q.kind) < slices.Index(queuePriority, other.kind)
 	}
 	if q.kind == sp.Queue_QUEUE_DEFERRED {
-		return false
+		return false // listQueues has already put these in order.
 	}
 	return q.left*other.size > other.left*q.size
 }
 
+// take counts one lease out of the queue, and returns the pick that asks the state machine to grant it.
 func (o *offer) take(q *queue) *sp.Pick {
 	q.left--
 	o.left--
@@ -115,10 +120,11 @@ func (o *offer) take(q *queue) *sp.Pick {
 	return &sp.Pick{Run: o.run.Number, Generation: o.run.Generation, Queue: q.kind, Index: q.index}
 }
 
-// describe says whose work a queue holds.
+// describe says, for a person, whose work is in the queue.
 func (q *queue) describe(run *sp.Run) string {
 	if q.kind == sp.Queue_QUEUE_JUDGE {
 		return "the judge"
 	}
-	return fmt.Sprintf("agent %q", run.Agents[int(q.index)/(len(run.Lanes)/len(run.Agents))])
+	lanesPerAgent := len(run.Lanes) / len(run.Agents)
+	return fmt.Sprintf("agent %q", run.Agents[int(q.index)/lanesPerAgent])
 }

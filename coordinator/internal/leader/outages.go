@@ -1,10 +1,7 @@
 package leader
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
+	"time"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
@@ -13,102 +10,91 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 )
 
-// maxNamed is how many deferred cells a run's status names.
-const maxNamed = 3
+// outages keeps an investigation for each run that has met an outage, and connects it to results, ticks and heartbeats.
+// investigation.go explains the method.
+type outages struct {
+	machine *state.Machine
+	// investigations are keyed by run number.
+	investigations map[uint64]*investigation
+}
 
-// assessOutages passes ended attempts to their runs' inquiries, and gives the deliveries whose cells are to be given up.
-func (t *Term) assessOutages(ends []ending) map[*pb.Delivery]bool {
-	blamed := map[*pb.Delivery]bool{}
-	active := t.machine.Live().Active
-	for _, end := range ends {
-		number := state.RunOf(end.lease.Counter)
-		run := active[number]
-		outcome := end.delivery.GetOutcome()
-		if run == nil || end.lease.Kind == pb.LeaseKind_LEASE_KIND_JUDGE {
+// deferredRoom returns how many more of the run's attempts may start before a deferred one has to wait.
+func (o *outages) deferredRoom(run *sp.Run) uint64 {
+	if inv, ok := o.investigations[run.Number]; ok {
+		return inv.deferredRoom(run.Totals.Running)
+	}
+	return maxLeasesPerRound
+}
+
+// assess passes results to their runs' investigations, and marks those whose cells are shown to cause the outages.
+func (o *outages) assess(results []*leaseResult, now time.Duration) {
+	active := o.machine.Live().Active
+	for _, result := range results {
+		lease := result.lease
+		run := active[state.RunOf(lease.Counter)]
+		if run == nil || lease.Kind == pb.LeaseKind_LEASE_KIND_JUDGE {
 			continue
 		}
-		if t.inquiries[number] == nil && !state.MetOutage(outcome) {
+		inv := o.investigations[run.Number]
+		metOutage := state.MetOutage(result.outcome)
+		if inv == nil && !metOutage {
 			continue
 		}
-		needs := t.machine.Plan(run).NeedsOf(end.lease)
+		needs := o.machine.Plan(run).NeedsOf(lease.Lease)
 		if needs == nil {
 			continue
 		}
-		if t.inquiries[number] == nil {
-			t.inquiries[number] = newInquiry(run.Generation)
+		if inv == nil {
+			inv = newInvestigation(run.Generation)
+			o.investigations[run.Number] = inv
 		}
-		blamed[end.delivery] = t.inquiries[number].ended(attemptEnd{
-			cell:      cellSlots{end.lease.Agent, end.lease.Task},
-			valid:     cause.Valid(outcome.Cause),
-			metOutage: state.MetOutage(outcome) && len(needs.Models) > 0,
-			deferred:  end.lease.Deferred,
-			alone:     run.Totals.Running == 1,
-			took:      t.now - end.granted,
-			models:    needs.Models,
-		}, run.Totals.Valid > 0)
-	}
-	return blamed
-}
-
-func (t *Term) advanceInquiries(live *state.Live) {
-	maps.DeleteFunc(t.inquiries, func(number uint64, q *inquiry) bool { return live.Active[number].GetGeneration() != q.generation })
-	for number, q := range t.inquiries {
-		if q.rest != nil {
-			needs := plan.ModelNeeds(q.rest.models...)
-			q.advance(t.now, needs.Held(live.Active[number].Holds))
-		}
+		result.causedOutage = inv.observe(observation{
+			cell:        cellID{lease.Agent, lease.Task},
+			valid:       cause.Valid(result.outcome.Cause),
+			metOutage:   metOutage && len(needs.Models) > 0,
+			deferred:    lease.Deferred,
+			alone:       run.Totals.Running == 1,
+			runHasValid: run.Totals.Valid > 0,
+			took:        now - lease.grantedAt,
+			models:      needs.Models,
+		})
 	}
 }
 
-// exchangeProbes takes a worker's answers to the probes of resting runs, and gives it those that are due.
-func (t *Term) exchangeProbes(workerID string, recoveries []*pb.RunHold) []*pb.Probe {
-	active := t.machine.Live().Active
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	w := t.worker(workerID)
-	var probes []*pb.Probe
-	for number, q := range t.inquiries {
+// advance drops the investigations of runs that have ended or changed, and moves the others' cooldowns on.
+func (o *outages) advance(live *state.Live, now time.Duration) {
+	for number, inv := range o.investigations {
+		run := live.Active[number]
+		switch {
+		case run.GetGeneration() != inv.generation:
+			delete(o.investigations, number)
+		case inv.cooldown != nil:
+			needs := plan.ModelNeeds(inv.cooldown.models...)
+			inv.advance(now, needs.Held(run.Holds))
+		}
+	}
+}
+
+// exchangeProbes takes the probes that a worker reports as answered, and returns those that it should send now.
+func (o *outages) exchangeProbes(w *worker, recoveries []*pb.RunHold, now time.Duration) (probes []*pb.Probe) {
+	active := o.machine.Live().Active
+	for number, inv := range o.investigations {
 		run := active[number]
-		if run == nil || q.rest == nil || w.info == nil {
+		if run == nil || inv.cooldown == nil || w.info == nil {
 			continue
 		}
-		needs := plan.ModelNeeds(q.rest.models...)
+		needs := plan.ModelNeeds(inv.cooldown.models...)
 		for _, recovery := range recoveries {
 			if recovery.Run == run.Id {
-				q.answered(recovery.GetHold().GetModel())
+				inv.probeAnswered(recovery.GetHold().GetModel())
 			}
 		}
-		if !w.worksFor(run) || !needs.Equipped(w.info) {
+		if !worksFor(w.info, run) || !needs.Equipped(w.info) {
 			continue
 		}
-		for _, model := range q.dueProbes(t.now) {
+		for _, model := range inv.dueProbes(now) {
 			probes = append(probes, &pb.Probe{Run: run.Id, Model: model})
 		}
 	}
 	return probes
-}
-
-// deferredReasons names the cells that wait until last, those with the most outages first.
-func (t *Term) deferredReasons(run *sp.Run) []string {
-	if !slices.ContainsFunc(run.Lanes, func(lane *sp.Lane) bool { return lane.Deferred > 0 }) {
-		return nil
-	}
-	var cells []state.DeferredCell
-	// An error means that the run has gone, or else is reported through Damaged.
-	_ = t.machine.View(func(tx *state.Tx) error {
-		current, err := tx.Find(run.Id)
-		if err == nil {
-			cells = current.DeferredCells()
-		}
-		return err
-	})
-	slices.SortStableFunc(cells, func(a, b state.DeferredCell) int { return cmp.Compare(b.Outages, a.Outages) })
-	var reasons []string
-	for _, cell := range cells[:min(len(cells), maxNamed)] {
-		reasons = append(reasons, fmt.Sprintf("%s is put last, because its model went down under %d of its attempts in a row", cell.Name, cell.Outages))
-	}
-	if len(cells) > maxNamed {
-		reasons = append(reasons, fmt.Sprintf("%d more cells are put last for the same reason", len(cells)-maxNamed))
-	}
-	return reasons
 }

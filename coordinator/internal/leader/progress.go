@@ -1,10 +1,10 @@
 package leader
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -14,59 +14,86 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
+// These bound how many reasons for waiting a run's status gives.
 const (
-	maxReasons = 8
-	// Time left goes by the rate over up to paceSamples × paceEvery.
-	paceEvery   = 5 * time.Second
-	paceSamples = 240
+	maxWorkerReasons = 8
+	maxDeferredCells = 3
 )
 
-// Progress gives a run's status, with what only the leader knows: why it waits, and how long it has left.
+// Progress returns a run's status, including what only the leader knows: why the run waits, and how long it has left.
 func (t *Term) Progress(run *sp.Run) *pb.Run {
 	progress := state.Progress(run)
 	if state.Ended(run) {
 		return progress
 	}
-	queues := t.queuesOf(run)
-	deferred := t.deferredReasons(run)
-	progress.Limits = t.limitsInForce(run)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	progress.Approvals = t.approvals(run.Number)
-	reasons, mayStart := t.obstacles(run, queues)
-	progress.Waiting = slices.Concat(holdReasons(run), deferred, reasons)
-	n := len(progress.Approvals)
-	if n > 0 {
-		progress.Waiting = append(progress.Waiting, fmt.Sprintf("tool calls are held for approval: %d", n))
+	queues := listQueues(t.machine, run)
+	deferred := deferredReasons(t.machine, run)
+	progress.Limits = t.quotas.limitsInForce(run)
+
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	obstacles, mayStart := findObstacles(t.fleet, run, queues)
+	progress.Waiting = slices.Concat(holdReasons(run), deferred, obstacles)
+	progress.Approvals = t.approvals.undecided(run.Number)
+	if len(progress.Approvals) > 0 {
+		progress.Waiting = append(progress.Waiting, fmt.Sprintf("tool calls are held for approval: %d", len(progress.Approvals)))
 	}
 	progress.Stuck = !mayStart && state.Leased(run) == 0
-	left, known := t.paces[run.Number].timeLeft(t.now, run)
+	left, known := t.estimator.timeLeft(run, t.fleet.now)
 	if known && !progress.Stuck {
 		progress.TimeLeft = durationpb.New(left)
 	}
 	return progress
 }
 
+// holdCauses explains each kind of hold that lasts until a person resumes the run.
+var holdCauses = map[pb.HoldKind]string{
+	pb.HoldKind_HOLD_KIND_BAD_KEY:       "its key was refused",
+	pb.HoldKind_HOLD_KIND_NO_CREDIT:     "it has no credit",
+	pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL: "its provider does not know its name",
+	pb.HoldKind_HOLD_KIND_MISCONFIGURED: "its settings or its account leave no room for the work",
+}
+
 func holdReasons(run *sp.Run) (reasons []string) {
 	for _, hold := range run.Holds {
-		what := "is down, and is probed until it answers"
-		switch hold.Kind {
-		case pb.HoldKind_HOLD_KIND_BAD_KEY:
-			what = "is held until the run is resumed, because its key was refused"
-		case pb.HoldKind_HOLD_KIND_NO_CREDIT:
-			what = "is held until the run is resumed, because it has no credit"
-		case pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL:
-			what = "is held until the run is resumed, because its provider does not know its name"
-		case pb.HoldKind_HOLD_KIND_MISCONFIGURED:
-			what = "is held until the run is resumed, because its settings or its account leave no room for the work"
+		condition := "is down, and is probed until it answers"
+		if cause, ok := holdCauses[hold.Kind]; ok {
+			condition = "is held until the run is resumed, because " + cause
 		}
-		reasons = append(reasons, fmt.Sprintf("the model %q %s: %s", hold.Model, what, hold.Detail))
+		reasons = append(reasons, fmt.Sprintf("the model %q %s: %s", hold.Model, condition, hold.Detail))
 	}
 	return reasons
 }
 
-// obstacles says what keeps the run's queues from being leased, and whether any of them may be without help.
-func (t *Term) obstacles(run *sp.Run, queues []queue) (reasons []string, mayStart bool) {
+// deferredReasons names the cells that are deferred until last, starting with those that have met the most outages.
+func deferredReasons(machine *state.Machine, run *sp.Run) (reasons []string) {
+	if !slices.ContainsFunc(run.Lanes, func(lane *sp.Lane) bool { return lane.Deferred > 0 }) {
+		return nil
+	}
+	var cells []state.DeferredCell
+	// An error means either that the run is gone, or that the file is damaged, which the machine reports by itself.
+	_ = machine.View(func(tx *state.Tx) error {
+		current, err := tx.Find(run.Id)
+		if err != nil {
+			return err
+		}
+		cells = current.DeferredCells()
+		return nil
+	})
+	slices.SortStableFunc(cells, func(a, b state.DeferredCell) int { return cmp.Compare(b.Outages, a.Outages) })
+	for i, cell := range cells {
+		if i == maxDeferredCells {
+			return append(reasons, fmt.Sprintf("%d more cells are put last for the same reason", len(cells)-i))
+		}
+		reason := fmt.Sprintf("%s is put last, because its model went down under %d of its attempts in a row", cell.Name, cell.Outages)
+		reasons = append(reasons, reason)
+	}
+	return reasons
+}
+
+// findObstacles says what keeps the run's queues from being leased. mayStart is false if none of the work can start until a
+// person acts. The caller must hold fleet.mu.
+func findObstacles(f *fleet, run *sp.Run, queues []queue) (reasons []string, mayStart bool) {
 	switch {
 	case run.State == pb.RunState_RUN_STATE_PAUSED && state.OverBudget(run):
 		return []string{fmt.Sprintf("%s is spent of the budget of %s; resume the run with a higher --budget",
@@ -76,103 +103,58 @@ func (t *Term) obstacles(run *sp.Run, queues []queue) (reasons []string, mayStar
 	case len(queues) == 0:
 		return nil, true
 	}
-	workers, absent := t.available(run)
+	workers, whyNone := f.readyFor(run)
 	if len(workers) == 0 {
-		return []string{absent}, true
+		return []string{whyNone}, true
 	}
-	lasting := slices.DeleteFunc(slices.Clone(run.Holds), func(h *pb.ModelHold) bool { return h.Kind == pb.HoldKind_HOLD_KIND_DOWN })
+	example := slices.MinFunc(workers, func(a, b *worker) int { return strings.Compare(a.name(), b.name()) })
+	// A model that is down is probed, so its hold ends without a person. Every other kind of hold needs one.
+	lastingHolds := slices.DeleteFunc(slices.Clone(run.Holds), func(hold *pb.ModelHold) bool {
+		return hold.Kind == pb.HoldKind_HOLD_KIND_DOWN
+	})
+
 	leasable := false
 	for _, q := range queues {
 		equipped := slices.ContainsFunc(workers, func(w *worker) bool { return q.needs.Equipped(w.info) })
-		mayStart = mayStart || equipped && !q.needs.Held(lasting)
+		if equipped && !q.needs.Held(lastingHolds) {
+			mayStart = true
+		}
 		if equipped && q.needs.Held(run.Holds) {
-			continue
+			continue // holdReasons explains this queue.
 		}
 		if slices.ContainsFunc(workers, func(w *worker) bool { return q.needs.Suits(w.info) }) {
 			leasable = true
 			continue
 		}
-		reason := fmt.Sprintf("no worker can take work for %s: %s lacks %s", q.describe(run), workers[0].name(), q.needs.Lacks(workers[0].info))
-		if len(reasons) < maxReasons && !slices.Contains(reasons, reason) {
+		reason := fmt.Sprintf("no worker can take work for %s: %s lacks %s",
+			q.describe(run), example.name(), q.needs.Lacks(example.info))
+		if len(reasons) < maxWorkerReasons && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
 	}
-	if leasable && state.Leased(run) == 0 && !slices.ContainsFunc(workers, func(w *worker) bool { return len(w.leases) == 0 }) {
+	anyIdle := slices.ContainsFunc(workers, func(w *worker) bool { return len(w.leases) == 0 })
+	if leasable && state.Leased(run) == 0 && !anyIdle {
 		reasons = append(reasons, "the workers are busy with other runs")
 	}
 	return reasons, mayStart
 }
 
-// available lists the workers that take this run's work, the first by name foremost, or says why there are none.
-func (t *Term) available(run *sp.Run) (workers []*worker, absent string) {
-	absent = "no worker is connected"
-	for _, w := range t.workers {
-		if w.info == nil || !w.worksFor(run) {
+// readyFor lists the workers that are taking this run's work. If there are none, whyNone says why.
+func (f *fleet) readyFor(run *sp.Run) (workers []*worker, whyNone string) {
+	whyNone = "no worker is connected"
+	for _, w := range f.workers {
+		if !worksFor(w.info, run) {
 			continue
 		}
-		name, reason := t.stateOf(w)
+		name, reason := f.stateOf(w)
 		switch name {
-		case ready:
+		case stateReady:
 			workers = append(workers, w)
-			if w.name() < workers[0].name() {
-				workers[0], workers[len(workers)-1] = w, workers[0]
-			}
-		case broken, setAside:
-			absent = fmt.Sprintf("no worker is taking work; %s is not because %s", w.name(), reason)
-		case draining:
-			absent = fmt.Sprintf("no worker is taking work; %s is draining", w.name())
+		case stateBroken, stateSetAside:
+			whyNone = fmt.Sprintf("no worker is taking work; %s is not because %s", w.name(), reason)
+		case stateDraining:
+			whyNone = fmt.Sprintf("no worker is taking work; %s is draining", w.name())
 		}
 	}
-	return workers, absent
-}
-
-// pace holds samples of how much work a run has had left, oldest first.
-type pace struct {
-	generation uint64
-	samples    []sample
-}
-
-type sample struct {
-	at   time.Duration
-	work float64
-}
-
-// workLeft counts attempts. Verdicts are quick beside them, so they count for little until they are all that is left.
-func workLeft(run *sp.Run) float64 {
-	const verdictWeight = 0.1
-	work := verdictWeight * float64(state.Judging(run))
-	if !run.Cancelled {
-		work += float64(run.Totals.Pending + run.Totals.Running)
-	}
-	return work
-}
-
-func (t *Term) samplePaces(live *state.Live) {
-	maps.DeleteFunc(t.paces, func(number uint64, p *pace) bool {
-		run := live.Active[number]
-		return run.GetState() != pb.RunState_RUN_STATE_RUNNING || run.Generation != p.generation
-	})
-	for number, run := range live.Active {
-		p := t.paces[number]
-		if p == nil && state.Leased(run) > 0 {
-			p = &pace{generation: run.Generation}
-			t.paces[number] = p
-		}
-		if p != nil && (len(p.samples) == 0 || t.now-p.samples[len(p.samples)-1].at >= paceEvery) {
-			p.samples = append(p.samples[max(0, len(p.samples)+1-paceSamples):], sample{t.now, workLeft(run)})
-		}
-	}
-}
-
-func (p *pace) timeLeft(now time.Duration, run *sp.Run) (time.Duration, bool) {
-	if p == nil || run.State != pb.RunState_RUN_STATE_RUNNING {
-		return 0, false
-	}
-	first := p.samples[0]
-	left := workLeft(run)
-	if first.work <= left || now == first.at {
-		return 0, false
-	}
-	const century = 100 * 365 * 24 * time.Hour
-	return time.Duration(min(float64(now-first.at)*left/(first.work-left), float64(century))).Round(time.Second), true
+	return workers, whyNone
 }

@@ -2,46 +2,97 @@ package leader
 
 import (
 	"slices"
+	"time"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/quota"
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/ratepool"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// updateLimits replaces the limits in a worker's report with those that its runs set now. A lease carries the settings
-// from when it was granted, so the report is out of date once a run has been extended.
-func (t *Term) updateLimits(use *pb.QuotaUse) {
-	var runs []*sp.Run
-	for _, run := range t.machine.Live().Active {
-		if slices.ContainsFunc(use.GetRuns(), func(u *pb.RunUse) bool { return u.Run == run.Id }) {
-			runs = append(runs, run)
+// quotas supplies the quota ledger with what it needs from the state machine.
+type quotas struct {
+	machine *state.Machine
+	ledger  *quota.Ledger
+}
+
+// exchange takes the use that a heartbeat reports, and returns the worker's shares.
+func (q quotas) exchange(workerID string, beat *pb.HeartbeatRequest) *pb.QuotaGrant {
+	live := q.machine.Live()
+	q.refreshLimits(live, beat.Quota)
+	facts := quota.Facts{
+		Run: func(id string) quota.Run {
+			for _, run := range live.Active {
+				if run.Id == id {
+					return quota.Run{BudgetUSD: run.BudgetUsd, SpentUSD: run.SpentUsd}
+				}
+			}
+			return quota.Run{}
+		},
+		Down: q.downModels(live, beat.Worker),
+	}
+	return q.ledger.Exchange(time.Now(), workerID, beat.Quota, facts)
+}
+
+// downModels lists the models that are on hold because they are down, and that this worker could probe.
+func (q quotas) downModels(live *state.Live, worker *pb.WorkerInfo) (down []*pb.Probe) {
+	if worker == nil {
+		return nil
+	}
+	for _, run := range live.Active {
+		for _, hold := range run.Holds {
+			if hold.Kind != pb.HoldKind_HOLD_KIND_DOWN || !worksFor(worker, run) {
+				continue
+			}
+			runPlan := q.machine.Plan(run)
+			if runPlan == nil {
+				continue
+			}
+			model := state.Model(run, runPlan, hold.Model)
+			needs := plan.ModelNeeds(model)
+			if model != nil && needs.Equipped(worker) {
+				down = append(down, &pb.Probe{Run: run.Id, Model: model})
+			}
 		}
 	}
-	if !slices.ContainsFunc(runs, func(run *sp.Run) bool { return run.Generation > 1 }) {
+	return down
+}
+
+// refreshLimits replaces the limits in a worker's report with those that its runs set now. A lease carries the settings from
+// when it was granted, so the report is out of date once a run has been extended.
+func (q quotas) refreshLimits(live *state.Live, use *pb.QuotaUse) {
+	var runs []*sp.Run
+	extended := false
+	for _, run := range live.Active {
+		if slices.ContainsFunc(use.GetRuns(), func(u *pb.RunUse) bool { return u.Run == run.Id }) {
+			runs = append(runs, run)
+			extended = extended || run.Generation > 1
+		}
+	}
+	if !extended {
 		return
 	}
 	current := map[string]quota.Limits{}
 	for _, run := range runs {
-		for _, model := range t.modelsOf(run) {
+		for _, model := range q.modelsOf(run) {
 			pool := ratepool.Name(model)
-			current[pool] = current[pool].Lower(quota.LimitsOf(model))
+			current[pool] = current[pool].Tighten(quota.LimitsOf(model))
 		}
 	}
 	for _, pool := range use.GetPools() {
-		limits, known := current[pool.Pool]
-		if known {
-			limits.Replace(pool)
+		if limits, ok := current[pool.Pool]; ok {
+			limits.Override(pool)
 		}
 	}
 }
 
 // modelsOf lists the models that the run's work may call.
-func (t *Term) modelsOf(run *sp.Run) []*pb.Model {
-	var models []*pb.Model
-	p := t.machine.Plan(run)
-	if p != nil {
-		models = slices.Clone(p.Models)
+func (q quotas) modelsOf(run *sp.Run) (models []*pb.Model) {
+	runPlan := q.machine.Plan(run)
+	if runPlan != nil {
+		models = slices.Clone(runPlan.Models)
 	}
 	for _, set := range run.Sets {
 		if set.Rescored && set.Model != nil && set.Queued+set.Running > 0 {
@@ -51,15 +102,19 @@ func (t *Term) modelsOf(run *sp.Run) []*pb.Model {
 	return models
 }
 
-func (t *Term) limitsInForce(run *sp.Run) []*pb.ModelLimit {
-	var list []*pb.ModelLimit
-	for _, model := range t.modelsOf(run) {
-		limits, inUse := t.ledger.InForce(ratepool.Name(model))
+// limitsInForce lists the limits that apply to the run's models now, for those models that have any.
+func (q quotas) limitsInForce(run *sp.Run) (list []*pb.ModelLimit) {
+	for _, model := range q.modelsOf(run) {
+		limits, inUse := q.ledger.InForce(ratepool.Name(model))
 		if !inUse {
 			limits = quota.LimitsOf(model)
 		}
 		if limits != (quota.Limits{}) {
-			list = append(list, &pb.ModelLimit{Model: model.Name, MaxConcurrent: uint32(limits.Concurrent), RequestsPerMinute: uint32(limits.PerMinute)})
+			list = append(list, &pb.ModelLimit{
+				Model:             model.Name,
+				MaxConcurrent:     uint32(limits.Concurrent),
+				RequestsPerMinute: uint32(limits.PerMinute),
+			})
 		}
 	}
 	return list

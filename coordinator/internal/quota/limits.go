@@ -16,13 +16,13 @@ func LimitsOf(model *pb.Model) Limits {
 	return Limits{Concurrent: int(model.GetMaxConcurrent()), PerMinute: int(model.GetRequestsPerMinute())}
 }
 
-// Lower gives the tighter of each limit.
-func (l Limits) Lower(other Limits) Limits {
+// Tighten gives the tighter of each limit.
+func (l Limits) Tighten(other Limits) Limits {
 	return Limits{Concurrent: lower(l.Concurrent, other.Concurrent), PerMinute: lower(l.PerMinute, other.PerMinute)}
 }
 
-// Replace puts the limits in a worker's report, in place of those that the worker knows.
-func (l Limits) Replace(use *pb.PoolUse) {
+// Override puts the limits in a worker's report, in place of those that the worker knows.
+func (l Limits) Override(use *pb.PoolUse) {
 	replace := func(reported uint32, current int) uint32 {
 		if current == 0 && reported > 0 {
 			return lifted

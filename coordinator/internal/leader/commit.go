@@ -1,0 +1,68 @@
+package leader
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
+)
+
+// retryDelay spaces out polls, and retries while Raft refuses commands without giving up the lead, as in a failed hand-over.
+const retryDelay = 50 * time.Millisecond
+
+// committer puts commands through Raft on behalf of one term. All of its waits fail with replica.ErrNotLeader once the term is
+// over.
+type committer struct {
+	// ctx ends with the term.
+	ctx  context.Context
+	node *replica.Node
+}
+
+func (c committer) err() error {
+	if c.ctx.Err() != nil {
+		return replica.ErrNotLeader
+	}
+	return nil
+}
+
+// wait returns the result of a proposal. It deliberately takes no context from the caller, so that within a term the outcome
+// of every command is known.
+func (c committer) wait(proposal *replica.Proposal) (state.Result, error) {
+	result, err := proposal.Wait(c.ctx)
+	return result, cmp.Or(c.err(), err)
+}
+
+func (c committer) commit(command *sp.Command) error {
+	_, err := c.wait(c.node.Propose(command))
+	return err
+}
+
+// await waits for done to be closed. It fails if ctx or the term ends first.
+func (c committer) await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.ctx.Done():
+		return replica.ErrNotLeader
+	}
+}
+
+// pause sleeps between two polls. It fails if ctx or the term has ended.
+func (c committer) pause(ctx context.Context) error {
+	sleep(ctx, retryDelay)
+	return cmp.Or(ctx.Err(), c.err())
+}
+
+// sleep waits for d, or until ctx ends. It reports whether ctx is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
