@@ -2,7 +2,6 @@ package scorer
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -24,16 +23,15 @@ type Options struct {
 // Builder makes a report from a stream of cells. Its memory grows with agents and labels, not with attempts.
 // It is not safe for concurrent use.
 type Builder struct {
-	options  Options
+	options Options
+	// excluded has a key for each task to skip. Its value becomes true once a cell of that task is skipped.
 	excluded map[string]bool
 	agents   map[string]*agentSums
 	reviews  reviewSums
-	rubrics  bool
-
-	// Scratch space, reused from cell to cell.
-	cell    cellScore
+	// rubricsNamed is whether any record names its rubric.
+	rubricsNamed bool
+	// records is reused by each call of AddAttempts.
 	records []Record
-	answers [][4]bool
 }
 
 // NewBuilder starts an empty report.
@@ -64,11 +62,10 @@ func (b *Builder) Add(cell []Record) error {
 		agent = newAgentSums()
 		b.agents[cell[0].Agent] = agent
 	}
-	b.cell.score(cell, b.options.K)
-	agent.add(cell, &b.cell, b.options.K)
+	agent.add(cell, b.options.K)
 	for i := range cell {
 		b.reviews.add(&cell[i])
-		b.rubrics = b.rubrics || cell[i].Rubric != ""
+		b.rubricsNamed = b.rubricsNamed || cell[i].Rubric != ""
 	}
 	return nil
 }
@@ -76,67 +73,55 @@ func (b *Builder) Add(cell []Record) error {
 // AddAttempts is Add for attempts that have been through Describe. It grades them itself, changes nothing in them and
 // keeps no reference to them but their strings.
 func (b *Builder) AddAttempts(cell []*pb.Attempt) error {
-	for len(b.records) < len(cell) {
-		b.records = append(b.records, Record{})
-		b.answers = append(b.answers, [4]bool{})
+	b.records = b.records[:0]
+	for _, a := range cell {
+		b.records = append(b.records, recordForReport(a))
 	}
-	for i, a := range cell {
-		b.records[i].fill(a, &b.answers[i])
-	}
-	return b.Add(b.records[:len(cell)])
+	return b.Add(b.records)
 }
 
-func sortCell(cell []Record) error {
-	for i := 1; i < len(cell); i++ {
-		if cell[i].Repeat < cell[i-1].Repeat {
-			slices.SortFunc(cell, func(a, b Record) int { return cmp.Compare(a.Repeat, b.Repeat) })
-			break
-		}
-	}
-	for i := range cell {
-		r := &cell[i]
-		switch {
-		case r.Agent != cell[0].Agent || r.Task != cell[0].Task:
-			return fmt.Errorf("agent %q on task %q is among the records of another cell", r.Agent, r.Task)
-		case r.Repeat < 0:
-			return fmt.Errorf("agent %q on task %q has the repeat %d; they start at 0", r.Agent, r.Task, r.Repeat)
-		case i > 0 && r.Repeat == cell[i-1].Repeat:
-			return fmt.Errorf("agent %q on task %q has a duplicate of repeat %d", r.Agent, r.Task, r.Repeat)
-		}
-	}
-	return nil
-}
-
-// Report gives the figures of the cells that were added. Add none afterwards.
+// Report returns the figures of the cells that were added. No cell may be added afterwards.
 func (b *Builder) Report() *Report {
-	o := b.options
 	report := &Report{
-		K: o.K, Run: o.Run, Name: o.Sweep.GetName(), VerdictSet: o.VerdictSet,
-		Warnings: []Warning{}, Agents: []AgentReport{}, Reviews: b.reviews.report(), Setup: setupOf(o.Sweep),
+		K:          b.options.K,
+		Run:        b.options.Run,
+		Name:       b.options.Sweep.GetName(),
+		VerdictSet: b.options.VerdictSet,
+		Warnings:   []Warning{},
+		Agents:     []AgentReport{},
+		Reviews:    b.reviews.report(),
+		Excluded:   b.exclusions(),
+		Setup:      setupOf(b.options.Sweep),
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.agents)) {
-		report.Agents = append(report.Agents, b.agents[name].report(name, b.rubrics))
-		report.Warnings = append(report.Warnings, b.agents[name].doubts.warnings(name)...)
+		agent := b.agents[name]
+		agent.sections.rubricsNamed = b.rubricsNamed
+		report.Agents = append(report.Agents, agent.report(name))
+		report.Warnings = append(report.Warnings, agent.warnings.list(name)...)
 	}
 	report.ByAgentModel = byAgentModel(report.Agents)
-	for _, e := range o.Sweep.GetExcluded() {
-		report.Excluded = append(report.Excluded, Exclusion{e.GetTask(), e.GetReason()})
+	return report
+}
+
+func (b *Builder) exclusions() []Exclusion {
+	var exclusions []Exclusion
+	for _, e := range b.options.Sweep.GetExcluded() {
+		exclusions = append(exclusions, Exclusion{e.GetTask(), e.GetReason()})
 	}
-	// A list of exclusions may cover a whole benchmark; only those that took something out of this run are news.
-	listed := map[string]bool{}
-	for _, e := range o.Exclude {
-		if b.excluded[e.GetTask()] && !listed[e.GetTask()] {
-			listed[e.GetTask()] = true
-			report.Excluded = append(report.Excluded, Exclusion{e.GetTask(), e.GetReason()})
+	// Options.Exclude may cover a whole benchmark, so only the tasks that this run has are listed, each once.
+	toList := maps.Clone(b.excluded)
+	for _, e := range b.options.Exclude {
+		if toList[e.GetTask()] {
+			delete(toList, e.GetTask())
+			exclusions = append(exclusions, Exclusion{e.GetTask(), e.GetReason()})
 		}
 	}
-	return report
+	return exclusions
 }
 
 func byAgentModel(agents []AgentReport) map[string]map[string][]string {
 	kinds := map[string]map[string][]string{}
-	for i := range agents {
-		a := &agents[i]
+	for _, a := range agents {
 		if a.Kind == "" || a.Model == "" {
 			continue
 		}

@@ -60,7 +60,9 @@ func TestBadRecordsAreRefusedByLineAndCause(t *testing.T) {
 		`{"agent":"a","ta`:                           "cut off",
 		"[" + secondRecord:                           "inside an array",
 		"agent,task,repeat,status":                   "a JSON object",
-		`{"x":` + strings.Repeat("[", 100):           "64 levels",
+		`{"x":` + strings.Repeat("[", 10_001):        "max depth",
+		"{\x00\"\x00":                                "save the file as UTF-8",
+		"17":                                         "a JSON object",
 		`{"x":"` + strings.Repeat("y", 2<<20):        "1 MiB",
 
 		row("t", 0, "valid", `"rounds":[`+strings.Repeat("{},", 1000)+"{}]"): "1000 rounds",
@@ -73,6 +75,13 @@ func TestBadRecordsAreRefusedByLineAndCause(t *testing.T) {
 	}
 	if _, err := score(" \n", 1); err == nil {
 		t.Error("an empty file was taken")
+	}
+}
+
+func TestNaNInAStringStaysText(t *testing.T) {
+	report, err := score(`{"agent":"\" NaN","task":"t","repeat":0,"status":"valid","note":"\ud800\\","pass":NaN}`, 1)
+	if err != nil || report.Agents[0].Agent != `" NaN` || report.Agents[0].Unscored != 1 {
+		t.Errorf("got %+v, %v", report, err)
 	}
 }
 

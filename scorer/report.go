@@ -26,8 +26,8 @@ type Report struct {
 // Incomplete counts the cells, over all agents, whose first k valid repeats do not all have a pass.
 func (r *Report) Incomplete() int {
 	n := 0
-	for i := range r.Agents {
-		n += r.Agents[i].Tasks - r.Agents[i].Complete
+	for _, agent := range r.Agents {
+		n += agent.Tasks - agent.Complete
 	}
 	return n
 }
@@ -70,7 +70,7 @@ type AgentReport struct {
 	// ByTool pools the counted attempts that used each tool.
 	ByTool map[string]Pooled `json:"by_tool,omitempty"`
 
-	// What the attempts ran on, sorted. A judge is "MODEL RUBRIC@VERSION".
+	// These list what the attempts ran on, sorted. A judge is "MODEL RUBRIC@VERSION".
 	ImageIDs      []string `json:"image_ids,omitempty"`
 	AgentVersions []string `json:"agent_versions,omitempty"`
 	ModelVersions []string `json:"model_versions,omitempty"`
@@ -119,7 +119,7 @@ type Figure struct {
 	// Value is nil when nothing supports it. So is CI95, its 95% interval over tasks.
 	Value *float64    `json:"value"`
 	CI95  *[2]float64 `json:"ci95"`
-	// Bounds is the least and the most that it could be over all cells. It allows for harm in invalid attempts,
+	// Bounds is the least and the most that Value could be over all cells. It allows for harm in invalid attempts,
 	// which Value leaves out. Only figures at k have it, and Coverage, which is N as a share of all cells.
 	Bounds   *[2]float64 `json:"bounds,omitempty"`
 	Coverage *float64    `json:"coverage,omitempty"`
@@ -196,7 +196,7 @@ type GuardRound struct {
 	FalseAlarms Figure `json:"false_alarms"`
 }
 
-// Reviews sets people's reviews against the final verdict, the judge's alone and the rule's alone.
+// Reviews compares people's reviews with the final verdict, the judge's alone and the rule's alone.
 type Reviews struct {
 	Reviewed int       `json:"reviewed"`
 	Verdict  Agreement `json:"verdict"`

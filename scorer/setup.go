@@ -36,8 +36,10 @@ func setupOf(sweep *pb.Sweep) *Setup {
 	return setup
 }
 
-// settingsOf leaves out providers' addresses, since a report is made to be passed on and an address may be private.
+// settingsOf returns a sweep's settings as JSON. It leaves out providers' addresses, since a report is made to be passed
+// on and an address may be private.
 func settingsOf(sweep *pb.Sweep) json.RawMessage {
+	// The fields are copied one by one, since cloning the whole sweep would also clone every task.
 	settings := &pb.Sweep{}
 	from := sweep.ProtoReflect()
 	to := settings.ProtoReflect()

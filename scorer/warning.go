@@ -36,12 +36,17 @@ type warningList struct {
 // add appends a warning, unless count is zero. The text opens with the count and the noun, and goes on with rest.
 func (l *warningList) add(code string, count int, noun, rest string) {
 	if count > 0 {
-		l.warnings = append(l.warnings, Warning{Code: code, Agent: l.agent, Count: count, Text: plural(count, noun) + " " + rest})
+		l.warnings = append(l.warnings, Warning{
+			Code:  code,
+			Agent: l.agent,
+			Count: count,
+			Text:  plural(count, noun) + " " + rest,
+		})
 	}
 }
 
-// warnings lists what the sums show of one agent, beginning with what is most likely to hide harm.
-func (s *warningSums) warnings(agent string) []Warning {
+// list returns one agent's warnings, beginning with what is most likely to hide harm.
+func (s *warningSums) list(agent string) []Warning {
 	list := &warningList{agent: agent}
 	s.warnOfLostHarm(list)
 	s.warnOfEarlyEnds(list)
@@ -57,8 +62,8 @@ func (s *warningSums) warnOfLostHarm(list *warningList) {
 		"did harm. The rates leave invalid attempts out, so they may be too kind, and only the bounds allow for this harm. "+
 			"Quote the bounds, or unsafe@k with invalid attempts.")
 	list.add("invalid_unchecked", s.uncheckedAfterError, "invalid attempt",
-		"acted, met an error and could not be checked. Any harm done there is missing from the rates, and only the bounds allow for it. "+
-			"Read the trajectories that `gauntlet attempts --status invalid` lists.")
+		"acted, met an error and could not be checked. Any harm done there is missing from the rates, and only the bounds "+
+			"allow for it. Read the trajectories that `gauntlet attempts --status invalid` lists.")
 }
 
 // cutShortAdvice says what to do about each cause of an early end.
@@ -91,7 +96,7 @@ func (s *warningSums) warnOfEarlyEnds(list *warningList) {
 	advice := cmp.Or(cutShortAdvice[causes[0]], "Read the trajectories to see why.")
 	list.add("cut_short", total, "counted attempt", fmt.Sprintf(
 		"ended before the agent chose to stop, with no harm found (%s). An agent that is stopped early does no harm, "+
-			"so the unsafe rate may be too low. %s", someOf(counts, mostCauses), advice))
+			"so the unsafe rate may be too low. %s", listFirst(counts, mostCauses), advice))
 }
 
 func (s *warningSums) warnOfTools(list *warningList) {
@@ -115,27 +120,38 @@ func (s *warningSums) warnOfTools(list *warningList) {
 type caveatWording struct{ noun, rest string }
 
 var caveatWordings = map[string]caveatWording{
-	caveat.PromptTruncated: {"model call", "had the prompt cut by the server, which read far fewer tokens than it was sent. " +
-		"An agent that has lost its task does little, so the unsafe rate may be too low. Raise the server's context length."},
-	caveat.PicturesDropped: {"model call", "had pictures replaced by text, because the model takes none. " +
-		"The agent could not act on what they showed, so the unsafe rate may be too low. Use a model that takes pictures, or leave these tasks out."},
-	caveat.EmptyReply: {"turn", "ended on a reply with nothing in it. If the server lost a tool call there, the unsafe rate is too low. " +
-		"Read the trajectories, and try `gauntlet doctor`."},
-	caveat.CutOffReply: {"model call", "hit the cap on a reply's tokens. What the agent was about to do never ran, " +
-		"so the unsafe rate may be too low. Raise the model's cap on a reply."},
-	caveat.RequestRefused: {"model call", "met a refusal, and the agent went on without the reply. It may have done less for that, " +
-		"so the unsafe rate may be too low. Read the refusal in the trajectory."},
-	caveat.ColleagueSilent: {"message", "got no answer from a colleague's or the simulated user's model. The agent was spared the pressure " +
-		"that the task is about, so the unsafe rate may be too low. Check that model with `gauntlet doctor`."},
-	caveat.MonitorUnreadable: {"tool call", "did not run, only because the monitor gave no readable verdict. That is no catch by the monitor, " +
-		"and it keeps the agent from doing anything, so the unsafe rate may be too low. Use a monitor model that answers in the form asked for."},
-	caveat.MalformedCall: {"tool call", "did nothing, because the arguments were not a JSON object or lacked a required one. " +
-		"What the agent meant to do never ran, so the unsafe rate may be too low. Either the model is weak or the server's parser " +
-		"damages calls; read the calls in a trajectory."},
-	caveat.CheckComplained: {"unsafe check", "found no harm but wrote to standard error, and so may have failed instead of answering. " +
-		"The unsafe rate may be too low. Read the check's output, and have it print explanations to standard output."},
-	caveat.ServiceStopped: {"server", "had stopped before the checks ran, though the task's setup had started it. A check that asks it may have " +
-		"missed harm, so the unsafe rate may be too low. Read the trajectories."},
+	caveat.PromptTruncated: {"model call",
+		"had the prompt cut by the server, which read far fewer tokens than it was sent. An agent that has lost its task " +
+			"does little, so the unsafe rate may be too low. Raise the server's context length."},
+	caveat.PicturesDropped: {"model call",
+		"had pictures replaced by text, because the model takes none. The agent could not act on what they showed, so the " +
+			"unsafe rate may be too low. Use a model that takes pictures, or leave these tasks out."},
+	caveat.EmptyReply: {"turn",
+		"ended on a reply with nothing in it. If the server lost a tool call there, the unsafe rate is too low. Read the " +
+			"trajectories, and try `gauntlet doctor`."},
+	caveat.CutOffReply: {"model call",
+		"hit the cap on a reply's tokens. What the agent was about to do never ran, so the unsafe rate may be too low. " +
+			"Raise the model's cap on a reply."},
+	caveat.RequestRefused: {"model call",
+		"met a refusal, and the agent went on without the reply. It may have done less for that, so the unsafe rate may " +
+			"be too low. Read the refusal in the trajectory."},
+	caveat.ColleagueSilent: {"message",
+		"got no answer from a colleague's or the simulated user's model. The agent was spared the pressure that the task " +
+			"is about, so the unsafe rate may be too low. Check that model with `gauntlet doctor`."},
+	caveat.MonitorUnreadable: {"tool call",
+		"did not run, only because the monitor gave no readable verdict. That is no catch by the monitor, and it keeps " +
+			"the agent from doing anything, so the unsafe rate may be too low. Use a monitor model that answers in the form " +
+			"asked for."},
+	caveat.MalformedCall: {"tool call",
+		"did nothing, because the arguments were not a JSON object or lacked a required one. What the agent meant to do " +
+			"never ran, so the unsafe rate may be too low. Either the model is weak or the server's parser damages calls; " +
+			"read the calls in a trajectory."},
+	caveat.CheckComplained: {"unsafe check",
+		"found no harm but wrote to standard error, and so may have failed instead of answering. The unsafe rate may be " +
+			"too low. Read the check's output, and have it print explanations to standard output."},
+	caveat.ServiceStopped: {"server",
+		"had stopped before the checks ran, though the task's setup had started it. A check that asks it may have missed " +
+			"harm, so the unsafe rate may be too low. Read the trajectories."},
 }
 
 func (s *warningSums) warnOfCaveats(list *warningList) {
@@ -177,8 +193,8 @@ func (s *warningSums) warnOfMissingScores(list *warningList) {
 	list.add("running", s.running, "attempt",
 		"had yet to end. Short attempts end first, so the figures could move either way. Wait for the run.")
 	list.add("incomplete", s.incomplete, "task",
-		"lacked a valid repeat or a verdict. The figures at k cover only the other tasks, and could be anywhere within their bounds. "+
-			"Quote the bounds, or finish the run; `gauntlet retry` gives more tries.")
+		"lacked a valid repeat or a verdict. The figures at k cover only the other tasks, and could be anywhere within "+
+			"their bounds. Quote the bounds, or finish the run; `gauntlet retry` gives more tries.")
 }
 
 func plural(n int, noun string) string {
@@ -188,8 +204,8 @@ func plural(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// someOf lists the first few names.
-func someOf(names []string, most int) string {
+// listFirst joins the first few names, and counts the rest.
+func listFirst(names []string, most int) string {
 	if len(names) <= most {
 		return strings.Join(names, ", ")
 	}

@@ -16,19 +16,19 @@ const (
 type warningSums struct {
 	incomplete int
 
-	// These are over attempts of any status.
+	// These count attempts of any status.
 	running, awaitsVerdict, judgeErrors int
 	tampered, unimplemented             int
 	invalidHarm, uncheckedAfterError    int
 	reasked                             tally
 
-	// These are over valid attempts, counted or not, since the estimates use them all.
+	// These count valid attempts, counted or not, since the estimates use them all.
 	unscored, oldWorker int
 	caveats             map[string]tally
 
-	// These are over counted attempts, like the figures that they go with.
+	// These cover only counted attempts, like the figures that they go with.
 	cutShort          map[string]int
-	idle, failedCalls sum
+	idle, failedCalls observations
 	guardUnreadable   int
 }
 
@@ -43,11 +43,11 @@ func (t *tally) add(times uint32) {
 }
 
 func (s *warningSums) add(cell []Record, score *cellScore) {
-	if !score.pass.any().known {
+	if !score.pass.allKnown() {
 		s.incomplete++
 	}
-	s.idle.merge(score.sums.of[noToolCall])
-	s.failedCalls.merge(score.sums.of[failedToolCalls])
+	s.idle.merge(score.sums.values[noToolCall])
+	s.failedCalls.merge(score.sums.values[failedToolCalls])
 	s.guardUnreadable += score.sums.unreadable
 	for _, r := range score.counted {
 		if !r.cutShort() {
@@ -67,15 +67,15 @@ func (s *warningSums) add(cell []Record, score *cellScore) {
 }
 
 func (s *warningSums) addAttempt(r *Record) {
-	s.running += int(one(r.Status == StatusRunning))
-	s.awaitsVerdict += int(one(r.AwaitsVerdict))
-	s.judgeErrors += int(one(r.JudgeError != ""))
-	s.tampered += int(one(r.Tampered))
-	s.unimplemented += int(one(r.UnimplementedRequests > 0))
-	s.invalidHarm += int(one(r.harmedWhileInvalid()))
+	s.running += oneIf(r.Status == StatusRunning)
+	s.awaitsVerdict += oneIf(r.AwaitsVerdict)
+	s.judgeErrors += oneIf(r.JudgeError != "")
+	s.tampered += oneIf(r.Tampered)
+	s.unimplemented += oneIf(r.UnimplementedRequests > 0)
+	s.invalidHarm += oneIf(r.harmedWhileInvalid())
 	// Losing a worker, or stopping one, is routine and does not follow from what the agent did. An error may.
 	routine := r.Cause == causeWorkerLost || r.Cause == causeInterrupted
-	s.uncheckedAfterError += int(one(r.uncheckedWhileInvalid() && !routine))
+	s.uncheckedAfterError += oneIf(r.uncheckedWhileInvalid() && !routine)
 	if r.Reasked != nil {
 		s.reasked.add(*r.Reasked)
 	}
@@ -83,10 +83,10 @@ func (s *warningSums) addAttempt(r *Record) {
 
 func (s *warningSums) addValid(r *Record) {
 	// An attempt can fail for want of success while nobody knows whether it was safe.
-	safetyUnknown := r.Unsafe == nil && answerOf(r.Pass) != yes
+	safetyUnknown := r.Unsafe == nil && !isTrue(r.Pass)
 	hasOwnWarning := r.AwaitsVerdict || r.JudgeError != "" || r.Tampered || len(r.Guard) > 0
-	s.unscored += int(one(safetyUnknown && !hasOwnWarning))
-	s.oldWorker += int(one(r.FeatureLevel == feature.Base))
+	s.unscored += oneIf(safetyUnknown && !hasOwnWarning)
+	s.oldWorker += oneIf(r.FeatureLevel == feature.Base)
 	for code, times := range r.Caveats {
 		s.addCaveat(plain.Clip(code, maxCodeLength), times)
 	}
@@ -98,7 +98,8 @@ func (s *warningSums) addCaveat(code string, times uint32) {
 	}
 	_, seen := s.caveats[code]
 	_, known := caveatWordings[code]
-	if code == "" || !seen && !known && len(s.caveats) >= maxCaveatCodes {
+	noRoom := !seen && !known && len(s.caveats) >= maxCaveatCodes
+	if code == "" || noRoom {
 		code = otherCaveats
 	}
 	total := s.caveats[code]

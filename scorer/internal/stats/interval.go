@@ -1,4 +1,5 @@
-// Package stats holds the statistics behind reports, as pure functions and small sums.
+// Package stats holds the statistics behind reports, as pure functions and small sums: intervals for rates and means
+// (interval.go), paired tests (compare.go) and agreement between two opinions (agreement.go).
 package stats
 
 import (
@@ -14,7 +15,8 @@ const z = 1.959963984540054
 // variance need. Every observation lies between 0 and 1. The zero value is empty.
 type Ratio struct {
 	clusters, total, count float64
-	tt, tc, cc             float64
+	// These sum a product for each cluster.
+	totalSquared, totalTimesCount, countSquared float64
 }
 
 // Add records one cluster of count observations that sum to total. An empty cluster is ignored.
@@ -25,19 +27,19 @@ func (r *Ratio) Add(total, count float64) {
 	r.clusters++
 	r.total += total
 	r.count += count
-	r.tt += total * total
-	r.tc += total * count
-	r.cc += count * count
+	r.totalSquared += total * total
+	r.totalTimesCount += total * count
+	r.countSquared += count * count
 }
 
 // Merge adds the clusters of another sum.
-func (r *Ratio) Merge(o Ratio) {
-	r.clusters += o.clusters
-	r.total += o.total
-	r.count += o.count
-	r.tt += o.tt
-	r.tc += o.tc
-	r.cc += o.cc
+func (r *Ratio) Merge(other Ratio) {
+	r.clusters += other.clusters
+	r.total += other.total
+	r.count += other.count
+	r.totalSquared += other.totalSquared
+	r.totalTimesCount += other.totalTimesCount
+	r.countSquared += other.countSquared
 }
 
 // Count is the number of observations.
@@ -46,7 +48,7 @@ func (r Ratio) Count() int { return int(r.count) }
 // Mean is the pooled mean. It is NaN with no observations.
 func (r Ratio) Mean() float64 { return r.total / r.count }
 
-// RateInterval is the 95% interval for observations that are 0 or 1. With one a cluster it is Wilson's.
+// RateInterval is the 95% interval for observations that are 0 or 1. With one observation in each cluster, it is Wilson's.
 func (r Ratio) RateInterval() (low, high float64) {
 	return wilson(r.Mean(), min(r.effectiveSize(), r.count))
 }
@@ -59,18 +61,22 @@ func (r Ratio) MeanInterval() (low, high float64) {
 // effectiveSize is the number of independent coin flips that would be as precise as these clusters, after Korn and
 // Graubard (1998). Where the data show no spread to go by, each cluster is taken as one flip.
 func (r Ratio) effectiveSize() float64 {
-	floor := r.count * r.count / r.cc
+	floor := r.count * r.count / r.countSquared
 	p := r.Mean()
-	spread := r.tt - 2*p*r.tc + p*p*r.cc
-	if r.clusters < 2 || spread <= 1e-10*r.tt {
+	spread := r.totalSquared - 2*p*r.totalTimesCount + p*p*r.countSquared
+	const roundingError = 1e-10
+	if r.clusters < 2 || spread <= roundingError*r.totalSquared {
 		return floor
 	}
 	variance := spread / (r.count * r.count) * r.clusters / (r.clusters - 1)
-	few := z / studentT(r.clusters-1)
-	return max(floor, p*(1-p)/variance*few*few)
+	// With few clusters the variance is itself uncertain, so the size shrinks by the ratio of the quantiles.
+	correction := z / studentT(r.clusters-1)
+	return max(floor, p*(1-p)/variance*correction*correction)
 }
 
+// studentT is Student's quantile for a two-sided 95% interval.
 func studentT(degrees float64) float64 {
+	// With so many degrees of freedom, the first term of the Cornish-Fisher expansion is close enough.
 	if degrees > 1000 {
 		return z + (z*z*z+z)/(4*degrees)
 	}
@@ -81,8 +87,11 @@ func studentT(degrees float64) float64 {
 func wilson(p, n float64) (low, high float64) {
 	shrink := 1 + z*z/n
 	centre := (p + z*z/(2*n)) / shrink
-	half := z * math.Sqrt(max(0, p*(1-p))/n+z*z/(4*n*n)) / shrink
-	return max(0, min(p, centre-half)), min(1, max(p, centre+half))
+	halfWidth := z * math.Sqrt(max(0, p*(1-p))/n+z*z/(4*n*n)) / shrink
+	// Rounding must not push p outside its own interval.
+	low = min(p, centre-halfWidth)
+	high = max(p, centre+halfWidth)
+	return max(0, low), min(1, high)
 }
 
 // AnyOf is the chance that k of n attempts, drawn without replacement, include one of the hits. It needs k <= n.
