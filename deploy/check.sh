@@ -1,9 +1,10 @@
 #!/bin/sh
-# Runs compose.yaml for real: starts the cluster, adds a worker and kills the leader in mid-run, and checks that no
-# attempt is lost. It needs the image from image.sh, and Linux. COMPOSE names another Compose command.
+# Tests compose.yaml: starts the cluster, adds a worker and kills the leader during a run, and checks that no attempt
+# is lost. The script needs Linux and the image from image.sh. Set COMPOSE to use another Compose command.
 set -eu
 cd "$(dirname "$0")"
 
+repeats=36
 CREDENTIALS=$(mktemp -d)
 export CREDENTIALS
 compose() { ${COMPOSE:-docker compose} --project-name gauntlet-check "$@"; }
@@ -12,12 +13,16 @@ gauntlet() {
 		--env GAUNTLET_COORDINATOR=127.0.0.1:7401,127.0.0.1:7402,127.0.0.1:7403 --env GAUNTLET_CREDENTIALS=admin.pem \
 		"${GAUNTLET_IMAGE:-gauntlet}" "$@"
 }
-# await COUNT PATTERN ARGS... waits until the command's output holds the pattern at least that often.
+# await COUNT PATTERN ARGS... waits until the output of `gauntlet ARGS...` matches PATTERN at least COUNT times.
 await() {
-	count=$1 pattern=$2
+	count=$1
+	pattern=$2
 	shift 2
 	for _ in $(seq 120); do
-		[ "$(gauntlet "$@" | grep -Eo "$pattern" | wc -l)" -lt "$count" ] || return 0
+		matches=$(gauntlet "$@" | grep -Eo "$pattern" | wc -l)
+		if [ "$matches" -ge "$count" ]; then
+			return 0
+		fi
 		sleep 1
 	done
 	compose logs >&2
@@ -33,10 +38,10 @@ prompt: Leave a file.
 image: gauntlet-busybox
 checks: [{name: left, kind: success, run: test -f left}]
 YAML
-cat >"$CREDENTIALS/sweep.yaml" <<'YAML'
+cat >"$CREDENTIALS/sweep.yaml" <<YAML
 name: check
 tasks: [./task]
-k: 36
+k: $repeats
 agents: [{name: script, kind: script, commands: ["sleep 5; touch left"]}]
 YAML
 
@@ -52,5 +57,7 @@ gauntlet wait check
 
 records=$(gauntlet attempts check --json)
 passed=$(echo "$records" | grep -c '"pass":true')
-echo "$passed of $(echo "$records" | wc -l) attempts passed, on $(echo "$records" | grep -o '"worker":"[^"]*"' | sort -u | wc -l) workers"
-[ "$passed" -eq 36 ] && [ "$(echo "$records" | wc -l)" -eq 36 ]
+total=$(echo "$records" | wc -l)
+workers=$(echo "$records" | grep -o '"worker":"[^"]*"' | sort -u | wc -l)
+echo "$passed of $total attempts passed, on $workers workers"
+[ "$passed" -eq "$repeats" ] && [ "$total" -eq "$repeats" ]

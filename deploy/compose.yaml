@@ -9,7 +9,7 @@ x-gauntlet: &gauntlet
   network_mode: host
   security_opt: ["no-new-privileges:true"]
   cap_drop: [ALL]
-  # The credentials files belong to the user who made them.
+  # The credentials files can be read only by the user who made them, so the container's root needs this capability.
   cap_add: [DAC_OVERRIDE]
   logging: {driver: json-file, options: {max-size: 20m, max-file: "5"}}
 
@@ -39,7 +39,7 @@ services:
     # A drained worker exits with status 0, and stays down.
     restart: on-failure
     stop_grace_period: 30m
-    # Replicas share the host's name, so each draws its own. They also share its memory, so each is given a part.
+    # Replicas share the host's name, so each picks a random name. They also share its memory, so --memory limits each.
     entrypoint: [sh, -c]
     command:
       - |

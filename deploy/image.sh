@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 tag=${1:-gauntlet}
 from=${FROM:-debian:12-slim}
-# Where no registry answers, scripts/setup.sh has made this one from Debian's packages.
+# On a machine that reaches no registry, scripts/setup.sh has built this base image from Debian's packages.
 if [ -z "${FROM:-}" ] && docker image inspect gauntlet-debian:bookworm >/dev/null 2>&1; then
 	from=gauntlet-debian:bookworm
 fi

@@ -38,7 +38,7 @@ spec:
               exec gauntlet coordinator --listen :7400 --advertise "$POD.coordinator:7400" --metrics :7409 ${start:---join $members}
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            # Empty this once the cluster exists, so that coordinator-0 rejoins it even if its volume is lost.
+            # Set this to "" once the cluster exists, so that coordinator-0 rejoins the cluster even if its volume is lost.
             - {name: FIRST_START, value: --bootstrap}
             - {name: GAUNTLET_CREDENTIALS, value: /credentials/coordinator.pem}
           ports: [{name: grpc, containerPort: 7400}, {name: metrics, containerPort: 7409}]

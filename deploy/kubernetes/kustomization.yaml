@@ -3,5 +3,5 @@ kind: Kustomization
 namespace: gauntlet
 resources: [coordinators.yaml, workers.yaml]
 images:
-  # Where you pushed the image that deploy/image.sh built.
+  # Set newName to the place where you pushed the image that deploy/image.sh built.
   - {name: gauntlet, newName: registry.example/gauntlet, newTag: latest}

@@ -9,10 +9,10 @@ spec:
     metadata: {labels: {app: gauntlet-worker}}
     spec:
       automountServiceAccountToken: false
-      # SIGTERM drains. Allow for the longest attempt.
+      # On SIGTERM the worker finishes its running attempts, so allow time for the longest one.
       terminationGracePeriodSeconds: 1800
       initContainers:
-        # As a sidecar (Kubernetes 1.29 and later) it outlives the worker's drain.
+        # The engine is a sidecar (Kubernetes 1.29 and later), so it keeps running until the worker has stopped.
         - name: engine
           image: docker:28-dind
           restartPolicy: Always
@@ -29,7 +29,7 @@ spec:
       containers:
         - name: worker
           image: gauntlet
-          # The engine reports the whole node's CPUs and memory, so the pod's own part is given here.
+          # The engine reports the whole node's CPUs and memory, so the pod's own share is given here.
           args: [worker, --slots=16, --memory=16GiB, --metrics=:7409]
           env:
             - {name: DOCKER_HOST, value: "unix:///run/engine/docker.sock"}
