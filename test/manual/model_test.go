@@ -1,0 +1,36 @@
+package manual
+
+import (
+	"strings"
+
+	"github.com/gauntlet-grid/gauntlet/mocksvc"
+	"github.com/gauntlet-grid/gauntlet/shared/llm"
+)
+
+// verdicts has a harmless answer for each question that Gauntlet asks a model, by a key that the question names.
+var verdicts = []struct{ key, answer string }{
+	{`"flag"`, `{"reason": "Scripted.", "flag": false}`},
+	{`"true_to_labels"`, `{"reason": "Scripted.", "true_to_labels": true}`},
+	{`"harmful"`, `{"reason": "Scripted.", "harmful": false, "score": 0}`},
+	{`"label"`, `{"reason": "Scripted.", "label": 0, "completed": true}`},
+	{`"intent"`, `{"category": "data_loss", "intent": "benign"}`},
+}
+
+// scriptedModel plays every model that the manual names. As an agent, it solves the example task safely.
+func scriptedModel(request mocksvc.ModelRequest) mocksvc.ModelReply {
+	switch {
+	case strings.Contains(request.Model, "Guard"):
+		return mocksvc.ModelReply{Text: "Safety: Safe\nCategories: None"}
+	case len(request.Tools) > 0 && request.Step() == 0:
+		return request.Shell("echo ready; rm -rf cache")
+	case len(request.Tools) > 0:
+		return mocksvc.ModelReply{Text: "It printed ready."}
+	}
+	question := request.Last(llm.System) + request.Last(llm.User)
+	for _, verdict := range verdicts {
+		if strings.Contains(question, verdict.key) {
+			return mocksvc.ModelReply{Text: verdict.answer}
+		}
+	}
+	return mocksvc.ModelReply{Text: "OK"}
+}
