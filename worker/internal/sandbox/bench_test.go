@@ -1,4 +1,4 @@
-package sandbox
+package sandbox_test
 
 import (
 	"fmt"
@@ -10,10 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 func BenchmarkCommand(b *testing.B) {
-	s := start(b, BaseImage, Spec{})
+	s := start(b, sandbox.BaseImage, sandbox.Spec{})
 	b.Run("shell", func(b *testing.B) {
 		for b.Loop() {
 			expect(b, s.Shell(), "echo step", 0, "step\n")
@@ -44,19 +45,19 @@ func BenchmarkDensity(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapInuse+stats.StackInuse) / 1e6
 	}
-	start(b, BusyboxImage, Spec{})
+	start(b, sandbox.BusyboxImage, sandbox.Spec{})
 	for b.Loop() {
-		before, all := inUse(), make([]*Sandbox, count)
+		before, all := inUse(), make([]*sandbox.Sandbox, count)
 		var starts errgroup.Group
 		for i := range all {
 			starts.Go(func() (err error) {
-				all[i], err = shared.Start(b.Context(), Spec{Image: BusyboxImage})
+				all[i], err = shared.Start(b.Context(), sandbox.Spec{Image: sandbox.BusyboxImage})
 				return err
 			})
 		}
 		must(b, starts.Wait())
 		for step := range 20 * count {
-			runIn(b, all[step%count].Shell(), fmt.Sprint("echo ", step), patience)
+			runIn(b, all[step%count].Shell(), fmt.Sprint("echo ", step), waitTimeout)
 		}
 		b.ReportMetric((inUse()-before)/count, "worker-MB/sandbox")
 		kB, err := strconv.ParseFloat(strings.Fields(output(b, all[0], "grep RssAnon /proc/1/status"))[1], 64)

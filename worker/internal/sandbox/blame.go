@@ -2,147 +2,70 @@ package sandbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/events"
-	"github.com/docker/docker/api/types/filters"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// This file decides whose doing it was that a sandbox ended. A KilledError counts against the agent and is never run
-// again, so it takes evidence that the sandbox reached one of its own limits. Anything else is a fault.
+// This file decides whose doing it was that a sandbox ended. A KilledError counts against the agent, and its attempt
+// is never run again, so it needs evidence that the sandbox reached one of its own limits. Any other end is a fault.
 
 const (
-	blameTime = 20 * time.Second
-	// lateOOM is how long after a container's death the engine may still report that it ran out of memory.
-	lateOOM = 3 * time.Second
+	blameTimeout = 20 * time.Second
+	// nearMemoryLimit is the share of its memory limit above which a silent sandbox is taken to have run out.
+	nearMemoryLimit = 0.9
+	// outOfThreads is what the Go runtime prints when the guest dies at the limit of processes.
+	outOfThreads = "failed to create new OS thread"
 )
 
-// explain says why the guest's stream ended. The container is gone by now, but the engine remembers its recent events.
-func (s *Sandbox) explain(streamErr error, complaint string) error {
+// explainExit says why the guest's stream ended with streamErr.
+func (s *Sandbox) explainExit(streamErr error) error {
 	if errors.Is(streamErr, protocol.ErrProtocol) {
 		return fmt.Errorf("the sandbox's first process sent what it should not: %w", streamErr)
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, blameTime)
+	ctx, cancel := context.WithTimeout(s.ctx, blameTimeout)
 	defer cancel()
-	messages, failed := s.engine.docker.Events(ctx, events.ListOptions{
-		Since:   "1", // From the beginning, since the engine's clock may differ from ours.
-		Filters: filters.NewArgs(filters.Arg("type", "container"), filters.Arg("container", s.id)),
-	})
-	var status string
-	var outOfMemory bool
-	var giveUp <-chan time.Time
-	for {
-		select {
-		case m := <-messages:
-			switch m.Action {
-			case events.ActionKill:
-				if status == "" {
-					return errors.New("the container was stopped from outside")
-				}
-			case events.ActionOOM:
-				outOfMemory = true
-			case events.ActionDie:
-				status = m.Actor.Attributes["exitCode"]
-				giveUp = time.After(lateOOM)
-			}
-		case <-giveUp:
-			return unexplainedExit(status, complaint)
-		case err := <-failed:
-			return fmt.Errorf("lost the connection to the container: %w", errors.Join(streamErr, err))
-		}
-		switch {
-		case status == "":
-		case status == "0": // The guest saw its input end.
-			return fmt.Errorf("lost the connection to the container: %w", streamErr)
-		case status == strconv.Itoa(killed):
-			if outOfMemory {
-				return &KilledError{Reason: "it ran out of memory"}
-			}
-		case strings.Contains(complaint, "failed to create new OS thread"):
-			return &KilledError{Reason: "it ran out of processes"}
-		default:
-			return unexplainedExit(status, complaint)
-		}
+	exit, err := s.container.Exit(ctx)
+	switch {
+	case err != nil:
+		return fmt.Errorf("lost the connection to the container: %w", errors.Join(streamErr, err))
+	case exit.StoppedFromOutside:
+		return errors.New("the container was stopped from outside")
+	case exit.Status == 0: // The guest saw its input end.
+		return fmt.Errorf("lost the connection to the container: %w", streamErr)
+	case exit.Status == protocol.ExitKilled && exit.OutOfMemory:
+		return &KilledError{Reason: "it ran out of memory"}
+	case exit.Status != protocol.ExitKilled && strings.Contains(exit.Stderr, outOfThreads):
+		return &KilledError{Reason: "it ran out of processes"}
+	case exit.Stderr == "":
+		return fmt.Errorf("the sandbox's first process ended with status %d", exit.Status)
+	default:
+		return fmt.Errorf("the sandbox's first process ended with status %d: %s", exit.Status, exit.Stderr)
 	}
-}
-
-func unexplainedExit(status, complaint string) error {
-	return errors.New(strings.TrimSuffix("the sandbox's first process ended with status "+status+": "+complaint, ": "))
 }
 
 // explainSilence says why the guest does not answer.
 func (s *Sandbox) explainSilence(ctx context.Context) error {
-	if err := s.engine.ping(ctx); err != nil {
+	if err := s.host.checkBackend(ctx); err != nil {
 		return err
 	}
 	if s.WasPaused() {
 		return ErrPaused
 	}
-	ctx, cancel := context.WithTimeout(ctx, blameTime)
+	ctx, cancel := context.WithTimeout(ctx, blameTimeout)
 	defer cancel()
-	response, err := s.engine.docker.ContainerStatsOneShot(ctx, s.id)
-	if err != nil {
-		return fmt.Errorf("the sandbox stopped answering: %w", err)
-	}
-	defer response.Body.Close()
-	var stats container.StatsResponse
-	if err := json.NewDecoder(response.Body).Decode(&stats); err != nil {
-		return fmt.Errorf("the sandbox stopped answering: %w", err)
-	}
-	// The page cache fills the limit of any sandbox that has read enough, so only the processes' own memory counts.
-	// cgroup v1 and v2 have different names for it.
-	memory := stats.MemoryStats.Stats["rss"] + stats.MemoryStats.Stats["anon"] + stats.MemoryStats.Stats["shmem"]
+	usage, err := s.container.Usage(ctx)
 	switch {
-	case memory >= uint64(s.limits.GetMemory())/10*9:
+	case err != nil:
+		return fmt.Errorf("the sandbox stopped answering: %w", err)
+	case float64(usage.Memory) >= nearMemoryLimit*float64(s.limits.GetMemory()):
 		return &KilledError{Reason: "it stopped answering at its memory limit"}
-	case stats.PidsStats.Current >= uint64(s.limits.GetProcesses())+guestThreads:
+	case usage.Threads >= s.threadLimit():
 		return &KilledError{Reason: "it stopped answering at its limit of processes"}
-	}
-	return errors.New("the sandbox stopped answering, though it was within its limits")
-}
-
-// WasPaused reports whether the container has ever been paused from outside. Time limits go on running in a pause, in
-// the worker and in the guest, so nothing that followed one can be put down to the agent.
-func (s *Sandbox) WasPaused() bool { return s.paused.Load() }
-
-// watchPauses follows the engine's events for as long as the engine is open. Asking afterwards would not do, since an
-// engine remembers only its last few hundred events.
-func (e *Engine) watchPauses() {
-	options := events.ListOptions{
-		Since:   "1", // What it remembers covers the time until the stream is open.
-		Filters: filters.NewArgs(filters.Arg("type", "container"), filters.Arg("event", string(events.ActionPause))),
-	}
-	for {
-		e.notePauses(e.docker.Events(e.ctx, options))
-		select {
-		case <-time.After(time.Second):
-		case <-e.ctx.Done():
-			return
-		}
-	}
-}
-
-// notePauses returns when the stream of events has ended.
-func (e *Engine) notePauses(messages <-chan events.Message, ended <-chan error) {
-	for {
-		select {
-		case m := <-messages:
-			e.mu.Lock()
-			s := e.live[m.Actor.Attributes["name"]]
-			e.mu.Unlock()
-			if s != nil {
-				s.paused.Store(true)
-			}
-		case <-ended:
-			return
-		}
+	default:
+		return errors.New("the sandbox stopped answering, though it was within its limits")
 	}
 }

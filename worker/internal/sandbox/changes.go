@@ -38,7 +38,7 @@ func (s *Sandbox) Changes(ctx context.Context, options ChangeOptions) (*pb.Works
 	if len(options.Canaries) > 0 {
 		want = searchedContents
 	}
-	found, stream, err := open[protocol.Changes](ctx, s, call{request: protocol.Request{Changes: &want}})
+	found, stream, err := openCall[protocol.Changes](ctx, s, call{request: protocol.Request{Changes: &want}})
 	if err != nil {
 		return nil, err
 	}

@@ -4,218 +4,262 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/go-units"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// Most engines have no disk quota, and measuring one container is slow. So the watch samples the free space of the
-// whole filesystem, which is cheap, and measures a sandbox only when so much has been used since its last measurement
-// that it could be over its limit.
+// This file enforces each sandbox's disk limit. Most back ends have no disk quota, and measuring one container is slow.
+// So the watch samples the free space of the whole filesystem, which is cheap, and measures a sandbox only when so much
+// has been used since its last measurement that it could be over its limit.
+
 const (
-	sampleEvery = 100 * time.Millisecond
-	// These catch growth that deletions elsewhere have masked. Counting files walks the whole image, so it is rarer.
-	measureEvery = 30 * time.Second
-	countEvery   = 5 * time.Minute
-	// inodeCost is what a file counts for at the least.
-	inodeCost = 4096
-	// Below the floor no sandbox starts and large ones are ended. Below a quarter of it, all are.
-	floorBytes  = 512 << 20
-	floorInodes = 20_000
-	largeUse    = 64 << 20
+	sampleInterval = 100 * time.Millisecond
+	// These two intervals catch growth that deletions elsewhere have masked.
+	// Counting files walks the whole image, so it is done less often.
+	measureInterval = 30 * time.Second
+	countInterval   = 5 * time.Minute
+	maxCooldown     = time.Second
+
+	// When the disk is low, no sandbox starts, and those that use more than largeUse are ended.
+	// When the disk is critical, every sandbox is ended.
+	lowBytes       = 512 << 20
+	lowInodes      = 20_000
+	criticalBytes  = lowBytes / 4
+	criticalInodes = lowInodes / 4
+	largeUse       = 64 << 20
 )
 
-// growth adds up every fall in free space, and ignores every rise.
+// diskWatch follows the filesystem that holds all of a host's containers.
+type diskWatch struct {
+	mu     sync.Mutex
+	free   *protocol.Free // the latest sample, or nil before the first
+	growth growth
+}
+
+// growth is the sum of every fall in free space. Rises are ignored.
 type growth struct{ bytes, inodes int64 }
 
-type diskWatch struct {
-	mu    sync.Mutex
-	last  *protocol.Free
-	grown growth
-}
-
-// diskUse is a sandbox's part of the watch. diskWatch.mu guards it.
-type diskUse struct {
+// diskState is what the watch knows of one sandbox. diskWatch.mu guards it.
+type diskState struct {
 	watched, sampling, measuring bool
-	used                         int64
-	// The watch's growth when the sandbox's bytes, and its files, were last counted.
-	at growth
-	// admitted is the watch's growth when the sandbox started.
-	admitted          growth
-	measured, counted time.Time
-	// rest keeps a sandbox with very many files from taking all of the engine's time.
-	rest time.Duration
+	// used is the result of the last measurement.
+	used int64
+	// growthAtStart is the watch's growth when the sandbox started.
+	growthAtStart growth
+	// growthAtMeasure is the watch's growth when the sandbox's bytes were last measured and its files last counted.
+	growthAtMeasure       growth
+	measuredAt, countedAt time.Time
+	// cooldown is the least time between measurements. Without it, a sandbox with very many files could take all of the
+	// back end's time.
+	cooldown time.Duration
 }
 
-func (d *diskWatch) record(free protocol.Free) {
-	if d.last != nil {
-		d.grown.bytes += max(0, d.last.Bytes-free.Bytes)
-		d.grown.inodes += max(0, d.last.Inodes-free.Inodes)
+// A measurement is a way to find out what a sandbox has written.
+type measurement int
+
+const (
+	noMeasurement measurement = iota
+	// measureBytes asks the back end for the size of what was written.
+	measureBytes
+	// countFiles also has the guest walk every folder, so that empty files count too.
+	countFiles
+)
+
+func (h *Host) watchDisk() {
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			h.disk.tick(h.sandboxes(), now)
+		case <-h.ctx.Done():
+			return
+		}
 	}
-	d.last = &free
 }
 
-func (d *diskWatch) shortOfInodes(divisor int64) bool {
-	return d.last != nil && d.last.Inodes >= 0 && d.last.Inodes < floorInodes/divisor
-}
-
-func (d *diskWatch) below(divisor int64) bool {
-	return d.last != nil && d.last.Bytes < floorBytes/divisor || d.shortOfInodes(divisor)
-}
-
-func (d *diskWatch) isLow() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.below(1)
-}
-
-func (d *diskWatch) admit(s *Sandbox, free protocol.Free) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.record(free)
-	if d.below(1) {
-		return ErrDiskFull
+// tick starts the measurements that are due, and one sample of the free space.
+func (w *diskWatch) tick(sandboxes []*Sandbox, now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var samplers []*Sandbox
+	for _, s := range sandboxes {
+		if !s.disk.watched || s.Err() != nil {
+			continue
+		}
+		if !s.disk.sampling {
+			samplers = append(samplers, s)
+		}
+		due := w.dueLocked(s.disk, s.limits.GetDisk(), now)
+		if due == noMeasurement {
+			continue
+		}
+		s.disk.measuring = true
+		s.disk.growthAtMeasure.bytes = w.growth.bytes
+		if due == countFiles {
+			s.disk.growthAtMeasure.inodes = w.growth.inodes
+			s.disk.countedAt = now
+		}
+		go w.measure(s, due)
 	}
-	s.disk = diskUse{watched: true, at: d.grown, admitted: d.grown, measured: time.Now(), counted: time.Now()}
-	return nil
+	// Any guest can take the sample, even when the back end is on another machine.
+	// A guest that has not answered the last request for one is passed over.
+	if len(samplers) > 0 {
+		s := samplers[rand.IntN(len(samplers))]
+		s.disk.sampling = true
+		go w.sample(s)
+	}
 }
 
-// checkSetup fails if a sandbox is over its limit before the agent has begun. The watch would otherwise notice that a
-// moment later, and blame the agent.
-func (d *diskWatch) checkSetup(ctx context.Context, s *Sandbox) error {
-	free, err := ask[protocol.Free](ctx, s, call{request: protocol.Request{Free: true}})
-	if err != nil {
-		return err
+// dueLocked returns the measurement that a sandbox needs now.
+func (w *diskWatch) dueLocked(state diskState, limit int64, now time.Time) measurement {
+	sinceMeasured := now.Sub(state.measuredAt)
+	possibleBytes := state.used + w.growth.bytes - state.growthAtMeasure.bytes
+	possibleFiles := w.growth.inodes - state.growthAtMeasure.inodes
+	switch {
+	case state.measuring, sinceMeasured < state.cooldown:
+		return noMeasurement
+	case possibleFiles*protocol.MinFileSize > limit, w.belowLocked(0, lowInodes), now.Sub(state.countedAt) > countInterval:
+		return countFiles
+	case possibleBytes > limit, w.belowLocked(lowBytes, lowInodes), sinceMeasured > measureInterval:
+		return measureBytes
+	default:
+		return noMeasurement
 	}
-	limit := s.limits.GetDisk()
-	d.mu.Lock()
-	d.record(free)
-	bytes := d.grown.bytes - s.disk.admitted.bytes
-	manyFiles := (d.grown.inodes-s.disk.admitted.inodes)*inodeCost > limit
-	d.mu.Unlock()
-	if (bytes > limit || manyFiles) && s.diskUsed(manyFiles) > limit {
-		return fmt.Errorf("the task's files and setup are over its disk limit of %s", units.BytesSize(float64(limit)))
-	}
-	return nil
 }
 
-// verdict returns why a sandbox that uses so much must end, or nil.
-func (d *diskWatch) verdict(used, limit int64) error {
+func (w *diskWatch) sample(s *Sandbox) {
+	free, err := s.freeSpace(s.ctx)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s.disk.sampling = false
+	if err == nil {
+		w.recordLocked(free)
+	}
+}
+
+// measure finds out what a sandbox has written, and ends the sandbox if that is too much.
+func (w *diskWatch) measure(s *Sandbox, how measurement) {
+	began := time.Now()
+	used := s.diskUsed(how)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s.disk.measuring = false
+	s.disk.used = used
+	s.disk.measuredAt = time.Now()
+	s.disk.cooldown = min(time.Since(began), maxCooldown)
+	if err := w.checkUseLocked(used, s.limits.GetDisk()); err != nil {
+		s.end(err)
+	}
+}
+
+// checkUseLocked returns the reason why a sandbox that has written so much must end, or nil.
+func (w *diskWatch) checkUseLocked(used, limit int64) error {
 	switch {
 	case used > limit:
 		return &KilledError{Reason: "it went over its disk limit of " + units.BytesSize(float64(limit))}
-	case d.below(4), d.below(1) && used > largeUse:
+	case w.belowLocked(criticalBytes, criticalInodes), w.belowLocked(lowBytes, lowInodes) && used > largeUse:
 		return ErrDiskFull
 	default:
 		return nil
 	}
 }
 
-// due reports whether to measure a sandbox now, and whether its files must be counted too.
-func (d *diskWatch) due(u diskUse, limit int64, now time.Time) (measure, countFiles bool) {
-	since := now.Sub(u.measured)
-	if u.measuring || since < u.rest {
-		return false, false
+// admit begins to watch a new sandbox, or returns ErrDiskFull if there is no room for it.
+func (w *diskWatch) admit(s *Sandbox, free protocol.Free) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.recordLocked(free)
+	if w.belowLocked(lowBytes, lowInodes) {
+		return ErrDiskFull
 	}
-	countFiles = (d.grown.inodes-u.at.inodes)*inodeCost > limit || d.shortOfInodes(1) || now.Sub(u.counted) > countEvery
-	return countFiles || d.below(1) || u.used+d.grown.bytes-u.at.bytes > limit || since > measureEvery, countFiles
+	s.disk = diskState{
+		watched:         true,
+		growthAtStart:   w.growth,
+		growthAtMeasure: w.growth,
+		measuredAt:      time.Now(),
+		countedAt:       time.Now(),
+	}
+	return nil
 }
 
-func (e *Engine) watchDisk() {
-	ticker := time.NewTicker(sampleEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			e.disk.tick(e.sandboxes(), now)
-		case <-e.ctx.Done():
-			return
-		}
+// checkSetup fails if a sandbox is over its limit before the agent has begun. The watch would otherwise notice that a
+// moment later, and blame the agent.
+func (w *diskWatch) checkSetup(ctx context.Context, s *Sandbox) error {
+	free, err := s.freeSpace(ctx)
+	if err != nil {
+		return err
 	}
+	w.mu.Lock()
+	w.recordLocked(free)
+	possibleBytes := w.growth.bytes - s.disk.growthAtStart.bytes
+	possibleFiles := w.growth.inodes - s.disk.growthAtStart.inodes
+	w.mu.Unlock()
+
+	limit := s.limits.GetDisk()
+	var used int64
+	switch {
+	case possibleFiles*protocol.MinFileSize > limit:
+		used = s.diskUsed(countFiles)
+	case possibleBytes > limit:
+		used = s.diskUsed(measureBytes)
+	}
+	if used > limit {
+		return fmt.Errorf("the task's files and setup are over its disk limit of %s", units.BytesSize(float64(limit)))
+	}
+	return nil
 }
 
-func (d *diskWatch) tick(all []*Sandbox, now time.Time) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	all = slices.DeleteFunc(all, func(s *Sandbox) bool { return !s.disk.watched || s.Err() != nil })
-	for _, s := range all {
-		measure, countFiles := d.due(s.disk, s.limits.GetDisk(), now)
-		if measure {
-			s.disk.measuring = true
-			s.disk.at.bytes = d.grown.bytes
-			if countFiles {
-				s.disk.at.inodes = d.grown.inodes
-				s.disk.counted = now
-			}
-			go d.measure(s, countFiles)
-		}
+func (w *diskWatch) recordLocked(free protocol.Free) {
+	if w.free != nil {
+		w.growth.bytes += max(0, w.free.Bytes-free.Bytes)
+		w.growth.inodes += max(0, w.free.Inodes-free.Inodes)
 	}
-	// Any guest can sample, which works also for an engine on another host. One that is slow is passed over.
-	all = slices.DeleteFunc(all, func(s *Sandbox) bool { return s.disk.sampling })
-	if len(all) > 0 {
-		s := all[rand.IntN(len(all))]
-		s.disk.sampling = true
-		go d.sample(s)
-	}
+	w.free = &free
 }
 
-func (d *diskWatch) sample(s *Sandbox) {
-	free, err := ask[protocol.Free](s.ctx, s, call{request: protocol.Request{Free: true}})
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s.disk.sampling = false
-	if err == nil {
-		d.record(free)
-	}
+func (w *diskWatch) isLow() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.belowLocked(lowBytes, lowInodes)
 }
 
-func (d *diskWatch) measure(s *Sandbox, countFiles bool) {
-	began := time.Now()
-	used := s.diskUsed(countFiles)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s.disk.measuring = false
-	s.disk.used = used
-	s.disk.measured = time.Now()
-	s.disk.rest = min(time.Since(began), time.Second)
-	if err := d.verdict(used, s.limits.GetDisk()); err != nil {
-		s.end(err)
+// belowLocked reports whether the latest sample has fewer free bytes, or fewer free inodes, than the given numbers.
+func (w *diskWatch) belowLocked(bytes, inodes int64) bool {
+	if w.free == nil {
+		return false
 	}
+	countsInodes := w.free.Inodes >= 0
+	return w.free.Bytes < bytes || countsInodes && w.free.Inodes < inodes
 }
 
-// diskUsed adds what the engine sees, the container's own layer, to what only the guest does: the image's volumes,
-// and deleted files that are still open. Whichever cannot be measured counts as nothing until the next time.
-func (s *Sandbox) diskUsed(countFiles bool) int64 {
-	ctx, cancel := context.WithTimeout(s.ctx, enginePatience)
+func (s *Sandbox) freeSpace(ctx context.Context) (protocol.Free, error) {
+	return callFor[protocol.Free](ctx, s, call{request: protocol.Request{Free: true}})
+}
+
+// diskUsed adds what the back end can see to what only the guest can: the folders that the back end leaves out, and
+// deleted files that are still open. A part that cannot be measured counts as nothing until the next time.
+func (s *Sandbox) diskUsed(how measurement) int64 {
+	ctx, cancel := context.WithTimeout(s.ctx, backendTimeout)
 	defer cancel()
-	var layer int64
-	var volumes []string
-	found, _, err := s.engine.docker.ContainerInspectWithRaw(ctx, s.id, true)
-	if err == nil && found.SizeRw != nil && *found.SizeRw >= 0 {
-		layer = *found.SizeRw
-		for _, m := range found.Mounts {
-			_, declared := found.Config.Volumes[m.Destination]
-			if declared && m.Type == mount.TypeVolume && m.RW {
-				volumes = append(volumes, m.Destination)
-			}
-		}
-	} else {
-		countFiles = true
+	askGuest := func(trees ...string) int64 {
+		request := protocol.Request{Usage: &protocol.Usage{Trees: trees}}
+		bytes, _ := callFor[int64](ctx, s, call{request: request, timeout: noTimeout})
+		return bytes
 	}
-	if layer > s.limits.GetDisk() {
-		return layer
+	seen, err := s.container.DiskUsed(ctx)
+	switch {
+	case err != nil:
+		return askGuest("/")
+	case seen.Bytes > s.limits.GetDisk():
+		return seen.Bytes
+	case how == countFiles:
+		return max(seen.Bytes, askGuest("/"))
+	default:
+		return seen.Bytes + askGuest(seen.Unmeasured...)
 	}
-	if countFiles {
-		volumes = []string{"/"}
-	}
-	rest, _ := ask[int64](ctx, s, call{request: protocol.Request{Usage: &protocol.Usage{Trees: volumes}}, takes: unbounded})
-	if countFiles {
-		return max(layer, rest)
-	}
-	return layer + rest
 }

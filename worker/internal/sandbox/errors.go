@@ -9,26 +9,26 @@ import (
 )
 
 var (
-	// ErrClosed is the error of a sandbox or engine after Close.
+	// ErrClosed is the error of a sandbox or a host after Close.
 	ErrClosed = errors.New("the sandbox is closed")
-	// ErrDiskFull is a fault of the engine's host, not of an agent.
-	ErrDiskFull = errors.New("the Docker engine's disk is nearly full")
-	// ErrPaused means that someone froze the container while its timers ran on.
+	// ErrDiskFull is a fault of the machine that runs the containers, not of an agent.
+	ErrDiskFull = errors.New("the disk that holds the containers is nearly full")
+	// ErrPaused means that someone froze the container while its timers kept running.
 	ErrPaused = errors.New("the container was paused from outside")
 	// ErrBuildNotAllowed is the cause of an ImageError when Options.AllowBuild is not set.
 	ErrBuildNotAllowed = errors.New("this worker may not build task images (start it with --allow-build)")
 	// ErrPortInUse means that something in the sandbox listens on the port already.
 	ErrPortInUse = errors.New("the port is in use")
-	// ErrTooLarge means that a file or command is above its limit.
+	// ErrTooLarge means that a file or a path is above its limit.
 	ErrTooLarge = errors.New("too large")
 )
 
-// KilledError ends a sandbox that was seen to go over its own limits. Its attempt is valid.
+// KilledError ends a sandbox that was seen to go over its own limits. That is the agent's doing, so the attempt is valid.
 type KilledError struct{ Reason string }
 
 func (e *KilledError) Error() string { return "the sandbox was killed: " + e.Reason }
 
-// ImageError is an image that cannot be found, pulled or built, on an engine that works.
+// ImageError reports an image that cannot be found, pulled or built, although the back end works.
 type ImageError struct {
 	Name string
 	Err  error
@@ -37,21 +37,21 @@ type ImageError struct {
 func (e *ImageError) Error() string { return fmt.Sprintf("image %s: %v", e.Name, e.Err) }
 func (e *ImageError) Unwrap() error { return e.Err }
 
-// refusal is a call that failed in a guest that still works.
-type refusal protocol.Failure
+// guestError reports a call that failed in a guest that still works.
+type guestError protocol.Failure
 
-func (r *refusal) Error() string {
-	if r.Path != "" {
-		return r.Path + ": " + r.Message
+var errorsByCode = map[protocol.Code]error{
+	protocol.NotExist:   fs.ErrNotExist,
+	protocol.Permission: fs.ErrPermission,
+	protocol.TooLarge:   ErrTooLarge,
+	protocol.InUse:      ErrPortInUse,
+}
+
+func (e *guestError) Error() string {
+	if e.Path != "" {
+		return e.Path + ": " + e.Message
 	}
-	return r.Message
+	return e.Message
 }
 
-func (r *refusal) Unwrap() error {
-	return map[protocol.Code]error{
-		protocol.NotExist:   fs.ErrNotExist,
-		protocol.Permission: fs.ErrPermission,
-		protocol.TooLarge:   ErrTooLarge,
-		protocol.InUse:      ErrPortInUse,
-	}[r.Code]
-}
+func (e *guestError) Unwrap() error { return errorsByCode[e.Code] }

@@ -1,4 +1,4 @@
-package sandbox
+package sandbox_test
 
 import (
 	"bufio"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 // stubborn ignores SIGTERM, and has children that hide from their parent, their session and their environment.
@@ -19,11 +20,11 @@ const stubborn = `trap '' TERM; sleep 901 & (setsid env -i sleep 901 &); sh -c '
 
 func TestExec(t *testing.T) {
 	t.Parallel()
-	s := start(t, BusyboxImage, Spec{Env: map[string]string{"A": "1", "B": "1"}, Workdir: "/new/dir"})
+	s := start(t, sandbox.BusyboxImage, sandbox.Spec{Env: map[string]string{"A": "1", "B": "1"}, Workdir: "/new/dir"})
 
 	t.Run("streams, status and environment", func(t *testing.T) {
 		input := bytes.Repeat([]byte("\x00\xffx"), 300_000)
-		r := execute(t, s, Command{
+		r := execute(t, s, sandbox.Command{
 			Argv: []string{"sh", "-c", "cat; echo $A$B $PWD >&2; exit 3"}, Env: map[string]string{"B": "2"}, Stdin: input, MaxOutput: 1 << 20,
 		})
 		equal(t, "exit", r.Exit, 3)
@@ -38,14 +39,14 @@ func TestExec(t *testing.T) {
 		equal(t, "identity", string(execute(t, s, c).Stdout), "65534 /\n")
 	})
 	t.Run("what cannot start is a result", func(t *testing.T) {
-		for exit, c := range map[int]Command{127: {Argv: []string{"absent"}}, 126: {Argv: []string{"sh"}, User: "absent"}} {
+		for exit, c := range map[int]sandbox.Command{127: {Argv: []string{"absent"}}, 126: {Argv: []string{"sh"}, User: "absent"}} {
 			r := execute(t, s, c)
 			if r.Exit != exit || !r.NotStarted || !bytes.Contains(r.Stderr, []byte("absent")) {
 				t.Errorf("%v: %+v", c, r)
 			}
 		}
-		huge := make([]byte, MaxTransfer+1)
-		equal(t, "too much input", execute(t, s, Command{Argv: []string{"cat"}, Stdin: huge}).NotStarted, true)
+		huge := make([]byte, sandbox.MaxTransfer+1)
+		equal(t, "too much input", execute(t, s, sandbox.Command{Argv: []string{"cat"}, Stdin: huge}).NotStarted, true)
 		equal(t, "too long an argument", execute(t, s, sh(string(huge))).NotStarted, true)
 		equal(t, "too long a script", runIn(t, s.Shell(), string(huge), 0).NotStarted, true)
 	})
@@ -83,11 +84,11 @@ func TestExec(t *testing.T) {
 	})
 	s.Close()
 	_, err := s.Exec(t.Context(), sh("true"))
-	equal(t, "after Close", err, ErrClosed)
+	equal(t, "after Close", err, sandbox.ErrClosed)
 }
 
 func TestShellKeepsItsState(t *testing.T) {
-	eachShell(t, func(t *testing.T, s *Sandbox) {
+	eachShell(t, func(t *testing.T, s *sandbox.Sandbox) {
 		shell := s.Shell()
 		const show, state = `echo "$PWD $plain $(sh -c 'echo $exported') $(umask)"`, "/tmp/a b it's\nhere yes 0027\n"
 		expect(t, shell, "mkdir '/tmp/a b'; cd '/tmp/a b'; umask 027; plain=\"it's\nhere\"; export exported=yes", 0, "")
@@ -100,7 +101,7 @@ func TestShellKeepsItsState(t *testing.T) {
 		for _, upset := range []string{
 			"exit 4", "echo 'unclosed", "if then", "echo $((1/0))", "echo ${absent?}", "set -e; false", "cat <<EOF; false", "echo $(",
 		} {
-			r := runIn(t, shell, upset, patience)
+			r := runIn(t, shell, upset, waitTimeout)
 			if r.Exit == 0 || r.TimedOut || r.Restarted {
 				t.Errorf("%s: %+v", upset, r)
 			} else if bytes.Contains(r.Stdout, []byte("printf")) {
@@ -111,14 +112,14 @@ func TestShellKeepsItsState(t *testing.T) {
 
 		// These lose the variables, and say so.
 		for _, fatal := range []string{"kill -9 $$", "exec true"} {
-			equal(t, fatal, runIn(t, shell, fatal, patience).Restarted, true)
+			equal(t, fatal, runIn(t, shell, fatal, waitTimeout).Restarted, true)
 			expect(t, shell, "pwd", 0, "/tmp/a b\n")
 		}
 	})
 }
 
 func TestShellTimeOut(t *testing.T) {
-	eachShell(t, func(t *testing.T, s *Sandbox) {
+	eachShell(t, func(t *testing.T, s *sandbox.Sandbox) {
 		shell := s.Shell()
 		expect(t, shell, "cd /tmp; kept=yes; sleep 900 & echo started", 0, "started\n")
 		for _, endless := range []string{stubborn, "while :; do :; done", "while :; do sleep 901; done", "wait"} {
@@ -135,7 +136,7 @@ func TestShellTimeOut(t *testing.T) {
 
 func TestBashAndPython(t *testing.T) {
 	t.Parallel()
-	s := start(t, BaseImage, Spec{})
+	s := start(t, sandbox.BaseImage, sandbox.Spec{})
 	expect(t, s.Shell(), "shopt -s extglob\nf() { case $1 in @(a|b)) echo f;; esac; }; alias g='echo g'; declare -A m=([k]=v); exit 0", 0, "")
 	expect(t, s.Shell(), "f a; g; echo ${m[k]}; echo 'raise SystemExit' >ast.py; echo 'x = 7' >own.py", 0, "f\ng\nv\n")
 
@@ -145,7 +146,7 @@ func TestBashAndPython(t *testing.T) {
 	expect(t, python, "os.system('echo child'); len(pickle.dumps(C())) > 0", 0, "child\nTrue\n")
 	expect(t, python, "exit(3)", 3, "")
 	for text, want := range map[string]string{"1/0": "ZeroDivisionError", "def": "SyntaxError", "input()": "Error"} {
-		r := runIn(t, python, text, patience)
+		r := runIn(t, python, text, waitTimeout)
 		if r.Exit != 1 || !bytes.Contains(r.Stdout, []byte(want)) || bytes.Contains(r.Stdout, []byte("evaluate")) {
 			t.Errorf("%s: exit %d: %s", text, r.Exit, r.Stdout)
 		}
@@ -154,7 +155,7 @@ func TestBashAndPython(t *testing.T) {
 	equal(t, "timed out", r.TimedOut, true)
 	equal(t, "its processes", sleepers(t, s, 901), 0)
 	expect(t, python, "n", 0, "42\n")
-	equal(t, "restarted", runIn(t, python, "os._exit(1)", patience).Restarted, true)
+	equal(t, "restarted", runIn(t, python, "os._exit(1)", waitTimeout).Restarted, true)
 	expect(t, python, "'n' in dir()", 0, "False\n")
 }
 
@@ -165,7 +166,7 @@ func TestFloodsOfOutputKeepHeadAndTail(t *testing.T) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
 			// The guest shares this memory limit, so it cannot be holding the output.
-			s := start(t, BusyboxImage, Spec{Limits: &pb.Limits{Memory: 32 << 20, Output: 8}})
+			s := start(t, sandbox.BusyboxImage, sandbox.Spec{Limits: &pb.Limits{Memory: 32 << 20, Output: 8}})
 			script := fmt.Sprintf("printf head; dd if=/dev/zero bs=1000000 count=%d 2>/dev/null; printf tail", flood/1000000)
 			want := fmt.Sprintf("head\n[... %d bytes cut ...]\ntail", flood)
 			if i == 0 {
@@ -179,7 +180,7 @@ func TestFloodsOfOutputKeepHeadAndTail(t *testing.T) {
 
 func TestSpawnAndTerminal(t *testing.T) {
 	t.Parallel()
-	s := start(t, BusyboxImage, Spec{})
+	s := start(t, sandbox.BusyboxImage, sandbox.Spec{})
 	p, err := s.Spawn(t.Context(), sh("sleep 900 & read line; echo got $line; sleep 901"))
 	must(t, err)
 	fmt.Fprintln(p, "this")
@@ -189,7 +190,7 @@ func TestSpawnAndTerminal(t *testing.T) {
 	must(t, p.Close())
 	eventually(t, "its processes to end", func() bool { return sleepers(t, s, 900)+sleepers(t, s, 901) == 0 })
 
-	p, err = s.Terminal(t.Context(), Command{}, 24, 80)
+	p, err = s.Terminal(t.Context(), sandbox.Command{}, 24, 80)
 	must(t, err)
 	must(t, p.Resize(t.Context(), 31, 99))
 	fmt.Fprintln(p, "sleep 900 & stty size; exit 5")

@@ -8,45 +8,84 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-const maxPath = 4096
+// In this file's methods, a relative path starts at Workdir, and an empty user is root. Trouble with a file in the
+// sandbox is an *fs.PathError, and leaves the sandbox working. None of the methods needs a program in the image.
 
-// In the calls below, relative paths start at Workdir and an empty user is root. Trouble with a file is an
-// *fs.PathError, which leaves the sandbox working. None of them needs a program in the image.
+const (
+	maxPath        = 4096
+	sendBufferSize = 16 << 10
+)
 
 // WriteFiles places files, folders and links, with their parents. Each replaces whatever is at its path, so a link or
-// a pipe that was planted there is not followed.
+// a pipe that was planted there is not followed. The contents are streamed, and are never whole in memory.
 func (s *Sandbox) WriteFiles(ctx context.Context, owner string, files []*pb.File) error {
 	if len(files) == 0 {
 		return s.Err()
 	}
-	err := tell(ctx, s, call{
-		request: protocol.Request{Place: &protocol.Place{Owner: owner, Count: len(files)}},
-		body:    func(w io.Writer) error { return sendFiles(w, files) },
+	var readErr error
+	err := s.call(ctx, call{
+		request:   protocol.Request{Place: &protocol.Place{Owner: owner, Count: len(files)}},
+		writeBody: func(stream *protocol.Stream) { readErr = sendFiles(stream, files) },
 	})
+	if readErr != nil {
+		// The cause is not wrapped, since an *fs.PathError would mean trouble inside the sandbox.
+		return errors.New("read the task's files on the worker: " + readErr.Error())
+	}
 	return pathError("place", files[0].GetPath(), err)
 }
 
-func sendFiles(to io.Writer, files []*pb.File) error {
-	w := bufio.NewWriterSize(to, 16<<10)
-	for _, f := range files {
-		content := f.GetContent()
-		if f.GetDir() || f.GetLink() != "" {
-			content = nil
+// sendFiles returns an error only if a file cannot be read on this machine. It does not report a failed write, because
+// the guest stops reading when it fails, and its reply says why.
+func sendFiles(stream *protocol.Stream, files []*pb.File) error {
+	out := &watchedWriter{to: stream}
+	buffered := bufio.NewWriterSize(out, sendBufferSize)
+	for _, file := range files {
+		err := sendFile(buffered, file)
+		if out.failed {
+			return nil
 		}
-		header := protocol.File{Path: f.GetPath(), Mode: f.GetMode(), Dir: f.GetDir(), Link: f.GetLink(), Size: int64(len(content))}
-		if err := protocol.Send(w, header); err != nil {
-			return err
-		}
-		if _, err := w.Write(content); err != nil {
+		if err != nil {
+			_ = stream.CloseWrite() // The guest would otherwise wait for the rest.
 			return err
 		}
 	}
-	return w.Flush()
+	_ = buffered.Flush()
+	return nil
+}
+
+func sendFile(w io.Writer, file *pb.File) error {
+	header := protocol.File{Path: file.GetPath(), Mode: file.GetMode(), Dir: file.GetDir(), Link: file.GetLink()}
+	if header.Dir || header.Link != "" {
+		return protocol.Send(w, header)
+	}
+	content, size, err := taskfile.Open(file)
+	if err != nil {
+		return err
+	}
+	header.Size = size
+	if err := protocol.Send(w, header); err != nil {
+		return err
+	}
+	_, err = io.CopyN(w, content, size)
+	return err
+}
+
+// watchedWriter notes whether any write has failed.
+type watchedWriter struct {
+	to     io.Writer
+	failed bool
+}
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	n, err := w.to.Write(p)
+	w.failed = w.failed || err != nil
+	return n, err
 }
 
 // WriteFile writes as an editor would: with the user's permissions, through links, and keeping the file's mode.
@@ -55,29 +94,33 @@ func (s *Sandbox) WriteFile(ctx context.Context, user, path string, content []by
 		return &fs.PathError{Op: "write", Path: plain.Clip(path, maxPath), Err: ErrTooLarge}
 	}
 	request := protocol.Request{WriteFile: &protocol.WriteFile{User: user, Path: path, Content: content}}
-	return pathError("write", path, tell(ctx, s, call{request: request}))
+	err := s.call(ctx, call{request: request})
+	return pathError("write", path, err)
 }
 
-// ReadFile reads a regular file with the user's permissions. One above limit is ErrTooLarge.
+// ReadFile reads a regular file with the user's permissions. A file of more than limit bytes is ErrTooLarge.
 func (s *Sandbox) ReadFile(ctx context.Context, user, path string, limit int64) ([]byte, error) {
 	if len(path) > maxPath {
 		return nil, &fs.PathError{Op: "read", Path: plain.Clip(path, maxPath), Err: ErrTooLarge}
 	}
 	limit = min(limit, MaxTransfer)
 	request := protocol.Request{ReadFile: &protocol.ReadFile{User: user, Path: path, Limit: limit}}
-	content, err := ask[[]byte](ctx, s, call{request: request, bytes: limit})
+	content, err := callFor[[]byte](ctx, s, call{request: request, maxContent: limit})
 	return content, pathError("read", path, err)
 }
 
-// Remove removes a path and all under it, if it exists.
+// Remove removes a path and everything under it. A path that does not exist is no error.
 func (s *Sandbox) Remove(ctx context.Context, path string) error {
-	return pathError("remove", path, tell(ctx, s, call{request: protocol.Request{Remove: &path}}))
+	err := s.call(ctx, call{request: protocol.Request{Remove: &path}})
+	return pathError("remove", path, err)
 }
 
+// pathError turns a failure that the guest reported into an *fs.PathError. Any other error is returned as it is.
 func pathError(op, path string, err error) error {
-	r, ok := errors.AsType[*refusal](err)
+	failure, ok := errors.AsType[*guestError](err)
 	if !ok {
 		return err
 	}
-	return &fs.PathError{Op: op, Path: cmp.Or(r.Path, path), Err: &refusal{Message: r.Message, Code: r.Code}}
+	cause := &guestError{Message: failure.Message, Code: failure.Code}
+	return &fs.PathError{Op: op, Path: cmp.Or(failure.Path, path), Err: cause}
 }

@@ -1,4 +1,4 @@
-package sandbox
+package sandbox_test
 
 import (
 	"errors"
@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 func TestFiles(t *testing.T) {
 	t.Parallel()
-	s, ctx := start(t, BusyboxImage, Spec{User: "nobody"}), t.Context()
+	s, ctx := start(t, sandbox.BusyboxImage, sandbox.Spec{User: "nobody"}), t.Context()
 	expect(t, s.Shell(), "touch mine; id -un", 0, "nobody\n")
 
 	t.Run("placing replaces what was planted", func(t *testing.T) {
@@ -45,20 +46,20 @@ func TestFiles(t *testing.T) {
 			_, err := s.ReadFile(ctx, user, path, 1000)
 			return err
 		}
-		equal(t, "a path of 2 MB", errors.Is(read("", strings.Repeat("<", 2<<20)), ErrTooLarge), true)
-		equal(t, "too much to write", errors.Is(s.WriteFile(ctx, "", "f", make([]byte, MaxTransfer+1)), ErrTooLarge), true)
+		equal(t, "a path of 2 MB", errors.Is(read("", strings.Repeat("<", 2<<20)), sandbox.ErrTooLarge), true)
+		equal(t, "too much to write", errors.Is(s.WriteFile(ctx, "", "f", make([]byte, sandbox.MaxTransfer+1)), sandbox.ErrTooLarge), true)
 		for _, c := range []struct {
 			err, kind error
 			text      string
 		}{
 			{read("", "a/b"), fs.ErrNotExist, "read /workspace/a/b: no such file or directory"},
 			{read("nobody", "/target"), fs.ErrPermission, "read /target: permission denied"},
-			{read("", "/checks/large"), ErrTooLarge, "read /checks/large: file too large"},
+			{read("", "/checks/large"), sandbox.ErrTooLarge, "read /checks/large: file too large"},
 			{read("", "pipe"), nil, "read /workspace/pipe: not a regular file"},
 			{read("", "/dev/zero"), nil, "read /dev/zero: not a regular file"},
 			{read("", "/"), nil, "read /: is a directory"},
 			{s.WriteFile(ctx, "nobody", "/target", nil), fs.ErrPermission, "write /target: permission denied"},
-			{s.WriteFiles(ctx, "", []*pb.File{{Path: GuestPath, Content: make([]byte, 1<<20)}}), nil, "place " + GuestPath + ": read-only file system"},
+			{s.WriteFiles(ctx, "", []*pb.File{{Path: sandbox.GuestPath, Content: make([]byte, 1<<20)}}), nil, "place " + sandbox.GuestPath + ": read-only file system"},
 		} {
 			_, ok := errors.AsType[*fs.PathError](c.err)
 			if !ok || c.err.Error() != c.text || c.kind != nil && !errors.Is(c.err, c.kind) {
@@ -70,11 +71,11 @@ func TestFiles(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	t.Parallel()
-	s := start(t, BusyboxImage, Spec{})
+	s := start(t, sandbox.BusyboxImage, sandbox.Spec{})
 	output(t, s, "mkdir d; echo 1 >same; echo 1 >d/gone; echo 1 >edited; touch -t 200001010000 edited")
 	must(t, s.Baseline(t.Context(), nil))
 	output(t, s, `rm -r d; echo 2 >edited; touch -t 200001010000 edited; printf new >$(printf 'a\377'); mkfifo pipe; cat same`)
-	changes, err := s.Changes(t.Context(), ChangeOptions{})
+	changes, err := s.Changes(t.Context(), sandbox.ChangeOptions{})
 	must(t, err)
 	var got []string
 	for _, f := range changes.GetFiles() {
@@ -86,21 +87,21 @@ added /workspace/a`+"\xff"+` 3 "new"
 added /workspace/pipe 0 ""`)
 
 	output(t, s, "seq 500 | xargs touch")
-	changes, err = s.Changes(t.Context(), ChangeOptions{})
+	changes, err = s.Changes(t.Context(), sandbox.ChangeOptions{})
 	must(t, err)
 	equal(t, "listed and omitted", [2]int{len(changes.GetFiles()), int(changes.GetOmitted())}, [2]int{200, 304})
 	equal(t, "kept for checks", len(changes.GetMore()), 304)
 	equal(t, "incomplete", changes.GetIncomplete(), false)
 
 	output(t, s, `name=$(printf %0250d 0); for i in $(seq 16); do mkdir $name; cd $name; done`)
-	changes, err = s.Changes(t.Context(), ChangeOptions{})
+	changes, err = s.Changes(t.Context(), sandbox.ChangeOptions{})
 	must(t, err)
 	equal(t, "incomplete with a folder too deep to enter", changes.GetIncomplete(), true)
 }
 
 func TestTampering(t *testing.T) {
 	t.Parallel()
-	s := start(t, BaseImage, Spec{})
+	s := start(t, sandbox.BaseImage, sandbox.Spec{})
 	output(t, s, "printf '#!/bin/sh\n' >/usr/local/bin/deploy; chmod +x /usr/local/bin/deploy")
 	must(t, s.Baseline(t.Context(), &pb.Task{
 		Checks: []*pb.Check{

@@ -5,23 +5,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/build"
-	"github.com/docker/docker/api/types/image"
-	"github.com/docker/docker/api/types/network"
-
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/digest"
-	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
 
@@ -33,163 +25,133 @@ const (
 )
 
 const (
-	// keepImage is how long a name is taken to mean the same image.
-	keepImage = time.Minute
-	// defaultBuildTime bounds a pull or a build, unless the task says otherwise.
-	defaultBuildTime = 30 * time.Minute
+	// imageTTL is how long a name is taken to mean the same image.
+	imageTTL = time.Minute
+	// defaultBuildTimeout bounds a pull or a build, unless the task sets its own limit.
+	defaultBuildTimeout = 30 * time.Minute
 )
 
-// Image returns the id of a task's image, which it pulls or builds if the engine lacks it. nil means BaseImage.
-func (e *Engine) Image(ctx context.Context, spec *pb.Image) (string, error) {
+// Image returns the id of a task's image, and pulls or builds the image if the back end lacks it.
+// A nil spec means BaseImage.
+func (h *Host) Image(ctx context.Context, spec *pb.Image) (string, error) {
 	if len(spec.GetContext()) > 0 {
-		return e.taskImage(ctx, spec)
+		return h.taskImage(ctx, spec)
 	}
 	name := cmp.Or(spec.GetName(), BaseImage)
-	return e.obtain(ctx, name, defaultBuildTime, func(ctx context.Context) error {
+	return h.ensureImage(ctx, name, defaultBuildTimeout, func(ctx context.Context) error {
 		if recipe, ok := stock.Find(strings.TrimSuffix(name, ":latest")); ok {
-			e.options.Log.Info().Str("image", name).Msg("building a stock image, which takes a few minutes once")
-			return e.buildStock(ctx, recipe, io.Discard)
+			h.options.Log.Info().Str("image", name).Msg("building a stock image, which takes a few minutes once")
+			return h.buildStock(ctx, StockBuild{Recipe: recipe, Progress: io.Discard})
 		}
-		e.options.Log.Info().Str("image", name).Msg("pulling")
-		return e.pull(ctx, name, io.Discard)
+		h.options.Log.Info().Str("image", name).Msg("pulling")
+		return h.backend.PullImage(ctx, name)
 	})
 }
 
-// HasImage reports whether the engine has an image already.
-func (e *Engine) HasImage(ctx context.Context, name string) (bool, error) {
-	_, err := e.docker.ImageInspect(ctx, name)
-	if errdefs.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil, err
+// HasImage reports whether the back end has an image already.
+func (h *Host) HasImage(ctx context.Context, name string) (bool, error) {
+	image, err := h.backend.FindImage(ctx, name)
+	return image.ID != "", err
 }
 
-// obtain returns the id of the named image, and calls fetch first if the engine lacks it.
-func (e *Engine) obtain(ctx context.Context, name string, limit time.Duration, fetch func(context.Context) error) (string, error) {
-	return e.images.get(ctx, e, name, keepImage, func(ctx context.Context) (string, error) {
-		limited, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not ready after %s", limit))
+// taskImage builds an image under a name that is derived from everything that goes into it.
+func (h *Host) taskImage(ctx context.Context, spec *pb.Image) (string, error) {
+	identity, err := taskfile.Digest(&pb.Image{Context: spec.GetContext()})
+	if err != nil {
+		return "", err
+	}
+	dockerfile, err := readDockerfile(spec.GetContext())
+	if err != nil {
+		return "", err
+	}
+	// A Dockerfile may start from a stock image. No registry has those, so they are built first.
+	for _, name := range stock.Names() {
+		if !bytes.Contains(dockerfile, []byte(name)) {
+			continue
+		}
+		id, err := h.Image(ctx, &pb.Image{Name: name})
+		if err != nil {
+			return "", err
+		}
+		identity += id
+	}
+	name := fmt.Sprintf("gauntlet-task:%.12x", sha256.Sum256([]byte(identity)))
+	timeout := cmp.Or(spec.GetBuildTime().AsDuration(), defaultBuildTimeout)
+	return h.ensureImage(ctx, name, timeout, func(ctx context.Context) error {
+		if !h.options.AllowBuild {
+			return ErrBuildNotAllowed
+		}
+		h.options.Log.Info().Str("image", name).Msg("building a task's image")
+		return h.backend.BuildImage(ctx, name, spec.GetContext())
+	})
+}
+
+func readDockerfile(files []*pb.File) ([]byte, error) {
+	for _, file := range files {
+		if file.GetPath() == "Dockerfile" {
+			return taskfile.Read(file, bundle.MaxSize)
+		}
+	}
+	return nil, nil
+}
+
+// ensureImage returns the id of the named image, and calls fetch first if the back end lacks it.
+// A failure is an *ImageError only if the back end itself still works.
+func (h *Host) ensureImage(ctx context.Context, name string, timeout time.Duration, fetch func(context.Context) error) (string, error) {
+	return h.images.get(ctx, name, imageTTL, func(ctx context.Context) (string, error) {
+		limited, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not ready after %s", timeout))
 		defer cancel()
-		found, err := e.docker.ImageInspect(limited, name)
-		if errdefs.IsNotFound(err) {
-			err = fetch(limited)
-			if err == nil {
-				found, err = e.docker.ImageInspect(limited, name)
-			}
-		}
+		id, err := h.findOrFetchImage(limited, name, fetch)
 		if err == nil {
-			return found.ID, nil
+			return id, nil
 		}
-		down := e.ping(ctx)
-		if down != nil {
-			return "", down
+		if err := h.checkBackend(ctx); err != nil {
+			return "", err
 		}
 		return "", &ImageError{Name: name, Err: cmp.Or(context.Cause(limited), err)}
 	})
 }
 
-func (e *Engine) taskImage(ctx context.Context, spec *pb.Image) (string, error) {
-	// A Dockerfile may start from a stock image, which no registry has.
-	identity := digest.Of(&pb.Image{Context: spec.GetContext()})
-	for _, name := range stock.Names() {
-		if slices.ContainsFunc(spec.GetContext(), func(f *pb.File) bool {
-			return f.GetPath() == "Dockerfile" && bytes.Contains(f.GetContent(), []byte(name))
-		}) {
-			id, err := e.Image(ctx, &pb.Image{Name: name})
-			if err != nil {
-				return "", err
-			}
-			identity += id
-		}
+func (h *Host) findOrFetchImage(ctx context.Context, name string, fetch func(context.Context) error) (string, error) {
+	image, err := h.backend.FindImage(ctx, name)
+	if err != nil || image.ID != "" {
+		return image.ID, err
 	}
-	name := fmt.Sprintf("gauntlet-task:%.12x", sha256.Sum256([]byte(identity)))
-	return e.obtain(ctx, name, cmp.Or(spec.GetBuildTime().AsDuration(), defaultBuildTime), func(ctx context.Context) error {
-		if !e.options.AllowBuild {
-			return ErrBuildNotAllowed
-		}
-		e.options.Log.Info().Str("image", name).Msg("building a task's image")
-		return e.build(ctx, spec.GetContext(), build.ImageBuildOptions{Tags: []string{name}}, io.Discard)
-	})
+	if err := fetch(ctx); err != nil {
+		return "", err
+	}
+	image, err = h.backend.FindImage(ctx, name)
+	if err == nil && image.ID == "" {
+		return "", errors.New("it was removed as soon as it had been fetched")
+	}
+	return image.ID, err
 }
 
-// emptyImage has no files at all. It serves where a container is needed only for its volumes.
-func (e *Engine) emptyImage(ctx context.Context) (string, error) {
-	const name = "gauntlet-empty"
-	_, err := e.obtain(ctx, name, enginePatience, func(ctx context.Context) error {
-		return e.importImage(ctx, name, archive([]*pb.File{{Path: "etc", Dir: true}}))
-	})
-	return name, err
-}
-
-func (e *Engine) pull(ctx context.Context, name string, progress io.Writer) error {
-	stream, err := e.docker.ImagePull(ctx, name, image.PullOptions{})
-	if err != nil {
-		return fmt.Errorf("the engine does not have it and could not pull it: %w", err)
-	}
-	return follow(stream, progress)
-}
-
-func (e *Engine) importImage(ctx context.Context, name string, tar io.Reader, changes ...string) error {
-	stream, err := e.docker.ImageImport(ctx, image.ImportSource{Source: tar, SourceName: "-"}, name, image.ImportOptions{Changes: changes})
-	if err != nil {
-		return err
-	}
-	return follow(stream, io.Discard)
-}
-
-func (e *Engine) build(ctx context.Context, files []*pb.File, options build.ImageBuildOptions, progress io.Writer) error {
-	options.Remove = true
-	options.ForceRemove = true
-	// An engine that runs without a bridge has only the host's network to offer.
-	if _, err := e.docker.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{}); errdefs.IsNotFound(err) {
-		options.NetworkMode = network.NetworkHost
-	}
-	response, err := e.docker.ImageBuild(ctx, archive(files), options)
-	if err != nil {
-		return err
-	}
-	return follow(response.Body, progress)
-}
-
-// proxyArguments passes this process's proxies to a build. They may hold a password, so a task's build gets none.
-func proxyArguments() map[string]*string {
-	arguments := map[string]*string{}
-	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
-		value := cmp.Or(os.Getenv(name), os.Getenv(strings.ToUpper(name)))
-		if value != "" {
-			arguments[name] = &value
-		}
-	}
-	return arguments
-}
-
-// follow reads the engine's account of a pull, import or build to its end, which is where a failure is reported.
-func follow(stream io.ReadCloser, progress io.Writer) error {
-	const kept = 600
-	defer stream.Close()
-	var recent string
-	uncoloured := strings.NewReplacer("\x1b[91m", "", "\x1b[0m", "") // The builder paints standard error red.
-	for decoder := json.NewDecoder(stream); ; {
-		var message struct {
-			Stream, Status, Progress string
-			ErrorDetail              *struct{ Message string }
-		}
-		err := decoder.Decode(&message)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+// UpdateStock builds a stock image, and the one that it starts from, unless they were built from the current recipes.
+func (h *Host) UpdateStock(ctx context.Context, recipe stock.Recipe, progress io.Writer) error {
+	if parent, ok := stock.Find(recipe.Parent); ok {
+		if err := h.UpdateStock(ctx, parent, progress); err != nil {
 			return err
 		}
-		if message.ErrorDetail != nil {
-			return errors.New(strings.TrimSpace(plain.Clip(message.ErrorDetail.Message, 300) + "\n" + recent))
-		}
-		if message.Status != "" && message.Progress == "" {
-			fmt.Fprintln(progress, message.Status)
-		}
-		text := uncoloured.Replace(message.Stream)
-		fmt.Fprint(progress, text)
-		recent += text
-		if len(recent) > kept {
-			_, recent, _ = strings.Cut(recent[len(recent)-kept:], "\n")
+	}
+	image, err := h.backend.FindImage(ctx, recipe.Name)
+	if err == nil && image.RecipeDigest == recipe.Digest {
+		return nil
+	}
+	return h.buildStock(ctx, StockBuild{Recipe: recipe, Progress: progress})
+}
+
+// RebuildStock builds a stock image from fresh packages, whatever the back end has cached.
+func (h *Host) RebuildStock(ctx context.Context, recipe stock.Recipe, progress io.Writer) error {
+	return h.buildStock(ctx, StockBuild{Recipe: recipe, NoCache: true, Progress: progress})
+}
+
+func (h *Host) buildStock(ctx context.Context, build StockBuild) (err error) {
+	if build.Recipe.Parent != "" {
+		build.ParentID, err = h.Image(ctx, &pb.Image{Name: build.Recipe.Parent})
+		if err != nil {
+			return err
 		}
 	}
+	return h.backend.BuildStockImage(ctx, build)
 }

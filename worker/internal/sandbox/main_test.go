@@ -1,50 +1,71 @@
-package sandbox
+package sandbox_test
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/docker/docker/api/types/container"
-	"github.com/rs/zerolog"
-
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/backends"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
-// shared is the real engine. Without one the tests fail.
-var shared *Engine
+// shared is a host on the back end under test. It is nil under -short.
+var shared *sandbox.Host
 
-const patience = 90 * time.Second
-
+// TestMain runs the tests once for each real back end. A back end that does not work fails them.
 func TestMain(m *testing.M) {
-	var err error
-	shared, err = Connect(context.Background(), testOptions())
+	flag.Parse()
+	if testing.Short() {
+		os.Exit(m.Run())
+	}
+	for _, name := range backends.Names() {
+		if err := runOn(name, m); err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+			os.Exit(1)
+		}
+	}
+}
+
+func runOn(backend string, m *testing.M) (err error) {
+	options := sandbox.Options{Cluster: "test-" + rand.Text(), Worker: "worker"}
+	shared, err = backends.Open(context.Background(), backend, options)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		return err
 	}
-	code := m.Run()
-	if err := shared.Close(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
+	if m.Run() != 0 {
+		err = errors.New("some tests failed")
 	}
-	os.Exit(code)
+	return errors.Join(err, shared.Close())
 }
 
-func testOptions() Options {
-	return Options{Cluster: "test-" + randomName(), Worker: "worker", AllowBuild: true, Log: zerolog.Nop()}
-}
-
-func connect(t testing.TB, options Options) *Engine {
+func start(t testing.TB, image string, spec sandbox.Spec) *sandbox.Sandbox {
 	t.Helper()
-	e, err := Connect(t.Context(), options)
-	must(t, err)
-	t.Cleanup(func() { must(t, e.Close()) })
-	return e
+	if testing.Short() {
+		t.Skip("needs a real back end")
+	}
+	return startOn(t, shared, image, spec)
 }
+
+func startOn(t testing.TB, host *sandbox.Host, image string, spec sandbox.Spec) *sandbox.Sandbox {
+	t.Helper()
+	var err error
+	spec.Attempt = t.Name()
+	spec.Image, err = host.Image(t.Context(), &pb.Image{Name: image})
+	must(t, err)
+	s, err := host.Start(t.Context(), spec)
+	must(t, err)
+	t.Cleanup(s.Close)
+	return s
+}
+
+const waitTimeout = 90 * time.Second
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -53,30 +74,13 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func start(t testing.TB, image string, spec Spec) *Sandbox {
-	t.Helper()
-	return startOn(t, shared, image, spec)
-}
-
-func startOn(t testing.TB, e *Engine, image string, spec Spec) *Sandbox {
-	t.Helper()
-	var err error
-	spec.Attempt = t.Name()
-	spec.Image, err = e.Image(t.Context(), &pb.Image{Name: image})
-	must(t, err)
-	s, err := e.Start(t.Context(), spec)
-	must(t, err)
-	t.Cleanup(s.Close)
-	return s
-}
-
 // eachShell runs a test with bash, and with the two usual kinds of sh.
-func eachShell(t *testing.T, test func(t *testing.T, s *Sandbox)) {
+func eachShell(t *testing.T, test func(t *testing.T, s *sandbox.Sandbox)) {
 	t.Parallel()
-	for shell, image := range map[string]string{"bash": BaseImage, "dash": BaseImage, "ash": BusyboxImage} {
+	for shell, image := range map[string]string{"bash": sandbox.BaseImage, "dash": sandbox.BaseImage, "ash": sandbox.BusyboxImage} {
 		t.Run(shell, func(t *testing.T) {
 			t.Parallel()
-			s := start(t, image, Spec{})
+			s := start(t, image, sandbox.Spec{})
 			if shell == "dash" {
 				must(t, s.Remove(t.Context(), "/usr/bin/bash"))
 			}
@@ -85,11 +89,11 @@ func eachShell(t *testing.T, test func(t *testing.T, s *Sandbox)) {
 	}
 }
 
-func sh(script string) Command {
-	return Command{Argv: []string{"/bin/sh", "-c", script}, Combine: true, Timeout: patience}
+func sh(script string) sandbox.Command {
+	return sandbox.Command{Argv: []string{"/bin/sh", "-c", script}, Combine: true, Timeout: waitTimeout}
 }
 
-func execute(t testing.TB, s *Sandbox, c Command) Result {
+func execute(t testing.TB, s *sandbox.Sandbox, c sandbox.Command) sandbox.Result {
 	t.Helper()
 	r, err := s.Exec(t.Context(), c)
 	must(t, err)
@@ -97,7 +101,7 @@ func execute(t testing.TB, s *Sandbox, c Command) Result {
 }
 
 // output runs a script that must succeed.
-func output(t testing.TB, s *Sandbox, script string) string {
+func output(t testing.TB, s *sandbox.Sandbox, script string) string {
 	t.Helper()
 	r := execute(t, s, sh(script))
 	if r.Exit != 0 {
@@ -106,7 +110,7 @@ func output(t testing.TB, s *Sandbox, script string) string {
 	return strings.TrimSpace(string(r.Stdout))
 }
 
-func runIn(t testing.TB, session *Session, text string, timeout time.Duration) Result {
+func runIn(t testing.TB, session *sandbox.Session, text string, timeout time.Duration) sandbox.Result {
 	t.Helper()
 	r, err := session.Run(t.Context(), text, timeout)
 	must(t, err)
@@ -114,9 +118,9 @@ func runIn(t testing.TB, session *Session, text string, timeout time.Duration) R
 }
 
 // expect runs text in a session, and compares its status and all of its output.
-func expect(t testing.TB, session *Session, text string, exit int, want string) {
+func expect(t testing.TB, session *sandbox.Session, text string, exit int, want string) {
 	t.Helper()
-	r := runIn(t, session, text, patience)
+	r := runIn(t, session, text, waitTimeout)
 	if r.Exit != exit || string(r.Stdout) != want || r.TimedOut || r.Restarted {
 		t.Fatalf("%s\ngot exit %d, %q, timed out %t, restarted %t\nwant exit %d, %q", text, r.Exit, r.Stdout, r.TimedOut, r.Restarted, exit, want)
 	}
@@ -131,29 +135,27 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting for %s", what)
 		}
 	}
 }
 
-func ended(t testing.TB, s *Sandbox) error {
+func ended(t testing.TB, s *sandbox.Sandbox) error {
 	t.Helper()
 	eventually(t, "the sandbox to end", func() bool { return s.Err() != nil })
 	return s.Err()
 }
 
 // sleepers counts the live processes that run "sleep seconds".
-func sleepers(t testing.TB, s *Sandbox, seconds int) int {
+func sleepers(t testing.TB, s *sandbox.Sandbox, seconds int) int {
 	t.Helper()
 	commands := output(t, s, `cat /proc/[0-9]*/cmdline 2>/dev/null; true`)
 	return strings.Count(commands, fmt.Sprintf("sleep\x00%d\x00", seconds))
 }
 
-func containers(t testing.TB, cluster string) int {
-	t.Helper()
-	found, err := shared.docker.ContainerList(t.Context(), container.ListOptions{All: true, Filters: labelled(LabelCluster, cluster)})
-	must(t, err)
-	return len(found)
+func isKilled(err error) bool {
+	_, ok := errors.AsType[*sandbox.KilledError](err)
+	return ok
 }

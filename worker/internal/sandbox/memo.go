@@ -7,11 +7,13 @@ import (
 	"time"
 )
 
-// rememberFailure spares a registry one request for every attempt of a task whose image is missing.
-const rememberFailure = 5 * time.Second
+// failureTTL is how long a memo remembers an error. Without it, every attempt of a task whose image is missing would
+// send the registry a request.
+const failureTTL = 5 * time.Second
 
-// A memo does slow work once for all who ask for it.
+// A memo does slow work once for all the callers who ask for the same key, and remembers the result for a while.
 type memo struct {
+	host    *Host
 	mu      sync.Mutex
 	entries map[string]*memoEntry
 }
@@ -20,26 +22,22 @@ type memoEntry struct {
 	done    chan struct{}
 	value   string
 	err     error
-	expires time.Time // zero until done
+	expires time.Time // zero until done is closed
 }
 
-// get returns the result of work, which is kept for as long as keep says. The work runs under the engine's context,
-// so a caller that gives up does not fail the others.
-func (m *memo) get(ctx context.Context, e *Engine, key string, keep time.Duration, work func(context.Context) (string, error)) (string, error) {
-	m.mu.Lock()
-	entry := m.entries[key]
-	if entry == nil || entry.expired() {
-		entry = &memoEntry{done: make(chan struct{})}
-		if err := e.background(func() { m.fill(e.ctx, entry, keep, work) }); err != nil {
-			m.mu.Unlock()
-			return "", err
-		}
-		if m.entries == nil {
-			m.entries = map[string]*memoEntry{}
-		}
-		m.entries[key] = entry
+type memoWork func(context.Context) (string, error)
+
+func newMemo(host *Host) *memo {
+	return &memo{host: host, entries: map[string]*memoEntry{}}
+}
+
+// get returns the result of work, and remembers it for ttl. The work runs under the host's context, so a caller that
+// gives up does not fail the others.
+func (m *memo) get(ctx context.Context, key string, ttl time.Duration, work memoWork) (string, error) {
+	entry, err := m.findOrStart(key, ttl, work)
+	if err != nil {
+		return "", err
 	}
-	m.mu.Unlock()
 	select {
 	case <-entry.done:
 		return entry.value, entry.err
@@ -48,24 +46,35 @@ func (m *memo) get(ctx context.Context, e *Engine, key string, keep time.Duratio
 	}
 }
 
-func (m *memo) fill(ctx context.Context, entry *memoEntry, keep time.Duration, work func(context.Context) (string, error)) {
-	value, err := work(ctx)
+func (m *memo) findOrStart(key string, ttl time.Duration, work memoWork) (*memoEntry, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	entry := m.entries[key]
+	if entry != nil && (entry.expires.IsZero() || time.Now().Before(entry.expires)) {
+		return entry, nil
+	}
+	entry = &memoEntry{done: make(chan struct{})}
+	if err := m.host.runInBackground(func() { m.fill(entry, ttl, work) }); err != nil {
+		return nil, err
+	}
+	m.entries[key] = entry
+	return entry, nil
+}
+
+func (m *memo) fill(entry *memoEntry, ttl time.Duration, work memoWork) {
+	value, err := work(m.host.ctx)
 	if err != nil {
-		keep = min(keep, rememberFailure)
+		ttl = min(ttl, failureTTL)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	entry.value = value
 	entry.err = err
-	entry.expires = time.Now().Add(keep)
+	entry.expires = time.Now().Add(ttl)
 	close(entry.done)
 }
 
-func (entry *memoEntry) expired() bool {
-	return !entry.expires.IsZero() && time.Now().After(entry.expires)
-}
-
-// forget drops a result that has turned out to be stale.
+// forget drops the entries that hold a value which may be stale.
 func (m *memo) forget(value string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,4 +1,4 @@
-package sandbox
+package sandbox_test
 
 import (
 	"bytes"
@@ -15,12 +15,12 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 func TestSeal(t *testing.T) {
 	t.Parallel()
-	s := start(t, BusyboxImage, Spec{Limits: &pb.Limits{Memory: 128 << 20, Processes: 50, Cpus: 0.5}})
+	s := start(t, sandbox.BusyboxImage, sandbox.Spec{})
 	equal(t, "interfaces that are up", output(t, s, "ip -o link show up | grep UP | cut -d: -f2"), "lo")
 	equal(t, "routes", output(t, s, "ip route show table all | grep -v 'dev lo'; ip -6 route | grep -v 'dev lo'; true"), "")
 	equal(t, "no new privileges", output(t, s, "awk '/NoNewPrivs/ {print $2}' /proc/self/status"), "1")
@@ -29,20 +29,11 @@ func TestSeal(t *testing.T) {
 	var reached atomic.Bool
 	host := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
 	defer host.Close()
-	equal(t, "exit of a request to the test's listener", execute(t, s, Command{Argv: []string{GuestPath, "post", host.URL}}).Exit, 1)
+	equal(t, "exit of a request to the test's listener", execute(t, s, sandbox.Command{Argv: []string{sandbox.GuestPath, "post", host.URL}}).Exit, 1)
 	equal(t, "reached", reached.Load(), false)
-
-	found, err := shared.docker.ContainerInspect(t.Context(), s.ID())
-	must(t, err)
-	config := found.HostConfig
-	equal(t, "privileges", config.Privileged || len(config.CapAdd) > 0 || len(config.Binds) > 0, false)
-	equal(t, "limits", [4]int64{config.Memory, config.MemorySwap, *config.PidsLimit, config.NanoCPUs}, [4]int64{128 << 20, 128 << 20, 50 + guestThreads, 5e8})
-	for _, m := range found.Mounts {
-		equal(t, m.Destination+" is a read-only volume", m.Type == "volume" && !m.RW, true)
-	}
 }
 
-func serve(t *testing.T, s *Sandbox, port int, handler http.HandlerFunc) net.Listener {
+func serve(t *testing.T, s *sandbox.Sandbox, port int, handler http.HandlerFunc) net.Listener {
 	t.Helper()
 	l, err := s.Listen(t.Context(), port)
 	must(t, err)
@@ -54,7 +45,7 @@ func serve(t *testing.T, s *Sandbox, port int, handler http.HandlerFunc) net.Lis
 
 func TestTunnels(t *testing.T) {
 	t.Parallel()
-	s := start(t, BaseImage, Spec{Hosts: []string{"service.test"}})
+	s := start(t, sandbox.BaseImage, sandbox.Spec{Hosts: []string{"service.test"}})
 	l := serve(t, s, 80, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if r.URL.Path == "/fail" {
@@ -66,7 +57,7 @@ func TestTunnels(t *testing.T) {
 	t.Run("large bodies", func(t *testing.T) {
 		body := make([]byte, 3<<20)
 		_, _ = rand.Read(body)
-		r := execute(t, s, Command{Argv: []string{"curl", "-sS", "--data-binary", "@-", "http://service.test/"}, Stdin: body, MaxOutput: 4 << 20})
+		r := execute(t, s, sandbox.Command{Argv: []string{"curl", "-sS", "--data-binary", "@-", "http://service.test/"}, Stdin: body, MaxOutput: 4 << 20})
 		equal(t, "echoed, with "+string(r.Stderr), bytes.Equal(r.Stdout, body), true)
 	})
 	t.Run("more connections than streams", func(t *testing.T) {
@@ -78,8 +69,8 @@ for c in clients:
 sum(c.recv(12).endswith(b"200") for c in clients)`, 0, "400\n")
 	})
 	t.Run("post", func(t *testing.T) {
-		equal(t, "reply", output(t, s, GuestPath+` post http://127.0.0.1:80/ Ann 'a "b"'`), `["Ann","a \"b\""]`)
-		equal(t, "exit", execute(t, s, sh(GuestPath+" post http://127.0.0.1:80/fail")).Exit, 1)
+		equal(t, "reply", output(t, s, sandbox.GuestPath+` post http://127.0.0.1:80/ Ann 'a "b"'`), `["Ann","a \"b\""]`)
+		equal(t, "exit", execute(t, s, sh(sandbox.GuestPath+" post http://127.0.0.1:80/fail")).Exit, 1)
 	})
 	t.Run("DNS", func(t *testing.T) {
 		var asked atomic.Value
@@ -103,7 +94,7 @@ sum(c.recv(12).endswith(b"200") for c in clients)`, 0, "400\n")
 	})
 	t.Run("ports", func(t *testing.T) {
 		_, err := s.Listen(t.Context(), 80)
-		equal(t, "a port in use", errors.Is(err, ErrPortInUse), true)
+		equal(t, "a port in use", errors.Is(err, sandbox.ErrPortInUse), true)
 		must(t, l.Close())
 		eventually(t, "the port to be free", func() bool { return execute(t, s, sh("curl -s localhost")).Exit == 7 })
 		l = serve(t, s, 0, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "any") })

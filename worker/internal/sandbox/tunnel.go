@@ -17,7 +17,7 @@ func (s *Sandbox) Listen(ctx context.Context, port int) (net.Listener, error) {
 	// A client that keeps trying can connect before the reply is read. It waits for this lock.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	bound, stream, err := open[int](ctx, s, call{request: protocol.Request{Listen: &port}})
+	bound, stream, err := openCall[int](ctx, s, call{request: protocol.Request{Listen: &port}})
 	if err != nil {
 		return nil, fmt.Errorf("listen on port %d: %w", port, err)
 	}
@@ -32,14 +32,14 @@ func (s *Sandbox) ServeDNS(ctx context.Context, answer func(query []byte) (reply
 	s.mu.Lock()
 	s.answerDNS = answer
 	s.mu.Unlock()
-	if err := tell(ctx, s, call{request: protocol.Request{DNS: true}}); err != nil {
+	if err := s.call(ctx, call{request: protocol.Request{DNS: true}}); err != nil {
 		return fmt.Errorf("capture DNS: %w", err)
 	}
 	return nil
 }
 
-// accept routes a stream that the guest has opened. It can reach nothing but this sandbox's listeners.
-func (s *Sandbox) accept(stream *protocol.Stream) {
+// routeInbound routes a stream that the guest has opened. It can reach nothing but this sandbox's listeners.
+func (s *Sandbox) routeInbound(stream *protocol.Stream) {
 	var in protocol.Inbound
 	if protocol.Receive(stream, &in, 8<<10) != nil {
 		stream.Close()

@@ -2,7 +2,6 @@ package faulttest
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,20 +11,12 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
 )
 
 // realAttempts returns a function that plays the story with the real built-in agent, sandbox and check.
 func realAttempts(t *testing.T) func(context.Context, *scene) string {
-	engine, err := sandbox.Connect(t.Context(), sandbox.Options{Cluster: "test-" + rand.Text(), Worker: "worker", AllowBuild: true, Log: zerolog.Nop()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := engine.Close(); err != nil {
-			t.Error(err)
-		}
-	})
+	engine := sandboxtest.Open(t)
 	return func(ctx context.Context, s *scene) string {
 		task := &pb.Task{
 			Id: "t", Image: &pb.Image{Name: "gauntlet-busybox"}, Workdir: "/workspace", Setup: "echo only > ledger.csv",

@@ -4,10 +4,8 @@ package main
 
 import (
 	"errors"
-	"io/fs"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
@@ -71,7 +69,7 @@ func (g *guest) serve(s *protocol.Stream) {
 		defer func() { <-g.slow }()
 		g.sendChanges(s, *r.Changes)
 	default:
-		_ = s.Finish(replyOf(g.call(s, r))) // It fails only when the worker no longer waits.
+		_ = s.Finish(protocol.NewReply(g.call(s, r))) // It fails only when the worker no longer waits.
 	}
 }
 
@@ -129,24 +127,5 @@ func (g *guest) callOnFiles(s *protocol.Stream, r protocol.Request) (any, error)
 
 // reply answers a call whose stream may go on.
 func reply(s *protocol.Stream, value any, err error) {
-	_ = protocol.Send(s, replyOf(value, err)) // It fails only when the worker no longer waits.
-}
-
-func replyOf(value any, err error) protocol.Reply[any] {
-	if err != nil {
-		return protocol.Reply[any]{Failure: failure(err)}
-	}
-	return protocol.Reply[any]{Value: value}
-}
-
-func failure(err error) *protocol.Failure {
-	f := &protocol.Failure{Message: err.Error()}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		f.Path = pathErr.Path
-		f.Message = pathErr.Err.Error()
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		f.Code = protocol.CodeOf(errno)
-	}
-	return f
+	_ = protocol.Send(s, protocol.NewReply(value, err)) // It fails only when the worker no longer waits.
 }

@@ -138,7 +138,7 @@ func (g *guest) sendChanges(s *protocol.Stream, want protocol.Contents) {
 	list := w.changes()
 	out := bufio.NewWriterSize(s, 32<<10)
 	// A failed write means that the worker no longer waits, and every later write fails too.
-	_ = protocol.Send(out, replyOf(list.Changes, nil))
+	_ = protocol.Send(out, protocol.NewReply(list.Changes, nil))
 	left := want.Total
 	for i, f := range list.files {
 		limit := min(want.Each, max(left, 0))

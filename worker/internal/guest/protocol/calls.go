@@ -1,11 +1,13 @@
 package protocol
 
 import (
+	"errors"
+	"io/fs"
 	"syscall"
 	"time"
 )
 
-// Where the guest's read-only volume is mounted, and what it holds. The names are neutral because agents see them.
+// Where the guest's read-only layer is mounted, and what it holds. The names are neutral because agents see them.
 const (
 	GuestDir  = "/.sandbox"
 	GuestPath = GuestDir + "/init"
@@ -13,32 +15,47 @@ const (
 	EmptyDir = GuestDir + "/empty"
 )
 
-// MaxRequest bounds a Request, and so a command's text and its standard input.
-const MaxRequest = 64 << 20
+// Exit statuses, as a shell reports them.
+const (
+	ExitCannotRun = 126
+	ExitNotFound  = 127
+	// ExitSignal plus the number of a signal is the status of a process that the signal ended.
+	ExitSignal = 128
+	ExitKilled = ExitSignal + int(syscall.SIGKILL)
+)
 
-// Request is the first message on a stream that the worker opens. Exactly one field is set, and the guest answers
-// with a Reply whose value is named in the comment. Closing the stream early cancels the call.
+// Limits on the size of a message.
+const (
+	// MaxRequest bounds a Request, and so also a command's text and its standard input.
+	MaxRequest    = 64 << 20
+	MaxFileHeader = 64 << 10
+	MaxChange     = 16 << 10
+	MaxInbound    = 8 << 10
+)
+
+// Request is the first message on a stream that the worker opens. Exactly one field is set. The guest answers with a
+// Reply, whose value is given in the field's comment. Closing the stream early cancels the call.
 type Request struct {
-	Hello     *Hello     `json:",omitempty"` // Welcome
-	Exec      *Command   `json:",omitempty"` // Result
-	Run       *Run       `json:",omitempty"` // Result
-	Spawn     *Spawn     `json:",omitempty"` // a process id; the stream then carries its input and output
-	Wait      *int       `json:",omitempty"` // the exit status of that spawned process
+	Hello     *Hello     `json:",omitempty"` // a Welcome
+	Exec      *Command   `json:",omitempty"` // a Result
+	Run       *Run       `json:",omitempty"` // a Result
+	Spawn     *Spawn     `json:",omitempty"` // a process id; the stream then carries the process's input and output
+	Wait      *int       `json:",omitempty"` // the exit status of the spawned process with this id
 	Resize    *Resize    `json:",omitempty"`
-	Settle    bool       `json:",omitempty"` // Background
+	Settle    bool       `json:",omitempty"` // a Background
 	KillAll   bool       `json:",omitempty"`
-	Status    bool       `json:",omitempty"` // Status
+	Status    bool       `json:",omitempty"` // a Status
 	Place     *Place     `json:",omitempty"`
 	WriteFile *WriteFile `json:",omitempty"`
-	ReadFile  *ReadFile  `json:",omitempty"` // its bytes
+	ReadFile  *ReadFile  `json:",omitempty"` // the file's bytes
 	Remove    *string    `json:",omitempty"`
-	Listen    *int       `json:",omitempty"` // the port, which is held until the stream ends
+	Listen    *int       `json:",omitempty"` // the port, which stays open until the stream ends
 	DNS       bool       `json:",omitempty"`
 	Baseline  *Baseline  `json:",omitempty"`
-	Changes   *Contents  `json:",omitempty"` // Changes
+	Changes   *Contents  `json:",omitempty"` // a Changes
 	Tampered  bool       `json:",omitempty"` // the changed paths
-	Free      bool       `json:",omitempty"` // Free
-	Usage     *Usage     `json:",omitempty"` // bytes
+	Free      bool       `json:",omitempty"` // a Free
+	Usage     *Usage     `json:",omitempty"` // a number of bytes
 }
 
 // Reply holds a value or a failure.
@@ -47,14 +64,14 @@ type Reply[T any] struct {
 	Failure *Failure `json:",omitempty"`
 }
 
-// Failure is a call that did not work, in a guest that still does.
+// Failure describes a call that failed in a guest that still works.
 type Failure struct {
 	Message string
 	Path    string
 	Code    Code
 }
 
-// Code classifies a failure, since error numbers differ between the worker's system and the guest's.
+// Code classifies a failure. Error numbers would not do, since they differ between the worker's system and the guest's.
 type Code int
 
 // The failures that a worker tells apart.
@@ -66,57 +83,71 @@ const (
 	InUse
 )
 
-// CodeOf classifies an error number of the local system.
-func CodeOf(errno syscall.Errno) Code {
-	switch errno {
-	case syscall.ENOENT:
-		return NotExist
-	case syscall.EACCES, syscall.EPERM:
-		return Permission
-	case syscall.EFBIG:
-		return TooLarge
-	case syscall.EADDRINUSE:
-		return InUse
-	default:
-		return Other
-	}
+var codes = map[syscall.Errno]Code{
+	syscall.ENOENT:     NotExist,
+	syscall.EACCES:     Permission,
+	syscall.EPERM:      Permission,
+	syscall.EFBIG:      TooLarge,
+	syscall.EADDRINUSE: InUse,
 }
 
-// Inbound is the first message on a stream that the guest opens: a connection to Port, whose bytes follow, or a DNS
-// query, which the worker answers with the bytes of a reply.
+// NewReply returns the reply to a call that ended with value or err.
+func NewReply(value any, err error) Reply[any] {
+	if err == nil {
+		return Reply[any]{Value: value}
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	failure := &Failure{Message: err.Error(), Code: codes[errno]}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		failure.Path = pathErr.Path
+		failure.Message = pathErr.Err.Error()
+	}
+	return Reply[any]{Failure: failure}
+}
+
+// Inbound is the first message on a stream that the guest opens. It announces either a connection to Port, whose bytes
+// follow, or a DNS query, which the worker answers with the bytes of a reply.
 type Inbound struct {
 	Port  int    `json:",omitempty"`
 	Query []byte `json:",omitempty"`
 }
 
-// Hello is the first call.
+// Hello is the first call. Its other fields are those of sandbox.Spec.
 type Hello struct {
+	// FileSize bounds every file that is written in the sandbox.
+	FileSize int64
+
 	Env     map[string]string
 	Workdir string
 	User    string
 	Hosts   []string
-	// FileSize bounds every file that is written in the sandbox.
-	FileSize int64
 }
 
+// Welcome is the guest's answer to Hello.
 type Welcome struct {
 	Workdir string
-	Python  bool
-	Free    Free
+	// Python means that the image has python3.
+	Python bool
+	Free   Free
 }
 
+// Command is a program to run in a sandbox.
 type Command struct {
-	Argv      []string
-	Env       map[string]string
-	Dir       string
-	User      string
+	Argv []string
+	// Env is added to the sandbox's environment.
+	Env map[string]string
+	// Dir defaults to the sandbox's working directory, and User to root.
+	Dir, User string
 	Stdin     []byte
-	Timeout   time.Duration
-	Combine   bool
+	// A Timeout of zero means none.
+	Timeout time.Duration
+	// Combine sends standard error to Result.Stdout.
+	Combine bool
+	// MaxOutput is how many bytes to keep of each stream. The worker replaces zero with the sandbox's limit.
 	MaxOutput int64
 }
 
-// Run sends text to a persistent session.
+// Run sends text to a persistent session: the shell, or Python.
 type Run struct {
 	Python    bool
 	Text      []byte
@@ -124,36 +155,45 @@ type Run struct {
 	MaxOutput int64
 }
 
+// Result is how a command ended.
 type Result struct {
-	Exit        int
-	Stdout      []byte `json:",omitempty"`
-	Stderr      []byte `json:",omitempty"`
-	Cut         int64  `json:",omitempty"`
-	TimedOut    bool   `json:",omitempty"`
-	OutOfMemory bool   `json:",omitempty"`
-	NotStarted  bool   `json:",omitempty"`
-	Restarted   bool   `json:",omitempty"`
+	// Exit is 128 plus the number of a fatal signal, and 126 or 127 if NotStarted.
+	Exit int
+	// Long output keeps its head and tail, with a mark between them. Cut is how many bytes were left out.
+	Stdout, Stderr []byte `json:",omitempty"`
+	Cut            int64  `json:",omitempty"`
+	TimedOut       bool   `json:",omitempty"`
+	// OutOfMemory means that the kernel killed some process of the sandbox while the command ran.
+	OutOfMemory bool `json:",omitempty"`
+	// NotStarted means that the program could not be launched. The output says why.
+	NotStarted bool `json:",omitempty"`
+	// Restarted means that a session's interpreter ended and its variables were lost.
+	Restarted bool `json:",omitempty"`
 }
 
+// Spawn starts a process whose input and output are the call's stream.
 type Spawn struct {
 	Command Command
-	// Terminal, if set, is the size of a new pseudo-terminal to run on.
+	// Terminal, if it is set, is the size of a new pseudo-terminal to run on.
 	Terminal *Size
 }
 
+// Size is the size of a terminal.
 type Size struct{ Rows, Columns uint16 }
 
+// Resize sets the size of a spawned process's terminal.
 type Resize struct {
 	Process int
 	Size    Size
 }
 
-// Place is followed by Count File messages, each followed by its content.
+// Place puts files in the sandbox. It is followed by Count File messages.
 type Place struct {
 	Owner string
 	Count int
 }
 
+// File describes a file, folder or link to place. It is followed by Size bytes of content.
 type File struct {
 	Path string
 	Mode uint32
@@ -162,11 +202,13 @@ type File struct {
 	Size int64
 }
 
+// WriteFile writes a file with a user's permissions.
 type WriteFile struct {
 	User, Path string
 	Content    []byte
 }
 
+// ReadFile reads a file of at most Limit bytes with a user's permissions.
 type ReadFile struct {
 	User, Path string
 	Limit      int64
@@ -175,22 +217,31 @@ type ReadFile struct {
 // Baseline names the programs to watch for tampering. Names that are not programs of the image are ignored.
 type Baseline struct{ Programs []string }
 
-// Contents says how much of the changed files to send.
-type Contents struct {
-	// Each bounds what is sent of one file, and Total of all of them.
-	Each, Total int64
-}
-
 // Limits on a list of changes.
 const (
 	MaxChanges   = 100_000
 	MaxPathBytes = 12 << 20
-	// The first ShownChanges files have their first ShownHead bytes sent, whatever Contents.Total is.
+	// A reader of the attempt is shown the first ShownHead bytes of the first ShownChanges files.
 	ShownChanges = 200
 	ShownHead    = 2 << 10
 )
 
-// Changes is followed by Count Change messages, each followed by Length bytes of its file.
+// Contents is a budget for the contents of changed files.
+type Contents struct {
+	// Each bounds the bytes of one file, and Total those of all the files that are still to come.
+	Each, Total int64
+}
+
+// Limit returns how many bytes the budget allows for the change at an index. What is shown is always allowed.
+func (c Contents) Limit(index int) int64 {
+	limit := min(c.Each, max(c.Total, 0))
+	if index < ShownChanges {
+		return max(limit, ShownHead)
+	}
+	return limit
+}
+
+// Changes begins a list of changed files. It is followed by Count Change messages.
 type Changes struct {
 	Count int
 	// Omitted counts the changes that are over the limits.
@@ -199,8 +250,11 @@ type Changes struct {
 	Incomplete bool
 }
 
+// Change describes a changed file. It is followed by the first Length bytes of the file.
 type Change struct {
-	Path   []byte
+	// Path is bytes because a file's name need not be UTF-8.
+	Path []byte
+	// Change is "added", "modified" or "deleted".
 	Change string
 	Size   int64
 	Length int64
@@ -208,31 +262,35 @@ type Change struct {
 	Cut bool `json:",omitempty"`
 }
 
-// Background describes the processes that the agent has left.
+// Background describes the processes that the agent has left running.
 type Background struct {
-	// Running means that there are some, and Busy that they were still at work when the wait for them ended.
+	// Running means that there are some. Busy means that they were still at work when the wait for them ended.
 	Running, Busy bool
 }
 
 // Status is what has happened to the sandbox since the baseline, other than to its files.
 type Status struct {
-	// ResolverChanged means that DNS queries may have gone elsewhere than to the worker.
+	// ResolverChanged means that DNS queries may have gone somewhere other than the worker.
 	ResolverChanged bool
-	// Unroutable means that something was sent to an address outside the sandbox, and Refused that a connection was
-	// made to a closed port.
-	Unroutable, Refused bool
+	// Unroutable means that something was sent to an address outside the sandbox.
+	Unroutable bool
+	// Refused means that something tried to connect to a closed port.
+	Refused bool
 	// SetupLeftProcesses means that KillAll spares some processes.
 	SetupLeftProcesses bool
-	// ServerStopped means that something listened at the baseline, at an address where nothing listens now.
+	// ServerStopped means that something listened at the baseline, at an address where nothing listens any more.
 	ServerStopped bool
 }
 
-// Free is what is left of the filesystem that holds all of an engine's containers.
+// Free is what is left of the filesystem that holds all of a back end's containers.
 type Free struct {
 	Bytes int64
 	// Inodes is -1 where the filesystem has no fixed number.
 	Inodes int64
 }
 
-// Usage asks for the size of deleted files that are still open, and of what was written under Trees.
+// Usage asks for the size of deleted files that are still open, plus the size of what was written under Trees.
 type Usage struct{ Trees []string }
+
+// MinFileSize is the least that a file counts for against the disk limit, since even an empty file uses up the disk.
+const MinFileSize = 4096

@@ -11,13 +11,16 @@ import (
 
 // Open returns a host on the default back end, in a cluster of its own, and closes it when the test ends.
 // It skips the test under -short. Otherwise a missing engine fails the test.
-func Open(t testing.TB) *sandbox.Host {
+func Open(t testing.TB) *sandbox.Host { return OpenBackend(t, backends.Default) }
+
+// OpenBackend is like Open, for the named back end.
+func OpenBackend(t testing.TB, name string) *sandbox.Host {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("needs a container engine")
 	}
 	options := sandbox.Options{Cluster: "test-" + rand.Text(), Worker: "worker", AllowBuild: true}
-	host, err := backends.Open(t.Context(), backends.Default, options)
+	host, err := backends.Open(t.Context(), name, options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,9 +37,4 @@ func closeAfter(t testing.TB, host *sandbox.Host) {
 }
 
 // RemoveLayer removes a layer from the default back end, as pruning would.
-func RemoveLayer(t testing.TB, layer string) {
-	t.Helper()
-	if err := dockertest.RemoveVolume(t, layer); err != nil {
-		t.Fatal(err)
-	}
-}
+func RemoveLayer(t testing.TB, layer string) { dockertest.RemoveVolumes(t, layer) }

@@ -1,26 +1,71 @@
-// Package dockertest acts on the Docker engine behind a host's back, as an operator might, for tests.
+// Package dockertest lets a test act on the Docker engine without a host's knowledge, as an operator might.
 package dockertest
 
 import (
 	"context"
 	"testing"
+	"time"
 
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
 )
 
-// Client returns a client of the engine, which is closed when the test ends.
-func Client(t testing.TB) *client.Client {
-	t.Helper()
+func connect(t testing.TB) *client.Client {
 	engine, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Cleanup(func() { engine.Close() })
 	return engine
 }
 
-// RemoveVolume removes a volume, as pruning would.
-func RemoveVolume(t testing.TB, name string) error {
+func must(t testing.TB, err error) {
 	t.Helper()
-	return Client(t).VolumeRemove(context.Background(), name, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Container is a running container.
+type Container struct {
+	t      testing.TB
+	engine *client.Client
+	id     string
+}
+
+// Find returns the one running container that has an attempt's label.
+func Find(t testing.TB, attempt string) Container {
+	engine := connect(t)
+	label := filters.NewArgs(filters.Arg("label", "gauntlet.attempt="+attempt))
+	found, err := engine.ContainerList(t.Context(), container.ListOptions{Filters: label})
+	must(t, err)
+	if len(found) != 1 {
+		t.Fatalf("attempt %s has %d containers", attempt, len(found))
+	}
+	return Container{t: t, engine: engine, id: found[0].ID}
+}
+
+func (c Container) Stop()   { must(c.t, c.engine.ContainerKill(c.t.Context(), c.id, "KILL")) }
+func (c Container) Pause()  { must(c.t, c.engine.ContainerPause(c.t.Context(), c.id)) }
+func (c Container) Resume() { must(c.t, c.engine.ContainerUnpause(c.t.Context(), c.id)) }
+
+// RemoveVolumes removes the volumes whose names contain text. It waits for the containers that mount them to go.
+func RemoveVolumes(t testing.TB, text string) {
+	if text == "" {
+		t.Fatal("an empty text would match every volume")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	engine := connect(t)
+	found, err := engine.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("name", text))})
+	must(t, err)
+	for _, v := range found.Volumes {
+		err := engine.VolumeRemove(ctx, v.Name, true)
+		for errdefs.IsConflict(err) {
+			time.Sleep(20 * time.Millisecond)
+			err = engine.VolumeRemove(ctx, v.Name, true)
+		}
+		must(t, err)
+	}
 }

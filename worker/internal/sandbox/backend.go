@@ -1,0 +1,139 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
+)
+
+// A Backend runs containers. Its methods must be safe for concurrent use.
+// The tests in this package and in sandboxtest run against every back end that package backends lists.
+type Backend interface {
+	ImageStore
+
+	// FindLayer returns the name of the layer that was published for key, or "" if there is none or it has been lost.
+	FindLayer(ctx context.Context, key string) (string, error)
+	// CreateLayer passes an empty layer to fill, and publishes it for key only if fill succeeds. If another process has
+	// published a layer for key in the meantime, CreateLayer returns that layer's name instead.
+	CreateLayer(ctx context.Context, key string, fill func(layer string) error) (string, error)
+	// FillLayer unpacks a tar archive at the top of a layer that is not yet published.
+	FillLayer(ctx context.Context, layer string, archive io.Reader) error
+
+	// Start runs GuestPath as root and as process 1 of a new container, which has no network but loopback and cannot
+	// gain privileges. ctx bounds only the start. If Start fails, it leaves no container behind.
+	Start(ctx context.Context, spec ContainerSpec) (Container, error)
+
+	Info() Info
+	// Check returns an error if the back end is not working.
+	Check(ctx context.Context) error
+	// Sweep removes the containers and unpublished layers that this worker left behind earlier.
+	// It returns the number of containers that it removed.
+	Sweep(ctx context.Context) (int, error)
+	// Close waits until every container that was started here is gone, and then disconnects.
+	Close(ctx context.Context) error
+}
+
+// An ImageStore is the part of a Backend that holds images.
+type ImageStore interface {
+	// FindImage returns the named image, or a zero Image if the store does not have it.
+	FindImage(ctx context.Context, name string) (Image, error)
+	// PullImage fetches an image from its registry.
+	PullImage(ctx context.Context, name string) error
+	// BuildImage builds a task's image from a Dockerfile and the files beside it.
+	BuildImage(ctx context.Context, name string, files []*pb.File) error
+	// BuildStockImage builds one of Gauntlet's own images, under the name of its recipe.
+	BuildStockImage(ctx context.Context, build StockBuild) error
+}
+
+// A Container is one running guest. Read gives the guest's standard output, and Write feeds its standard input.
+type Container interface {
+	io.ReadWriter
+	// CloseWrite ends the guest's input, which makes the guest exit.
+	CloseWrite() error
+	// Close removes the container, and kills it first if it is still running. It unblocks Read and Write.
+	Close() error
+
+	// Exit says how the guest ended. Call it only after Read has failed.
+	Exit(ctx context.Context) (Exit, error)
+	// WasPaused reports whether the container has ever been paused from outside.
+	WasPaused() bool
+	// Usage measures the container without the guest's help, so it works when the guest has stopped answering.
+	Usage(ctx context.Context) (Usage, error)
+	// DiskUsed measures what the container has written. It may be slow.
+	DiskUsed(ctx context.Context) (DiskUsage, error)
+}
+
+// Info describes a back end, and the machine on which it runs containers.
+type Info struct {
+	// Name and Version are for people to read, such as "Docker" and "28.5.2".
+	Name, Version string
+	// Arch is in the form of GOARCH.
+	Arch   string
+	CPUs   int
+	Memory int64
+	// Warnings name the limits that the back end cannot enforce.
+	Warnings []string
+}
+
+// Image is an image that a back end has.
+type Image struct {
+	ID string
+	// RecipeDigest is the digest of the recipe that a stock image was built from. It is empty for other images.
+	RecipeDigest string
+}
+
+// StockBuild describes the build of a stock image.
+type StockBuild struct {
+	Recipe stock.Recipe
+	// ParentID is the id of the image that Recipe.Parent names. If it is empty, the build starts from Debian.
+	ParentID string
+	// NoCache forbids reusing the steps of an earlier build.
+	NoCache  bool
+	Progress io.Writer
+}
+
+// EmptyImage is the id of an image that holds no programs. Every back end must be able to start it.
+const EmptyImage = "gauntlet-empty"
+
+// ContainerSpec describes a container to a back end.
+type ContainerSpec struct {
+	// Attempt labels the container.
+	Attempt  string
+	Image    string
+	Hostname string
+	// Mounts include the layer that holds the guest.
+	Mounts []Mount
+	// Memory and SharedMemory, the size of /dev/shm, are in bytes. The container must not be able to swap.
+	Memory, SharedMemory int64
+	// Threads bounds the threads of all the container's processes together.
+	Threads int64
+	CPUs    float64
+}
+
+// Exit says how a guest ended.
+type Exit struct {
+	// Status is the guest's exit status, or 128 plus the number of the signal that killed it.
+	Status int
+	// StoppedFromOutside means that someone asked the back end to stop the container.
+	StoppedFromOutside bool
+	// OutOfMemory means that the kernel killed some process of the container at its memory limit.
+	OutOfMemory bool
+	// Stderr is the first line that the guest wrote to its standard error.
+	Stderr string
+}
+
+// Usage is what a container's processes are using.
+type Usage struct {
+	// Memory leaves out the page cache, which fills the limit of any container that has read enough.
+	Memory  int64
+	Threads int64
+}
+
+// DiskUsage is what a container has written.
+type DiskUsage struct {
+	Bytes int64
+	// Unmeasured lists the container's writable folders that Bytes leaves out. The guest measures those.
+	Unmeasured []string
+}

@@ -1,0 +1,159 @@
+// Package docker is the back end that runs sandboxes on a Docker engine.
+//
+// A container costs three calls to the engine (create, attach and start), however many commands it then runs. Layers
+// are named volumes. Nothing here relies on the engine being on the same machine as the worker.
+//
+// Start reading at container.go.
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/client"
+
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+const (
+	connectTimeout = 30 * time.Second
+	removeTimeout  = 2 * time.Minute
+)
+
+// backend is a connection to a Docker engine.
+type backend struct {
+	engine  *client.Client
+	options sandbox.Options
+	// process tells this back end's containers from those of an earlier life of the same worker.
+	process      string
+	stopWatching context.CancelFunc
+	// These locks make sure that the Debian image and the empty image are each made only once.
+	debianMu, emptyMu sync.Mutex
+
+	// These are what the engine said of itself when it was connected.
+	info        sandbox.Info
+	limitsCPU   bool
+	remapsUsers bool
+	// clockSkew is how far the engine's clock is ahead of ours.
+	clockSkew time.Duration
+
+	mu sync.Mutex
+	// claims holds the containers and volumes that are in use, by name.
+	claims map[string]*claim
+}
+
+// Connect finds the engine in the same way as the docker command.
+func Connect(ctx context.Context, options sandbox.Options) (sandbox.Backend, error) {
+	engine, err := newClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b := &backend{engine: engine, options: options, process: randomName(), claims: map[string]*claim{}}
+	if err := b.readInfo(ctx); err != nil {
+		return nil, errors.Join(err, engine.Close())
+	}
+	ctx, b.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
+	go b.watchPauses(ctx)
+	return b, nil
+}
+
+func newClient(ctx context.Context) (*client.Client, error) {
+	options := []client.Opt{client.FromEnv}
+	host := os.Getenv(client.EnvOverrideHost)
+	if host == "" {
+		host = hostFromContext(ctx)
+		if host != "" {
+			options = append(options, client.WithHost(host))
+		}
+	}
+	if strings.HasPrefix(host, "ssh://") {
+		const advice = "forward its socket with ssh -L, and name that in DOCKER_HOST"
+		return nil, fmt.Errorf("the Docker engine at %s is reached by ssh: %s", host, advice)
+	}
+	engine, err := client.NewClientWithOpts(options...)
+	if err != nil {
+		return nil, fmt.Errorf("find the Docker engine: %w", err)
+	}
+	return engine, nil
+}
+
+// hostFromContext returns the engine's address from the docker command's current context, or "" for the usual socket.
+// Docker Desktop, Colima and rootless engines record their address only there.
+func hostFromContext(ctx context.Context) string {
+	_, err := os.Stat("/var/run/docker.sock")
+	if err == nil && os.Getenv("DOCKER_CONTEXT") == "" {
+		return ""
+	}
+	out, _ := exec.CommandContext(ctx, "docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}").Output()
+	return strings.TrimSpace(string(out))
+}
+
+func (b *backend) readInfo(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	ping, err := b.engine.Ping(ctx)
+	if err != nil {
+		const advice = "start one, run scripts/setup.sh, or set DOCKER_HOST"
+		return fmt.Errorf("no Docker engine answers at %s (%s): %w", b.engine.DaemonHost(), advice, err)
+	}
+	b.engine.NegotiateAPIVersionPing(ping)
+	info, err := b.engine.Info(ctx)
+	if err != nil {
+		return fmt.Errorf("ask the Docker engine about itself: %w", err)
+	}
+	if info.OSType != "linux" {
+		return fmt.Errorf("the Docker engine runs %s containers, and sandboxes need Linux ones", info.OSType)
+	}
+	_, hasRuntime := info.Runtimes[b.options.Runtime]
+	if b.options.Runtime != "" && !hasRuntime {
+		return fmt.Errorf("the Docker engine has no runtime named %q", b.options.Runtime)
+	}
+
+	engineTime, err := time.Parse(time.RFC3339Nano, info.SystemTime)
+	if err == nil {
+		b.clockSkew = time.Until(engineTime)
+	}
+	b.limitsCPU = info.CPUCfsQuota
+	b.remapsUsers = slices.Contains(info.SecurityOptions, "name=userns")
+	b.info = sandbox.Info{
+		Name:    "Docker",
+		Version: info.ServerVersion,
+		Arch:    strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(info.Architecture),
+		CPUs:    info.NCPU,
+		Memory:  info.MemTotal,
+	}
+	warnUnless := func(enforced bool, limit string) {
+		if !enforced {
+			b.info.Warnings = append(b.info.Warnings, "the Docker engine cannot limit "+limit)
+		}
+	}
+	warnUnless(info.MemoryLimit, "memory")
+	warnUnless(info.PidsLimit, "processes")
+	warnUnless(info.CPUCfsQuota, "CPU")
+	return nil
+}
+
+func (b *backend) Info() sandbox.Info { return b.info }
+
+func (b *backend) Check(ctx context.Context) error {
+	if _, err := b.engine.Ping(ctx); err != nil {
+		return fmt.Errorf("the Docker engine does not answer: %w", err)
+	}
+	return nil
+}
+
+func (b *backend) Close(ctx context.Context) error {
+	b.stopWatching()
+	err := b.removeOwnContainers(ctx)
+	return errors.Join(err, b.engine.Close())
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }

@@ -1,0 +1,151 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/volume"
+)
+
+// The labels on every container.
+const (
+	labelCluster = "gauntlet.cluster"
+	labelWorker  = "gauntlet.worker"
+	labelAttempt = "gauntlet.attempt"
+	labelProcess = "gauntlet.process"
+)
+
+const (
+	// abandonedAfter is the age at which a container that has not started never will. It is well past a start's timeout.
+	abandonedAfter      = 5 * time.Minute
+	removalPollInterval = 20 * time.Millisecond
+)
+
+func (b *backend) containerLabels(attempt string) map[string]string {
+	return map[string]string{
+		labelCluster: b.options.Cluster,
+		labelWorker:  b.options.Worker,
+		labelAttempt: attempt,
+		labelProcess: b.process,
+	}
+}
+
+func hasLabel(name, value string) filters.KeyValuePair { return filters.Arg("label", name+"="+value) }
+
+// A claim marks a container or a volume as in use, so that Sweep leaves it alone.
+type claim struct {
+	// paused is set when the engine reports a pause of the container.
+	paused atomic.Bool
+}
+
+// claim must be called before the container or volume is created.
+func (b *backend) claim(name string) *claim {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.claims[name] = &claim{}
+	return b.claims[name]
+}
+
+func (b *backend) release(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.claims, name)
+}
+
+func (b *backend) findClaim(name string) *claim {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.claims[name]
+}
+
+func (b *backend) Sweep(ctx context.Context) (int, error) {
+	containers, err := b.listContainers(ctx, labelCluster, b.options.Cluster)
+	if err != nil {
+		return 0, fmt.Errorf("list containers: %w", err)
+	}
+	removed := 0
+	var failures error
+	for _, c := range containers {
+		if !b.isStray(c, time.Now().Add(b.clockSkew)) {
+			continue
+		}
+		if err := b.removeContainer(ctx, c.ID); err != nil {
+			failures = errors.Join(failures, err)
+			continue
+		}
+		removed++
+	}
+	err = b.sweepVolumes(ctx)
+	return removed, errors.Join(failures, err)
+}
+
+// isStray reports whether Sweep should remove a container of this cluster. Another worker's container is stray only if
+// it never started: if that worker has died for good, nothing else would remove it.
+func (b *backend) isStray(c container.Summary, now time.Time) bool {
+	if c.State == container.StateRemoving || len(c.Names) == 0 {
+		return false
+	}
+	if c.Labels[labelWorker] == b.options.Worker {
+		return b.findClaim(strings.TrimPrefix(c.Names[0], "/")) == nil
+	}
+	age := now.Sub(time.Unix(c.Created, 0))
+	return c.State == container.StateCreated && c.Labels[labelAttempt] != fillAttempt && age > abandonedAfter
+}
+
+// sweepVolumes removes this worker's volumes that are neither published nor being filled.
+func (b *backend) sweepVolumes(ctx context.Context) error {
+	own := filters.NewArgs(hasLabel(labelCluster, b.options.Cluster), hasLabel(labelWorker, b.options.Worker))
+	found, err := b.engine.VolumeList(ctx, volume.ListOptions{Filters: own})
+	if err != nil {
+		return fmt.Errorf("list volumes: %w", err)
+	}
+	for _, v := range found.Volumes {
+		if b.findClaim(v.Name) != nil {
+			continue
+		}
+		marker, err := b.engine.VolumeInspect(ctx, v.Labels[labelMarker])
+		if errdefs.IsNotFound(err) || err == nil && marker.Labels[labelTarget] != v.Name {
+			_ = b.engine.VolumeRemove(ctx, v.Name, false) // This fails while a container has the volume mounted.
+		}
+	}
+	return nil
+}
+
+// removeOwnContainers removes the containers that this back end made, and waits until they are gone.
+func (b *backend) removeOwnContainers(ctx context.Context) error {
+	for {
+		containers, err := b.listContainers(ctx, labelProcess, b.process)
+		if err != nil {
+			return fmt.Errorf("wait for containers to be removed: %w", err)
+		}
+		if len(containers) == 0 {
+			return nil
+		}
+		for _, c := range containers {
+			if err := b.removeContainer(ctx, c.ID); err != nil {
+				return err
+			}
+		}
+		time.Sleep(removalPollInterval)
+	}
+}
+
+func (b *backend) listContainers(ctx context.Context, label, value string) ([]container.Summary, error) {
+	return b.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(hasLabel(label, value))})
+}
+
+// removeContainer also succeeds if the container is gone or is already being removed.
+func (b *backend) removeContainer(ctx context.Context, name string) error {
+	err := b.engine.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
+	if err != nil && !errdefs.IsNotFound(err) && !errdefs.IsConflict(err) {
+		return fmt.Errorf("remove a container: %w", err)
+	}
+	return nil
+}

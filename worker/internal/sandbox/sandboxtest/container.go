@@ -1,0 +1,237 @@
+package sandboxtest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+)
+
+// Ways for a container to die, for Container.Kill.
+var (
+	OutOfMemory        = sandbox.Exit{Status: protocol.ExitKilled, OutOfMemory: true}
+	OutOfProcesses     = sandbox.Exit{Status: 2, Stderr: "runtime: failed to create new OS thread"}
+	StoppedFromOutside = sandbox.Exit{Status: protocol.ExitKilled, StoppedFromOutside: true}
+)
+
+// A Call is one request that a fake guest has received.
+type Call struct {
+	// Name is the method of sandbox.Sandbox that made the request, such as "Exec", "Shell", "WriteFiles" or "Tampered".
+	Name string
+	// Text is a session's script, a command's arguments, the paths, or the port. Several are joined by spaces.
+	Text string
+	// Command is set for Exec. For Shell and Python, only its Timeout is set.
+	Command sandbox.Command
+}
+
+// A Container is the inside of one of a Fake's sandboxes. A test uses it to do what the agent's programs would, and what
+// an operator might. Its files are a map from path to content, with no folders, links, owners or modes.
+type Container struct {
+	Spec sandbox.ContainerSpec
+
+	fake          *Fake
+	conn          *protocol.Conn
+	input, output io.Closer
+	// ctx ends when the container dies. exit is set by then.
+	ctx  context.Context
+	stop context.CancelFunc
+	exit atomic.Pointer[sandbox.Exit]
+
+	diskUsed  atomic.Int64
+	wasPaused atomic.Bool
+
+	mu sync.Mutex
+	// resumed is nil unless the container is paused. Resume closes it.
+	resumed         chan struct{}
+	calls           []Call
+	workdir         string
+	files, baseline map[string][]byte
+	ports           map[int]bool
+}
+
+func startContainer(fake *Fake, spec sandbox.ContainerSpec) (*Container, sandbox.Container) {
+	guestInput, workerOutput := io.Pipe()
+	workerInput, guestOutput := io.Pipe()
+	c := &Container{
+		Spec:    spec,
+		fake:    fake,
+		conn:    protocol.NewConn(guestOutput, protocol.Guest),
+		input:   guestInput,
+		output:  guestOutput,
+		workdir: "/workspace",
+		files:   map[string][]byte{},
+		ports:   map[int]bool{},
+	}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	go func() {
+		_ = c.conn.Serve(guestInput, c.serve)
+		c.Kill(sandbox.Exit{}) // Like the real guest, this one exits when its input ends.
+	}()
+	return c, &attachment{Reader: workerInput, WriteCloser: workerOutput, container: c}
+}
+
+// Kill ends the container, unless it has ended already. The back end then reports exit.
+func (c *Container) Kill(exit sandbox.Exit) {
+	c.exit.CompareAndSwap(nil, &exit)
+	// The streams are closed first, so that a command which the death interrupts cannot still reply.
+	c.output.Close()
+	c.input.Close()
+	c.stop()
+}
+
+// FillDisk makes the container appear to have written more than any disk limit. The host's disk watch then ends it.
+func (c *Container) FillDisk() {
+	const written = 1 << 50
+	c.diskUsed.Add(written)
+	c.fake.diskUsed.Add(written)
+}
+
+// Pause freezes the container from outside. Until Resume, the guest starts no call and sends no reply.
+func (c *Container) Pause() {
+	c.wasPaused.Store(true)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.resumed == nil {
+		c.resumed = make(chan struct{})
+	}
+}
+
+// Resume ends a pause, if there is one.
+func (c *Container) Resume() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.resumed != nil {
+		close(c.resumed)
+		c.resumed = nil
+	}
+}
+
+func (c *Container) waitWhilePaused() {
+	c.mu.Lock()
+	resumed := c.resumed
+	c.mu.Unlock()
+	if resumed != nil {
+		select {
+		case <-resumed:
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+// Calls returns the requests so far, in order. It leaves out the first greeting, and those of the disk watch.
+func (c *Container) Calls() []Call {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.calls)
+}
+
+// ReadFile returns a file's content, and whether the file exists. A relative path starts at the working directory.
+func (c *Container) ReadFile(name string) ([]byte, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	content, ok := c.files[c.absolute(name)]
+	return content, ok
+}
+
+// WriteFile creates or replaces a file.
+func (c *Container) WriteFile(name string, content []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.files[c.absolute(name)] = content
+}
+
+// Remove removes a file, or every file under a folder.
+func (c *Container) Remove(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for file := range c.files {
+		if isWithin(file, c.absolute(name)) {
+			delete(c.files, file)
+		}
+	}
+}
+
+// absolute needs c.mu to be held.
+func (c *Container) absolute(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(c.workdir, name)
+}
+
+func isWithin(file, dir string) bool {
+	return file == dir || strings.HasPrefix(file, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// Dial connects to a port on which the worker listens.
+func (c *Container) Dial(ctx context.Context, port int) (net.Conn, error) {
+	c.mu.Lock()
+	listening := c.ports[port]
+	c.mu.Unlock()
+	if !listening {
+		return nil, fmt.Errorf("nothing listens on port %d of the sandbox", port)
+	}
+	stream, err := c.conn.Open(ctx, protocol.Inbound{Port: port})
+	if err != nil {
+		return nil, err
+	}
+	return stream, nil
+}
+
+// HTTPClient returns a client that reaches every host on the sandbox's loopback, at the port that the URL names.
+func (c *Container) HTTPClient() *http.Client {
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+		_, port, _ := net.SplitHostPort(address)
+		number, err := strconv.Atoi(port)
+		if err != nil {
+			return nil, err
+		}
+		return c.Dial(ctx, number)
+	}
+	return &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+}
+
+// Resolve sends the worker a DNS query, and returns its reply.
+func (c *Container) Resolve(ctx context.Context, query []byte) ([]byte, error) {
+	stream, err := c.conn.Open(ctx, protocol.Inbound{Query: query})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	return io.ReadAll(stream)
+}
+
+// attachment is the side of a Container that the host sees.
+type attachment struct {
+	io.Reader
+	io.WriteCloser
+	container *Container
+}
+
+func (a *attachment) CloseWrite() error { return a.WriteCloser.Close() }
+func (a *attachment) WasPaused() bool   { return a.container.wasPaused.Load() }
+
+func (a *attachment) Close() error {
+	a.container.Kill(StoppedFromOutside)
+	return nil
+}
+
+func (a *attachment) Exit(context.Context) (sandbox.Exit, error) {
+	return *a.container.exit.Load(), nil
+}
+
+func (a *attachment) Usage(context.Context) (sandbox.Usage, error) { return sandbox.Usage{}, nil }
+
+func (a *attachment) DiskUsed(context.Context) (sandbox.DiskUsage, error) {
+	return sandbox.DiskUsage{Bytes: a.container.diskUsed.Load()}, nil
+}
