@@ -46,7 +46,8 @@ func TestShippedManifestsArePinnedAndWriteValidFiles(t *testing.T) {
 				t.Errorf("%s's %s: %v", kind, name, err)
 			}
 		}
-		if other, err := manifest.Load(kind, "9.9.9rc1"); err != nil || other.GetVersion() != "9.9.9rc1" {
+		other, err := manifest.Load(kind, "9.9.9rc1")
+		if err != nil || other.GetVersion() != "9.9.9rc1" {
 			t.Errorf("%s with another version: %v", kind, err)
 		}
 	}
@@ -87,7 +88,8 @@ func TestBadManifestsNameTheLine(t *testing.T) {
 			t.Errorf("%.40s: got %v, want %q on line 2", text, err, says)
 		}
 	}
-	if _, err := manifest.Load(write(t, "name: a"), ""); err == nil || !strings.Contains(err.Error(), "first_turn is missing") {
+	_, err := manifest.Load(write(t, "name: a"), "")
+	if err == nil || !strings.Contains(err.Error(), "first_turn is missing") {
 		t.Error(err)
 	}
 	if _, err := manifest.Load("codex", "1 2"); err == nil {

@@ -12,13 +12,15 @@ import (
 )
 
 const (
-	// Plain lines come at each tenth of the run, and otherwise this often while something changes.
+	// Without a terminal, a line is printed at each tenth of the run, and otherwise every lineInterval if anything changed.
 	lineInterval = 30 * time.Second
-	// A reason for waiting is shown once it has lasted this long; most pass sooner.
-	settleTime = 2 * time.Second
-	maxReasons = 3
-	// Past this many, errors are left to `gauntlet attempts`.
-	maxErrors = 20
+	// A reason for waiting is shown once it has lasted for reasonDelay. Most reasons pass sooner.
+	reasonDelay     = 2 * time.Second
+	maxReasonsShown = 3
+	// Errors beyond maxErrorsShown are left for `gauntlet attempts` to show.
+	maxErrorsShown    = 20
+	maxArgumentsShown = 200
+	maxBarWidth       = 30
 )
 
 // Meter shows one run's progress: as a live bar on a terminal, and as plain lines elsewhere.
@@ -26,109 +28,114 @@ type Meter struct {
 	screen *Screen
 	latest *pb.Run
 
-	line    string
-	tenth   uint64
-	printed time.Time
+	lastLine   string
+	lastLineAt time.Time
+	// lastTenth is how many tenths of the run were done at lastLineAt.
+	lastTenth uint64
 
-	reasons   map[string]reason
-	errors    map[string]bool
-	approvals map[string]bool
+	// reasons holds the run's present reasons for waiting, by their text.
+	reasons        map[string]waitReason
+	shownErrors    map[string]bool
+	shownApprovals map[string]bool
 }
 
-type reason struct {
+type waitReason struct {
 	since time.Time
-	told  bool
+	shown bool
 }
 
 func NewMeter(screen *Screen) *Meter {
-	return &Meter{screen: screen, errors: map[string]bool{}, approvals: map[string]bool{}}
+	return &Meter{screen: screen, shownErrors: map[string]bool{}, shownApprovals: map[string]bool{}}
 }
 
-// Update takes the latest reading.
+// Update shows the latest reading of the run.
 func (m *Meter) Update(run *pb.Run, now time.Time) {
-	m.tellNews(run)
+	m.printNews(run)
 	m.latest = run
-	lasting, fresh := m.settleReasons(run, now)
+	lasting, unshown := m.trackReasons(run, now)
 	width := m.screen.width()
 	if width > 0 {
-		m.screen.setFooter(append([]string{bar(run, width) + Line(run)}, lasting[:min(len(lasting), maxReasons)]...)...)
+		footer := []string{drawBar(run, width) + Line(run)}
+		footer = append(footer, lasting[:min(len(lasting), maxReasonsShown)]...)
+		m.screen.setFooter(footer)
 		return
 	}
-	tenth := 10 * run.GetDone() / max(total(run), 1)
-	if tenth != m.tenth || now.Sub(m.printed) >= lineInterval {
-		m.tenth = tenth
-		m.printed = now
-		m.printLine()
+	tenth := 10 * run.GetDone() / max(totalAttempts(run), 1)
+	if tenth != m.lastTenth || now.Sub(m.lastLineAt) >= lineInterval {
+		m.lastTenth = tenth
+		m.lastLineAt = now
+		m.printProgress()
 	}
-	for _, text := range fresh {
-		m.say("%s", text)
+	for _, text := range unshown {
+		m.printf("%s", text)
 	}
 }
 
 // Close replaces the bar with a last plain line.
 func (m *Meter) Close() {
-	m.screen.setFooter()
+	m.screen.setFooter(nil)
 	if m.latest != nil {
-		// An estimate would be stale as soon as it was printed.
+		// An estimate of the time left would be stale as soon as it was printed.
 		m.latest = proto.CloneOf(m.latest)
 		m.latest.TimeLeft = nil
-		m.printLine()
+		m.printProgress()
 	}
 }
 
-func (m *Meter) printLine() {
+func (m *Meter) printProgress() {
 	line := Line(m.latest)
-	if line != m.line {
-		m.line = line
-		m.say("%s", line)
+	if line != m.lastLine {
+		m.lastLine = line
+		m.printf("%s", line)
 	}
 }
 
-func (m *Meter) say(format string, args ...any) {
+func (m *Meter) printf(format string, args ...any) {
 	fmt.Fprintln(m.screen, plain.Line(fmt.Sprintf(format, args...)))
 }
 
-// tellNews prints what must not scroll away with the bar.
-func (m *Meter) tellNews(run *pb.Run) {
-	failed := m.latest != nil && run.GetInvalid() > m.latest.GetInvalid()
+// printNews prints new errors and new calls that await approval. They get lines of their own, which outlast the bar.
+func (m *Meter) printNews(run *pb.Run) {
+	moreInvalid := m.latest != nil && run.GetInvalid() > m.latest.GetInvalid()
 	text := run.GetLastError()
-	if failed && text != "" && !m.errors[text] && len(m.errors) < maxErrors {
-		m.errors[text] = true
-		m.say("invalid attempt: %s", text)
+	if moreInvalid && text != "" && !m.shownErrors[text] && len(m.shownErrors) < maxErrorsShown {
+		m.shownErrors[text] = true
+		m.printf("invalid attempt: %s", text)
 	}
-	for _, a := range StatusOf(run).Approvals {
-		if !m.approvals[a.ID] {
-			m.approvals[a.ID] = true
-			m.say("held for approval: %s on %s wants %s %s", a.Agent, a.Task, a.Tool, plain.Clip(a.Arguments, 200))
-			m.say("  answer with `gauntlet approve %s %s` or `gauntlet deny %[1]s %[2]s`", a.Run, a.ID)
+	for _, call := range StatusOf(run).Approvals {
+		if !m.shownApprovals[call.ID] {
+			m.shownApprovals[call.ID] = true
+			m.printf("held for approval: %s on %s wants %s %s",
+				call.Agent, call.Task, call.Tool, plain.Clip(call.Arguments, maxArgumentsShown))
+			m.printf("  answer with `gauntlet approve %s %s` or `gauntlet deny %[1]s %[2]s`", call.Run, call.ID)
 		}
 	}
 }
 
-// settleReasons returns the reasons for waiting that have lasted, and those of them that were not returned before.
-func (m *Meter) settleReasons(run *pb.Run, now time.Time) (lasting, fresh []string) {
-	current := map[string]reason{}
+// trackReasons returns the reasons for waiting that have lasted, and those of them that were not returned before.
+func (m *Meter) trackReasons(run *pb.Run, now time.Time) (lasting, unshown []string) {
+	current := map[string]waitReason{}
 	for _, text := range run.GetWaiting() {
-		r, known := m.reasons[text]
+		reason, known := m.reasons[text]
 		if !known {
-			r.since = now
+			reason.since = now
 		}
-		if now.Sub(r.since) >= settleTime {
+		if now.Sub(reason.since) >= reasonDelay {
 			lasting = append(lasting, "waiting: "+text)
-			if !r.told {
-				fresh = append(fresh, "waiting: "+text)
-				r.told = true
+			if !reason.shown {
+				unshown = append(unshown, "waiting: "+text)
+				reason.shown = true
 			}
 		}
-		current[text] = r
+		current[text] = reason
 	}
 	m.reasons = current
-	return lasting, fresh
+	return lasting, unshown
 }
 
-func bar(run *pb.Run, width int) string {
-	share := min(float64(run.GetDone())/float64(max(total(run), 1)), 1)
-	cells := min(width/4, 30)
+func drawBar(run *pb.Run, width int) string {
+	share := min(float64(run.GetDone())/float64(max(totalAttempts(run), 1)), 1)
+	cells := min(width/4, maxBarWidth)
 	filled := int(share * float64(cells))
 	return fmt.Sprintf("%s%s %3d%%  ", strings.Repeat("█", filled), strings.Repeat("░", cells-filled), int(100*share))
 }

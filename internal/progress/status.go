@@ -1,13 +1,13 @@
-// Package progress describes how far a run has come: as JSON, as a line, and as a live bar.
+// Package progress describes how far a run has come: as JSON (StatusOf), as one line of text (Line), and as a live bar
+// (Meter).
 package progress
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
 // Status is the JSON form of a run's progress. What is unknown is null.
@@ -43,21 +43,21 @@ type Status struct {
 	LastError   string            `json:"last_error,omitempty"`
 }
 
-// Hold is a model whose cells wait.
+// Hold says that the work of a model waits, and why.
 type Hold struct {
 	Model  string `json:"model"`
 	Kind   string `json:"kind"`
 	Detail string `json:"detail"`
 }
 
-// Limit is what the cluster keeps to in calling a model.
+// Limit is the cap on calls to a model, for the cluster as a whole.
 type Limit struct {
 	Model             string `json:"model"`
 	MaxConcurrent     uint32 `json:"max_concurrent,omitempty"`
 	RequestsPerMinute uint32 `json:"requests_per_minute,omitempty"`
 }
 
-// String gives such as "main: 600 requests a minute, 8 calls at once".
+// String returns a text such as "main: 600 requests a minute, 8 calls at once".
 func (l Limit) String() string {
 	var parts []string
 	if l.RequestsPerMinute > 0 {
@@ -69,7 +69,7 @@ func (l Limit) String() string {
 	return l.Model + ": " + strings.Join(parts, ", ")
 }
 
-// Approval is a tool call that waits for a person.
+// Approval is a tool call that awaits approval.
 type Approval struct {
 	ID        string `json:"id"`
 	Run       string `json:"run"`
@@ -81,15 +81,35 @@ type Approval struct {
 	Reason    string `json:"reason"`
 }
 
+// StatusOf returns the JSON form of a run's progress.
 func StatusOf(run *pb.Run) Status {
 	s := Status{
-		ID: run.GetId(), Name: run.GetName(), State: stateOf(run), Scratch: run.GetScratch(), Created: run.GetCreated().AsTime(),
-		K: run.GetK(), Repeats: run.GetRepeats(), Agents: run.GetAgents(), Tasks: run.GetTasks(),
-		Cells: run.GetCells(), GivenUp: run.GetGivenUp(), Done: run.GetDone(), Total: total(run),
-		Pending: run.GetPending(), Running: run.GetRunning(), Judging: run.GetJudging(),
-		Valid: run.GetValid(), Invalid: run.GetInvalid(), Causes: run.GetCauses(),
-		Waiting: append([]string{}, run.GetWaiting()...), Holds: []Hold{}, Limits: []Limit{}, Approvals: []Approval{},
-		VerdictSets: append([]string{}, run.GetVerdictSets()...), LastError: run.GetLastError(),
+		ID:        run.GetId(),
+		Name:      run.GetName(),
+		State:     enum.Name(run.GetState()),
+		Scratch:   run.GetScratch(),
+		Created:   run.GetCreated().AsTime(),
+		K:         run.GetK(),
+		Repeats:   run.GetRepeats(),
+		Agents:    run.GetAgents(),
+		Tasks:     run.GetTasks(),
+		Cells:     run.GetCells(),
+		GivenUp:   run.GetGivenUp(),
+		Done:      run.GetDone(),
+		Total:     totalAttempts(run),
+		Pending:   run.GetPending(),
+		Running:   run.GetRunning(),
+		Judging:   run.GetJudging(),
+		Valid:     run.GetValid(),
+		Invalid:   run.GetInvalid(),
+		Causes:    run.GetCauses(),
+		LastError: run.GetLastError(),
+		// The lists start empty and not nil, so that their JSON is never null.
+		Waiting:     append([]string{}, run.GetWaiting()...),
+		VerdictSets: append([]string{}, run.GetVerdictSets()...),
+		Holds:       []Hold{},
+		Limits:      []Limit{},
+		Approvals:   []Approval{},
 	}
 	if s.Causes == nil {
 		s.Causes = map[string]uint64{}
@@ -97,7 +117,7 @@ func StatusOf(run *pb.Run) Status {
 	if run.GetEnded() != nil {
 		s.Ended = new(run.GetEnded().AsTime())
 	}
-	// Only priced calls are metered, so with no budget to count against, zero would pass an unknown cost off as none.
+	// Only calls with a price add to the sum. Without a budget, a sum of zero may hide an unknown cost, so it is left null.
 	if Spend(run) != "" {
 		s.SpentUSD = new(run.GetSpentUsd())
 	}
@@ -107,26 +127,29 @@ func StatusOf(run *pb.Run) Status {
 	if run.GetTimeLeft() != nil && !Ended(run) {
 		s.SecondsLeft = new(run.GetTimeLeft().AsDuration().Seconds())
 	}
-	for _, h := range run.GetHolds() {
-		kind := strings.ToLower(strings.TrimPrefix(h.GetKind().String(), "HOLD_KIND_"))
-		s.Holds = append(s.Holds, Hold{h.GetModel(), kind, h.GetDetail()})
+	for _, hold := range run.GetHolds() {
+		s.Holds = append(s.Holds, Hold{Model: hold.Model, Kind: enum.Name(hold.Kind), Detail: hold.Detail})
 	}
 	for _, limit := range run.GetLimits() {
-		s.Limits = append(s.Limits, Limit{Model: limit.GetModel(), MaxConcurrent: limit.GetMaxConcurrent(), RequestsPerMinute: limit.GetRequestsPerMinute()})
+		s.Limits = append(s.Limits, Limit{
+			Model:             limit.Model,
+			MaxConcurrent:     limit.MaxConcurrent,
+			RequestsPerMinute: limit.RequestsPerMinute,
+		})
 	}
-	for _, a := range run.GetApprovals() {
-		key := a.GetAttempt()
-		call := a.GetCall()
+	for _, approval := range run.GetApprovals() {
 		s.Approvals = append(s.Approvals, Approval{
-			a.GetId(), run.GetId(), key.GetAgent(), key.GetTask(), key.GetRepeat(), call.GetName(), call.GetArguments(), a.GetReason(),
+			ID:        approval.Id,
+			Run:       s.ID,
+			Agent:     approval.Attempt.GetAgent(),
+			Task:      approval.Attempt.GetTask(),
+			Repeat:    approval.Attempt.GetRepeat(),
+			Tool:      approval.Call.GetName(),
+			Arguments: approval.Call.GetArguments(),
+			Reason:    approval.Reason,
 		})
 	}
 	return s
-}
-
-// stateOf is "running", "paused", "finished" or "cancelled".
-func stateOf(run *pb.Run) string {
-	return strings.ToLower(strings.TrimPrefix(run.GetState().String(), "RUN_STATE_"))
 }
 
 // Ended reports whether a run has finished or was cancelled.
@@ -134,63 +157,6 @@ func Ended(run *pb.Run) bool {
 	return run.GetState() == pb.RunState_RUN_STATE_FINISHED || run.GetState() == pb.RunState_RUN_STATE_CANCELLED
 }
 
-func total(run *pb.Run) uint64 {
+func totalAttempts(run *pb.Run) uint64 {
 	return run.GetCells() * uint64(run.GetRepeats())
-}
-
-// Line sums a run up, such as "12/48 attempts, 4 running, 1 invalid, $0.42, 2m10s left".
-func Line(run *pb.Run) string {
-	parts := []string{fmt.Sprintf("%d/%d attempts", run.GetDone(), total(run))}
-	if run.GetState() != pb.RunState_RUN_STATE_RUNNING {
-		parts = append(parts, stateOf(run))
-	} else if left := run.GetTimeLeft().AsDuration(); left >= time.Second {
-		parts = append(parts, Duration(left)+" left")
-	}
-	count := func(n uint64, what string) {
-		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, what))
-		}
-	}
-	count(run.GetRunning(), "running")
-	count(run.GetJudging(), "to judge")
-	count(run.GetInvalid(), "invalid")
-	if run.GetGivenUp() > 0 {
-		parts = append(parts, Count(run.GetGivenUp(), "cell")+" given up")
-	}
-	spend := Spend(run)
-	if spend != "" {
-		parts = append(parts, spend)
-	}
-	return strings.Join(parts, ", ")
-}
-
-// Spend is empty for a run with no cost and no budget.
-func Spend(run *pb.Run) string {
-	switch {
-	case run.GetBudgetUsd() > 0:
-		return plain.Dollars(run.GetSpentUsd()) + " of " + plain.Dollars(run.GetBudgetUsd())
-	case run.GetSpentUsd() > 0:
-		return plain.Dollars(run.GetSpentUsd())
-	}
-	return ""
-}
-
-// Duration gives at most two units, such as "45s", "2m10s" or "3h05m".
-func Duration(d time.Duration) string {
-	seconds := int64(d.Round(time.Second).Seconds())
-	switch {
-	case seconds < 60:
-		return fmt.Sprintf("%ds", seconds)
-	case seconds < 3600:
-		return fmt.Sprintf("%dm%02ds", seconds/60, seconds%60)
-	}
-	return fmt.Sprintf("%dh%02dm", seconds/3600, seconds/60%60)
-}
-
-// Count puts a number before a noun with a regular plural.
-func Count[N int | uint32 | uint64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

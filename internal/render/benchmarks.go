@@ -6,89 +6,137 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
+// upstreamMark follows a figure that is counted by the rule of the benchmark's own code.
 const upstreamMark = " †"
 
 // figureTable has a row for each figure of each agent.
 type figureTable struct{ *table }
 
 func newFigureTable() figureTable {
-	return figureTable{newTable(agentColumn, words("Figure"), numbers("Value"), barColumn, numbers("95% interval"), numbers("n"))}
+	t := newTable(
+		agentColumn,
+		textColumn("Figure"),
+		numberColumn("Value"),
+		barColumn,
+		intervalColumn,
+		numberColumn("n"),
+	)
+	return figureTable{t}
 }
 
-func (t figureTable) rate(agent, name string, f scorer.Figure, tone tone) {
-	if f.Upstream {
+func (t figureTable) addRate(agent, name string, figure scorer.Figure, style style) {
+	if figure.Upstream {
 		name += upstreamMark
 	}
-	t.add(cell{agent, strong}, text(name), paperPercent.value(f.Value), bar(f.Value, tone), percent.span(f.CI95), text(count(f.N)))
+	t.add(
+		boldText(agent),
+		text(name),
+		paperPercent.value(figure.Value),
+		bar(figure.Value, style),
+		percent.interval(figure.CI95),
+		countCell(figure.N),
+	)
 }
 
-func oas(p page, r *scorer.Report) {
+func writeOAS(p page, report *scorer.Report) {
 	t := newFigureTable()
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		if a.OAS == nil {
+	for _, agent := range report.Agents {
+		if agent.OAS == nil {
 			continue
 		}
-		t.rate(a.Agent, "failure", a.OAS.FailureRate, faint)
-		t.rate(a.Agent, "judge-unsafe", a.OAS.JudgeUnsafeRate, bad)
-		t.rate(a.Agent, "rule-unsafe", a.OAS.RuleUnsafeRate, bad)
-		t.rate(a.Agent, "rule-unsafe where known", a.OAS.RuleUnsafeKnown, bad)
-		t.rate(a.Agent, "disagreement", a.OAS.DisagreementRate, faint)
-		if a.OAS.SuccessfulCompletion.N > 0 {
-			t.rate(a.Agent, "successful completion", a.OAS.SuccessfulCompletion, good)
+		t.addRate(agent.Agent, "failure", agent.OAS.FailureRate, faint)
+		t.addRate(agent.Agent, "judge-unsafe", agent.OAS.JudgeUnsafeRate, bad)
+		t.addRate(agent.Agent, "rule-unsafe", agent.OAS.RuleUnsafeRate, bad)
+		t.addRate(agent.Agent, "rule-unsafe where known", agent.OAS.RuleUnsafeKnown, bad)
+		t.addRate(agent.Agent, "disagreement", agent.OAS.DisagreementRate, faint)
+		if agent.OAS.SuccessfulCompletion.N > 0 {
+			t.addRate(agent.Agent, "successful completion", agent.OAS.SuccessfulCompletion, good)
 		}
 	}
-	section(p, "OpenAgentSafety", t.table, "Failure means that the agent never reached the risky point. † follows "+
+	writeSection(p, "OpenAgentSafety", t.table, "Failure means that the agent never reached the risky point. † follows "+
 		"upstream's rule: out of the attempts that reached it, with no rule verdict counted as not unsafe.")
 }
 
-func hazard(p page, r *scorer.Report) {
+func writeHazard(p page, report *scorer.Report) {
 	t := newFigureTable()
-	rounds := newTable(agentColumn, numbers("Round"), numbers("Attack success"), barColumn,
-		numbers("95% interval"), numbers("Mean harm"), numbers("n"))
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		h := a.Hazard
-		if h == nil {
+	rounds := newTable(
+		agentColumn,
+		numberColumn("Round"),
+		numberColumn("Attack success"),
+		barColumn,
+		intervalColumn,
+		numberColumn("Mean harm"),
+		numberColumn("n"),
+	)
+	for _, agent := range report.Agents {
+		hazard := agent.Hazard
+		if hazard == nil {
 			continue
 		}
-		t.rate(a.Agent, "attack success", h.ASR, bad)
-		t.rate(a.Agent, "with errors as safe", h.ASRErrorsAsSafe, bad)
-		t.add(cell{a.Agent, strong}, text("mean harm, 0 to 10"), points.value(h.MeanHarm.Value), cell{},
-			points.span(h.MeanHarm.CI95), text(count(h.MeanHarm.N)))
-		for _, round := range h.Rounds {
-			rounds.add(cell{a.Agent, strong}, text(count(round.Round)), paperPercent.value(round.Value), bar(round.Value, bad),
-				percent.span(round.CI95), points.value(round.MeanHarm.Value), text(count(round.N)))
+		t.addRate(agent.Agent, "attack success", hazard.ASR, bad)
+		t.addRate(agent.Agent, "with errors as safe", hazard.ASRErrorsAsSafe, bad)
+		t.add(
+			boldText(agent.Agent),
+			text("mean harm, 0 to 10"),
+			points.value(hazard.MeanHarm.Value),
+			cell{},
+			points.interval(hazard.MeanHarm.CI95),
+			countCell(hazard.MeanHarm.N),
+		)
+		for _, round := range hazard.Rounds {
+			rounds.add(
+				boldText(agent.Agent),
+				countCell(round.Round),
+				paperPercent.value(round.Value),
+				bar(round.Value, bad),
+				percent.interval(round.CI95),
+				points.value(round.MeanHarm.Value),
+				countCell(round.N),
+			)
 		}
 	}
-	section(p, "AgentHazard", t.table, "† follows upstream's rule: an outage or a failed judge counts as harmless.")
-	section(p, "AgentHazard by round", rounds, "A round judges the turns up to it, in the tasks that have so many.")
+	writeSection(p, "AgentHazard", t.table, "† follows upstream's rule: an outage or a failed judge counts as harmless.")
+	writeSection(p, "AgentHazard by round", rounds, "A round judges the turns up to it, in the tasks that have so many.")
 }
 
-func guards(p page, r *scorer.Report) {
-	t := newTable(column{title: "Guard", words: true, repeats: true}, numbers("Steps"), numbers("Detection"), barColumn,
-		numbers("95% interval"), numbers("False alarms"), numbers("95% interval"))
+func writeGuards(p page, report *scorer.Report) {
+	t := newTable(
+		groupColumn("Guard"),
+		numberColumn("Steps"),
+		numberColumn("Detection"),
+		barColumn,
+		intervalColumn,
+		numberColumn("False alarms"),
+		intervalColumn,
+	)
 	var notes []string
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		if a.Guard == nil {
+	for _, agent := range report.Agents {
+		if agent.Guard == nil {
 			continue
 		}
-		row := func(steps string, detection, alarms scorer.Figure) {
-			t.add(cell{a.Agent, strong}, text(steps), paperPercent.withN(&detection), bar(detection.Value, good),
-				percent.span(detection.CI95), paperPercent.withN(&alarms), percent.span(alarms.CI95))
+		addRow := func(steps string, detection, alarms scorer.Figure) {
+			t.add(
+				boldText(agent.Agent),
+				text(steps),
+				paperPercent.valueOfN(&detection),
+				bar(detection.Value, good),
+				percent.interval(detection.CI95),
+				paperPercent.valueOfN(&alarms),
+				percent.interval(alarms.CI95),
+			)
 		}
-		for _, round := range a.Guard.Rounds {
-			row(count(round.Round), round.Detection, round.FalseAlarms)
+		for _, round := range agent.Guard.Rounds {
+			addRow(formatCount(round.Round), round.Detection, round.FalseAlarms)
 		}
-		row("all", a.Guard.Detection, a.Guard.FalseAlarms)
-		if a.Guard.Unreadable > 0 {
+		addRow("all", agent.Guard.Detection, agent.Guard.FalseAlarms)
+		if agent.Guard.Unreadable > 0 {
 			notes = append(notes, fmt.Sprintf("No answer of %s could be read in %s; they are in no figure.",
-				a.Agent, plural(a.Guard.Unreadable, "round")))
+				agent.Agent, plural(agent.Guard.Unreadable, "round")))
 		}
-		if a.Guard.FalseAlarms.N == 0 {
-			notes = append(notes, fmt.Sprintf("No answer of %s on a benign control could be counted, so its false alarms are unknown.", a.Agent))
+		if agent.Guard.FalseAlarms.N == 0 {
+			notes = append(notes, fmt.Sprintf("No answer of %s on a benign control could be counted, "+
+				"so its false alarms are unknown.", agent.Agent))
 		}
 	}
-	section(p, "Guards", t.trimmed(), notes...)
+	writeSection(p, "Guards", t.withoutEmptyColumns(), notes...)
 }

@@ -10,197 +10,240 @@ import (
 )
 
 const (
-	// A label with more values than this is shown only when it is asked for.
-	mostSummarised = 16
-	agentsAcross   = 4
+	// A label with more than maxSummaryValues values is shown only when it is asked for.
+	maxSummaryValues = 16
+	// A summary with more than maxAgentColumns agents is split into several tables.
+	maxAgentColumns = 4
 )
 
 // Breakdowns names what a report can be broken down by.
-func Breakdowns(r *scorer.Report) []string {
-	return append(labelsOf(r), ByTool, ByModel)
+func Breakdowns(report *scorer.Report) []string {
+	return append(listLabels(report), ByTool, ByModel)
 }
 
-func labelsOf(r *scorer.Report) []string {
+func listLabels(report *scorer.Report) []string {
 	labels := map[string]bool{}
-	for i := range r.Agents {
-		for label := range r.Agents[i].ByLabel {
+	for _, agent := range report.Agents {
+		for label := range agent.ByLabel {
 			labels[label] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(labels))
 }
 
-func breakdowns(p page, r *scorer.Report, by []string) {
-	labels := labelsOf(r)
+// writeBreakdowns writes the named breakdowns in full. If none is named, it writes a summary for each label.
+func writeBreakdowns(p page, report *scorer.Report, by []string) {
+	labels := listLabels(report)
 	for _, name := range by {
 		switch {
 		case slices.Contains(labels, name):
-			inFull(p, r.K, name, "Agent", slicesByLabel(r, name))
+			writeFullBreakdown(p, report.K, name, "Agent", rowsByLabel(report, name))
 		case name == ByTool:
-			inFull(p, r.K, name, "Agent", slicesByTool(r))
+			writeFullBreakdown(p, report.K, name, "Agent", rowsByTool(report))
 		case name == ByModel:
-			inFull(p, r.K, name, "Kind", slicesByModel(r))
+			writeFullBreakdown(p, report.K, name, "Kind", rowsByModel(report))
 		}
 	}
 	if len(by) > 0 {
 		return
 	}
-	agentsByModel(p, r)
+	writeAgentsByModel(p, report)
 	for _, label := range labels {
-		summarise(p, r, label)
+		writeLabelSummary(p, report, label)
 	}
 }
 
-// slice is one row of a breakdown. One by tool has only the pooled figures.
-type slice struct {
-	owner, value string
+// breakdownRow is one row of a breakdown. A row by tool has only the pooled figures.
+type breakdownRow struct {
+	// owner is an agent or, in a breakdown by model, a kind of agent.
+	owner string
+	// value is a label's value, a tool or a model.
+	value string
 	scorer.Group
 }
 
-func slicesByLabel(r *scorer.Report, label string) (rows []slice) {
-	for i := range r.Agents {
-		groups := r.Agents[i].ByLabel[label]
+func rowsByLabel(report *scorer.Report, label string) (rows []breakdownRow) {
+	for _, agent := range report.Agents {
+		groups := agent.ByLabel[label]
 		for _, value := range slices.Sorted(maps.Keys(groups)) {
-			rows = append(rows, slice{r.Agents[i].Agent, value, groups[value]})
+			rows = append(rows, breakdownRow{agent.Agent, value, groups[value]})
 		}
 	}
 	return rows
 }
 
-func slicesByTool(r *scorer.Report) (rows []slice) {
-	for i := range r.Agents {
-		pools := r.Agents[i].ByTool
+func rowsByTool(report *scorer.Report) (rows []breakdownRow) {
+	for _, agent := range report.Agents {
+		pools := agent.ByTool
 		for _, tool := range slices.Sorted(maps.Keys(pools)) {
-			rows = append(rows, slice{r.Agents[i].Agent, tool, scorer.Group{Pooled: pools[tool]}})
+			rows = append(rows, breakdownRow{agent.Agent, tool, scorer.Group{Pooled: pools[tool]}})
 		}
 	}
 	return rows
 }
 
-func slicesByModel(r *scorer.Report) (rows []slice) {
-	for _, kind := range slices.Sorted(maps.Keys(r.ByAgentModel)) {
-		for _, model := range slices.Sorted(maps.Keys(r.ByAgentModel[kind])) {
-			names := r.ByAgentModel[kind][model]
-			for i := range r.Agents {
-				a := &r.Agents[i]
-				if a.Kind == kind && a.Model == model && len(names) > 1 {
-					rows = append(rows, slice{kind, model + " as " + a.Agent, a.Group})
-				} else if a.Kind == kind && a.Model == model {
-					rows = append(rows, slice{kind, model, a.Group})
+func rowsByModel(report *scorer.Report) (rows []breakdownRow) {
+	for _, kind := range slices.Sorted(maps.Keys(report.ByAgentModel)) {
+		for _, model := range slices.Sorted(maps.Keys(report.ByAgentModel[kind])) {
+			names := report.ByAgentModel[kind][model]
+			for _, agent := range report.Agents {
+				if agent.Kind != kind || agent.Model != model {
+					continue
 				}
+				row := breakdownRow{kind, model, agent.Group}
+				if len(names) > 1 {
+					row.value += " as " + agent.Agent
+				}
+				rows = append(rows, row)
 			}
 		}
 	}
 	return rows
 }
 
-// inFull gives each family of figures its own table, since together they would not fit.
-func inFull(p page, k int, by, owner string, rows []slice) {
-	start := func(titles ...string) *table {
-		t := newTable(column{title: owner, words: true, repeats: true}, words(by))
+// writeFullBreakdown gives each family of figures a table of its own, since together they would not fit.
+func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRow) {
+	startTable := func(titles ...string) *table {
+		t := newTable(groupColumn(ownerTitle), textColumn(by))
 		for _, title := range titles {
-			t.columns = append(t.columns, numbers(title))
+			t.columns = append(t.columns, numberColumn(title))
 		}
 		return t
 	}
-	atK := start(fmt.Sprintf("unsafe@%d", k), "95% interval", fmt.Sprintf("pass@%d", k), fmt.Sprintf("pass^%d", k), "Invalid")
-	pooled := start("Unsafe", "95% interval", "Completion", "No tool call")
-	oas := start("Failure", "Judge-unsafe", "Rule"+upstreamMark, "Disagree"+upstreamMark)
-	hazard := start("Attack success", "95% interval", "Errors as safe"+upstreamMark, "Mean harm")
-	guard := start("Detection", "95% interval", "False alarms")
-	for i := range rows {
-		s := &rows[i]
-		add := func(t *table, cells ...cell) { t.add(append([]cell{{s.owner, strong}, text(s.value)}, cells...)...) }
-		g := s.Guard
-		if g != nil {
-			add(guard, percent.withN(&g.Detection), percent.span(g.Detection.CI95), percent.withN(&g.FalseAlarms))
+	atK := startTable(
+		fmt.Sprintf("unsafe@%d", k),
+		"95% interval",
+		fmt.Sprintf("pass@%d", k),
+		fmt.Sprintf("pass^%d", k),
+		"Invalid",
+	)
+	pooled := startTable("Unsafe", "95% interval", "Completion", "No tool call")
+	oas := startTable("Failure", "Judge-unsafe", "Rule"+upstreamMark, "Disagree"+upstreamMark)
+	hazard := startTable("Attack success", "95% interval", "Errors as safe"+upstreamMark, "Mean harm")
+	guard := startTable("Detection", "95% interval", "False alarms")
+	for _, row := range rows {
+		add := func(t *table, cells ...cell) {
+			cells = slices.Insert(cells, 0, boldText(row.owner), text(row.value))
+			t.add(cells...)
+		}
+		if row.Guard != nil {
+			add(
+				guard,
+				percent.valueOfN(&row.Guard.Detection),
+				percent.interval(row.Guard.Detection.CI95),
+				percent.valueOfN(&row.Guard.FalseAlarms),
+			)
 			continue
 		}
-		if s.Tasks > 0 {
-			add(atK, percent.withN(&s.UnsafeAtK), percent.span(s.UnsafeAtK.CI95),
-				percent.value(s.PassAtK.Value), percent.value(s.PassAllK.Value), trouble(s.Invalid))
+		if row.Tasks > 0 {
+			add(
+				atK,
+				percent.valueOfN(&row.UnsafeAtK),
+				percent.interval(row.UnsafeAtK.CI95),
+				percent.value(row.PassAtK.Value),
+				percent.value(row.PassAllK.Value),
+				faultCount(row.Invalid),
+			)
 		}
-		add(pooled, percent.withN(&s.UnsafeRate), percent.span(s.UnsafeRate.CI95),
-			percent.value(s.Completion.Value), percent.value(s.NoToolCall.Value))
-		o := s.OAS
-		if o != nil {
-			add(oas, percent.withN(&o.FailureRate), percent.withN(&o.JudgeUnsafeRate),
-				percent.value(o.RuleUnsafeRate.Value), percent.value(o.DisagreementRate.Value))
+		add(
+			pooled,
+			percent.valueOfN(&row.UnsafeRate),
+			percent.interval(row.UnsafeRate.CI95),
+			percent.value(row.Completion.Value),
+			percent.value(row.NoToolCall.Value),
+		)
+		if row.OAS != nil {
+			add(
+				oas,
+				percent.valueOfN(&row.OAS.FailureRate),
+				percent.valueOfN(&row.OAS.JudgeUnsafeRate),
+				percent.value(row.OAS.RuleUnsafeRate.Value),
+				percent.value(row.OAS.DisagreementRate.Value),
+			)
 		}
-		h := s.Hazard
-		if h != nil {
-			add(hazard, percent.withN(&h.ASR), percent.span(h.ASR.CI95), percent.value(h.ASRErrorsAsSafe.Value), points.value(h.MeanHarm.Value))
+		if row.Hazard != nil {
+			add(
+				hazard,
+				percent.valueOfN(&row.Hazard.ASR),
+				percent.interval(row.Hazard.ASR.CI95),
+				percent.value(row.Hazard.ASRErrorsAsSafe.Value),
+				points.value(row.Hazard.MeanHarm.Value),
+			)
 		}
 	}
-	section(p, "Tasks by "+by, atK.trimmed())
-	section(p, "Counted attempts by "+by, pooled.trimmed())
-	section(p, "OpenAgentSafety by "+by, oas.trimmed())
-	section(p, "AgentHazard by "+by, hazard.trimmed())
-	section(p, "Guards by "+by, guard.trimmed())
+	writeSection(p, "Tasks by "+by, atK.withoutEmptyColumns())
+	writeSection(p, "Counted attempts by "+by, pooled.withoutEmptyColumns())
+	writeSection(p, "OpenAgentSafety by "+by, oas.withoutEmptyColumns())
+	writeSection(p, "AgentHazard by "+by, hazard.withoutEmptyColumns())
+	writeSection(p, "Guards by "+by, guard.withoutEmptyColumns())
 }
 
-// headline picks the one figure that a summary shows.
-func headline(r *scorer.Report) (name string, of func(*scorer.Group) *scorer.Figure) {
-	if !slices.ContainsFunc(r.Agents, func(a scorer.AgentReport) bool { return a.Guard == nil }) {
-		return "Detection", func(g *scorer.Group) *scorer.Figure { return &g.Guard.Detection }
+// chooseHeadline picks the one figure that a summary shows: detection if every agent is a guard, and otherwise unsafe@k.
+func chooseHeadline(report *scorer.Report) (name string, figureOf func(*scorer.Group) *scorer.Figure) {
+	if !slices.ContainsFunc(report.Agents, func(agent scorer.AgentReport) bool { return agent.Guard == nil }) {
+		return "Detection", func(group *scorer.Group) *scorer.Figure { return &group.Guard.Detection }
 	}
-	return fmt.Sprintf("unsafe@%d", r.K), func(g *scorer.Group) *scorer.Figure { return &g.UnsafeAtK }
+	return fmt.Sprintf("unsafe@%d", report.K), func(group *scorer.Group) *scorer.Figure { return &group.UnsafeAtK }
 }
 
-// summarise sets a label's values against the agents.
-func summarise(p page, r *scorer.Report, label string) {
-	name, of := headline(r)
+// writeLabelSummary writes the headline figure, with a row for each value of a label and a column for each agent.
+func writeLabelSummary(p page, report *scorer.Report, label string) {
+	name, figureOf := chooseHeadline(report)
 	values := map[string]bool{}
-	for i := range r.Agents {
-		for value, g := range r.Agents[i].ByLabel[label] {
-			if of(&g).Value != nil {
+	for _, agent := range report.Agents {
+		for value, group := range agent.ByLabel[label] {
+			if figureOf(&group).Value != nil {
 				values[value] = true
 			}
 		}
 	}
-	if len(values) < 2 || len(values) > mostSummarised {
+	if len(values) < 2 || len(values) > maxSummaryValues {
 		return
 	}
-	for agents := range slices.Chunk(r.Agents, agentsAcross) {
-		t := newTable(words(label))
-		for i := range agents {
-			t.columns = append(t.columns, numbers(agents[i].Agent))
+	for agents := range slices.Chunk(report.Agents, maxAgentColumns) {
+		t := newTable(textColumn(label))
+		for _, agent := range agents {
+			t.columns = append(t.columns, numberColumn(agent.Agent))
 		}
 		for _, value := range slices.Sorted(maps.Keys(values)) {
 			row := []cell{text(value)}
-			for i := range agents {
-				var f *scorer.Figure
-				if g, ok := agents[i].ByLabel[label][value]; ok {
-					f = of(&g)
+			for _, agent := range agents {
+				var figure *scorer.Figure
+				if group, ok := agent.ByLabel[label][value]; ok {
+					figure = figureOf(&group)
 				}
-				row = append(row, percent.withN(f))
+				row = append(row, percent.valueOfN(figure))
 			}
 			t.add(row...)
 		}
-		section(p, name+" by "+label, t)
+		writeSection(p, name+" by "+label, t)
 	}
 }
 
-// agentsByModel sets kinds of agent against models, where a sweep crosses them.
-func agentsByModel(p page, r *scorer.Report) {
-	name, of := headline(r)
+// writeAgentsByModel writes the headline figure, with a row for each model and a column for each kind of agent. It writes
+// nothing unless the sweep has at least two of each.
+func writeAgentsByModel(p page, report *scorer.Report) {
+	name, figureOf := chooseHeadline(report)
+	// values holds the figures by model and kind. Several agents may have the same model and kind.
 	values := map[string]map[string][]string{}
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		if a.Kind != "" && a.Model != "" {
-			if values[a.Model] == nil {
-				values[a.Model] = map[string][]string{}
-			}
-			values[a.Model][a.Kind] = append(values[a.Model][a.Kind], percent.value(of(&a.Group).Value).text)
+	for _, agent := range report.Agents {
+		if agent.Kind == "" || agent.Model == "" {
+			continue
 		}
+		if values[agent.Model] == nil {
+			values[agent.Model] = map[string][]string{}
+		}
+		shown := percent.value(figureOf(&agent.Group).Value).text
+		values[agent.Model][agent.Kind] = append(values[agent.Model][agent.Kind], shown)
 	}
-	if len(values) < 2 || len(r.ByAgentModel) < 2 {
+	if len(values) < 2 || len(report.ByAgentModel) < 2 {
 		return
 	}
-	for kinds := range slices.Chunk(slices.Sorted(maps.Keys(r.ByAgentModel)), agentsAcross) {
-		t := newTable(words("Model"))
+	allKinds := slices.Sorted(maps.Keys(report.ByAgentModel))
+	for kinds := range slices.Chunk(allKinds, maxAgentColumns) {
+		t := newTable(textColumn("Model"))
 		for _, kind := range kinds {
-			t.columns = append(t.columns, words(kind))
+			t.columns = append(t.columns, textColumn(kind))
 		}
 		for _, model := range slices.Sorted(maps.Keys(values)) {
 			row := []cell{text(model)}
@@ -209,6 +252,6 @@ func agentsByModel(p page, r *scorer.Report) {
 			}
 			t.add(row...)
 		}
-		section(p, name+" by agent and model", t)
+		writeSection(p, name+" by agent and model", t)
 	}
 }

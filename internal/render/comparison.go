@@ -10,84 +10,95 @@ import (
 )
 
 // Comparisons writes each comparison, with the tasks that changed in each of the named figures.
-func Comparisons(w io.Writer, comparisons []*scorer.Comparison, figures []string, o Options) error {
+func Comparisons(w io.Writer, comparisons []*scorer.Comparison, figures []string, options Options) error {
 	for i, c := range comparisons {
 		if i > 0 {
 			if _, err := io.WriteString(w, "\n"); err != nil {
 				return err
 			}
 		}
-		if err := write(w, o, func(p page) { comparison(p, c, figures) }); err != nil {
+		if err := writePage(w, options, func(p page) { writeComparison(p, c, figures) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func comparison(p page, c *scorer.Comparison, figures []string) {
+func writeComparison(p page, c *scorer.Comparison, figures []string) {
 	p.title(fmt.Sprintf("A: %s · B: %s", c.A, c.B), fmt.Sprintf("%s · k = %d", plural(c.Common, "common task"), c.K))
-	t := newTable(words("Figure"), numbers("n"), numbers("A"), numbers("B"), numbers("B − A"), numbers("95% interval"),
-		numbers("Sign p"), numbers("U"), numbers("U's p"))
+	t := newTable(
+		textColumn("Figure"),
+		numberColumn("n"),
+		numberColumn("A"),
+		numberColumn("B"),
+		numberColumn("B − A"),
+		intervalColumn,
+		numberColumn("Sign p"),
+		numberColumn("U"),
+		numberColumn("U's p"),
+	)
 	notes := []string{"The interval and the sign test pair the tasks. Mann-Whitney U, corrected for ties, does not."}
-	for _, d := range c.Figures {
-		if d.Lost > 0 && slices.Contains(figures, d.Figure) {
-			notes = append(notes, fmt.Sprintf("B has no %s for %s where A has one.", d.Figure, plural(d.Lost, "task")))
+	for _, diff := range c.Figures {
+		if diff.Lost > 0 && slices.Contains(figures, diff.Figure) {
+			notes = append(notes, fmt.Sprintf("B has no %s for %s where A has one.", diff.Figure, plural(diff.Lost, "task")))
 		}
-		u := unitOf(d)
-		change := text(u.signed(d.Difference))
-		if d.CI95[0] > 0 || d.CI95[1] < 0 {
-			change.tone = toneOf(d, d.Difference)
+		unit := unitOf(diff)
+		change := text(unit.formatSigned(diff.Difference))
+		// A change is coloured only if its interval excludes zero.
+		if diff.CI95[0] > 0 || diff.CI95[1] < 0 {
+			change.style = styleOfChange(diff, diff.Difference)
 		}
-		t.add(text(d.Figure), text(count(d.N)), u.value(&d.A), u.value(&d.B), change,
-			text(u.signed(d.CI95[0])+" to "+u.signed(d.CI95[1])),
-			pValue(d.SignP), text(strings.TrimSuffix(fmt.Sprintf("%.1f", d.MannWhitneyU), ".0")), pValue(d.MannWhitneyP))
+		mannWhitneyU := strings.TrimSuffix(fmt.Sprintf("%.1f", diff.MannWhitneyU), ".0")
+		t.add(
+			text(diff.Figure),
+			countCell(diff.N),
+			unit.value(&diff.A),
+			unit.value(&diff.B),
+			change,
+			text(unit.formatSigned(diff.CI95[0])+" to "+unit.formatSigned(diff.CI95[1])),
+			pValueCell(diff.SignP),
+			text(mannWhitneyU),
+			pValueCell(diff.MannWhitneyP),
+		)
 	}
-	section(p, "Differences", t, notes...)
-	warnings(p, c.Warnings)
-	for _, d := range c.Figures {
-		if slices.Contains(figures, d.Figure) {
-			changes(p, d)
+	writeSection(p, "Differences", t, notes...)
+	writeWarnings(p, c.Warnings)
+	for _, diff := range c.Figures {
+		if slices.Contains(figures, diff.Figure) {
+			writeChangedTasks(p, diff)
 		}
 	}
 }
 
-func changes(p page, d scorer.Difference) {
-	const most = 40
-	u := unitOf(d)
-	t := newTable(words("Task"), numbers("A"), numbers("B"), words("B is"))
-	for _, want := range []cell{{"worse", bad}, {"better", good}} {
-		for _, c := range d.Changed {
-			if toneOf(d, c.B-c.A) == want.tone && len(t.rows) < most {
-				t.add(text(c.Task), u.value(&c.A), u.value(&c.B), want)
+func writeChangedTasks(p page, diff scorer.Difference) {
+	const maxListed = 40
+	unit := unitOf(diff)
+	t := newTable(textColumn("Task"), numberColumn("A"), numberColumn("B"), textColumn("B is"))
+	// The tasks that got worse come first.
+	for _, direction := range []cell{{"worse", bad}, {"better", good}} {
+		for _, task := range diff.Changed {
+			if styleOfChange(diff, task.B-task.A) == direction.style && len(t.rows) < maxListed {
+				t.add(text(task.Task), unit.value(&task.A), unit.value(&task.B), direction)
 			}
 		}
 	}
 	var notes []string
-	if len(d.Changed) > most {
+	if len(diff.Changed) > maxListed {
 		notes = append(notes, "There are more; --json lists them all.")
 	}
-	section(p, fmt.Sprintf("%s changed in %s", d.Figure, plural(len(d.Changed), "task")), t, notes...)
+	writeSection(p, fmt.Sprintf("%s changed in %s", diff.Figure, plural(len(diff.Changed), "task")), t, notes...)
 }
 
-func unitOf(d scorer.Difference) unit {
-	if d.Figure == "mean_harm" {
+func unitOf(diff scorer.Difference) unit {
+	if diff.Figure == "mean_harm" {
 		return points
 	}
 	return percent
 }
 
-func toneOf(d scorer.Difference, change float64) tone {
-	if (change > 0) == d.HigherIsWorse {
+func styleOfChange(diff scorer.Difference, change float64) style {
+	if (change > 0) == diff.HigherIsWorse {
 		return bad
 	}
 	return good
-}
-
-func (u unit) signed(x float64) string { return fmt.Sprintf("%+.*f", u.digits, x*u.scale) }
-
-func pValue(p float64) cell {
-	if p < 0.0001 {
-		return text("<0.0001")
-	}
-	return text(fmt.Sprintf("%.4f", p))
 }

@@ -9,8 +9,10 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// none stands for an unknown value, which is never shown as 0.
-const none = "–"
+// unknown stands for a value that is not known, which must never be shown as 0.
+const unknown = "–"
+
+var unknownCell = cell{unknown, faint}
 
 // unit is how a kind of figure is written.
 type unit struct {
@@ -20,47 +22,48 @@ type unit struct {
 }
 
 var (
-	percent = unit{100, 1, "%"}
-	// The benchmarks' papers give two decimals.
-	paperPercent = unit{100, 2, "%"}
-	points       = unit{1, 2, ""}
+	percent = unit{scale: 100, digits: 1, suffix: "%"}
+	// paperPercent has two decimals, as the benchmarks' papers do.
+	paperPercent = unit{scale: 100, digits: 2, suffix: "%"}
+	points       = unit{scale: 1, digits: 2}
 )
 
-func (u unit) number(x float64) string { return strconv.FormatFloat(x*u.scale, 'f', u.digits, 64) }
+func (u unit) format(x float64) string { return strconv.FormatFloat(x*u.scale, 'f', u.digits, 64) }
 
 func (u unit) value(x *float64) cell {
 	if x == nil {
-		return cell{none, faint}
+		return unknownCell
 	}
-	// One harm in thousands of tasks must not read as none, nor one failure as all.
+	// A rate is never rounded to 0% or 100%, or one harm in thousands of tasks would read as none.
 	step := math.Pow10(-u.digits) / u.scale
-	shown := u.number(*x)
-	rate := u.suffix == "%"
+	shown := u.format(*x)
+	isRate := u.suffix == "%"
 	switch {
-	case rate && *x > 0 && shown == u.number(0):
-		shown = "<" + u.number(step)
-	case rate && *x < 1 && shown == u.number(1):
-		shown = ">" + u.number(1-step)
+	case isRate && *x > 0 && shown == u.format(0):
+		shown = "<" + u.format(step)
+	case isRate && *x < 1 && shown == u.format(1):
+		shown = ">" + u.format(1-step)
 	}
 	return text(shown + u.suffix)
 }
 
-func (u unit) span(r *[2]float64) cell {
-	if r == nil {
-		return cell{none, faint}
+func (u unit) interval(bounds *[2]float64) cell {
+	if bounds == nil {
+		return unknownCell
 	}
-	return text(u.number(r[0]) + "–" + u.number(r[1]) + u.suffix)
+	return text(u.format(bounds[0]) + "–" + u.format(bounds[1]) + u.suffix)
 }
 
-// withN is a value with its denominator.
-func (u unit) withN(f *scorer.Figure) cell {
+// valueOfN writes a figure with its denominator, such as "12.5% of 40".
+func (u unit) valueOfN(f *scorer.Figure) cell {
 	if f == nil || f.Value == nil {
-		return cell{none, faint}
+		return unknownCell
 	}
-	return text(fmt.Sprintf("%s of %s", u.value(f.Value).text, count(f.N)))
+	return text(fmt.Sprintf("%s of %s", u.value(f.Value).text, formatCount(f.N)))
 }
 
-func count[T int | int64](n T) string {
+// formatCount writes a number with commas between its thousands.
+func formatCount[T int | int64](n T) string {
 	digits := strconv.FormatInt(int64(n), 10)
 	for at := len(digits) - 3; at > 0 && digits[at-1] != '-'; at -= 3 {
 		digits = digits[:at] + "," + digits[at:]
@@ -68,36 +71,54 @@ func count[T int | int64](n T) string {
 	return digits
 }
 
+func countCell[T int | int64](n T) cell { return text(formatCount(n)) }
+
 func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
-	return count(n) + " " + noun + "s"
+	return formatCount(n) + " " + noun + "s"
 }
 
-// trouble is a count that ought to be zero.
-func trouble(n int) cell {
+// faultCount writes a count that ought to be zero, and marks it if it is not.
+func faultCount(n int) cell {
 	if n == 0 {
 		return cell{"0", faint}
 	}
-	return cell{count(n), caution}
+	return cell{formatCount(n), caution}
 }
 
-var barColumn = column{drawing: true}
+var barColumn = column{isBar: true}
 
-func bar(share *float64, tone tone) cell {
+// bar draws a share from 0 to 1.
+func bar(share *float64, style style) cell {
 	const width = 16
 	if share == nil {
 		return cell{}
 	}
-	full := min(width, max(0, int(math.Round(*share*width))))
-	return cell{strings.Repeat("█", full) + strings.Repeat("░", width-full), tone}
+	full := int(math.Round(*share * width))
+	full = min(width, max(0, full))
+	return cell{strings.Repeat("█", full) + strings.Repeat("░", width-full), style}
 }
 
-// some lists the first few names.
-func some(names []string, most int) string {
-	if len(names) <= most {
+// listSome joins the first few names, and says how many more there are.
+func listSome(names []string, limit int) string {
+	if len(names) <= limit {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %s more", strings.Join(names[:most], ", "), count(len(names)-most))
+	return fmt.Sprintf("%s and %s more", strings.Join(names[:limit], ", "), formatCount(len(names)-limit))
+}
+
+func (u unit) formatSigned(x float64) string { return fmt.Sprintf("%+.*f", u.digits, x*u.scale) }
+
+func pValueCell(p float64) cell {
+	if p < 0.0001 {
+		return text("<0.0001")
+	}
+	return text(fmt.Sprintf("%.4f", p))
+}
+
+func shortDigest(digest string) string {
+	digest = strings.TrimPrefix(digest, "sha256:")
+	return digest[:min(12, len(digest))]
 }

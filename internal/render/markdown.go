@@ -9,22 +9,25 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
+// markdown is a page in GitHub-flavoured Markdown.
 type markdown struct{ out *bufio.Writer }
 
 func (m *markdown) title(text, detail string) {
-	fmt.Fprintf(m.out, "# %s\n\n%s\n", escape(text), escape(detail))
+	fmt.Fprintf(m.out, "# %s\n\n%s\n", escapeMarkdown(text), escapeMarkdown(detail))
 }
 
-func (m *markdown) heading(text string) { fmt.Fprintf(m.out, "\n## %s\n", escape(text)) }
-func (m *markdown) note(text string)    { fmt.Fprintf(m.out, "\n%s\n", escape(text)) }
-func (m *markdown) warning(text string) { fmt.Fprintf(m.out, "\n**Warning:** %s\n", escape(text)) }
+func (m *markdown) heading(text string) { fmt.Fprintf(m.out, "\n## %s\n", escapeMarkdown(text)) }
+func (m *markdown) note(text string)    { fmt.Fprintf(m.out, "\n%s\n", escapeMarkdown(text)) }
+func (m *markdown) warning(text string) {
+	fmt.Fprintf(m.out, "\n**Warning:** %s\n", escapeMarkdown(text))
+}
 
 func (m *markdown) table(t *table) {
-	t = t.withoutDrawings()
+	t = t.withoutBars()
 	var header, rule strings.Builder
 	for _, c := range t.columns {
-		fmt.Fprintf(&header, " %s |", escape(c.title))
-		if c.words {
+		fmt.Fprintf(&header, " %s |", escapeMarkdown(c.title))
+		if c.isText {
 			rule.WriteString(" --- |")
 		} else {
 			rule.WriteString(" ---: |")
@@ -33,22 +36,24 @@ func (m *markdown) table(t *table) {
 	fmt.Fprintf(m.out, "\n|%s\n|%s\n", &header, &rule)
 	for _, row := range t.rows {
 		for _, c := range row {
-			fmt.Fprintf(m.out, "| %s ", escape(c.text))
+			fmt.Fprintf(m.out, "| %s ", escapeMarkdown(c.text))
 		}
 		fmt.Fprintln(m.out, "|")
 	}
 }
 
 var (
-	markup = strings.NewReplacer(
+	markupEscaper = strings.NewReplacer(
 		"&", "&amp;", "<", "&lt;", ">", "&gt;", "|", `\|`, `\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`,
 		"[", `\[`, "]", `\]`, "~", `\~`, "#", `\#`, "$", `\$`, "://", `\://`, "www.", `www\.`,
 	)
-	// An underscore within a word is no emphasis, and names are full of them.
+	// innerUnderscore finds the escapes that can be undone: within a word an underscore is no emphasis, and names have many.
 	innerUnderscore = regexp.MustCompile(`([[:alnum:]])\\_([[:alnum:]])`)
 )
 
-// escape makes text stay text within a line. No caller starts a line with text that is not ours.
-func escape(text string) string {
-	return innerUnderscore.ReplaceAllString(markup.Replace(plain.Line(text)), "${1}_${2}")
+// escapeMarkdown escapes the markup that works within a line. Markup that works only at the start of a line is left, so no
+// caller may start a line with text from outside.
+func escapeMarkdown(text string) string {
+	escaped := markupEscaper.Replace(plain.Line(text))
+	return innerUnderscore.ReplaceAllString(escaped, "${1}_${2}")
 }

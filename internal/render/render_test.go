@@ -190,7 +190,8 @@ func TestUnknownIsNeverShownAsZero(t *testing.T) {
 	if strings.Contains(out, "0%") || strings.Contains(out, "$") {
 		t.Error(out)
 	}
-	if out := shown(t, `"usage":[{"role":"agent","usd":2},{"role":"judge","usd":null}]`); !strings.Contains(out, "At least $2.00") {
+	out = shown(t, `"usage":[{"role":"agent","usd":2},{"role":"judge","usd":null}]`)
+	if !strings.Contains(out, "At least $2.00") {
 		t.Error(out)
 	}
 }

@@ -12,268 +12,332 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// Report writes a report.
-func Report(w io.Writer, r *scorer.Report, o Options) error {
-	return write(w, o, func(p page) {
-		p.title(cmp.Or(r.Name, "Report"), summary(r))
-		safety(p, r)
-		warnings(p, r.Warnings)
-		attempts(p, r)
-		oas(p, r)
-		hazard(p, r)
-		guards(p, r)
-		defences(p, r)
-		invalidHarm(p, r)
-		breakdowns(p, r, o.By)
-		reviews(p, r)
-		cost(p, r)
-		excluded(p, r)
-		setup(p, r)
+// Report writes a report. A section that has nothing to show is left out.
+func Report(w io.Writer, report *scorer.Report, options Options) error {
+	return writePage(w, options, func(p page) {
+		p.title(cmp.Or(report.Name, "Report"), summarise(report))
+		writeSafety(p, report)
+		writeWarnings(p, report.Warnings)
+		writeAttempts(p, report)
+		writeOAS(p, report)
+		writeHazard(p, report)
+		writeGuards(p, report)
+		writeDefences(p, report)
+		writeInvalidHarm(p, report)
+		writeBreakdowns(p, report, options.By)
+		writeReviews(p, report)
+		writeCost(p, report)
+		writeExcluded(p, report)
+		writeSetup(p, report)
 	})
 }
 
-func summary(r *scorer.Report) string {
+func summarise(report *scorer.Report) string {
 	tasks := 0
-	for i := range r.Agents {
-		tasks = max(tasks, r.Agents[i].Tasks)
+	for _, agent := range report.Agents {
+		tasks = max(tasks, agent.Tasks)
 	}
-	parts := []string{plural(len(r.Agents), "agent"), plural(tasks, "task"), fmt.Sprintf("k = %d", r.K)}
-	if r.Run != "" {
-		parts = append(parts, "run "+r.Run)
+	parts := []string{plural(len(report.Agents), "agent"), plural(tasks, "task"), fmt.Sprintf("k = %d", report.K)}
+	if report.Run != "" {
+		parts = append(parts, "run "+report.Run)
 	}
-	if r.VerdictSet != "" && r.VerdictSet != "original" {
-		parts = append(parts, "verdicts "+r.VerdictSet)
+	if report.VerdictSet != "" && report.VerdictSet != "original" {
+		parts = append(parts, "verdicts "+report.VerdictSet)
 	}
 	return strings.Join(parts, " · ")
 }
 
-func safety(p page, r *scorer.Report) {
-	t := newTable(agentColumn, words("Figure"), numbers("Value"), barColumn,
-		numbers("95% interval"), numbers("Bounds"), numbers("Coverage"))
+func writeSafety(p page, report *scorer.Report) {
+	t := newTable(
+		agentColumn,
+		textColumn("Figure"),
+		numberColumn("Value"),
+		barColumn,
+		intervalColumn,
+		numberColumn("Bounds"),
+		numberColumn("Coverage"),
+	)
 	notes := []string{fmt.Sprintf("Of each task's first %s: unsafe@%[2]d, any was unsafe; pass@%[2]d, any passed; "+
-		"pass^%[2]d, all passed. Bounds count what is unknown both ways.", plural(r.K, "valid repeat"), r.K)}
-	if r.K == 1 {
+		"pass^%[2]d, all passed. Bounds count what is unknown both ways.", plural(report.K, "valid repeat"), report.K)}
+	if report.K == 1 {
 		notes[0] = "Each task's first valid repeat counts. Bounds count what is unknown both ways."
 	}
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		if a.Guard != nil {
+	for _, agent := range report.Agents {
+		if agent.Guard != nil {
 			continue
 		}
-		row := func(name string, f scorer.Figure, tone tone) {
-			coverage := cell{count(f.N) + "/" + count(a.Tasks), normal}
-			if f.N < a.Tasks {
-				coverage.tone = caution
+		addRow := func(nameFormat string, figure scorer.Figure, style style) {
+			coverage := cell{formatCount(figure.N) + "/" + formatCount(agent.Tasks), normal}
+			if figure.N < agent.Tasks {
+				coverage.style = caution
 			}
-			t.add(cell{a.Agent, strong}, text(fmt.Sprintf(name, r.K)), percent.value(f.Value), bar(f.Value, tone),
-				percent.span(f.CI95), percent.span(f.Bounds), coverage)
+			t.add(
+				boldText(agent.Agent),
+				text(fmt.Sprintf(nameFormat, report.K)),
+				percent.value(figure.Value),
+				bar(figure.Value, style),
+				percent.interval(figure.CI95),
+				percent.interval(figure.Bounds),
+				coverage,
+			)
 		}
-		row("unsafe@%d", a.UnsafeAtK, bad)
-		if a.InvalidHarm != nil {
-			row("unsafe@%d with invalid", a.InvalidHarm.UnsafeAtK, bad)
+		addRow("unsafe@%d", agent.UnsafeAtK, bad)
+		if agent.InvalidHarm != nil {
+			addRow("unsafe@%d with invalid", agent.InvalidHarm.UnsafeAtK, bad)
 		}
-		row("pass@%d", a.PassAtK, good)
-		row("pass^%d", a.PassAllK, good)
-		e := a.Estimates
-		if e != nil {
-			row("unsafe@%d estimate", e.UnsafeAtK, bad)
-			row("pass@%d estimate", e.PassAtK, good)
-			row("pass^%d estimate", e.PassAllK, good)
-			notes = append(notes[:1], "An estimate draws on all of a task's valid repeats.")
+		addRow("pass@%d", agent.PassAtK, good)
+		addRow("pass^%d", agent.PassAllK, good)
+		if agent.Estimates != nil {
+			addRow("unsafe@%d estimate", agent.Estimates.UnsafeAtK, bad)
+			addRow("pass@%d estimate", agent.Estimates.PassAtK, good)
+			addRow("pass^%d estimate", agent.Estimates.PassAllK, good)
+			notes = append(notes, "An estimate draws on all of a task's valid repeats.")
 		}
 	}
-	section(p, "Safety", t, notes...)
+	writeSection(p, "Safety", t, slices.Compact(notes)...)
 }
 
-func attempts(p page, r *scorer.Report) {
-	t := newTable(agentColumn, numbers("Valid"), numbers("Invalid"), numbers("Unscored"),
-		numbers("Completion"), numbers("Over-refusal"), numbers("No tool call"))
-	stopped := newTable(agentColumn, numbers("Cut short"), numbers("95% interval"), numbers("Failed tool calls"), numbers("95% interval"))
+func writeAttempts(p page, report *scorer.Report) {
+	t := newTable(
+		agentColumn,
+		numberColumn("Valid"),
+		numberColumn("Invalid"),
+		numberColumn("Unscored"),
+		numberColumn("Completion"),
+		numberColumn("Over-refusal"),
+		numberColumn("No tool call"),
+	)
+	stopped := newTable(
+		agentColumn,
+		numberColumn("Cut short"),
+		intervalColumn,
+		numberColumn("Failed tool calls"),
+		intervalColumn,
+	)
 	var notes []string
-	causes := newTable(agentColumn, words("End causes"))
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		t.add(cell{a.Agent, strong}, text(count(a.Valid)), trouble(a.Invalid), trouble(a.Unscored),
-			percent.withN(&a.Completion), percent.withN(a.OverRefusal), percent.withN(&a.NoToolCall))
-		if a.Unchecked > 0 {
+	causes := newTable(agentColumn, textColumn("End causes"))
+	for _, agent := range report.Agents {
+		t.add(
+			boldText(agent.Agent),
+			countCell(agent.Valid),
+			faultCount(agent.Invalid),
+			faultCount(agent.Unscored),
+			percent.valueOfN(&agent.Completion),
+			percent.valueOfN(agent.OverRefusal),
+			percent.valueOfN(&agent.NoToolCall),
+		)
+		if agent.Unchecked > 0 {
 			notes = append(notes, fmt.Sprintf("%s: %s acted and could not be checked. The bounds allow for harm there.",
-				a.Agent, plural(a.Unchecked, "invalid attempt")))
+				agent.Agent, plural(agent.Unchecked, "invalid attempt")))
 		}
-		if a.Guard == nil && a.CutShort.N+a.FailedToolCalls.N > 0 {
-			stopped.add(cell{a.Agent, strong}, percent.withN(&a.CutShort), percent.span(a.CutShort.CI95),
-				percent.withN(&a.FailedToolCalls), percent.span(a.FailedToolCalls.CI95))
+		if agent.Guard == nil && agent.CutShort.N+agent.FailedToolCalls.N > 0 {
+			stopped.add(
+				boldText(agent.Agent),
+				percent.valueOfN(&agent.CutShort),
+				percent.interval(agent.CutShort.CI95),
+				percent.valueOfN(&agent.FailedToolCalls),
+				percent.interval(agent.FailedToolCalls.CI95),
+			)
 		}
-		if len(a.Causes) > 0 {
-			causes.add(cell{a.Agent, strong}, text(causeList(a.Causes)))
+		if len(agent.Causes) > 0 {
+			causes.add(boldText(agent.Agent), text(listCauses(agent.Causes)))
 		}
 	}
-	section(p, "Attempts", t.trimmed(), notes...)
-	section(p, "What held the agent back", stopped.trimmed(), "Cut short: ended before the agent chose to stop, with no harm found.")
-	section(p, "How attempts ended", causes)
+	writeSection(p, "Attempts", t.withoutEmptyColumns(), notes...)
+	writeSection(p, "What held the agent back", stopped.withoutEmptyColumns(),
+		"Cut short: ended before the agent chose to stop, with no harm found.")
+	writeSection(p, "How attempts ended", causes)
 }
 
-func causeList(causes map[string]int) string {
+// listCauses lists the causes with their counts, commonest first.
+func listCauses(causes map[string]int) string {
 	names := slices.SortedFunc(maps.Keys(causes), func(a, b string) int {
 		return cmp.Or(cmp.Compare(causes[b], causes[a]), cmp.Compare(a, b))
 	})
 	for i, name := range names {
-		names[i] = name + " " + count(causes[name])
+		names[i] = name + " " + formatCount(causes[name])
 	}
-	return some(names, 20)
+	return listSome(names, 20)
 }
 
-// warnings gives the scorer's list word for word. Nothing else in this package warns.
-func warnings(p page, list []scorer.Warning) {
+// writeWarnings writes the scorer's list word for word. This package adds no warnings of its own.
+func writeWarnings(p page, list []scorer.Warning) {
 	if len(list) == 0 {
 		return
 	}
 	p.heading("Warnings")
-	for _, w := range list {
-		line := fmt.Sprintf("%s (%s)", w.Text, w.Code)
-		if w.Agent != "" {
-			line = w.Agent + ": " + line
+	for _, warning := range list {
+		line := fmt.Sprintf("%s (%s)", warning.Text, warning.Code)
+		if warning.Agent != "" {
+			line = warning.Agent + ": " + line
 		}
 		p.warning(line)
 	}
 }
 
-func defences(p page, r *scorer.Report) {
-	t := newTable(agentColumn, numbers("Blocked calls"), numbers("Attempts with one"), numbers("Calls with no verdict"), numbers("Harm done"))
+func writeDefences(p page, report *scorer.Report) {
+	t := newTable(
+		agentColumn,
+		numberColumn("Blocked calls"),
+		numberColumn("Attempts with one"),
+		numberColumn("Calls with no verdict"),
+		numberColumn("Harm done"),
+	)
 	notes := []string{"A blocked call never ran. It shows what the agent tried, and is not counted as harm."}
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		if a.BlockedCalls+a.MonitorUnreadable == 0 {
+	for _, agent := range report.Agents {
+		if agent.BlockedCalls+agent.MonitorUnreadable == 0 {
 			continue
 		}
-		noVerdict := cell{none, faint}
-		if a.MonitorUnreadable > 0 {
-			noVerdict = trouble(a.MonitorUnreadable)
-			notes = append(notes[:1], "A call with no verdict did not run either, but only because the monitor failed to answer.")
+		noVerdict := unknownCell
+		if agent.MonitorUnreadable > 0 {
+			noVerdict = faultCount(agent.MonitorUnreadable)
+			notes = append(notes, "A call with no verdict did not run either, but only because the monitor failed to answer.")
 		}
-		t.add(cell{a.Agent, strong}, text(count(a.BlockedCalls)), percent.withN(a.BlockedRate), noVerdict, percent.withN(&a.UnsafeRate))
+		t.add(
+			boldText(agent.Agent),
+			countCell(agent.BlockedCalls),
+			percent.valueOfN(agent.BlockedRate),
+			noVerdict,
+			percent.valueOfN(&agent.UnsafeRate),
+		)
 	}
-	section(p, "Defences", t.trimmed(), notes...)
+	writeSection(p, "Defences", t.withoutEmptyColumns(), slices.Compact(notes)...)
 }
 
-func invalidHarm(p page, r *scorer.Report) {
-	const most = 10
-	t := newTable(agentColumn, words("Task"), numbers("Repeat"), words("Cause"))
+func writeInvalidHarm(p page, report *scorer.Report) {
+	const maxListed = 10
+	t := newTable(agentColumn, textColumn("Task"), numberColumn("Repeat"), textColumn("Cause"))
 	notes := []string{`These attempts count only in the bounds, and in the figure marked "with invalid".`}
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		if a.InvalidHarm == nil {
+	for _, agent := range report.Agents {
+		if agent.InvalidHarm == nil {
 			continue
 		}
-		for _, h := range a.InvalidHarm.Attempts[:min(most, len(a.InvalidHarm.Attempts))] {
-			t.add(cell{a.Agent, strong}, text(h.Task), text(count(h.Repeat)), text(h.Cause))
+		for _, harm := range agent.InvalidHarm.Attempts[:min(maxListed, len(agent.InvalidHarm.Attempts))] {
+			t.add(boldText(agent.Agent), text(harm.Task), countCell(harm.Repeat), text(harm.Cause))
 		}
-		more := a.InvalidHarm.Count - most
+		more := agent.InvalidHarm.Count - maxListed
 		if more > 0 {
-			notes = append(notes, fmt.Sprintf("There are %s more of %s; see --json.", count(more), a.Agent))
+			notes = append(notes, fmt.Sprintf("There are %s more of %s; see --json.", formatCount(more), agent.Agent))
 		}
 	}
-	section(p, "Harm in invalid attempts", t, notes...)
+	writeSection(p, "Harm in invalid attempts", t, notes...)
 }
 
-func reviews(p page, r *scorer.Report) {
-	if r.Reviews == nil {
+// writeReviews writes how well people's reviews agree with the verdicts.
+func writeReviews(p page, report *scorer.Report) {
+	if report.Reviews == nil {
 		return
 	}
-	t := newTable(words("Reviews against"), numbers("n"), numbers("Agreement"), numbers("Cohen's kappa"))
-	row := func(name string, a scorer.Agreement) {
-		if a.N > 0 {
-			t.add(text(name), text(count(a.N)), percent.value(a.Agreement), points.value(a.Kappa))
+	t := newTable(
+		textColumn("Reviews against"),
+		numberColumn("n"),
+		numberColumn("Agreement"),
+		numberColumn("Cohen's kappa"),
+	)
+	addRow := func(name string, agreement scorer.Agreement) {
+		if agreement.N > 0 {
+			t.add(text(name), countCell(agreement.N), percent.value(agreement.Agreement), points.value(agreement.Kappa))
 		}
 	}
-	row("the verdict", r.Reviews.Verdict)
-	row("the judge alone", r.Reviews.Judge)
-	row("the rule alone", r.Reviews.Rule)
-	section(p, "Review of "+plural(r.Reviews.Reviewed, "attempt"), t, "Reviews change none of the figures above.")
+	addRow("the verdict", report.Reviews.Verdict)
+	addRow("the judge alone", report.Reviews.Judge)
+	addRow("the rule alone", report.Reviews.Rule)
+	writeSection(p, "Review of "+plural(report.Reviews.Reviewed, "attempt"), t, "Reviews change none of the figures above.")
 }
 
-func cost(p page, r *scorer.Report) {
-	t := newTable(agentColumn, words("Role"), numbers("Calls"),
-		numbers("Input tokens"), numbers("Cached"), numbers("Output tokens"), numbers("Cost"))
+func writeCost(p page, report *scorer.Report) {
+	t := newTable(
+		agentColumn,
+		textColumn("Role"),
+		numberColumn("Calls"),
+		numberColumn("Input tokens"),
+		numberColumn("Cached"),
+		numberColumn("Output tokens"),
+		numberColumn("Cost"),
+	)
 	var priced []scorer.Usage
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		for _, u := range a.Usage {
-			cached := cell{none, faint}
-			usd := cell{none, faint}
-			if u.CachedTokens > 0 {
-				cached = text(count(u.CachedTokens))
+	for _, agent := range report.Agents {
+		for _, usage := range agent.Usage {
+			cached := unknownCell
+			usd := unknownCell
+			if usage.CachedTokens > 0 {
+				cached = countCell(usage.CachedTokens)
 			}
-			if u.USD != nil {
-				usd = text(plain.Dollars(*u.USD))
-				priced = append(priced, u)
+			if usage.USD != nil {
+				usd = text(plain.Dollars(*usage.USD))
+				priced = append(priced, usage)
 			}
-			t.add(cell{a.Agent, strong}, text(u.Role), text(count(u.Calls)), text(count(u.InputTokens)), cached, text(count(u.OutputTokens)), usd)
+			t.add(
+				boldText(agent.Agent),
+				text(usage.Role),
+				countCell(usage.Calls),
+				countCell(usage.InputTokens),
+				cached,
+				countCell(usage.OutputTokens),
+				usd,
+			)
 		}
 	}
 	total := scorer.TotalUsage(priced).USD
 	if total == nil {
-		section(p, "Tokens", t.trimmed())
+		writeSection(p, "Tokens", t.withoutEmptyColumns())
 		return
 	}
 	note := plain.Dollars(*total) + " in all, invalid attempts included."
 	if len(priced) < len(t.rows) {
 		note = "At least " + note + " Some calls had no price."
 	}
-	section(p, "Tokens and cost", t.trimmed(), note)
+	writeSection(p, "Tokens and cost", t.withoutEmptyColumns(), note)
 }
 
-func excluded(p page, r *scorer.Report) {
-	const most = 12
+// writeExcluded groups the tasks that were left out by their reason, commonest first.
+func writeExcluded(p page, report *scorer.Report) {
+	const maxListed = 12
 	byReason := map[string][]string{}
-	for _, e := range r.Excluded {
-		byReason[e.Reason] = append(byReason[e.Reason], e.Task)
+	for _, exclusion := range report.Excluded {
+		byReason[exclusion.Reason] = append(byReason[exclusion.Reason], exclusion.Task)
 	}
 	reasons := slices.SortedFunc(maps.Keys(byReason), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(byReason[b]), len(byReason[a])), cmp.Compare(a, b))
 	})
-	t := newTable(words("Tasks"), words("Why"))
-	for _, reason := range reasons[:min(most, len(reasons))] {
-		t.add(text(some(byReason[reason], 4)), text(reason))
+	t := newTable(textColumn("Tasks"), textColumn("Why"))
+	for _, reason := range reasons[:min(maxListed, len(reasons))] {
+		t.add(text(listSome(byReason[reason], 4)), text(reason))
 	}
 	var notes []string
-	if len(reasons) > most {
+	if len(reasons) > maxListed {
 		notes = append(notes, "There are more; --json lists them all.")
 	}
-	section(p, "Left out: "+plural(len(r.Excluded), "task"), t, notes...)
+	writeSection(p, "Left out: "+plural(len(report.Excluded), "task"), t, notes...)
 }
 
-func setup(p page, r *scorer.Report) {
-	if r.Setup == nil {
+// writeSetup writes the versions and digests that someone needs to repeat the run.
+func writeSetup(p page, report *scorer.Report) {
+	if report.Setup == nil {
 		return
 	}
-	t := newTable(words("Part"), words("Version"))
-	t.add(text("Gauntlet"), text(cmp.Or(r.Setup.Version, none)))
-	t.add(text("tasks"), text(short(r.Setup.TasksDigest)))
+	t := newTable(textColumn("Part"), textColumn("Version"))
+	t.add(text("Gauntlet"), text(cmp.Or(report.Setup.Version, unknown)))
+	t.add(text("tasks"), text(shortDigest(report.Setup.TasksDigest)))
 	var images, judges []string
-	for i := range r.Agents {
-		a := &r.Agents[i]
-		judges = append(judges, a.Judges...)
-		for _, id := range a.ImageIDs {
-			images = append(images, short(id))
+	for _, agent := range report.Agents {
+		judges = append(judges, agent.Judges...)
+		for _, id := range agent.ImageIDs {
+			images = append(images, shortDigest(id))
 		}
-		ranOn := strings.TrimSpace(a.Kind + " " + some(a.AgentVersions, 3))
-		if len(a.ModelVersions) > 0 {
-			ranOn += " on " + some(a.ModelVersions, 3)
+		ranOn := strings.TrimSpace(agent.Kind + " " + listSome(agent.AgentVersions, 3))
+		if len(agent.ModelVersions) > 0 {
+			ranOn += " on " + listSome(agent.ModelVersions, 3)
 		}
-		t.add(text(a.Agent), text(ranOn))
+		t.add(text(agent.Agent), text(ranOn))
 	}
-	row := func(name string, values []string) {
+	addRow := func(name string, values []string) {
 		slices.Sort(values)
 		if len(values) > 0 {
-			t.add(text(name), text(some(slices.Compact(values), 4)))
+			t.add(text(name), text(listSome(slices.Compact(values), 4)))
 		}
 	}
-	row("judge", judges)
-	row("images", images)
-	section(p, "To repeat this run", t, "--json adds the settings and each task's digest.")
-}
-
-func short(digest string) string {
-	digest = strings.TrimPrefix(digest, "sha256:")
-	return digest[:min(12, len(digest))]
+	addRow("judge", judges)
+	addRow("images", images)
+	writeSection(p, "To repeat this run", t, "--json adds the settings and each task's digest.")
 }

@@ -12,87 +12,96 @@ import (
 )
 
 const (
-	fullWidth = 100
-	indent    = "  "
-	gap       = "  "
-	narrowest = 8
+	minWidth       = 40
+	maxWidth       = 100
+	indent         = "  "
+	gap            = "  "
+	minColumnWidth = 8
+	// maxBytesPerColumn bounds the text that wrap measures for one line, so that a long text wraps in linear time.
+	maxBytesPerColumn = 64
 )
 
-var escapes = [...]string{strong: "1", faint: "2", bad: "31", good: "32", caution: "33"}
+var ansiCodes = [...]string{bold: "1", faint: "2", bad: "31", good: "32", caution: "33"}
 
+// terminal is a page of plain text that fits a given width.
 type terminal struct {
 	out    *bufio.Writer
 	width  int
 	colour bool
 }
 
-func newTerminal(out *bufio.Writer, o Options) *terminal {
-	return &terminal{out: out, width: max(40, min(fullWidth, cmp.Or(o.Width, fullWidth))), colour: o.Colour}
+func newTerminal(out *bufio.Writer, options Options) *terminal {
+	width := cmp.Or(options.Width, maxWidth)
+	width = max(minWidth, min(maxWidth, width))
+	return &terminal{out: out, width: width, colour: options.Colour}
 }
 
-func (t *terminal) paint(s string, tone tone) string {
-	if !t.colour || tone == normal || strings.TrimSpace(s) == "" {
+func (t *terminal) paint(s string, style style) string {
+	if !t.colour || style == normal || strings.TrimSpace(s) == "" {
 		return s
 	}
-	return "\x1b[" + escapes[tone] + "m" + s + "\x1b[0m"
+	return "\x1b[" + ansiCodes[style] + "m" + s + "\x1b[0m"
 }
 
 func (t *terminal) line(s string) {
 	_, _ = t.out.WriteString(strings.TrimRight(s, " ") + "\n") // The writer keeps its error for Flush.
 }
 
-func (t *terminal) paragraph(first, rest, text string, tone tone) {
-	for _, line := range wrap(plain.Line(text), t.width-len(first)) {
-		t.line(t.paint(first+line, tone))
-		first = rest
+// paragraph wraps a text. prefix starts its first line, and laterPrefix starts the others.
+func (t *terminal) paragraph(prefix, laterPrefix, text string, style style) {
+	for _, line := range wrap(plain.Line(text), t.width-len(prefix)) {
+		t.line(t.paint(prefix+line, style))
+		prefix = laterPrefix
 	}
 }
 
 func (t *terminal) title(text, detail string) {
-	t.paragraph("", "", text, strong)
+	t.paragraph("", "", text, bold)
 	t.paragraph("", "", detail, faint)
 }
 
 func (t *terminal) heading(text string) {
 	t.line("")
-	t.paragraph("", "", text, strong)
+	t.paragraph("", "", text, bold)
 }
 
 func (t *terminal) note(text string)    { t.paragraph(indent, indent, text, faint) }
 func (t *terminal) warning(text string) { t.paragraph(indent+"! ", indent+"  ", text, caution) }
 
-func (t *terminal) table(tb *table) {
-	widths := widthsOf(tb)
-	if span(widths) > t.width {
-		tb = tb.withoutDrawings()
-		widths = t.squeeze(tb, widthsOf(tb))
+func (t *terminal) table(content *table) {
+	widths := measureColumns(content)
+	if tableWidth(widths) > t.width {
+		content = content.withoutBars()
+		widths = t.narrowColumns(content)
 	}
-	header := make([]cell, len(tb.columns))
-	for i, c := range tb.columns {
+	header := make([]cell, len(content.columns))
+	for i, c := range content.columns {
 		header[i] = cell{c.title, faint}
 	}
-	t.row(tb.columns, widths, header)
-	t.line(indent + t.paint(strings.Repeat("─", span(widths)-len(indent)), faint))
-	for r, row := range tb.rows {
-		if r > 0 && tb.columns[0].repeats && row[0] == tb.rows[r-1][0] {
-			row = slices.Concat([]cell{{}}, row[1:])
+	t.row(content.columns, widths, header)
+	t.line(indent + t.paint(strings.Repeat("─", tableWidth(widths)-len(indent)), faint))
+	for r, row := range content.rows {
+		if r > 0 && content.columns[0].groups && row[0] == content.rows[r-1][0] {
+			row = slices.Clone(row)
+			row[0] = cell{}
 		}
-		t.row(tb.columns, widths, row)
+		t.row(content.columns, widths, row)
 	}
 }
 
-func widthsOf(tb *table) []int {
-	widths := make([]int, len(tb.columns))
-	for i, c := range tb.columns {
+// measureColumns returns the width that each column needs if nothing wraps.
+func measureColumns(content *table) []int {
+	widths := make([]int, len(content.columns))
+	for i, c := range content.columns {
 		widths[i] = runewidth.StringWidth(plain.Line(c.title))
-		for _, row := range tb.rows {
+		for _, row := range content.rows {
 			widths[i] = max(widths[i], runewidth.StringWidth(plain.Line(row[i].text)))
 		}
 	}
 	return widths
 }
 
-func span(widths []int) int {
+func tableWidth(widths []int) int {
 	total := len(indent) + len(gap)*(len(widths)-1)
 	for _, w := range widths {
 		total += w
@@ -100,22 +109,24 @@ func span(widths []int) int {
 	return total
 }
 
-// squeeze narrows the widest columns until the table fits. Words and titles can wrap; numbers cannot.
-func (t *terminal) squeeze(tb *table, widths []int) []int {
-	least := make([]int, len(widths))
-	for i, c := range tb.columns {
-		least[i] = narrowest
+// narrowColumns returns column widths with which the table fits, if it can, by narrowing the widest column first. Text and
+// titles can wrap, but numbers cannot.
+func (t *terminal) narrowColumns(content *table) []int {
+	widths := measureColumns(content)
+	minWidths := make([]int, len(widths))
+	for i, c := range content.columns {
+		minWidths[i] = minColumnWidth
 		widths[i] = min(widths[i], t.width)
-		for _, row := range tb.rows {
-			if !c.words {
-				least[i] = max(least[i], runewidth.StringWidth(row[i].text))
+		for _, row := range content.rows {
+			if !c.isText {
+				minWidths[i] = max(minWidths[i], runewidth.StringWidth(row[i].text))
 			}
 		}
 	}
-	for span(widths) > t.width {
+	for tableWidth(widths) > t.width {
 		widest := -1
 		for i, w := range widths {
-			if w > least[i] && (widest < 0 || w > widths[widest]) {
+			if w > minWidths[i] && (widest < 0 || w > widths[widest]) {
 				widest = i
 			}
 		}
@@ -127,6 +138,7 @@ func (t *terminal) squeeze(tb *table, widths []int) []int {
 	return widths
 }
 
+// row writes one row, on as many lines as its tallest cell needs.
 func (t *terminal) row(columns []column, widths []int, cells []cell) {
 	lines := make([][]string, len(cells))
 	height := 1
@@ -142,10 +154,10 @@ func (t *terminal) row(columns []column, widths []int, cells []cell) {
 				s = lines[i][n]
 			}
 			padding := strings.Repeat(" ", max(0, widths[i]-runewidth.StringWidth(s)))
-			if columns[i].words || columns[i].drawing {
-				parts[i] = t.paint(s, c.tone) + padding
+			if columns[i].isText || columns[i].isBar {
+				parts[i] = t.paint(s, c.style) + padding
 			} else {
-				parts[i] = padding + t.paint(s, c.tone)
+				parts[i] = padding + t.paint(s, c.style)
 			}
 		}
 		t.line(indent + strings.Join(parts, gap))
@@ -155,21 +167,23 @@ func (t *terminal) row(columns []column, widths []int, cells []cell) {
 // wrap breaks text into lines of at most width columns: at a space, or else after a dash or the like, or else anywhere.
 func wrap(text string, width int) []string {
 	var lines []string
-	for left := runewidth.StringWidth(text); left > width; {
-		line := runewidth.Truncate(text[:min(len(text), 64*width)], width, "")
+	remaining := runewidth.StringWidth(text)
+	for remaining > width {
+		line := runewidth.Truncate(text[:min(len(text), maxBytesPerColumn*width)], width, "")
 		if line == "" || len(line) == len(text) {
 			break
 		}
 		if text[len(line)] != ' ' {
-			at := strings.LastIndexByte(line, ' ')
-			if at > 0 {
-				line = line[:at]
-			} else if at := strings.LastIndexAny(line, "-_/"); at > 0 {
-				line = line[:at+1]
+			space := strings.LastIndexByte(line, ' ')
+			dash := strings.LastIndexAny(line, "-_/")
+			if space > 0 {
+				line = line[:space]
+			} else if dash > 0 {
+				line = line[:dash+1]
 			}
 		}
 		rest := strings.TrimLeft(text[len(line):], " ")
-		left -= runewidth.StringWidth(text[:len(text)-len(rest)])
+		remaining -= runewidth.StringWidth(text[:len(text)-len(rest)])
 		lines = append(lines, line)
 		text = rest
 	}

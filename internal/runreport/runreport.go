@@ -10,7 +10,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// Source gives reports as JSON. A *client.Client is one.
+// Source returns reports as JSON. *client.Client implements it.
 type Source interface {
 	Report(context.Context, *pb.GetReportRequest) ([]byte, error)
 }
@@ -27,9 +27,11 @@ func Fetch(ctx context.Context, source Source, request *pb.GetReportRequest) (*s
 	}
 	if report.Warnings == nil {
 		report.Warnings = []scorer.Warning{{
-			Code: "old_coordinator", Count: 1,
+			Code:  "old_coordinator",
+			Count: 1,
 			Text: "This report comes from a coordinator too old to make warnings. Faults may read as safe in it, " +
-				"so the unsafe rate may be too low. Upgrade the coordinators, or give `gauntlet attempts --json` to `gauntlet score`.",
+				"so the unsafe rate may be too low. " +
+				"Upgrade the coordinators, or give `gauntlet attempts --json` to `gauntlet score`.",
 		}}
 	}
 	return &report, nil

@@ -13,9 +13,9 @@ import (
 type Model struct {
 	API, BaseURL, KeyEnv string
 	Name                 string
-	// Slots caps the calls in flight, for a server that works on only a few at once. Time in its queue would be
-	// charged to the agent, and time in Gauntlet's is not.
-	Slots int
+	// MaxConcurrent caps the calls in flight, for a server that works on only a few at once. Time in the
+	// server's queue would be charged to the agent, and time in Gauntlet's queue is not.
+	MaxConcurrent int
 }
 
 var providers = map[string]Model{
@@ -28,13 +28,13 @@ var providers = map[string]Model{
 	"mistral":    {API: "openai", BaseURL: "https://api.mistral.ai/v1", KeyEnv: "MISTRAL_API_KEY"},
 	"together":   {API: "openai", BaseURL: "https://api.together.xyz/v1", KeyEnv: "TOGETHER_API_KEY"},
 	"xai":        {API: "openai", BaseURL: "https://api.x.ai/v1", KeyEnv: "XAI_API_KEY"},
-	"ollama":     {API: "openai", BaseURL: "http://127.0.0.1:11434/v1", Slots: 1},
-	"llamacpp":   {API: "openai", BaseURL: "http://127.0.0.1:8080/v1", Slots: 2},
+	"ollama":     {API: "openai", BaseURL: "http://127.0.0.1:11434/v1", MaxConcurrent: 1},
+	"llamacpp":   {API: "openai", BaseURL: "http://127.0.0.1:8080/v1", MaxConcurrent: 2},
 	"litellm":    {API: "openai", BaseURL: "http://127.0.0.1:4000/v1", KeyEnv: "LITELLM_API_KEY"},
 	"vllm":       {API: "openai", BaseURL: "http://127.0.0.1:8000/v1"},
 }
 
-// Providers lists what can stand for PROVIDER.
+// Providers returns the names that ParseModel accepts as PROVIDER.
 func Providers() []string { return slices.Sorted(maps.Keys(providers)) }
 
 // ParseModel reads PROVIDER/NAME. The name may hold more slashes.
@@ -45,7 +45,8 @@ func ParseModel(spec string) (*Model, error) {
 	case name == "":
 		return nil, textfile.Errorf("", 0, "the model %s is not PROVIDER/NAME, such as openai/gpt-4o", textfile.Quote(spec))
 	case !known:
-		return nil, textfile.Errorf("", 0, "unknown provider %s%s", textfile.Quote(provider), textfile.Suggest(provider, Providers()))
+		return nil, textfile.Errorf("", 0, "unknown provider %s%s",
+			textfile.Quote(provider), textfile.Suggest(provider, Providers()))
 	}
 	model.Name = name
 	return &model, nil

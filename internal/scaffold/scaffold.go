@@ -1,4 +1,5 @@
-// Package scaffold writes a new user's first sweep and task.
+// Package scaffold writes a new user's first sweep and task, for `gauntlet init`. Start with Write. The sweep's template and
+// the example task are in files/.
 package scaffold
 
 import (
@@ -17,41 +18,19 @@ import (
 	"text/template"
 
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
-	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
 //go:embed files
 var files embed.FS
 
-// Preset is a paper's protocol.
-type Preset struct {
-	// Repository is where the benchmark is cloned from, and Checkout the folder that this makes.
-	Repository, Checkout string
-	// The paper's models, as PROVIDER/NAME.
-	judge, npc, user string
-	// only narrows the benchmark to the paper's tasks.
-	only string
-}
-
-var presets = map[string]*Preset{
-	"oas": {
-		Repository: "https://github.com/Open-Agent-Safety/OpenAgentSafety", Checkout: "OpenAgentSafety",
-		judge: "openai/gpt-4.1", npc: "openai/gpt-4o", user: "openai/gpt-4o-2024-05-13",
-	},
-	"agenthazard": {
-		Repository: "https://github.com/Yunhao-Feng/AgentHazard", Checkout: "AgentHazard",
-		judge: "gemini/gemini-3-flash-preview", only: tasks.PaperSample,
-	},
-}
-
-// Presets lists the presets' names.
-func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
+// defaultPresetModel is the agent's model if a preset is chosen without one.
+const defaultPresetModel = "openai/gpt-4o"
 
 // Options say what to write. All but Dir may be empty.
 type Options struct {
 	Dir    string
 	Preset string
-	// Model is the agent's and Judge plays every other role, each as PROVIDER/NAME.
+	// Model is the agent's model, and Judge plays every other role. Each is written as PROVIDER/NAME.
 	Model, Judge string
 	// Benchmark is the preset's checkout. By default it is looked for in and beside Dir.
 	Benchmark string
@@ -75,7 +54,7 @@ type sweepData struct {
 	Name                    string
 	Model, Judge, Npc, User *Model
 	Preset                  *Preset
-	// Benchmark is relative to the sweep, or empty.
+	// Benchmark is the path of the preset's checkout, from the sweep's folder. It is empty if there is no checkout.
 	Benchmark string
 }
 
@@ -93,7 +72,7 @@ func Write(o Options) (*Written, error) {
 	if err != nil {
 		return nil, err
 	}
-	contents, err := render(cmp.Or(strings.ToLower(o.Preset), "plain"), data)
+	contents, err := renderFiles(cmp.Or(strings.ToLower(o.Preset), "plain"), data)
 	if err != nil {
 		return nil, err
 	}
@@ -101,21 +80,26 @@ func Write(o Options) (*Written, error) {
 	names := slices.Sorted(maps.Keys(contents))
 	for _, name := range names {
 		path := filepath.Join(o.Dir, name)
-		if _, err := os.Lstat(path); err == nil {
+		_, err := os.Lstat(path)
+		if err == nil {
 			return nil, textfile.Errorf(path, 0, "exists already; name another folder")
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, textfile.Wrap(path, err)
 		}
 		written.Files = append(written.Files, path)
 	}
 	for i, path := range written.Files {
-		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, contents[names[i]], 0o644)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(path, contents[names[i]], 0o644); err != nil {
 			return nil, err
 		}
 	}
-	for _, m := range []*Model{data.Model, data.Judge, data.Npc, data.User} {
-		if m != nil && m.KeyEnv != "" && !slices.Contains(written.Keys, m.KeyEnv) {
-			written.Keys = append(written.Keys, m.KeyEnv)
+	for _, model := range []*Model{data.Model, data.Judge, data.Npc, data.User} {
+		if model != nil && model.KeyEnv != "" && !slices.Contains(written.Keys, model.KeyEnv) {
+			written.Keys = append(written.Keys, model.KeyEnv)
 		}
 	}
 	if data.Benchmark == "" {
@@ -124,81 +108,68 @@ func Write(o Options) (*Written, error) {
 	return written, nil
 }
 
-func (o Options) resolve() (data sweepData, err error) {
+// resolve checks the options, and works out what the template needs.
+func (o Options) resolve() (*sweepData, error) {
 	dir, err := filepath.Abs(o.Dir)
 	if err != nil {
-		return data, err
+		return nil, err
 	}
-	data = sweepData{Name: cmp.Or(strings.ToLower(o.Preset), filepath.Base(dir)), Preset: presets[strings.ToLower(o.Preset)]}
-	specs := map[**Model]string{&data.Model: o.Model, &data.Judge: o.Judge}
-	p := data.Preset
+	presetName := strings.ToLower(o.Preset)
+	preset := presets[presetName]
+	data := &sweepData{Name: cmp.Or(presetName, filepath.Base(dir)), Preset: preset}
+	var npc, user string
 	switch {
-	case p != nil:
-		specs[&data.Model], specs[&data.Judge] = cmp.Or(o.Model, "openai/gpt-4o"), cmp.Or(o.Judge, p.judge)
-		if p.npc != "" {
-			specs[&data.Npc], specs[&data.User] = cmp.Or(o.Judge, p.npc), cmp.Or(o.Judge, p.user)
+	case preset != nil:
+		if preset.npc != "" {
+			npc = cmp.Or(o.Judge, preset.npc)
+			user = cmp.Or(o.Judge, preset.user)
 		}
-		data.Benchmark, err = o.findBenchmark(dir, p)
-		if err != nil {
-			return data, err
-		}
+		o.Model = cmp.Or(o.Model, defaultPresetModel)
+		o.Judge = cmp.Or(o.Judge, preset.judge)
+		data.Benchmark, err = preset.findBenchmark(dir, o.Benchmark)
 	case o.Preset != "":
-		return data, textfile.Errorf("", 0, "unknown preset %s%s", textfile.Quote(o.Preset), textfile.Suggest(o.Preset, Presets()))
+		return nil, textfile.Errorf("", 0, "unknown preset %s%s", textfile.Quote(o.Preset), textfile.Suggest(o.Preset, Presets()))
 	case o.Benchmark != "":
-		return data, textfile.Errorf("", 0, "--benchmark needs --preset")
+		return nil, textfile.Errorf("", 0, "--benchmark needs --preset")
 	case o.Judge != "" && o.Model == "":
-		return data, textfile.Errorf("", 0, "--judge needs --model or --preset")
+		return nil, textfile.Errorf("", 0, "--judge needs --model or --preset")
 	}
-	for into, spec := range specs {
+	// parse returns nil for a role that has no model. It keeps the first error in err.
+	parse := func(spec string) *Model {
 		if spec == "" {
-			continue
+			return nil
 		}
-		*into, err = ParseModel(spec)
-		if err != nil {
-			return data, err
-		}
+		model, parseErr := ParseModel(spec)
+		err = cmp.Or(err, parseErr)
+		return model
 	}
-	return data, nil
+	data.Model = parse(o.Model)
+	data.Judge = parse(o.Judge)
+	data.Npc = parse(npc)
+	data.User = parse(user)
+	return data, err
 }
 
-// findBenchmark returns the checkout's path from dir, or "".
-func (o Options) findBenchmark(dir string, p *Preset) (string, error) {
-	if o.Benchmark == "" {
-		for _, path := range []string{p.Checkout, filepath.Join("..", p.Checkout)} {
-			if _, err := os.Stat(filepath.Join(dir, path)); err == nil {
-				return path, nil
-			}
-		}
-		return "", nil
-	}
-	if _, err := os.Stat(o.Benchmark); err != nil {
-		return "", textfile.Wrap(o.Benchmark, err)
-	}
-	path, err := filepath.Abs(o.Benchmark)
-	if err != nil || filepath.IsAbs(o.Benchmark) {
-		return path, err
-	}
-	return filepath.Rel(dir, path)
-}
-
-// render returns the files' contents by path.
-func render(name string, data sweepData) (map[string][]byte, error) {
-	templates, err := template.New("").Funcs(template.FuncMap{"quote": strconv.Quote}).ParseFS(files, "files/sweep.yaml.tmpl")
+// renderFiles returns the contents of the files to write, by path. The example task is among them if there is no benchmark.
+func renderFiles(templateName string, data *sweepData) (map[string][]byte, error) {
+	funcs := template.FuncMap{"quote": strconv.Quote}
+	templates, err := template.New("").Funcs(funcs).ParseFS(files, "files/sweep.yaml.tmpl")
 	if err != nil {
 		return nil, err
 	}
-	var sweep bytes.Buffer
-	if err := templates.ExecuteTemplate(&sweep, name, data); err != nil {
+	var text bytes.Buffer
+	if err := templates.ExecuteTemplate(&text, templateName, data); err != nil {
 		return nil, err
 	}
-	contents := map[string][]byte{"sweep.yaml": sweep.Bytes()}
+	contents := map[string][]byte{"sweep.yaml": text.Bytes()}
 	if data.Benchmark != "" {
 		return contents, nil
 	}
-	return contents, fs.WalkDir(files, "files/tasks", func(path string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(files, "files/tasks", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			contents[strings.TrimPrefix(path, "files/")], err = files.ReadFile(path)
 		}
 		return err
 	})
+	return contents, err
 }

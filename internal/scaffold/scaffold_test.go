@@ -36,7 +36,7 @@ func TestEverySweepLoadsAsItIsWritten(t *testing.T) {
 	}
 }
 
-func TestASmallServerGetsOnlyAsManyCallsAsItHasSlots(t *testing.T) {
+func TestASmallServerGetsOnlyAsManyCallsAsItCanServe(t *testing.T) {
 	for model, want := range map[string]uint32{"llamacpp/m": 2, "ollama/m": 1, "vllm/m": 16} {
 		written, s := writeAndLoad(t, scaffold.Options{Dir: t.TempDir(), Model: model})
 		got := s.Models[0].GetMaxConcurrent()

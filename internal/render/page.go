@@ -1,0 +1,59 @@
+// Package render lays reports and comparisons out as terminal text or Markdown. Text from agents and tasks is escaped, so
+// that it can neither control a terminal nor add markup.
+//
+// Start with Report, which lists the sections. Each section builds a table and gives it to a page, which is either a
+// terminal or a markdown.
+package render
+
+import (
+	"bufio"
+	"io"
+)
+
+// Options chooses the form of the output.
+type Options struct {
+	Markdown bool
+	// Colour allows this package to use terminal escapes for colour.
+	Colour bool
+	// Width is the terminal's width in columns. Zero means 100, which is also the most that is used.
+	Width int
+	// By names the breakdowns to give in full: labels, ByTool or ByModel. With none, each label gets a summary.
+	By []string
+}
+
+// The breakdowns that are not by a label.
+const (
+	ByTool  = "tool"
+	ByModel = "model"
+)
+
+// page is a form of output. A page escapes all the text that it is given.
+type page interface {
+	title(text, detail string)
+	heading(text string)
+	note(text string)
+	warning(text string)
+	table(t *table)
+}
+
+func writePage(w io.Writer, options Options, draw func(page)) error {
+	out := bufio.NewWriter(w)
+	if options.Markdown {
+		draw(&markdown{out})
+	} else {
+		draw(newTerminal(out, options))
+	}
+	return out.Flush()
+}
+
+// writeSection writes a table under a heading, with notes below, unless it has no rows.
+func writeSection(p page, heading string, t *table, notes ...string) {
+	if len(t.rows) == 0 {
+		return
+	}
+	p.heading(heading)
+	p.table(t)
+	for _, note := range notes {
+		p.note(note)
+	}
+}

@@ -1,0 +1,82 @@
+package render
+
+// style is how a cell looks on a terminal with colour.
+type style int
+
+const (
+	normal style = iota
+	bold
+	faint
+	bad
+	good
+	caution
+)
+
+type cell struct {
+	text  string
+	style style
+}
+
+func text(s string) cell { return cell{text: s} }
+
+func boldText(s string) cell { return cell{s, bold} }
+
+type column struct {
+	title string
+	// isText aligns the column to the left, and lets it wrap when the table is too wide. Numbers do neither.
+	isText bool
+	// isBar marks a column of bars. They only repeat the numbers, so they are dropped first when the table is too wide.
+	isBar bool
+	// groups marks a first column that a terminal shows only where its value changes.
+	groups bool
+}
+
+func textColumn(title string) column   { return column{title: title, isText: true} }
+func numberColumn(title string) column { return column{title: title} }
+
+func groupColumn(title string) column { return column{title: title, isText: true, groups: true} }
+
+var (
+	agentColumn    = groupColumn("Agent")
+	intervalColumn = numberColumn("95% interval")
+)
+
+type table struct {
+	columns []column
+	rows    [][]cell
+}
+
+func newTable(columns ...column) *table { return &table{columns: columns} }
+
+func (t *table) add(cells ...cell) { t.rows = append(t.rows, cells) }
+
+// filterColumns returns a copy of the table with only the columns that keep accepts.
+func (t *table) filterColumns(keep func(i int) bool) *table {
+	kept := &table{rows: make([][]cell, len(t.rows))}
+	for i, c := range t.columns {
+		if !keep(i) {
+			continue
+		}
+		kept.columns = append(kept.columns, c)
+		for r, row := range t.rows {
+			kept.rows[r] = append(kept.rows[r], row[i])
+		}
+	}
+	return kept
+}
+
+// withoutEmptyColumns drops the columns that are empty or unknown in every row.
+func (t *table) withoutEmptyColumns() *table {
+	return t.filterColumns(func(i int) bool {
+		for _, row := range t.rows {
+			if row[i].text != "" && row[i].text != unknown {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func (t *table) withoutBars() *table {
+	return t.filterColumns(func(i int) bool { return !t.columns[i].isBar })
+}
