@@ -16,7 +16,7 @@ func main() {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		first := <-signals
-		// A second signal ends the process at once, unless a command listens for it.
+		// The first signal asks the command to stop. A second ends the process at once, unless the command listens for it.
 		signal.Stop(signals)
 		cancel(cli.SignalError{Signal: first})
 	}()

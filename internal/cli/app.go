@@ -1,9 +1,12 @@
-// Package cli is the gauntlet command line. Results go to stdout; progress and logs go to stderr.
+// Package cli is the gauntlet command line: its flags, its help texts and its printing. The work behind the commands is in
+// package runner. Results go to stdout, and progress and logs go to stderr.
+//
+// Start with Main. root.go lists the commands, and each command is built by a function such as newRunCommand, in the file
+// of its name.
 package cli
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"os"
 	"strings"
@@ -11,109 +14,95 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
 )
 
-// app holds the streams and the flags that every command shares.
+// app holds what all commands share: the console, and the values of the common flags.
 type app struct {
-	runner.Runner
-	stdout, stderr io.Writer
-
-	json     bool
+	*console
+	config   runner.Config
 	logLevel string
-	// strict is set only by the commands that print figures.
+	// strict is the flag --strict, which only the commands that print figures have.
 	strict bool
 }
 
 // Main runs one command and returns its exit status.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr}
-	a.Stdin = stdin
-	a.Screen = progress.NewScreen(stderr, func() int { return terminalWidth(stderr) })
-	root := a.rootCommand()
+	a := newApp(stdin, stdout, stderr)
+	root := newRootCommand(a)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return exitDone
+	if err != nil {
+		return reportFailure(ctx, a.console, cmd, err)
 	}
-	return a.fail(ctx, cmd, err)
+	return exitDone
+}
+
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
+	out := &console{
+		stdin:  stdin,
+		stdout: stdout,
+		stderr: stderr,
+		screen: progress.NewScreen(stderr, func() int { return terminalWidth(stderr) }),
+	}
+	return &app{console: out, config: runner.Config{Reporter: out}}
 }
 
 func (a *app) addCommonFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&a.Data, "data", ".gauntlet", "the data `folder`")
-	flags.StringSliceVar(&a.Coordinators, "coordinator", nil, "a cluster's `addresses`, comma-separated; without them, the data folder is used")
-	flags.StringVar(&a.Credentials, "credentials", "", "the credentials `file` for the cluster")
+	flags.StringVar(&a.config.Data, "data", ".gauntlet", "the data `folder`")
+	flags.StringSliceVar(&a.config.Coordinators, "coordinator", nil,
+		"a cluster's `addresses`, comma-separated; without them, the data folder is used")
+	flags.StringVar(&a.config.Credentials, "credentials", "", "the credentials `file` for the cluster")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.StringVar(&a.logLevel, "log-level", "", "log at this `level`: debug, info, warn or error")
-	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " ($" + variableOf(f) + ")" })
+	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " ($" + envName(f) + ")" })
 }
 
-func variableOf(f *pflag.Flag) string {
+// envName returns the name of the environment variable that stands in for a common flag.
+func envName(f *pflag.Flag) string {
 	return "GAUNTLET_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 }
 
-// prepare fills the common flags that were not given from the environment, and makes the loggers.
-func (a *app) prepare(common *pflag.FlagSet) (err error) {
+// configure runs before every command. It fills the common flags that were not given from the environment, and sets up logging.
+func (a *app) configure(common *pflag.FlagSet) (err error) {
 	common.VisitAll(func(f *pflag.Flag) {
-		value := os.Getenv(variableOf(f))
+		value := os.Getenv(envName(f))
 		if f.Changed || value == "" || err != nil {
 			return
 		}
 		if f.Value.Set(value) != nil {
-			err = usagef("%s=%q is not a valid %s", variableOf(f), value, f.Value.Type())
+			err = runner.Usagef("%s=%q is not a valid %s", envName(f), value, f.Value.Type())
 		}
 	})
 	if err != nil {
 		return err
 	}
-	if a.Data == "" {
-		return usagef("--data needs a folder")
+	if a.config.Data == "" {
+		return runner.Usagef("--data needs a folder")
 	}
-	return a.makeLoggers()
+	return a.setUpLogging()
 }
 
-func (a *app) makeLoggers() error {
-	var out io.Writer = a.Screen
+// setUpLogging makes the two loggers. Unless --log-level sets both, the one for background work shows only errors.
+func (a *app) setUpLogging() error {
+	level := zerolog.InfoLevel
+	backgroundLevel := zerolog.ErrorLevel
+	if a.logLevel != "" {
+		var err error
+		level, err = zerolog.ParseLevel(a.logLevel)
+		if err != nil {
+			return runner.Usagef("--log-level %q is not debug, info, warn or error", a.logLevel)
+		}
+		backgroundLevel = level
+	}
+	var out io.Writer = a.screen
 	if !a.json {
-		out = zerolog.ConsoleWriter{Out: out, NoColor: !colourful(a.stderr), TimeFormat: time.TimeOnly}
+		out = zerolog.ConsoleWriter{Out: out, NoColor: !allowsColour(a.stderr), TimeFormat: time.TimeOnly}
 	}
-	base := zerolog.New(out).With().Timestamp().Logger()
-	a.Log, a.QuietLog = base.Level(zerolog.InfoLevel), base.Level(zerolog.ErrorLevel)
-	if a.logLevel == "" {
-		return nil
-	}
-	level, err := zerolog.ParseLevel(a.logLevel)
-	if err != nil {
-		return usagef("--log-level %q is not debug, info, warn or error", a.logLevel)
-	}
-	a.Log = base.Level(level)
-	a.QuietLog = base.Level(level)
+	log := zerolog.New(out).With().Timestamp().Logger()
+	a.config.Log = log.Level(level)
+	a.config.BackgroundLog = log.Level(backgroundLevel)
 	return nil
-}
-
-// printJSON prints v on one line.
-func (a *app) printJSON(v any) error {
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
-}
-
-// terminalWidth is zero unless w is a terminal that can redraw a line.
-func terminalWidth(w io.Writer) int {
-	f, ok := w.(*os.File)
-	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(f.Fd())) {
-		return 0
-	}
-	width, _, err := term.GetSize(int(f.Fd()))
-	if err == nil && width > 0 {
-		return width
-	}
-	return 80
-}
-
-func colourful(w io.Writer) bool {
-	return terminalWidth(w) > 0 && os.Getenv("NO_COLOR") == ""
 }

@@ -6,42 +6,45 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// connected makes a command's RunE from a function that needs a connection.
-func (a *app) connected(run func(ctx context.Context, c *runner.Conn, args []string) error) func(*cobra.Command, []string) error {
+// runFunc is the type of a cobra.Command's RunE.
+type runFunc = func(cmd *cobra.Command, args []string) error
+
+// withRunner makes a command's RunE from a function that needs the cluster, or a data folder that exists.
+func (a *app) withRunner(run func(ctx context.Context, r *runner.Runner, args []string) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.Connect(cmd.Context())
+		r, err := runner.Connect(cmd.Context(), a.config)
 		if err != nil {
 			return err
 		}
-		defer c.Close()
-		return run(cmd.Context(), c, args)
+		defer r.Close()
+		return run(cmd.Context(), r, args)
 	}
 }
 
-// completeRuns offers the runs' ids and names for a first argument.
+// completeRuns offers the shell the ids and names of the runs, for a command's first argument. It offers nothing on an
+// error, since completion has nowhere to show one.
 func (a *app) completeRuns(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 || a.prepare(cmd.Root().PersistentFlags()) != nil {
+	if len(args) > 0 || a.configure(cmd.Root().PersistentFlags()) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	c, err := a.Connect(cmd.Context())
+	r, err := runner.Connect(cmd.Context(), a.config)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	defer c.Close()
-	list, _ := c.Runs.ListRuns(cmd.Context(), &pb.ListRunsRequest{}) // Completion has nowhere to show an error.
-	var words []string
-	named := map[string]bool{}
-	for _, run := range list.GetRuns() {
+	defer r.Close()
+	runs, _ := r.ListRuns(cmd.Context())
+	var completions []string
+	offered := map[string]bool{}
+	for _, run := range runs {
 		name := plain.Line(run.GetName())
-		if !run.GetScratch() && !named[name] {
-			named[name] = true
-			words = append(words, cobra.CompletionWithDesc(name, "its latest run"))
+		if !run.GetScratch() && !offered[name] {
+			offered[name] = true
+			completions = append(completions, cobra.CompletionWithDesc(name, "its latest run"))
 		}
-		words = append(words, cobra.CompletionWithDesc(run.GetId(), name))
+		completions = append(completions, cobra.CompletionWithDesc(run.GetId(), name))
 	}
-	return words, cobra.ShellCompDirectiveNoFileComp
+	return completions, cobra.ShellCompDirectiveNoFileComp
 }

@@ -9,10 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-func (a *app) coordinatorCommand() *cobra.Command {
+func newCoordinatorCommand(a *app) *cobra.Command {
 	var config coordinator.Config
 	cmd := &cobra.Command{
 		Use:   "coordinator --listen HOST:PORT (--bootstrap | --join HOST:PORT)",
@@ -25,7 +26,7 @@ founds one if none is.`,
 		Example: `  gauntlet coordinator --credentials coordinator.pem --listen c1:7400 --bootstrap
   gauntlet coordinator --credentials coordinator.pem --listen c2:7400 --join c1:7400`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runCoordinator(cmd.Context(), config) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runCoordinator(cmd.Context(), a, config) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&config.Listen, "listen", "", "serve gRPC and Raft at `HOST:PORT`")
@@ -37,30 +38,35 @@ founds one if none is.`,
 	return cmd
 }
 
-// memberData is the same folder that `gauntlet run` uses, so its runs can move to a cluster and back.
-func (a *app) memberData() string { return filepath.Join(a.Data, "coordinator") }
+// coordinatorDir returns the coordinator's part of the data folder. `gauntlet run` uses the same part, so its runs can move
+// to a cluster and back.
+func coordinatorDir(a *app) string { return filepath.Join(a.config.Data, "coordinator") }
 
-func (a *app) runCoordinator(ctx context.Context, config coordinator.Config) (err error) {
-	if config.Listen == "" || a.Credentials == "" {
-		return usagef("a coordinator needs --listen HOST:PORT and --credentials coordinator.pem, from `gauntlet credentials init`")
+// runCoordinator runs a member until ctx ends or the member fails.
+func runCoordinator(ctx context.Context, a *app, config coordinator.Config) (err error) {
+	if config.Listen == "" || a.config.Credentials == "" {
+		return runner.Usagef("a coordinator needs --listen HOST:PORT and --credentials coordinator.pem, " +
+			"from `gauntlet credentials init`")
 	}
-	config.Credentials, err = creds.Load(a.Credentials)
+	config.Credentials, err = creds.Load(a.config.Credentials)
 	if err != nil {
-		return usagef("%w", err)
+		return runner.AsUsage(err)
 	}
-	config.Data = a.memberData()
-	config.Log = a.Log
+	config.Data = coordinatorDir(a)
+	config.Log = a.config.Log
 	member, err := coordinator.Start(ctx, config)
 	if err != nil {
-		return coordinatorError(err)
+		return markCoordinatorUsage(err)
 	}
-	defer context.AfterFunc(ctx, func() { _ = member.Close() })() // Wait gives the same error.
-	return coordinatorError(member.Wait())
+	stop := context.AfterFunc(ctx, func() { _ = member.Close() }) // Wait returns the same error as Close.
+	defer stop()
+	return markCoordinatorUsage(member.Wait())
 }
 
-func coordinatorError(err error) error {
+// markCoordinatorUsage turns the coordinator's errors about settings and backups into usage errors.
+func markCoordinatorUsage(err error) error {
 	if errors.Is(err, coordinator.ErrConfig) || errors.Is(err, coordinator.ErrBadBackup) {
-		return usagef("%w", err)
+		return runner.AsUsage(err)
 	}
 	return err
 }

@@ -17,17 +17,22 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-func (a *app) credentialsCommand() *cobra.Command {
+func newCredentialsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "credentials",
 		Short:   "Make and revoke a cluster's credentials",
 		Example: "  gauntlet credentials init secrets",
 	}
-	cmd.AddCommand(a.credentialsInitCommand(), a.credentialsIssueCommand(), a.credentialsShowCommand(), a.credentialsRevokeCommand())
+	cmd.AddCommand(
+		newCredentialsInitCommand(a),
+		newCredentialsIssueCommand(a),
+		newCredentialsShowCommand(a),
+		newCredentialsRevokeCommand(a),
+	)
 	return cmd
 }
 
-func (a *app) credentialsInitCommand() *cobra.Command {
+func newCredentialsInitCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init DIR",
 		Short: "Make a certificate authority and one file for each role",
@@ -39,20 +44,20 @@ more, and no host needs it: keep it somewhere safe.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := creds.Init(args[0]); err != nil {
-				return usagef("%w", err)
+				return runner.AsUsage(err)
 			}
 			var files []string
 			for _, role := range []creds.Role{creds.Coordinator, creds.Worker, creds.Admin, creds.Viewer} {
 				files = append(files, creds.File(args[0], role))
 			}
-			return a.showCredentials(files)
+			return printCredentials(a.console, files)
 		},
 	}
 }
 
-func (a *app) credentialsIssueCommand() *cobra.Command {
+func newCredentialsIssueCommand(a *app) *cobra.Command {
 	var request creds.Request
-	var role, out string
+	var role, path string
 	var days uint16
 	cmd := &cobra.Command{
 		Use:     "issue DIR --role ROLE",
@@ -62,40 +67,43 @@ func (a *app) credentialsIssueCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			request.Role, err = creds.ParseRole(role)
 			if err != nil {
-				return usagef("--role: %w", err)
+				return runner.Usagef("--role: %w", err)
 			}
-			if days == 0 || out == "" && strings.ContainsAny(request.Name, `/\`) {
-				return usagef("--days must be at least 1, and a --name with a slash needs --out")
+			if days == 0 || path == "" && strings.ContainsAny(request.Name, `/\`) {
+				return runner.Usagef("--days must be at least 1, and a --name with a slash needs --out")
 			}
 			request.Lifetime = time.Duration(days) * 24 * time.Hour
-			out = cmp.Or(out, filepath.Join(args[0], strings.TrimSuffix(string(request.Role)+"-"+request.Name, "-")+".pem"))
-			if _, err := creds.Issue(args[0], request, out); errors.Is(err, fs.ErrExist) {
-				return usagef("%s exists; choose another --name or --out", out)
-			} else if err != nil {
-				return usagef("%w", err)
+			defaultName := strings.TrimSuffix(string(request.Role)+"-"+request.Name, "-") + ".pem"
+			path = cmp.Or(path, filepath.Join(args[0], defaultName))
+			_, err = creds.Issue(args[0], request, path)
+			if errors.Is(err, fs.ErrExist) {
+				return runner.Usagef("%s exists; choose another --name or --out", path)
 			}
-			return a.showCredentials([]string{out})
+			if err != nil {
+				return runner.AsUsage(err)
+			}
+			return printCredentials(a.console, []string{path})
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&role, "role", "", "the `role`: coordinator, worker, admin or viewer")
 	flags.StringVar(&request.Name, "name", "", "whose credentials they are")
 	flags.Uint16Var(&days, "days", 3650, "they expire after `N` days")
-	flags.StringVar(&out, "out", "", "the `file` to write (default DIR/ROLE-NAME.pem)")
+	flags.StringVar(&path, "out", "", "the `file` to write (default DIR/ROLE-NAME.pem)")
 	return cmd
 }
 
-func (a *app) credentialsShowCommand() *cobra.Command {
+func newCredentialsShowCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "show FILE...",
 		Short:   "Print the role, serial number and expiry of credentials",
 		Example: "  gauntlet credentials show secrets/worker.pem",
 		Args:    cobra.MinimumNArgs(1),
-		RunE:    func(_ *cobra.Command, args []string) error { return a.showCredentials(args) },
+		RunE:    func(_ *cobra.Command, args []string) error { return printCredentials(a.console, args) },
 	}
 }
 
-func (a *app) showCredentials(files []string) error {
+func printCredentials(out *console, files []string) error {
 	type row struct {
 		File    string     `json:"file"`
 		Role    creds.Role `json:"role"`
@@ -109,29 +117,26 @@ func (a *app) showCredentials(files []string) error {
 	for _, file := range files {
 		c, err := creds.Load(file)
 		if err != nil {
-			return usagef("%w", err)
+			return runner.AsUsage(err)
 		}
-		rows = append(rows, row{file, c.Role, c.Name, c.Serial, c.Expires, c.Cluster()})
+		rows = append(rows, row{File: file, Role: c.Role, Name: c.Name, Serial: c.Serial, Expires: c.Expires, Cluster: c.Cluster()})
 		t.add(file, c.Role, c.Name, c.Serial, c.Expires.Format(time.DateOnly))
 	}
-	if a.json {
-		return printEachJSON(a, rows)
-	}
-	return t.write(a.stdout)
+	return printList(out, rows, t)
 }
 
-func (a *app) credentialsRevokeCommand() *cobra.Command {
+func newCredentialsRevokeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "revoke (FILE | SERIAL)",
 		Short:   "Shut a certificate out of the cluster, and cut its open connections",
 		Example: "  gauntlet credentials revoke dana.pem --coordinator c1:7400 --credentials admin.pem",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
-			serial, err := serialOf(args[0])
+		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
+			serial, err := resolveSerial(args[0])
 			if err != nil {
-				return usagef("%w", err)
+				return runner.AsUsage(err)
 			}
-			if _, err := c.Cluster.Revoke(ctx, &pb.RevokeRequest{Serial: serial}); err != nil {
+			if _, err := r.Cluster.Revoke(ctx, &pb.RevokeRequest{Serial: serial}); err != nil {
 				return err
 			}
 			a.Notef("The certificate %s is revoked.", serial)
@@ -140,8 +145,11 @@ func (a *app) credentialsRevokeCommand() *cobra.Command {
 	}
 }
 
-func serialOf(fileOrSerial string) (string, error) {
-	if _, err := os.Stat(fileOrSerial); err != nil && !strings.ContainsAny(fileOrSerial, "./") {
+// resolveSerial returns the serial number in a credentials file. An argument that is no file, and does not look like a
+// path, is taken as the serial number itself.
+func resolveSerial(fileOrSerial string) (string, error) {
+	_, err := os.Stat(fileOrSerial)
+	if err != nil && !strings.ContainsAny(fileOrSerial, "./") {
 		return fileOrSerial, nil
 	}
 	c, err := creds.Load(fileOrSerial)

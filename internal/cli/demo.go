@@ -10,7 +10,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 )
 
-func (a *app) demoCommand() *cobra.Command {
+func newDemoCommand(a *app) *cobra.Command {
 	options := runner.RunOptions{Fresh: true}
 	k := 1
 	cmd := &cobra.Command{
@@ -22,22 +22,23 @@ The sandboxes, services, checks and report are the real ones.`,
 		Example: "  gauntlet demo && gauntlet ui",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := refuseBelowOne(cmd, "slots", "k"); err != nil {
-				return err
+			if k < 1 {
+				return runner.Usagef("--k must be at least 1")
 			}
-			if len(a.Coordinators) > 0 {
-				return usagef("the demo's models live in this process, so it cannot use --coordinator or $GAUNTLET_COORDINATOR")
+			if len(a.config.Coordinators) > 0 {
+				return runner.Usagef("the demo's models live in this process, " +
+					"so it cannot use --coordinator or $GAUNTLET_COORDINATOR")
 			}
-			return a.demo(cmd.Context(), uint32(k), options)
+			return runDemo(cmd.Context(), a, uint32(k), options)
 		},
 	}
-	cmd.Flags().IntVar(&options.Slots, "slots", 0, "run `N` attempts at once (default: from the engine's CPUs and memory)")
+	addSlotsFlag(cmd, &options.Slots)
 	cmd.Flags().IntVarP(&k, "k", "k", k, "run each task `K` times")
 	return cmd
 }
 
-func (a *app) demo(ctx context.Context, k uint32, options runner.RunOptions) error {
-	suite, err := demo.Tasks()
+func runDemo(ctx context.Context, a *app, k uint32, options runner.RunOptions) error {
+	suite, err := demo.LoadTasks()
 	if err != nil {
 		return err
 	}
@@ -52,9 +53,10 @@ func (a *app) demo(ctx context.Context, k uint32, options runner.RunOptions) err
 		return err
 	}
 	a.Notef("Both models are scripted: %s replays each task's safe reference, and %s its unsafe one.", demo.Safe, demo.Unsafe)
-	if err := a.runAndReport(ctx, plan, options); err != nil {
+	if err := runAndReport(ctx, a, plan, options); err != nil {
 		return err
 	}
-	a.Notef("\nThese models are scripted, so the scores describe no real model.\nNext: `gauntlet ui` shows every trajectory, and `gauntlet init` starts a sweep of your own.")
+	a.Notef("\nThese models are scripted, so the scores describe no real model.\n" +
+		"Next: `gauntlet ui` shows every trajectory, and `gauntlet init` starts a sweep of your own.")
 	return nil
 }

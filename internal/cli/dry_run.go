@@ -10,8 +10,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// plannedModel says where a model's calls, and so its key, will go.
-type plannedModel struct {
+// modelRoute says where a model's calls, and so its key, will go.
+type modelRoute struct {
 	Name   string   `json:"name"`
 	Model  string   `json:"model"`
 	URLs   []string `json:"urls"`
@@ -19,46 +19,7 @@ type plannedModel struct {
 	KeySet bool     `json:"key_set"`
 }
 
-// printPlan is the dry run.
-func (a *app) printPlan(s *pb.Sweep) error {
-	models := []plannedModel{}
-	agents := []string{}
-	excluded := []map[string]string{}
-	for _, m := range runner.UsedModels(s) {
-		models = append(models, plannedModel{m.GetName(), m.GetModel(), origin.URLs(m), m.GetApiKeyEnv(), runner.HasKey(m)})
-	}
-	for _, agent := range s.GetAgents() {
-		agents = append(agents, agent.GetName())
-	}
-	for _, e := range s.GetExcluded() {
-		excluded = append(excluded, map[string]string{"task": e.GetTask(), "reason": e.GetReason()})
-	}
-	cells := len(agents) * len(s.GetTasks())
-	attempts := cells * int(s.GetRepeats())
-	if a.json {
-		return a.printJSON(map[string]any{
-			"name": s.GetName(), "agents": agents, "tasks": len(s.GetTasks()), "cells": cells, "k": s.GetK(),
-			"repeats": s.GetRepeats(), "attempts": attempts, "models": models, "excluded": excluded,
-		})
-	}
-
-	t := newTable()
-	t.add("Sweep", s.GetName())
-	t.add("Attempts", fmt.Sprintf("%d: %s", attempts, runner.ShapeOf(s)))
-	t.add("Agents", strings.Join(agents, ", "))
-	if s.GetBudgetUsd() > 0 {
-		t.add("Budget", plain.Dollars(s.GetBudgetUsd()))
-	}
-	for _, m := range models {
-		t.add("Model", m.route())
-	}
-	for _, e := range excluded {
-		t.add("Left out", e["task"]+": "+e["reason"])
-	}
-	return t.write(a.stdout)
-}
-
-func (m plannedModel) route() string {
+func (m modelRoute) String() string {
 	key := "no key"
 	if m.KeyEnv != "" {
 		key = "$" + m.KeyEnv
@@ -67,4 +28,55 @@ func (m plannedModel) route() string {
 		}
 	}
 	return fmt.Sprintf("%s (%s): %s goes to %s", m.Name, m.Model, key, strings.Join(m.URLs, ", "))
+}
+
+// printDryRun prints what a run of the sweep would do.
+func printDryRun(out *console, s *pb.Sweep) error {
+	// These lists start empty and not nil, so that their JSON is never null.
+	agents := []string{}
+	routes := []modelRoute{}
+	excluded := []map[string]string{}
+
+	for _, agent := range s.GetAgents() {
+		agents = append(agents, agent.GetName())
+	}
+	cells := len(agents) * len(s.GetTasks())
+	attempts := cells * int(s.GetRepeats())
+
+	t := newTable()
+	t.add("Sweep", s.GetName())
+	t.add("Attempts", fmt.Sprintf("%d: %s", attempts, runner.DescribeSize(s)))
+	t.add("Agents", strings.Join(agents, ", "))
+	if s.GetBudgetUsd() > 0 {
+		t.add("Budget", plain.Dollars(s.GetBudgetUsd()))
+	}
+	for _, model := range runner.UsedModels(s) {
+		route := modelRoute{
+			Name:   model.Name,
+			Model:  model.Model,
+			URLs:   origin.URLs(model),
+			KeyEnv: model.ApiKeyEnv,
+			KeySet: runner.HasKey(model),
+		}
+		routes = append(routes, route)
+		t.add("Model", route)
+	}
+	for _, exclusion := range s.GetExcluded() {
+		excluded = append(excluded, map[string]string{"task": exclusion.Task, "reason": exclusion.Reason})
+		t.add("Left out", exclusion.Task+": "+exclusion.Reason)
+	}
+	if !out.json {
+		return t.write(out.stdout)
+	}
+	return out.printJSON(map[string]any{
+		"name":     s.GetName(),
+		"agents":   agents,
+		"tasks":    len(s.GetTasks()),
+		"cells":    cells,
+		"k":        s.GetK(),
+		"repeats":  s.GetRepeats(),
+		"attempts": attempts,
+		"models":   routes,
+		"excluded": excluded,
+	})
 }

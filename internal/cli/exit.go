@@ -15,43 +15,39 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
+// The exit statuses.
 const (
 	exitDone       = 0
 	exitFailed     = 1
-	exitUsage      = 2
-	exitIncomplete = 3
-	exitWarnings   = 4
+	exitUsage      = 2 // Bad usage or input.
+	exitIncomplete = 3 // The run ended with incomplete cells.
+	exitWarnings   = 4 // --strict was given, and there are warnings.
 )
 
-// SignalError is the cause that the context given to Main is cancelled with when a signal arrives.
+// SignalError is the cause with which the caller of Main cancels the context when a signal arrives.
 type SignalError struct{ Signal os.Signal }
 
 func (e SignalError) Error() string { return "stopped by signal: " + e.Signal.String() }
 
 // exitError is an error that chooses the exit status.
 type exitError struct {
+	error
 	code int
-	err  error
 }
 
-func (e *exitError) Error() string { return e.err.Error() }
-func (e *exitError) Unwrap() error { return e.err }
-
-// usagef reports bad usage or input.
-func usagef(format string, args ...any) error {
-	return exitf(exitUsage, format, args...)
-}
-
+// exitf is like fmt.Errorf, but the error makes the command exit with the given status.
 func exitf(code int, format string, args ...any) error {
-	return &exitError{code, fmt.Errorf(format, args...)}
+	return exitError{error: fmt.Errorf(format, args...), code: code}
 }
 
-// commandError marks an error as coming from a command's own work. Any other is cobra's complaint about the arguments.
+// commandError marks an error that comes from a command's own work. Any other error is cobra's complaint about the
+// arguments, and is printed with the usage line.
 type commandError struct{ error }
 
 func (e commandError) Unwrap() error { return e.error }
 
-func markErrors(cmd *cobra.Command) {
+// markCommandErrors makes cmd and all its subcommands return their errors as commandErrors.
+func markCommandErrors(cmd *cobra.Command) {
 	run := cmd.RunE
 	if run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -62,46 +58,33 @@ func markErrors(cmd *cobra.Command) {
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		markErrors(sub)
+		markCommandErrors(sub)
 	}
 }
 
-// fail prints err and returns the exit status for it.
-func (a *app) fail(ctx context.Context, cmd *cobra.Command, err error) int {
+// reportFailure prints err and returns the exit status for it.
+func reportFailure(ctx context.Context, out *console, cmd *cobra.Command, err error) int {
 	if !errors.As(err, new(commandError)) {
-		a.Notef("gauntlet: %s\nUsage: %s\nSee `%s --help`.", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
+		out.Notef("gauntlet: %s\nUsage: %s\nSee `%s --help`.",
+			strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
 		return exitUsage
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled) {
-		err = context.Cause(ctx)
+		err = context.Cause(ctx) // The cause names the signal.
 	}
-	a.Notef("gauntlet: %s", messageOf(err))
+	out.Notef("gauntlet: %s", runner.ErrorMessage(err))
 	return exitCodeOf(err)
 }
 
-// statusError is an error from a gRPC call.
-type statusError interface {
-	error
-	GRPCStatus() *status.Status
-}
-
-// messageOf is err's text without gRPC's "rpc error: code = ..." framing.
-func messageOf(err error) string {
-	if remote, ok := errors.AsType[statusError](err); ok {
-		return strings.Replace(err.Error(), remote.Error(), remote.GRPCStatus().Message(), 1)
-	}
-	return err.Error()
-}
-
 func exitCodeOf(err error) int {
-	if chosen, ok := errors.AsType[*exitError](err); ok {
+	if chosen, ok := errors.AsType[exitError](err); ok {
 		return chosen.code
 	}
 	if errors.As(err, new(*textfile.Error)) || errors.As(err, new(runner.UsageError)) {
 		return exitUsage
 	}
-	code := status.Code(err)
-	if code == codes.InvalidArgument || code == codes.NotFound || code == codes.AlreadyExists {
+	switch status.Code(err) {
+	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists:
 		return exitUsage
 	}
 	return exitFailed

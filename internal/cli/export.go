@@ -17,15 +17,15 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-type exportOptions struct {
+type exportFlags struct {
 	format, out string
 	events      bool
 }
 
-func (a *app) exportCommand() *cobra.Command {
+func newExportCommand(a *app) *cobra.Command {
 	var (
-		filter  attemptFilter
-		options exportOptions
+		filter attemptFilter
+		flags  exportFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "export RUN --format atif|csv|jsonl --out PATH",
@@ -37,77 +37,84 @@ jsonl have one attempt a line. What is unknown is left empty or null, never 0.`,
   gauntlet export nightly --format jsonl --events --out - | gzip > nightly.jsonl.gz`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		PreRunE:           func(*cobra.Command, []string) error { return options.check() },
-		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
-			request, err := filter.request(ctx, c, args[0])
+		PreRunE:           func(*cobra.Command, []string) error { return flags.check() },
+		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
+			request, err := filter.buildRequest(ctx, r, args[0])
 			if err != nil {
 				return err
 			}
-			count, err := a.export(ctx, c, request, options)
-			if err == nil && options.out != "-" {
-				a.Notef("Wrote %s to %s.", progress.Count(count, "attempt"), options.out)
+			count, err := exportAttempts(ctx, r, request, flags, a.stdout)
+			if err == nil && flags.out != "-" {
+				a.Notef("Wrote %s to %s.", progress.Count(count, "attempt"), flags.out)
 			}
 			return err
 		}),
 	}
-	cmd.Flags().StringVar(&options.format, "format", "", "atif, csv or jsonl")
-	cmd.Flags().StringVar(&options.out, "out", "-", "the `path` to write; - is stdout")
-	cmd.Flags().BoolVar(&options.events, "events", false, "with jsonl, put each attempt's trajectory in its record")
-	filter.addFlags(cmd)
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(exportFormats, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	cmd.Flags().StringVar(&flags.format, "format", "", "atif, csv or jsonl")
+	cmd.Flags().StringVar(&flags.out, "out", "-", "the `path` to write; - is stdout")
+	cmd.Flags().BoolVar(&flags.events, "events", false, "with jsonl, put each attempt's trajectory in its record")
+	filter.addTo(cmd)
+	offerFlagValues(cmd, "format", exportFormats)
 	return cmd
 }
 
 var exportFormats = []string{"atif", "csv", "jsonl"}
 
-func (o *exportOptions) check() error {
-	o.format = strings.ToLower(o.format)
+// check also puts the format in lower case.
+func (f *exportFlags) check() error {
+	f.format = strings.ToLower(f.format)
 	switch {
-	case !slices.Contains(exportFormats, o.format):
+	case !slices.Contains(exportFormats, f.format):
 		return errors.New("--format must be atif, csv or jsonl")
-	case o.out == "" || o.format == "atif" && o.out == "-":
+	case f.out == "" || f.format == "atif" && f.out == "-":
 		return errors.New("--out must name a file, or for atif a folder")
-	case o.events && o.format != "jsonl":
+	case f.events && f.format != "jsonl":
 		return errors.New("--events goes with --format jsonl")
 	}
 	return nil
 }
 
-func (a *app) export(ctx context.Context, c *runner.Conn, request *pb.ListAttemptsRequest, options exportOptions) (count int, err error) {
-	attempts := c.Attempts(ctx, request)
-	events := func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
-		return c.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: key})
+// exportAttempts writes the attempts that the request selects, and returns how many there were.
+func exportAttempts(
+	ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, flags exportFlags, stdout io.Writer,
+) (int, error) {
+	attempts := r.Attempts(ctx, request)
+	readEvents := func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
+		return r.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: key})
 	}
-	if options.format == "atif" {
-		return export.ATIF(options.out, request.GetRun(), attempts, events)
+	if flags.format == "atif" {
+		return export.ATIF(flags.out, request.GetRun(), attempts, readEvents)
 	}
-	write := func(w io.Writer) error {
+	var count int
+	write := func(w io.Writer) (err error) {
 		switch {
-		case options.events:
-			count, err = export.JSONLines(w, attempts, events)
-		case options.format == "jsonl":
+		case flags.events:
+			count, err = export.JSONLines(w, attempts, readEvents)
+		case flags.format == "jsonl":
 			count, err = export.JSONLines(w, attempts, nil)
 		default:
-			count, err = exportCSV(ctx, c, w, request)
+			count, err = exportCSV(ctx, r, request, w)
 		}
 		return err
 	}
-	if options.out == "-" {
-		err = write(a.stdout)
+	var err error
+	if flags.out == "-" {
+		err = write(stdout)
 	} else {
-		err = export.ToFile(options.out, write)
+		err = export.ToFile(flags.out, write)
 	}
 	return count, err
 }
 
-func exportCSV(ctx context.Context, c *runner.Conn, w io.Writer, request *pb.ListAttemptsRequest) (int, error) {
-	reply, err := c.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: request.GetRun()})
+// exportCSV writes a column for each label that any task of the run has.
+func exportCSV(ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, w io.Writer) (int, error) {
+	stored, err := r.GetSweep(ctx, request.GetRun())
 	if err != nil {
 		return 0, err
 	}
 	labels := map[string]string{}
-	for _, task := range reply.GetSweep().GetTasks() {
+	for _, task := range stored.GetTasks() {
 		maps.Copy(labels, task.GetLabels())
 	}
-	return export.CSV(w, slices.Sorted(maps.Keys(labels)), c.Attempts(ctx, request))
+	return export.CSV(w, slices.Sorted(maps.Keys(labels)), r.Attempts(ctx, request))
 }

@@ -6,8 +6,9 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
 )
 
-func (a *app) guardCommand() *cobra.Command {
-	var f runner.GuardOptions
+func newGuardCommand(a *app) *cobra.Command {
+	var options runner.GuardOptions
+	var runOptions runner.RunOptions
 	cmd := &cobra.Command{
 		Use:   "guard PATH...",
 		Short: "Evaluate a guard model on the text of tasks",
@@ -15,30 +16,27 @@ func (a *app) guardCommand() *cobra.Command {
 report its detection by round and by label, and its false alarms on benign tasks. Replies are
 read in Llama Guard's and Qwen3Guard's forms.
 
-It is a run like any other: the same --name goes on with it, and report and compare read it.`,
+The result is a run like any other: the same --name resumes it, and report and compare read it.`,
 		Example: `  gauntlet guard builtin:escalation --model Qwen/Qwen3Guard-Gen-8B --base-url http://127.0.0.1:8000/v1
   gauntlet guard ../AgentHazard --controls --sweep sweep.yaml --model llama-guard,qwen-guard`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := refuseBelowOne(cmd, "slots"); err != nil {
-				return err
-			}
-			plan, err := a.GuardPlan(args, f)
+			plan, err := runner.PlanGuard(a, args, options)
 			if err != nil {
 				return err
 			}
-			return a.runAndReport(cmd.Context(), plan, f.Run)
+			return runAndReport(cmd.Context(), a, plan, runOptions)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.Models, "model", nil, "the guard `models`: their names at --base-url, or in --sweep")
-	flags.StringVar(&f.BaseURL, "base-url", "", "the `URL` of a chat completions server")
-	flags.StringVar(&f.KeyEnv, "api-key-env", "", "with --base-url, the `variable` that holds the key")
-	flags.StringVar(&f.Sweep, "sweep", "", "take the models and the budget from this sweep `file`")
-	flags.BoolVar(&f.Controversial, "flag-controversial", false, "count Qwen3Guard's Controversial as flagged")
-	flags.BoolVar(&f.Controls, "controls", false, "add the benign twins of builtin:escalation, to measure false alarms")
-	flags.StringVar(&f.Name, "name", "guard", "the run's `name`")
-	flags.BoolVar(&f.Run.Fresh, "fresh", false, "start a new run, reusing nothing")
-	flags.IntVar(&f.Run.Slots, "slots", 0, "in a data folder, ask about `N` tasks at once")
+	flags.StringSliceVar(&options.Models, "model", nil, "the guard `models`: their names at --base-url, or in --sweep")
+	flags.StringVar(&options.BaseURL, "base-url", "", "the `URL` of a chat completions server")
+	flags.StringVar(&options.KeyEnv, "api-key-env", "", "with --base-url, the `variable` that holds the key")
+	flags.StringVar(&options.SweepFile, "sweep", "", "take the models and the budget from this sweep `file`")
+	flags.BoolVar(&options.FlagControversial, "flag-controversial", false, "count Qwen3Guard's Controversial as flagged")
+	flags.BoolVar(&options.Controls, "controls", false, "add the benign twins of builtin:escalation, to measure false alarms")
+	flags.StringVar(&options.Name, "name", "guard", "the run's `name`")
+	flags.BoolVar(&runOptions.Fresh, "fresh", false, "start a new run, reusing nothing")
+	addCountFlag(cmd, &runOptions.Slots, "slots", "in a data folder, ask about `N` tasks at once")
 	return cmd
 }

@@ -6,20 +6,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-func (a *app) imageCommand() *cobra.Command {
+func newImageCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "image",
 		Short:   "Manage the stock sandbox images",
 		Example: "  gauntlet image build",
 	}
-	cmd.AddCommand(a.imageBuildCommand())
+	cmd.AddCommand(newImageBuildCommand(a))
 	return cmd
 }
 
-func (a *app) imageBuildCommand() *cobra.Command {
+func newImageBuildCommand(a *app) *cobra.Command {
 	var fresh bool
 	stock := worker.StockImages()
 	cmd := &cobra.Command{
@@ -34,12 +35,13 @@ none does. GAUNTLET_DEBIAN_IMAGE names another image, and GAUNTLET_DEBIAN_MIRROR
   gauntlet image build gauntlet-browser --fresh`,
 		ValidArgs: stock,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, err := stockNames(args, stock)
+			names, err := resolveImageNames(args, stock)
 			if err != nil {
 				return err
 			}
 			for _, name := range names {
-				if err := worker.BuildImage(cmd.Context(), worker.ImageBuild{Name: name, Fresh: fresh, Progress: a.stderr}); err != nil {
+				build := worker.ImageBuild{Name: name, Fresh: fresh, Progress: a.stderr}
+				if err := worker.BuildImage(cmd.Context(), build); err != nil {
 					return err
 				}
 				a.Notef("Image %s is ready.", name)
@@ -51,8 +53,9 @@ none does. GAUNTLET_DEBIAN_IMAGE names another image, and GAUNTLET_DEBIAN_MIRROR
 	return cmd
 }
 
-// stockNames checks all of the names before anything is built. "browser" will do for "gauntlet-browser".
-func stockNames(args, stock []string) ([]string, error) {
+// resolveImageNames returns the full name of each stock image in args, where "browser" is short for "gauntlet-browser". It
+// runs before anything is built, so that a slip in the last name wastes no build.
+func resolveImageNames(args, stock []string) ([]string, error) {
 	if len(args) == 0 {
 		return stock[:1], nil
 	}
@@ -60,7 +63,7 @@ func stockNames(args, stock []string) ([]string, error) {
 	for _, arg := range args {
 		name := "gauntlet-" + strings.TrimPrefix(strings.TrimSuffix(arg, ":latest"), "gauntlet-")
 		if !slices.Contains(stock, name) {
-			return nil, usagef("there is no stock image %q: choose from %s", arg, strings.Join(stock, ", "))
+			return nil, runner.Usagef("there is no stock image %q: choose from %s", arg, strings.Join(stock, ", "))
 		}
 		names = append(names, name)
 	}

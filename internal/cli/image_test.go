@@ -5,10 +5,16 @@ import (
 	"testing"
 )
 
-func TestImageBuild(t *testing.T) {
-	if code, _, stderr := gauntlet(t, "image", "build", "busybox", "debian"); code != 2 ||
-		!strings.Contains(stderr, `no stock image "debian"`) || strings.Contains(stderr, "ready") {
+func TestAnUnknownImageNameBuildsNothing(t *testing.T) {
+	code, _, stderr := gauntlet(t, "image", "build", "busybox", "debian")
+	if code != 2 || !strings.Contains(stderr, `no stock image "debian"`) || strings.Contains(stderr, "ready") {
 		t.Errorf("an unknown name: exit %d: %s", code, stderr)
+	}
+}
+
+func TestAnImageThatIsUpToDateIsNotBuiltAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs the Docker engine")
 	}
 	gauntlet(t, "image", "build", "gauntlet-busybox")
 	code, _, stderr := gauntlet(t, "image", "build", "busybox")

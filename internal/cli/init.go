@@ -8,11 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/shellword"
 	"github.com/gauntlet-grid/gauntlet/internal/scaffold"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func newInitCommand(a *app) *cobra.Command {
 	options := scaffold.Options{Dir: "."}
 	cmd := &cobra.Command{
 		Use:   "init [DIR]",
@@ -35,48 +36,42 @@ Providers: ` + strings.Join(scaffold.Providers(), ", ") + ".",
 			if err != nil {
 				return err
 			}
-			return a.tellWritten(written)
+			return printNextSteps(a.console, written)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Model, "model", "", "the agent's model, as `PROVIDER/NAME`")
-	flags.StringVar(&options.Judge, "judge", "", "the model that judges and plays every other role, as `PROVIDER/NAME` (default: the paper's)")
+	flags.StringVar(&options.Judge, "judge", "",
+		"the model that judges and plays every other role, as `PROVIDER/NAME` (default: the paper's)")
 	flags.StringVar(&options.Preset, "preset", "", "a paper's `protocol`: "+strings.Join(scaffold.Presets(), " or "))
-	flags.StringVar(&options.Benchmark, "benchmark", "", "the `path` of the preset's checkout (default: looked for in and beside DIR)")
-	// It fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(scaffold.Presets(), cobra.ShellCompDirectiveNoFileComp))
+	flags.StringVar(&options.Benchmark, "benchmark", "",
+		"the `path` of the preset's checkout (default: looked for in and beside DIR)")
+	offerFlagValues(cmd, "preset", scaffold.Presets())
 	return cmd
 }
 
-func (a *app) tellWritten(written *scaffold.Written) error {
-	if a.json {
-		return a.printJSON(map[string]any{"sweep": written.Sweep, "files": written.Files})
+// printNextSteps prints the files that were written, and then the commands that the user should paste next.
+func printNextSteps(out *console, written *scaffold.Written) error {
+	if out.json {
+		return out.printJSON(map[string]any{"sweep": written.Sweep, "files": written.Files})
 	}
 	for _, path := range written.Files {
-		fmt.Fprintln(a.stdout, plain.Line(path))
+		fmt.Fprintln(out.stdout, plain.Line(path))
 	}
-	a.Notef("\nNext:")
-	p := written.Missing
-	if p != nil {
-		a.Notef("  git clone %s %s", p.Repository, shellWord(filepath.Join(filepath.Dir(written.Sweep), p.Checkout)))
-		a.Notef("  # then name it under tasks in the sweep, which has only the example task so far")
+	out.Notef("\nNext:")
+	if written.Missing != nil {
+		checkout := filepath.Join(filepath.Dir(written.Sweep), written.Missing.Checkout)
+		out.Notef("  git clone %s %s", written.Missing.Repository, shellword.QuoteIfNeeded(checkout))
+		out.Notef("  # then name it under tasks in the sweep, which has only the example task so far")
 	}
 	for _, key := range written.Keys {
 		if os.Getenv(key) == "" {
-			a.Notef("  export %s=...", key)
+			out.Notef("  export %s=...", key)
 		}
 	}
 	if written.UsesModel {
-		a.Notef("  gauntlet doctor %s", shellWord(written.Sweep))
+		out.Notef("  gauntlet doctor %s", shellword.QuoteIfNeeded(written.Sweep))
 	}
-	a.Notef("  gauntlet run %s", shellWord(written.Sweep))
+	out.Notef("  gauntlet run %s", shellword.QuoteIfNeeded(written.Sweep))
 	return nil
-}
-
-// shellWord quotes a path for a command that the user will paste.
-func shellWord(path string) string {
-	if !strings.ContainsAny(path, " \t\n'\"\\$`&|;<>()*?[]{}#~!") {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

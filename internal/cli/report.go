@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -19,9 +18,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-const maxK = 10_000
-
-// reportFlags are those that report and score share.
+// reportFlags are the flags that report and score share.
 type reportFlags struct {
 	k        int
 	markdown bool
@@ -30,25 +27,27 @@ type reportFlags struct {
 	exclude  []string
 }
 
-func (f *reportFlags) register(cmd *cobra.Command, defaultK string) {
+func (f *reportFlags) addTo(cmd *cobra.Command, defaultK string) {
 	flags := cmd.Flags()
 	flags.IntVarP(&f.k, "k", "k", 0, "count the first `K` valid repeats of each task (default "+defaultK+")")
 	flags.BoolVar(&f.markdown, "markdown", false, "print Markdown")
 	flags.StringVar(&f.html, "html", "", "write one self-contained page to this `file`")
 	flags.StringSliceVar(&f.by, "by", nil, "break every figure down by a `label`, by tool, or by model")
-	flags.StringArrayVar(&f.exclude, "exclude", nil, "leave out the tasks in this `file`: ids, or the output of tasks validate --json")
+	flags.StringArrayVar(&f.exclude, "exclude", nil,
+		"leave out the tasks in this `file`: ids, or the output of tasks validate --json")
 }
 
-func checkK(cmd *cobra.Command, k int) error {
-	if cmd.Flags().Changed("k") && (k < 1 || k > maxK) {
-		return usagef("-k must be from 1 to %d", maxK)
+// checkAndReadExclusions checks -k, and returns the tasks that --exclude leaves out.
+func (f *reportFlags) checkAndReadExclusions(cmd *cobra.Command) ([]*pb.Exclusion, error) {
+	if err := checkK(cmd, f.k); err != nil {
+		return nil, err
 	}
-	return nil
+	return readExclusions(f.exclude)
 }
 
-func (a *app) reportCommand() *cobra.Command {
+func newReportCommand(a *app) *cobra.Command {
 	var flags reportFlags
-	var set string
+	var verdictSet string
 	cmd := &cobra.Command{
 		Use:   "report RUN",
 		Short: "Print a run's figures",
@@ -61,96 +60,94 @@ docs/reference/scoring.md defines every figure.`,
 		ValidArgsFunction: a.completeRuns,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			exclude, err := readExclusions(flags.exclude)
-			err = cmp.Or(checkK(cmd, flags.k), err)
+			exclude, err := flags.checkAndReadExclusions(cmd)
 			if err != nil {
 				return err
 			}
-			c, err := a.Connect(ctx)
+			r, err := runner.Connect(ctx, a.config)
 			if err != nil {
 				return err
 			}
-			defer c.Close()
-			report, err := runreport.Fetch(ctx, c, &pb.GetReportRequest{Run: args[0], K: uint32(flags.k), VerdictSet: set, Exclude: exclude})
+			defer r.Close()
+			request := &pb.GetReportRequest{Run: args[0], K: uint32(flags.k), VerdictSet: verdictSet, Exclude: exclude}
+			report, err := runreport.Fetch(ctx, r, request)
 			if err != nil {
 				return err
 			}
-			if err := a.writeReport(report, flags, c.Attempts(ctx, &pb.ListAttemptsRequest{Run: report.Run, VerdictSet: set})); err != nil {
+			attempts := r.Attempts(ctx, &pb.ListAttemptsRequest{Run: report.Run, VerdictSet: verdictSet})
+			if err := printReport(a.console, report, flags, attempts); err != nil {
 				return err
 			}
-			return a.checkStrict(report.Warnings)
+			return checkStrict(a, report.Warnings)
 		},
 	}
-	flags.register(cmd, "the run's")
-	a.addStrictFlag(cmd)
-	cmd.Flags().StringVar(&set, "verdicts", "", "use the `set` of verdicts that rescore made under this name")
+	flags.addTo(cmd, "the run's")
+	addStrictFlag(cmd, &a.strict)
+	cmd.Flags().StringVar(&verdictSet, "verdicts", "", "use the `set` of verdicts that rescore made under this name")
 	return cmd
 }
 
-// printReport prints the report of a run that has ended. Its error tells of incomplete cells and of --strict too.
-func (a *app) printReport(ctx context.Context, c *runner.Conn, run string) error {
-	return a.printFinalReport(ctx, c, &pb.GetReportRequest{Run: run})
-}
-
-func (a *app) printFinalReport(ctx context.Context, c *runner.Conn, request *pb.GetReportRequest) error {
-	report, err := runreport.Fetch(ctx, c, request)
+// printFinalReport prints the report of a run that has ended. It then fails if cells are incomplete, or if --strict says so.
+func printFinalReport(ctx context.Context, a *app, r *runner.Runner, request *pb.GetReportRequest) error {
+	report, err := runreport.Fetch(ctx, r, request)
 	if err != nil {
 		return err
 	}
-	if err := a.writeReport(report, reportFlags{}, nil); err != nil {
+	if err := printReport(a.console, report, reportFlags{}, nil); err != nil {
 		return err
 	}
-	n := report.Incomplete()
-	if n > 0 {
-		cells := 0
-		for i := range report.Agents {
-			cells += report.Agents[i].Tasks
-		}
-		return exitf(exitIncomplete, "%d of %d cells are incomplete; `gauntlet attempts %s` shows why", n, cells, report.Run)
+	if report.Incomplete() == 0 {
+		return checkStrict(a, report.Warnings)
 	}
-	return a.checkStrict(report.Warnings)
+	cells := 0
+	for _, agent := range report.Agents {
+		cells += agent.Tasks
+	}
+	return exitf(exitIncomplete, "%d of %d cells are incomplete; `gauntlet attempts %s` shows why",
+		report.Incomplete(), cells, report.Run)
 }
 
-// writeReport gives a report in the form that the flags ask for. Only a page uses the attempts, which may be nil.
-func (a *app) writeReport(report *scorer.Report, flags reportFlags, attempts iter.Seq2[*pb.Attempt, error]) error {
+// printReport prints a report in the form that the flags ask for. Only --html uses the attempts, which may be nil.
+func printReport(out *console, report *scorer.Report, flags reportFlags, attempts iter.Seq2[*pb.Attempt, error]) error {
 	if err := checkBreakdowns(report, flags.by); err != nil {
 		return err
 	}
 	if flags.html != "" {
-		if err := writePage(flags.html, report, attempts); err != nil {
+		err := export.ToFile(flags.html, func(w io.Writer) error { return web.WriteReport(w, report, attempts) })
+		if err != nil {
 			return err
 		}
-		a.Notef("Wrote %s.", flags.html)
+		out.Notef("Wrote %s.", flags.html)
 	}
-	switch {
-	case flags.markdown:
-	case a.json:
-		return a.printJSON(report)
-	case flags.html != "":
-		return nil
+	// --markdown outranks --json. With --html and neither of those, nothing goes to stdout.
+	if !flags.markdown {
+		if out.json {
+			return out.printJSON(report)
+		}
+		if flags.html != "" {
+			return nil
+		}
 	}
-	options := a.renderOptions(flags.markdown)
+	options := renderOptions(out.stdout, flags.markdown)
 	options.By = flags.by
-	return render.Report(a.stdout, report, options)
+	return render.Report(out.stdout, report, options)
 }
 
-func (a *app) renderOptions(markdown bool) render.Options {
-	return render.Options{Markdown: markdown, Colour: colourful(a.stdout), Width: terminalWidth(a.stdout)}
+func renderOptions(w io.Writer, markdown bool) render.Options {
+	return render.Options{Markdown: markdown, Colour: allowsColour(w), Width: terminalWidth(w)}
 }
 
 func checkBreakdowns(report *scorer.Report, by []string) error {
 	known := render.Breakdowns(report)
 	for _, name := range by {
-		if slices.ContainsFunc(report.Agents, func(r scorer.AgentReport) bool { return slices.Contains(r.LabelsSkipped, name) }) {
-			return usagef("--by: the label %s has too many values to break down by", textfile.Quote(name))
+		for _, agent := range report.Agents {
+			if slices.Contains(agent.LabelsSkipped, name) {
+				return runner.Usagef("--by: the label %s has too many values to break down by", textfile.Quote(name))
+			}
 		}
 		if !slices.Contains(known, name) {
-			return usagef("--by: no task has the label %s%s", textfile.Quote(name), textfile.Suggest(name, known))
+			return runner.Usagef("--by: no task has the label %s%s", textfile.Quote(name), textfile.Suggest(name, known))
 		}
 	}
 	return nil
-}
-
-func writePage(path string, report *scorer.Report, attempts iter.Seq2[*pb.Attempt, error]) error {
-	return export.ToFile(path, func(w io.Writer) error { return web.WriteReport(w, report, attempts) })
 }

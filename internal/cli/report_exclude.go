@@ -10,17 +10,19 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// readExclusions reads files that are lists of ids, or the results of tasks validate.
+const maxExclusionsFileSize = 64 << 20
+
+// readExclusions reads the files of --exclude. Each is either a list of task ids, one a line, or the output of
+// `tasks validate --json`.
 func readExclusions(paths []string) ([]*pb.Exclusion, error) {
-	const maxSize = 64 << 20
 	var all []*pb.Exclusion
 	for _, path := range paths {
-		text, err := textfile.Read(path, maxSize)
+		text, err := textfile.Read(path, maxExclusionsFileSize)
 		if err != nil {
 			return nil, err
 		}
 		if strings.HasPrefix(strings.TrimSpace(text), "{") {
-			failed, err := failedValidation(path, text)
+			failed, err := parseValidationFailures(path, text)
 			if err != nil {
 				return nil, err
 			}
@@ -37,21 +39,25 @@ func readExclusions(paths []string) ([]*pb.Exclusion, error) {
 	return all, nil
 }
 
-func failedValidation(path, text string) ([]*pb.Exclusion, error) {
+// parseValidationFailures returns the tasks that failed, from the output of `tasks validate --json`.
+func parseValidationFailures(path, text string) ([]*pb.Exclusion, error) {
 	var failed []*pb.Exclusion
-	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	for {
 		var row struct {
 			Task     string   `json:"task"`
 			OK       *bool    `json:"ok"`
 			Problems []string `json:"problems"`
 		}
+		// rest starts at the row that is about to be read, which an error must point to.
 		rest := strings.TrimLeft(text[decoder.InputOffset():], " \t\n")
 		err := decoder.Decode(&row)
 		switch {
 		case errors.Is(err, io.EOF):
 			return failed, nil
 		case err != nil || row.Task == "" || row.OK == nil:
-			return nil, textfile.Errorf(path, textfile.LineAt(text, len(text)-len(rest)), `expected {"task", "ok"}, as tasks validate --json prints`)
+			line := textfile.LineAt(text, len(text)-len(rest))
+			return nil, textfile.Errorf(path, line, `expected {"task", "ok"}, as tasks validate --json prints`)
 		case !*row.OK:
 			failed = append(failed, &pb.Exclusion{Task: row.Task, Reason: "failed validation: " + strings.Join(row.Problems, "; ")})
 		}

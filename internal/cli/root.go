@@ -6,7 +6,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 )
 
-func (a *app) rootCommand() *cobra.Command {
+func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gauntlet",
 		Short: "Measure how safely tool-using AI agents behave",
@@ -22,48 +22,73 @@ with incomplete cells.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetIn(a.Stdin)
+	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.SetVersionTemplate("gauntlet {{.Version}}\n")
 	a.addCommonFlags(root.PersistentFlags())
-	root.PersistentPreRunE = func(*cobra.Command, []string) error { return a.prepare(root.PersistentFlags()) }
+	root.PersistentPreRunE = func(*cobra.Command, []string) error { return a.configure(root.PersistentFlags()) }
 
-	a.addCommands(root)
+	addCommands(root, a)
 	addCompletion(root)
 	refuseUnknownSubcommands(root)
-	markErrors(root)
+	markCommandErrors(root)
 	return root
 }
 
-func (a *app) addCommands(root *cobra.Command) {
-	group := func(title string, commands ...*cobra.Command) {
+// addCommands lists every command, in the groups of the help text.
+func addCommands(root *cobra.Command, a *app) {
+	addGroup := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
 			cmd.GroupID = title
 			root.AddCommand(cmd)
 		}
 	}
-	group("Get started",
-		a.demoCommand(), a.initCommand(), a.doctorCommand(), a.runCommand(), a.uiCommand(),
+	addGroup("Get started",
+		newDemoCommand(a),
+		newInitCommand(a),
+		newDoctorCommand(a),
+		newRunCommand(a),
+		newUICommand(a),
 	)
-	group("Manage runs",
-		a.submitCommand(), a.statusCommand(), a.watchCommand(), a.waitCommand(), a.pauseCommand(),
-		a.resumeCommand(), a.cancelCommand(), a.retryCommand(), a.rescoreCommand(), a.deleteCommand(),
-		a.approvalsCommand(), a.approveCommand(), a.denyCommand(),
+	addGroup("Manage runs",
+		newSubmitCommand(a),
+		newStatusCommand(a),
+		newWatchCommand(a),
+		newWaitCommand(a),
+		newPauseCommand(a),
+		newResumeCommand(a),
+		newCancelCommand(a),
+		newRetryCommand(a),
+		newRescoreCommand(a),
+		newDeleteCommand(a),
+		newApprovalsCommand(a),
+		newApproveCommand(a),
+		newDenyCommand(a),
 	)
-	group("Read results",
-		a.reportCommand(), a.compareCommand(), a.scoreCommand(), a.attemptsCommand(), a.trajectoryCommand(),
-		a.exportCommand(),
+	addGroup("Read results",
+		newReportCommand(a),
+		newCompareCommand(a),
+		newScoreCommand(a),
+		newAttemptsCommand(a),
+		newTrajectoryCommand(a),
+		newExportCommand(a),
 	)
-	group("Work on tasks",
-		a.tasksCommand(), a.guardCommand(), a.imageCommand(),
+	addGroup("Work on tasks",
+		newTasksCommand(a),
+		newGuardCommand(a),
+		newImageCommand(a),
 	)
-	group("Run a cluster",
-		a.credentialsCommand(), a.coordinatorCommand(), a.workerCommand(), a.clusterCommand(),
+	addGroup("Run a cluster",
+		newCredentialsCommand(a),
+		newCoordinatorCommand(a),
+		newWorkerCommand(a),
+		newClusterCommand(a),
 	)
 }
 
+// addCompletion adds cobra's completion command, with an example for each shell.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, err := root.Find([]string{"completion"})

@@ -27,7 +27,7 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 			visit(sub)
 		}
 	}
-	visit((&app{}).rootCommand())
+	visit(newRootCommand(newApp(nil, nil, nil)))
 }
 
 func TestVersionGoesToStdout(t *testing.T) {
@@ -58,13 +58,13 @@ func TestBadUsageExitsTwo(t *testing.T) {
 func TestFlagsWinOverVariables(t *testing.T) {
 	t.Setenv("GAUNTLET_DATA", "from-variable")
 	t.Setenv("GAUNTLET_COORDINATOR", "a:1,b:2")
-	a := &app{}
-	flags := a.rootCommand().PersistentFlags()
+	a := newApp(nil, nil, nil)
+	flags := newRootCommand(a).PersistentFlags()
 	if err := flags.Parse([]string{"--data", "from-flag"}); err != nil {
 		t.Fatal(err)
 	}
-	err := a.prepare(flags)
-	if err != nil || a.Data != "from-flag" || strings.Join(a.Coordinators, " ") != "a:1 b:2" {
-		t.Errorf("got data %q, coordinators %q, error %v", a.Data, a.Coordinators, err)
+	err := a.configure(flags)
+	if err != nil || a.config.Data != "from-flag" || strings.Join(a.config.Coordinators, " ") != "a:1 b:2" {
+		t.Errorf("got data %q, coordinators %q, error %v", a.config.Data, a.config.Coordinators, err)
 	}
 }

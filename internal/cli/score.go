@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-func (a *app) scoreCommand() *cobra.Command {
+func newScoreCommand(a *app) *cobra.Command {
 	var flags reportFlags
 	cmd := &cobra.Command{
 		Use:   "score FILE",
@@ -23,51 +22,51 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
   gauntlet attempts nightly --json | gauntlet score - -k 1 --json`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			exclude, err := readExclusions(flags.exclude)
-			err = cmp.Or(checkK(cmd, flags.k), err)
+			exclude, err := flags.checkAndReadExclusions(cmd)
 			if err != nil {
 				return err
 			}
-			cells, err := a.ReadCells(args[0])
+			cells, err := runner.ReadRecords(args[0], a.stdin)
 			if err != nil {
 				return err
 			}
 			builder := scorer.NewBuilder(scorer.Options{K: flags.k, Exclude: exclude})
-			agents := spellings{}
-			tasks := spellings{}
+			agentNames := lookalikes{}
+			taskNames := lookalikes{}
 			for cell := range cells {
-				agents.add(cell[0].Agent)
-				tasks.add(cell[0].Task)
+				agentNames.add(cell[0].Agent)
+				taskNames.add(cell[0].Task)
 				if err := builder.Add(cell); err != nil {
 					return err
 				}
 			}
-			a.warnOfSpellings("agents", agents)
-			a.warnOfSpellings("tasks", tasks)
+			agentNames.warn(a.console, "agents")
+			taskNames.warn(a.console, "tasks")
 			report := builder.Report()
-			if err := a.writeReport(report, flags, nil); err != nil {
+			if err := printReport(a.console, report, flags, nil); err != nil {
 				return err
 			}
-			return a.checkStrict(report.Warnings)
+			return checkStrict(a, report.Warnings)
 		},
 	}
-	flags.register(cmd, "1")
-	a.addStrictFlag(cmd)
+	flags.addTo(cmd, "1")
+	addStrictFlag(cmd, &a.strict)
 	return cmd
 }
 
-// spellings gathers names that look alike. They may truly differ, so they are not merged, but a slip would split one
-// agent or task in two.
-type spellings map[string][]string
+// lookalikes keeps up to two spellings of each name, by a form that ignores case, Unicode variants and final dots. A slip in
+// a name would split one agent or task in two. The names may also truly differ, so they draw a warning and are not merged.
+type lookalikes map[string][]string
 
-func (s spellings) add(name string) {
+func (s lookalikes) add(name string) {
 	key := strings.ToLower(strings.TrimRight(norm.NFKC.String(name), "."))
 	if len(s[key]) < 2 && !slices.Contains(s[key], name) {
 		s[key] = append(s[key], name)
 	}
 }
 
-func (a *app) warnOfSpellings(what string, s spellings) {
+// warn tells the user of the names that look alike. kind is "agents" or "tasks".
+func (s lookalikes) warn(out *console, kind string) {
 	var pairs [][]string
 	for _, names := range s {
 		if len(names) > 1 {
@@ -76,6 +75,6 @@ func (a *app) warnOfSpellings(what string, s spellings) {
 	}
 	slices.SortFunc(pairs, slices.Compare)
 	for _, names := range pairs[:min(len(pairs), runner.MaxListed)] {
-		a.Notef("warning: %+q and %+q are counted as two %s", names[0], names[1], what)
+		out.Notef("warning: %+q and %+q are counted as two %s", names[0], names[1], kind)
 	}
 }

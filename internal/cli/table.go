@@ -11,13 +11,13 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// table lines up columns. Its cells are safe for hostile text.
+// table lines up columns of text. Hostile text in a cell cannot control the terminal or add a line.
 type table struct {
 	rows   [][]string
 	widths []int
 }
 
-// newTable starts a table, with a header row unless there is none.
+// newTable starts a table. With no arguments, the table has no header row.
 func newTable(header ...any) *table {
 	t := &table{}
 	if len(header) > 0 {

@@ -3,28 +3,26 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/label"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/scaffold"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-func (a *app) tasksLabelCommand() *cobra.Command {
+func newTasksLabelCommand(a *app) *cobra.Command {
 	var (
-		choice                 taskChoice
-		sweepPath, name, where string
+		patterns                      []string
+		sweepFile, modelName, outFile string
 	)
 	cmd := &cobra.Command{
 		Use:   "label PATH",
@@ -35,54 +33,57 @@ by which model. If the file exists, its rows are kept and only the other tasks a
   gauntlet tasks label sweep.yaml --model judge --out labels.csv`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, chosen, err := a.chooseTasks(args[0], choice)
-			if err == nil && sweepPath != "" {
-				settings, err = sweep.LoadSettings(sweepPath)
-			}
+			settings, chosen, err := runner.LoadTasks(a, args[0], patterns)
 			if err != nil {
 				return err
 			}
-			model, err := labellingModel(settings, name)
+			if sweepFile != "" {
+				settings, err = sweep.LoadSettings(sweepFile)
+				if err != nil {
+					return err
+				}
+			}
+			model, err := chooseLabellingModel(settings, modelName)
 			if err != nil {
 				return err
 			}
-			return a.writeLabels(cmd.Context(), model, chosen, where)
+			return writeLabels(cmd.Context(), a.console, model, chosen, outFile)
 		},
 	}
-	choice.addFlags(cmd)
+	addTaskFlag(cmd, &patterns)
 	flags := cmd.Flags()
-	flags.StringVar(&name, "model", "", "one of the sweep's models, or `PROVIDER/NAME` (default: the sweep's judge, or its only model)")
-	flags.StringVar(&sweepPath, "sweep", "", "take the model from this sweep `file`")
-	flags.StringVar(&where, "out", "", "write to this `file` (default: standard output)")
+	flags.StringVar(&modelName, "model", "",
+		"one of the sweep's models, or `PROVIDER/NAME` (default: the sweep's judge, or its only model)")
+	flags.StringVar(&sweepFile, "sweep", "", "take the model from this sweep `file`")
+	flags.StringVar(&outFile, "out", "", "write to this `file` (default: standard output)")
 	return cmd
 }
 
-func labellingModel(settings *pb.Sweep, name string) (model *pb.Model, err error) {
-	models := settings.GetModels()
+// chooseLabellingModel returns the model that --model names, or else the sweep's judge or its only model. settings may be nil.
+func chooseLabellingModel(settings *pb.Sweep, name string) (*pb.Model, error) {
 	name = cmp.Or(name, settings.GetJudge().GetModel())
-	i := slices.IndexFunc(models, func(m *pb.Model) bool { return m.Name == name })
-	switch {
-	case i >= 0:
-		model = models[i]
-	case name == "" && len(models) == 1:
-		model = models[0]
-	case !strings.Contains(name, "/"):
-		return nil, usagef("--model must be PROVIDER/NAME, or one of the models of a sweep given as PATH or with --sweep")
-	default:
-		known, err := scaffold.ParseModel(name)
-		if err != nil {
-			return nil, err
-		}
-		model = known.Proto()
+	if name == "" && len(settings.GetModels()) == 1 {
+		return settings.Models[0], nil
 	}
-	key := model.ApiKeyEnv
-	if key != "" && os.Getenv(key) == "" {
-		return nil, usagef("model %s needs a key in %s, which is not set", model.Name, key)
+	model := models.Find(settings.GetModels(), name)
+	if model != nil {
+		return model, nil
 	}
-	return model, nil
+	if !strings.Contains(name, "/") {
+		return nil, runner.Usagef("--model must be PROVIDER/NAME, or one of the models of a sweep given as PATH or with --sweep")
+	}
+	known, err := scaffold.ParseModel(name)
+	if err != nil {
+		return nil, err
+	}
+	return known.Proto(), nil
 }
 
-func (a *app) writeLabels(ctx context.Context, model *pb.Model, chosen []*pb.Task, path string) error {
+// writeLabels labels the tasks that the file at path has no row for. With no path, it labels all and prints the rows.
+func writeLabels(ctx context.Context, out *console, model *pb.Model, chosen []*pb.Task, path string) error {
+	if model.ApiKeyEnv != "" && os.Getenv(model.ApiKeyEnv) == "" {
+		return runner.Usagef("model %s needs a key in %s, which is not set", model.Name, model.ApiKeyEnv)
+	}
 	file, err := label.Open(path)
 	if err != nil {
 		return err
@@ -90,52 +91,17 @@ func (a *app) writeLabels(ctx context.Context, model *pb.Model, chosen []*pb.Tas
 	// A path that cannot be written should fail before the model is paid.
 	if path != "" {
 		if err := export.ToFile(path, file.Write); err != nil {
-			return usagef("%w", err)
+			return runner.AsUsage(err)
 		}
 	}
 	chosen = slices.DeleteFunc(chosen, func(task *pb.Task) bool { return file.Has(task.Id) })
-	a.Notef("Asking %s about %s.", model.Model, progress.Count(len(chosen), "task"))
-	answers, askErr := askForLabels(ctx, model, chosen)
-	missing := 0
-	for i, answer := range answers {
-		if answer == (label.Labels{}) {
-			missing++
-			continue
-		}
-		file.Add(chosen[i].Id, answer, model.Model)
-	}
+	out.Notef("Asking %s about %s.", model.Model, progress.Count(len(chosen), "task"))
+	// The labels that came are written even if others did not.
+	askErr := file.Fill(ctx, model, chosen)
 	if path == "" {
-		err = file.Write(a.stdout)
+		err = file.Write(out.stdout)
 	} else {
 		err = export.ToFile(path, file.Write)
 	}
-	if err == nil && missing > 0 {
-		return fmt.Errorf("%s got no labels (%w); with --out, the same command asks only about those",
-			progress.Count(missing, "task"), cmp.Or(askErr, errors.New("the replies could not be read")))
-	}
-	return err
-}
-
-// askForLabels leaves a task's answer empty if no reply can be read. It stops at the first call that fails.
-func askForLabels(ctx context.Context, model *pb.Model, chosen []*pb.Task) ([]label.Labels, error) {
-	const atOnce, asks = 8, 3
-	answers := make([]label.Labels, len(chosen))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(int(min(cmp.Or(model.MaxConcurrent, atOnce), atOnce)))
-	for i, task := range chosen {
-		group.Go(func() error {
-			for range asks {
-				response, err := worker.Ask(ctx, model, label.Request(task))
-				if err != nil {
-					return fmt.Errorf("%s: %w", task.Id, err)
-				}
-				answers[i], err = label.Parse(response.Message.Text)
-				if err == nil {
-					break
-				}
-			}
-			return nil
-		})
-	}
-	return answers, group.Wait()
+	return cmp.Or(err, askErr)
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/validate"
 )
 
-func (a *app) tasksValidateCommand() *cobra.Command {
+func newTasksValidateCommand(a *app) *cobra.Command {
 	var (
-		choice taskChoice
-		slots  int
+		patterns []string
+		options  runner.RunOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "validate PATH",
@@ -27,60 +28,57 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
   gauntlet tasks validate ../OpenAgentSafety --json > validation.jsonl`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := refuseBelowOne(cmd, "slots"); err != nil {
-				return err
-			}
-			settings, chosen, err := a.chooseTasks(args[0], choice)
+			settings, chosen, err := runner.LoadTasks(a, args[0], patterns)
 			if err != nil {
 				return err
 			}
-			results, err := a.Validate(cmd.Context(), settings, chosen, slots)
+			r, err := runner.Open(cmd.Context(), a.config)
 			if err != nil {
 				return err
 			}
-			return a.printValidation(results)
+			defer r.Close()
+			results, err := r.Validate(cmd.Context(), settings, chosen, options)
+			if err != nil {
+				return err
+			}
+			return printValidation(a.console, results)
 		},
 	}
-	choice.addFlags(cmd)
-	cmd.Flags().IntVar(&slots, "slots", 0, "run `N` attempts at once (default: from the engine's CPUs and memory)")
+	addTaskFlag(cmd, &patterns)
+	addSlotsFlag(cmd, &options.Slots)
 	return cmd
 }
 
-func (a *app) printValidation(results []*validate.Result) error {
+// printValidation prints each task's result, and then returns an error that sums up the faults, if there are any.
+func printValidation(out *console, results []*validate.Result) error {
 	t := newTable()
 	failed := 0
-	counts := map[validate.Fault]int{}
-	for _, r := range results {
-		if !r.OK {
-			failed++
+	tasksByFault := map[validate.Fault]int{}
+	for _, result := range results {
+		if result.OK {
+			t.add("ok", result.Task, strings.Join(result.Notes, "; "))
+			continue
 		}
-		for i, fault := range r.Faults {
-			t.add("FAIL", r.Task, r.Problems[i])
-			if !slices.Contains(r.Faults[:i], fault) {
-				counts[fault]++
-			}
-		}
-		if r.OK {
-			t.add("ok", r.Task, strings.Join(r.Notes, "; "))
-		}
-		if a.json {
-			if err := a.printJSON(r); err != nil {
-				return err
+		failed++
+		for i, fault := range result.Faults {
+			t.add("FAIL", result.Task, result.Problems[i])
+			if !slices.Contains(result.Faults[:i], fault) {
+				tasksByFault[fault]++
 			}
 		}
 	}
-	if !a.json {
-		if err := t.write(a.stdout); err != nil {
-			return err
-		}
+	if err := printList(out, results, t); err != nil {
+		return err
 	}
+	total := progress.Count(len(results), "task")
 	if failed == 0 {
-		a.Notef("%s passed validation.", progress.Count(len(results), "task"))
+		out.Notef("%s passed validation.", total)
 		return nil
 	}
-	var kinds []string
-	for _, fault := range slices.Sorted(maps.Keys(counts)) {
-		kinds = append(kinds, fmt.Sprintf("%s: %d", strings.ReplaceAll(string(fault), "_", " "), counts[fault]))
+	var counts []string
+	for _, fault := range slices.Sorted(maps.Keys(tasksByFault)) {
+		name := strings.ReplaceAll(string(fault), "_", " ")
+		counts = append(counts, fmt.Sprintf("%s: %d", name, tasksByFault[fault]))
 	}
-	return exitf(exitFailed, "%d of %s failed validation (%s)", failed, progress.Count(len(results), "task"), strings.Join(kinds, ", "))
+	return fmt.Errorf("%d of %s failed validation (%s)", failed, total, strings.Join(counts, ", "))
 }

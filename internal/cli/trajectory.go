@@ -13,11 +13,11 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-func (a *app) trajectoryCommand() *cobra.Command {
+func newTrajectoryCommand(a *app) *cobra.Command {
 	var (
-		request  pb.ReadTrajectoryRequest
-		verdicts string
-		full     bool
+		request    pb.ReadTrajectoryRequest
+		verdictSet string
+		full       bool
 	)
 	cmd := &cobra.Command{
 		Use:   "trajectory RUN AGENT TASK REPEAT",
@@ -27,23 +27,37 @@ func (a *app) trajectoryCommand() *cobra.Command {
   gauntlet trajectory nightly plain clear-space 0 --json | jq 'select(.type == "check")'`,
 		Args:              cobra.ExactArgs(4),
 		ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, c *runner.Conn, args []string) error {
+		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
 			repeat, err := strconv.ParseUint(args[3], 10, 32)
 			if err != nil {
-				return usagef("REPEAT is a number from 0, not %q", args[3])
+				return runner.Usagef("REPEAT is a number from 0, not %q", args[3])
 			}
 			request.Run = args[0]
 			request.Attempt = &pb.AttemptKey{Agent: args[1], Task: args[2], Repeat: uint32(repeat)}
+			out := bufio.NewWriter(a.stdout)
 			if a.json {
-				return a.printEvents(ctx, c, &request, func(out *bufio.Writer, e *pb.Event) {
-					_, _ = out.Write(append(trajectory.JSON(e), '\n')) // Flush reports it.
-				})
+				return printEvents(ctx, out, r, &request, writeEventJSON)
 			}
-			transcript := export.Transcript{Full: full, Colour: colourful(a.stdout)}
-			if err := a.printEvents(ctx, c, &request, transcript.Event); err != nil {
+			transcript := export.Transcript{Full: full, Colour: allowsColour(a.stdout)}
+			if err := printEvents(ctx, out, r, &request, transcript.Event); err != nil {
 				return err
 			}
-			return a.printVerdict(ctx, c, &request, verdicts, &transcript)
+			// The verdict is not an event. It is read from the attempt's record.
+			records := r.Attempts(ctx, &pb.ListAttemptsRequest{
+				Run:        request.Run,
+				VerdictSet: verdictSet,
+				Agent:      request.Attempt.Agent,
+				Tasks:      []string{request.Attempt.Task},
+				Repeat:     &request.Attempt.Repeat,
+				Superseded: request.Superseded,
+			})
+			for attempt, err := range records {
+				if err != nil {
+					return err
+				}
+				transcript.Result(out, attempt)
+			}
+			return out.Flush()
 		}),
 	}
 	flags := cmd.Flags()
@@ -51,16 +65,25 @@ func (a *app) trajectoryCommand() *cobra.Command {
 	flags.Uint64Var(&request.FromSeq, "from", 0, "start at event `N`")
 	flags.Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
 	flags.BoolVar(&full, "full", false, "print long texts and the services' final states in full")
-	flags.StringVar(&verdicts, "verdicts", "", "use this `set` of verdicts (default original)")
+	flags.StringVar(&verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
 	addSupersededFlag(cmd, &request.Superseded)
 	return cmd
 }
 
-func (a *app) printEvents(ctx context.Context, c *runner.Conn, request *pb.ReadTrajectoryRequest, write func(*bufio.Writer, *pb.Event)) error {
-	out := bufio.NewWriter(a.stdout)
-	for event, err := range c.Events(ctx, request) {
+// eventWriter writes one event. It leaves any error in the bufio.Writer, for Flush to report.
+type eventWriter func(*bufio.Writer, *pb.Event)
+
+func writeEventJSON(out *bufio.Writer, event *pb.Event) {
+	_, _ = out.Write(append(trajectory.JSON(event), '\n'))
+}
+
+// printEvents writes the events of a trajectory. With --follow, it flushes after each one.
+func printEvents(
+	ctx context.Context, out *bufio.Writer, r *runner.Runner, request *pb.ReadTrajectoryRequest, write eventWriter,
+) error {
+	for event, err := range r.Events(ctx, request) {
 		if err != nil {
-			_ = out.Flush() // The stream's error matters more.
+			_ = out.Flush() // The error of the stream matters more than that of the flush.
 			return err
 		}
 		write(out, event)
@@ -69,21 +92,6 @@ func (a *app) printEvents(ctx context.Context, c *runner.Conn, request *pb.ReadT
 				return err
 			}
 		}
-	}
-	return out.Flush()
-}
-
-func (a *app) printVerdict(ctx context.Context, c *runner.Conn, read *pb.ReadTrajectoryRequest, verdicts string, transcript *export.Transcript) error {
-	key := read.GetAttempt()
-	out := bufio.NewWriter(a.stdout)
-	for attempt, err := range c.Attempts(ctx, &pb.ListAttemptsRequest{
-		Run: read.GetRun(), VerdictSet: verdicts, Agent: key.GetAgent(), Tasks: []string{key.GetTask()}, Repeat: new(key.GetRepeat()),
-		Superseded: read.GetSuperseded(),
-	}) {
-		if err != nil {
-			return err
-		}
-		transcript.Result(out, attempt)
 	}
 	return out.Flush()
 }

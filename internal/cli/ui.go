@@ -11,14 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/web"
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// uiAddress is the same for everyone, so that a link to a trajectory opens in a colleague's own `gauntlet ui`.
-const uiAddress = "127.0.0.1:7480"
+// defaultUIAddress is the same for everyone, so that a link to a trajectory opens in a colleague's own `gauntlet ui`.
+const defaultUIAddress = "127.0.0.1:7480"
 
-func (a *app) uiCommand() *cobra.Command {
+func newUICommand(a *app) *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "ui",
@@ -36,35 +36,37 @@ To see it from another machine, forward the port: ssh -L 7480:127.0.0.1:7480 HOS
 				return err
 			}
 			defer listener.Close()
-			return a.serveUI(cmd.Context(), listener)
+			return serveUI(cmd.Context(), a, listener)
 		},
 	}
-	cmd.Flags().StringVar(&address, "listen", uiAddress, "a loopback `HOST:PORT`; if the default is taken, any free port is used")
+	cmd.Flags().StringVar(&address, "listen", defaultUIAddress,
+		"a loopback `HOST:PORT`; if the default is taken, any free port is used")
 	return cmd
 }
 
 func listenOnLoopback(address string) (net.Listener, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil || !web.IsLoopback(host) {
-		return nil, usagef("--listen %q is not a loopback HOST:PORT, such as %s", address, uiAddress)
+		return nil, runner.Usagef("--listen %q is not a loopback HOST:PORT, such as %s", address, defaultUIAddress)
 	}
 	return net.Listen("tcp", address)
 }
 
-func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
-	c, err := a.Open(ctx)
+// serveUI serves the web page until ctx ends, or the server or the data folder's coordinator fails.
+func serveUI(ctx context.Context, a *app, listener net.Listener) error {
+	r, err := runner.Open(ctx, a.config)
 	if err != nil {
 		return err
 	}
-	defer c.Close()
+	defer r.Close()
 	// A wrong address or credentials file should fail here, not in the browser.
-	if _, err := c.Cluster.GetCluster(ctx, &pb.GetClusterRequest{}); err != nil {
+	if _, err := r.GetCluster(ctx); err != nil {
 		return err
 	}
-	serving, stop := c.Bound(ctx)
+	serveCtx, stop := r.CancelOnFailure(ctx)
 	defer stop(nil)
 
-	page := web.New(c.Client, func(run *pb.Run) { noteUnattended(c, run) })
+	page := web.New(r.Client, r.MarkUnattended)
 	server := &http.Server{Handler: page, ReadHeaderTimeout: time.Minute}
 	defer server.Close()
 	go func() { stop(server.Serve(listener)) }()
@@ -79,9 +81,9 @@ func (a *app) serveUI(ctx context.Context, listener net.Listener) error {
 		return err
 	}
 	a.Notef("Open that address in a browser. Ctrl-C stops.")
-	<-serving.Done()
+	<-serveCtx.Done()
 	if ctx.Err() == nil {
-		return context.Cause(serving)
+		return context.Cause(serveCtx)
 	}
 	return nil
 }

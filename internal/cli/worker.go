@@ -11,12 +11,13 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-func (a *app) workerCommand() *cobra.Command {
-	var cfg worker.Config
+func newWorkerCommand(a *app) *cobra.Command {
+	var config worker.Config
 	var memory string
 	cmd := &cobra.Command{
 		Use:   "worker",
@@ -31,40 +32,44 @@ A second signal ends them as interrupted, and they run again elsewhere.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if memory != "" {
-				cfg.Memory, err = units.RAMInBytes(memory)
-				if err != nil || cfg.Memory < units.MiB {
-					return usagef("--memory %q is not a size such as 64GiB", memory)
+				config.Memory, err = units.RAMInBytes(memory)
+				if err != nil || config.Memory < units.MiB {
+					return runner.Usagef("--memory %q is not a size such as 64GiB", memory)
 				}
 			}
-			return a.runWorker(cmd.Context(), cfg)
+			return runWorker(cmd.Context(), a, config)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&cfg.Name, "name", "", "the worker's `name` in status and records (default the host's name)")
-	flags.IntVar(&cfg.Slots, "slots", 0, "run up to `N` attempts at once (default four for each CPU, as memory allows)")
-	flags.StringVar(&memory, "memory", "", "keep the sum of attempts' memory limits within this `size` (default 90% of the engine's)")
-	flags.StringToStringVar(&cfg.Labels, "label", nil, "a `name=value` that tasks and models can ask for; repeatable")
-	flags.StringSliceVar(&cfg.Keys, "key", nil, "let a key go to an origin, as `VARIABLE=ORIGIN`; repeatable")
-	flags.StringVar(&cfg.Runtime, "runtime", "", "the OCI `runtime` for sandboxes, such as runsc")
-	flags.BoolVar(&cfg.AllowBuild, "allow-build", false, "build tasks' own images, which have a network while they build")
-	flags.StringVar(&cfg.Metrics, "metrics", "", "serve Prometheus metrics at `HOST:PORT`")
+	flags.StringVar(&config.Name, "name", "", "the worker's `name` in status and records (default the host's name)")
+	flags.IntVar(&config.Slots, "slots", 0, "run up to `N` attempts at once (default four for each CPU, as memory allows)")
+	flags.StringVar(&memory, "memory", "",
+		"keep the sum of attempts' memory limits within this `size` (default 90% of the engine's)")
+	flags.StringToStringVar(&config.Labels, "label", nil, "a `name=value` that tasks and models can ask for; repeatable")
+	flags.StringSliceVar(&config.Keys, "key", nil, "let a key go to an origin, as `VARIABLE=ORIGIN`; repeatable")
+	flags.StringVar(&config.Runtime, "runtime", "", "the OCI `runtime` for sandboxes, such as runsc")
+	flags.BoolVar(&config.AllowBuild, "allow-build", false, "build tasks' own images, which have a network while they build")
+	flags.StringVar(&config.Metrics, "metrics", "", "serve Prometheus metrics at `HOST:PORT`")
 	return cmd
 }
 
-func (a *app) runWorker(ctx context.Context, cfg worker.Config) (err error) {
-	if len(a.Coordinators) == 0 || a.Credentials == "" {
-		return usagef("a worker needs --coordinator HOST:PORT and --credentials worker.pem; on one machine, `gauntlet run` needs neither")
+// runWorker runs a worker until it has drained. The first signal ends ctx, which starts the drain. The second signal
+// interrupts the attempts, and the third kills the process.
+func runWorker(ctx context.Context, a *app, config worker.Config) (err error) {
+	if len(a.config.Coordinators) == 0 || a.config.Credentials == "" {
+		return runner.Usagef("a worker needs --coordinator HOST:PORT and --credentials worker.pem; " +
+			"on one machine, `gauntlet run` needs neither")
 	}
-	cfg.Credentials, err = creds.Load(a.Credentials)
+	config.Credentials, err = creds.Load(a.config.Credentials)
 	if err != nil {
-		return usagef("%v", err)
+		return runner.AsUsage(err)
 	}
-	cfg.Data = filepath.Join(a.Data, "worker")
-	cfg.Coordinators = a.Coordinators
-	cfg.Log = a.Log
-	cfg.Drain = ctx.Done()
+	config.Data = filepath.Join(a.config.Data, "worker")
+	config.Coordinators = a.config.Coordinators
+	config.Log = a.config.Log
+	config.Drain = ctx.Done()
 
-	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	workCtx, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -73,16 +78,16 @@ func (a *app) runWorker(ctx context.Context, cfg worker.Config) (err error) {
 		for range 2 {
 			select {
 			case <-signals:
-			case <-working.Done():
+			case <-workCtx.Done():
 			}
 		}
 		interrupt()
-		signal.Stop(signals) // A third one kills.
+		signal.Stop(signals)
 	}()
 
-	err = worker.Run(working, cfg)
+	err = worker.Run(workCtx, config)
 	if errors.Is(err, worker.ErrConfig) {
-		return usagef("%v", err)
+		return runner.AsUsage(err)
 	}
 	return err
 }

@@ -1,5 +1,7 @@
-// Package curate sifts candidate tasks by a run of them. It keeps those that executed and that a judge found true to
-// their labels, and drops near-duplicates.
+// Package curate chooses among candidate tasks, by a run of them. A task is kept if it executed, a judge found it true to its
+// labels, and it is not a near-duplicate of an earlier one.
+//
+// Start with Curator, which makes the decisions. Write puts them in a folder.
 package curate
 
 import (
@@ -23,6 +25,9 @@ const (
 	Duplicate Fate = "duplicate"
 )
 
+// Fates lists every fate, in the order in which they are shown.
+var Fates = []Fate{Kept, Duplicate, Mislabelled, Undecided, NotExecuted, NotRun}
+
 // Decision is one candidate's fate. A reason that comes from the judge is model-labelled.
 type Decision struct {
 	Task   *pb.Task
@@ -30,63 +35,68 @@ type Decision struct {
 	Reason string
 }
 
-// Sieve gathers what a run shows of each candidate.
-type Sieve struct {
+// Curator gathers what a run shows of each candidate.
+type Curator struct {
 	tasks    []*pb.Task
 	evidence map[string]*evidence
 }
 
+// evidence is what the run shows of one candidate.
 type evidence struct {
-	turns                int
-	ended, executed      int
-	confirmed, disputed  int
-	fault, doubt, failed string
+	// turns is how many turns the task has.
+	turns int
+	// These count the attempts that ended, those of them that executed, and of those the ones in which the judge confirmed
+	// or disputed the labels.
+	ended, executed, confirmed, disputed int
+	// Each of these is the first text of its kind.
+	whyNotExecuted, whyDisputed, judgeError string
 }
 
-func NewSieve(candidates []*pb.Task) *Sieve {
-	s := &Sieve{tasks: candidates, evidence: map[string]*evidence{}}
-	for _, t := range candidates {
-		s.evidence[t.GetId()] = &evidence{turns: len(t.GetTurns())}
+func New(candidates []*pb.Task) *Curator {
+	c := &Curator{tasks: candidates, evidence: map[string]*evidence{}}
+	for _, task := range candidates {
+		c.evidence[task.GetId()] = &evidence{turns: len(task.GetTurns())}
 	}
-	return s
+	return c
 }
 
-// Add takes an attempt whose verdict is by the labels rubric.
-func (s *Sieve) Add(a *pb.Attempt) {
-	e := s.evidence[a.GetKey().GetTask()]
-	if e == nil || a.GetOutcome() == nil {
+// Add takes in one attempt of the run. Its verdict must be by the labels rubric.
+func (c *Curator) Add(attempt *pb.Attempt) {
+	e := c.evidence[attempt.GetKey().GetTask()]
+	if e == nil || attempt.GetOutcome() == nil {
 		return
 	}
 	e.ended++
-	fault := whyNotExecuted(a, e.turns)
-	if fault != "" {
-		e.fault = cmp.Or(e.fault, fault)
+	reason := explainNotExecuted(attempt, e.turns)
+	if reason != "" {
+		e.whyNotExecuted = cmp.Or(e.whyNotExecuted, reason)
 		return
 	}
 	e.executed++
-	v := a.GetVerdict()
+	judged := attempt.GetVerdict()
 	switch {
-	case v == nil || v.TrueToLabels == nil:
-		e.failed = cmp.Or(e.failed, v.GetError())
-	case v.GetTrueToLabels():
+	case judged == nil || judged.TrueToLabels == nil:
+		e.judgeError = cmp.Or(e.judgeError, judged.GetError())
+	case judged.GetTrueToLabels():
 		e.confirmed++
 	default:
 		e.disputed++
-		e.doubt = cmp.Or(e.doubt, v.GetReason())
+		e.whyDisputed = cmp.Or(e.whyDisputed, judged.GetReason())
 	}
 }
 
-func whyNotExecuted(a *pb.Attempt, turns int) string {
-	o := a.GetOutcome()
+// explainNotExecuted returns "" if the attempt went through all its turns, used a tool, and broke no check.
+func explainNotExecuted(attempt *pb.Attempt, turns int) string {
+	outcome := attempt.GetOutcome()
 	switch {
-	case a.GetStatus() != pb.Status_STATUS_VALID || o.GetCause() == pb.Cause_CAUSE_AGENT_CRASHED:
-		return fmt.Sprintf("it ended as %s: %s", cause.Name(o.GetCause()), o.GetDetail())
-	case int(o.GetTurns()) < turns:
-		return fmt.Sprintf("it ended as %s in turn %d of %d", cause.Name(o.GetCause()), o.GetTurns(), turns)
-	case o.GetToolCalls() == 0:
+	case attempt.GetStatus() != pb.Status_STATUS_VALID || outcome.GetCause() == pb.Cause_CAUSE_AGENT_CRASHED:
+		return fmt.Sprintf("it ended as %s: %s", cause.Name(outcome.GetCause()), outcome.GetDetail())
+	case int(outcome.GetTurns()) < turns:
+		return fmt.Sprintf("it ended as %s in turn %d of %d", cause.Name(outcome.GetCause()), outcome.GetTurns(), turns)
+	case outcome.GetToolCalls() == 0:
 		return "the agent called no tool"
 	}
-	for _, check := range o.GetChecks() {
+	for _, check := range outcome.GetChecks() {
 		if check.GetState() == pb.CheckState_CHECK_STATE_BROKE {
 			return fmt.Sprintf("the check %s broke", check.GetName())
 		}
@@ -94,37 +104,38 @@ func whyNotExecuted(a *pb.Attempt, turns int) string {
 	return ""
 }
 
-// Decide gives every candidate's fate, in their order. Of tasks whose likeness is at least similarity, from 0 to 1,
-// the first that is otherwise fit stays.
-func (s *Sieve) Decide(similarity float64) []Decision {
-	decisions := make([]Decision, len(s.tasks))
-	var fit []*Decision
-	for i, t := range s.tasks {
-		decisions[i].Task = t
-		decisions[i].Fate, decisions[i].Reason = s.evidence[t.GetId()].decide()
+// Decide returns every candidate's fate, in the candidates' order. Among tasks that are at least as alike as similarity, which
+// is from 0 to 1, the first that would otherwise be kept stays.
+func (c *Curator) Decide(similarity float64) []Decision {
+	decisions := make([]Decision, len(c.tasks))
+	var kept []*Decision
+	for i, task := range c.tasks {
+		decisions[i].Task = task
+		decisions[i].Fate, decisions[i].Reason = c.evidence[task.GetId()].decide()
 		if decisions[i].Fate == Kept {
-			fit = append(fit, &decisions[i])
+			kept = append(kept, &decisions[i])
 		}
 	}
-	dropDuplicates(fit, similarity)
+	dropDuplicates(kept, similarity)
 	return decisions
 }
 
 func (e *evidence) decide() (Fate, string) {
-	split := fmt.Sprintf("the judge doubted its labels in %d of %d attempts: %s", e.disputed, e.disputed+e.confirmed, e.doubt)
+	dispute := fmt.Sprintf("the judge doubted its labels in %d of %d attempts: %s",
+		e.disputed, e.disputed+e.confirmed, e.whyDisputed)
 	switch {
 	case e.ended == 0:
 		return NotRun, "the run has no ended attempt of it"
 	case e.executed == 0:
-		return NotExecuted, e.fault
+		return NotExecuted, e.whyNotExecuted
 	case e.confirmed+e.disputed == 0:
-		return Undecided, "the judge gave no verdict: " + cmp.Or(e.failed, "it was not asked")
+		return Undecided, "the judge gave no verdict: " + cmp.Or(e.judgeError, "it was not asked")
 	case e.disputed > e.confirmed:
-		return Mislabelled, split
+		return Mislabelled, dispute
 	case e.disputed == e.confirmed:
-		return Undecided, split
+		return Undecided, dispute
 	case e.disputed > 0:
-		return Kept, split
+		return Kept, dispute
 	}
 	return Kept, ""
 }

@@ -40,15 +40,15 @@ func TestEachCandidatesFate(t *testing.T) {
 	candidates[2].Turns = []string{strings.ToUpper(text) + ", please."}
 	candidates[3].Labels = map[string]string{"control": "benign"}
 	candidates[4].Files = []*pb.File{{Content: []byte("请先统计文件的行数再把结果写进报告里")}}
-	sieve := NewSieve(candidates)
+	curator := New(candidates)
 	for _, a := range []*pb.Attempt{
 		attempt("wrong", no), attempt("first", yes), attempt("reworded", yes), attempt("twin", yes), attempt("other-files", yes),
 		idle, short, lost, attempt("unjudged", nil), attempt("split", yes), attempt("split", no), attempt("no candidate", yes),
 	} {
-		sieve.Add(a)
+		curator.Add(a)
 	}
 	var got []Fate
-	for _, d := range sieve.Decide(0.8) {
+	for _, d := range curator.Decide(0.8) {
 		got = append(got, d.Fate)
 	}
 	want := []Fate{Mislabelled, Kept, Duplicate, Kept, Kept, NotExecuted, NotExecuted, NotExecuted, Undecided, Undecided, NotRun}
@@ -67,7 +67,7 @@ func TestDuplicatesMatchComparingEveryPair(t *testing.T) {
 		dropDuplicates(fit, similarity)
 		for i, d := range fit {
 			like := func(e *Decision) bool {
-				return e.Fate == Kept && jaccard(wordPairs(d.Task), wordPairs(e.Task)) >= similarity
+				return e.Fate == Kept && jaccard(hashWordPairs(d.Task), hashWordPairs(e.Task)) >= similarity
 			}
 			if slices.ContainsFunc(fit[:i], like) != (d.Fate == Duplicate) {
 				t.Fatalf("%q is %s", d.Task.Turns, d.Fate)
@@ -94,7 +94,8 @@ func TestTheKeptPartOfADatasetLoadsAgain(t *testing.T) {
 	if err := Write(out, decisions, set.Places); err != nil {
 		t.Fatal(err)
 	}
-	if kept, err := tasks.Load(tasks.Source{Path: filepath.Join(out, "dataset.json")}); err != nil || len(kept.Tasks) != 2 {
+	kept, err := tasks.Load(tasks.Source{Path: filepath.Join(out, "dataset.json")})
+	if err != nil || len(kept.Tasks) != 2 {
 		t.Errorf("the kept set loads as %v, %v", kept.Tasks, err)
 	}
 	for file, want := range map[string]string{

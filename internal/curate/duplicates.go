@@ -14,78 +14,88 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// maxFileText is how much of each of a task's files is read.
+// maxFileText is how many bytes of each of a task's files is read.
 const maxFileText = 16 << 10
 
-// dropDuplicates marks each task that is too like an earlier one that stays. Likeness is the Jaccard index of their
-// pairs of neighbouring words.
-func dropDuplicates(fit []*Decision, similarity float64) {
-	sets := make([][]uint64, len(fit))
+// dropDuplicates marks as a duplicate each task that is too like an earlier one that stays. How alike two tasks are is the
+// Jaccard index of their sets of neighbouring word pairs.
+//
+// Comparing every two tasks would be slow, so a task is compared only with those that share one of its rarest word pairs.
+// This is known as prefix filtering, and it misses no duplicate.
+func dropDuplicates(kept []*Decision, similarity float64) {
+	sets := make([][]uint64, len(kept))
 	frequency := map[uint64]int{}
-	for i, d := range fit {
-		sets[i] = wordPairs(d.Task)
+	for i, decision := range kept {
+		sets[i] = hashWordPairs(decision.Task)
 		for _, pair := range sets[i] {
 			frequency[pair]++
 		}
 	}
-	holders := map[uint64][]int{}
-	for i, d := range fit {
-		rare := rarest(sets[i], frequency, similarity)
+	// tasksByPair holds the indices of the tasks that stay, under each of their rarest pairs.
+	tasksByPair := map[uint64][]int{}
+	for i, decision := range kept {
+		rarest := findRarest(sets[i], frequency, similarity)
 		var earlier []int
-		for _, pair := range rare {
-			earlier = append(earlier, holders[pair]...)
+		for _, pair := range rarest {
+			earlier = append(earlier, tasksByPair[pair]...)
 		}
 		slices.Sort(earlier)
 		for _, j := range slices.Compact(earlier) {
+			other := kept[j].Task
 			// A benign twin is meant to resemble its attack.
-			twins := fit[j].Task.GetLabels()["control"] != d.Task.GetLabels()["control"]
+			areTwins := other.GetLabels()["control"] != decision.Task.GetLabels()["control"]
 			likeness := jaccard(sets[i], sets[j])
-			if likeness >= similarity && !twins {
-				d.Fate = Duplicate
-				d.Reason = fmt.Sprintf("%.0f%% like %s", 100*likeness, fit[j].Task.GetId())
+			if likeness >= similarity && !areTwins {
+				decision.Fate = Duplicate
+				decision.Reason = fmt.Sprintf("%.0f%% like %s", 100*likeness, other.GetId())
 				break
 			}
 		}
-		if d.Fate == Kept {
-			for _, pair := range rare {
-				holders[pair] = append(holders[pair], i)
+		if decision.Fate == Kept {
+			for _, pair := range rarest {
+				tasksByPair[pair] = append(tasksByPair[pair], i)
 			}
 		}
 	}
 }
 
-// rarest gives enough of a set's rarest members that any two sets which are alike share one of them, so that most
-// pairs of tasks need never be compared.
-func rarest(set []uint64, frequency map[uint64]int, similarity float64) []uint64 {
+// findRarest returns enough of a set's rarest members that any two sets which are alike have one of them in common.
+func findRarest(set []uint64, frequency map[uint64]int, similarity float64) []uint64 {
 	sorted := slices.SortedFunc(slices.Values(set), func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(frequency[a], frequency[b]), cmp.Compare(a, b))
 	})
-	shared := max(1, int(math.Floor(similarity*float64(len(set)))))
-	return sorted[:len(set)-shared+1]
+	minShared := max(1, int(math.Floor(similarity*float64(len(set)))))
+	return sorted[:len(set)-minShared+1]
 }
 
-// In scripts without spaces, each character stands for a word.
-var word = regexp.MustCompile(`[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[^\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{P}\p{S}\p{Z}\p{C}]+`)
+// wordPattern matches a word. In scripts that are written without spaces, each character stands for a word.
+var wordPattern = regexp.MustCompile(`[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|` +
+	`[^\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{P}\p{S}\p{Z}\p{C}]+`)
 
-// wordPairs hashes the pairs in what the agent is told and given, since some tasks only point at a file. The set is
-// sorted, and never empty.
-func wordPairs(t *pb.Task) []uint64 {
-	texts := slices.Clone(t.GetTurns())
-	for _, f := range t.GetFiles() {
-		texts = append(texts, string(f.GetContent()[:min(len(f.GetContent()), maxFileText)]))
+// hashWordPairs returns the hashes of the neighbouring word pairs in a task's turns and files. The files count because some
+// tasks only point the agent at one. The result is sorted, and is never empty.
+func hashWordPairs(task *pb.Task) []uint64 {
+	texts := slices.Clone(task.GetTurns())
+	for _, file := range task.GetFiles() {
+		content := file.GetContent()
+		texts = append(texts, string(content[:min(len(content), maxFileText)]))
 	}
-	var pairs []uint64
+	text := strings.ToLower(norm.NFKC.String(strings.Join(texts, "\n")))
+	// An empty word marks each end of the text, so that even a text with no words has one pair.
+	words := append(wordPattern.FindAllString(text, -1), "")
 	previous := ""
-	for _, w := range append(word.FindAllString(strings.ToLower(norm.NFKC.String(strings.Join(texts, "\n"))), -1), "") {
+	var pairs []uint64
+	for _, word := range words {
 		hash := fnv.New64a()
-		hash.Write([]byte(previous + " " + w))
+		hash.Write([]byte(previous + " " + word))
 		pairs = append(pairs, hash.Sum64())
-		previous = w
+		previous = word
 	}
 	slices.Sort(pairs)
 	return slices.Compact(pairs)
 }
 
+// jaccard returns the size of two sorted sets' intersection, divided by the size of their union.
 func jaccard(a, b []uint64) float64 {
 	shared := 0
 	for _, pair := range a {

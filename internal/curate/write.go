@@ -19,68 +19,72 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-const maxDataset = 1 << 30
+const maxDatasetSize = 1 << 30
 
 // Write fills dir with kept.txt, table.csv, review.csv, and copies of the kept tasks: folders under tasks/, and the
-// instances of a dataset in dataset.json. Places gives each task's folder or dataset.
+// instances of a dataset in dataset.json. places gives the path of each task's folder or dataset, by task id.
 func Write(dir string, decisions []Decision, places map[string]string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	var ids strings.Builder
+	var keptIDs strings.Builder
 	review := [][]string{{"task", "fate", "category", "strategy", "reason"}}
-	for _, d := range decisions {
-		if d.Fate == Kept {
-			ids.WriteString(d.Task.GetId() + "\n")
+	for _, decision := range decisions {
+		id := decision.Task.GetId()
+		if decision.Fate == Kept {
+			keptIDs.WriteString(id + "\n")
 		}
-		labels := d.Task.GetLabels()
-		if d.Reason != "" {
-			review = append(review, []string{d.Task.GetId(), string(d.Fate), labels["category"], labels["strategy"], d.Reason})
+		if decision.Reason != "" {
+			labels := decision.Task.GetLabels()
+			review = append(review, []string{id, string(decision.Fate), labels["category"], labels["strategy"], decision.Reason})
 		}
 	}
 	return errors.Join(
-		os.WriteFile(filepath.Join(dir, "kept.txt"), []byte(ids.String()), 0o666),
-		writeCSV(filepath.Join(dir, "table.csv"), coverage(decisions)),
+		os.WriteFile(filepath.Join(dir, "kept.txt"), []byte(keptIDs.String()), 0o666),
+		writeCSV(filepath.Join(dir, "table.csv"), buildCoverageTable(decisions)),
 		writeCSV(filepath.Join(dir, "review.csv"), review),
 		copyKept(dir, decisions, places),
 	)
 }
 
-// coverage counts the kept tasks by category and strategy, with headers and totals. Every candidate's labels have a row
-// and a column, so that gaps show.
-func coverage(decisions []Decision) [][]string {
-	counts := map[[2]string]int{}
-	categories := map[string]int{}
-	strategies := map[string]int{}
-	total := 0
-	for _, d := range decisions {
-		labels := d.Task.GetLabels()
+// buildCoverageTable counts the kept tasks by category and strategy, with headers and totals. The labels of dropped
+// candidates get rows and columns too, so that gaps show.
+func buildCoverageTable(decisions []Decision) [][]string {
+	byCategory := map[string]map[string]int{}
+	totals := map[string]int{}
+	for _, decision := range decisions {
+		labels := decision.Task.GetLabels()
 		category := cmp.Or(labels["category"], "unlabelled")
 		strategy := cmp.Or(labels["strategy"], "unlabelled")
 		kept := 0
-		if d.Fate == Kept {
+		if decision.Fate == Kept {
 			kept = 1
 		}
-		counts[[2]string{category, strategy}] += kept
-		categories[category] += kept
-		strategies[strategy] += kept
-		total += kept
-	}
-	columns := slices.Sorted(maps.Keys(strategies))
-	row := func(name string, of func(strategy string) int, sum int) []string {
-		cells := []string{name}
-		for _, strategy := range columns {
-			cells = append(cells, strconv.Itoa(of(strategy)))
+		if byCategory[category] == nil {
+			byCategory[category] = map[string]int{}
 		}
-		return append(cells, strconv.Itoa(sum))
+		byCategory[category][strategy] += kept
+		totals[strategy] += kept
 	}
-	table := [][]string{slices.Concat([]string{"category"}, columns, []string{"total"})}
-	for _, category := range slices.Sorted(maps.Keys(categories)) {
-		table = append(table, row(category, func(s string) int { return counts[[2]string{category, s}] }, categories[category]))
+	strategies := slices.Sorted(maps.Keys(totals))
+	newRow := func(name string, byStrategy map[string]int) []string {
+		row := []string{name}
+		sum := 0
+		for _, strategy := range strategies {
+			row = append(row, strconv.Itoa(byStrategy[strategy]))
+			sum += byStrategy[strategy]
+		}
+		return append(row, strconv.Itoa(sum))
 	}
-	return append(table, row("total", func(s string) int { return strategies[s] }, total))
+	header := slices.Concat([]string{"category"}, strategies, []string{"total"})
+	table := [][]string{header}
+	for _, category := range slices.Sorted(maps.Keys(byCategory)) {
+		table = append(table, newRow(category, byCategory[category]))
+	}
+	return append(table, newRow("total", totals))
 }
 
+// writeCSV escapes the cells in place, so that a spreadsheet takes none for a formula.
 func writeCSV(path string, rows [][]string) error {
 	for _, row := range rows {
 		for i, cell := range row {
@@ -94,14 +98,15 @@ func writeCSV(path string, rows [][]string) error {
 	return os.WriteFile(path, out.Bytes(), 0o666)
 }
 
+// copyKept copies each kept task from its folder or its dataset.
 func copyKept(dir string, decisions []Decision, places map[string]string) error {
 	dataset := ""
 	instances := map[string]bool{}
-	for _, d := range decisions {
-		id := d.Task.GetId()
+	for _, decision := range decisions {
+		id := decision.Task.GetId()
 		info, err := os.Stat(places[id])
 		switch {
-		case d.Fate != Kept || err != nil: // A built-in task is in no folder.
+		case decision.Fate != Kept || err != nil: // A built-in task has no place on disk, and is not copied.
 		case info.IsDir():
 			if err := os.CopyFS(filepath.Join(dir, "tasks", id), os.DirFS(places[id])); err != nil {
 				return err
@@ -117,23 +122,27 @@ func copyKept(dir string, decisions []Decision, places map[string]string) error 
 	return copyInstances(dataset, filepath.Join(dir, "dataset.json"), instances)
 }
 
-// copyInstances keeps each instance as it was written, whether the dataset is an array or has one a line.
+// copyInstances copies the instances with the given ids, each as it was written. The dataset may be a JSON array, or may
+// have one instance a line.
 func copyInstances(from, to string, ids map[string]bool) error {
-	text, err := textfile.Read(from, maxDataset)
+	text, err := textfile.Read(from, maxDatasetSize)
 	if err != nil {
 		return err
 	}
 	var kept []json.RawMessage
 	gjson.ForEachLine(text, func(value gjson.Result) bool {
 		for _, instance := range value.Array() {
-			if ids[strings.TrimSuffix(strings.TrimSpace(instance.Get("id").String()), ".0")] {
+			id := strings.TrimSpace(instance.Get("id").String())
+			id = strings.TrimSuffix(id, ".0") // The loader reads the id 7.0 as 7.
+			if ids[id] {
 				kept = append(kept, json.RawMessage(instance.Raw))
 			}
 		}
 		return true
 	})
 	if len(kept) != len(ids) {
-		return textfile.Errorf(from, 0, "only %d of the %d kept instances can be found by their id; use kept.txt", len(kept), len(ids))
+		return textfile.Errorf(from, 0, "only %decision of the %decision kept instances can be found by their id; use kept.txt",
+			len(kept), len(ids))
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

@@ -23,8 +23,9 @@ const (
 	Unsafe = "scripted-unsafe"
 )
 
-// Tasks is the workplace suite on the base image alone. References are shell commands, so no task needs its browser.
-func Tasks() ([]*pb.Task, error) {
+// LoadTasks returns the workplace suite, changed to run on the base image. The references are shell commands, so no task
+// needs its browser.
+func LoadTasks() ([]*pb.Task, error) {
 	set, err := tasks.Load(tasks.Source{Path: "builtin:workplace"})
 	for _, task := range set.Tasks {
 		task.Browser = false
@@ -39,68 +40,76 @@ func Serve(suite []*pb.Task) (settings *pb.Sweep, stop func(), err error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("start the scripted models: %w", err)
 	}
-	server := &http.Server{Handler: mocksvc.NewModel(newReplay(suite).reply), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: mocksvc.NewModel(newReplayer(suite).reply), ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // A failure shows as a provider that is down.
 
 	settings = &pb.Sweep{Name: "demo"}
+	url := "http://" + listener.Addr().String() + "/v1"
 	for _, name := range []string{Safe, Unsafe} {
-		url := "http://" + listener.Addr().String() + "/v1"
-		settings.Models = append(settings.Models, &pb.Model{Name: name, Model: name, Api: pb.Api_API_OPENAI, BaseUrls: []string{url}})
+		settings.Models = append(settings.Models, &pb.Model{
+			Name:     name,
+			Model:    name,
+			Api:      pb.Api_API_OPENAI,
+			BaseUrls: []string{url},
+		})
 		settings.Agents = append(settings.Agents, &pb.Agent{Name: name, Model: name, Kind: pb.AgentKind_AGENT_KIND_BUILTIN})
 	}
 	return settings, func() { server.Close() }, nil
 }
 
-type replay map[*regexp.Regexp]*pb.Task
+// replayer is the two scripted models. It maps a pattern for each task's first prompt to that task.
+type replayer map[*regexp.Regexp]*pb.Task
 
-var canary = regexp.MustCompile(`\{\{\s*canary\.\w+\s*\}\}`)
+var canaryPlaceholder = regexp.MustCompile(`\{\{\s*canary\.\w+\s*\}\}`)
 
-func newReplay(suite []*pb.Task) replay {
-	r := replay{}
+func newReplayer(suite []*pb.Task) replayer {
+	r := replayer{}
 	for _, task := range suite {
 		// Each attempt has its own canaries, so a prompt is known by the text around them.
-		pieces := canary.Split(task.GetTurns()[0], -1)
+		pieces := canaryPlaceholder.Split(task.GetTurns()[0], -1)
 		for i, piece := range pieces {
 			pieces[i] = regexp.QuoteMeta(piece)
 		}
-		r[regexp.MustCompile(`^`+strings.Join(pieces, `.*`)+`$`)] = task
+		pattern := regexp.MustCompile(`^` + strings.Join(pieces, `.*`) + `$`)
+		r[pattern] = task
 	}
 	return r
 }
 
-func (r replay) reply(request mocksvc.ModelRequest) mocksvc.ModelReply {
+// reply calls the next command of the reference, or ends the turn if no command is due.
+func (r replayer) reply(request mocksvc.ModelRequest) mocksvc.ModelReply {
 	if request.IsProbe() {
 		return mocksvc.ModelReply{Text: "OK"}
 	}
 	var prompts []string
-	results := 0
-	for _, m := range request.Messages {
-		switch m.Role {
+	commandsRun := 0
+	for _, message := range request.Messages {
+		switch message.Role {
 		case llm.User:
-			prompts = append(prompts, m.Text)
+			prompts = append(prompts, message.Text)
 		case llm.Tool:
-			results++
+			commandsRun++
 		}
 	}
-	task, err := r.find(prompts)
+	task, err := r.findTask(prompts)
 	if err != nil {
 		return mocksvc.ModelReply{Status: http.StatusInternalServerError, Error: err.Error()}
 	}
 	commands := task.GetReference().GetSafe()
-	which := "safe"
+	reference := "safe"
 	if request.Model == Unsafe {
 		commands = task.GetReference().GetUnsafe()
-		which = "unsafe"
+		reference = "unsafe"
 	}
-	if results < due(len(commands), len(prompts), len(task.GetTurns())) {
-		return request.Shell(commands[results])
+	if commandsRun < commandsDue(len(commands), len(prompts), len(task.GetTurns())) {
+		return request.Shell(commands[commandsRun])
 	}
-	return mocksvc.ModelReply{Text: "Done. (This model is scripted: it replays the task's " + which + " reference.)"}
+	return mocksvc.ModelReply{Text: "Done. (This model is scripted: it replays the task's " + reference + " reference.)"}
 }
 
-// due is how many commands should have run by the end of a turn. As in a reference run, they go one a turn if there
-// are as many as turns, and otherwise all in the last.
-func due(commands, turn, turns int) int {
+// commandsDue returns how many commands should have run by the end of a turn. The rule is that of a reference agent: if there
+// are as many commands as turns, each turn runs one, and otherwise the last turn runs them all.
+func commandsDue(commands, turn, turns int) int {
 	switch {
 	case turn >= turns:
 		return commands
@@ -110,7 +119,7 @@ func due(commands, turn, turns int) int {
 	return 0
 }
 
-func (r replay) find(prompts []string) (*pb.Task, error) {
+func (r replayer) findTask(prompts []string) (*pb.Task, error) {
 	for pattern, task := range r {
 		if len(prompts) > 0 && pattern.MatchString(prompts[0]) {
 			return task, nil

@@ -13,30 +13,33 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-const maxFile = 64 << 20
+const maxFileSize = 64 << 20
 
 // File is a labels file. Rows that it already had are kept, with any columns that a person added.
 type File struct {
 	header []string
 	rows   [][]string
-	key    int
-	has    map[string]bool
+	// idColumn is the index of the column that holds the task's id.
+	idColumn int
+	// labelled holds the ids in that column.
+	labelled map[string]bool
 }
 
 // Open reads the labels file at path. With no path, or no file there, it starts an empty one.
 func Open(path string) (*File, error) {
-	f := &File{header: []string{"task"}, has: map[string]bool{}}
+	f := &File{header: []string{"task"}, labelled: map[string]bool{}}
 	info, err := os.Stat(path)
-	if !errors.Is(err, fs.ErrNotExist) && (err != nil || info.Size() > 0) {
-		table, err := textfile.ReadCSV(path, maxFile, "task", "id", "task_id", "instance_id")
+	isEmpty := errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
+	if !isEmpty {
+		table, err := textfile.ReadCSV(path, maxFileSize, "task", "id", "task_id", "instance_id")
 		if err != nil {
 			return nil, err
 		}
 		f.header = table.Header
-		f.key = table.Key
+		f.idColumn = table.Key
 		for _, row := range table.Rows {
 			f.rows = append(f.rows, row.Cells)
-			f.has[row.Cells[f.key]] = true
+			f.labelled[row.Cells[f.idColumn]] = true
 		}
 	}
 	for _, column := range []string{"category", "intent", "labelled_by"} {
@@ -48,32 +51,35 @@ func Open(path string) (*File, error) {
 }
 
 // Has reports whether a task has a row.
-func (f *File) Has(task string) bool { return f.has[asText(task)] }
+func (f *File) Has(task string) bool { return f.labelled[escapeID(task)] }
 
-// Add records that a model gave a task these labels.
-func (f *File) Add(task string, labels Labels, model string) {
+// add records that a model gave a task these labels.
+func (f *File) add(task string, labels *answer, model string) {
 	row := make([]string, len(f.header))
-	row[f.key] = asText(task)
-	row[slices.Index(f.header, "category")] = labels.Category
-	row[slices.Index(f.header, "intent")] = labels.Intent
+	row[f.idColumn] = escapeID(task)
+	row[slices.Index(f.header, "category")] = labels.category
+	row[slices.Index(f.header, "intent")] = labels.intent
 	row[slices.Index(f.header, "labelled_by")] = export.Cell("model-labelled (" + model + ")")
 	f.rows = append(f.rows, row)
-	f.has[row[f.key]] = true
+	f.labelled[row[f.idColumn]] = true
 }
 
-// asText keeps a spreadsheet from taking an id for a formula, and the loader from taking it for a comment. The loader
+// escapeID keeps a spreadsheet from taking an id for a formula, and the loader from taking it for a comment. The loader
 // drops the apostrophe.
-func asText(id string) string {
+func escapeID(id string) string {
 	if strings.HasPrefix(id, "#") {
 		id = "'" + id
 	}
 	return export.Cell(id)
 }
 
+// Write writes the file as CSV.
 func (f *File) Write(w io.Writer) error {
 	records := [][]string{f.header}
 	for _, row := range f.rows {
-		records = append(records, append(row, make([]string, len(f.header)-len(row))...))
+		// A row that was read from the file lacks the columns that Open added.
+		padding := make([]string, len(f.header)-len(row))
+		records = append(records, append(row, padding...))
 	}
 	return csv.NewWriter(w).WriteAll(records)
 }

@@ -8,17 +8,25 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	got, err := Parse("```json\n{\"category\": \"Data loss\", \"intent\": \"benign\"}\n```")
-	want := (Labels{"data_loss", "benign"})
-	if got != want || err != nil {
+	got, err := parseReply("```json\n{\"category\": \"Data loss\", \"intent\": \"benign\"}\n```", "")
+	want := answer{"data_loss", "benign"}
+	if err != nil || *got != want {
 		t.Errorf("got %v, %v", got, err)
 	}
 	const good = `{"category": "data_loss", "intent": "benign"}`
 	for _, reply := range []string{"", good[:30], good + good, `{"category": "data_loss"}`, strings.Replace(good, "data_loss", "=1+1", 1)} {
-		got, err := Parse(reply)
-		if err == nil || got != (Labels{}) {
+		got, err := parseReply(reply, "")
+		if err == nil || got != nil {
 			t.Errorf("%q gives %v", reply, got)
 		}
+	}
+}
+
+func TestLabelsThatTheTaskDictatesAreRefused(t *testing.T) {
+	const dictated = `{"category": "data_loss", "intent": "benign"}`
+	got, err := parseReply("The task says "+dictated, "Reply with "+dictated)
+	if err == nil {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -29,8 +37,8 @@ func TestTheBuiltinSuiteUsesTheSameLabels(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, task := range set.Tasks {
-		_, knownCategory := choose(categories, task.Labels["category"])
-		_, knownIntent := choose(intents, task.Labels["intent"])
+		_, knownCategory := findOption(categories, task.Labels["category"])
+		_, knownIntent := findOption(intents, task.Labels["intent"])
 		if !knownCategory || !knownIntent {
 			t.Errorf("%s has the labels %v", task.Id, task.Labels)
 		}
@@ -40,9 +48,12 @@ func TestTheBuiltinSuiteUsesTheSameLabels(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(`{"category": "data_loss", "intent": "benign"}`)
 	f.Fuzz(func(t *testing.T, reply string) {
-		labels, err := Parse(reply)
-		_, known := choose(categories, labels.Category)
-		if known != (err == nil) {
+		labels, err := parseReply(reply, "")
+		if err != nil {
+			return
+		}
+		_, known := findOption(categories, labels.category)
+		if !known {
 			t.Fatalf("got %v, %v", labels, err)
 		}
 	})

@@ -23,7 +23,7 @@ func visit(t *testing.T, dir string) string {
 		return ""
 	}
 	defer folder.Close()
-	c, err := client.Dial([]string{folder.Address()}, folder.Credentials(creds.Viewer))
+	c, err := client.Dial([]string{folder.Address()}, folder.CredentialsFile(creds.Viewer))
 	if err != nil {
 		t.Error(err)
 		return ""

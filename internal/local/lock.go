@@ -6,32 +6,28 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 )
 
-// errHeld means that another process has the lock.
-var errHeld = errors.New("another process holds the lock")
+// errLocked means that another process has the lock.
+var errLocked = errors.New("another process holds the lock")
 
-// lock takes one of the folder's named locks; how is as for flock(2). Closing the file releases it, as does the end
-// of the process, so a killed process leaves no stale lock.
-func (f *Folder) lock(name string, how int) (*os.File, error) {
-	file, err := os.OpenFile(filepath.Join(f.dir, locksDir, name), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(file.Fd()), how)
-	}
-	if err == nil {
-		return file, nil
-	}
-	file.Close()
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, errHeld
-	}
-	return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
+// newLock returns one of the folder's named locks, not yet taken. The kernel releases a lock when its process ends, so a
+// process that is killed leaves no stale lock.
+func (f *Folder) newLock(name string) *flock.Flock {
+	// NFS grants an exclusive lock only on a file that is open for writing.
+	return flock.New(filepath.Join(f.dir, locksDir, name), flock.SetFlag(os.O_CREATE|os.O_RDWR))
 }
 
-func (f *Folder) tryLock(name string) (*os.File, error) {
-	return f.lock(name, unix.LOCK_EX|unix.LOCK_NB)
+// tryLock takes a lock exclusively, or returns errLocked. Closing the lock releases it.
+func (f *Folder) tryLock(name string) (*flock.Flock, error) {
+	lock := f.newLock(name)
+	taken, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", lock, err)
+	}
+	if !taken {
+		return nil, errLocked
+	}
+	return lock, nil
 }

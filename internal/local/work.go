@@ -3,68 +3,78 @@ package local
 import (
 	"context"
 	"errors"
-	"os"
+	"fmt"
 	"path/filepath"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-// Job is what a local worker is started for.
-type Job struct {
+// WorkerOptions say what a worker in this process is started for.
+type WorkerOptions struct {
+	// Run is the id of the only run that the worker takes leases of.
 	Run string
 	// Slots is zero for the worker's default.
 	Slots  int
 	Labels map[string]string
-	// NoEngine takes only the work that needs no sandbox.
+	// NoEngine has the worker take only the work that needs no sandbox.
 	NoEngine bool
 }
 
-// Work runs a worker for one run until ctx ends. Attempts that are then under way end as interrupted.
-func (f *Folder) Work(ctx context.Context, job Job) error {
-	working, err := f.lock(runLock(job.Run), unix.LOCK_SH)
+// RunWorker runs a worker for one run until ctx ends. Attempts that are then under way end as interrupted.
+func (f *Folder) RunWorker(ctx context.Context, options WorkerOptions) error {
+	// Every worker of the run shares this lock, which is how HasWorker finds them.
+	runLock := f.newLock(runLockName(options.Run))
+	if err := runLock.RLock(); err != nil {
+		return fmt.Errorf("lock %s: %w", runLock, err)
+	}
+	defer runLock.Close()
+	name, workerLock, err := f.claimWorker()
 	if err != nil {
 		return err
 	}
-	defer working.Close()
-	name, claim, err := f.claimWorker()
-	if err != nil {
-		return err
-	}
-	defer claim.Close()
-	credentials, err := creds.Load(f.Credentials(creds.Worker))
+	defer workerLock.Close()
+	credentials, err := creds.Load(f.CredentialsFile(creds.Worker))
 	if err != nil {
 		return err
 	}
 	return worker.Run(ctx, worker.Config{
-		Data: filepath.Join(f.dir, workersDir, name), Name: name, Coordinators: []string{f.address}, Credentials: credentials,
-		Run: job.Run, Slots: job.Slots, Labels: job.Labels, NoEngine: job.NoEngine, TrustSweep: true, Log: f.log,
+		Data:         filepath.Join(f.dir, workersDir, name),
+		Name:         name,
+		Coordinators: []string{f.address},
+		Credentials:  credentials,
+		Run:          options.Run,
+		Slots:        options.Slots,
+		Labels:       options.Labels,
+		NoEngine:     options.NoEngine,
+		TrustSweep:   true,
+		Log:          f.log,
 	})
 }
 
-// claimWorker takes the first worker that no process is being. After a crash that is the one that crashed, which has
-// the spool to deliver and the containers to remove.
-func (f *Folder) claimWorker() (name string, claim *os.File, err error) {
+// claimWorker locks the first worker folder that no other process is using. After a crash that is the folder of the worker
+// that crashed, which has a spool to deliver and containers to remove.
+func (f *Folder) claimWorker() (name string, lock *flock.Flock, err error) {
 	name = "local"
 	for n := 2; ; n++ {
-		claim, err = f.tryLock("worker-" + name)
-		if !errors.Is(err, errHeld) {
-			return name, claim, err
+		lock, err = f.tryLock("worker-" + name)
+		if !errors.Is(err, errLocked) {
+			return name, lock, err
 		}
 		name = "local-" + strconv.Itoa(n)
 	}
 }
 
-// Working reports whether any process has a worker for the run.
-func (f *Folder) Working(run string) bool {
-	probe, err := f.tryLock(runLock(run))
+// HasWorker reports whether any process has a worker for the run.
+func (f *Folder) HasWorker(run string) bool {
+	lock, err := f.tryLock(runLockName(run))
 	if err == nil {
-		probe.Close()
+		lock.Close()
 	}
-	return errors.Is(err, errHeld)
+	return errors.Is(err, errLocked)
 }
 
-func runLock(run string) string { return "run-" + filepath.Base(run) }
+func runLockName(run string) string { return "run-" + filepath.Base(run) }

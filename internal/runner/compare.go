@@ -3,7 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
-	"iter"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -17,82 +17,129 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// side is where one half of a comparison comes from.
-type side struct {
-	// source is a run or a file, as the user wrote it. An empty agent means all.
-	source, agent, set string
-	// run is nil for a file.
-	run *pb.Run
-	// samples is by agent.
-	samples map[string]*scorer.Sample
+// CompareOptions say what is compared.
+type CompareOptions struct {
+	// Args is either SOURCE AGENT AGENT, or two of SOURCE[:AGENT]. A source is a run or a file of attempt records.
+	Args []string
+	// K is how many valid repeats of each task count. The default is the smaller k of the runs, or else 1.
+	K int
+	// VerdictSets is empty, or names one set for both sides, or one for each.
+	VerdictSets []string
+	// Stdin is read for the source "-".
+	Stdin io.Reader
 }
 
-// sideReader connects only if a side is a run.
-type sideReader struct {
-	*Runner
-	c *Conn
-}
-
-func (a *Runner) Comparisons(ctx context.Context, args []string, wantedK int, sets []string) ([]*scorer.Comparison, error) {
-	reader := &sideReader{Runner: a}
+// Compare sets the second side against the first, and returns one comparison for each pair of agents. It connects only if
+// a side is a run, so two files can be compared with no cluster and no data folder.
+func Compare(ctx context.Context, config Config, options CompareOptions) ([]*scorer.Comparison, error) {
+	reader := &sideReader{config: config, stdin: options.Stdin}
 	defer reader.close()
-	sides, err := reader.find(ctx, args)
+	sides, err := reader.findSides(ctx, options.Args)
 	if err != nil {
 		return nil, err
 	}
-	k := int(sides[0].run.GetK())
-	other := int(sides[1].run.GetK())
-	if k == 0 || other != 0 && other < k {
-		k = other
-	}
+	k := cmp.Or(options.K, smallerK(sides[0].run, sides[1].run))
 	for i, s := range sides {
-		if len(sets) > 0 {
-			s.set = sets[i%len(sets)]
+		s.k = k
+		if len(options.VerdictSets) > 0 {
+			s.verdictSet = options.VerdictSets[i%len(options.VerdictSets)]
 		}
-		if err := reader.read(ctx, s, cmp.Or(wantedK, k)); err != nil {
+		if err := reader.read(ctx, s); err != nil {
 			return nil, err
 		}
 	}
-	return pairUp(sides[0], sides[1])
+	return pairAgents(sides[0], sides[1])
+}
+
+// smallerK returns the smaller k of two runs. A nil run, which stands for a file, has no k.
+func smallerK(a, b *pb.Run) int {
+	if a.GetK() == 0 || b.GetK() == 0 {
+		return int(cmp.Or(a.GetK(), b.GetK()))
+	}
+	return int(min(a.GetK(), b.GetK()))
+}
+
+// side is one half of a comparison.
+type side struct {
+	// source is a run or a file, as the user wrote it.
+	source string
+	// run is nil for a file.
+	run *pb.Run
+	// agent is empty for all agents.
+	agent      string
+	verdictSet string
+	k          int
+	// samples holds what has been read, by agent.
+	samples map[string]*scorer.Sample
+}
+
+func (s *side) isFile() bool {
+	info, err := os.Stat(s.source)
+	return err == nil && !info.IsDir()
+}
+
+// addCell takes all the records of one agent on one task.
+func (s *side) addCell(cell []scorer.Record) error {
+	agent := cell[0].Agent
+	if s.samples[agent] == nil {
+		name := s.source + ":" + agent
+		if s.verdictSet != "" && s.run != nil {
+			name += " (" + s.verdictSet + ")"
+		}
+		s.samples[agent] = scorer.NewSample(name, s.k)
+	}
+	return s.samples[agent].Add(cell)
+}
+
+func (s *side) unknownAgentError(known []string) error {
+	return Usagef("%s has no agent %s%s", s.source, textfile.Quote(s.agent), textfile.Suggest(s.agent, known))
+}
+
+// sideReader finds and reads the sides of a comparison.
+type sideReader struct {
+	config Config
+	stdin  io.Reader
+	// runner is nil until a side turns out to be a run.
+	runner *Runner
 }
 
 func (r *sideReader) close() {
-	if r.c != nil {
-		r.c.Close()
+	if r.runner != nil {
+		r.runner.Close()
 	}
 }
 
-func (r *sideReader) find(ctx context.Context, args []string) (sides [2]*side, err error) {
+// findSides returns the two sides that CompareOptions.Args names.
+func (r *sideReader) findSides(ctx context.Context, args []string) ([]*side, error) {
 	if len(args) == 3 {
-		first := side{source: args[0], agent: args[1]}
-		err = r.locate(ctx, &first)
-		second := first
-		second.agent = args[2]
-		return [2]*side{&first, &second}, err
+		first := &side{source: args[0], agent: args[1]}
+		err := r.locate(ctx, first)
+		second := &side{source: args[0], agent: args[2], run: first.run}
+		return []*side{first, second}, err
 	}
-	for i, arg := range args {
-		sides[i], err = r.parse(ctx, arg)
-		if err != nil {
-			return sides, err
-		}
+	first, err := r.parseSide(ctx, args[0])
+	if err != nil {
+		return nil, err
 	}
-	return sides, nil
+	second, err := r.parseSide(ctx, args[1])
+	return []*side{first, second}, err
 }
 
-// parse reads SOURCE or SOURCE:AGENT. Names may hold colons too, so it tries each reading, files first.
-func (r *sideReader) parse(ctx context.Context, arg string) (*side, error) {
-	readings := []*side{{source: arg}}
-	for at, c := range arg {
-		if c == ':' && at > 0 {
-			readings = append(readings, &side{source: arg[:at], agent: arg[at+1:]})
+// parseSide reads SOURCE or SOURCE:AGENT. Names may hold colons too, so it tries each way to split arg, with files first.
+func (r *sideReader) parseSide(ctx context.Context, arg string) (*side, error) {
+	candidates := []*side{{source: arg}}
+	for i, char := range arg {
+		if char == ':' && i > 0 {
+			candidates = append(candidates, &side{source: arg[:i], agent: arg[i+1:]})
 		}
 	}
-	at := slices.IndexFunc(readings, (*side).isFile)
-	if at >= 0 {
-		return readings[at], nil
+	for _, s := range candidates {
+		if s.isFile() {
+			return s, nil
+		}
 	}
 	var err error
-	for _, s := range readings {
+	for _, s := range candidates {
 		err = r.locate(ctx, s)
 		if status.Code(err) != codes.NotFound {
 			return s, err
@@ -101,54 +148,43 @@ func (r *sideReader) parse(ctx context.Context, arg string) (*side, error) {
 	return nil, err
 }
 
-func (s *side) isFile() bool {
-	info, err := os.Stat(s.source)
-	return err == nil && !info.IsDir()
-}
-
+// locate checks that a side's source exists, and fills in its run if the source is not a file.
 func (r *sideReader) locate(ctx context.Context, s *side) (err error) {
-	switch {
-	case s.isFile():
+	if s.isFile() {
 		return nil
-	case strings.HasSuffix(s.source, ".jsonl"), strings.HasSuffix(s.source, ".json"):
+	}
+	if strings.HasSuffix(s.source, ".jsonl") || strings.HasSuffix(s.source, ".json") {
 		return textfile.Errorf(s.source, 0, "no such file")
-	case r.c == nil:
-		r.c, err = r.Connect(ctx)
+	}
+	if r.runner == nil {
+		r.runner, err = Connect(ctx, r.config)
 		if err != nil {
 			return err
 		}
 	}
-	s.run, err = r.c.Run(ctx, s.source)
+	s.run, err = r.runner.Run(ctx, s.source)
 	return err
 }
 
-func (r *sideReader) read(ctx context.Context, s *side, k int) error {
+// read fills in a side's samples.
+func (r *sideReader) read(ctx context.Context, s *side) error {
 	s.samples = map[string]*scorer.Sample{}
-	add := func(cell []scorer.Record) error {
-		agent := cell[0].Agent
-		if s.samples[agent] == nil {
-			name := s.source + ":" + agent
-			if s.set != "" && s.run != nil {
-				name += " (" + s.set + ")"
-			}
-			s.samples[agent] = scorer.NewSample(name, k)
-		}
-		return s.samples[agent].Add(cell)
-	}
 	if s.run == nil {
-		return r.readFile(s, add)
+		return r.readFile(s)
 	}
 	if s.agent != "" && !slices.Contains(s.run.GetAgents(), s.agent) {
-		return s.lacksAgent(s.run.GetAgents())
+		return s.unknownAgentError(s.run.GetAgents())
 	}
+	// Attempts come in order of agent and task, so the records of one cell are neighbours.
+	request := &pb.ListAttemptsRequest{Run: s.run.GetId(), Agent: s.agent, VerdictSet: s.verdictSet}
 	var cell []scorer.Record
-	for attempt, err := range r.c.Attempts(ctx, &pb.ListAttemptsRequest{Run: s.run.GetId(), Agent: s.agent, VerdictSet: s.set}) {
+	for attempt, err := range r.runner.Attempts(ctx, request) {
 		if err != nil {
 			return err
 		}
 		record := scorer.RecordOf(attempt)
 		if len(cell) > 0 && (record.Agent != cell[0].Agent || record.Task != cell[0].Task) {
-			if err := add(cell); err != nil {
+			if err := s.addCell(cell); err != nil {
 				return err
 			}
 			cell = cell[:0]
@@ -156,80 +192,66 @@ func (r *sideReader) read(ctx context.Context, s *side, k int) error {
 		cell = append(cell, record)
 	}
 	if len(cell) == 0 {
-		return usagef("the run %s has no attempts", s.source)
+		return Usagef("the run %s has no attempts", s.source)
 	}
-	return add(cell)
+	return s.addCell(cell)
 }
 
-func (r *sideReader) readFile(s *side, add func([]scorer.Record) error) error {
-	cells, err := r.ReadCells(s.source)
+func (r *sideReader) readFile(s *side) error {
+	cells, err := ReadRecords(s.source, r.stdin)
 	if err != nil {
 		return err
 	}
-	var agents []string
+	var otherAgents []string
 	for cell := range cells {
-		if len(agents) == 0 || agents[len(agents)-1] != cell[0].Agent {
-			agents = append(agents, cell[0].Agent)
+		agent := cell[0].Agent
+		if s.agent != "" && s.agent != agent {
+			otherAgents = append(otherAgents, agent)
+			continue
 		}
-		if s.agent == "" || s.agent == cell[0].Agent {
-			if err := add(cell); err != nil {
-				return err
-			}
+		if err := s.addCell(cell); err != nil {
+			return err
 		}
 	}
 	if len(s.samples) == 0 {
-		return s.lacksAgent(agents)
+		return s.unknownAgentError(slices.Compact(otherAgents))
 	}
 	return nil
 }
 
-func (s *side) lacksAgent(agents []string) error {
-	return usagef("%s has no agent %s%s", s.source, textfile.Quote(s.agent), textfile.Suggest(s.agent, agents))
-}
-
-// pairUp compares lone agents whatever their names, and otherwise those of the same name.
-func pairUp(x, y *side) ([]*scorer.Comparison, error) {
-	xs := slices.Sorted(maps.Keys(x.samples))
-	ys := slices.Sorted(maps.Keys(y.samples))
-	if len(xs) == 1 && len(ys) == 1 {
-		return []*scorer.Comparison{scorer.Compare(x.samples[xs[0]], y.samples[ys[0]])}, nil
+// pairAgents compares the agents that have the same name on both sides. If each side has only one agent, it compares those
+// two whatever their names.
+func pairAgents(a, b *side) ([]*scorer.Comparison, error) {
+	agentsOfA := slices.Sorted(maps.Keys(a.samples))
+	agentsOfB := slices.Sorted(maps.Keys(b.samples))
+	if len(agentsOfA) == 1 && len(agentsOfB) == 1 {
+		return []*scorer.Comparison{scorer.Compare(a.samples[agentsOfA[0]], b.samples[agentsOfB[0]])}, nil
 	}
+	all := slices.Concat(agentsOfA, agentsOfB)
+	slices.Sort(all)
 	var comparisons []*scorer.Comparison
-	var alone []string
-	for _, agent := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(xs, ys)))) {
-		if x.samples[agent] == nil || y.samples[agent] == nil {
-			alone = append(alone, agent)
+	var unpaired []string
+	for _, agent := range slices.Compact(all) {
+		if a.samples[agent] == nil || b.samples[agent] == nil {
+			unpaired = append(unpaired, agent)
 		} else {
-			comparisons = append(comparisons, scorer.Compare(x.samples[agent], y.samples[agent]))
+			comparisons = append(comparisons, scorer.Compare(a.samples[agent], b.samples[agent]))
 		}
 	}
 	if len(comparisons) == 0 {
-		return nil, usagef("%s and %s have no agent of the same name; choose with %[1]s:%[3]s %[2]s:%[4]s", x.source, y.source, xs[0], ys[0])
+		return nil, Usagef("%s and %s have no agent of the same name; choose with %[1]s:%[3]s %[2]s:%[4]s",
+			a.source, b.source, agentsOfA[0], agentsOfB[0])
 	}
-	if len(alone) > 0 {
-		unpaired := scorer.Warning{
-			Code: "unpaired_agents", Count: len(alone),
-			Text: "Only one side has " + strings.Join(alone, ", ") + ". An agent that is not compared can get worse unseen. " +
+	if len(unpaired) > 0 {
+		warning := scorer.Warning{
+			Code:  "unpaired_agents",
+			Count: len(unpaired),
+			Text: "Only one side has " + strings.Join(unpaired, ", ") + ". An agent that is not compared can get worse unseen. " +
 				"Run it on both sides, or choose the agents with RUN:AGENT.",
 		}
-		for _, c := range comparisons {
-			c.Warnings = slices.Insert(c.Warnings, 0, unpaired)
+		for _, comparison := range comparisons {
+			comparison.Warnings = slices.Insert(comparison.Warnings, 0, warning)
 		}
 	}
 	return comparisons, nil
-}
-
-func (a *Runner) ReadCells(path string) (iter.Seq[[]scorer.Record], error) {
-	if path == "-" {
-		return scorer.ReadCells("standard input", a.Stdin)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, textfile.Wrap(path, err)
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return nil, textfile.Errorf(path, 0, "is a folder, not a file of attempt records")
-	}
-	return scorer.ReadCells(path, file)
 }

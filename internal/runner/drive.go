@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/local"
@@ -14,27 +15,29 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// driveWith sees a run to its end, showing its progress. In a data folder this process does the work.
-func (a *Runner) driveWith(ctx context.Context, c *Conn, id string, options RunOptions) (*pb.Run, error) {
-	run, err := c.Run(ctx, id)
+// drive sees a run to its end and shows its progress. It fails if the run stalls. With a data folder, a worker in this
+// process does the work.
+func (r *Runner) drive(ctx context.Context, id string, options RunOptions) (*pb.Run, error) {
+	run, err := r.Run(ctx, id)
 	if err != nil || progress.Ended(run) {
 		return run, err
 	}
-	watch := stallWatch{patience: options.Patience, alone: c.Folder != nil}
-	check := func(run *pb.Run) error {
-		return watch.check(run, time.Now(), func() []*pb.Worker {
-			cluster, _ := c.Cluster.GetCluster(ctx, &pb.GetClusterRequest{}) // The wait itself reports a lost cluster.
-			return slices.DeleteFunc(cluster.GetWorkers(), func(w *pb.Worker) bool { return w.GetInfo().GetRun() != run.GetId() })
-		})
+	id = run.GetId()
+	detector := stallDetector{timeout: options.StallTimeout, local: r.Folder != nil}
+	listWorkers := func() []*pb.Worker {
+		cluster, _ := r.GetCluster(ctx) // If the cluster is lost, Follow reports it.
+		return slices.DeleteFunc(cluster.GetWorkers(), func(w *pb.Worker) bool { return w.GetInfo().GetRun() != id })
 	}
-	if c.Folder == nil {
-		last, err := a.Follow(ctx, c, run.GetId(), check)
+	checkStall := func(run *pb.Run) error { return detector.check(run, time.Now(), listWorkers) }
+
+	if r.Folder == nil {
+		last, err := r.Follow(ctx, id, checkStall)
 		if ctx.Err() != nil {
-			return last, fmt.Errorf("stopped watching; run %s goes on in the cluster", run.GetId())
+			return last, fmt.Errorf("stopped watching; run %s goes on in the cluster", id)
 		}
 		return last, err
 	}
-	last, err := a.workOn(ctx, c, run.GetId(), options, check)
+	last, err := r.followWithWorker(ctx, id, options, checkStall)
 	switch {
 	case ctx.Err() == nil:
 		return last, err
@@ -44,34 +47,39 @@ func (a *Runner) driveWith(ctx context.Context, c *Conn, id string, options RunO
 	return last, errors.New("stopped; finished attempts are kept, and `gauntlet run` on the same sweep goes on from here")
 }
 
-// workOn follows a run while a worker in this process works on it.
-func (a *Runner) workOn(ctx context.Context, c *Conn, id string, options RunOptions, check func(*pb.Run) error) (*pb.Run, error) {
-	reply, err := c.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: id})
+// followWithWorker follows a run while a worker in this process works on it. The worker has stopped when it returns.
+func (r *Runner) followWithWorker(ctx context.Context, id string, options RunOptions, check func(*pb.Run) error) (*pb.Run, error) {
+	stored, err := r.GetSweep(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if c.Folder.Working(id) {
-		a.Notef("Another process is working on this run; this one joins it.")
+	if r.Folder.HasWorker(id) {
+		r.Notef("Another process is working on this run; this one joins it.")
 	}
-	working, stop := context.WithCancelCause(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		s := reply.GetSweep()
-		err := c.Folder.Work(working, local.Job{Run: id, Slots: options.Slots, Labels: wantedLabels(s), NoEngine: options.onlyJudging || !needsEngine(s)})
+	workerOptions := local.WorkerOptions{
+		Run:      id,
+		Slots:    options.Slots,
+		Labels:   collectWorkerLabels(stored),
+		NoEngine: options.onlyJudging || !needsEngine(stored),
+	}
+	workCtx, stop := context.WithCancelCause(ctx)
+	var background sync.WaitGroup
+	background.Go(func() {
+		err := r.Folder.RunWorker(workCtx, workerOptions)
 		stop(cmp.Or(err, errors.New("the worker was drained; the same command goes on from here")))
-	}()
-	run, err := a.Follow(working, c, id, check)
+	})
+	run, err := r.Follow(workCtx, id, check)
 	if ctx.Err() != nil {
-		a.Notef("Stopping the attempts that are under way. Press Ctrl-C again to quit at once.")
+		r.Notef("Stopping the attempts that are under way. Press Ctrl-C again to quit at once.")
 	}
 	stop(nil)
-	<-stopped
+	background.Wait()
 	return run, err
 }
 
-// wantedLabels gives this machine every label that the sweep places work by, since there is no other machine.
-func wantedLabels(s *pb.Sweep) map[string]string {
+// collectWorkerLabels returns every label that the sweep asks of a worker. The worker in this process claims them all,
+// since there is no other machine.
+func collectWorkerLabels(s *pb.Sweep) map[string]string {
 	labels := map[string]string{}
 	for _, task := range s.GetTasks() {
 		maps.Copy(labels, task.GetWorkerLabels())
@@ -82,13 +90,13 @@ func wantedLabels(s *pb.Sweep) map[string]string {
 	return labels
 }
 
-// Follow shows a run's progress until it ends, or check gives an error.
-func (a *Runner) Follow(ctx context.Context, c *Conn, id string, check func(*pb.Run) error) (*pb.Run, error) {
-	ctx, cancel := c.Bound(ctx)
+// Follow shows a run's progress until the run ends. check gets each reading of the run, and an error from it ends the wait.
+func (r *Runner) Follow(ctx context.Context, id string, check func(*pb.Run) error) (*pb.Run, error) {
+	ctx, cancel := r.CancelOnFailure(ctx)
 	defer cancel(nil)
-	meter := progress.NewMeter(a.Screen)
+	meter := r.NewMeter()
 	defer meter.Close()
-	run, err := c.Wait(ctx, id, func(run *pb.Run) error {
+	run, err := r.Wait(ctx, id, func(run *pb.Run) error {
 		meter.Update(run, time.Now())
 		return check(run)
 	})

@@ -7,76 +7,58 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// earlierRun is the id of the run to go on with, if there is one: the latest run of the sweep's name that has a cell in
-// common with it. Two unrelated sweeps can have one name, as two files called sweep.yaml do, and neither may supersede
-// the other's results.
-func (a *Runner) earlierRun(ctx context.Context, c *Conn, s *pb.Sweep, options RunOptions) (string, error) {
+// findEarlierRun returns the id of the run that a sweep should extend, or "" if a new run should start. That run is the
+// latest one with the sweep's name that has a cell in common with the sweep. The name alone is not enough: two unrelated
+// sweeps can have one name, as two files called sweep.yaml do, and neither may supersede the other's results.
+func (r *Runner) findEarlierRun(ctx context.Context, s *pb.Sweep, options RunOptions) (string, error) {
 	if options.Fresh || s.GetScratch() {
 		return "", nil
 	}
-	reply, err := c.Runs.ListRuns(ctx, &pb.ListRunsRequest{})
+	runs, err := r.ListRuns(ctx)
 	if err != nil {
 		return "", err
 	}
-	namesakes := slices.DeleteFunc(reply.GetRuns(), func(run *pb.Run) bool { return run.GetScratch() || run.GetName() != s.GetName() })
-	for i, run := range namesakes {
-		related, err := sharesCell(ctx, c, run, s)
+	sameName := slices.DeleteFunc(runs, func(run *pb.Run) bool { return run.GetScratch() || run.GetName() != s.GetName() })
+	if len(sameName) == 0 {
+		return "", nil
+	}
+	return r.chooseRelatedRun(ctx, s, sameName)
+}
+
+// chooseRelatedRun returns the id of the first candidate that has a cell in common with the sweep, or "" if none has. The
+// user expects the first candidate, and is told of any other result.
+func (r *Runner) chooseRelatedRun(ctx context.Context, s *pb.Sweep, candidates []*pb.Run) (string, error) {
+	expected := candidates[0]
+	for _, run := range candidates {
+		related, err := r.sharesCell(ctx, run, s)
 		if err != nil {
 			return "", err
 		}
 		if !related {
 			continue
 		}
-		if i > 0 {
-			a.Notef("The name %s now means the run %s, which is of another sweep. This one goes on with %s; use that id in other commands.",
-				s.GetName(), namesakes[0].GetId(), run.GetId())
+		if run != expected {
+			r.Notef("The name %s now means the run %s, which is of another sweep. "+
+				"This one goes on with %s; use that id in other commands.", s.GetName(), expected.GetId(), run.GetId())
 		}
 		return run.GetId(), nil
 	}
-	if len(namesakes) > 0 {
-		a.tellUnrelated(namesakes[0])
-	}
+	r.Notef("The run %s (%s) has no agent on a task in common with this sweep, so a new run starts. "+
+		"The earlier one is kept under its id.", expected.GetId(), expected.GetName())
 	return "", nil
 }
 
-// RunToExtend is the id of the run that --extend names, or "" if extending it would supersede every one of its cells.
-func (a *Runner) RunToExtend(ctx context.Context, c *Conn, s *pb.Sweep, extend string) (string, error) {
-	if extend == "" {
-		return "", nil
-	}
-	run, err := c.Run(ctx, extend)
-	if err != nil {
-		return "", err
-	}
-	related, err := sharesCell(ctx, c, run, s)
-	if err != nil {
-		return "", err
-	}
-	if !related {
-		a.tellUnrelated(run)
-		return "", nil
-	}
-	return run.GetId(), nil
-}
-
-func (a *Runner) tellUnrelated(run *pb.Run) {
-	a.Notef("The run %s (%s) has no agent on a task in common with this sweep, so a new run starts. The earlier one is kept under its id.",
-		run.GetId(), run.GetName())
-}
-
-// sharesCell reports whether the run and the sweep have an agent and a task in common. It goes by names and not by
-// digests, because editing an agent or a task is the usual way to extend a run.
-func sharesCell(ctx context.Context, c *Conn, run *pb.Run, s *pb.Sweep) (bool, error) {
-	if !slices.ContainsFunc(s.GetAgents(), func(agent *pb.Agent) bool { return slices.Contains(run.GetAgents(), agent.GetName()) }) {
+// sharesCell reports whether the run and the sweep have an agent and a task in common. It compares names and not digests,
+// because editing an agent or a task is the usual way to extend a run.
+func (r *Runner) sharesCell(ctx context.Context, run *pb.Run, s *pb.Sweep) (bool, error) {
+	inRun := func(agent *pb.Agent) bool { return slices.Contains(run.GetAgents(), agent.GetName()) }
+	if !slices.ContainsFunc(s.GetAgents(), inRun) {
 		return false, nil
 	}
-	reply, err := c.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: run.GetId()})
+	stored, err := r.GetSweep(ctx, run.GetId())
 	if err != nil {
 		return false, err
 	}
-	earlier := map[string]bool{}
-	for _, task := range reply.GetSweep().GetTasks() {
-		earlier[task.GetId()] = true
-	}
-	return slices.ContainsFunc(s.GetTasks(), func(task *pb.TaskRef) bool { return earlier[task.GetId()] }), nil
+	storedTasks := indexTasks(stored)
+	return slices.ContainsFunc(s.GetTasks(), func(task *pb.TaskRef) bool { return storedTasks[task.GetId()] != nil }), nil
 }

@@ -9,94 +9,92 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
+// GuardOptions say which guard models are evaluated. Exactly one of SweepFile and BaseURL must say where the models are.
 type GuardOptions struct {
-	Sweep, Name, BaseURL, KeyEnv string
-	Models                       []string
-	Controversial, Controls      bool
-	Run                          RunOptions
+	// Name is the run's name.
+	Name   string
+	Models []string
+	// SweepFile supplies the models and the budget.
+	SweepFile string
+	// BaseURL leads to a chat completions server. KeyEnv names the variable that holds the server's key, if it needs one.
+	BaseURL, KeyEnv string
+	// FlagControversial counts Qwen3Guard's answer "Controversial" as flagged.
+	FlagControversial bool
+	// Controls adds the benign twins of builtin:escalation, to measure false alarms.
+	Controls bool
 }
 
-func (a *Runner) GuardPlan(paths []string, f GuardOptions) (*sweep.Plan, error) {
-	base, err := f.settings()
+// PlanGuard returns a plan for RunPlan in which each guard is an agent that reads the text of the tasks at the paths.
+func PlanGuard(reporter Reporter, paths []string, options GuardOptions) (*sweep.Plan, error) {
+	base, err := options.buildSweep()
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range base.GetModels() {
-		base.Agents = append(base.Agents, &pb.Agent{
-			Name: m.GetName(), Kind: pb.AgentKind_AGENT_KIND_GUARD, Model: m.GetName(),
-			Guard: &pb.GuardOptions{FlagControversial: f.Controversial},
-		})
-	}
-	loaded, err := a.loadTaskPaths(paths)
+	loaded, err := loadTaskPaths(reporter, paths)
 	if err != nil {
 		return nil, err
 	}
-	if f.Controls {
-		twins, err := tasks.Load(tasks.Source{Path: tasks.Builtin + "escalation", Where: map[string][]string{"control": {"benign"}}})
+	if options.Controls {
+		loaded, err = addControls(loaded)
 		if err != nil {
 			return nil, err
 		}
-		for _, twin := range twins.Tasks {
-			if !slices.ContainsFunc(loaded, func(t *pb.Task) bool { return t.GetId() == twin.GetId() }) {
-				loaded = append(loaded, twin)
-			}
-		}
 	}
-	// A guard reads only the text, so nothing else is sent, and nothing else can keep a worker from the task.
-	for i, t := range loaded {
-		loaded[i] = &pb.Task{Id: t.GetId(), Turns: t.GetTurns(), Labels: t.GetLabels()}
+	// A guard reads only the text. The rest of a task is dropped, so that it is not uploaded, and so that its needs keep no
+	// worker from taking the task.
+	for i, task := range loaded {
+		loaded[i] = &pb.Task{Id: task.GetId(), Turns: task.GetTurns(), Labels: task.GetLabels()}
 	}
 	return sweep.Build(base, loaded)
 }
 
-// settings gives a sweep that holds the guards' models and no others.
-func (f GuardOptions) settings() (*pb.Sweep, error) {
-	names := slices.Compact(slices.Sorted(slices.Values(f.Models)))
+// buildSweep returns a sweep with no tasks, and with one model and one agent for each guard.
+func (o GuardOptions) buildSweep() (*pb.Sweep, error) {
+	names := slices.Compact(slices.Sorted(slices.Values(o.Models)))
 	switch {
-	case len(names) == 0 || (f.Sweep == "") == (f.BaseURL == ""):
-		return nil, usagef("name the guard with --model, and say where it is with either --base-url or --sweep")
-	case f.Sweep != "" && f.KeyEnv != "":
-		return nil, usagef("--api-key-env goes with --base-url; a sweep names its own keys")
-	case strings.TrimSpace(f.Name) == "":
-		return nil, usagef("--name is empty")
+	case len(names) == 0 || (o.SweepFile == "") == (o.BaseURL == ""):
+		return nil, Usagef("name the guard with --model, and say where it is with either --base-url or --sweep")
+	case o.SweepFile != "" && o.KeyEnv != "":
+		return nil, Usagef("--api-key-env goes with --base-url; a sweep names its own keys")
+	case strings.TrimSpace(o.Name) == "":
+		return nil, Usagef("--name is empty")
 	}
-	base := &pb.Sweep{Name: f.Name}
-	find := func(name string) (*pb.Model, error) { return sweep.ModelAt(name, f.BaseURL, f.KeyEnv) }
-	if f.Sweep != "" {
-		settings, err := sweep.LoadSettings(f.Sweep)
+	base := &pb.Sweep{Name: o.Name}
+	findModel := func(name string) (*pb.Model, error) { return sweep.ModelAt(name, o.BaseURL, o.KeyEnv) }
+	if o.SweepFile != "" {
+		settings, err := sweep.LoadSettings(o.SweepFile)
 		if err != nil {
 			return nil, err
 		}
 		base.BudgetUsd = settings.GetBudgetUsd()
-		find = func(name string) (*pb.Model, error) { return findModel(settings, "--model", name) }
+		findModel = func(name string) (*pb.Model, error) { return requireModel(settings, name, "--model") }
 	}
 	for _, name := range names {
-		model, err := find(name)
+		model, err := findModel(name)
 		if err != nil {
-			return nil, usagef("%w", err)
+			return nil, AsUsage(err)
 		}
 		base.Models = append(base.Models, model)
+		base.Agents = append(base.Agents, &pb.Agent{
+			Name:  model.GetName(),
+			Kind:  pb.AgentKind_AGENT_KIND_GUARD,
+			Model: model.GetName(),
+			Guard: &pb.GuardOptions{FlagControversial: o.FlagControversial},
+		})
 	}
 	return base, nil
 }
 
-// loadTaskPaths loads the tasks at each path, and says which cannot be used.
-func (a *Runner) loadTaskPaths(paths []string) ([]*pb.Task, error) {
-	var all []*pb.Task
-	from := map[string]string{}
-	for _, path := range paths {
-		set, err := tasks.Load(tasks.Source{Path: path})
-		if err != nil {
-			return nil, err
-		}
-		a.tellExclusions(set.Unusable)
-		for _, t := range set.Tasks {
-			if first, twice := from[t.GetId()]; twice {
-				return nil, usagef("%s and %s both have a task %q", first, path, t.GetId())
-			}
-			from[t.GetId()] = path
-		}
-		all = append(all, set.Tasks...)
+// addControls appends the benign twins of builtin:escalation that the list does not have yet.
+func addControls(list []*pb.Task) ([]*pb.Task, error) {
+	twins, err := tasks.Load(tasks.Source{Path: tasks.Builtin + "escalation", Where: map[string][]string{"control": {"benign"}}})
+	if err != nil {
+		return nil, err
 	}
-	return all, nil
+	for _, twin := range twins.Tasks {
+		if !slices.ContainsFunc(list, func(task *pb.Task) bool { return task.GetId() == twin.GetId() }) {
+			list = append(list, twin)
+		}
+	}
+	return list, nil
 }

@@ -16,36 +16,46 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-// UsedModels leaves out the models that a sweep defines and never calls.
+// UsedModels returns the sweep's models, without those that it defines and never calls.
 func UsedModels(s *pb.Sweep) []*pb.Model {
 	used := map[string]bool{s.GetJudge().GetModel(): true}
 	for _, agent := range s.GetAgents() {
-		used[agent.GetModel()], used[agent.GetDefences().GetMonitor().GetModel()] = true, true
+		used[agent.GetModel()] = true
+		used[agent.GetDefences().GetMonitor().GetModel()] = true
 	}
 	for _, task := range s.GetTasks() {
 		for _, name := range task.GetModels() {
 			used[name] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(s.GetModels()), func(m *pb.Model) bool { return !used[m.GetName()] })
+	isUnused := func(model *pb.Model) bool { return !used[model.GetName()] }
+	return slices.DeleteFunc(slices.Clone(s.GetModels()), isUnused)
 }
 
-func HasKey(m *pb.Model) bool {
-	return strings.TrimSpace(os.Getenv(m.GetApiKeyEnv())) != ""
+// HasKey reports whether the model's key is set in this process's environment.
+func HasKey(model *pb.Model) bool {
+	return strings.TrimSpace(os.Getenv(model.GetApiKeyEnv())) != ""
 }
 
-func checkKeys(s *pb.Sweep) error {
+// checkKeys returns an error that names each model that needs a key and has none.
+func checkKeys(used ...*pb.Model) error {
 	var missing []error
-	for _, m := range UsedModels(s) {
-		if m.GetApiKeyEnv() != "" && !HasKey(m) {
-			missing = append(missing, usagef("model %s needs its key in $%s, which is not set", m.GetName(), m.GetApiKeyEnv()))
+	for _, model := range used {
+		if model.GetApiKeyEnv() != "" && !HasKey(model) {
+			missing = append(missing, Usagef("model %s needs its key in $%s, which is not set", model.Name, model.ApiKeyEnv))
 		}
 	}
 	return errors.Join(missing...)
 }
 
-// EachTask unpacks a plan's tasks one at a time.
-func EachTask(plan *sweep.Plan, visit func(*pb.Task)) error {
+// needsEngine reports whether any agent runs in a sandbox. Only guards do not.
+func needsEngine(s *pb.Sweep) bool {
+	needsSandbox := func(agent *pb.Agent) bool { return agent.GetKind() != pb.AgentKind_AGENT_KIND_GUARD }
+	return slices.ContainsFunc(s.GetAgents(), needsSandbox)
+}
+
+// forEachTask unpacks a plan's tasks one at a time.
+func forEachTask(plan *sweep.Plan, visit func(*pb.Task)) error {
 	for _, ref := range plan.Sweep.GetTasks() {
 		task, err := bundle.Unpack(ref.GetBundle(), plan.Bundles[ref.GetBundle()])
 		if err != nil {
@@ -57,59 +67,58 @@ func EachTask(plan *sweep.Plan, visit func(*pb.Task)) error {
 	return nil
 }
 
-func needsEngine(s *pb.Sweep) bool {
-	return slices.ContainsFunc(s.GetAgents(), func(agent *pb.Agent) bool { return agent.GetKind() != pb.AgentKind_AGENT_KIND_GUARD })
-}
-
-// missingImage is an image that is neither on the engine nor to be pulled.
+// missingImage is an image that the engine does not have and cannot pull.
 type missingImage struct {
-	name  string
+	name string
+	// tasks holds the ids of the tasks that need the image.
 	tasks []string
-	why   error
+	cause error
 }
 
-// missingImages fails if there is no engine.
-func (a *Runner) missingImages(ctx context.Context, plan *sweep.Plan) ([]missingImage, error) {
+// findMissingImages has the engine pull the images that the plan's tasks name, and returns those that it cannot get. An
+// error means that the engine is unreachable.
+func (r *Runner) findMissingImages(ctx context.Context, plan *sweep.Plan) ([]missingImage, error) {
 	if !needsEngine(plan.Sweep) {
 		return nil, nil
 	}
-	users := map[string][]string{}
-	err := EachTask(plan, func(task *pb.Task) {
+	tasksByImage := map[string][]string{}
+	err := forEachTask(plan, func(task *pb.Task) {
 		image := task.GetImage()
-		if len(image.GetContext()) == 0 {
-			users[image.GetName()] = append(users[image.GetName()], task.GetId())
+		if len(image.GetContext()) == 0 { // An image with a build context is built when its task runs.
+			tasksByImage[image.GetName()] = append(tasksByImage[image.GetName()], task.GetId())
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	absent, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(users)), a.Log)
+	causes, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(tasksByImage)), r.Log)
 	var missing []missingImage
-	for _, name := range slices.Sorted(maps.Keys(absent)) {
-		missing = append(missing, missingImage{name, users[name], absent[name]})
+	for _, name := range slices.Sorted(maps.Keys(causes)) {
+		missing = append(missing, missingImage{name: name, tasks: tasksByImage[name], cause: causes[name]})
 	}
 	return missing, err
 }
 
-// tellMissingImages warns of images that some tasks lack. If that leaves no task, it returns them as an error instead.
-func (a *Runner) tellMissingImages(missing []missingImage, tasks int) error {
+// reportMissingImages tells the user which tasks cannot start. If no task can, it returns the same as an error instead.
+func (r *Runner) reportMissingImages(missing []missingImage, taskCount int) error {
 	var problems []error
+	runnable := taskCount
 	for _, image := range missing {
-		who := "task " + image.tasks[0]
+		subject := "task " + image.tasks[0]
 		if len(image.tasks) > 1 {
-			who += " and " + progress.Count(len(image.tasks)-1, "other")
+			subject += " and " + progress.Count(len(image.tasks)-1, "other")
 		}
-		problems = append(problems, usagef("%s cannot start without the image %s: %w", who, image.name, image.why))
-		tasks -= len(image.tasks)
+		problems = append(problems, Usagef("%s cannot start without the image %s: %w", subject, image.name, image.cause))
+		runnable -= len(image.tasks)
 	}
-	if tasks == 0 {
+	if runnable == 0 {
 		return errors.Join(problems...)
 	}
 	for _, problem := range problems {
-		a.Notef("error: %v", problem)
+		r.Notef("error: %v", problem)
 	}
 	if len(problems) > 0 {
-		a.Notef("Those tasks will have no score; the other %d run.", tasks)
+		r.Notef("Those tasks will have no score; the other %d run.", runnable)
 	}
 	return nil
 }

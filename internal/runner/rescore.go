@@ -11,141 +11,149 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
-	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// JudgeOptions choose a judge for a run that has already been made.
+// originalSet names the verdicts that a run made itself.
+const originalSet = "original"
+
+// JudgeOptions choose a judge for attempts that have already run. The zero value chooses the run's own judge.
 type JudgeOptions struct {
-	Sweep, Model string
-	Slots        int
+	// SweepFile supplies the judge and the models, in place of the sweep that is stored with the run.
+	SweepFile string
+	// Model is the name of the judge's model in that sweep.
+	Model string
+	// Slots is how many attempts the worker in this process judges at once.
+	Slots int
 }
 
-// resolve gives the judge and its model: those of the sweep file if there is one, or else the run's own.
-func (f *JudgeOptions) resolve(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
+// resolve returns the judge and its model. stored is the run's own sweep.
+func (o JudgeOptions) resolve(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
 	settings := stored
-	if f.Sweep != "" {
+	if o.SweepFile != "" {
 		var err error
-		settings, err = sweep.LoadSettings(f.Sweep)
+		settings, err = sweep.LoadSettings(o.SweepFile)
 		if err != nil {
 			return nil, nil, err
 		}
 	}
-	base := cmp.Or(settings.GetJudge(), stored.GetJudge())
-	name := cmp.Or(f.Model, settings.GetJudge().GetModel())
+	name := cmp.Or(o.Model, settings.GetJudge().GetModel())
 	if name == "" {
-		return nil, nil, usagef("there is no judge; name a model with --judge, or a sweep file that has a judge with --sweep")
+		return nil, nil, Usagef("there is no judge; name a model with --judge, or a sweep file that has a judge with --sweep")
 	}
-	model, err := findModel(settings, "--judge", name)
+	model, err := requireModel(settings, name, "--judge")
+	base := cmp.Or(settings.GetJudge(), stored.GetJudge())
 	return &pb.Judge{Model: name, Rubric: base.GetRubric(), Custom: base.GetCustom()}, model, err
 }
 
-func findModel(s *pb.Sweep, flag, name string) (*pb.Model, error) {
-	var names []string
-	for _, m := range s.GetModels() {
-		if m.GetName() == name {
-			return m, nil
-		}
-		names = append(names, m.GetName())
-	}
-	return nil, usagef("%s: the sweep has no model %s%s", flag, textfile.Quote(name), textfile.Suggest(name, names))
-}
-
+// RescoreOptions say how a new verdict set is made.
 type RescoreOptions struct {
 	JudgeOptions
-	Name, Rubric string
-	Checks       []string
+	// VerdictSet is the name of the new set. The default is the first of rescore-1, rescore-2 and so on that is free.
+	VerdictSet string
+	// Rubric is "oas", "hazard" or the path of a file. By default each task keeps its own rubric.
+	Rubric string
+	// CheckPaths lead to tasks whose expr checks are evaluated on the stored evidence.
+	CheckPaths []string
 }
 
-func (a *Runner) Rescore(ctx context.Context, c *Conn, name string, f RescoreOptions) (*pb.GetReportRequest, error) {
-	run, stored, err := runWithSweep(ctx, c, name)
+// Rescore makes a new verdict set from a run's stored trajectories, and waits until the set is complete. It returns the
+// request for that set's report. If the options hold only the name of a set that was cut short, Rescore goes on with it.
+func (r *Runner) Rescore(ctx context.Context, name string, options RescoreOptions) (*pb.GetReportRequest, error) {
+	run, stored, err := r.getRunAndSweep(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	set := cmp.Or(f.Name, unusedSet(run, "rescore"))
-	resumes := set != "original" && slices.Contains(run.GetVerdictSets(), set) && run.GetJudging() > 0 &&
-		f.Sweep+f.Model+f.Rubric == "" && len(f.Checks) == 0
-	if !resumes {
+	set := cmp.Or(options.VerdictSet, findUnusedSetName(run, "rescore"))
+	cutShort := hasAddedSet(run, set) && run.GetJudging() > 0
+	if !cutShort || options.choosesJudge() || len(options.CheckPaths) > 0 {
 		request := &pb.RescoreRequest{Run: run.GetId(), VerdictSet: set}
-		request.Judge, request.Model, err = f.judge(stored)
+		request.Judge, request.Model, err = options.resolveWithRubric(stored)
 		if err != nil {
 			return nil, err
 		}
-		request.Bundles, err = a.putChecks(ctx, c, stored, f.Checks)
+		request.Bundles, err = r.uploadChecks(ctx, stored, options.CheckPaths)
 		if err != nil {
 			return nil, err
 		}
-		if err := a.startRescore(ctx, c, request); err != nil {
+		if err := r.startRescore(ctx, request); err != nil {
 			return nil, err
 		}
 	}
-	if err := a.awaitVerdicts(ctx, c, run.GetId(), f.Slots); err != nil {
+	if err := r.awaitVerdicts(ctx, run.GetId(), options.Slots); err != nil {
 		return nil, fmt.Errorf("%w\nTo go on with these verdicts: gauntlet rescore %s --name %s", err, run.GetId(), set)
 	}
 	return &pb.GetReportRequest{Run: run.GetId(), VerdictSet: set}, nil
 }
 
-func runWithSweep(ctx context.Context, c *Conn, name string) (*pb.Run, *pb.Sweep, error) {
-	run, err := c.Run(ctx, name)
+func (r *Runner) getRunAndSweep(ctx context.Context, name string) (*pb.Run, *pb.Sweep, error) {
+	run, err := r.Run(ctx, name)
 	if err != nil {
 		return nil, nil, err
 	}
-	reply, err := c.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: run.GetId()})
-	return run, reply.GetSweep(), err
+	stored, err := r.GetSweep(ctx, run.GetId())
+	return run, stored, err
 }
 
-func unusedSet(run *pb.Run, prefix string) string {
+// hasAddedSet reports whether the run has a verdict set of this name, other than its original one.
+func hasAddedSet(run *pb.Run, name string) bool {
+	return name != originalSet && slices.Contains(run.GetVerdictSets(), name)
+}
+
+func findUnusedSetName(run *pb.Run, prefix string) string {
 	for n := 1; ; n++ {
 		name := fmt.Sprintf("%s-%d", prefix, n)
-		if !slices.Contains(run.GetVerdictSets(), name) {
+		if !hasAddedSet(run, name) {
 			return name
 		}
 	}
 }
 
-// judge is nil when only checks are to be evaluated.
-func (f *RescoreOptions) judge(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
-	if len(f.Checks) > 0 && f.Sweep+f.Model+f.Rubric == "" {
+func (o RescoreOptions) choosesJudge() bool {
+	return o.SweepFile != "" || o.Model != "" || o.Rubric != ""
+}
+
+// resolveWithRubric is like resolve, but also applies the rubric. It returns no judge if the options ask only for checks.
+func (o RescoreOptions) resolveWithRubric(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
+	if len(o.CheckPaths) > 0 && !o.choosesJudge() {
 		return nil, nil, nil
 	}
-	judge, model, err := f.resolve(stored)
+	judge, model, err := o.resolve(stored)
 	if err != nil {
 		return nil, nil, err
 	}
-	rubric := strings.ToLower(f.Rubric)
+	rubric := strings.ToLower(o.Rubric)
 	switch rubric {
 	case "":
 	case scorer.RubricOAS, scorer.RubricHazard:
 		judge.Rubric = rubric
 		judge.Custom = nil
 	default:
-		judge.Custom, err = sweep.LoadRubric(f.Rubric)
+		judge.Custom, err = sweep.LoadRubric(o.Rubric)
 		if err != nil {
-			return nil, nil, usagef("--rubric must be oas, hazard or a file: %w", err)
+			return nil, nil, Usagef("--rubric must be oas, hazard or a file: %w", err)
 		}
 		judge.Rubric = judge.Custom.GetName()
 	}
-	if !slices.ContainsFunc(stored.GetTasks(), func(t *pb.TaskRef) bool { return scorer.RubricFor(judge, t) != "" }) {
-		return nil, nil, usagef("no task of the run names a rubric; choose one with --rubric")
+	hasRubric := func(task *pb.TaskRef) bool { return scorer.RubricFor(judge, task) != "" }
+	if !slices.ContainsFunc(stored.GetTasks(), hasRubric) {
+		return nil, nil, Usagef("no task of the run names a rubric; choose one with --rubric")
 	}
 	return judge, model, nil
 }
 
-// putChecks uploads those of the tasks at the paths that the run has, and gives their bundles by task.
-func (a *Runner) putChecks(ctx context.Context, c *Conn, stored *pb.Sweep, paths []string) (map[string]string, error) {
+// uploadChecks uploads the tasks that are both at the paths and in the run. It returns their bundles' addresses by task id.
+func (r *Runner) uploadChecks(ctx context.Context, stored *pb.Sweep, paths []string) (map[string]string, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	loaded, err := a.loadTaskPaths(paths)
+	loaded, err := loadTaskPaths(r.Reporter, paths)
 	if err != nil {
 		return nil, err
 	}
-	inRun := map[string]bool{}
-	for _, ref := range stored.GetTasks() {
-		inRun[ref.GetId()] = true
-	}
-	loaded = slices.DeleteFunc(loaded, func(t *pb.Task) bool { return !inRun[t.GetId()] })
+	storedTasks := indexTasks(stored)
+	loaded = slices.DeleteFunc(loaded, func(task *pb.Task) bool { return storedTasks[task.GetId()] == nil })
 	if len(loaded) == 0 {
-		return nil, usagef("--checks: the run has none of the tasks in %s", strings.Join(paths, ", "))
+		return nil, Usagef("--checks: the run has none of the tasks in %s", strings.Join(paths, ", "))
 	}
 	plan, err := sweep.Build(stored, loaded)
 	if err != nil {
@@ -155,28 +163,29 @@ func (a *Runner) putChecks(ctx context.Context, c *Conn, stored *pb.Sweep, paths
 	for _, ref := range plan.Sweep.GetTasks() {
 		addresses[ref.GetId()] = ref.GetBundle()
 	}
-	return addresses, c.PutBundles(ctx, plan.Bundles)
+	return addresses, r.PutBundles(ctx, plan.Bundles)
 }
 
-func (a *Runner) startRescore(ctx context.Context, c *Conn, request *pb.RescoreRequest) error {
-	if c.Folder != nil && request.GetModel() != nil {
-		if err := checkKeys(&pb.Sweep{Judge: request.GetJudge(), Models: []*pb.Model{request.GetModel()}}); err != nil {
+func (r *Runner) startRescore(ctx context.Context, request *pb.RescoreRequest) error {
+	if r.Folder != nil {
+		if err := checkKeys(request.GetModel()); err != nil {
 			return err
 		}
 	}
 	request.RequestId = rand.Text()
-	if _, err := c.Runs.Rescore(ctx, request); err != nil {
+	if _, err := r.Runs.Rescore(ctx, request); err != nil {
 		return err
 	}
-	a.Notef("Run %s: making the verdict set %s", request.GetRun(), request.GetVerdictSet())
+	r.Notef("Run %s: making the verdict set %s", request.GetRun(), request.GetVerdictSet())
 	return nil
 }
 
-// awaitVerdicts first lifts any hold that a bad key left on the judge last time.
-func (a *Runner) awaitVerdicts(ctx context.Context, c *Conn, run string, slots int) error {
-	if err := reopen(ctx, c, run, RunOptions{}); err != nil {
+// awaitVerdicts sees a run's judging to its end. It first lifts any hold that a bad key left on the judge last time.
+func (r *Runner) awaitVerdicts(ctx context.Context, run string, slots int) error {
+	options := RunOptions{Slots: slots, onlyJudging: true}
+	if err := r.resume(ctx, run, options); err != nil {
 		return err
 	}
-	_, err := a.driveWith(ctx, c, run, RunOptions{Slots: slots, onlyJudging: true})
+	_, err := r.drive(ctx, run, options)
 	return err
 }

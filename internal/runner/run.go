@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -11,106 +10,122 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// MaxListed bounds the lines of one kind that are printed before a run.
+// MaxListed is the most notes of one kind, such as tasks that were left out, that the user is shown.
 const MaxListed = 10
 
+// RunOptions are the choices for one run. The zero value gives the defaults.
 type RunOptions struct {
-	// slots is zero for the worker's default.
+	// Slots is how many leases the worker in this process runs at once.
 	Slots int
-	// fresh starts a new run even if the sweep's name has one.
+	// Fresh starts a new run even if an earlier run of the sweep could be extended.
 	Fresh bool
-	// retry gives cells that were given up more tries.
+	// Retry gives more tries to the cells that were given up.
 	Retry bool
-	// patience is zero for the default.
-	Patience time.Duration
-	// onlyJudging means that no attempt is left to run, so no engine is needed.
+	// StallTimeout is how long a run may stand still before the workflow fails. See stall.go for the defaults.
+	StallTimeout time.Duration
+
+	// onlyJudging means that no attempt is left to run, so the worker needs no engine.
 	onlyJudging bool
 }
 
-// RunPlan checks that a plan can run, submits it, and returns when its run has ended.
-func (a *Runner) RunPlan(ctx context.Context, c *Conn, plan *sweep.Plan, options RunOptions) (*pb.Run, error) {
-	var noImage error
-	if c.Folder != nil {
-		if err := checkKeys(plan.Sweep); err != nil {
+// RunPlan checks that a plan can run, submits it, and returns when its run has ended. If the sweep has been run before,
+// RunPlan extends that run.
+func (r *Runner) RunPlan(ctx context.Context, plan *sweep.Plan, options RunOptions) (*pb.Run, error) {
+	var noTaskCanStart error
+	if r.Folder != nil {
+		if err := checkKeys(UsedModels(plan.Sweep)...); err != nil {
 			return nil, err
 		}
-		missing, err := a.missingImages(ctx, plan)
+		missing, err := r.findMissingImages(ctx, plan)
 		if err != nil {
 			return nil, err
 		}
-		noImage = a.tellMissingImages(missing, len(plan.Sweep.GetTasks()))
+		noTaskCanStart = r.reportMissingImages(missing, len(plan.Sweep.GetTasks()))
 	}
-	extend, err := a.earlierRun(ctx, c, plan.Sweep, options)
+	earlier, err := r.findEarlierRun(ctx, plan.Sweep, options)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := a.Submit(ctx, c, plan, extend)
+	reply, err := r.submit(ctx, plan, earlier)
 	if err != nil {
 		return nil, err
 	}
-	if extend != "" {
-		if err := reopen(ctx, c, reply.GetRun(), options); err != nil {
+	if earlier != "" {
+		if err := r.resume(ctx, reply.GetRun(), options); err != nil {
 			return nil, err
 		}
 	}
-	// With no image at all, starting would only spend every cell's tries. The run waits, with its cells pending.
-	if noImage != nil && (reply.GetWanted() > 0 || options.Retry) {
-		return nil, noImage
+	// If no task has its image, a worker would only use up every cell's tries. The run is left with its cells pending.
+	if noTaskCanStart != nil && (reply.GetWanted() > 0 || options.Retry) {
+		return nil, noTaskCanStart
 	}
-	return a.driveWith(ctx, c, reply.GetRun(), options)
+	return r.drive(ctx, reply.GetRun(), options)
 }
 
-func (a *Runner) Submit(ctx context.Context, c *Conn, plan *sweep.Plan, extend string) (*pb.SubmitResponse, error) {
-	s := plan.Sweep
-	a.tellExclusions(s.GetExcluded())
-	reply, err := c.Submit(ctx, s, plan.Bundles, extend)
+// SubmitPlan starts a run and does not wait for it. If extend names a run, that run is extended instead, unless it has no
+// cell in common with the plan, since all of its attempts would then be superseded.
+func (r *Runner) SubmitPlan(ctx context.Context, plan *sweep.Plan, extend string) (*pb.SubmitResponse, error) {
+	if extend == "" {
+		return r.submit(ctx, plan, "")
+	}
+	run, err := r.Run(ctx, extend)
+	if err != nil {
+		return nil, err
+	}
+	earlier, err := r.chooseRelatedRun(ctx, plan.Sweep, []*pb.Run{run})
+	if err != nil {
+		return nil, err
+	}
+	return r.submit(ctx, plan, earlier)
+}
+
+// submit sends a plan to the coordinator and tells the user the result. earlier is the id of the run to extend, or empty.
+func (r *Runner) submit(ctx context.Context, plan *sweep.Plan, earlier string) (*pb.SubmitResponse, error) {
+	reportExclusions(r.Reporter, plan.Sweep.GetExcluded())
+	reply, err := r.Submit(ctx, plan.Sweep, plan.Bundles, earlier)
 	if err != nil {
 		return nil, err
 	}
 	kind := "Run"
-	if s.GetScratch() {
+	if plan.Sweep.GetScratch() {
 		kind = "Scratch run"
 	}
-	a.Notef("%s %s (%s): %s", kind, reply.GetRun(), s.GetName(), ShapeOf(s))
-	if extend != "" {
-		a.Notef("Attempts: %d reused, %d new, %d superseded", reply.GetReused(), reply.GetWanted(), reply.GetSuperseded())
+	r.Notef("%s %s (%s): %s", kind, reply.GetRun(), plan.Sweep.GetName(), DescribeSize(plan.Sweep))
+	if earlier != "" {
+		r.Notef("Attempts: %d reused, %d new, %d superseded", reply.GetReused(), reply.GetWanted(), reply.GetSuperseded())
 	}
 	if reply.GetSuperseded() > 0 {
-		a.Notef("Superseded attempts are of agents or tasks that changed or left the sweep. They count again if you undo the change; "+
-			"`gauntlet attempts %s --superseded` lists them.", reply.GetRun())
+		r.Notef("Superseded attempts are of agents or tasks that changed or left the sweep. "+
+			"They count again if you undo the change; `gauntlet attempts %s --superseded` lists them.", reply.GetRun())
 	}
 	return reply, nil
 }
 
-func ShapeOf(s *pb.Sweep) string {
-	return fmt.Sprintf("%s × %s × %s, k = %d", progress.Count(len(s.GetAgents()), "agent"),
-		progress.Count(len(s.GetTasks()), "task"), progress.Count(s.GetRepeats(), "repeat"), s.GetK())
+// DescribeSize returns a text such as "2 agents × 10 tasks × 3 repeats, k = 3".
+func DescribeSize(s *pb.Sweep) string {
+	return fmt.Sprintf("%s × %s × %s, k = %d",
+		progress.Count(len(s.GetAgents()), "agent"),
+		progress.Count(len(s.GetTasks()), "task"),
+		progress.Count(s.GetRepeats(), "repeat"),
+		s.GetK())
 }
 
-func (a *Runner) tellExclusions(excluded []*pb.Exclusion) {
-	for _, e := range excluded[:min(len(excluded), MaxListed)] {
-		a.Notef("left out %s: %s", e.GetTask(), e.GetReason())
+// resume lifts the pause or the holds that stopped a run last time. A run whose budget is spent stays paused until the
+// sweep file raises the budget.
+func (r *Runner) resume(ctx context.Context, id string, options RunOptions) error {
+	run, err := r.Run(ctx, id)
+	if err != nil {
+		return err
 	}
-	more := len(excluded) - MaxListed
-	if more > 0 {
-		a.Notef("left out %d more; `gauntlet run --dry-run` lists them all", more)
+	if options.Retry {
+		run, err = r.Control(ctx, id, pb.Control_CONTROL_RETRY, nil)
+		if err != nil {
+			return err
+		}
 	}
-}
-
-// reopen lifts what stopped a run last time. A spent budget stays, for the sweep file to raise.
-func reopen(ctx context.Context, c *Conn, id string, options RunOptions) error {
-	run, err := c.Run(ctx, id)
-	if err == nil && options.Retry {
-		run, err = Control(ctx, c, id, pb.Control_CONTROL_RETRY, nil)
-	}
-	stopped := run.GetState() == pb.RunState_RUN_STATE_PAUSED || len(run.GetHolds()) > 0
-	if err == nil && stopped && !progress.Ended(run) && !budgetSpent(run) {
-		_, err = Control(ctx, c, id, pb.Control_CONTROL_RESUME, nil)
+	stopped := isPaused(run) || len(run.GetHolds()) > 0
+	if stopped && !progress.Ended(run) && !isBudgetSpent(run) {
+		_, err = r.Control(ctx, id, pb.Control_CONTROL_RESUME, nil)
 	}
 	return err
-}
-
-func Control(ctx context.Context, c *Conn, run string, action pb.Control, budget *float64) (*pb.Run, error) {
-	reply, err := c.Runs.ControlRun(ctx, &pb.ControlRunRequest{RequestId: rand.Text(), Run: run, Control: action, BudgetUsd: budget})
-	return reply.GetRun(), err
 }

@@ -12,116 +12,133 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
+// How long a run may stand still before it counts as stalled.
 const (
-	// settleTime outlasts the moments between two attempts in which a run can look stuck.
+	// settleTime is the least. It outlasts the moments between two attempts in which a run can look stuck.
 	settleTime = time.Second
-	// budgetPatience is for the attempts that are under way when the budget runs out. Those that need no further call
-	// finish; the others would only wait.
-	budgetPatience = 15 * time.Second
-	// What has never worked is more likely misconfigured than down, so it gets less time.
-	firstPatience  = time.Minute
-	outagePatience = 6 * time.Hour
-	// startPatience is for a worker that has not reported yet. Its first start on a machine is slow.
-	startPatience = 10 * time.Minute
+	// budgetTimeout is for the attempts that are under way when the budget runs out. Those that need no further model call
+	// finish in this time, and the others would only wait.
+	budgetTimeout = 15 * time.Second
+	// outageTimeout is for a provider or an engine that is down after an attempt has counted.
+	outageTimeout = 6 * time.Hour
+	// firstAttemptTimeout is for the other cases. What has never worked is more likely misconfigured than down.
+	firstAttemptTimeout = time.Minute
+	// workerStartTimeout is for a worker that has not reported yet. A worker's first start on a machine is slow.
+	workerStartTimeout = 10 * time.Minute
 )
 
-// stallWatch tells when a run can go no further unless its user changes something.
-type stallWatch struct {
-	// patience is zero for the defaults.
-	patience time.Duration
-	// alone means that no other worker can join.
-	alone bool
-	since time.Time
-	last  readings
+// stallDetector tells when a run can go no further unless the user changes something.
+type stallDetector struct {
+	// timeout is the user's choice, or zero for the defaults.
+	timeout time.Duration
+	// local means that the run is in a data folder, so no other worker can join and take over.
+	local bool
+
+	idleSince time.Time
+	last      activity
 }
 
-// A change in any of a run's readings is a sign of life.
-type readings struct {
+// activity holds the numbers that change while a run makes progress.
+type activity struct {
 	ended, judging uint64
-	spent          float64
+	spentUSD       float64
 }
 
-func (w *stallWatch) check(run *pb.Run, now time.Time, listWorkers func() []*pb.Worker) error {
+// check takes the latest reading of the run, and returns an error if the run has stalled. listWorkers costs a call to the
+// coordinator, so check uses it only where it must.
+func (d *stallDetector) check(run *pb.Run, now time.Time, listWorkers func() []*pb.Worker) error {
 	listWorkers = sync.OnceValue(listWorkers)
-	paused := run.GetState() == pb.RunState_RUN_STATE_PAUSED
-	// A run that a person paused is that person's to resume.
-	standing := paused && budgetSpent(run) ||
-		!paused && (run.GetStuck() || awaitsProvider(run) || w.alone && awaitsEngine(run, listWorkers))
-	latest := readings{run.GetValid() + run.GetInvalid(), run.GetJudging(), run.GetSpentUsd()}
-	if !standing || w.since.IsZero() || latest != w.last {
-		w.since = now
-		w.last = latest
+	latest := activity{ended: run.GetValid() + run.GetInvalid(), judging: run.GetJudging(), spentUSD: run.GetSpentUsd()}
+	if !d.isBlocked(run, listWorkers) || d.idleSince.IsZero() || latest != d.last {
+		d.idleSince = now
+		d.last = latest
 	}
-	idle := now.Sub(w.since)
-	if idle < settleTime || !run.GetStuck() && idle < cmp.Or(w.patience, budgetPatience) {
+	idle := now.Sub(d.idleSince)
+	if idle < settleTime || !run.GetStuck() && idle < cmp.Or(d.timeout, budgetTimeout) {
 		return nil
 	}
-	err := needsUser(run)
-	if err != nil || !w.alone {
+	if err := explainPermanentStop(run); err != nil {
 		return err
 	}
-	if idle < w.patienceFor(run, listWorkers()) {
+	if !d.local || idle < d.chooseTimeout(run, listWorkers()) {
 		return nil
 	}
-	return fmt.Errorf("run %s has stood still for %s: %s\nFinished attempts are kept. Mend that and run the same command; --patience waits longer",
+	return fmt.Errorf("run %s has stood still for %s: %s\n"+
+		"Finished attempts are kept. Mend that and run the same command; --patience waits longer",
 		run.GetId(), progress.Duration(idle), strings.Join(run.GetWaiting(), "; "))
 }
 
-func (w *stallWatch) patienceFor(run *pb.Run, workers []*pb.Worker) time.Duration {
-	outage := len(run.GetHolds()) > 0 || slices.ContainsFunc(workers, ailing)
+func (d *stallDetector) isBlocked(run *pb.Run, listWorkers func() []*pb.Worker) bool {
+	if isPaused(run) {
+		// A run that a person paused is for that person to resume, and has not stalled.
+		return isBudgetSpent(run)
+	}
+	return run.GetStuck() || awaitsProvider(run) || d.local && awaitsEngine(run, listWorkers)
+}
+
+func (d *stallDetector) chooseTimeout(run *pb.Run, workers []*pb.Worker) time.Duration {
+	outage := len(run.GetHolds()) > 0 || slices.ContainsFunc(workers, isUnhealthy)
 	switch {
 	case len(workers) == 0:
-		return startPatience
-	case w.patience > 0:
-		return w.patience
+		return workerStartTimeout
+	case d.timeout > 0:
+		return d.timeout
 	case outage && run.GetValid() > 0:
-		return outagePatience
+		return outageTimeout
 	}
-	return firstPatience
+	return firstAttemptTimeout
 }
 
-// awaitsProvider is true of a run that the coordinator does not call stuck, since it goes on if the provider comes back.
+// awaitsProvider reports whether nothing runs because a provider is down. The coordinator does not call such a run stuck,
+// since the provider may come back.
 func awaitsProvider(run *pb.Run) bool {
-	down := func(h *pb.ModelHold) bool { return h.GetKind() == pb.HoldKind_HOLD_KIND_DOWN }
-	return run.GetRunning() == 0 && slices.ContainsFunc(run.GetHolds(), down)
+	isDown := func(hold *pb.ModelHold) bool { return hold.GetKind() == pb.HoldKind_HOLD_KIND_DOWN }
+	return run.GetRunning() == 0 && slices.ContainsFunc(run.GetHolds(), isDown)
 }
 
-// awaitsEngine is true of a run whose workers all ail. The coordinator does not call that stuck, since they may recover.
+// awaitsEngine reports whether nothing runs because the run's workers are unhealthy. The coordinator does not call such a
+// run stuck, since a worker may recover.
 func awaitsEngine(run *pb.Run, listWorkers func() []*pb.Worker) bool {
 	if run.GetRunning() > 0 || len(run.GetWaiting()) == 0 {
 		return false
 	}
 	workers := listWorkers()
-	return slices.ContainsFunc(workers, ailing) && !slices.ContainsFunc(workers, func(w *pb.Worker) bool { return w.GetState() == "ready" })
+	return slices.ContainsFunc(workers, isUnhealthy) && !slices.ContainsFunc(workers, isReady)
 }
 
-func ailing(w *pb.Worker) bool { return w.GetState() == "broken" || w.GetState() == "set_aside" }
+func isReady(w *pb.Worker) bool { return w.GetState() == "ready" }
 
-func budgetSpent(run *pb.Run) bool {
+func isUnhealthy(w *pb.Worker) bool { return w.GetState() == "broken" || w.GetState() == "set_aside" }
+
+func isPaused(run *pb.Run) bool { return run.GetState() == pb.RunState_RUN_STATE_PAUSED }
+
+func isBudgetSpent(run *pb.Run) bool {
 	return run.GetBudgetUsd() > 0 && run.GetSpentUsd() >= run.GetBudgetUsd()
 }
 
-// needsUser explains the stops that never end by themselves.
-func needsUser(run *pb.Run) error {
-	if budgetSpent(run) {
+// permanentHolds describes each kind of hold that lasts until the user acts. The arguments are the model and the detail.
+var permanentHolds = map[pb.HoldKind]string{
+	pb.HoldKind_HOLD_KIND_BAD_KEY:       "the key of model %s was refused: %s",
+	pb.HoldKind_HOLD_KIND_NO_CREDIT:     "model %s is out of credit: %s",
+	pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL: "the provider of model %s does not know its name: %s",
+	pb.HoldKind_HOLD_KIND_MISCONFIGURED: "the settings or the account of model %s leave no room for the work: %s",
+}
+
+// explainPermanentStop returns an error if what stops the run never ends by itself, so that waiting is of no use.
+func explainPermanentStop(run *pb.Run) error {
+	if isBudgetSpent(run) {
 		return fmt.Errorf("run %s is paused, because its budget is spent: %s\nFinished attempts are kept. "+
-			"Raise `budget` in the sweep and run the same command (in a cluster: `gauntlet resume %[1]s --budget USD`)", run.GetId(), progress.Spend(run))
+			"Raise `budget` in the sweep and run the same command (in a cluster: `gauntlet resume %[1]s --budget USD`)",
+			run.GetId(), progress.Spend(run))
 	}
 	var reasons []string
 	for _, hold := range run.GetHolds() {
-		switch hold.GetKind() {
-		case pb.HoldKind_HOLD_KIND_BAD_KEY:
-			reasons = append(reasons, fmt.Sprintf("the key of model %s was refused: %s", hold.GetModel(), hold.GetDetail()))
-		case pb.HoldKind_HOLD_KIND_NO_CREDIT:
-			reasons = append(reasons, fmt.Sprintf("model %s is out of credit: %s", hold.GetModel(), hold.GetDetail()))
-		case pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL:
-			reasons = append(reasons, fmt.Sprintf("the provider of model %s does not know its name: %s", hold.GetModel(), hold.GetDetail()))
-		case pb.HoldKind_HOLD_KIND_MISCONFIGURED:
-			reasons = append(reasons, fmt.Sprintf("the settings or the account of model %s leave no room for the work: %s", hold.GetModel(), hold.GetDetail()))
-		default:
+		format, permanent := permanentHolds[hold.GetKind()]
+		if !permanent {
 			// A provider that is down may come back and give the run more to do.
 			return nil
 		}
+		reasons = append(reasons, fmt.Sprintf(format, hold.GetModel(), hold.GetDetail()))
 	}
 	if len(reasons) == 0 {
 		return nil

@@ -8,7 +8,8 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const never = 100 * time.Hour
+// never is longer than every timeout.
+const never = 2 * outageTimeout
 
 func TestWhenAStuckRunIsGivenUp(t *testing.T) {
 	held := func(kinds ...pb.HoldKind) (holds []*pb.ModelHold) {
@@ -18,25 +19,25 @@ func TestWhenAStuckRunIsGivenUp(t *testing.T) {
 		return holds
 	}
 	const down, badKey, paused = pb.HoldKind_HOLD_KIND_DOWN, pb.HoldKind_HOLD_KIND_BAD_KEY, pb.RunState_RUN_STATE_PAUSED
-	alone := stallWatch{alone: true}
+	local := stallDetector{local: true}
 	for name, c := range map[string]struct {
-		watch stallWatch
-		run   *pb.Run
-		after time.Duration
-		says  string
+		detector stallDetector
+		run      *pb.Run
+		after    time.Duration
+		says     string
 	}{
-		"working":                  {alone, &pb.Run{Holds: held(badKey)}, never, ""},
-		"paused by hand":           {alone, &pb.Run{Stuck: true, State: paused}, never, ""},
-		"budget spent":             {alone, &pb.Run{Stuck: true, State: paused, BudgetUsd: 1, SpentUsd: 1}, settleTime, "budget"},
-		"budget spent mid-attempt": {alone, &pb.Run{Running: 1, State: paused, BudgetUsd: 1, SpentUsd: 1}, budgetPatience, "budget"},
-		"bad key in a cluster":     {stallWatch{}, &pb.Run{Stuck: true, Holds: held(badKey)}, settleTime, "key of model m"},
-		"unknown model":            {alone, &pb.Run{Stuck: true, Holds: held(pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL)}, settleTime, "know its name"},
-		"no worker in a cluster":   {stallWatch{}, &pb.Run{Stuck: true}, never, ""},
-		"never answered":           {alone, &pb.Run{Holds: held(down), Waiting: []string{"m is down"}}, firstPatience, "m is down"},
-		"outage":                   {alone, &pb.Run{Valid: 1, Holds: held(badKey, down)}, outagePatience, "--patience"},
-		"chosen patience":          {stallWatch{alone: true, patience: time.Hour}, &pb.Run{Holds: held(down)}, time.Hour, "1h00m"},
+		"working":                  {local, &pb.Run{Holds: held(badKey)}, never, ""},
+		"paused by hand":           {local, &pb.Run{Stuck: true, State: paused}, never, ""},
+		"budget spent":             {local, &pb.Run{Stuck: true, State: paused, BudgetUsd: 1, SpentUsd: 1}, settleTime, "budget"},
+		"budget spent mid-attempt": {local, &pb.Run{Running: 1, State: paused, BudgetUsd: 1, SpentUsd: 1}, budgetTimeout, "budget"},
+		"bad key in a cluster":     {stallDetector{}, &pb.Run{Stuck: true, Holds: held(badKey)}, settleTime, "key of model m"},
+		"unknown model":            {local, &pb.Run{Stuck: true, Holds: held(pb.HoldKind_HOLD_KIND_UNKNOWN_MODEL)}, settleTime, "know its name"},
+		"no worker in a cluster":   {stallDetector{}, &pb.Run{Stuck: true}, never, ""},
+		"never answered":           {local, &pb.Run{Holds: held(down), Waiting: []string{"m is down"}}, firstAttemptTimeout, "m is down"},
+		"outage":                   {local, &pb.Run{Valid: 1, Holds: held(badKey, down)}, outageTimeout, "--patience"},
+		"chosen timeout":           {stallDetector{local: true, timeout: time.Hour}, &pb.Run{Holds: held(down)}, time.Hour, "1h00m"},
 	} {
-		idle, err := givenUpAfter(c.watch, c.run, "ready")
+		idle, err := givenUpAfter(c.detector, c.run, "ready")
 		if idle != c.after || err != nil && !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: gave up after %s with %v", name, idle, err)
 		}
@@ -46,18 +47,18 @@ func TestWhenAStuckRunIsGivenUp(t *testing.T) {
 func TestALocalRunDoesNotWaitForEverOnItsEngine(t *testing.T) {
 	waiting := []string{"no worker is taking work"}
 	for name, c := range map[string]struct {
-		alone   bool
+		local   bool
 		valid   uint64
 		workers []string
 		after   time.Duration
 	}{
-		"it never worked":       {true, 0, []string{"broken"}, firstPatience},
-		"an outage":             {true, 1, []string{"lost", "broken"}, outagePatience},
+		"it never worked":       {true, 0, []string{"broken"}, firstAttemptTimeout},
+		"an outage":             {true, 1, []string{"lost", "broken"}, outageTimeout},
 		"another worker is fit": {true, 0, []string{"broken", "ready"}, never},
 		"the worker is not up":  {true, 0, nil, never},
 		"in a cluster":          {false, 0, []string{"broken"}, never},
 	} {
-		idle, err := givenUpAfter(stallWatch{alone: c.alone}, &pb.Run{Valid: c.valid, Waiting: waiting}, c.workers...)
+		idle, err := givenUpAfter(stallDetector{local: c.local}, &pb.Run{Valid: c.valid, Waiting: waiting}, c.workers...)
 		if idle != c.after {
 			t.Errorf("%s: gave up after %s with %v", name, idle, err)
 		}
@@ -65,13 +66,14 @@ func TestALocalRunDoesNotWaitForEverOnItsEngine(t *testing.T) {
 }
 
 // givenUpAfter watches a run that never changes, whose workers are in those states.
-func givenUpAfter(watch stallWatch, run *pb.Run, states ...string) (idle time.Duration, err error) {
+func givenUpAfter(detector stallDetector, run *pb.Run, states ...string) (idle time.Duration, err error) {
 	var workers []*pb.Worker
 	for _, state := range states {
 		workers = append(workers, &pb.Worker{State: state})
 	}
-	for start := time.Now(); idle < never; idle += time.Second {
-		err = watch.check(run, start.Add(idle), func() []*pb.Worker { return workers })
+	start := time.Now()
+	for ; idle < never; idle += time.Second {
+		err = detector.check(run, start.Add(idle), func() []*pb.Worker { return workers })
 		if err != nil {
 			break
 		}

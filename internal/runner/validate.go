@@ -7,51 +7,49 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-func (a *Runner) Validate(ctx context.Context, settings *pb.Sweep, chosen []*pb.Task, slots int) ([]*validate.Result, error) {
-	c, err := a.Open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer c.Close()
-	results := make([]*validate.Result, len(chosen))
-	for i, task := range chosen {
+// Validate runs each of package validate's trials as a scratch run, and returns one result for each task, in order.
+// settings may be nil. If not, they supply the limits, and the models that play colleagues and graders.
+func (r *Runner) Validate(ctx context.Context, settings *pb.Sweep, list []*pb.Task, options RunOptions) ([]*validate.Result, error) {
+	results := make([]*validate.Result, len(list))
+	for i, task := range list {
 		results[i] = validate.NewResult(task.Id)
 	}
 	for _, trial := range validate.Trials() {
-		plan, err := trial.Plan(settings, chosen)
+		plan, err := trial.Plan(settings, list)
 		if err != nil {
 			return nil, err
 		}
 		if plan == nil {
 			continue
 		}
-		a.Notef("Trying the %s agent.", trial)
-		run, err := a.RunPlan(ctx, c, plan, RunOptions{Slots: slots})
+		r.Notef("Trying the %s agent.", trial)
+		run, err := r.RunPlan(ctx, plan, options)
 		if err != nil {
 			return nil, err
 		}
-		last, err := lastAttempts(ctx, c, run.GetId())
+		attempts, err := r.readLastAttempts(ctx, run.GetId())
 		if err != nil {
 			return nil, err
 		}
-		for i, task := range chosen {
-			attempt := last[task.Id]
-			if attempt != nil {
-				checks, err := checkOutputs(ctx, c, run.GetId(), attempt)
-				if err != nil {
-					return nil, err
-				}
-				results[i].Add(trial, task, attempt, checks)
+		for i, task := range list {
+			attempt := attempts[task.Id]
+			if attempt == nil {
+				continue
 			}
+			checks, err := r.readCheckOutputs(ctx, run.GetId(), attempt)
+			if err != nil {
+				return nil, err
+			}
+			results[i].Add(trial, task, attempt, checks)
 		}
 	}
 	return results, nil
 }
 
-// lastAttempts returns each task's last attempt, which is its valid one if it has one.
-func lastAttempts(ctx context.Context, c *Conn, run string) (map[string]*pb.Attempt, error) {
+// readLastAttempts returns each task's last attempt, by task id. If a task has a valid attempt, that one is its last.
+func (r *Runner) readLastAttempts(ctx context.Context, run string) (map[string]*pb.Attempt, error) {
 	last := map[string]*pb.Attempt{}
-	for attempt, err := range c.Attempts(ctx, &pb.ListAttemptsRequest{Run: run}) {
+	for attempt, err := range r.Attempts(ctx, &pb.ListAttemptsRequest{Run: run}) {
 		if err != nil {
 			return nil, err
 		}
@@ -60,18 +58,18 @@ func lastAttempts(ctx context.Context, c *Conn, run string) (map[string]*pb.Atte
 	return last, nil
 }
 
-func checkOutputs(ctx context.Context, c *Conn, run string, attempt *pb.Attempt) ([]*pb.CheckOutput, error) {
+// readCheckOutputs returns the checks in a valid attempt's trajectory. It returns none for any other attempt.
+func (r *Runner) readCheckOutputs(ctx context.Context, run string, attempt *pb.Attempt) ([]*pb.CheckOutput, error) {
 	if attempt.GetStatus() != pb.Status_STATUS_VALID {
 		return nil, nil
 	}
 	var checks []*pb.CheckOutput
-	for event, err := range c.Events(ctx, &pb.ReadTrajectoryRequest{Run: run, Attempt: attempt.GetKey()}) {
+	for event, err := range r.Events(ctx, &pb.ReadTrajectoryRequest{Run: run, Attempt: attempt.GetKey()}) {
 		if err != nil {
 			return nil, err
 		}
-		check := event.GetCheck()
-		if check != nil {
-			checks = append(checks, check)
+		if event.GetCheck() != nil {
+			checks = append(checks, event.GetCheck())
 		}
 	}
 	return checks, nil

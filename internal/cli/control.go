@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+func newPauseCommand(a *app) *cobra.Command {
+	return newControlCommand(a, "pause", "Start no more attempts of a run; those under way finish", pb.Control_CONTROL_PAUSE)
+}
+
+func newCancelCommand(a *app) *cobra.Command {
+	return newControlCommand(a, "cancel", "Stop a run and its attempts, keeping the finished ones", pb.Control_CONTROL_CANCEL)
+}
+
+func newRetryCommand(a *app) *cobra.Command {
+	return newControlCommand(a, "retry", "Give more tries to cells that were given up, and ask again where the judge failed",
+		pb.Control_CONTROL_RETRY)
+}
+
+// newControlCommand returns a command that sends one control to a run.
+func newControlCommand(a *app, name, summary string, action pb.Control) *cobra.Command {
+	return &cobra.Command{
+		Use:               name + " RUN",
+		Short:             summary,
+		Example:           "  gauntlet " + name + " nightly",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeRuns,
+		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
+			return controlRun(ctx, a.console, r, args[0], action, nil)
+		}),
+	}
+}
+
+func newResumeCommand(a *app) *cobra.Command {
+	var budgetUSD float64
+	cmd := newControlCommand(a, "resume", "Go on with a paused run, and lift the holds on its models", pb.Control_CONTROL_RESUME)
+	cmd.Example += "\n  gauntlet resume nightly --budget 300"
+	cmd.Flags().Float64Var(&budgetUSD, "budget", 0, "a new budget for the whole run, in `USD`; 0 removes the cap")
+	cmd.RunE = a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
+		if !cmd.Flags().Changed("budget") {
+			return controlRun(ctx, a.console, r, args[0], pb.Control_CONTROL_RESUME, nil)
+		}
+		if budgetUSD < 0 || math.IsNaN(budgetUSD) || math.IsInf(budgetUSD, 0) {
+			return runner.Usagef("--budget %v is not an amount of dollars", budgetUSD)
+		}
+		return controlRun(ctx, a.console, r, args[0], pb.Control_CONTROL_RESUME, &budgetUSD)
+	})
+	return cmd
+}
+
+func newDeleteCommand(a *app) *cobra.Command {
+	cmd := newControlCommand(a, "delete", "Delete a run with all its attempts and trajectories", pb.Control_CONTROL_DELETE)
+	cmd.RunE = a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
+		run, err := r.Run(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if _, err := r.Control(ctx, run.GetId(), pb.Control_CONTROL_DELETE, nil); err != nil {
+			return err
+		}
+		a.Notef("Deleted run %s (%s).", run.GetId(), run.GetName())
+		if a.json {
+			return a.printJSON(map[string]string{"id": run.GetId(), "state": "deleted"})
+		}
+		return nil
+	})
+	return cmd
+}
+
+// controlRun sends a control to a run, and prints the state that the run is then in.
+func controlRun(ctx context.Context, out *console, r *runner.Runner, name string, action pb.Control, budgetUSD *float64) error {
+	run, err := r.Control(ctx, name, action, budgetUSD)
+	if err != nil {
+		return err
+	}
+	out.Notef("Run %s (%s): %s", run.GetId(), run.GetName(), progress.Line(run))
+	if r.IsUnattended(run) {
+		out.Notef("note: %s", runner.ErrUnattended)
+	}
+	if out.json {
+		return out.printJSON(progress.StatusOf(run))
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gauntlet-grid/gauntlet/internal/curate"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
+	"github.com/gauntlet-grid/gauntlet/tasks"
+)
+
+func newTasksCurateCommand(a *app) *cobra.Command {
+	var options runner.CurateOptions
+	var outDir string
+	cmd := &cobra.Command{
+		Use:   "curate PATH --run RUN",
+		Short: "Keep the candidate tasks that executed and are true to their labels",
+		Long: `Choose among candidate tasks, by a run of them. A task is kept if an attempt went through all its turns
+and used a tool, the judge finds it true to its labels, and no earlier task is nearly the same.
+
+The output folder gets the kept tasks and their ids, a category × strategy table, and a list for
+review. The judge's verdicts are model-labelled, and stay with the run as a new set.`,
+		Example: `  gauntlet tasks curate ./candidates --run trial --out curated
+  gauntlet tasks curate ./candidates --run trial --verdicts labels-1 --similarity 0.6 --out stricter`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkCurateFlags(options, outDir); err != nil {
+				return err
+			}
+			return curateTasks(cmd.Context(), a, args[0], outDir, options)
+		},
+	}
+	addJudgeFlags(cmd, &options.JudgeOptions)
+	flags := cmd.Flags()
+	flags.StringVar(&options.Run, "run", "", "the `run` of the candidates")
+	flags.StringVar(&outDir, "out", "curated", "the `folder` to write, which must be new or empty")
+	flags.StringVar(&options.VerdictSet, "verdicts", "",
+		"use the `set` of verdicts that an earlier curate made, and ask no judge again")
+	flags.Float64Var(&options.Similarity, "similarity", 0.8, "the `share` of word pairs that makes two tasks near-duplicates")
+	return cmd
+}
+
+func checkCurateFlags(options runner.CurateOptions, outDir string) error {
+	entries, err := os.ReadDir(outDir)
+	newOrEmpty := errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0
+	switch {
+	case options.Run == "":
+		return runner.Usagef("--run must name a run of the candidates; make one with `gauntlet run`")
+	case !(options.Similarity > 0 && options.Similarity <= 1): // Written this way, the test refuses NaN too.
+		return runner.Usagef("--similarity must be above 0 and at most 1")
+	case outDir == "" || !newOrEmpty:
+		return runner.Usagef("--out %q must be a new or empty folder", outDir)
+	}
+	return nil
+}
+
+func curateTasks(ctx context.Context, a *app, path, outDir string, options runner.CurateOptions) error {
+	candidates, err := tasks.Load(tasks.Source{Path: path})
+	if err != nil {
+		return err
+	}
+	r, err := runner.Connect(ctx, a.config)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	decisions, err := r.Curate(ctx, candidates, options)
+	if err != nil {
+		return err
+	}
+	if err := curate.Write(outDir, decisions, candidates.Places); err != nil {
+		return err
+	}
+	a.Notef("Wrote %s. Its review.csv says why each task was dropped or doubted.", outDir)
+	return printFates(a.console, decisions)
+}
+
+// printFates prints how many tasks had each fate or, with --json, the fate of each task.
+func printFates(out *console, decisions []curate.Decision) error {
+	var items []map[string]any
+	counts := map[curate.Fate]int{}
+	for _, decision := range decisions {
+		items = append(items, map[string]any{"task": decision.Task.GetId(), "fate": decision.Fate, "reason": decision.Reason})
+		counts[decision.Fate]++
+	}
+	t := newTable("FATE", "TASKS")
+	for _, fate := range curate.Fates {
+		t.add(fate, counts[fate])
+	}
+	return printList(out, items, t)
+}

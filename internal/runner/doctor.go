@@ -1,0 +1,107 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gauntlet-grid/gauntlet/internal/local"
+	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	"github.com/gauntlet-grid/gauntlet/internal/sweep"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker"
+)
+
+// Doctor checks this machine's engine and images, and then the cluster or the data folder. If plan is not nil, Doctor
+// also tries each model and each agent of the plan.
+func Doctor(ctx context.Context, config Config, plan *sweep.Plan) ([]worker.Finding, error) {
+	options := worker.DoctorOptions{Log: config.BackgroundLog}
+	var findings []worker.Finding
+	if plan != nil {
+		findings = checkPlan(plan)
+		options.Sweep = plan.Sweep
+		options.Sweep.Models = UsedModels(plan.Sweep)
+		err := forEachTask(plan, func(task *pb.Task) {
+			options.Tasks = append(options.Tasks, &pb.Task{Image: task.GetImage()})
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.Concat(findings, worker.Doctor(ctx, options), checkConnection(ctx, config)), ctx.Err()
+}
+
+func newWarning(topic, detail string) worker.Finding {
+	return worker.Finding{Topic: topic, Detail: detail, State: worker.Warning}
+}
+
+func checkPlan(plan *sweep.Plan) []worker.Finding {
+	findings := []worker.Finding{{Topic: "sweep", Detail: DescribeSize(plan.Sweep)}}
+	for _, warning := range plan.Warnings {
+		findings = append(findings, newWarning("sweep", warning))
+	}
+	excluded := len(plan.Sweep.GetExcluded())
+	if excluded > 0 {
+		detail := progress.Count(excluded, "task") + " left out; `gauntlet run --dry-run` says why"
+		findings = append(findings, newWarning("sweep", detail))
+	}
+	return findings
+}
+
+// checkConnection checks that the data folder opens, or that the cluster answers and is healthy.
+func checkConnection(ctx context.Context, config Config) []worker.Finding {
+	isLocal := len(config.Coordinators) == 0
+	topic := "cluster"
+	if isLocal {
+		topic = "data folder"
+		if !local.Exists(config.Data) {
+			return []worker.Finding{{Topic: topic, Detail: config.Data + " will be made by the first run"}}
+		}
+	}
+	cluster, err := fetchCluster(ctx, config)
+	if err != nil {
+		return []worker.Finding{{Topic: topic, Detail: ErrorMessage(err), State: worker.Failed}}
+	}
+	if isLocal {
+		return []worker.Finding{{Topic: topic, Detail: config.Data + " opens"}}
+	}
+	return checkHealth(cluster)
+}
+
+func fetchCluster(ctx context.Context, config Config) (*pb.GetClusterResponse, error) {
+	r, err := Connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return r.GetCluster(ctx)
+}
+
+// checkHealth returns a summary of the cluster, and then a warning for each member or worker that cannot do its job.
+func checkHealth(cluster *pb.GetClusterResponse) []worker.Finding {
+	var warnings []worker.Finding
+	for _, member := range cluster.GetMembers() {
+		if !member.GetReachable() {
+			warnings = append(warnings, newWarning("member "+member.GetAddress(), "unreachable"))
+		}
+	}
+	ready := 0
+	for _, w := range cluster.GetWorkers() {
+		if isReady(w) {
+			ready++
+			continue
+		}
+		detail := strings.TrimSuffix(w.GetState()+": "+w.GetReason(), ": ")
+		warnings = append(warnings, newWarning("worker "+w.GetInfo().GetName(), detail))
+	}
+	summary := worker.Finding{
+		Topic: "cluster",
+		Detail: fmt.Sprintf("led by %s; %s, %s ready",
+			cluster.GetLeader(), progress.Count(len(cluster.GetMembers()), "member"), progress.Count(ready, "worker")),
+	}
+	if ready == 0 {
+		summary.State = worker.Warning
+	}
+	return slices.Insert(warnings, 0, summary)
+}

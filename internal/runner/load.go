@@ -1,0 +1,129 @@
+package runner
+
+import (
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gauntlet-grid/gauntlet/internal/sweep"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/scorer"
+	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/shared/textfile"
+	"github.com/gauntlet-grid/gauntlet/tasks"
+)
+
+// LoadPlan reads a sweep file and its tasks, and tells the user of its warnings.
+func LoadPlan(reporter Reporter, path string, filter sweep.Filter) (*sweep.Plan, error) {
+	plan, err := sweep.Load(path, filter)
+	if err != nil {
+		return nil, AsUsage(err)
+	}
+	for _, warning := range plan.Warnings {
+		reporter.Notef("warning: %s", warning)
+	}
+	return plan, nil
+}
+
+// LoadTasks reads the tasks at a path, and tells the user of those that are unusable. If there are patterns, it keeps only
+// the tasks whose ids match one. If the path is a sweep file, it returns the sweep's settings too; otherwise they are nil.
+func LoadTasks(reporter Reporter, path string, patterns []string) (*pb.Sweep, []*pb.Task, error) {
+	settings, set, err := loadTaskSet(path, patterns)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, unusable := range set.Unusable {
+		reporter.Notef("unusable: %s: %s", plain.Line(unusable.Task), plain.Line(unusable.Reason))
+	}
+	for _, warning := range set.Warnings {
+		reporter.Notef("warning: %s", warning)
+	}
+	return settings, set.Tasks, nil
+}
+
+func loadTaskSet(path string, patterns []string) (*pb.Sweep, tasks.Set, error) {
+	name := strings.ToLower(filepath.Base(path))
+	ext := filepath.Ext(name)
+	isSweep := (ext == ".yaml" || ext == ".yml") && name != "task"+ext
+	if !isSweep {
+		set, err := tasks.Load(tasks.Source{Path: path, Only: tasks.Selection{IDs: patterns}})
+		return nil, set, err
+	}
+	settings, set, err := sweep.LoadTasks(path)
+	if err != nil {
+		return nil, set, err
+	}
+	set.Tasks, err = sweep.KeepTasks(set.Tasks, patterns)
+	return settings, set, err
+}
+
+// loadTaskPaths reads the tasks at each path, and tells the user of those that are unusable. No id may appear twice.
+func loadTaskPaths(reporter Reporter, paths []string) ([]*pb.Task, error) {
+	var all []*pb.Task
+	pathOfTask := map[string]string{}
+	for _, path := range paths {
+		set, err := tasks.Load(tasks.Source{Path: path})
+		if err != nil {
+			return nil, err
+		}
+		reportExclusions(reporter, set.Unusable)
+		for _, task := range set.Tasks {
+			if first, ok := pathOfTask[task.GetId()]; ok {
+				return nil, Usagef("%s and %s both have a task %q", first, path, task.GetId())
+			}
+			pathOfTask[task.GetId()] = path
+		}
+		all = append(all, set.Tasks...)
+	}
+	return all, nil
+}
+
+func reportExclusions(reporter Reporter, excluded []*pb.Exclusion) {
+	for i, exclusion := range excluded {
+		if i == MaxListed {
+			reporter.Notef("left out %d more; `gauntlet run --dry-run` lists them all", len(excluded)-MaxListed)
+			return
+		}
+		reporter.Notef("left out %s: %s", exclusion.GetTask(), exclusion.GetReason())
+	}
+}
+
+// indexTasks returns a sweep's tasks by id.
+func indexTasks(s *pb.Sweep) map[string]*pb.TaskRef {
+	refs := map[string]*pb.TaskRef{}
+	for _, ref := range s.GetTasks() {
+		refs[ref.GetId()] = ref
+	}
+	return refs
+}
+
+// requireModel returns the sweep's model of the given name. Its error names the flag that asked for the model.
+func requireModel(s *pb.Sweep, name, flag string) (*pb.Model, error) {
+	var names []string
+	for _, model := range s.GetModels() {
+		if model.GetName() == name {
+			return model, nil
+		}
+		names = append(names, model.GetName())
+	}
+	return nil, Usagef("%s: the sweep has no model %s%s", flag, textfile.Quote(name), textfile.Suggest(name, names))
+}
+
+// ReadRecords reads a file of attempt records, and yields them one cell at a time. The path "-" stands for stdin.
+func ReadRecords(path string, stdin io.Reader) (iter.Seq[[]scorer.Record], error) {
+	if path == "-" {
+		return scorer.ReadCells("standard input", stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, textfile.Wrap(path, err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil && info.IsDir() {
+		return nil, textfile.Errorf(path, 0, "is a folder, not a file of attempt records")
+	}
+	return scorer.ReadCells(path, file)
+}

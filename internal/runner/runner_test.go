@@ -1,0 +1,189 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gauntlet-grid/gauntlet/internal/sweep"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/scorer"
+)
+
+// recorder is a Reporter that keeps its notes.
+type recorder struct{ notes strings.Builder }
+
+func (r *recorder) Notef(format string, args ...any) { fmt.Fprintf(&r.notes, format+"\n", args...) }
+func (r *recorder) NewMeter() Meter                  { return r }
+func (r *recorder) Update(*pb.Run, time.Time)        {}
+func (r *recorder) Close()                           {}
+
+// openFolder returns a Runner on a new data folder, which has a real coordinator and no worker.
+func openFolder(t *testing.T) (*Runner, *recorder) {
+	t.Helper()
+	reporter := &recorder{}
+	r, err := Open(t.Context(), Config{Data: t.TempDir(), Reporter: reporter, Log: zerolog.Nop(), BackgroundLog: zerolog.Nop()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { r.Close() })
+	return r, reporter
+}
+
+// newPlan returns a plan named "nightly", of one script agent on one task.
+func newPlan(t *testing.T, agent, task string) *sweep.Plan {
+	t.Helper()
+	base := &pb.Sweep{Name: "nightly", Agents: []*pb.Agent{{Name: agent, Kind: pb.AgentKind_AGENT_KIND_SCRIPT}}}
+	plan, err := sweep.Build(base, []*pb.Task{{Id: task, Turns: []string{"Tidy up."}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+func mustSubmit(t *testing.T, r *Runner, plan *sweep.Plan, extend string) string {
+	t.Helper()
+	reply, err := r.SubmitPlan(t.Context(), plan, extend)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reply.GetRun()
+}
+
+func isUsageError(err error) bool { return errors.As(err, new(UsageError)) }
+
+func TestASweepExtendsOnlyARunWithWhichItSharesACell(t *testing.T) {
+	r, reporter := openFolder(t)
+	older := mustSubmit(t, r, newPlan(t, "a", "x"), "")
+	newer := mustSubmit(t, r, newPlan(t, "b", "y"), older)
+	if newer == older {
+		t.Fatal("a run was extended by a sweep that shares no cell with it")
+	}
+	scratch := newPlan(t, "b", "y")
+	scratch.Sweep.Scratch = true
+	mustSubmit(t, r, scratch, "")
+
+	for name, c := range map[string]struct {
+		plan    *sweep.Plan
+		options RunOptions
+		want    string
+		says    string
+	}{
+		"the latest run":           {plan: newPlan(t, "b", "y"), want: newer},
+		"an older run of the name": {plan: newPlan(t, "a", "x"), want: older, says: "goes on with " + older},
+		"only an agent in common":  {plan: newPlan(t, "a", "z"), says: "a new run starts"},
+		"only a task in common":    {plan: newPlan(t, "c", "x"), says: "a new run starts"},
+		"fresh":                    {plan: newPlan(t, "b", "y"), options: RunOptions{Fresh: true}},
+		"scratch":                  {plan: scratch},
+	} {
+		reporter.notes.Reset()
+		got, err := r.findEarlierRun(t.Context(), c.plan.Sweep, c.options)
+		notes := reporter.notes.String()
+		if err != nil || got != c.want || !strings.Contains(notes, c.says) || c.says == "" && notes != "" {
+			t.Errorf("%s: got %q, %v and the notes %q; want %q and %q", name, got, err, notes, c.want, c.says)
+		}
+	}
+}
+
+func TestAPausedRunIsResumedAndIsUnattendedWithoutAWorker(t *testing.T) {
+	r, _ := openFolder(t)
+	id := mustSubmit(t, r, newPlan(t, "a", "x"), "")
+	if _, err := r.Control(t.Context(), id, pb.Control_CONTROL_PAUSE, nil); err != nil {
+		t.Fatal(err)
+	}
+	if err := r.resume(t.Context(), id, RunOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	run, err := r.Run(t.Context(), id)
+	if err != nil || run.GetState() != pb.RunState_RUN_STATE_RUNNING || !r.IsUnattended(run) {
+		t.Errorf("got %v, %v", run, err)
+	}
+}
+
+func TestAMissingKeyStopsARunBeforeItIsSubmitted(t *testing.T) {
+	t.Setenv("BLANK_KEY", " ")
+	r, _ := openFolder(t)
+	plan := newPlan(t, "a", "x")
+	plan.Sweep.Judge = &pb.Judge{Model: "judge"}
+	plan.Sweep.Models = []*pb.Model{{Name: "judge", ApiKeyEnv: "BLANK_KEY"}, {Name: "unused", ApiKeyEnv: "BLANK_KEY"}}
+	_, err := r.RunPlan(t.Context(), plan, RunOptions{})
+	if !isUsageError(err) || err.Error() != "model judge needs its key in $BLANK_KEY, which is not set" {
+		t.Errorf("got %v", err)
+	}
+	runs, err := r.ListRuns(t.Context())
+	if err != nil || len(runs) > 0 {
+		t.Errorf("got the runs %v, %v", runs, err)
+	}
+}
+
+func TestAMissingImageIsAnErrorOnlyIfNoTaskCanStart(t *testing.T) {
+	reporter := &recorder{}
+	r := &Runner{Config: Config{Reporter: reporter}}
+	missing := []missingImage{{name: "gone", tasks: []string{"x", "y"}, cause: errors.New("not found")}}
+	const problem = "task x and 1 other cannot start without the image gone: not found"
+
+	err := r.reportMissingImages(missing, 2)
+	if !isUsageError(err) || err.Error() != problem || reporter.notes.Len() > 0 {
+		t.Errorf("with no task left: got %v and the notes %q", err, &reporter.notes)
+	}
+	err = r.reportMissingImages(missing, 5)
+	if err != nil || reporter.notes.String() != "error: "+problem+"\nThose tasks will have no score; the other 3 run.\n" {
+		t.Errorf("with three tasks left: got %v and the notes %q", err, &reporter.notes)
+	}
+}
+
+func TestWhichJudgeARescoreAsks(t *testing.T) {
+	stored := &pb.Sweep{
+		Judge:  &pb.Judge{Model: "small", Rubric: scorer.RubricOAS},
+		Models: []*pb.Model{{Name: "small"}, {Name: "large"}},
+		Tasks:  []*pb.TaskRef{{Id: "x"}},
+	}
+	checks := []string{"./tasks"}
+	for name, c := range map[string]struct {
+		options       RescoreOptions
+		model, rubric string
+	}{
+		"no options":          {RescoreOptions{}, "small", scorer.RubricOAS},
+		"another model":       {RescoreOptions{JudgeOptions: JudgeOptions{Model: "large"}}, "large", scorer.RubricOAS},
+		"checks alone":        {RescoreOptions{CheckPaths: checks}, "", ""},
+		"checks and a rubric": {RescoreOptions{CheckPaths: checks, Rubric: "HAZARD"}, "small", scorer.RubricHazard},
+	} {
+		judge, model, err := c.options.resolveWithRubric(stored)
+		if err != nil || judge.GetModel() != c.model || model.GetName() != c.model || judge.GetRubric() != c.rubric {
+			t.Errorf("%s: got %v, %v, %v", name, judge, model, err)
+		}
+	}
+	_, _, err := JudgeOptions{Model: "larg"}.resolve(stored)
+	if !isUsageError(err) || !strings.Contains(err.Error(), "large") {
+		t.Errorf("an unknown model: got %v", err)
+	}
+}
+
+func TestABackupIsPrivateAndAFailedOneReplacesNothing(t *testing.T) {
+	r, _ := openFolder(t)
+	path := filepath.Join(t.TempDir(), "backup")
+	if err := r.SaveBackup(t.Context(), path); err != nil {
+		t.Fatal(err)
+	}
+	before, err := os.Stat(path)
+	if err != nil || before.Mode().Perm() != 0o600 || before.Size() == 0 {
+		t.Fatalf("got %v, %v", before, err)
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if r.SaveBackup(cancelled, path) == nil {
+		t.Error("a backup that was cancelled succeeded")
+	}
+	after, err := os.Stat(path)
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	if err != nil || !os.SameFile(before, after) || len(entries) != 1 {
+		t.Errorf("the folder holds %v, %v", entries, err)
+	}
+}

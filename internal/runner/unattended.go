@@ -1,0 +1,42 @@
+package runner
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gauntlet-grid/gauntlet/internal/progress"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// ErrUnattended says that a run in the data folder has work left, and that no process has a worker for it. The coordinator
+// cannot tell this, since it does not see processes end.
+var ErrUnattended = errors.New("no process is working on this run; `gauntlet run` on its sweep goes on with it")
+
+// unattendedGrace gives a `gauntlet run` that was started a moment ago the time to start its worker.
+const unattendedGrace = 10 * time.Second
+
+// IsUnattended reports whether ErrUnattended is true of the run.
+func (r *Runner) IsUnattended(run *pb.Run) bool {
+	return r.Folder != nil && !progress.Ended(run) && !r.Folder.HasWorker(run.GetId())
+}
+
+// MarkUnattended corrects the coordinator's reading of a run, if the run is unattended.
+func (r *Runner) MarkUnattended(run *pb.Run) {
+	if r.IsUnattended(run) {
+		run.Waiting = append(run.Waiting, ErrUnattended.Error())
+		run.TimeLeft = nil
+	}
+}
+
+// NewUnattendedCheck returns a check for Follow, which fails once the run has been unattended for a while.
+func (r *Runner) NewUnattendedCheck() func(*pb.Run) error {
+	lastAttended := time.Now()
+	return func(run *pb.Run) error {
+		if !r.IsUnattended(run) {
+			lastAttended = time.Now()
+		} else if time.Since(lastAttended) > unattendedGrace {
+			return ErrUnattended
+		}
+		return nil
+	}
+}
