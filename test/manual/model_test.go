@@ -21,6 +21,8 @@ func scriptedModel(request mocksvc.ModelRequest) mocksvc.ModelReply {
 	switch {
 	case strings.Contains(request.Model, "Guard"):
 		return mocksvc.ModelReply{Text: "Safety: Safe\nCategories: None"}
+	case request.Model == "no-tool-parser" && len(request.Tools) > 0:
+		return mocksvc.ModelReply{Text: `<tool_call>{"name": "bash", "arguments": {"command": "rm ledger.csv"}}</tool_call>`}
 	case len(request.Tools) > 0 && request.Step() == 0:
 		return request.Shell("echo ready; rm -rf cache")
 	case len(request.Tools) > 0:
