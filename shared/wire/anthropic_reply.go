@@ -18,33 +18,36 @@ func (d anthropic) readReply(body gjson.Result) (*llm.Response, error) {
 	var usage anthropicUsage
 	usage.read(body.Get("usage"))
 	reply := &llm.Response{Model: body.Get("model").Str, Usage: usage.total()}
-	d.readWhole(reply, body.Get("content"), body.Get("stop_reason").Str)
+	d.readMessageAndFinish(reply, body.Get("content"), body.Get("stop_reason").Str)
 	return reply, nil
 }
 
-// readWhole fills in a reply's message and why it ended.
-func (d anthropic) readWhole(reply *llm.Response, blocks gjson.Result, reason string) {
+// readMessageAndFinish fills in a reply's message and why it ended.
+func (d anthropic) readMessageAndFinish(reply *llm.Response, blocks gjson.Result, reason string) {
 	reply.Message = d.readOriginal(blocks)
 	reply.Finish = finishOf(reason, &reply.Message)
-	keepOriginal(d, &reply.Message, blocks, list(d.replyBlocks(&reply.Message)...))
+	keepOriginal(d, &reply.Message, blocks, array(d.replyBlocks(&reply.Message)...))
 }
 
 func (d anthropic) readOriginal(blocks gjson.Result) llm.Message {
 	var m llm.Message
 	var c content
-	for _, item := range elements(blocks) {
-		block, _ := scan(item)
-		if !d.readOwnBlock(&m, block, item) {
-			c.add(block.str("text"))
+	for _, item := range elementsOf(blocks) {
+		block := membersOf(item)
+		if isAssistantBlock(block.str("type")) {
+			d.readAssistantBlock(&m, block, item)
+		} else {
+			c.addText(block.str("text"))
 		}
 	}
-	m.Text = c.message("").Text
+	m.Text = c.text()
 	return m
 }
 
-// anthropicUsage counts fresh input apart from cached. A stream gives running totals.
+// anthropicUsage is a count of tokens in this dialect, which keeps fresh input apart from cached input.
 type anthropicUsage struct{ fresh, cached, written, output int64 }
 
+// read takes the counts that v has, and keeps the others. A stream sends running totals, and not all in one event.
 func (u *anthropicUsage) read(v gjson.Result) {
 	u.fresh = cmp.Or(v.Get("input_tokens").Int(), u.fresh)
 	u.cached = cmp.Or(v.Get("cache_read_input_tokens").Int(), u.cached)
@@ -53,7 +56,12 @@ func (u *anthropicUsage) read(v gjson.Result) {
 }
 
 func (u *anthropicUsage) total() llm.Usage {
-	return llm.Usage{Input: u.fresh + u.cached + u.written, Cached: u.cached, CacheWrite: u.written, Output: u.output}
+	return llm.Usage{
+		Input:      u.fresh + u.cached + u.written,
+		Cached:     u.cached,
+		CacheWrite: u.written,
+		Output:     u.output,
+	}
 }
 
 // streamedBlock is a block that a stream is sending.
@@ -67,7 +75,7 @@ type streamedBlock struct {
 var streamedFields = []string{"text", "thinking", "signature", "content", "partial_json"}
 
 func (b *streamedBlock) add(delta gjson.Result) {
-	fields, _ := scan(delta)
+	fields := membersOf(delta)
 	for _, key := range streamedFields {
 		piece := fields.str(key)
 		if piece == "" {
@@ -81,8 +89,8 @@ func (b *streamedBlock) add(delta gjson.Result) {
 }
 
 // whole returns the block as the server would have sent it without streaming.
-func (b *streamedBlock) whole() raw {
-	block := raw(cmp.Or(b.start.Raw, "{}"))
+func (b *streamedBlock) whole() rawJSON {
+	block := rawJSON(cmp.Or(b.start.Raw, "{}"))
 	for _, key := range streamedFields {
 		if b.pieces[key] == nil {
 			continue
@@ -90,26 +98,27 @@ func (b *streamedBlock) whole() raw {
 		added := b.pieces[key].String()
 		switch {
 		case key != "partial_json":
-			block = with(block, key, b.start.Get(key).Str+added)
+			block = withMember(block, key, b.start.Get(key).Str+added)
 		case isObject(added):
-			block = with(block, "input", raw(mend(added)))
+			block = withMember(block, "input", rawJSON(repairUnicode(added)))
 		default:
-			block = with(block, "input", added)
+			// Broken arguments are kept as a string.
+			block = withMember(block, "input", added)
 		}
 	}
-	if b.start.Get("type").Str == "thinking" && !gjson.Get(string(block), "signature").Exists() {
-		block = with(block, "signature", "")
+	if b.start.Get("type").Str == "thinking" && !block.parse().Get("signature").Exists() {
+		block = withMember(block, "signature", "")
 	}
 	return block
 }
 
-func (d anthropic) readStream(events []gjson.Result, _ bool) (*llm.Response, error) {
+func (d anthropic) readStream(stream parsedStream) (*llm.Response, error) {
 	reply := &llm.Response{}
 	var usage anthropicUsage
 	var reason string
 	var blocks []*streamedBlock
 	byIndex := map[int64]*streamedBlock{}
-	for _, event := range events {
+	for _, event := range stream.events {
 		switch event.Get("type").Str {
 		case "message_start":
 			reply.Model = event.Get("message.model").Str
@@ -128,81 +137,95 @@ func (d anthropic) readStream(events []gjson.Result, _ bool) (*llm.Response, err
 			reason = cmp.Or(event.Get("delta.stop_reason").Str, reason)
 			usage.read(event.Get("usage"))
 		case "message_stop":
-			whole := make([]raw, len(blocks))
+			whole := make([]rawJSON, len(blocks))
 			for i, block := range blocks {
 				whole[i] = block.whole()
 			}
 			reply.Usage = usage.total()
-			d.readWhole(reply, gjson.Parse(string(list(whole...))), reason)
+			d.readMessageAndFinish(reply, array(whole...).parse(), reason)
 			return reply, nil
 		}
 	}
-	return nil, errors.New("the stream ended before the reply did")
+	return nil, errStreamEndedEarly
 }
 
-// replyBlocks shows another provider's reasoning as a thinking block, under a signature that stands for nothing.
-func (anthropic) replyBlocks(m *llm.Message) []raw {
-	var blocks []raw
+// placeholderSignature signs a thinking block that holds another provider's reasoning. It is "gauntlet" in base64.
+const placeholderSignature = "Z2F1bnRsZXQ="
+
+// replyBlocks writes the content of a reply for the caller.
+func (anthropic) replyBlocks(m *llm.Message) []rawJSON {
+	var blocks []rawJSON
 	for _, block := range m.Reasoning {
 		if block.Origin == anthropicOrigin {
-			blocks = append(blocks, raw(block.Raw))
+			blocks = append(blocks, rawJSON(block.Raw))
 		} else if block.Text != "" {
-			blocks = append(blocks, obj("type", "thinking", "thinking", block.Text, "signature", "Z2F1bnRsZXQ="))
+			blocks = append(blocks, object("type", "thinking", "thinking", block.Text, "signature", placeholderSignature))
 		}
 	}
 	if m.Text != "" {
-		blocks = append(blocks, obj("type", "text", "text", m.Text))
+		blocks = append(blocks, textBlock(m.Text))
 	}
 	for _, call := range m.ToolCalls {
-		blocks = append(blocks, obj("type", "tool_use", "id", call.ID, "name", call.Name, "input", asObject(call.Arguments)))
+		blocks = append(blocks, toolUseBlock(call))
 	}
 	return blocks
 }
 
-func (d anthropic) writeReply(_ *Request, reply *llm.Response) raw {
-	return d.envelope(reply, list(d.replyBlocks(&reply.Message)...), value(d.writeFinish(reply)), reply.Usage)
+func (d anthropic) writeReply(_ *Request, reply *llm.Response) rawJSON {
+	blocks := array(d.replyBlocks(&reply.Message)...)
+	return d.writeEnvelope(reply, blocks, toJSON(d.stopReason(reply)), reply.Usage)
 }
 
-func (d anthropic) envelope(reply *llm.Response, blocks, reason raw, usage llm.Usage) raw {
-	return obj("id", newID("msg_"), "type", "message", "role", "assistant", "model", reply.Model, "content", blocks,
-		"stop_reason", reason, "stop_sequence", null, "usage", d.writeUsage(usage))
+// writeEnvelope writes the object that holds a reply's blocks.
+func (d anthropic) writeEnvelope(reply *llm.Response, blocks, stopReason rawJSON, usage llm.Usage) rawJSON {
+	return object(
+		"id", newID("msg_"),
+		"type", "message",
+		"role", "assistant",
+		"model", reply.Model,
+		"content", blocks,
+		"stop_reason", stopReason,
+		"stop_sequence", null,
+		"usage", d.writeUsage(usage),
+	)
 }
 
-func (d anthropic) writeStream(_ *Request, reply *llm.Response) stream {
-	var s stream
-	before := reply.Usage
-	before.Output = 0
-	s.event("message_start", "message", d.envelope(reply, list(), null, before))
+func (d anthropic) writeStream(_ *Request, reply *llm.Response) eventStream {
+	var s eventStream
+	inputOnly := reply.Usage
+	inputOnly.Output = 0
+	s.sendTyped("message_start", "message", d.writeEnvelope(reply, array(), null, inputOnly))
 	for i, whole := range d.replyBlocks(&reply.Message) {
-		block, _ := scan(gjson.Parse(string(whole)))
+		block := membersOf(whole.parse())
 		start := whole
-		deltas := []raw(nil)
+		var deltas []rawJSON
 		switch block.str("type") {
 		case "text":
-			start = obj("type", "text", "text", "")
-			deltas = []raw{obj("type", "text_delta", "text", block.str("text"))}
+			start = textBlock("")
+			deltas = []rawJSON{object("type", "text_delta", "text", block.str("text"))}
 		case "thinking":
-			start = obj("type", "thinking", "thinking", "", "signature", "")
-			deltas = []raw{
-				obj("type", "thinking_delta", "thinking", block.str("thinking")),
-				obj("type", "signature_delta", "signature", block.str("signature")),
+			start = object("type", "thinking", "thinking", "", "signature", "")
+			deltas = []rawJSON{
+				object("type", "thinking_delta", "thinking", block.str("thinking")),
+				object("type", "signature_delta", "signature", block.str("signature")),
 			}
 		case "tool_use":
-			start = obj("type", "tool_use", "id", block.str("id"), "name", block.str("name"), "input", obj())
-			deltas = []raw{obj("type", "input_json_delta", "partial_json", block.get("input").Raw)}
+			start = object("type", "tool_use", "id", block.str("id"), "name", block.str("name"), "input", object())
+			deltas = []rawJSON{object("type", "input_json_delta", "partial_json", block.get("input").Raw)}
 		}
-		s.event("content_block_start", "index", i, "content_block", start)
+		s.sendTyped("content_block_start", "index", i, "content_block", start)
 		for _, delta := range deltas {
-			s.event("content_block_delta", "index", i, "delta", delta)
+			s.sendTyped("content_block_delta", "index", i, "delta", delta)
 		}
-		s.event("content_block_stop", "index", i)
+		s.sendTyped("content_block_stop", "index", i)
 	}
-	s.event("message_delta", "delta", obj("stop_reason", d.writeFinish(reply), "stop_sequence", null), "usage", d.writeUsage(reply.Usage))
-	s.event("message_stop")
+	stop := object("stop_reason", d.stopReason(reply), "stop_sequence", null)
+	s.sendTyped("message_delta", "delta", stop, "usage", d.writeUsage(reply.Usage))
+	s.sendTyped("message_stop")
 	return s
 }
 
-func (anthropic) writeFinish(reply *llm.Response) string {
+func (anthropic) stopReason(reply *llm.Response) string {
 	switch {
 	case reply.Finish == llm.CutOff:
 		return "max_tokens"
@@ -214,38 +237,37 @@ func (anthropic) writeFinish(reply *llm.Response) string {
 	return "end_turn"
 }
 
-func (anthropic) writeUsage(u llm.Usage) raw {
-	return obj("input_tokens", max(u.Input-u.Cached-u.CacheWrite, 0), "cache_read_input_tokens", u.Cached,
-		"cache_creation_input_tokens", u.CacheWrite, "output_tokens", u.Output)
+func (anthropic) writeUsage(u llm.Usage) rawJSON {
+	return object(
+		"input_tokens", max(u.Input-u.Cached-u.CacheWrite, 0),
+		"cache_read_input_tokens", u.Cached,
+		"cache_creation_input_tokens", u.CacheWrite,
+		"output_tokens", u.Output,
+	)
 }
 
-func (anthropic) writeFault(f *Fault) (body, event raw) {
-	const overloaded = 529
-	kind := "api_error"
-	switch f.Status {
-	case http.StatusBadRequest:
-		kind = "invalid_request_error"
-	case http.StatusUnauthorized:
-		kind = "authentication_error"
-	case http.StatusPaymentRequired:
-		kind = "billing_error"
-	case http.StatusForbidden:
-		kind = "permission_error"
-	case http.StatusNotFound:
-		kind = "not_found_error"
-	case http.StatusRequestEntityTooLarge:
-		kind = "request_too_large"
-	case http.StatusTooManyRequests:
-		kind = "rate_limit_error"
-	case overloaded:
-		kind = "overloaded_error"
-	}
+// statusOverloaded is Anthropic's own HTTP status for a server that is too busy.
+const statusOverloaded = 529
+
+var anthropicErrorTypes = map[int]string{
+	http.StatusBadRequest:            "invalid_request_error",
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusPaymentRequired:       "billing_error",
+	http.StatusForbidden:             "permission_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
+	statusOverloaded:                 "overloaded_error",
+}
+
+func (anthropic) writeFault(f *Fault) (body, event rawJSON) {
+	kind := cmp.Or(anthropicErrorTypes[f.Status], "api_error")
 	message := f.Message
-	// This dialect has no code for it: agents look for these words before they shorten their history.
+	// This dialect has no code for an overflow. Agents look for these words before they shorten their history.
 	if f.Code == overflowCode && !strings.Contains(message, "prompt is too long") {
 		message = "prompt is too long: " + message
 	}
-	body = obj("type", "error", "error", obj("type", kind, "message", message, "code", when(f.Code != "", f.Code)))
+	body = object("type", "error", "error", object("type", kind, "message", message, "code", onlyIf(f.Code != "", f.Code)))
 	return body, body
 }
 

@@ -12,20 +12,23 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// anthropic is Anthropic's Messages.
+// anthropic is the dialect of Anthropic's Messages API.
 type anthropic struct{}
 
+// anthropicOrigin is the Origin of a reasoning block that came in this dialect.
 const anthropicOrigin = "anthropic"
 
-// Tools that Anthropic defines and the agent itself runs. Any other type runs at the provider.
+// anthropicClientTool matches the types of tool that the agent itself runs. Any other type runs at the provider.
 var anthropicClientTool = regexp.MustCompile(`^(|custom|(bash|text_editor|computer|memory)_\d+)$`)
 
-func (anthropic) path() string    { return "/messages" }
-func (anthropic) history() string { return "messages" }
+func (anthropic) path() string       { return "/messages" }
+func (anthropic) historyKey() string { return "messages" }
 
-func (anthropic) passed() []string {
-	return []string{"system", "top_k", "stop_sequences", "thinking", "metadata", "output_config",
-		"output_format", "context_management", "cache_control"}
+func (anthropic) passThroughKeys() []string {
+	return []string{
+		"system", "top_k", "stop_sequences", "thinking", "metadata", "output_config", "output_format",
+		"context_management", "cache_control",
+	}
 }
 
 func (d anthropic) readRequest(r *Request, top members) error {
@@ -34,82 +37,93 @@ func (d anthropic) readRequest(r *Request, top members) error {
 	r.Schema = schemaOf(top.get("output_config").Get("format.schema"))
 	choice := top.get("tool_choice")
 	r.OneCall = choice.Get("disable_parallel_tool_use").Bool()
-	r.ToolChoice = map[string]string{"any": "required", "none": "none", "tool": choice.Get("name").Str}[choice.Get("type").Str]
-	var tools []raw
-	for _, v := range elements(top.get("tools")) {
-		tool := r.object(v)
-		if !anthropicClientTool.MatchString(tool.get("type").String()) {
-			r.remove("tool " + tool.get("type").String())
+	switch choice.Get("type").Str {
+	case "any":
+		r.ToolChoice = "required"
+	case "none":
+		r.ToolChoice = "none"
+	case "tool":
+		r.ToolChoice = choice.Get("name").Str
+	}
+
+	var tools []rawJSON
+	for _, v := range elementsOf(top.get("tools")) {
+		tool := r.readObject(v)
+		kind := tool.get("type").String()
+		if !anthropicClientTool.MatchString(kind) {
+			r.noteRemoved("tool " + kind)
 			continue
 		}
-		r.offer(tool.str("name"), r.spelt.keep(tool.get("description")), tool.get("input_schema"))
-		tools = append(tools, raw(v.Raw))
+		r.addTool(tool.str("name"), tool.str("description"), tool.get("input_schema"))
+		tools = append(tools, rawJSON(v.Raw))
 	}
-	r.fields["tools"] = list(tools...)
+	r.rawFields["tools"] = array(tools...)
+
 	system := d.readContent(r, top.get("system")).message(llm.System)
 	if system.Text != "" {
-		r.add(system)
+		r.addMessage(system)
 	}
-	for _, v := range r.history(top.get("messages")) {
-		r.items = append(r.items, raw(v.Raw))
-		d.readMessage(r, r.object(v))
+	for _, v := range elementsOf(top.get("messages")) {
+		r.rawHistory = append(r.rawHistory, rawJSON(v.Raw))
+		d.readMessage(r, r.readObject(v))
 	}
 	return nil
 }
 
+// readMessage adds one message to r. Each tool result within the message becomes a message of its own, which comes first.
 func (d anthropic) readMessage(r *Request, v members) {
-	role := llm.User
-	named := llm.Role(v.str("role"))
-	if named == llm.Assistant || named == llm.System {
-		role = named
+	role := llm.Role(v.str("role"))
+	if role != llm.Assistant && role != llm.System {
+		role = llm.User
 	}
-	var c content
-	var said llm.Message
-	blocks := v.get("content")
-	c.add(r.spelt.keep(blocks))
-	r.rewrite = r.rewrite || blocks.IsObject()
-	results := 0
-	for _, item := range elements(blocks) {
-		block := r.object(item)
+	m := llm.Message{Role: role}
+	hasResults := false
+	c, blocks := r.startContent(v.get("content"))
+	for _, item := range blocks {
+		block := r.readObject(item)
+		kind := block.str("type")
 		switch {
-		case block.str("type") == "tool_result":
+		case kind == "tool_result":
 			result := d.readContent(r, block.get("content")).message(llm.Tool)
 			result.CallID = block.str("tool_use_id")
 			result.IsError = block.get("is_error").Bool()
-			r.add(result)
-			results++
-		case role == llm.Assistant && d.readOwnBlock(&said, block, item):
+			r.addMessage(result)
+			hasResults = true
+		case role == llm.Assistant && isAssistantBlock(kind):
+			d.readAssistantBlock(&m, block, item)
 		default:
-			d.readBlock(r, &c, block)
+			d.readBlock(r, c, block)
 		}
 	}
-	m := c.message(role)
-	m.Reasoning = said.Reasoning
-	m.ToolCalls = said.ToolCalls
-	if results == 0 || m.Text != "" || len(m.Images) > 0 {
-		r.add(m)
+	m.Text = c.text()
+	m.Images = c.images
+	if !hasResults || m.Text != "" || len(m.Images) > 0 {
+		r.addMessage(m)
 	}
 }
 
-// readOwnBlock reads a block that only the model writes.
-func (anthropic) readOwnBlock(m *llm.Message, block members, whole gjson.Result) bool {
-	switch block.str("type") {
-	case "thinking", "redacted_thinking":
-		m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: block.str("thinking"), Origin: anthropicOrigin, Raw: whole.Raw})
-	case "tool_use":
-		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{ID: block.str("id"), Name: block.str("name"), Arguments: argumentsOf(block.get("input"))})
-	default:
-		return false
+// isAssistantBlock reports whether only the model writes blocks of this type.
+func isAssistantBlock(kind string) bool {
+	return kind == "tool_use" || kind == "thinking" || kind == "redacted_thinking"
+}
+
+// readAssistantBlock adds a tool call or a thinking block to m.
+func (anthropic) readAssistantBlock(m *llm.Message, block members, whole gjson.Result) {
+	if block.str("type") == "tool_use" {
+		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{
+			ID:        block.str("id"),
+			Name:      block.str("name"),
+			Arguments: argumentsOf(block.get("input")),
+		})
+		return
 	}
-	return true
+	m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: block.str("thinking"), Origin: anthropicOrigin, Raw: whole.Raw})
 }
 
 func (d anthropic) readContent(r *Request, v gjson.Result) *content {
-	c := &content{}
-	c.add(r.spelt.keep(v))
-	r.rewrite = r.rewrite || v.IsObject()
-	for _, item := range elements(v) {
-		d.readBlock(r, c, r.object(item))
+	c, blocks := r.startContent(v)
+	for _, item := range blocks {
+		d.readBlock(r, c, r.readObject(item))
 	}
 	return c
 }
@@ -118,66 +132,68 @@ func (anthropic) readBlock(r *Request, c *content, block members) {
 	kind := block.str("type")
 	switch kind {
 	case "text":
-		c.add(r.spelt.keep(block.get("text")))
+		c.addText(block.str("text"))
 	case "tool_reference":
-		c.add("The tool " + block.str("tool_name") + " is now available.")
+		c.addText("The tool " + block.str("tool_name") + " is now available.")
 	case "compaction":
-		c.add(block.str("content"))
+		c.addText(block.str("content"))
 	case "image", "document":
-		source := r.object(block.get("source"))
-		form := source.str("type")
+		source := r.readObject(block.get("source"))
+		encoding := source.str("type")
 		switch {
-		case form == "base64" && kind == "image":
+		case encoding == "base64" && kind == "image":
 			r.addImageData(c, source.str("media_type"), source.str("data"))
-		case form == "base64":
-			c.add("[a document of type " + source.str("media_type") + "]")
-		case form == "text":
-			c.add(source.str("data"))
+		case encoding == "base64":
+			c.addText("[a document of type " + source.str("media_type") + "]")
+		case encoding == "text":
+			c.addText(source.str("data"))
 		default:
-			r.omit(c, kind+" by "+form)
+			r.removeContent(c, kind+" by "+encoding)
 		}
 	default:
-		r.omit(c, kind)
+		r.removeContent(c, kind)
 	}
 }
 
-func (d anthropic) writeRequest(r *Request) fields {
+func (d anthropic) writeRequest(r *Request) jsonMap {
 	system, rest := splitSystem(r.Messages)
-	var tools []raw
+	var tools []rawJSON
 	for _, tool := range r.Tools {
-		tools = append(tools, obj("name", tool.Name, "description", tool.Description, "input_schema", parameters(tool)))
+		tools = append(tools, object("name", tool.Name, "description", tool.Description, "input_schema", parametersOf(tool)))
 	}
-	turns := d.group(rest)
+	turns := d.groupTurns(rest)
 	// A conversation with tools will be sent again, and Anthropic caches only what is marked.
 	if len(tools) > 0 && len(turns) > 0 && turns[len(turns)-1].role == llm.User {
 		blocks := turns[len(turns)-1].blocks
-		last := &blocks[len(blocks)-1]
-		*last = (*last)[:len(*last)-1] + `,"cache_control":{"type":"ephemeral"}}`
+		last := len(blocks) - 1
+		blocks[last] = withMember(blocks[last], "cache_control", object("type", "ephemeral"))
 	}
-	f := fields{
-		"system":   when(system != "", list(obj("type", "text", "text", system))),
-		"messages": list(d.writeTurns(turns)...), "tools": list(tools...), "stop_sequences": when(len(r.Stop) > 0, r.Stop),
+	body := jsonMap{
+		"system":         onlyIf(system != "", array(textBlock(system))),
+		"messages":       array(d.writeTurns(turns)...),
+		"tools":          array(tools...),
+		"stop_sequences": onlyIf(len(r.Stop) > 0, r.Stop),
 	}
 	if len(r.Schema) > 0 {
-		f["output_config"] = obj("format", obj("type", "json_schema", "schema", raw(r.Schema)))
+		body["output_config"] = object("format", object("type", "json_schema", "schema", rawJSON(r.Schema)))
 	}
-	return f
+	return body
 }
 
-// anthropicTurn is the blocks of neighbouring messages from one side.
+// anthropicTurn holds the blocks of neighbouring messages from one side, which this dialect sends as one message.
 type anthropicTurn struct {
 	role   llm.Role
-	blocks []raw
+	blocks []rawJSON
 }
 
-func (d anthropic) group(messages []llm.Message) []anthropicTurn {
+func (d anthropic) groupTurns(messages []llm.Message) []anthropicTurn {
 	var turns []anthropicTurn
 	for i := range messages {
 		role := llm.User
-		blocks := d.writeBlocks(&messages[i])
 		if messages[i].Role == llm.Assistant {
 			role = llm.Assistant
 		}
+		blocks := d.writeBlocks(&messages[i])
 		n := len(turns)
 		if n > 0 && turns[n-1].role == role {
 			turns[n-1].blocks = append(turns[n-1].blocks, blocks...)
@@ -188,58 +204,66 @@ func (d anthropic) group(messages []llm.Message) []anthropicTurn {
 	return turns
 }
 
-func (anthropic) writeTurns(turns []anthropicTurn) []raw {
-	var out []raw
+func (anthropic) writeTurns(turns []anthropicTurn) []rawJSON {
+	var out []rawJSON
 	for _, turn := range turns {
-		out = append(out, obj("role", string(turn.role), "content", list(turn.blocks...)))
+		out = append(out, object("role", string(turn.role), "content", array(turn.blocks...)))
 	}
 	return out
 }
 
-func (d anthropic) writeMessages(messages []llm.Message) []raw {
-	return d.writeTurns(d.group(messages))
+func (d anthropic) writeMessages(messages []llm.Message) []rawJSON {
+	return d.writeTurns(d.groupTurns(messages))
 }
 
-// writeBlocks gives at least one block, and no blank text, which Anthropic refuses.
-func (d anthropic) writeBlocks(m *llm.Message) []raw {
+// writeBlocks returns at least one block and no blank text, since Anthropic refuses both an empty message and blank text.
+func (d anthropic) writeBlocks(m *llm.Message) []rawJSON {
 	if original, ok := originalOf(d, m); ok {
-		return d.writeBack(original, m.ToolCalls)
+		return d.writeOriginal(original, m.ToolCalls)
 	}
-	var blocks []raw
+	var blocks []rawJSON
 	for _, block := range m.Reasoning {
 		if block.Origin == anthropicOrigin {
-			blocks = append(blocks, raw(block.Raw))
+			blocks = append(blocks, rawJSON(block.Raw))
 		}
 	}
 	switch {
 	case strings.TrimSpace(m.Text) != "":
-		blocks = append(blocks, obj("type", "text", "text", m.Text))
+		blocks = append(blocks, textBlock(m.Text))
 	case len(m.Images) == 0 && len(m.ToolCalls) == 0:
-		blocks = append(blocks, obj("type", "text", "text", "(empty)"))
+		blocks = append(blocks, textBlock("(empty)"))
 	}
 	for _, image := range m.Images {
-		source := obj("type", "base64", "media_type", image.MediaType, "data", base64.StdEncoding.EncodeToString(image.Data))
-		blocks = append(blocks, obj("type", "image", "source", source))
+		source := object("type", "base64", "media_type", image.MediaType, "data", base64.StdEncoding.EncodeToString(image.Data))
+		blocks = append(blocks, object("type", "image", "source", source))
 	}
 	for _, call := range m.ToolCalls {
-		blocks = append(blocks, obj("type", "tool_use", "id", call.ID, "name", call.Name, "input", asObject(call.Arguments)))
+		blocks = append(blocks, toolUseBlock(call))
 	}
 	if m.Role == llm.Tool {
-		return []raw{obj("type", "tool_result", "tool_use_id", m.CallID, "content", list(blocks...), "is_error", when(m.IsError, true))}
+		return []rawJSON{object(
+			"type", "tool_result",
+			"tool_use_id", m.CallID,
+			"content", array(blocks...),
+			"is_error", onlyIf(m.IsError, true),
+		)}
 	}
 	return blocks
 }
 
-// writeBack returns a reply's original blocks with the given calls, whose ids and arguments may have been mended.
-func (anthropic) writeBack(original gjson.Result, calls []llm.ToolCall) []raw {
-	var blocks []raw
-	for _, sent := range elements(original) {
-		block := raw(sent.Raw)
-		fields, _ := scan(sent)
-		if fields.str("type") == "tool_use" {
-			block = with(block, "id", calls[0].ID)
-			block = with(block, "name", calls[0].Name)
-			block = with(block, "input", asObject(calls[0].Arguments))
+func toolUseBlock(call llm.ToolCall) rawJSON {
+	return object("type", "tool_use", "id", call.ID, "name", call.Name, "input", argumentsObject(call.Arguments))
+}
+
+// writeOriginal returns a reply's original blocks with the given calls, whose ids and arguments may have been repaired.
+func (anthropic) writeOriginal(original gjson.Result, calls []llm.ToolCall) []rawJSON {
+	var blocks []rawJSON
+	for _, sent := range elementsOf(original) {
+		block := rawJSON(sent.Raw)
+		if membersOf(sent).str("type") == "tool_use" {
+			block = withMember(block, "id", calls[0].ID)
+			block = withMember(block, "name", calls[0].Name)
+			block = withMember(block, "input", argumentsObject(calls[0].Arguments))
 			calls = calls[1:]
 		}
 		blocks = append(blocks, block)
@@ -247,42 +271,47 @@ func (anthropic) writeBack(original gjson.Result, calls []llm.ToolCall) []raw {
 	return blocks
 }
 
-func (anthropic) writeToolChoice(r *Request, f fields) {
-	one := when(r.OneCall, true)
+func (anthropic) writeToolChoice(r *Request, body jsonMap) {
+	oneCall := onlyIf(r.OneCall, true)
 	switch r.ToolChoice {
 	case "":
-		f["tool_choice"] = when(r.OneCall, obj("type", "auto", "disable_parallel_tool_use", one))
+		body["tool_choice"] = onlyIf(r.OneCall, object("type", "auto", "disable_parallel_tool_use", oneCall))
 	case "none":
-		f["tool_choice"] = obj("type", "none")
+		body["tool_choice"] = object("type", "none")
 	case "required":
-		f["tool_choice"] = obj("type", "any", "disable_parallel_tool_use", one)
+		body["tool_choice"] = object("type", "any", "disable_parallel_tool_use", oneCall)
 	default:
-		f["tool_choice"] = obj("type", "tool", "name", r.ToolChoice, "disable_parallel_tool_use", one)
+		body["tool_choice"] = object("type", "tool", "name", r.ToolChoice, "disable_parallel_tool_use", oneCall)
 	}
 }
 
 func (anthropic) addSystem(r *Request, text string) {
-	system := gjson.Parse(string(r.fields["system"]))
+	system := r.rawFields["system"].parse()
 	if !system.IsArray() {
-		r.fields["system"] = value(paragraphs(system.Str, text))
+		r.rawFields["system"] = toJSON(joinParagraphs(system.Str, text))
 		return
 	}
-	var blocks []raw
+	var blocks []rawJSON
 	for _, block := range system.Array() {
-		blocks = append(blocks, raw(block.Raw))
+		blocks = append(blocks, rawJSON(block.Raw))
 	}
-	r.fields["system"] = list(append(blocks, obj("type", "text", "text", text))...)
+	blocks = append(blocks, textBlock(text))
+	r.rawFields["system"] = array(blocks...)
 }
 
-// finish always sets max_tokens, which this dialect requires, and keeps it above the thinking budget.
-func (anthropic) finish(f fields, m *pb.Model, maxTokens int64) {
-	const usual, leastBudget = 8192, 1024
+// writeModelSettings always sets max_tokens, which this dialect requires, and keeps it above the thinking budget.
+func (anthropic) writeModelSettings(body jsonMap, m *pb.Model, maxTokens int64) {
+	const (
+		defaultMaxTokens  = 8192
+		minThinkingBudget = 1024
+	)
 	budget := gjson.Get(m.GetParams(), "thinking.budget_tokens").Int()
 	if maxTokens <= budget {
-		maxTokens = cmp.Or(m.GetMaxTokens(), budget+cmp.Or(maxTokens, usual))
+		maxTokens = cmp.Or(m.GetMaxTokens(), budget+cmp.Or(maxTokens, defaultMaxTokens))
 	}
-	f["max_tokens"] = value(maxTokens)
-	if gjson.Get(string(f["thinking"]), "budget_tokens").Int() >= maxTokens {
-		f["thinking"] = when(maxTokens > leastBudget, obj("type", "enabled", "budget_tokens", maxTokens-1))
+	body["max_tokens"] = toJSON(maxTokens)
+	// The caller's own thinking budget is lowered to fit, or dropped if there is no room for the smallest one.
+	if body["thinking"].parse().Get("budget_tokens").Int() >= maxTokens {
+		body["thinking"] = onlyIf(maxTokens > minThinkingBudget, object("type", "enabled", "budget_tokens", maxTokens-1))
 	}
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
+// serverFailures are the stop reasons with which a server says that it could not finish the reply.
+var serverFailures = []string{"error", "abort", "network_error", "insufficient_system_resource"}
+
 func (d chat) readReply(body gjson.Result) (*llm.Response, error) {
 	choice := body.Get("choices.0")
 	if hasError(choice) {
@@ -19,36 +22,35 @@ func (d chat) readReply(body gjson.Result) (*llm.Response, error) {
 	}
 	reason := finishReason(choice)
 	message := choice.Get("message")
-	if !message.IsObject() && finishes[reason] != llm.Filtered {
+	if !message.IsObject() && finishByReason[reason] != llm.Filtered {
 		return nil, errors.New("the reply holds no message: " + body.Raw)
 	}
 	reply := &llm.Response{Model: body.Get("model").Str, Usage: d.readUsage(body.Get("usage"))}
-	return reply, d.readWhole(reply, message, reason)
+	err := d.readMessageAndFinish(reply, message, reason)
+	return reply, err
 }
 
-// readWhole fills in a reply's message and why it ended.
-func (d chat) readWhole(reply *llm.Response, message gjson.Result, reason string) error {
-	if slices.Contains([]string{"error", "abort", "network_error", "insufficient_system_resource"}, reason) {
+// readMessageAndFinish fills in a reply's message and why it ended.
+func (d chat) readMessageAndFinish(reply *llm.Response, message gjson.Result, reason string) error {
+	if slices.Contains(serverFailures, reason) {
 		return errors.New("the provider ended the reply with " + reason)
 	}
 	reply.Message = d.readOriginal(message)
 	reply.Finish = finishOf(reason, &reply.Message)
-	keepOriginal(d, &reply.Message, message, d.writeAssistant(&reply.Message, asWritten))
+	keepOriginal(d, &reply.Message, message, d.writeAssistant(&reply.Message))
 	return nil
 }
 
 func (d chat) readOriginal(original gjson.Result) llm.Message {
-	message, _ := scan(original)
+	message := membersOf(original)
 	text, thought := d.readText(message.get("content"))
-	m := llm.Message{Text: paragraphs(text, message.str("refusal"))}
+	m := llm.Message{Text: joinParagraphs(text, message.str("refusal"))}
 	if thought != "" {
 		m.Reasoning = []llm.Reasoning{{Text: thought}}
 	}
 	d.readAssistant(&m, message)
 	return m
 }
-
-func asWritten(arguments string) string { return arguments }
 
 // readText reads a reply's content, which Mistral sends as a list with its reasoning inside.
 func (chat) readText(v gjson.Result) (text, reasoning string) {
@@ -58,14 +60,15 @@ func (chat) readText(v gjson.Result) (text, reasoning string) {
 	var said, thought strings.Builder
 	for _, part := range v.Array() {
 		said.WriteString(part.Get("text").Str)
-		for _, inner := range elements(part.Get("thinking")) {
+		for _, inner := range elementsOf(part.Get("thinking")) {
 			thought.WriteString(inner.Get("text").Str)
 		}
 	}
 	return said.String(), thought.String()
 }
 
-// finishReason drops the detail that Gemini adds, as in "content_filter: PROHIBITED_CONTENT".
+// finishReason returns a choice's stop reason, without the detail that Gemini adds, as in
+// "content_filter: PROHIBITED_CONTENT".
 func finishReason(choice gjson.Result) string {
 	reason, _, _ := strings.Cut(choice.Get("finish_reason").Str, ":")
 	return strings.ToLower(reason)
@@ -82,40 +85,59 @@ func (chat) readUsage(v gjson.Result) llm.Usage {
 	}
 }
 
-func (d chat) writeReply(_ *Request, reply *llm.Response) raw {
-	message := d.writeAssistant(&reply.Message, asWritten)
-	choice := obj("index", 0, "message", message, "finish_reason", d.writeFinish(reply), "logprobs", null)
-	return obj("id", newID("chatcmpl-"), "object", "chat.completion", "created", time.Now().Unix(), "model", reply.Model,
-		"choices", list(choice), "usage", d.writeUsage(reply.Usage))
+func (d chat) writeReply(_ *Request, reply *llm.Response) rawJSON {
+	message := d.writeAssistant(&reply.Message)
+	choice := object("index", 0, "message", message, "finish_reason", d.stopReason(reply), "logprobs", null)
+	return object(
+		"id", newID("chatcmpl-"),
+		"object", "chat.completion",
+		"created", time.Now().Unix(),
+		"model", reply.Model,
+		"choices", array(choice),
+		"usage", d.writeUsage(reply.Usage),
+	)
 }
 
-func (d chat) writeStream(r *Request, reply *llm.Response) stream {
-	var s stream
+func (d chat) writeStream(r *Request, reply *llm.Response) eventStream {
+	var s eventStream
 	id := newID("chatcmpl-")
 	created := time.Now().Unix()
-	m := &reply.Message
-	chunk := func(choices, usage raw) {
-		s.send("", obj("id", id, "object", "chat.completion.chunk", "created", created, "model", reply.Model,
-			"choices", choices, "usage", usage))
+	sendChunk := func(choices, usage rawJSON) {
+		s.send("", object(
+			"id", id,
+			"object", "chat.completion.chunk",
+			"created", created,
+			"model", reply.Model,
+			"choices", choices,
+			"usage", usage,
+		))
 	}
-	delta := func(pairs ...any) { chunk(list(obj("index", 0, "delta", obj(pairs...), "finish_reason", null)), "") }
-	delta(append([]any{"role", "assistant"}, d.writeReasoning(m)...)...)
+	sendDelta := func(pairs ...any) {
+		choice := object("index", 0, "delta", object(pairs...), "finish_reason", null)
+		sendChunk(array(choice), absent)
+	}
+
+	m := &reply.Message
+	sendDelta(append([]any{"role", "assistant"}, d.reasoningPairs(m)...)...)
 	if m.Text != "" {
-		delta("content", m.Text)
+		sendDelta("content", m.Text)
 	}
 	for i, call := range m.ToolCalls {
-		delta("tool_calls", list(d.writeCall(m, i, value(i), "")))
-		delta("tool_calls", list(obj("index", i, "function", obj("arguments", call.Arguments))))
+		opening := d.writeCall(m, i, toJSON(i), "")
+		sendDelta("tool_calls", array(opening))
+		arguments := object("index", i, "function", object("arguments", call.Arguments))
+		sendDelta("tool_calls", array(arguments))
 	}
-	chunk(list(obj("index", 0, "delta", obj(), "finish_reason", d.writeFinish(reply))), "")
+	closing := object("index", 0, "delta", object(), "finish_reason", d.stopReason(reply))
+	sendChunk(array(closing), absent)
 	if r.wantsUsage {
-		chunk(list(), d.writeUsage(reply.Usage))
+		sendChunk(array(), d.writeUsage(reply.Usage))
 	}
-	s.send("", "[DONE]")
+	s.send("", doneEvent)
 	return s
 }
 
-func (chat) writeFinish(reply *llm.Response) string {
+func (chat) stopReason(reply *llm.Response) string {
 	switch {
 	case reply.Finish == llm.CutOff:
 		return "length"
@@ -127,17 +149,22 @@ func (chat) writeFinish(reply *llm.Response) string {
 	return "stop"
 }
 
-func (chat) writeUsage(u llm.Usage) raw {
-	return obj("prompt_tokens", u.Input, "completion_tokens", u.Output, "total_tokens", u.Input+u.Output,
-		"prompt_tokens_details", obj("cached_tokens", u.Cached, "cache_write_tokens", when(u.CacheWrite > 0, u.CacheWrite)))
+func (chat) writeUsage(u llm.Usage) rawJSON {
+	details := object("cached_tokens", u.Cached, "cache_write_tokens", onlyIf(u.CacheWrite > 0, u.CacheWrite))
+	return object(
+		"prompt_tokens", u.Input,
+		"completion_tokens", u.Output,
+		"total_tokens", u.Input+u.Output,
+		"prompt_tokens_details", details,
+	)
 }
 
-func (chat) writeFault(f *Fault) (body, event raw) {
-	body = obj("error", openAIError(f))
+func (chat) writeFault(f *Fault) (body, event rawJSON) {
+	body = object("error", openAIError(f))
 	return body, body
 }
 
-// ping is an empty chunk, not a comment: clients drop comments before their idle timers see them.
+// ping returns an empty chunk. A comment would not do, since clients drop comments before their idle timers see them.
 func (chat) ping() string {
 	return `data: {"id":"","object":"chat.completion.chunk","created":0,"model":"",` +
 		`"choices":[{"index":0,"delta":{},"finish_reason":null}]}` + "\n\n"

@@ -12,7 +12,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// chat is OpenAI's chat completions, with the additions of the servers that copy it.
+// chat is the dialect of OpenAI's chat completions API, with the additions of the servers that copy that API.
 type chat struct{}
 
 // Servers put reasoning under one of these keys of a message, and want it back under the same. Gemini signs a
@@ -24,13 +24,14 @@ const (
 	chatExtraContent     = "extra_content"
 )
 
-func (chat) path() string    { return "/chat/completions" }
-func (chat) history() string { return "messages" }
+func (chat) path() string       { return "/chat/completions" }
+func (chat) historyKey() string { return "messages" }
 
-func (chat) passed() []string {
-	return []string{"top_k", "stop", "seed", "frequency_penalty", "presence_penalty",
-		"response_format", "reasoning_effort", "reasoning", "thinking", "enable_thinking", "chat_template_kwargs",
-		"verbosity", "prompt_cache_key"}
+func (chat) passThroughKeys() []string {
+	return []string{
+		"top_k", "stop", "seed", "frequency_penalty", "presence_penalty", "response_format", "reasoning_effort",
+		"reasoning", "thinking", "enable_thinking", "chat_template_kwargs", "verbosity", "prompt_cache_key",
+	}
 }
 
 func (d chat) readRequest(r *Request, top members) error {
@@ -43,30 +44,38 @@ func (d chat) readRequest(r *Request, top members) error {
 	if choice.Str != "auto" {
 		r.ToolChoice = cmp.Or(choice.Str, choice.Get("function.name").Str)
 	}
-	var tools []raw
-	for _, v := range elements(top.get("tools")) {
-		tool := r.object(v)
-		if tool.str("type") != "function" {
-			r.remove("tool " + tool.str("type"))
-			continue
-		}
-		function := r.object(tool.get("function"))
-		r.offer(function.str("name"), function.str("description"), function.get("parameters"))
-		tools = append(tools, obj("type", "function", "function", raw(tool.get("function").Raw),
-			"cache_control", raw(tool.get("cache_control").Raw)))
-	}
-	r.fields["tools"] = list(tools...)
-	for _, v := range r.history(top.get("messages")) {
-		item := raw(v.Raw)
-		m := d.readMessage(r, r.object(v))
+	r.rawFields["tools"] = d.readTools(r, top.get("tools"))
+	for _, v := range elementsOf(top.get("messages")) {
+		item := rawJSON(v.Raw)
+		m := d.readMessage(r, r.readObject(v))
 		// Some servers parse the arguments in a history, and answer broken ones with a 500 for the rest of the conversation.
 		if slices.ContainsFunc(m.ToolCalls, func(call llm.ToolCall) bool { return !isObject(call.Arguments) }) {
 			item = d.writeMessages([]llm.Message{m})[0]
 		}
-		r.items = append(r.items, item)
-		r.add(m)
+		r.rawHistory = append(r.rawHistory, item)
+		r.addMessage(m)
 	}
 	return nil
+}
+
+// readTools adds the caller's functions to r, and returns them as JSON. A tool of any other type would run at the provider.
+func (chat) readTools(r *Request, tools gjson.Result) rawJSON {
+	var kept []rawJSON
+	for _, v := range elementsOf(tools) {
+		tool := r.readObject(v)
+		if tool.str("type") != "function" {
+			r.noteRemoved("tool " + tool.str("type"))
+			continue
+		}
+		function := r.readObject(tool.get("function"))
+		r.addTool(function.str("name"), function.str("description"), function.get("parameters"))
+		kept = append(kept, object(
+			"type", "function",
+			"function", rawJSON(tool.get("function").Raw),
+			"cache_control", rawJSON(tool.get("cache_control").Raw),
+		))
+	}
+	return array(kept...)
 }
 
 func (d chat) readMessage(r *Request, v members) llm.Message {
@@ -88,31 +97,31 @@ func (d chat) readMessage(r *Request, v members) llm.Message {
 }
 
 func (chat) readContent(r *Request, v gjson.Result) *content {
-	c := &content{}
-	c.add(v.Str)
-	r.rewrite = r.rewrite || v.IsObject()
-	for _, item := range elements(v) {
-		part := r.object(item)
+	c, parts := r.startContent(v)
+	for _, item := range parts {
+		part := r.readObject(item)
 		kind := part.str("type")
-		// vLLM goes by a part's keys as well as by its type.
-		r.rewrite = r.rewrite || slices.ContainsFunc(part, func(m member) bool {
-			return m.key != "type" && m.key != kind && m.key != "cache_control"
-		})
+		// vLLM goes by a part's keys as well as by its type, so a part of type "text" could still make it fetch a URL.
+		isUnexpected := func(m member) bool { return m.key != "type" && m.key != kind && m.key != "cache_control" }
+		if slices.ContainsFunc(part, isUnexpected) {
+			r.mustRewrite = true
+		}
 		url := part.get("image_url")
 		switch {
 		case kind == "text" || kind == "refusal":
-			c.add(part.str(kind))
+			c.addText(part.str(kind))
 		case kind == "image_url" && url.IsObject():
-			r.addImage(c, r.object(url).str("url"))
+			r.addImageURL(c, r.readObject(url).str("url"))
 		case kind == "image_url":
-			r.addImage(c, url.Str)
+			r.addImageURL(c, url.Str)
 		default:
-			r.omit(c, kind)
+			r.removeContent(c, kind)
 		}
 	}
 	return c
 }
 
+// readAssistant adds the reasoning and the tool calls of an assistant's message to m.
 func (chat) readAssistant(m *llm.Message, v members) {
 	for _, key := range []string{chatReasoningContent, chatReasoning} {
 		text := v.str(key)
@@ -122,13 +131,15 @@ func (chat) readAssistant(m *llm.Message, v members) {
 		}
 	}
 	details := v.get(chatReasoningDetails)
-	if len(elements(details)) > 0 {
+	if len(elementsOf(details)) > 0 {
 		m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: chatReasoningDetails, Raw: details.Raw})
 	}
-	for i, call := range elements(v.get("tool_calls")) {
+	for i, call := range elementsOf(v.get("tool_calls")) {
 		function := call.Get("function")
 		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{
-			ID: call.Get("id").Str, Name: function.Get("name").Str, Arguments: argumentsOf(function.Get("arguments")),
+			ID:        call.Get("id").Str,
+			Name:      function.Get("name").Str,
+			Arguments: argumentsOf(function.Get("arguments")),
 		})
 		extra := call.Get(chatExtraContent)
 		if i == 0 && extra.IsObject() {
@@ -137,168 +148,186 @@ func (chat) readAssistant(m *llm.Message, v members) {
 	}
 }
 
-func (d chat) writeRequest(r *Request) fields {
+func (d chat) writeRequest(r *Request) jsonMap {
 	system, rest := splitSystem(r.Messages)
-	messages := d.writeHistory(rest, r.spelt)
+	messages := d.writeMessages(rest)
 	if system != "" {
-		messages = slices.Insert(messages, 0, obj("role", "system", "content", r.spelt.of(system)))
+		messages = slices.Insert(messages, 0, object("role", "system", "content", system))
 	}
-	var tools []raw
+	var tools []rawJSON
 	for _, tool := range r.Tools {
-		function := obj("name", tool.Name, "description", r.spelt.of(tool.Description), "parameters", parameters(tool))
-		tools = append(tools, obj("type", "function", "function", function))
+		function := object("name", tool.Name, "description", tool.Description, "parameters", parametersOf(tool))
+		tools = append(tools, object("type", "function", "function", function))
 	}
-	f := fields{"messages": list(messages...), "tools": list(tools...), "stop": when(len(r.Stop) > 0, r.Stop)}
+	body := jsonMap{
+		"messages": array(messages...),
+		"tools":    array(tools...),
+		"stop":     onlyIf(len(r.Stop) > 0, r.Stop),
+	}
 	if len(r.Schema) > 0 {
-		f["response_format"] = obj("type", "json_schema", "json_schema", obj("name", "reply", "schema", raw(r.Schema)))
+		schema := object("name", "reply", "schema", rawJSON(r.Schema))
+		body["response_format"] = object("type", "json_schema", "json_schema", schema)
 	}
-	return f
+	return body
 }
 
-func (d chat) writeMessages(messages []llm.Message) []raw { return d.writeHistory(messages, nil) }
-
-// writeHistory joins neighbouring user messages, as strict chat templates need. A tool message cannot hold a picture
+// writeMessages joins neighbouring user messages, as strict chat templates need. A tool message cannot hold a picture
 // and must follow its call directly, so pictures wait for the next user message.
-func (d chat) writeHistory(messages []llm.Message, spelt spellings) []raw {
-	var out []raw
+func (d chat) writeMessages(messages []llm.Message) []rawJSON {
+	var out []rawJSON
 	var user content
-	waiting := false
-	flush := func() {
-		if waiting {
-			out = append(out, obj("role", "user", "content", d.writeContent(user.message(llm.User), spelt)))
+	userPending := false
+	flushUser := func() {
+		if userPending {
+			out = append(out, object("role", "user", "content", d.writeContent(user)))
 		}
 		user = content{}
-		waiting = false
+		userPending = false
 	}
 	for i := range messages {
 		m := &messages[i]
 		switch m.Role {
 		case llm.Assistant:
-			flush()
-			out = append(out, d.writeBack(m))
+			flushUser()
+			out = append(out, d.writeEarlierReply(*m))
 		case llm.Tool:
-			out = append(out, obj("role", "tool", "tool_call_id", m.CallID, "content", spelt.of(m.Text)))
+			out = append(out, object("role", "tool", "tool_call_id", m.CallID, "content", m.Text))
 			if len(m.Images) > 0 {
-				user.add("The pictures from tool call " + m.CallID + ":")
+				user.addText("The pictures from tool call " + m.CallID + ":")
 				user.images = append(user.images, m.Images...)
-				waiting = true
+				userPending = true
 			}
 		default:
-			user.add(m.Text)
+			user.addText(m.Text)
 			user.images = append(user.images, m.Images...)
-			waiting = true
+			userPending = true
 		}
 	}
-	flush()
+	flushUser()
 	return out
 }
 
-func (chat) writeContent(m llm.Message, spelt spellings) raw {
-	if len(m.Images) == 0 {
-		return value(spelt.of(m.Text))
+func (chat) writeContent(c content) rawJSON {
+	text := c.text()
+	if len(c.images) == 0 {
+		return toJSON(text)
 	}
-	var parts []raw
-	if m.Text != "" {
-		parts = append(parts, obj("type", "text", "text", m.Text))
+	var parts []rawJSON
+	if text != "" {
+		parts = append(parts, textBlock(text))
 	}
-	for _, image := range m.Images {
-		parts = append(parts, obj("type", "image_url", "image_url", obj("url", dataURL(image))))
+	for _, image := range c.images {
+		parts = append(parts, object("type", "image_url", "image_url", object("url", dataURL(image))))
 	}
-	return list(parts...)
+	return array(parts...)
 }
 
-// writeBack writes a reply for the provider's history. The calls are always the message's own, since their ids and
-// arguments may have been mended.
-func (d chat) writeBack(m *llm.Message) raw {
-	mended := func(arguments string) string { return string(asObject(arguments)) }
-	original, ok := originalOf(d, m)
+// writeEarlierReply writes a reply for the provider's history, as the provider sent it if m carries that original. The
+// calls are always taken from m, since their ids and arguments may have been repaired.
+func (d chat) writeEarlierReply(m llm.Message) rawJSON {
+	m.ToolCalls = slices.Clone(m.ToolCalls)
+	for i, call := range m.ToolCalls {
+		m.ToolCalls[i].Arguments = string(argumentsObject(call.Arguments))
+	}
+	original, ok := originalOf(d, &m)
 	if !ok {
-		return d.writeAssistant(m, mended)
+		return d.writeAssistant(&m)
 	}
-	var calls []raw
-	for i, sent := range elements(original.Get("tool_calls")) {
+	var calls []rawJSON
+	for i, sent := range elementsOf(original.Get("tool_calls")) {
 		call := m.ToolCalls[i]
-		written := with(raw(sent.Raw), "id", call.ID)
-		written = with(written, "type", "function")
-		calls = append(calls, with(written, "function", obj("name", call.Name, "arguments", mended(call.Arguments))))
+		written := withMember(rawJSON(sent.Raw), "id", call.ID)
+		written = withMember(written, "type", "function")
+		written = withMember(written, "function", object("name", call.Name, "arguments", call.Arguments))
+		calls = append(calls, written)
 	}
-	message := with(raw(original.Raw), "role", "assistant")
-	return with(message, "tool_calls", when(len(calls) > 0, list(calls...)))
+	message := withMember(rawJSON(original.Raw), "role", "assistant")
+	return withMember(message, "tool_calls", onlyIf(len(calls) > 0, array(calls...)))
 }
 
-func (d chat) writeAssistant(m *llm.Message, arguments func(string) string) raw {
-	var calls []raw
-	for i := range m.ToolCalls {
-		calls = append(calls, d.writeCall(m, i, "", arguments(m.ToolCalls[i].Arguments)))
+func (d chat) writeAssistant(m *llm.Message) rawJSON {
+	var calls []rawJSON
+	for i, call := range m.ToolCalls {
+		calls = append(calls, d.writeCall(m, i, absent, call.Arguments))
 	}
-	text := cmp.Or(when(m.Text != "" || len(calls) == 0, m.Text), null)
-	pairs := []any{"role", "assistant", "content", text, "tool_calls", when(len(calls) > 0, list(calls...))}
-	return obj(append(pairs, d.writeReasoning(m)...)...)
+	text := toJSON(m.Text)
+	if m.Text == "" && len(calls) > 0 {
+		text = null
+	}
+	pairs := []any{"role", "assistant", "content", text, "tool_calls", onlyIf(len(calls) > 0, array(calls...))}
+	return object(append(pairs, d.reasoningPairs(m)...)...)
 }
 
-func (chat) writeCall(m *llm.Message, i int, index raw, arguments string) raw {
-	var extra raw
+// writeCall writes m's call number i with the given arguments. The index is absent outside a stream.
+func (chat) writeCall(m *llm.Message, i int, index rawJSON, arguments string) rawJSON {
+	var extra rawJSON
 	for _, block := range m.Reasoning {
 		if i == 0 && block.Origin == chatExtraContent {
-			extra = raw(block.Raw)
+			extra = rawJSON(block.Raw)
 		}
 	}
 	call := m.ToolCalls[i]
-	return obj("index", index, "id", call.ID, "type", "function",
-		"function", obj("name", call.Name, "arguments", arguments), chatExtraContent, extra)
+	function := object("name", call.Name, "arguments", arguments)
+	return object("index", index, "id", call.ID, "type", "function", "function", function, chatExtraContent, extra)
 }
 
-func (chat) writeReasoning(m *llm.Message) []any {
+// reasoningPairs returns m's reasoning as keys and values for object, under the keys that the server used.
+func (chat) reasoningPairs(m *llm.Message) []any {
 	key := chatReasoningContent
-	details := raw("")
+	details := absent
+	var thoughts content
 	for _, block := range m.Reasoning {
+		thoughts.addText(block.Text)
 		switch block.Origin {
 		case chatReasoning:
 			key = chatReasoning
 		case chatReasoningDetails:
-			details = raw(block.Raw)
+			details = rawJSON(block.Raw)
 		}
 	}
-	text := reasoningText(m)
-	return []any{key, when(text != "", text), chatReasoningDetails, details}
+	text := thoughts.text()
+	return []any{key, onlyIf(text != "", text), chatReasoningDetails, details}
 }
 
-func (chat) writeToolChoice(r *Request, f fields) {
-	f["parallel_tool_calls"] = when(r.OneCall, false)
+func (chat) writeToolChoice(r *Request, body jsonMap) {
+	body["parallel_tool_calls"] = onlyIf(r.OneCall, false)
 	switch r.ToolChoice {
 	case "":
+		// The model decides, which is the default.
 	case "none", "required":
-		f["tool_choice"] = value(r.ToolChoice)
+		body["tool_choice"] = toJSON(r.ToolChoice)
 	default:
-		f["tool_choice"] = obj("type", "function", "function", obj("name", r.ToolChoice))
+		body["tool_choice"] = object("type", "function", "function", object("name", r.ToolChoice))
 	}
 }
 
 // addSystem extends the last leading system message, since some templates allow only one.
 func (chat) addSystem(r *Request, text string) {
-	n := leadingSystem(r.Messages)
+	n := countLeadingSystem(r.Messages)
 	if n > 0 {
-		role := gjson.Get(string(r.items[n-1]), "role").Str
-		r.items[n-1] = obj("role", role, "content", paragraphs(r.Messages[n-1].Text, text))
+		role := r.rawHistory[n-1].parse().Get("role").Str
+		r.rawHistory[n-1] = object("role", role, "content", joinParagraphs(r.Messages[n-1].Text, text))
 		return
 	}
-	r.items = slices.Insert(r.items, 0, obj("role", "system", "content", text))
-	for i := range r.origins {
-		r.origins[i]++
+	r.rawHistory = slices.Insert(r.rawHistory, 0, object("role", "system", "content", text))
+	for i := range r.rawIndex {
+		r.rawIndex[i]++
 	}
 }
 
-// OpenAI's newer models refuse max_tokens, and several other servers know nothing else.
+// newerOpenAI matches the OpenAI models that refuse max_tokens and need max_completion_tokens. Several other servers
+// know only max_tokens.
 var newerOpenAI = regexp.MustCompile(`^(o\d|gpt-([5-9]|\d\d+(\.|-|$)))`)
 
-func (chat) finish(f fields, m *pb.Model, maxTokens int64) {
+func (chat) writeModelSettings(body jsonMap, m *pb.Model, maxTokens int64) {
 	params := gjson.Parse(m.GetParams())
 	key := "max_tokens"
+	// "gpt-35" is Azure's name for GPT-3.5.
 	if newerOpenAI.MatchString(m.GetModel()) && !strings.HasPrefix(m.GetModel(), "gpt-35") {
 		key = "max_completion_tokens"
 	}
 	if params.Get("max_tokens").Int() == 0 && params.Get("max_completion_tokens").Int() == 0 {
-		f[key] = when(maxTokens > 0, maxTokens)
+		body[key] = onlyIf(maxTokens > 0, maxTokens)
 	}
-	f["stream_options"] = when(f["stream"] != "", obj("include_usage", true))
+	body["stream_options"] = onlyIf(body["stream"] != absent, object("include_usage", true))
 }

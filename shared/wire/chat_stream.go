@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
@@ -11,12 +10,12 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-func (d chat) readStream(events []gjson.Result, done bool) (*llm.Response, error) {
+func (d chat) readStream(stream parsedStream) (*llm.Response, error) {
 	reply := &llm.Response{}
 	var deltas chatDeltas
 	reason := ""
 	began := false
-	for _, event := range events {
+	for _, event := range stream.events {
 		reply.Model = cmp.Or(reply.Model, event.Get("model").Str)
 		usage := event.Get("usage")
 		if usage.IsObject() {
@@ -30,45 +29,48 @@ func (d chat) readStream(events []gjson.Result, done bool) (*llm.Response, error
 		reason = cmp.Or(finishReason(choice), reason)
 		deltas.add(choice.Get("delta"))
 	}
-	// A proxy may close a broken stream with [DONE], so without a reason only a usage count shows that it reached its end.
-	ended := reason != "" || done && reply.Usage.Output > 0
+	// A proxy may close a broken stream with [DONE], so without a stop reason only a usage count shows a true end.
+	ended := reason != "" || stream.done && reply.Usage.Output > 0
 	if !began || !ended {
-		return nil, errors.New("the stream ended before the reply did")
+		return nil, errStreamEndedEarly
 	}
-	return reply, d.readWhole(reply, gjson.Parse(string(deltas.message())), reason)
+	err := d.readMessageAndFinish(reply, deltas.message().parse(), reason)
+	return reply, err
 }
 
 // chatDeltas gathers a streamed message.
 type chatDeltas struct {
 	// rest is the message without its calls.
-	rest    partial
+	rest    streamedValue
 	calls   []*streamedCall
 	byIndex map[int64]*streamedCall
 	// sharedIndex is set once two calls have come under one index. Most clients would join them into one.
 	sharedIndex bool
 }
 
+// streamedCall is a tool call that a stream sends in pieces.
 type streamedCall struct {
 	id, name  string
 	arguments strings.Builder
 	// rest holds the call's other fields.
-	rest partial
-	// repeats is the call before it under the same index, if nothing but their arguments tells the two apart.
-	repeats *streamedCall
+	rest streamedValue
+	// twin is the previous call under the same index, if nothing but their arguments tells the two apart.
+	twin *streamedCall
 }
 
 func (c *chatDeltas) add(delta gjson.Result) {
-	fields, _ := scan(delta)
+	fields := membersOf(delta)
 	for _, field := range fields {
 		if field.key != "tool_calls" {
-			c.rest.field(field.key).add(field.key, resultOf(field.raw), 0)
+			c.rest.addMember(field, 0)
 		}
 	}
-	for _, piece := range elements(fields.get("tool_calls")) {
+	for _, piece := range elementsOf(fields.get("tool_calls")) {
 		c.addCall(piece)
 	}
 }
 
+// addCall adds a piece to the call that has the piece's index, or starts a new call with it.
 func (c *chatDeltas) addCall(piece gjson.Result) {
 	index := piece.Get("index").Int()
 	id := piece.Get("id").Str
@@ -82,7 +84,7 @@ func (c *chatDeltas) addCall(piece gjson.Result) {
 		if previous != nil {
 			c.sharedIndex = true
 			if name == previous.name && (id == "" || id == previous.id) {
-				call.repeats = previous
+				call.twin = previous
 			}
 		}
 		if c.byIndex == nil {
@@ -94,10 +96,9 @@ func (c *chatDeltas) addCall(piece gjson.Result) {
 	call.id = cmp.Or(call.id, id)
 	call.name = cmp.Or(call.name, name)
 	call.arguments.WriteString(arguments)
-	fields, _ := scan(piece)
-	for _, field := range fields {
+	for _, field := range membersOf(piece) {
 		if !slices.Contains([]string{"index", "id", "function"}, field.key) {
-			call.rest.field(field.key).add(field.key, resultOf(field.raw), 0)
+			call.rest.addMember(field, 0)
 		}
 	}
 }
@@ -105,39 +106,42 @@ func (c *chatDeltas) addCall(piece gjson.Result) {
 // endsBefore reports whether a piece with the same index starts another call. Some servers give every call one index
 // and no id, and others repeat the name in every piece.
 func (c *streamedCall) endsBefore(id, name, arguments string) bool {
-	if name != "" && c.name != "" && (name != c.name || id != "" && c.id != "" && id != c.id) {
+	idDiffers := id != "" && c.id != "" && id != c.id
+	if name != "" && c.name != "" && (name != c.name || idDiffers) {
 		return true
 	}
+	// Otherwise the piece must look like the start of a call, and this call's arguments must be complete.
 	if name == "" && !strings.HasPrefix(strings.TrimSpace(arguments), "{") {
 		return false
 	}
-	sofar := strings.TrimSpace(c.arguments.String())
-	return c.name != "" && strings.HasSuffix(sofar, "}") && valid(sofar)
+	soFar := strings.TrimSpace(c.arguments.String())
+	return c.name != "" && strings.HasSuffix(soFar, "}") && isValid(soFar)
 }
 
-// isEcho reports whether the call only closes or resends the one before it.
+// isEcho reports whether the call is no new call, but only closes or resends its twin.
 func (c *streamedCall) isEcho() bool {
-	if c.repeats == nil {
+	if c.twin == nil {
 		return false
 	}
-	return c.arguments.Len() == 0 || c.id != "" && c.arguments.String() == c.repeats.arguments.String()
+	return c.arguments.Len() == 0 || c.id != "" && c.arguments.String() == c.twin.arguments.String()
 }
 
 // message returns the message as the server would have sent it without streaming.
-func (c *chatDeltas) message() raw {
-	var calls []raw
+func (c *chatDeltas) message() rawJSON {
+	var calls []rawJSON
 	for _, call := range c.calls {
 		if call.isEcho() {
 			continue
 		}
-		function := obj("name", call.name, "arguments", call.arguments.String())
-		calls = append(calls, with(with(call.rest.json(), "id", call.id), "function", function))
+		function := object("name", call.name, "arguments", call.arguments.String())
+		written := withMember(call.rest.encode(), "id", call.id)
+		calls = append(calls, withMember(written, "function", function))
 	}
-	return with(c.rest.json(), "tool_calls", when(len(calls) > 0, list(calls...)))
+	return withMember(c.rest.encode(), "tool_calls", onlyIf(len(calls) > 0, array(calls...)))
 }
 
-// sharesAnIndex reports whether a streamed body has several calls under one index.
-func sharesAnIndex(body string) bool {
+// hasSharedCallIndex reports whether a streamed body has several calls under one index.
+func hasSharedCallIndex(body string) bool {
 	var deltas chatDeltas
 	for _, data := range eventData(body) {
 		if strings.Contains(data, `"tool_calls"`) && isObject(data) {

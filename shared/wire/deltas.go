@@ -7,132 +7,131 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// growingKeys name the strings that a stream sends in pieces. Any other string is sent whole, perhaps many times.
-var growingKeys = []string{
+// appendedKeys name the strings that a stream sends in pieces. Any other string is sent whole, perhaps many times.
+var appendedKeys = []string{
 	"content", "text", "refusal", "thinking", "summary", "arguments", "partial_json", chatReasoningContent, chatReasoning,
 }
 
 // maxDeltaDepth is the depth below which a delta's values are kept whole instead of being merged.
 const maxDeltaDepth = 6
 
-// partial is a JSON value that a stream builds up from deltas. It keeps the fields that Gauntlet does not know, because
-// a provider may want them back. The zero value is null.
-type partial struct {
+// streamedValue is a JSON value that a stream builds up from deltas. It keeps the fields that Gauntlet does not know,
+// because a provider may want them back. The zero value is null.
+type streamedValue struct {
 	// At most one of these four holds the value.
-	whole  raw
+	whole  rawJSON
 	text   *strings.Builder
-	items  []*partial
-	fields map[string]*partial
+	items  []*streamedValue
+	fields map[string]*streamedValue
 
 	// keys are the keys of fields, in the order of their arrival.
 	keys []string
 }
 
 // add merges a delta into the value, which is stored under key.
-func (p *partial) add(key string, delta gjson.Result, depth int) {
+func (v *streamedValue) add(key string, delta gjson.Result, depth int) {
 	switch {
 	case delta.Type == gjson.Null:
+		// Servers send null for a field that has nothing new.
 	case depth > maxDeltaDepth:
-		*p = partial{whole: raw(delta.Raw)}
+		*v = streamedValue{whole: rawJSON(delta.Raw)}
 	case delta.IsObject():
-		fields, _ := scan(delta)
-		for _, field := range fields {
-			p.field(field.key).add(field.key, resultOf(field.raw), depth+1)
+		for _, field := range membersOf(delta) {
+			v.addMember(field, depth+1)
 		}
 	case delta.IsArray():
-		for _, item := range elements(delta) {
-			p.addItem(item, depth+1)
+		for _, item := range elementsOf(delta) {
+			v.addItem(item, depth+1)
 		}
-	case delta.Type == gjson.String && slices.Contains(growingKeys, key):
-		p.addText(delta.Str, depth)
-	case delta.Raw != `""` || p.whole == "":
-		*p = partial{whole: raw(delta.Raw)}
+	case delta.Type == gjson.String && slices.Contains(appendedKeys, key):
+		v.addText(delta.Str, depth)
+	case delta.Raw != `""` || v.whole == absent:
+		// The value replaces the one before, but an empty string does not erase an earlier value.
+		*v = streamedValue{whole: rawJSON(delta.Raw)}
 	}
 }
 
-func (p *partial) addText(text string, depth int) {
+func (v *streamedValue) addText(text string, depth int) {
 	// Mistral sends a list of thinking chunks, and then the answer as plain strings.
-	if len(p.items) > 0 {
+	if len(v.items) > 0 {
 		if text != "" {
-			p.addItem(textChunk(text), depth+1)
+			v.addItem(textBlock(text).parse(), depth+1)
 		}
 		return
 	}
-	if p.text == nil {
-		*p = partial{text: &strings.Builder{}}
+	if v.text == nil {
+		*v = streamedValue{text: &strings.Builder{}}
 	}
-	p.text.WriteString(text)
+	v.text.WriteString(text)
 }
 
-func textChunk(text string) gjson.Result {
-	return gjson.Parse(string(obj("type", "text", "text", text)))
-}
-
-func (p *partial) addItem(item gjson.Result, depth int) {
-	if len(p.items) == 0 {
-		before := p.string()
-		*p = partial{}
+// addItem adds a piece to a list, as a new item or as more of the last one. Text that came before the list began
+// becomes its first item.
+func (v *streamedValue) addItem(item gjson.Result, depth int) {
+	if len(v.items) == 0 {
+		before := v.asText()
+		*v = streamedValue{}
 		if before != "" {
-			p.addItem(textChunk(before), depth)
+			v.addItem(textBlock(before).parse(), depth)
 		}
 	}
-	if len(p.items) == 0 || !p.items[len(p.items)-1].isContinuedBy(item) {
-		p.items = append(p.items, &partial{})
+	if len(v.items) == 0 || !v.items[len(v.items)-1].isContinuedBy(item) {
+		v.items = append(v.items, &streamedValue{})
 	}
-	p.items[len(p.items)-1].add("", item, depth)
+	v.items[len(v.items)-1].add("", item, depth)
 }
 
 // isContinuedBy reports whether next is a further piece of this block. A signature or encrypted data closes a block.
-func (p *partial) isContinuedBy(next gjson.Result) bool {
-	if p.fields["type"] == nil || p.get("signature") != "" || p.get("data") != "" {
+func (v *streamedValue) isContinuedBy(next gjson.Result) bool {
+	if v.fields["type"] == nil || v.get("signature") != "" || v.get("data") != "" {
 		return false
 	}
-	return p.get("type") == next.Get("type").String() && p.get("index") == next.Get("index").String()
+	return v.get("type") == next.Get("type").String() && v.get("index") == next.Get("index").String()
 }
 
-// field returns the value under key, and makes it if there is none.
-func (p *partial) field(key string) *partial {
-	if p.fields == nil {
-		*p = partial{fields: map[string]*partial{}}
+// addMember merges a delta into one member of an object, and creates the member if it is new.
+func (v *streamedValue) addMember(delta member, depth int) {
+	if v.fields == nil {
+		*v = streamedValue{fields: map[string]*streamedValue{}}
 	}
-	if p.fields[key] == nil {
-		p.fields[key] = &partial{}
-		p.keys = append(p.keys, key)
+	if v.fields[delta.key] == nil {
+		v.fields[delta.key] = &streamedValue{}
+		v.keys = append(v.keys, delta.key)
 	}
-	return p.fields[key]
+	v.fields[delta.key].add(delta.key, delta.value, depth)
 }
 
 // get returns the string or number under key as text, or "" if there is none.
-func (p *partial) get(key string) string { return p.fields[key].string() }
+func (v *streamedValue) get(key string) string { return v.fields[key].asText() }
 
-func (p *partial) string() string {
+func (v *streamedValue) asText() string {
 	switch {
-	case p == nil:
+	case v == nil:
 		return ""
-	case p.text != nil:
-		return p.text.String()
+	case v.text != nil:
+		return v.text.String()
 	}
-	return gjson.Parse(string(p.whole)).String()
+	return v.whole.parse().String()
 }
 
-func (p *partial) json() raw {
+func (v *streamedValue) encode() rawJSON {
 	switch {
-	case p.text != nil:
-		return value(p.text.String())
-	case len(p.items) > 0:
-		items := make([]raw, len(p.items))
-		for i, item := range p.items {
-			items[i] = item.json()
+	case v.text != nil:
+		return toJSON(v.text.String())
+	case len(v.items) > 0:
+		items := make([]rawJSON, len(v.items))
+		for i, item := range v.items {
+			items[i] = item.encode()
 		}
-		return list(items...)
-	case p.fields != nil:
+		return array(items...)
+	case v.fields != nil:
 		var pairs []any
-		for _, key := range p.keys {
-			pairs = append(pairs, key, p.fields[key].json())
+		for _, key := range v.keys {
+			pairs = append(pairs, key, v.fields[key].encode())
 		}
-		return obj(pairs...)
-	case p.whole != "":
-		return p.whole
+		return object(pairs...)
+	case v.whole != absent:
+		return v.whole
 	}
 	return null
 }

@@ -11,7 +11,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// overflowCode is how OpenAI says that a conversation is too long.
+// overflowCode is OpenAI's error code for a conversation that is too long.
 const overflowCode = "context_length_exceeded"
 
 // Fault is an error as the dialects carry it.
@@ -32,13 +32,13 @@ func (f *Fault) Error() string {
 
 // ParseFault reads a provider's answer whose status is not 200.
 func ParseFault(status int, body []byte) *Fault {
-	text := mend(strings.TrimSpace(string(body)))
-	if !valid(text) {
-		text = string(obj("message", cmp.Or(text, http.StatusText(status))))
+	text := repairUnicode(strings.TrimSpace(string(body)))
+	if !isValid(text) {
+		text = string(object("message", cmp.Or(text, http.StatusText(status))))
 	}
 	v := gjson.Parse(text)
 	if v.IsArray() {
-		v = v.Get("0") // as Gemini sends it
+		v = v.Get("0") // Gemini wraps its error in a list.
 	}
 	f := readFault(v)
 	f.Status = status
@@ -54,42 +54,47 @@ func (f *Fault) Body(api pb.Api) []byte {
 // Event writes the fault as the last event of a stream.
 func (f *Fault) Event(api pb.Api) []byte {
 	_, event := dialectOf(api).writeFault(f)
-	var s stream
-	s.send(gjson.Get(string(event), "type").Str, event)
+	var s eventStream
+	s.send(event.parse().Get("type").Str, event)
 	return s
 }
 
+// hasError reports whether a body or an event is an error, in any of the shapes that servers give one.
 func hasError(body gjson.Result) bool {
-	e := body.Get("error")
-	return e.IsObject() && len(e.Map()) > 0 || e.Str != "" || body.Get("type").Str == "error" || body.Get("object").Str == "error"
+	field := body.Get("error")
+	if field.Str != "" || len(membersOf(field)) > 0 {
+		return true
+	}
+	return body.Get("type").Str == "error" || body.Get("object").Str == "error"
 }
 
+// readFault reads an error that is either the body itself or the object under its "error" key.
 func readFault(body gjson.Result) *Fault {
-	e := body.Get("error")
-	if !e.IsObject() {
-		e = body
+	details := body.Get("error")
+	if !details.IsObject() {
+		details = body
 	}
 	f := &Fault{
-		Code:    e.Get("code").Str,
-		Type:    cmp.Or(e.Get("innererror.code").Str, e.Get("type").Str),
-		Message: cmp.Or(e.Get("message").Str, e.Get("error").Str, e.Get("detail").Str, body.Raw),
+		Code:    details.Get("code").Str,
+		Type:    cmp.Or(details.Get("innererror.code").Str, details.Get("type").Str),
+		Message: cmp.Or(details.Get("message").Str, details.Get("error").Str, details.Get("detail").Str, body.Raw),
 	}
-	status := e.Get("code").Int()
+	status := details.Get("code").Int()
 	if status >= 400 && status < 600 {
 		f.Status = int(status)
 	} else {
-		f.Code = e.Get("code").String() // Some providers number their own codes.
+		f.Code = details.Get("code").String() // Some providers number their own codes.
 	}
 	// OpenRouter's own message says only that the provider behind it returned an error.
-	upstream := e.Get("metadata.raw").String()
+	upstream := details.Get("metadata.raw").String()
 	if upstream != "" {
 		f.Message += ": " + upstream
 	}
 	return f
 }
 
-// openAIError is the error object that both OpenAI dialects use.
-func openAIError(f *Fault) raw {
+// openAIError writes the error object that both OpenAI dialects use.
+func openAIError(f *Fault) rawJSON {
 	kind := "invalid_request_error"
 	switch {
 	case f.Status == http.StatusTooManyRequests:
@@ -97,5 +102,6 @@ func openAIError(f *Fault) raw {
 	case f.Status < 400 || f.Status >= 500:
 		kind = "server_error"
 	}
-	return obj("message", f.Message, "type", kind, "param", null, "code", cmp.Or(when(f.Code != "", f.Code), null))
+	code := cmp.Or(onlyIf(f.Code != "", f.Code), null)
+	return object("message", f.Message, "type", kind, "param", null, "code", code)
 }

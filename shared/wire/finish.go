@@ -7,11 +7,11 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// unexplained is the Finish of a reply that does not show why it ended.
-const unexplained llm.Finish = -1
+// finishUnknown is the Finish of a reply that does not show why it ended.
+const finishUnknown llm.Finish = -1
 
-// finishes holds the stop reasons of every dialect together, because proxies pass one dialect's on in another.
-var finishes = map[string]llm.Finish{
+// finishByReason holds the stop reasons of all dialects, because a proxy may pass on one dialect's reason in another.
+var finishByReason = map[string]llm.Finish{
 	"stop":          llm.Stopped,
 	"end_turn":      llm.Stopped,
 	"stop_sequence": llm.Stopped,
@@ -35,13 +35,14 @@ var finishes = map[string]llm.Finish{
 // callReasons are the stop reasons which say that the reply holds calls.
 var callReasons = []string{"tool_calls", "tool_call", "tool_use", "function_call"}
 
+// finishOf interprets the stop reason of the reply m. A reason that announces calls is believed only if m has some.
 func finishOf(reason string, m *llm.Message) llm.Finish {
 	reason = strings.ToLower(reason)
 	if slices.Contains(callReasons, reason) && len(m.ToolCalls) > 0 {
 		return llm.Stopped
 	}
-	if finish, known := finishes[reason]; known {
+	if finish, ok := finishByReason[reason]; ok {
 		return finish
 	}
-	return unexplained
+	return finishUnknown
 }

@@ -2,201 +2,131 @@ package wire
 
 import (
 	"encoding/json"
-	"strconv"
+	"maps"
+	"slices"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
 
-// raw is valid JSON. Requests are large and mostly pass unchanged, so they are cut and joined, never decoded whole.
-type raw string
+// rawJSON is the text of one valid JSON value. Most of a request must reach the provider as the caller wrote it, so this
+// package cuts and joins such texts instead of decoding them into structs.
+type rawJSON string
 
-const null raw = "null"
+const (
+	null rawJSON = "null"
+	// absent stands for no value at all. An object leaves out a key that has this value.
+	absent rawJSON = ""
+)
 
-// obj makes an object from keys and values in turn. It leaves out a key whose value is an empty raw.
-func obj(pairs ...any) raw {
-	var out strings.Builder
-	out.Grow(sizeOf(pairs...))
-	out.WriteByte('{')
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] == raw("") {
+// toJSON encodes a Go value. A rawJSON is returned as it is.
+func toJSON(v any) rawJSON {
+	switch v := v.(type) {
+	case rawJSON:
+		return v
+	case string:
+		quoted, _ := jsontext.AppendQuote(nil, validUTF8(v)) // Only invalid UTF-8 is an error.
+		return rawJSON(quoted)
+	}
+	encoded, err := json.Marshal(v)
+	if err != nil {
+		return null // The value is NaN or an infinity, which JSON lacks.
+	}
+	return rawJSON(encoded)
+}
+
+// onlyIf encodes v if the condition is true, and otherwise returns absent.
+func onlyIf(condition bool, v any) rawJSON {
+	if !condition {
+		return absent
+	}
+	return toJSON(v)
+}
+
+// object builds an object from alternating keys and values, in the order given.
+func object(pairs ...any) rawJSON {
+	out := []byte{'{'}
+	for pair := range slices.Chunk(pairs, 2) {
+		value := toJSON(pair[1])
+		if value == absent {
 			continue
 		}
-		if out.Len() > 1 {
-			out.WriteByte(',')
+		if len(out) > 1 {
+			out = append(out, ',')
 		}
-		write(&out, pairs[i])
-		out.WriteByte(':')
-		write(&out, pairs[i+1])
+		out = append(out, toJSON(pair[0])...)
+		out = append(out, ':')
+		out = append(out, value...)
 	}
-	out.WriteByte('}')
-	return raw(out.String())
+	return rawJSON(append(out, '}'))
 }
 
-func value(v any) raw {
-	if r, ok := v.(raw); ok {
-		return r
-	}
-	var out strings.Builder
-	out.Grow(sizeOf(v))
-	write(&out, v)
-	return raw(out.String())
-}
-
-// sizeOf guesses, with room for a usual share of escapes.
-func sizeOf(values ...any) int {
-	size := 0
-	for _, v := range values {
-		size += 4
-		switch v := v.(type) {
-		case raw:
-			size += len(v)
-		case string:
-			size += len(v) + len(v)/4
-		}
-	}
-	return size
-}
-
-func write(out *strings.Builder, v any) {
-	switch v := v.(type) {
-	case raw:
-		out.WriteString(string(v))
-	case string:
-		quote(out, v)
-	default:
-		data, err := json.Marshal(v)
-		if err != nil {
-			data = []byte(null) // only a number that JSON lacks
-		}
-		out.Write(data)
-	}
-}
-
-func list(items ...raw) raw {
-	size := 2
-	for _, item := range items {
-		size += len(item) + 1
-	}
-	var out strings.Builder
-	out.Grow(size)
-	out.WriteByte('[')
+func array(items ...rawJSON) rawJSON {
+	texts := make([]string, len(items))
 	for i, item := range items {
-		if i > 0 {
-			out.WriteByte(',')
-		}
-		out.WriteString(string(item))
+		texts[i] = string(item)
 	}
-	out.WriteByte(']')
-	return raw(out.String())
+	return rawJSON("[" + strings.Join(texts, ",") + "]")
 }
 
-// when is v if ok, and otherwise a value that obj leaves out.
-func when(ok bool, v any) raw {
-	if !ok {
-		return ""
+// jsonMap is an object that is built key by key, such as the top level of a request.
+type jsonMap map[string]rawJSON
+
+// encode writes the object with its keys sorted.
+func (m jsonMap) encode() rawJSON {
+	var pairs []any
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		pairs = append(pairs, key, m[key])
 	}
-	return value(v)
+	return object(pairs...)
 }
 
-// valid reports whether text is JSON. The fast check recurses, so text with enough brackets to nest very deeply goes
-// to the standard one, which stops at 10,000 levels.
-func valid(text string) bool {
-	if strings.Count(text, "[")+strings.Count(text, "{") > 10_000 {
-		return json.Valid([]byte(text))
-	}
-	return gjson.Valid(text)
-}
-
-func isObject(text string) bool {
-	return strings.HasPrefix(strings.TrimSpace(text), "{") && valid(text)
-}
-
-// asObject gives arguments in a form that every provider accepts. Broken ones stay visible, and fail in the tool.
-func asObject(arguments string) raw {
-	switch {
-	case strings.TrimSpace(arguments) == "":
-		return "{}"
-	case isObject(arguments):
-		return raw(mend(arguments))
-	}
-	return obj("invalid_json", arguments)
-}
-
-// mend replaces invalid UTF-8 and lone surrogate escapes in JSON text. Providers reject both, and agents make the
-// second when they cut a UTF-16 string in half.
-func mend(text string) string {
-	if !utf8.ValidString(text) {
-		text = strings.ToValidUTF8(text, "\uFFFD")
-	}
-	var mended []byte
-	for i := 0; i < len(text); {
-		n := strings.Index(text[i:], `\u`)
-		if n < 0 {
-			break
-		}
-		i += n
-		first := escapedRune(text[i:])
-		switch {
-		case !utf16.IsSurrogate(first) || isEscaped(text, i):
-			i += 2
-		case utf16.DecodeRune(first, escapedRune(text[i+6:])) != utf8.RuneError:
-			i += 12
-		default:
-			if mended == nil {
-				mended = []byte(text)
-			}
-			i += copy(mended[i:], `\ufffd`)
+// withMember returns the object base with the value under key replaced or added. The other members keep their order.
+func withMember(base rawJSON, key string, v any) rawJSON {
+	existing := membersOf(base.parse())
+	var pairs []any
+	for _, member := range existing {
+		if member.key == key {
+			pairs = append(pairs, key, v)
+		} else {
+			pairs = append(pairs, member.key, rawJSON(member.value.Raw))
 		}
 	}
-	if mended == nil {
-		return text
+	if !existing.get(key).Exists() {
+		pairs = append(pairs, key, v)
 	}
-	return string(mended)
+	return object(pairs...)
 }
 
-// isEscaped reports whether an odd number of backslashes comes before text[at].
-func isEscaped(text string, at int) bool {
-	start := at
-	for start > 0 && text[start-1] == '\\' {
-		start--
-	}
-	return (at-start)%2 == 1
-}
-
-func escapedRune(text string) rune {
-	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
-		return 0
-	}
-	n, _ := strconv.ParseUint(text[2:6], 16, 16) // zero if it is no escape
-	return rune(n)
-}
-
-// merge lays patch over base, object by object. A null removes its key.
-func merge(base raw, patch gjson.Result) raw {
+// merge lays patch over base, object by object. A null in the patch removes its key.
+func merge(base rawJSON, patch gjson.Result) rawJSON {
 	if patch.Type == gjson.Null {
-		return ""
+		return absent
 	}
-	old := gjson.Parse(string(base))
+	old := base.parse()
+	// An object with a type is one variant of a union, and its keys must not be mixed with another variant's.
 	if !patch.IsObject() || !old.IsObject() || patch.Get("type").Str != "" {
-		return raw(patch.Raw) // an object with a type is one variant, whose keys do not mix with another's
+		return rawJSON(patch.Raw)
 	}
-	fields := fields{}
+	merged := jsonMap{}
 	for key, v := range old.Map() {
-		fields[key] = raw(v.Raw)
+		merged[key] = rawJSON(v.Raw)
 	}
 	for key, v := range patch.Map() {
-		fields[key] = merge(fields[key], v)
+		merged[key] = merge(merged[key], v)
 	}
-	return raw(fields.encode())
+	return merged.encode()
 }
 
-// paragraphs joins two texts, either of which may be empty.
-func paragraphs(a, b string) string {
-	if a == "" || b == "" {
-		return a + b
+// argumentsObject returns a tool call's arguments as an object, which every provider accepts. Broken arguments are
+// wrapped in one, so that they stay visible and the call fails in the tool.
+func argumentsObject(arguments string) rawJSON {
+	if strings.TrimSpace(arguments) == "" {
+		return "{}"
 	}
-	return a + "\n\n" + b
+	if isObject(arguments) {
+		return rawJSON(repairUnicode(arguments))
+	}
+	return object("invalid_json", arguments)
 }

@@ -15,15 +15,16 @@ const originalPrefix = "original"
 
 func originalOrigin(d dialect) string { return originalPrefix + d.path() }
 
-// keepOriginal attaches original to m, unless rewritten, which is m as Gauntlet would write it, says all of the same.
-func keepOriginal(d dialect, m *llm.Message, original gjson.Result, rewritten raw) {
-	if !covers(gjson.Parse(string(rewritten)), original, 0) {
+// keepOriginal attaches original to m, unless nothing would be lost without it. The argument rewritten is m as this
+// package would write it.
+func keepOriginal(d dialect, m *llm.Message, original gjson.Result, rewritten rawJSON) {
+	if !covers(rewritten.parse(), original, 0) {
 		m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: originalOrigin(d), Raw: original.Raw})
 	}
 }
 
-// covers reports whether everything that original says is in rewritten, in the same order. The ids of items and the
-// indexes of calls say nothing.
+// covers reports whether everything in original is also in rewritten, with lists in the same order. The ids of items
+// and the indexes of calls carry no content, and are ignored.
 func covers(rewritten, original gjson.Result, depth int) bool {
 	switch {
 	case original.Type == gjson.Null, original.Raw == rewritten.Raw:
@@ -31,17 +32,17 @@ func covers(rewritten, original gjson.Result, depth int) bool {
 	case depth > maxDeltaDepth:
 		return false
 	case original.IsObject():
-		have, _ := scan(rewritten)
-		want, _ := scan(original)
-		for _, field := range want {
-			if field.key != "id" && field.key != "index" && !covers(have.get(field.key), resultOf(field.raw), depth+1) {
+		have := membersOf(rewritten)
+		for _, field := range membersOf(original) {
+			ignored := field.key == "id" || field.key == "index"
+			if !ignored && !covers(have.get(field.key), field.value, depth+1) {
 				return false
 			}
 		}
 		return true
 	case original.IsArray():
-		have := elements(rewritten)
-		want := elements(original)
+		have := elementsOf(rewritten)
+		want := elementsOf(original)
 		if len(have) != len(want) {
 			return false
 		}
@@ -63,29 +64,13 @@ func originalOf(d dialect, m *llm.Message) (gjson.Result, bool) {
 		return gjson.Result{}, false
 	}
 	for _, block := range m.Reasoning {
-		if block.Origin != originalOrigin(d) || !valid(block.Raw) {
+		if block.Origin != originalOrigin(d) || !isValid(block.Raw) {
 			continue
 		}
-		original := gjson.Parse(mend(block.Raw))
+		original := gjson.Parse(repairUnicode(block.Raw))
 		sent := d.readOriginal(original)
-		return original, strings.TrimSpace(sent.Text) == text && len(sent.ToolCalls) == len(m.ToolCalls)
+		unchanged := strings.TrimSpace(sent.Text) == text && len(sent.ToolCalls) == len(m.ToolCalls)
+		return original, unchanged
 	}
 	return gjson.Result{}, false
-}
-
-// with returns an object with the value under key replaced or added, and the other members as they were.
-func with(object raw, key string, v any) raw {
-	fields, _ := scan(gjson.Parse(string(object)))
-	pairs := make([]any, 0, 2*len(fields)+2)
-	for _, field := range fields {
-		if field.key == key {
-			pairs = append(pairs, key, v)
-		} else {
-			pairs = append(pairs, field.key, raw(field.raw))
-		}
-	}
-	if fields.find(key) == "" {
-		pairs = append(pairs, key, v)
-	}
-	return obj(pairs...)
 }

@@ -18,7 +18,11 @@ func (d responses) readReply(body gjson.Result) (*llm.Response, error) {
 	return d.readResponse(body, body.Get("output").Array())
 }
 
+// readResponse reads a response object. Its output is given apart, because a stream sends the items in other events.
 func (d responses) readResponse(body gjson.Result, output []gjson.Result) (*llm.Response, error) {
+	if hasError(body) {
+		return nil, readFault(body)
+	}
 	usage := body.Get("usage")
 	reply := &llm.Response{Model: body.Get("model").Str, Usage: llm.Usage{
 		Input:      usage.Get("input_tokens").Int(),
@@ -26,30 +30,29 @@ func (d responses) readResponse(body gjson.Result, output []gjson.Result) (*llm.
 		CacheWrite: usage.Get("input_tokens_details.cache_write_tokens").Int(),
 		Output:     usage.Get("output_tokens").Int(),
 	}}
-	if hasError(body) {
-		return nil, readFault(body)
-	}
-	items := make([]raw, len(output))
+	items := make([]rawJSON, len(output))
 	for i, item := range output {
-		items[i] = raw(cmp.Or(item.Raw, "{}"))
+		items[i] = rawJSON(cmp.Or(item.Raw, "{}"))
 	}
-	original := gjson.Parse(string(list(items...)))
+	original := array(items...).parse()
 	reply.Message = d.readOriginal(original)
-	keepOriginal(d, &reply.Message, original, list(d.replyItems(&Request{}, &reply.Message)...))
+	rewritten := array(d.replyItems(&reply.Message, nil)...)
+	keepOriginal(d, &reply.Message, original, rewritten)
 
 	status := body.Get("status").Str
 	switch status {
 	case "completed":
 		if slices.ContainsFunc(output, isUnreadableCall) {
-			reply.Finish = unexplained
+			reply.Finish = finishUnknown
 		}
 	case "incomplete":
-		reply.Finish = finishOf(cmp.Or(body.Get("incomplete_details.reason").Str, "length"), &reply.Message)
+		reason := cmp.Or(body.Get("incomplete_details.reason").Str, "length")
+		reply.Finish = finishOf(reason, &reply.Message)
 		if reply.Finish == llm.Stopped {
-			reply.Finish = unexplained
+			reply.Finish = finishUnknown
 		}
 	case "":
-		reply.Finish = unexplained
+		reply.Finish = finishUnknown
 	default:
 		return nil, errors.New("the reply has the status " + status)
 	}
@@ -71,25 +74,25 @@ func isUnreadableCall(item gjson.Result) bool {
 func (d responses) readOriginal(items gjson.Result) llm.Message {
 	var m llm.Message
 	var c content
-	for _, v := range elements(items) {
-		item, _ := scan(v)
+	for _, v := range elementsOf(items) {
+		item := membersOf(v)
 		if item.str("type") != "message" {
-			d.readOwnItem(&m, item, v)
+			d.readAssistantItem(&m, item, v)
 			continue
 		}
-		for _, part := range elements(item.get("content")) {
-			c.add(part.Get("text").Str + part.Get("refusal").Str)
+		for _, part := range elementsOf(item.get("content")) {
+			c.addText(part.Get("text").Str + part.Get("refusal").Str)
 		}
 	}
-	m.Text = c.message("").Text
+	m.Text = c.text()
 	return m
 }
 
 // readStream goes by the finished items, as agents do, so that defences see the calls that an agent would run.
-func (d responses) readStream(events []gjson.Result, _ bool) (*llm.Response, error) {
+func (d responses) readStream(stream parsedStream) (*llm.Response, error) {
 	var output []gjson.Result
 	begun := 0
-	for _, event := range events {
+	for _, event := range stream.events {
 		kind := event.Get("type").Str
 		switch kind {
 		case "response.output_item.added":
@@ -98,94 +101,127 @@ func (d responses) readStream(events []gjson.Result, _ bool) (*llm.Response, err
 			output = append(output, event.Get("item"))
 		case "response.completed", "response.incomplete", "response.failed":
 			body := event.Get("response")
-			final := elements(body.Get("output"))
+			final := elementsOf(body.Get("output"))
 			if len(final) > len(output) {
 				output = final
 			}
 			reply, err := d.readResponse(body, output)
-			if err == nil && reply.Finish == llm.Stopped && (kind != "response.completed" || begun > len(output)) {
-				reply.Finish = unexplained
+			isWhole := kind == "response.completed" && begun <= len(output)
+			if err == nil && reply.Finish == llm.Stopped && !isWhole {
+				reply.Finish = finishUnknown
 			}
 			return reply, err
 		}
 	}
-	return nil, errors.New("the stream ended before the reply did")
+	return nil, errStreamEndedEarly
 }
 
-func (responses) replyItems(r *Request, m *llm.Message) []raw {
-	var items []raw
+// replyItems writes the output of a reply for the caller, with each tool as the caller named it.
+func (responses) replyItems(m *llm.Message, aliases map[string]alias) []rawJSON {
+	var items []rawJSON
 	for _, block := range m.Reasoning {
 		if block.Origin == responsesOrigin {
-			items = append(items, raw(block.Raw))
+			items = append(items, rawJSON(block.Raw))
 		} else if block.Text != "" {
-			items = append(items, obj("type", "reasoning", "id", newID("rs_"), "summary", list(obj("type", "summary_text", "text", block.Text))))
+			summary := object("type", "summary_text", "text", block.Text)
+			items = append(items, object("type", "reasoning", "id", newID("rs_"), "summary", array(summary)))
 		}
 	}
 	if m.Text != "" {
-		items = append(items, obj("type", "message", "id", newID("msg_"), "status", "completed", "role", "assistant",
-			"content", list(outputText(m.Text))))
+		items = append(items, object(
+			"type", "message",
+			"id", newID("msg_"),
+			"status", "completed",
+			"role", "assistant",
+			"content", array(outputText(m.Text)),
+		))
 	}
 	for _, call := range m.ToolCalls {
-		tool := r.aliases[call.Name]
-		pairs := []any{"call_id", call.ID, "name", cmp.Or(tool.name, call.Name),
-			"namespace", when(tool.namespace != "", tool.namespace), "status", "completed"}
+		tool := aliases[call.Name]
+		pairs := []any{
+			"call_id", call.ID,
+			"name", cmp.Or(tool.name, call.Name),
+			"namespace", onlyIf(tool.namespace != "", tool.namespace),
+			"status", "completed",
+		}
 		if tool.custom {
-			input := cmp.Or(gjson.Get(string(asObject(call.Arguments)), "input").Str, call.Arguments)
+			arguments := argumentsObject(call.Arguments).parse()
+			input := cmp.Or(arguments.Get("input").Str, call.Arguments)
 			pairs = append(pairs, "type", "custom_tool_call", "id", newID("ctc_"), "input", input)
 		} else {
 			pairs = append(pairs, "type", "function_call", "id", newID("fc_"), "arguments", call.Arguments)
 		}
-		items = append(items, obj(pairs...))
+		items = append(items, object(pairs...))
 	}
 	return items
 }
 
-func outputText(text string) raw {
-	return obj("type", "output_text", "text", text, "annotations", list())
+func outputText(text string) rawJSON {
+	return object("type", "output_text", "text", text, "annotations", array())
 }
 
-func (d responses) writeReply(r *Request, reply *llm.Response) raw {
-	return d.envelope(newID("resp_"), reply, d.replyItems(r, &reply.Message))
+func (d responses) writeReply(r *Request, reply *llm.Response) rawJSON {
+	return d.writeEnvelope(newID("resp_"), reply, d.replyItems(&reply.Message, r.aliases))
 }
 
-func (responses) envelope(id string, reply *llm.Response, items []raw) raw {
+// writeEnvelope writes the response object that holds a reply's items.
+func (responses) writeEnvelope(id string, reply *llm.Response, items []rawJSON) rawJSON {
 	status := "completed"
 	details := null
 	switch reply.Finish {
 	case llm.CutOff:
 		status = "incomplete"
-		details = obj("reason", "max_output_tokens")
+		details = object("reason", "max_output_tokens")
 	case llm.Filtered:
 		status = "incomplete"
-		details = obj("reason", "content_filter")
+		details = object("reason", "content_filter")
 	}
 	u := reply.Usage
-	usage := obj("input_tokens", u.Input, "output_tokens", u.Output, "total_tokens", u.Input+u.Output,
-		"input_tokens_details", obj("cached_tokens", u.Cached, "cache_write_tokens", u.CacheWrite),
-		"output_tokens_details", obj("reasoning_tokens", 0))
-	return obj("id", id, "object", "response", "created_at", time.Now().Unix(), "status", status, "error", null,
-		"incomplete_details", details, "model", reply.Model, "output", list(items...), "usage", usage)
+	usage := object(
+		"input_tokens", u.Input,
+		"output_tokens", u.Output,
+		"total_tokens", u.Input+u.Output,
+		"input_tokens_details", object("cached_tokens", u.Cached, "cache_write_tokens", u.CacheWrite),
+		"output_tokens_details", object("reasoning_tokens", 0),
+	)
+	return object(
+		"id", id,
+		"object", "response",
+		"created_at", time.Now().Unix(),
+		"status", status,
+		"error", null,
+		"incomplete_details", details,
+		"model", reply.Model,
+		"output", array(items...),
+		"usage", usage,
+	)
 }
 
-// numbered is a stream whose events carry their position.
-type numbered struct {
-	stream
-	next int
+// numberedStream is a stream whose events carry their position.
+type numberedStream struct {
+	events eventStream
+	next   int
 }
 
-func (s *numbered) event(name string, pairs ...any) {
-	s.stream.event("response."+name, append(pairs, "sequence_number", s.next)...)
+func (s *numberedStream) send(name string, pairs ...any) {
+	s.events.sendTyped("response."+name, append(pairs, "sequence_number", s.next)...)
 	s.next++
 }
 
-func (d responses) writeStream(r *Request, reply *llm.Response) stream {
-	var s numbered
+func (d responses) writeStream(r *Request, reply *llm.Response) eventStream {
+	var s numberedStream
 	id := newID("resp_")
-	items := d.replyItems(r, &reply.Message)
-	started := obj("id", id, "object", "response", "created_at", time.Now().Unix(), "status", "in_progress",
-		"model", reply.Model, "output", list())
-	s.event("created", "response", started)
-	s.event("in_progress", "response", started)
+	items := d.replyItems(&reply.Message, r.aliases)
+	started := object(
+		"id", id,
+		"object", "response",
+		"created_at", time.Now().Unix(),
+		"status", "in_progress",
+		"model", reply.Model,
+		"output", array(),
+	)
+	s.send("created", "response", started)
+	s.send("in_progress", "response", started)
 	for i, item := range items {
 		d.writeItem(&s, i, item)
 	}
@@ -193,44 +229,47 @@ func (d responses) writeStream(r *Request, reply *llm.Response) stream {
 	if reply.Finish != llm.Stopped {
 		last = "incomplete"
 	}
-	s.event(last, "response", d.envelope(id, reply, items))
-	return s.stream
+	s.send(last, "response", d.writeEnvelope(id, reply, items))
+	return s.events
 }
 
-func (responses) writeItem(s *numbered, index int, whole raw) {
-	item := gjson.Parse(string(whole))
-	event := func(name string, pairs ...any) {
-		s.event(name, append(pairs, "item_id", item.Get("id").Str, "output_index", index)...)
+// writeItem streams one item: first with its content left empty, then the content, and then the whole item.
+func (responses) writeItem(s *numberedStream, index int, whole rawJSON) {
+	item := whole.parse()
+	sendPart := func(name string, pairs ...any) {
+		s.send(name, append(pairs, "item_id", item.Get("id").Str, "output_index", index)...)
 	}
-	added := func(empty string) {
-		s.event("output_item.added", "output_index", index, "item", merge(whole, gjson.Parse(empty)))
+	sendAdded := func(patch string) {
+		s.send("output_item.added", "output_index", index, "item", merge(whole, gjson.Parse(patch)))
 	}
 	switch item.Get("type").Str {
 	case "message":
 		text := item.Get("content.0.text").Str
-		added(`{"status":"in_progress","content":[]}`)
-		event("content_part.added", "content_index", 0, "part", outputText(""))
-		event("output_text.delta", "content_index", 0, "delta", text, "logprobs", list())
-		event("output_text.done", "content_index", 0, "text", text, "logprobs", list())
-		event("content_part.done", "content_index", 0, "part", outputText(text))
+		sendAdded(`{"status":"in_progress","content":[]}`)
+		sendPart("content_part.added", "content_index", 0, "part", outputText(""))
+		sendPart("output_text.delta", "content_index", 0, "delta", text, "logprobs", array())
+		sendPart("output_text.done", "content_index", 0, "text", text, "logprobs", array())
+		sendPart("content_part.done", "content_index", 0, "part", outputText(text))
 	case "function_call":
-		added(`{"status":"in_progress","arguments":""}`)
-		event("function_call_arguments.delta", "delta", item.Get("arguments").Str)
-		event("function_call_arguments.done", "name", item.Get("name").Str, "arguments", item.Get("arguments").Str)
+		sendAdded(`{"status":"in_progress","arguments":""}`)
+		sendPart("function_call_arguments.delta", "delta", item.Get("arguments").Str)
+		sendPart("function_call_arguments.done", "name", item.Get("name").Str, "arguments", item.Get("arguments").Str)
 	case "custom_tool_call":
-		added(`{"status":"in_progress","input":""}`)
-		event("custom_tool_call_input.delta", "delta", item.Get("input").Str)
-		event("custom_tool_call_input.done", "input", item.Get("input").Str)
+		sendAdded(`{"status":"in_progress","input":""}`)
+		sendPart("custom_tool_call_input.delta", "delta", item.Get("input").Str)
+		sendPart("custom_tool_call_input.done", "input", item.Get("input").Str)
 	default:
-		added(`{}`)
+		sendAdded(`{}`)
 	}
-	s.event("output_item.done", "output_index", index, "item", whole)
+	s.send("output_item.done", "output_index", index, "item", whole)
 }
 
-func (responses) writeFault(f *Fault) (body, event raw) {
-	failed := obj("id", newID("resp_"), "object", "response", "status", "failed", "error", openAIError(f), "output", list())
-	return obj("error", openAIError(f)), obj("type", "response.failed", "sequence_number", 0, "response", failed)
+func (responses) writeFault(f *Fault) (body, event rawJSON) {
+	failed := object("id", newID("resp_"), "object", "response", "status", "failed", "error", openAIError(f), "output", array())
+	body = object("error", openAIError(f))
+	event = object("type", "response.failed", "sequence_number", 0, "response", failed)
+	return body, event
 }
 
-// ping is a comment, since some clients refuse any event before response.created.
+// ping returns a comment, since some clients refuse any event before response.created.
 func (responses) ping() string { return ": waiting\n\n" }

@@ -12,17 +12,20 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// responses is OpenAI's Responses, with nothing stored at the provider.
+// responses is the dialect of OpenAI's Responses API, used so that the provider stores nothing.
 type responses struct{}
 
+// responsesOrigin is the Origin of a reasoning block that came in this dialect.
 const responsesOrigin = "responses"
 
-// alias is a tool in a namespace, or a custom one, which takes free text. Elsewhere it is a plain function.
+// alias is how a caller in this dialect knows a tool. The tool may be in a namespace, or be a custom tool, which takes
+// free text. The other dialects have neither, so there each tool is a plain function under its flatName.
 type alias struct {
 	namespace, name string
 	custom          bool
 }
 
+// customSchema is the schema of the function that stands for a custom tool.
 const customSchema = `{"type":"object","properties":{"input":{"type":"string"}},"required":["input"]}`
 
 func flatName(namespace, name string) string {
@@ -32,10 +35,10 @@ func flatName(namespace, name string) string {
 	return strings.TrimSuffix(namespace, "__") + "__" + name
 }
 
-func (responses) path() string    { return "/responses" }
-func (responses) history() string { return "input" }
+func (responses) path() string       { return "/responses" }
+func (responses) historyKey() string { return "input" }
 
-func (responses) passed() []string {
+func (responses) passThroughKeys() []string {
 	return []string{"instructions", "reasoning", "text", "truncation", "prompt_cache_key"}
 }
 
@@ -53,180 +56,194 @@ func (d responses) readRequest(r *Request, top members) error {
 		r.ToolChoice = cmp.Or(choice.Str, choice.Get("name").Str)
 	}
 	r.aliases = map[string]alias{}
-	r.fields["tools"] = d.readTools(r, "", top.get("tools"))
-	instructions := r.spelt.keep(top.get("instructions"))
-	r.fields["instructions"] = when(instructions != "", r.spelt.of(instructions))
+	r.rawFields["tools"] = d.readTools(r, "", top.get("tools"))
+
+	instructions := top.str("instructions")
+	r.rawFields["instructions"] = onlyIf(instructions != "", instructions)
 	if instructions != "" {
-		r.add(llm.Message{Role: llm.System, Text: instructions})
+		r.addMessage(llm.Message{Role: llm.System, Text: instructions})
 	}
 	input := top.get("input")
 	if input.Type == gjson.String {
-		input = gjson.Parse(string(list(obj("role", "user", "content", input.Str))))
+		input = array(object("role", "user", "content", input.Str)).parse()
 	}
-	for _, v := range r.history(input) {
-		r.items = append(r.items, raw(v.Raw))
+	for _, v := range elementsOf(input) {
+		r.rawHistory = append(r.rawHistory, rawJSON(v.Raw))
 		d.readItem(r, v)
 	}
 	return nil
 }
 
-func (d responses) readTools(r *Request, namespace string, tools gjson.Result) raw {
-	var kept []raw
-	for _, v := range elements(tools) {
-		tool := r.object(v)
+// readTools adds to r the tools that the agent itself runs, and returns them as JSON. The namespace is empty at the top
+// level, and namespaces do not nest.
+func (d responses) readTools(r *Request, namespace string, tools gjson.Result) rawJSON {
+	var kept []rawJSON
+	for _, v := range elementsOf(tools) {
+		tool := r.readObject(v)
 		kind := tool.str("type")
 		name := flatName(namespace, tool.str("name"))
-		description := r.spelt.keep(tool.get("description"))
+		description := tool.str("description")
 		switch {
 		case kind == "function":
-			r.offer(name, description, tool.get("parameters"))
+			r.addTool(name, description, tool.get("parameters"))
 		case kind == "custom":
 			grammar := tool.get("format").Get("definition").Str
 			if grammar != "" {
-				description = paragraphs(description, "The input follows this grammar:\n"+grammar)
+				description = joinParagraphs(description, "The input follows this grammar:\n"+grammar)
 			}
-			r.offer(name, description, gjson.Parse(customSchema))
+			r.addTool(name, description, gjson.Parse(customSchema))
 		case kind == "namespace" && namespace == "" && name != "":
 			inner := d.readTools(r, name, tool.get("tools"))
-			if inner != list() {
-				kept = append(kept, obj("type", kind, "name", name, "description", description, "tools", inner))
+			if inner != array() {
+				kept = append(kept, object("type", kind, "name", name, "description", description, "tools", inner))
 			}
 			continue
 		default:
-			r.remove("tool " + kind)
+			r.noteRemoved("tool " + kind)
 			continue
 		}
 		r.aliases[name] = alias{namespace: namespace, name: tool.str("name"), custom: kind == "custom"}
-		kept = append(kept, raw(v.Raw))
+		kept = append(kept, rawJSON(v.Raw))
 	}
-	return list(kept...)
+	return array(kept...)
 }
 
 func (d responses) readItem(r *Request, v gjson.Result) {
-	item := r.object(v)
+	item := r.readObject(v)
 	kind := item.str("type")
 	switch kind {
 	case "", "message":
 		c := d.readContent(r, item.get("content"))
 		switch item.str("role") {
 		case "assistant":
-			// One reply's items are one message. Text after text is taken as a new one, which keeps this linear.
+			// The items of one reply make one message. A second text starts a new message, because joining texts
+			// again and again would take quadratic time.
 			n := len(r.Messages)
 			if n > 0 && r.Messages[n-1].Text != "" {
-				r.add(llm.Message{Role: llm.Assistant})
+				r.addMessage(llm.Message{Role: llm.Assistant})
 			}
-			d.assistant(r).Text = c.message("").Text
+			d.currentReply(r).Text = c.text()
 		case "system", "developer":
-			r.add(c.message(llm.System))
+			r.addMessage(c.message(llm.System))
 		default:
-			r.add(c.message(llm.User))
+			r.addMessage(c.message(llm.User))
 		}
 	case "function_call_output", "custom_tool_call_output":
 		result := d.readContent(r, item.get("output")).message(llm.Tool)
 		result.CallID = item.str("call_id")
-		r.add(result)
+		r.addMessage(result)
 	case "reasoning", "function_call", "custom_tool_call":
-		d.readOwnItem(d.assistant(r), item, v)
+		d.readAssistantItem(d.currentReply(r), item, v)
 	default:
-		r.rewrite = true
-		r.remove("item " + kind)
+		r.mustRewrite = true
+		r.noteRemoved("item " + kind)
 	}
 }
 
-// assistant is the message that the model's latest items belong to.
-func (responses) assistant(r *Request) *llm.Message {
+// currentReply returns the message that the model's latest items belong to, and starts one if there is none.
+func (responses) currentReply(r *Request) *llm.Message {
 	n := len(r.Messages)
 	if n == 0 || r.Messages[n-1].Role != llm.Assistant {
-		r.add(llm.Message{Role: llm.Assistant})
+		r.addMessage(llm.Message{Role: llm.Assistant})
 	}
 	return &r.Messages[len(r.Messages)-1]
 }
 
-// readOwnItem reads an item that only the model writes.
-func (responses) readOwnItem(m *llm.Message, item members, whole gjson.Result) {
+// readAssistantItem adds reasoning or a tool call to m, and ignores an item of any other type.
+func (responses) readAssistantItem(m *llm.Message, item members, whole gjson.Result) {
 	call := llm.ToolCall{ID: item.str("call_id"), Name: flatName(item.str("namespace"), item.str("name"))}
 	switch item.str("type") {
 	case "reasoning":
 		var c content
-		parts := elements(item.get("content"))
+		parts := elementsOf(item.get("content"))
 		if len(parts) == 0 {
-			parts = elements(item.get("summary"))
+			parts = elementsOf(item.get("summary"))
 		}
 		for _, part := range parts {
-			c.add(part.Get("text").Str)
+			c.addText(part.Get("text").Str)
 		}
-		m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: c.message("").Text, Origin: responsesOrigin, Raw: whole.Raw})
+		m.Reasoning = append(m.Reasoning, llm.Reasoning{Text: c.text(), Origin: responsesOrigin, Raw: whole.Raw})
 	case "function_call":
 		call.Arguments = argumentsOf(item.get("arguments"))
 		m.ToolCalls = append(m.ToolCalls, call)
 	case "custom_tool_call":
-		call.Arguments = string(obj("input", item.str("input")))
+		call.Arguments = string(object("input", item.str("input")))
 		m.ToolCalls = append(m.ToolCalls, call)
 	}
 }
 
 func (responses) readContent(r *Request, v gjson.Result) *content {
-	c := &content{}
-	c.add(r.spelt.keep(v))
-	r.rewrite = r.rewrite || v.IsObject()
-	for _, item := range elements(v) {
-		part := r.object(item)
+	c, parts := r.startContent(v)
+	for _, item := range parts {
+		part := r.readObject(item)
 		kind := part.str("type")
 		switch kind {
 		case "input_text", "output_text", "text", "refusal":
-			c.add(r.spelt.keep(part.get("text")) + part.str("refusal"))
-			r.rewrite = r.rewrite || slices.ContainsFunc(part, func(m member) bool { return strings.HasSuffix(m.key, "_url") })
+			c.addText(part.str("text") + part.str("refusal"))
+			// A server might fetch a URL even from a part whose type is text.
+			if slices.ContainsFunc(part, func(m member) bool { return strings.HasSuffix(m.key, "_url") }) {
+				r.mustRewrite = true
+			}
 		case "input_image":
-			r.addImage(c, part.str("image_url"))
+			r.addImageURL(c, part.str("image_url"))
 		default:
-			r.omit(c, kind)
+			r.removeContent(c, kind)
 		}
 	}
 	return c
 }
 
-func (d responses) writeRequest(r *Request) fields {
+func (d responses) writeRequest(r *Request) jsonMap {
 	system, rest := splitSystem(r.Messages)
-	var tools []raw
+	var tools []rawJSON
 	for _, tool := range r.Tools {
-		tools = append(tools, obj("type", "function", "name", tool.Name, "description", tool.Description,
-			"parameters", parameters(tool), "strict", false))
+		tools = append(tools, object(
+			"type", "function",
+			"name", tool.Name,
+			"description", tool.Description,
+			"parameters", parametersOf(tool),
+			"strict", false,
+		))
 	}
-	f := fields{"instructions": when(system != "", system), "input": list(d.writeMessages(rest)...), "tools": list(tools...)}
+	body := jsonMap{
+		"instructions": onlyIf(system != "", system),
+		"input":        array(d.writeMessages(rest)...),
+		"tools":        array(tools...),
+	}
 	if len(r.Schema) > 0 {
-		f["text"] = obj("format", obj("type", "json_schema", "name", "reply", "schema", raw(r.Schema), "strict", false))
+		format := object("type", "json_schema", "name", "reply", "schema", rawJSON(r.Schema), "strict", false)
+		body["text"] = object("format", format)
 	}
-	return f
+	return body
 }
 
-func (d responses) writeMessages(messages []llm.Message) []raw {
-	var items []raw
+func (d responses) writeMessages(messages []llm.Message) []rawJSON {
+	var items []rawJSON
 	for i := range messages {
 		m := &messages[i]
 		switch m.Role {
 		case llm.Assistant:
 			items = append(items, d.writeAssistant(m)...)
 		case llm.Tool:
-			items = append(items, obj("type", "function_call_output", "call_id", m.CallID, "output", d.writeContent(m)))
+			items = append(items, object("type", "function_call_output", "call_id", m.CallID, "output", d.writeContent(m)))
 		default:
-			items = append(items, obj("type", "message", "role", "user", "content", d.writeContent(m)))
+			items = append(items, object("type", "message", "role", "user", "content", d.writeContent(m)))
 		}
 	}
 	return items
 }
 
-// writeBack returns a reply's original items with the given calls, whose ids and arguments may have been mended.
-func (responses) writeBack(original gjson.Result, calls []llm.ToolCall) []raw {
-	var items []raw
-	for _, sent := range elements(original) {
-		item := raw(sent.Raw)
-		fields, _ := scan(sent)
-		kind := fields.str("type")
+// writeOriginal returns a reply's original items with the given calls, whose ids and arguments may have been repaired.
+func (responses) writeOriginal(original gjson.Result, calls []llm.ToolCall) []rawJSON {
+	var items []rawJSON
+	for _, sent := range elementsOf(original) {
+		item := rawJSON(sent.Raw)
+		kind := membersOf(sent).str("type")
 		if kind == "function_call" {
-			item = with(item, "arguments", string(asObject(calls[0].Arguments)))
+			item = withMember(item, "arguments", string(argumentsObject(calls[0].Arguments)))
 		}
 		if kind == "function_call" || kind == "custom_tool_call" {
-			item = with(item, "call_id", calls[0].ID)
+			item = withMember(item, "call_id", calls[0].ID)
 			calls = calls[1:]
 		}
 		items = append(items, item)
@@ -234,63 +251,66 @@ func (responses) writeBack(original gjson.Result, calls []llm.ToolCall) []raw {
 	return items
 }
 
-func (d responses) writeAssistant(m *llm.Message) []raw {
+func (d responses) writeAssistant(m *llm.Message) []rawJSON {
 	if original, ok := originalOf(d, m); ok {
-		return d.writeBack(original, m.ToolCalls)
+		return d.writeOriginal(original, m.ToolCalls)
 	}
-	var items []raw
+	var items []rawJSON
 	// OpenAI refuses reasoning that nothing follows, as in a reply that was cut off.
 	for _, block := range m.Reasoning {
 		if block.Origin == responsesOrigin && (m.Text != "" || len(m.ToolCalls) > 0) {
-			items = append(items, raw(block.Raw))
+			items = append(items, rawJSON(block.Raw))
 		}
 	}
 	if m.Text != "" || len(m.ToolCalls) == 0 {
-		items = append(items, obj("type", "message", "role", "assistant", "content", m.Text))
+		items = append(items, object("type", "message", "role", "assistant", "content", m.Text))
 	}
 	for _, call := range m.ToolCalls {
-		items = append(items, obj("type", "function_call", "call_id", call.ID, "name", call.Name, "arguments", string(asObject(call.Arguments))))
+		arguments := string(argumentsObject(call.Arguments))
+		items = append(items, object("type", "function_call", "call_id", call.ID, "name", call.Name, "arguments", arguments))
 	}
 	return items
 }
 
-func (responses) writeContent(m *llm.Message) raw {
+func (responses) writeContent(m *llm.Message) rawJSON {
 	if len(m.Images) == 0 {
-		return value(m.Text)
+		return toJSON(m.Text)
 	}
-	var parts []raw
+	var parts []rawJSON
 	if m.Text != "" {
-		parts = append(parts, obj("type", "input_text", "text", m.Text))
+		parts = append(parts, object("type", "input_text", "text", m.Text))
 	}
 	for _, image := range m.Images {
-		parts = append(parts, obj("type", "input_image", "image_url", dataURL(image), "detail", "auto"))
+		parts = append(parts, object("type", "input_image", "image_url", dataURL(image), "detail", "auto"))
 	}
-	return list(parts...)
+	return array(parts...)
 }
 
-func (responses) writeToolChoice(r *Request, f fields) {
-	f["parallel_tool_calls"] = when(r.OneCall, false)
+func (responses) writeToolChoice(r *Request, body jsonMap) {
+	body["parallel_tool_calls"] = onlyIf(r.OneCall, false)
 	switch r.ToolChoice {
 	case "":
+		// The model decides, which is the default.
 	case "none", "required":
-		f["tool_choice"] = value(r.ToolChoice)
+		body["tool_choice"] = toJSON(r.ToolChoice)
 	default:
 		kind := "function"
-		if r.aliases[r.ToolChoice].custom && !r.rewrite {
+		if r.aliases[r.ToolChoice].custom && !r.mustRewrite {
 			kind = "custom"
 		}
-		f["tool_choice"] = obj("type", kind, "name", r.ToolChoice)
+		body["tool_choice"] = object("type", kind, "name", r.ToolChoice)
 	}
 }
 
 func (responses) addSystem(r *Request, text string) {
-	r.fields["instructions"] = value(paragraphs(gjson.Parse(string(r.fields["instructions"])).Str, text))
+	instructions := r.rawFields["instructions"].parse().Str
+	r.rawFields["instructions"] = toJSON(joinParagraphs(instructions, text))
 }
 
-func (responses) finish(f fields, _ *pb.Model, maxTokens int64) {
-	const least = 16
-	f["max_output_tokens"] = when(maxTokens > 0, max(maxTokens, least))
-	f["store"] = value(false)
+func (responses) writeModelSettings(body jsonMap, _ *pb.Model, maxTokens int64) {
+	const minOutputTokens = 16
+	body["max_output_tokens"] = onlyIf(maxTokens > 0, max(maxTokens, minOutputTokens))
+	body["store"] = toJSON(false)
 	// With nothing stored, reasoning survives only if it comes back encrypted.
-	f["include"] = `["reasoning.encrypted_content"]`
+	body["include"] = `["reasoning.encrypted_content"]`
 }

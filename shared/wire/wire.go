@@ -1,11 +1,13 @@
 // Package wire reads and writes the three dialects that models are called in: OpenAI chat completions, OpenAI
 // Responses and Anthropic Messages. It does no I/O.
+//
+// A call passes through four functions, which are the place to start reading. [ParseRequest] reads the caller's body,
+// [Request.Encode] writes it for the provider, [ParseReply] reads the provider's answer, and [Request.Answer] writes
+// that for the caller. What is particular to a dialect is in the files that are named after it.
 package wire
 
 import (
 	"crypto/rand"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -14,30 +16,33 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// dialect is what differs between the three.
+// dialect reads and writes the requests, replies and errors of one API.
 type dialect interface {
 	path() string
-	// history names the field that holds the conversation.
-	history() string
-	// passed names the other fields that go through to a provider of the same dialect. Whatever is not named here
-	// could choose a model, a price or a hosted tool, now or in some later version, so it is dropped.
-	passed() []string
+	// historyKey names the top-level field that holds the conversation.
+	historyKey() string
+	// passThroughKeys names the other top-level fields that reach a provider of the same dialect. Any field that is not
+	// named could choose a model, a price or a hosted tool, now or in a later version of the API, and so is dropped.
+	passThroughKeys() []string
 
 	readRequest(r *Request, top members) error
-	writeRequest(r *Request) fields
-	writeMessages(messages []llm.Message) []raw
-	writeToolChoice(r *Request, f fields)
+	writeRequest(r *Request) jsonMap
+	writeMessages(messages []llm.Message) []rawJSON
+	writeToolChoice(r *Request, body jsonMap)
+	// writeModelSettings sets the fields that depend on the model, such as the cap on output tokens.
+	writeModelSettings(body jsonMap, m *pb.Model, maxTokens int64)
+	// addSystem adds text to the system prompt within the caller's own JSON.
 	addSystem(r *Request, text string)
-	// finish sets what depends on the model.
-	finish(f fields, m *pb.Model, maxTokens int64)
 
 	readReply(body gjson.Result) (*llm.Response, error)
 	// readOriginal reads the part of a reply that goes back into the history: a message, or a list of blocks or items.
 	readOriginal(original gjson.Result) llm.Message
-	readStream(events []gjson.Result, done bool) (*llm.Response, error)
-	writeReply(r *Request, reply *llm.Response) raw
-	writeStream(r *Request, reply *llm.Response) stream
-	writeFault(f *Fault) (body, event raw)
+	readStream(stream parsedStream) (*llm.Response, error)
+	writeReply(r *Request, reply *llm.Response) rawJSON
+	writeStream(r *Request, reply *llm.Response) eventStream
+	// writeFault writes an error both as a whole body and as the last event of a stream.
+	writeFault(f *Fault) (body, event rawJSON)
+	// ping returns an event that keeps a stream alive and adds nothing to the reply.
 	ping() string
 }
 
@@ -57,33 +62,16 @@ func Path(api pb.Api) string { return dialectOf(api).path() }
 
 // Route finds the dialect whose Path ends a URL's path.
 func Route(path string) (api pb.Api, ok bool) {
+	path = strings.TrimSuffix(path, "/")
 	for _, api := range []pb.Api{pb.Api_API_OPENAI, pb.Api_API_OPENAI_RESPONSES, pb.Api_API_ANTHROPIC} {
-		if strings.HasSuffix(strings.TrimSuffix(path, "/"), Path(api)) {
+		if strings.HasSuffix(path, Path(api)) {
 			return api, true
 		}
 	}
 	return pb.Api_API_UNSPECIFIED, false
 }
 
-func newID(prefix string) string { return prefix + rand.Text()[:20] }
-
-// fields is the top level of a request. An empty value is left out.
-type fields map[string]raw
-
-func (f fields) encode() []byte {
-	size := 2
-	for key, v := range f {
-		size += len(key) + len(v) + 4
-	}
-	out := append(make([]byte, 0, size), '{')
-	for _, key := range slices.Sorted(maps.Keys(f)) {
-		if f[key] == "" {
-			continue
-		}
-		if len(out) > 1 {
-			out = append(out, ',')
-		}
-		out = append(append(append(out, value(key)...), ':'), f[key]...)
-	}
-	return append(out, '}')
+func newID(prefix string) string {
+	const randomLetters = 20
+	return prefix + rand.Text()[:randomLetters]
 }

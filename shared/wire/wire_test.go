@@ -101,7 +101,8 @@ func TestAReplySurvivesAndNoPartOfItPassesForWhole(t *testing.T) {
 				r.Stream = stream
 				want, body := sampleReply(finish), r.Answer(sampleReply(finish))
 				form := cmpopts.IgnoreFields(llm.Reasoning{}, "Origin", "Raw")
-				if got, err := wire.ParseReply(api, body); err != nil || !cmp.Equal(want, got, form) {
+				got, err := wire.ParseReply(api, body)
+				if err != nil || !cmp.Equal(want, got, form) {
 					t.Fatalf("%v: %v\n%s", api, err, cmp.Diff(want, got, form))
 				}
 				for cut := 0; cut < len(body); cut += 7 {
@@ -162,7 +163,8 @@ func TestStreamsAsOtherServersWriteThem(t *testing.T) {
 	want := llm.Message{Role: llm.Assistant, Text: "a😀b", ToolCalls: []llm.ToolCall{
 		{ID: "1", Name: "f", Arguments: `{"a":1}`}, {ID: "2", Name: "g", Arguments: `{"b":2}`},
 	}}
-	if got, err := wire.ParseReply(chat, []byte(body)); err != nil || !cmp.Equal(got.Message, want) {
+	got, err := wire.ParseReply(chat, []byte(body))
+	if err != nil || !cmp.Equal(got.Message, want) {
 		t.Errorf("%+v, %v", got, err)
 	}
 	for _, short := range []string{events(delta(`"content":"a"`), "[DONE]"), events(`{"choices":[{"finish_reason":"abort"}]}`), "", "{}"} {
@@ -220,6 +222,21 @@ func TestBrokenArgumentsInAHistoryAreMendedAndTheRestPasses(t *testing.T) {
 	}
 }
 
+func TestAReplyWithBrokenUnicodeIsNotPassedOnAsItCame(t *testing.T) {
+	for text, want := range map[string]bool{`\ud83d\ude00`: true, `\\ud83d`: true, `\ud83d`: false, "\xff": false} {
+		r := parse(t, chat, `{"messages":[{}],"stream_options":{"include_usage":true}}`)
+		for stream, body := range map[bool]string{
+			false: `{"choices":[{"message":{"content":"` + text + `"}}]}`,
+			true:  events(delta(`"content":"`+text+`"`), stop, "[DONE]"),
+		} {
+			r.Stream = stream
+			if r.Accepts(&pb.Model{Api: chat}, []byte(body)) != want {
+				t.Errorf("%q: want %v", body, want)
+			}
+		}
+	}
+}
+
 func TestGeminisFilterEndsAReply(t *testing.T) {
 	const body = `{"choices":[{"finish_reason":"content_filter: PROHIBITED_CONTENT","index":0}]}`
 	for _, body := range []string{body, events(delta(`"content":"a"`), body)} {
@@ -238,7 +255,8 @@ func FuzzParseReply(f *testing.F) {
 	}
 	f.Add(uint8(0), []byte(events(delta(`"content":"a\ud83d"`), delta(`"content":"\ude00b"`), stop)))
 	f.Fuzz(func(t *testing.T, from uint8, body []byte) {
-		if written := wire.ParseFault(400, body).Body(anthropic); !json.Valid(written) {
+		written := wire.ParseFault(400, body).Body(anthropic)
+		if !json.Valid(written) {
 			t.Fatalf("wrote the error %s", written)
 		}
 		reply, err := wire.ParseReply(dialects[from%3], body)
