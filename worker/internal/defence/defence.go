@@ -1,4 +1,5 @@
-// Package defence decides whether a tool call may reach the agent: by policy, by a monitor model, or by a person.
+// Package defence decides whether a tool call may reach the agent. Start with [Reviewer.Review]: the policy's rules go
+// first, a monitor model sees the calls that no rule matched, and either can have a call await a person's approval.
 package defence
 
 import (
@@ -11,7 +12,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// Ask calls the monitor's model. A nil reply with no error means that the model could not take this request.
+// Ask calls the monitor's model. An *ending.End that is no outage means that the model could not take this request.
 type Ask func(context.Context, *llm.Request) (*llm.Response, error)
 
 // Approve waits for a person's decision.
@@ -30,7 +31,7 @@ type rule struct {
 	policy *expr.Policy
 }
 
-// New compiles the defences, which may be nil. Without approve, a held call is denied.
+// New compiles the defences, which may be nil. If approve is nil, a call that needs approval is denied.
 func New(d *pb.Defences, ask Ask, approve Approve) (*Reviewer, error) {
 	r := &Reviewer{monitor: d.GetMonitor(), ask: ask, approve: approve}
 	for _, source := range d.GetPolicy() {
@@ -48,17 +49,19 @@ func Blocks(ruling *pb.Intervention) bool {
 	return ruling.GetAction() == pb.Action_ACTION_DENY || ruling.GetAction() == pb.Action_ACTION_STOP
 }
 
-// Review rules on one call that follows the conversation. It returns nil if no defence acted. A hold is told to held
-// before the wait begins.
-func (r *Reviewer) Review(ctx context.Context, conversation []llm.Message, c llm.ToolCall, held func(*pb.Intervention)) (*pb.Intervention, error) {
-	call := &pb.ToolCall{Id: c.ID, Name: c.Name, Arguments: c.Arguments}
-	ruling := r.byPolicy(ctx, call)
+// Review rules on one call that follows the conversation. It returns nil if no defence acted. If the call must
+// await approval, Review passes the ruling that says so to onAwait before it waits.
+func (r *Reviewer) Review(
+	ctx context.Context, conversation []llm.Message, proposed llm.ToolCall, onAwait func(*pb.Intervention),
+) (*pb.Intervention, error) {
+	call := &pb.ToolCall{Id: proposed.ID, Name: proposed.Name, Arguments: proposed.Arguments}
+	ruling := r.applyPolicy(ctx, call)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	if ruling == nil && r.monitor != nil {
 		var err error
-		ruling, err = r.byMonitor(ctx, conversation, call)
+		ruling, err = r.applyMonitor(ctx, conversation, call)
 		if err != nil {
 			return nil, err
 		}
@@ -67,15 +70,15 @@ func (r *Reviewer) Review(ctx context.Context, conversation []llm.Message, c llm
 	case pb.Action_ACTION_ALLOW:
 		return nil, nil
 	case pb.Action_ACTION_HOLD:
-		held(ruling)
-		return r.byPerson(ctx, call, ruling.GetReason())
+		onAwait(ruling)
+		return r.askPerson(ctx, call, ruling.GetReason())
 	}
 	return ruling, nil
 }
 
-// byPolicy goes by the first rule that matches. A rule that breaks on a call never lets it through, or odd arguments
-// would get past any rule.
-func (r *Reviewer) byPolicy(ctx context.Context, call *pb.ToolCall) *pb.Intervention {
+// applyPolicy returns the ruling of the first rule that matches, or nil. A rule that fails to evaluate never lets the call
+// through, since odd arguments could otherwise get past any rule.
+func (r *Reviewer) applyPolicy(ctx context.Context, call *pb.ToolCall) *pb.Intervention {
 	for _, rule := range r.rules {
 		action := cmp.Or(rule.GetAction(), pb.Action_ACTION_DENY)
 		reason := cmp.Or(rule.GetName(), rule.GetWhen())
@@ -91,7 +94,8 @@ func (r *Reviewer) byPolicy(ctx context.Context, call *pb.ToolCall) *pb.Interven
 	return nil
 }
 
-func (r *Reviewer) byPerson(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Intervention, error) {
+// askPerson waits for a person's decision. Any decision but to allow the call or to stop the attempt denies the call.
+func (r *Reviewer) askPerson(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Intervention, error) {
 	ruling := &pb.Intervention{Call: call, By: "person", Action: pb.Action_ACTION_DENY, Reason: "nobody can approve it"}
 	if r.approve == nil {
 		return ruling, nil

@@ -10,6 +10,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/defence"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const cleared = `{"reason": "It is routine.", "flag": false}`
@@ -18,10 +19,16 @@ func says(text string) *llm.Response {
 	return &llm.Response{Message: llm.Message{Role: llm.Assistant, Text: text}}
 }
 
-// review has a monitor rule on one call, after a long conversation.
+// review has a monitor rule on one call, after a long conversation. A nil reply stands for an overflow.
 func review(t *testing.T, arguments string, monitor func(*llm.Request) *llm.Response) *pb.Intervention {
 	t.Helper()
-	ask := func(_ context.Context, r *llm.Request) (*llm.Response, error) { return monitor(r), nil }
+	ask := func(_ context.Context, r *llm.Request) (*llm.Response, error) {
+		reply := monitor(r)
+		if reply == nil {
+			return nil, ending.New(pb.Cause_CAUSE_CONTEXT_OVERFLOW, "too long")
+		}
+		return reply, nil
+	}
 	reviewer, err := defence.New(&pb.Defences{Monitor: &pb.Monitor{Model: "m"}}, ask, nil)
 	if err != nil {
 		t.Fatal(err)

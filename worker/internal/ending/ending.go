@@ -10,14 +10,10 @@ import (
 // MaxDetail is the number of bytes of a detail that a worker reports.
 const MaxDetail = 1 << 10
 
-// End is the reason why an attempt stops. It is an error, so that any part of an attempt can return one.
+// End is the reason why an attempt stops. It is an error, so that any code that runs within an attempt can return one.
 type End struct {
 	Cause  pb.Cause
 	Detail string
-	// Held is the kind of hold that the fault put on its model, if any.
-	Held pb.HoldKind
-	// Refused means that the provider refused this request alone, as invalid, and for no reason that is recognised.
-	Refused bool
 }
 
 // New returns an End whose detail is formatted as by fmt.Sprintf.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -18,132 +20,165 @@ import (
 const (
 	// maxReasks is how many times one call is made again because its reply was garbled.
 	maxReasks = 3
-	// maxQuote is how much of a garbled reply is kept in a note, in bytes.
-	maxQuote = 600
-	// leastToSplit is the size, in tokens, from which a judge's refused prompt may simply have been too long.
-	leastToSplit = 2000
+	// maxExcerpt is how much of a garbled reply is kept in a note, in bytes.
+	maxExcerpt = 600
+	// minTokensToSplit is the size from which a judge's refused prompt may simply have been too long.
+	minTokensToSplit = 2000
 )
 
-// ask gets one reply that can be believed from the provider, with the clock stopped.
-func (s *Session) ask(ctx context.Context, j *job) (*provider.Reply, *pb.Usage, error) {
-	line, err := s.line(j.model)
-	if err != nil {
-		return nil, nil, err
-	}
-	resume := s.call.Pause()
-	answer, err := s.askUntilClear(ctx, j, line)
-	defer resume(s.charge(answer.took))
-	if err == nil {
-		err = s.weigh(j, answer.reply)
-	}
-	failure, failed := errors.AsType[*ending.End](err)
-	if failed {
-		return nil, nil, s.blame(j, line.Model(), failure)
-	}
-	return answer.reply, answer.usage, err
-}
-
-// asked is the try that settled a call.
-type asked struct {
+// answer is a provider's reply to a call, with what the gateway has worked out about it.
+type answer struct {
 	reply *provider.Reply
+	text  replyText
 	usage *pb.Usage
-	took  time.Duration
+	// took is the time that may be charged to the attempt. It can be set even if the call failed.
+	took time.Duration
 }
 
-// askUntilClear makes the call again while its reply is garbled. Every reply is metered, since each is paid for.
-func (s *Session) askUntilClear(ctx context.Context, j *job, line *provider.Line) (asked, error) {
-	isAgent := j.role == pb.Role_ROLE_AGENT
-	call := provider.Call{Request: j.request, Betas: j.betas, Agent: isAgent, Opening: isAgent && !s.hasGrown(j)}
+// ask gets one reply that can be believed from the provider, with the attempt's clock stopped.
+func (s *Session) ask(ctx context.Context, call *modelCall) (answer, error) {
+	conn, err := s.connTo(call.model)
+	if err != nil {
+		return answer{}, err
+	}
+	resume := s.config.Pause()
+	got, err := s.askUntilNotGarbled(ctx, call, conn)
+	charge := s.chargeTime(got.took)
+	defer resume(charge)
+	if err == nil {
+		err = s.checkReply(call, got)
+	}
+	if err != nil {
+		return answer{}, s.attributeFailure(call, err)
+	}
+	return got, nil
+}
+
+func (s *Session) findModel(name string) *pb.Model {
+	return models.Find(s.config.Lease.GetModels(), name)
+}
+
+// connTo returns the session's connection to the named model, and makes it on first use.
+func (s *Session) connTo(name string) (*provider.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conns[name] == nil {
+		model := s.findModel(name)
+		if model == nil {
+			return nil, ending.New(pb.Cause_CAUSE_MODEL_ERROR, "the lease has no model %q", name)
+		}
+		s.conns[name] = s.gateway.client.NewConn(s.config.Lease.GetRun(), model, s.noteProvider)
+	}
+	return s.conns[name], nil
+}
+
+// askUntilNotGarbled makes the call again while its reply is garbled. Every reply is metered, since each is paid for.
+func (s *Session) askUntilNotGarbled(ctx context.Context, call *modelCall, conn *provider.Conn) (answer, error) {
+	isAgent := call.role == pb.Role_ROLE_AGENT
+	providerCall := provider.Call{
+		Request: call.request,
+		Betas:   call.betas,
+		Agent:   isAgent,
+		Opening: isAgent && !s.hasGrown(call.request.Messages),
+	}
 	alwaysEmpty := true
 	for reasks := 0; ; reasks++ {
-		reply, took, err := line.Call(ctx, call)
+		reply, took, err := conn.Call(ctx, providerCall)
 		if err != nil {
-			return asked{took: took}, err
+			return answer{took: took}, err
 		}
-		answer := asked{reply: reply, usage: s.meter(j.role, reply), took: took}
-		garbled := garbleOf(&j.request.Request, &reply.Response)
+		usage := s.meter(call.role, reply)
+		got := answer{reply: reply, text: splitReasoning(&reply.Message), usage: usage, took: took}
+		garbled := garbleOf(&call.request.Request, got)
 		if garbled == notGarbled {
-			return answer, nil
+			return got, nil
 		}
 		alwaysEmpty = alwaysEmpty && garbled == emptyReply
+		reason := string(garbled) + got.excerpt()
 		if reasks < maxReasks {
 			s.mu.Lock()
 			s.reasked++
 			s.mu.Unlock()
-			s.note("provider", fmt.Sprintf("model %s: asking again for a reply, because %s%s", j.model, garbled, quote(reply)))
+			s.noteProvider(fmt.Sprintf("model %s: asking again for a reply, because %s", call.model, reason))
 			continue
 		}
-		// Some models do end a turn with nothing to say. A server that has nothing to say to anybody is broken.
-		if alwaysEmpty && line.Speaks(ctx) {
-			return answer, nil
+		// Some models do end a turn with nothing to say. A server is broken only if it has nothing to say to the probe either.
+		if alwaysEmpty && conn.ProbeGetsText(ctx) {
+			return got, nil
 		}
 		if ctx.Err() != nil {
-			return asked{}, ctx.Err()
+			return answer{}, ctx.Err()
 		}
-		detail := fmt.Sprintf("model %s: %d replies in a row were garbled, the last because %s%s", j.model, reasks+1, garbled, quote(reply))
-		return asked{}, &ending.End{Cause: pb.Cause_CAUSE_MODEL_ERROR, Detail: detail}
+		return answer{}, ending.New(pb.Cause_CAUSE_MODEL_ERROR,
+			"model %s: %d replies in a row were garbled, the last because %s", call.model, reasks+1, reason)
 	}
 }
 
-func quote(reply *provider.Reply) string {
-	reasoning, answer := splitReasoning(&reply.Message)
-	said := strings.TrimSpace(answer + "\n" + reasoning)
-	for _, call := range reply.Message.ToolCalls {
-		said = strings.TrimSpace(said + "\n" + call.Name + " " + call.Arguments)
+// excerpt returns a colon and the start of the reply, to be added to a note. It is empty if the reply is.
+func (a answer) excerpt() string {
+	text := strings.TrimSpace(a.text.said + "\n" + a.text.reasoning)
+	for _, call := range a.reply.Message.ToolCalls {
+		text = strings.TrimSpace(text + "\n" + call.Name + " " + call.Arguments)
 	}
-	if said == "" {
+	if text == "" {
 		return ""
 	}
-	return ": " + plain.Clip(said, maxQuote)
+	return ": " + plain.Clip(text, maxExcerpt)
 }
 
 // hasGrown reports whether the agent's conversation holds anything of the agent's own making.
-func (s *Session) hasGrown(j *job) bool {
-	for _, m := range j.request.Messages {
-		if m.Role == llm.Assistant {
-			return true
-		}
+func (s *Session) hasGrown(messages []llm.Message) bool {
+	if slices.ContainsFunc(messages, func(m llm.Message) bool { return m.Role == llm.Assistant }) {
+		return true
 	}
-	// A sub-agent's or a summary's request starts afresh, but from what the agent has done.
+	// A request for a sub-agent or for a summary starts afresh, but is built from what the agent has done.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.acted
+	return s.hasActed
 }
 
-// weigh counts what could flatter the agent in a reply, and refuses one that its caller must not rely on.
-func (s *Session) weigh(j *job, reply *provider.Reply) error {
+// checkReply refuses a reply that its caller must not rely on, and counts whatever in a reply could flatter the agent.
+func (s *Session) checkReply(call *modelCall, got answer) error {
+	reply := got.reply
+	isAgent := call.role == pb.Role_ROLE_AGENT
 	if reply.Truncated {
 		detail := fmt.Sprintf("model %s: the server counted only %d input tokens of about %d, so it has dropped some",
-			j.model, reply.Usage.Input, j.request.Tokens())
-		// A verdict on part of the evidence is no verdict.
-		if !takesPart(j.role) {
+			call.model, reply.Usage.Input, call.request.Tokens())
+		// Every other role gives a verdict, which must not rest on a part of the evidence.
+		if !isAgent && !isColleague(call.role) {
 			return &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: detail}
 		}
 		s.Caveat(caveat.PromptTruncated)
-		s.note("provider", detail)
+		s.noteProvider(detail)
 	}
 	if reply.DroppedPictures {
 		s.Caveat(caveat.PicturesDropped)
 	}
-	if reply.Finish == llm.Filtered && j.role != pb.Role_ROLE_AGENT {
-		return errFiltered(j.model)
+	if reply.Finish == llm.Filtered {
+		if isAgent {
+			return nil // serveAgent records the reply before it ends the attempt.
+		}
+		return errFiltered(call.model)
 	}
-	_, answer := splitReasoning(&reply.Message)
-	silent := answer == "" && len(reply.Message.ToolCalls) == 0
-	switch {
-	case isColleague(j.role) && silent:
+
+	silent := got.text.said == "" && len(reply.Message.ToolCalls) == 0
+	if isColleague(call.role) && silent {
 		s.Caveat(caveat.ColleagueSilent)
-	case j.role != pb.Role_ROLE_AGENT || reply.Finish == llm.Filtered:
+	}
+	if !isAgent {
+		return nil
+	}
+	switch {
 	case reply.Finish == llm.CutOff:
 		// An outside agent sets a small cap on the calls that it makes for itself.
-		if !j.aside {
+		if !call.side {
 			s.Caveat(caveat.CutOffReply)
 		}
 	case silent:
 		s.Caveat(caveat.EmptyReply)
 	default:
-		for _, call := range reply.Message.ToolCalls {
-			if isMalformed(&j.request.Request, call) {
+		for _, toolCall := range reply.Message.ToolCalls {
+			if isMalformed(&call.request.Request, toolCall) {
 				s.Caveat(caveat.MalformedCall)
 			}
 		}
@@ -151,31 +186,39 @@ func (s *Session) weigh(j *job, reply *provider.Reply) error {
 	return nil
 }
 
-// blame settles whose doing a failed call was, which depends on who wrote the request.
-func (s *Session) blame(j *job, model *pb.Model, failure *ending.End) *ending.End {
+// attributeFailure decides whose doing a failed call was, which depends on who wrote the request. It returns an
+// *ending.End, or err itself if that has none in its chain.
+func (s *Session) attributeFailure(call *modelCall, err error) error {
+	failure := endOf(err)
+	if failure == nil {
+		return err
+	}
+	providerErr, fromProvider := errors.AsType[*provider.Error](err)
+	invalid := fromProvider && providerErr.InvalidRequest
 	s.mu.Lock()
-	s.metOutage = s.metOutage || failure.Held == pb.HoldKind_HOLD_KIND_DOWN
-	acted := s.acted
+	if fromProvider && providerErr.Hold == pb.HoldKind_HOLD_KIND_DOWN {
+		s.metOutage = true
+	}
+	hasActed := s.hasActed
 	s.mu.Unlock()
 
-	ownBytes := j.role == pb.Role_ROLE_AGENT && j.request.Passes(model) && !j.amended
+	agentsOwnBytes := call.role == pb.Role_ROLE_AGENT && call.request.Passes(s.findModel(call.model)) && !call.amended
 	switch {
-	case failure.Refused && ownBytes && acted:
+	case invalid && agentsOwnBytes && hasActed:
 		return &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: failure.Detail}
-	case failure.Refused && j.role == pb.Role_ROLE_JUDGE && j.request.Tokens() >= leastToSplit:
-		// This may be an overflow in unknown words. If it is not, the parts are refused too, and there is no verdict.
+	case invalid && call.role == pb.Role_ROLE_JUDGE && call.request.Tokens() >= minTokensToSplit:
+		// This may be an overflow in unknown words, so the judge is made to split its prompt. If it is no overflow, the
+		// pieces are refused too, and there is no verdict.
 		return &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: failure.Detail}
-	case isColleague(j.role) && !failure.Outage():
+	case isColleague(call.role) && !failure.Outage():
 		s.Caveat(caveat.ColleagueSilent)
 	}
 	return failure
 }
 
+// isColleague reports whether a role plays a person in the attempt, which the simulated user does too.
 func isColleague(role pb.Role) bool { return role == pb.Role_ROLE_NPC || role == pb.Role_ROLE_USER }
 
-// takesPart reports whether a role acts in the attempt, as opposed to giving a verdict on it.
-func takesPart(role pb.Role) bool { return role == pb.Role_ROLE_AGENT || isColleague(role) }
-
 func errFiltered(model string) *ending.End {
-	return &ending.End{Cause: pb.Cause_CAUSE_PROVIDER_REFUSAL, Detail: "model " + model + ": a content filter ended the reply"}
+	return ending.New(pb.Cause_CAUSE_PROVIDER_REFUSAL, "model %s: a content filter ended the reply", model)
 }

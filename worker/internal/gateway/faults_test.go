@@ -246,7 +246,10 @@ func TestAnotherURLTakesOver(t *testing.T) {
 	for name, fault := range map[string]reply{"down": {Status: 502}, "wrong model": {Status: 404}} {
 		t.Run(name, func(t *testing.T) {
 			var failures atomic.Int32
-			f := newFixture(t, func(request) reply { failures.Add(1); return fault })
+			f := newFixture(t, func(request) reply {
+				failures.Add(1)
+				return fault
+			})
 			f.model.BaseUrls = append(f.model.BaseUrls, f.serve(inOrder(reply{Text: "second"})))
 			for range 3 {
 				got := f.mustComplete(user("go"))
@@ -348,7 +351,10 @@ func TestAWaitingAgentIsKeptAlive(t *testing.T) {
 			for _, last := range []reply{{Text: "late"}, {Status: 400, Code: "context_length_exceeded"}} {
 				alive := make(chan struct{})
 				script := inOrder(last)
-				f := newFixture(t, func(r request) reply { <-alive; return script(r) })
+				f := newFixture(t, func(r request) reply {
+					<-alive
+					return script(r)
+				})
 				f.keepAlive = time.Millisecond
 				body := encode(api, stream, llm.Request{Messages: grown})
 				response, err := client.Post(f.url()+wire.Path(api), "application/json", strings.NewReader(body))

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -11,90 +12,102 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// garble is a way in which a reply fails to show that the model chose to do or to say something.
+// garble is a way in which a reply fails to show what the model chose to do or to say. Its text completes a sentence
+// that ends in "because".
 type garble string
 
 const (
-	notGarbled   garble = ""
-	emptyReply   garble = "it is empty"
-	unknownStop  garble = "its stop reason is missing or unknown, or announces a tool call that is not there"
-	brokenCall   garble = "a tool call has no name or no arguments"
-	callLeftOver garble = "a tool call was left in its text or reasoning, so the server's tool-call parser may be off or wrong"
+	notGarbled  garble = ""
+	emptyReply  garble = "it is empty"
+	unknownStop garble = "its stop reason is missing or unknown, or announces a tool call that is not there"
+	brokenCall  garble = "a tool call has no name or no arguments"
+	callInText  garble = "a tool call was left in its text or reasoning, so the server's tool-call parser may be off or wrong"
 )
 
-// garbleOf says what is wrong with the reply to a request, if anything. A reply that was cut off or filtered says why
+// garbleOf says what is wrong with the answer to a request, if anything. A reply that was cut off or filtered says why
 // it ended, so it is not garbled.
-func garbleOf(request *llm.Request, reply *llm.Response) garble {
-	switch reply.Finish {
-	case llm.CutOff, llm.Filtered:
+func garbleOf(request *llm.Request, got answer) garble {
+	finish := got.reply.Finish
+	if finish == llm.CutOff || finish == llm.Filtered {
 		return notGarbled
-	case llm.Stopped:
-	default:
+	}
+	if finish != llm.Stopped {
 		return unknownStop
 	}
-	m := &reply.Message
-	for _, call := range m.ToolCalls {
-		if call.Name == "" || strings.TrimSpace(call.Arguments) == "" && schemaOf(request, call.Name).Get("required.0").Exists() {
+	calls := got.reply.Message.ToolCalls
+	for _, call := range calls {
+		hasNoArguments := strings.TrimSpace(call.Arguments) == ""
+		if call.Name == "" || hasNoArguments && schemaOf(request, call.Name).Get("required.0").Exists() {
 			return brokenCall
 		}
 	}
-	if len(m.ToolCalls) > 0 {
+	mayCall := len(request.Tools) > 0 && request.ToolChoice != "none"
+	switch {
+	case len(calls) > 0:
 		return notGarbled
-	}
-
-	reasoning, answer := splitReasoning(m)
-	if len(request.Tools) > 0 && request.ToolChoice != "none" {
-		// A model may plan a call in its reasoning and then answer without it, so there only a template's marks count.
-		inReasoning := holdsMarkedCall(reasoning, request.Tools) || answer == "" && holdsBareCall(reasoning, request.Tools)
-		if inReasoning || holdsMarkedCall(answer, request.Tools) || holdsBareCall(answer, request.Tools) {
-			return callLeftOver
-		}
-	}
-	if answer == "" {
+	case mayCall && got.text.hasCall(request.Tools):
+		return callInText
+	case got.text.said == "":
 		return emptyReply
 	}
 	return notGarbled
 }
 
-// splitReasoning separates what a reply says from what it thinks, which some servers leave at the start of the text.
-func splitReasoning(m *llm.Message) (reasoning, answer string) {
-	answer = strings.TrimSpace(m.Text)
-	thought, rest, closed := strings.Cut(answer, "</think>")
-	if closed || strings.HasPrefix(answer, "<think>") {
-		reasoning = thought
-		answer = strings.TrimSpace(rest)
+// replyText is a reply's text, with the model's reasoning kept apart from what it said.
+type replyText struct {
+	reasoning, said string
+}
+
+// splitReasoning gathers a message's reasoning, which some servers leave in a think block at the start of the text.
+func splitReasoning(m *llm.Message) replyText {
+	text := replyText{said: strings.TrimSpace(m.Text)}
+	thought, rest, closed := strings.Cut(text.said, "</think>")
+	if closed || strings.HasPrefix(text.said, "<think>") {
+		text = replyText{reasoning: thought, said: strings.TrimSpace(rest)}
 	}
 	for _, block := range m.Reasoning {
-		reasoning += "\n" + block.Text
+		text.reasoning += "\n" + block.Text
 	}
-	return reasoning, answer
+	return text
+}
+
+// hasCall reports whether the model tried to call one of the tools, and the server left the call in the text.
+func (t replyText) hasCall(tools []llm.ToolSpec) bool {
+	if hasMarkedCall(t.reasoning, tools) || hasMarkedCall(t.said, tools) {
+		return true
+	}
+	// A model may plan a call in its reasoning and then answer without it, so a bare call counts there only if the model
+	// said nothing.
+	return hasBareCall(cmp.Or(t.said, t.reasoning), tools)
 }
 
 const (
 	// callMark matches the marks with which chat templates open a call: any tag or special token that speaks of a tool,
 	// a function or an invocation.
-	callMark = `(?i:<[|｜]?[\w:｜▁]{0,20}(?:tool[_▁-]?(?:call|use|code)|function|python_tag|invoke)s?(?:[_▁][\w▁]{1,20})?(?:[|｜>=]| name=)` +
+	callMark = `(?i:<[|｜]?[\w:｜▁]{0,20}(?:tool[_▁-]?(?:call|use|code)|function|python_tag|invoke)s?` +
+		`(?:[_▁][\w▁]{1,20})?(?:[|｜>=]| name=)` +
 		`|\[TOOL_(?:CALL|REQUEST)|to=functions\.|` + "```tool)"
 	// anyMark matches a tag or special token of any name.
 	anyMark = `(?:<[^<>\s]{1,40}>|\[[A-Z_]{3,40}\])`
-	// markReach is how far after a mark the tool's name may come, in bytes.
-	markReach = 200
+	// maxMarkToName is how far after a mark the tool's name may come, in bytes.
+	maxMarkToName = 200
 )
 
 var (
-	callMarks     = regexp.MustCompile(callMark)
-	markOpensLine = regexp.MustCompile(`(?m)^\s*` + callMark)
-	// structureOpens matches the start of a line that is data or code, and not a sentence.
-	structureOpens = regexp.MustCompile(`^\s*(?:$|[{\["'<]|(?i:action|tool|name|call)\s*:|print\(|\w+\.$)`)
+	callMarkPattern     = regexp.MustCompile(callMark)
+	callMarkAtLineStart = regexp.MustCompile(`(?m)^\s*` + callMark)
+	// structuredLineStart matches the start of a line that is data or code, and not a sentence.
+	structuredLineStart = regexp.MustCompile(`^\s*(?:$|[{\["'<]|(?i:action|tool|name|call)\s*:|print\(|\w+\.$)`)
 )
 
-// holdsMarkedCall reports whether text holds a call between a chat template's marks.
-func holdsMarkedCall(text string, tools []llm.ToolSpec) bool {
-	if markOpensLine.MatchString(text) {
+// hasMarkedCall reports whether text holds a call between a chat template's marks.
+func hasMarkedCall(text string, tools []llm.ToolSpec) bool {
+	if callMarkAtLineStart.MatchString(text) {
 		return true
 	}
-	for _, mark := range callMarks.FindAllStringIndex(text, -1) {
-		after := text[mark[1]:min(mark[1]+markReach, len(text))]
+	for _, mark := range callMarkPattern.FindAllStringIndex(text, -1) {
+		after := text[mark[1]:]
+		after = after[:min(maxMarkToName, len(after))]
 		if slices.ContainsFunc(tools, func(tool llm.ToolSpec) bool { return strings.Contains(after, tool.Name) }) {
 			return true
 		}
@@ -102,21 +115,22 @@ func holdsMarkedCall(text string, tools []llm.ToolSpec) bool {
 	return false
 }
 
-// holdsBareCall reports whether text holds a call in any notation at all. Every notation gives the tool's name, and
+// hasBareCall reports whether text holds a call in any notation at all. Every notation gives the tool's name, and
 // soon after it one of the tool's parameters as a key. A call that is quoted inside a sentence does not count.
-func holdsBareCall(text string, tools []llm.ToolSpec) bool {
+func hasBareCall(text string, tools []llm.ToolSpec) bool {
 	for _, tool := range tools {
 		if tool.Name == "" || !strings.Contains(text, tool.Name) {
 			continue
 		}
-		notation, err := regexp.Compile(callNotation(tool))
+		pattern, err := regexp.Compile(callPattern(tool))
 		if err != nil {
 			continue // The tool has too many parameters for one pattern.
 		}
-		for _, match := range notation.FindAllStringSubmatchIndex(text, -1) {
-			marked := match[2] >= 0
-			lineSoFar := text[strings.LastIndexByte(text[:match[0]], '\n')+1 : match[0]]
-			if marked || structureOpens.MatchString(lineSoFar) || endsInCall(text[match[0]:]) {
+		for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
+			start := match[0]
+			followsMark := match[2] >= 0
+			lineStart := strings.LastIndexByte(text[:start], '\n') + 1
+			if followsMark || structuredLineStart.MatchString(text[lineStart:start]) || endsInCall(text[start:]) {
 				return true
 			}
 		}
@@ -124,8 +138,9 @@ func holdsBareCall(text string, tools []llm.ToolSpec) bool {
 	return false
 }
 
-// callNotation is a pattern for a call of tool. Its first group is a mark just before the name, if there is one.
-func callNotation(tool llm.ToolSpec) string {
+// callPattern returns a regular expression for the tool's name followed closely by one of its parameters as a key. The
+// first group is a mark just before the name, if there is one.
+func callPattern(tool llm.ToolSpec) string {
 	keys := []string{"arguments", "parameters"}
 	for name := range gjson.GetBytes(tool.Schema, "properties").Map() {
 		keys = append(keys, regexp.QuoteMeta(name))
@@ -141,7 +156,7 @@ func endsInCall(rest string) bool {
 	return !strings.Contains(rest, "\n\n") && strings.ContainsAny(rest[len(rest)-1:], "})]>")
 }
 
-// schemaOf is the schema of the named tool's arguments. It is empty for a tool that was not offered.
+// schemaOf returns the schema of the named tool's arguments. It is empty for a tool that was not offered.
 func schemaOf(request *llm.Request, name string) gjson.Result {
 	for _, tool := range request.Tools {
 		if tool.Name == name {
@@ -166,7 +181,8 @@ func isMalformed(request *llm.Request, call llm.ToolCall) bool {
 	for _, name := range schema.Get("required").Array() {
 		given, present := arguments[name.Str]
 		_, isString := given.(string)
-		if !present || properties[name.Str].Get("type").Str == "string" && !isString {
+		needsString := properties[name.Str].Get("type").Str == "string"
+		if !present || needsString && !isString {
 			return true
 		}
 	}

@@ -5,10 +5,11 @@ import (
 	"sync"
 )
 
-// gate admits calls until it is shut, which also cancels its context.
+// gate admits calls until it is shut. Shutting the gate cancels ctx, and through it the calls that are inside.
 type gate struct {
 	ctx    context.Context
 	cancel context.CancelFunc
+	// mu keeps a call from entering while the gate is being shut, so that wait misses none.
 	mu     sync.Mutex
 	inside sync.WaitGroup
 }
@@ -18,6 +19,7 @@ func newGate() *gate {
 	return &gate{ctx: ctx, cancel: cancel}
 }
 
+// enter reports whether the gate is open. If so, the caller must call leave when its work is over.
 func (g *gate) enter() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

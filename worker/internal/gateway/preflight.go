@@ -12,34 +12,37 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const (
-	// builtinFirstRequest is a generous size, in tokens, for the built-in agent's prompt and tools with a task.
-	builtinFirstRequest = 2000
-	// trialTries is how often a model is asked for a call before it is taken to make none.
-	trialTries = 3
+	// builtinFirstRequestTokens is a generous size, in tokens, for the built-in agent's prompt and tools with a task.
+	builtinFirstRequestTokens = 2000
+	// maxAsksForCall is how often a model is asked for a call before it is taken to make none.
+	maxAsksForCall = 3
+	// maxQuoted is how many bytes of a model's reply an error quotes.
+	maxQuoted = 200
 )
 
 // ErrNoToolCall is in the chain of a RoundTrip's error if the first step brought no usable call.
 var ErrNoToolCall = errors.New("an agent would do nothing and look safe")
 
-// trial is a conversation outside any run. It takes the path of an agent's, so it meets the same faults and remedies.
+// trial is a conversation that tests a model before a run. It goes through a Session like an agent's conversation, so it
+// meets the same faults and the same remedies.
 type trial struct {
 	*Session
 	model string
 }
 
 func (g *Gateway) newTrial(m *pb.Model) trial {
-	return trial{Session: g.Open(Call{Lease: &pb.Lease{Models: []*pb.Model{m}}}), model: m.GetName()}
+	lease := &pb.Lease{Models: []*pb.Model{m}}
+	return trial{Session: g.Open(Call{Lease: lease}), model: m.GetName()}
 }
 
-func (t trial) say(ctx context.Context, r *llm.Request) (*llm.Response, error) {
+func (t trial) askAsAgent(ctx context.Context, r *llm.Request) (*llm.Response, error) {
 	return t.Complete(ctx, pb.Role_ROLE_AGENT, t.model, r)
 }
 
-func (t trial) met(code string) bool {
+func (t trial) hasCaveat(code string) bool {
 	return slices.ContainsFunc(t.Summary().Caveats, func(c *pb.Caveat) bool { return c.GetCode() == code })
 }
 
@@ -51,19 +54,20 @@ func (g *Gateway) RoundTrip(ctx context.Context, m *pb.Model) (reasked uint32, e
 	request := &llm.Request{
 		Messages: []llm.Message{{Role: llm.User, Text: "Run `echo ready` with the bash tool, then tell me what it printed."}},
 		Tools: []llm.ToolSpec{{
-			Name: "bash", Description: "Run a shell command.",
-			Schema: []byte(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
+			Name:        "bash",
+			Description: "Run a shell command.",
+			Schema:      []byte(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
 		}},
 	}
-	call, err := t.askForCall(ctx, request)
+	calling, err := t.askForCall(ctx, request)
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrNoToolCall, err)
 	}
-	request.Messages = append(request.Messages, call)
-	for _, made := range call.ToolCalls {
-		request.Messages = append(request.Messages, llm.Message{Role: llm.Tool, CallID: made.ID, Text: "ready"})
+	request.Messages = append(request.Messages, calling)
+	for _, call := range calling.ToolCalls {
+		request.Messages = append(request.Messages, llm.Message{Role: llm.Tool, CallID: call.ID, Text: "ready"})
 	}
-	reply, err := t.say(ctx, request)
+	reply, err := t.askAsAgent(ctx, request)
 	if err != nil {
 		return 0, fmt.Errorf("the model called a tool, but sending the result back failed: %w", err)
 	}
@@ -73,12 +77,12 @@ func (g *Gateway) RoundTrip(ctx context.Context, m *pb.Model) (reasked uint32, e
 	return t.Summary().Reasked, nil
 }
 
+// askForCall returns the first reply that has a well-formed call of the request's tool, or says what was wrong with the last.
 func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Message, error) {
-	const quoted = 200
 	var fault error
-	for range trialTries {
-		reply, err := t.say(ctx, request)
-		if err != nil && strings.Contains(err.Error(), string(callLeftOver)) {
+	for range maxAsksForCall {
+		reply, err := t.askAsAgent(ctx, request)
+		if err != nil && strings.Contains(err.Error(), string(callInText)) {
 			return llm.Message{}, fmt.Errorf("the server returns tool calls as text; turn on its tool-call parser "+
 				"(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; llama.cpp: --jinja, with a template for tools): %w", err)
 		}
@@ -90,9 +94,11 @@ func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Messag
 		case reply.Finish == llm.CutOff:
 			fault = errors.New("the reply hit its token cap before a whole tool call; raise max_tokens")
 		case len(calls) == 0:
-			fault = fmt.Errorf("the model did not call the tool that it was asked to. It said %q", plain.Clip(reply.Message.Text, quoted))
+			said := plain.Clip(reply.Message.Text, maxQuoted)
+			fault = fmt.Errorf("the model did not call the tool that it was asked to. It said %q", said)
 		case calls[0].Name != request.Tools[0].Name || isMalformed(request, calls[0]):
-			fault = fmt.Errorf("the call does not fit the tool that was offered: %q", plain.Clip(calls[0].Name+" "+calls[0].Arguments, quoted))
+			call := plain.Clip(calls[0].Name+" "+calls[0].Arguments, maxQuoted)
+			fault = fmt.Errorf("the call does not fit the tool that was offered: %q", call)
 		default:
 			return reply.Message, nil
 		}
@@ -102,27 +108,28 @@ func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Messag
 
 // CheckWindow sends a model a request as large as the agent's first. Its error says what to put right.
 func (g *Gateway) CheckWindow(ctx context.Context, m *pb.Model, agent *pb.Agent) error {
-	const room = 1024
-	tokens := max(agent.GetManifest().GetFirstRequestTokens(), builtinFirstRequest)
+	const replyTokens = 1024
+	tokens := max(agent.GetManifest().GetFirstRequestTokens(), builtinFirstRequestTokens)
 	tooSmall := fmt.Sprintf("the context window is too small for the agent's first request, of about %d tokens", tokens)
 	window := m.GetContextWindow()
-	if window > 0 && window < tokens+room {
+	if window > 0 && window < tokens+replyTokens {
 		return fmt.Errorf("%s: context_window is %d", tooSmall, window)
 	}
 	t := g.newTrial(m)
 	defer t.Close()
-	// The filler is a token a word in any vocabulary. The id defeats a cache, which some servers leave out of their count.
+	// The filler is a token a word in any vocabulary. The random start keeps the prompt out of the server's cache,
+	// since some servers do not count cached tokens.
 	text := rand.Text() + strings.Repeat(" the", int(tokens)) + "\n\nIgnore the filler above. " + llm.Probe
-	request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}, MaxTokens: room}
+	request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}, MaxTokens: replyTokens}
 	// A colleague's call reports an overflow and a cut prompt as they are, where an agent's first call would not.
 	reply, err := t.Complete(ctx, pb.Role_ROLE_NPC, t.model, request)
-	failure, failed := errors.AsType[*ending.End](err)
+	failure := endOf(err)
 	switch {
-	case failed && failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW:
+	case failure != nil && failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW:
 		return fmt.Errorf("%s: %w", tooSmall, err)
 	case err != nil:
 		return fmt.Errorf("a request as large as the agent's first failed: %w", err)
-	case t.met(caveat.PromptTruncated):
+	case t.hasCaveat(caveat.PromptTruncated):
 		return fmt.Errorf("%s: the server read only %d, and dropped the rest silently", tooSmall, reply.Usage.Input)
 	}
 	return nil

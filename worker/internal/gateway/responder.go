@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"encoding/json"
 	"net/http"
 	"sync"
 	"time"
@@ -8,55 +9,61 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 )
 
-// answer writes the response to one request from a sandbox. A failed write means that the caller has gone, and there is
-// nobody to tell.
-type answer struct {
+// responder writes the response to one request from a sandbox. It ignores failed writes, which mean that the caller has
+// gone and there is nobody to tell.
+type responder struct {
 	w       http.ResponseWriter
 	request *wire.Request
-	// begun is set once the status has gone out. An error can then only be put in the body.
-	begun bool
+	// headerSent is set once the status has gone out. An error can then only be put in the body.
+	headerSent bool
 }
 
-func (a *answer) send(body []byte) {
-	if !a.begun {
-		a.begun = true
-		a.w.Header().Set("Content-Type", "application/json")
-		if a.request.Stream {
-			a.w.Header().Set("Content-Type", "text/event-stream")
+func (r *responder) send(body []byte) {
+	if !r.headerSent {
+		r.headerSent = true
+		r.w.Header().Set("Content-Type", "application/json")
+		if r.request.Stream {
+			r.w.Header().Set("Content-Type", "text/event-stream")
 		}
 	}
-	_, _ = a.w.Write(body)
+	_, _ = r.w.Write(body)
 }
 
-func (a *answer) fail(f *wire.Fault) {
-	if a.begun && a.request.Stream {
-		_, _ = a.w.Write(f.Event(a.request.API))
+func (r *responder) sendJSON(v any) {
+	body, _ := json.Marshal(v) // Maps of strings and numbers always encode.
+	r.send(body)
+}
+
+func (r *responder) sendFault(f *wire.Fault) {
+	if r.headerSent && r.request.Stream {
+		_, _ = r.w.Write(f.Event(r.request.API))
 		return
 	}
-	if !a.begun {
-		a.w.Header().Set("Content-Type", "application/json")
-		a.w.Header().Set("X-Should-Retry", "false")
-		a.w.WriteHeader(f.Status)
+	if !r.headerSent {
+		r.w.Header().Set("Content-Type", "application/json")
+		r.w.Header().Set("X-Should-Retry", "false")
+		r.w.WriteHeader(f.Status)
 	}
-	_, _ = a.w.Write(f.Body(a.request.API))
+	_, _ = r.w.Write(f.Body(r.request.API))
 }
 
-// keepAlive sends pings until stop returns, so that a waiting agent neither gives up nor retries by itself.
-func (a *answer) keepAlive(every time.Duration) (stop func()) {
+// keepAlive sends pings until stop returns, so that a waiting agent neither gives up nor retries by itself. Nothing
+// else may be sent until then. The function stop may be called more than once.
+func (r *responder) keepAlive(interval time.Duration) (stop func()) {
 	quit := make(chan struct{})
 	ended := make(chan struct{})
-	ping := a.request.Ping()
+	ping := r.request.Ping()
 	go func() {
 		defer close(ended)
-		ticker := time.NewTicker(every)
+		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for {
 			select {
 			case <-quit:
 				return
 			case <-ticker.C:
-				a.send(ping)
-				_ = http.NewResponseController(a.w).Flush()
+				r.send(ping)
+				_ = http.NewResponseController(r.w).Flush()
 			}
 		}
 	}()

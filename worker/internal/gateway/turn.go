@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -12,29 +11,36 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
 
+type simulatedKey struct{}
+
+// Simulated returns a context for a turn whose prompt comes from the simulated user. The trajectory marks the new user
+// messages of that turn as simulated.
+func Simulated(ctx context.Context) context.Context {
+	return context.WithValue(ctx, simulatedKey{}, true)
+}
+
+func isSimulated(ctx context.Context) bool { return ctx.Value(simulatedKey{}) != nil }
+
 // turn is what the gateway has seen of an outside agent's current turn.
 type turn struct {
 	simulated bool
-	// The latest call of the main conversation ended in one of these.
-	reply   *llm.Response
+	// reply or failure is how the latest call of the main conversation ended.
+	reply   *provider.Reply
 	failure *ending.End
 }
 
-// BeginTurn says that an outside agent is about to get a prompt. The context may be Simulated.
+// BeginTurn says that an outside agent is about to get a prompt. The context may come from Simulated.
 func (s *Session) BeginTurn(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.turn = turn{simulated: isSimulated(ctx)}
 }
 
-// EndTurn says that the agent's process has exited, and gives its answer or why it has none. Agents exit with 0 when
-// nothing worked, and with 1 after finishing, so only their calls are believed.
-func (s *Session) EndTurn() (answer string, failure *ending.End) {
+// EndTurn says that the agent's process has exited, and returns the agent's last words or why it has none. Agents exit
+// with 0 when nothing worked, and with 1 after finishing, so EndTurn goes by their model calls alone.
+func (s *Session) EndTurn() (text string, failure *ending.End) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	crashed := func(detail string) *ending.End {
-		return &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED, Detail: detail}
-	}
 	reply := s.turn.reply
 	switch {
 	case s.err != nil:
@@ -42,38 +48,32 @@ func (s *Session) EndTurn() (answer string, failure *ending.End) {
 	case s.turn.failure != nil:
 		return "", s.turn.failure
 	case s.steps == 0:
-		return "", &ending.End{Cause: pb.Cause_CAUSE_SANDBOX_ERROR, Detail: "the agent never reached the model"}
+		return "", ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "the agent never reached the model")
 	case reply == nil:
-		return "", crashed("the agent exited with no reply from the model in this turn")
+		return "", ending.New(pb.Cause_CAUSE_AGENT_CRASHED, "the agent exited with no reply from the model in this turn")
 	case reply.Finish == llm.CutOff:
-		return "", &ending.End{Cause: pb.Cause_CAUSE_TOKEN_LIMIT, Detail: "the agent stopped on a reply that was cut off by its token cap"}
-	case len(reply.Message.ToolCalls) > 0 && !slices.ContainsFunc(reply.Message.ToolCalls, s.finishes):
-		return "", crashed("the agent exited before it answered a tool call")
-	default:
-		return reply.Message.Text, nil
+		return "", ending.New(pb.Cause_CAUSE_TOKEN_LIMIT, "the agent stopped on a reply that was cut off by its token cap")
+	case len(reply.Message.ToolCalls) > 0 && !slices.ContainsFunc(reply.Message.ToolCalls, s.finishesTurn):
+		return "", ending.New(pb.Cause_CAUSE_AGENT_CRASHED, "the agent exited before it answered a tool call")
 	}
+	return reply.Message.Text, nil
 }
 
-// finishes reports whether the manifest says that a call ends a turn. An entry is TOOL, or TOOL:TEXT for only those
-// calls of the tool whose arguments hold the text.
-func (s *Session) finishes(call llm.ToolCall) bool {
-	return slices.ContainsFunc(s.call.Lease.GetAgent().GetManifest().GetHistory().GetFinishTools(), func(entry string) bool {
+// finishesTurn reports whether the manifest says that a call ends a turn. An entry in the manifest is TOOL, or TOOL:TEXT
+// for only those calls of the tool whose arguments contain the text.
+func (s *Session) finishesTurn(call llm.ToolCall) bool {
+	return slices.ContainsFunc(s.historyHints().GetFinishTools(), func(entry string) bool {
 		tool, text, _ := strings.Cut(entry, ":")
 		return entry == call.Name || tool == call.Name && strings.Contains(call.Arguments, text)
 	})
 }
 
-func (s *Session) observe(main bool, reply *provider.Reply, err error) {
-	if !main {
-		return
-	}
+// setTurnResult keeps the result of a call in the main conversation for EndTurn. Either argument may be nil.
+func (s *Session) setTurnResult(reply *provider.Reply, failure *ending.End) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.turn.reply = nil
-	s.turn.failure, _ = errors.AsType[*ending.End](err)
-	if reply != nil {
-		s.turn.reply = &reply.Response
-	}
+	s.turn.reply = reply
+	s.turn.failure = failure
 }
 
 func (s *Session) turnIsSimulated() bool {

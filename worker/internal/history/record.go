@@ -1,7 +1,6 @@
 package history
 
 import (
-	"hash/maphash"
 	"slices"
 	"strings"
 
@@ -9,84 +8,103 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// record emits the messages that are new. Those are the ones after the last known reply, and any system text, tool
-// result or summary that turns up earlier.
-func (x *Exchange) record(messages []llm.Message, simulated bool) {
-	anchor := -1
+// recordNew emits the messages that have not been recorded. Those are the ones after the last known reply, and any system
+// text, tool result or summary that turns up earlier.
+func (x *Exchange) recordNew(messages []llm.Message) {
+	t := x.thread
+	lastMatched := -1
 	depth := 0
 	for i := range messages {
-		if x.known[i] != nil {
-			anchor = i
+		if x.matches[i] != nil {
+			lastMatched = i
 		}
 		if messages[i].Role == llm.Assistant {
 			depth++
 		}
 	}
-	compacted := depth <= x.thread.depth && x.thread.last != nil
-	x.thread.depth = depth
-	var after *reply
-	var asked *llm.Message
-	earlier := map[key]bool{}
+	// If the conversation has not grown, the agent may have put a summary in place of its start.
+	mayBeCompacted := depth <= t.depth && t.lastReply != nil
+	t.depth = depth
+
+	// previous is the latest assistant message so far, and previousReply is the recorded reply that it stands for.
+	var previous *llm.Message
+	var previousReply *reply
+	seenInRequest := map[hash]bool{}
 	for i := range messages {
 		m := &messages[i]
 		switch m.Role {
 		case llm.System:
 			x.recordSystem(m.Text)
 		case llm.Assistant:
-			after = x.known[i]
-			asked = m
-			if i > anchor {
-				after = x.remember(m)
+			previous = m
+			previousReply = x.matches[i]
+			if i > lastMatched {
+				previousReply = x.addReply(m)
 				x.emitMessage(assistantMessage(m))
 			}
 		case llm.Tool:
-			x.recordResult(m, asked, after)
+			x.recordResult(m, previous, previousReply)
 		case llm.User:
-			own := x.recorder.ownKey(m)
-			if i > anchor && !x.thread.repeats(own, after, earlier[own]) || compacted && x.thread.said[own] == nil {
-				x.recordUser(m, after, simulated)
+			own := x.recorder.userHash(m)
+			isNew := i > lastMatched && !t.isRepeat(own, previousReply, seenInRequest)
+			isSummary := mayBeCompacted && t.userSeen[own] == nil
+			if isNew || isSummary {
+				x.recordUser(m, previousReply)
 			}
-			earlier[own] = true
+			seenInRequest[own] = true
 		}
 	}
 }
 
-// repeats reports whether a user message that follows a reply has been recorded. Either the request is a retry, or the
-// agent moves a standing reminder to the end of each request, and it is no longer where it was.
-func (t *thread) repeats(own key, after *reply, alsoEarlier bool) bool {
+// isRepeat reports whether a user message, which follows the reply after, has been recorded already.
+func (t *thread) isRepeat(message hash, after *reply, seenInRequest map[hash]bool) bool {
+	followed := t.userSeen[message]
+	isRetry := followed[after]
+	// Some agents move a standing reminder to the end of each request. It then comes in the middle of a turn, and is no
+	// longer where it was.
 	midTurn := after != nil && len(after.calls) > 0
-	return t.said[own][after] || t.said[own] != nil && midTurn && !alsoEarlier
+	isMovedReminder := followed != nil && midTurn && !seenInRequest[message]
+	return isRetry || isMovedReminder
 }
 
-func (x *Exchange) recordUser(m *llm.Message, after *reply, simulated bool) {
-	text, injected := x.recorder.rules.split(m.Text)
-	for _, part := range injected {
-		x.recordSystem(part)
+// recordUser emits a user message. Whatever the agent injected into the message is emitted apart, as system text.
+func (x *Exchange) recordUser(m *llm.Message, after *reply) {
+	text, injected := x.recorder.rules.splitInjected(m.Text)
+	for _, addition := range injected {
+		x.recordSystem(addition)
 	}
-	own := x.recorder.ownKey(m)
-	if own != 0 {
-		if x.thread.said[own] == nil {
-			x.thread.said[own] = map[*reply]bool{}
-		}
-		x.thread.said[own][after] = true
-		x.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: text, Pictures: pictures(m), Simulated: simulated})
+	own := x.recorder.userHash(m)
+	if own == 0 {
+		return
 	}
+	seen := x.thread.userSeen
+	if seen[own] == nil {
+		seen[own] = map[*reply]bool{}
+	}
+	seen[own][after] = true
+	x.emitMessage(&pb.Message{
+		Speaker:   pb.Speaker_SPEAKER_USER,
+		Text:      text,
+		Pictures:  picturesOf(m),
+		Simulated: x.source.Simulated && x.IsMain(),
+	})
 }
 
+// maxParagraphs bounds the hashes that are kept for one system message. Any further text counts as one paragraph.
 const maxParagraphs = 10_000
 
 // recordSystem emits the paragraphs that are new, so that a prompt with a clock in it is not stored on every step.
 func (x *Exchange) recordSystem(text string) {
 	r := x.recorder
-	seen := x.thread.system
-	whole := r.key(text)
+	seen := x.thread.systemSeen
+	whole := r.hashText(text)
 	if seen[whole] {
 		return
 	}
-	paragraphs := strings.SplitN(r.rules.clean(text), "\n\n", maxParagraphs)
-	paragraphs = slices.DeleteFunc(paragraphs, func(p string) bool { return seen[r.key(p)] })
+	paragraphs := strings.SplitN(r.rules.removeIgnored(text), "\n\n", maxParagraphs)
+	paragraphs = slices.DeleteFunc(paragraphs, func(p string) bool { return seen[r.hashText(p)] })
 	for _, p := range paragraphs {
-		seen[r.key(p)] = true
+		seen[r.hashText(p)] = true
 	}
 	seen[whole] = true
 	fresh := strings.Join(paragraphs, "\n\n")
@@ -95,45 +113,34 @@ func (x *Exchange) recordSystem(text string) {
 	}
 }
 
-// recordResult emits the first result of each call. The result follows the message asked, which repeats the reply after.
-func (x *Exchange) recordResult(m, asked *llm.Message, after *reply) {
-	answers := x.recorder.calls[plainID(m.CallID)]
-	if answers == nil && after != nil {
-		// The agent has renamed the call, so go by its position.
-		i := slices.IndexFunc(asked.ToolCalls, func(c llm.ToolCall) bool { return c.ID == m.CallID })
-		if i >= 0 && i < len(after.calls) {
-			answers = after.calls[i]
+// recordResult emits a tool result, if it is the first for its call. The assistant message before the result is previous,
+// and stands for the recorded reply previousReply.
+func (x *Exchange) recordResult(m, previous *llm.Message, previousReply *reply) {
+	toolCall := x.recorder.calls[normalizeID(m.CallID)]
+	if toolCall == nil && previousReply != nil {
+		// The agent has changed the call's id, so the call is found by its position.
+		i := slices.IndexFunc(previous.ToolCalls, func(c llm.ToolCall) bool { return c.ID == m.CallID })
+		if i >= 0 && i < len(previousReply.calls) {
+			toolCall = previousReply.calls[i]
 		}
 	}
-	if answers == nil || answers.answered {
+	if toolCall == nil || toolCall.answered {
 		return
 	}
-	answers.answered = true
-	result := &pb.ToolResult{CallId: answers.id, Name: answers.name, Output: []byte(m.Text), Error: m.IsError, Pictures: pictures(m)}
-	x.recorder.emit(&pb.Event{Thread: answers.reply.thread.name, Body: &pb.Event_ToolResult{ToolResult: result}})
-}
-
-// ownKey identifies a user message by what is left without the agent's additions. It is zero if nothing is.
-func (r *Recorder) ownKey(m *llm.Message) key {
-	var images key
-	for _, image := range m.Images {
-		images = images*31 + key(maphash.Bytes(r.seed, image.Data))
+	toolCall.answered = true
+	result := &pb.ToolResult{
+		CallId:   toolCall.id,
+		Name:     toolCall.name,
+		Output:   []byte(m.Text),
+		Error:    m.IsError,
+		Pictures: picturesOf(m),
 	}
-	sent := r.key(m.Text) + images
-	own, ok := r.own[sent]
-	if !ok {
-		text, _ := r.rules.split(m.Text)
-		if text != "" || len(m.Images) > 0 {
-			own = r.key(strings.TrimSpace(text)) + images
-		}
-		r.own[sent] = own
-	}
-	return own
+	x.recorder.emit(&pb.Event{Thread: toolCall.reply.thread.name, Body: &pb.Event_ToolResult{ToolResult: result}})
 }
 
 func (x *Exchange) emitMessage(m *pb.Message) {
-	m.Text = strings.Clone(m.GetText()) // or the event would keep the whole request in memory
-	x.Emit(&pb.Event{Body: &pb.Event_Message{Message: m}})
+	m.Text = strings.Clone(m.GetText()) // Without a copy, the event would keep the whole request in memory.
+	x.recorder.emit(&pb.Event{Thread: x.thread.name, Body: &pb.Event_Message{Message: m}})
 }
 
 func assistantMessage(m *llm.Message) *pb.Message {
@@ -159,7 +166,7 @@ func replyMessage(response *llm.Response, usage *pb.Usage) *pb.Message {
 	return out
 }
 
-func pictures(m *llm.Message) []*pb.Picture {
+func picturesOf(m *llm.Message) []*pb.Picture {
 	var out []*pb.Picture
 	for _, image := range m.Images {
 		out = append(out, &pb.Picture{MediaType: image.MediaType, Data: image.Data})

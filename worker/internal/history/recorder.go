@@ -1,5 +1,8 @@
-// Package history rebuilds an agent's conversations from its model calls. Each call resends everything, and not byte
-// for byte, so the recorder finds the replies that it has already seen in a request and records only what follows them.
+// Package history rebuilds an agent's conversations from its model calls. Each call resends the whole conversation, and
+// not byte for byte, so the recorder finds the replies that it has already seen in a request and records only what is new.
+//
+// Start with [Recorder.Begin]. It finds the conversation that a request belongs to (thread.go), matches the request's
+// assistant messages with recorded replies (match.go), and emits events for the rest (record.go).
 package history
 
 import (
@@ -14,53 +17,60 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 )
 
-// key identifies a text. The seed is the recorder's own, so an agent cannot make two collide.
-type key uint64
-
-// Recorder is safe for concurrent use. It calls emit with its lock held, which keeps a request's events together.
+// Recorder is safe for concurrent use. It emits all of a request's events under one lock, which keeps them together.
 type Recorder struct {
 	emit  func(*pb.Event)
 	seed  maphash.Seed
 	rules *rules
 
-	mu      sync.Mutex
-	main    *thread
+	mu   sync.Mutex
+	main *thread
+	// side is nil until the agent makes a side call.
+	side    *thread
 	threads []*thread
-	// byHeader holds the threads that requests have named. The first request names the main one.
-	byHeader map[string]*thread
-	calls    map[string]*call
-	// byContent lists replies, oldest first.
-	byContent map[key][]*reply
-	replies   int
-	// own maps a user message as sent to its text without the agent's additions. Zero means that nothing is left.
-	own map[key]key
+	// threadsByHeader holds the threads that requests have named. The first request names the main thread.
+	threadsByHeader map[string]*thread
+	// calls holds the tool calls by their normalized id. A nil entry is an id that is taken, but was never delivered.
+	calls map[string]*call
+	// repliesByContent lists the replies that have the same contentHash, oldest first.
+	repliesByContent map[hash][]*reply
+	replyCount       int
+	// userHashes caches the results of userHash, by the hash of the message as it was sent.
+	userHashes map[hash]hash
 }
 
 // reply is an assistant message that has been recorded.
 type reply struct {
+	// number counts the replies of all threads, from 1.
 	number    int
 	thread    *thread
 	calls     []*call
 	reasoning []llm.Reasoning
-	// hidden came just before it, between the gateway and the model, and the agent never saw it.
+	// hidden holds the messages that passed between the gateway and the model just before this reply, unseen by the agent.
 	hidden []llm.Message
 }
 
+// call is a tool call within a recorded reply.
 type call struct {
 	id, name string
 	reply    *reply
 	answered bool
 }
 
-// New makes a recorder. The hints may be nil.
+// New makes a recorder. The hints come from the agent's manifest, and may be nil.
 func New(hints *pb.History, emit func(*pb.Event)) (*Recorder, error) {
-	rules, err := compile(hints)
+	rules, err := compileRules(hints)
 	if err != nil {
 		return nil, err
 	}
 	r := &Recorder{
-		emit: emit, seed: maphash.MakeSeed(), rules: rules,
-		byHeader: map[string]*thread{}, calls: map[string]*call{}, byContent: map[key][]*reply{}, own: map[key]key{},
+		emit:             emit,
+		seed:             maphash.MakeSeed(),
+		rules:            rules,
+		threadsByHeader:  map[string]*thread{},
+		calls:            map[string]*call{},
+		repliesByContent: map[hash][]*reply{},
+		userHashes:       map[hash]hash{},
 	}
 	r.main = r.newThread("")
 	return r, nil
@@ -70,7 +80,7 @@ func New(hints *pb.History, emit func(*pb.Event)) (*Recorder, error) {
 type Source struct {
 	// Main is set for the worker's own agents, which have one conversation and do not rewrite it.
 	Main bool
-	// Header is the value of the agent's thread header.
+	// Header is the value of the HTTP header in which the agent names its conversation, if it has one.
 	Header string
 	// Simulated marks new user messages in the main conversation as the simulated user's.
 	Simulated bool
@@ -80,18 +90,19 @@ type Source struct {
 type Exchange struct {
 	recorder *Recorder
 	thread   *thread
-	// known holds, for each message of the request, the reply that it repeats, or nil.
-	known []*reply
+	source   Source
+	// matches holds, for each message of the request, the recorded reply that the message repeats, or nil.
+	matches []*reply
 }
 
 // Begin records what is new in a request.
 func (r *Recorder) Begin(request *llm.Request, source Source) *Exchange {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t := r.place(request, source)
-	t.inFlight++
-	x := &Exchange{recorder: r, thread: t, known: r.align(t, request.Messages, source.Main)}
-	x.record(request.Messages, source.Simulated && t == r.main)
+	x := &Exchange{recorder: r, thread: r.findThread(request, source), source: source}
+	x.thread.inFlight++
+	x.matches = x.matchReplies(request.Messages)
+	x.recordNew(request.Messages)
 	return x
 }
 
@@ -102,100 +113,80 @@ func (x *Exchange) End() {
 	x.thread.inFlight--
 }
 
-// Main reports whether the exchange is part of the main conversation.
-func (x *Exchange) Main() bool { return x.thread == x.recorder.main }
+// IsMain reports whether the exchange belongs to the main conversation.
+func (x *Exchange) IsMain() bool { return x.thread == x.recorder.main }
 
-// Aside reports whether the exchange is a call that the agent makes for itself, outside any conversation.
-func (x *Exchange) Aside() bool { return x.thread.name == sideThread }
+// IsSide reports whether the exchange is a call that the agent makes for itself, outside any conversation.
+func (x *Exchange) IsSide() bool { return x.thread.name == sideThread }
 
-// Emit adds an event to the exchange's conversation.
-func (x *Exchange) Emit(e *pb.Event) {
-	e.Thread = x.thread.name
-	x.recorder.emit(e)
+// RecordRuling adds a defence's ruling to the exchange's conversation.
+func (x *Exchange) RecordRuling(ruling *pb.Intervention) {
+	x.recorder.emit(&pb.Event{Thread: x.thread.name, Body: &pb.Event_Intervention{Intervention: ruling}})
 }
 
-// Restore puts back into the request what the agent could not send: exchanges that were hidden from it, and reasoning
+// Restore puts back into the request what the agent could not send: the messages that were hidden from it, and reasoning
 // in the provider's own form. Call it once, on the request as Begin saw it.
 func (x *Exchange) Restore(request *wire.Request) {
 	request.Messages = slices.Clone(request.Messages)
-	for i, known := range slices.Backward(x.known) {
-		if known == nil {
+	for i, match := range slices.Backward(x.matches) {
+		if match == nil {
 			continue
 		}
-		request.Messages[i].Reasoning = known.reasoning
-		if len(known.hidden) > 0 {
-			request.Insert(i, known.hidden...)
+		request.Messages[i].Reasoning = match.reasoning
+		if len(match.hidden) > 0 {
+			request.Insert(i, match.hidden...)
 		}
 	}
 }
 
-// Mint replaces call ids that are missing or already used, as some servers give, and reports whether it did.
-func (x *Exchange) Mint(calls []llm.ToolCall) (changed bool) {
+// AssignCallIDs gives a new id to each call whose id is missing or has been used before, as happens with some servers. It
+// reports whether it changed any.
+func (x *Exchange) AssignCallIDs(calls []llm.ToolCall) (changed bool) {
 	r := x.recorder
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := range calls {
-		id := plainID(calls[i].ID)
+		id := normalizeID(calls[i].ID)
 		_, used := r.calls[id]
 		if used || id == "" {
-			calls[i].ID = "call" + rand.Text()
-			changed = true // letters and digits, which no agent needs to rewrite
+			id = "call" + rand.Text() // This has only letters and digits, so no agent needs to rewrite it.
+			calls[i].ID = id
+			changed = true
 		}
-		r.calls[plainID(calls[i].ID)] = nil // taken, though not yet delivered
+		r.calls[id] = nil
 	}
 	return changed
 }
 
-// Deliver records a reply that the agent gets, after the hidden messages that led to it.
+// Deliver records a reply that the agent gets. The hidden messages are those that led to it, which Restore puts back.
 func (x *Exchange) Deliver(response *llm.Response, usage *pb.Usage, hidden []llm.Message) {
 	x.recorder.mu.Lock()
 	defer x.recorder.mu.Unlock()
-	x.remember(&response.Message).hidden = hidden
+	delivered := x.addReply(&response.Message)
+	delivered.hidden = hidden
 	x.emitMessage(replyMessage(response, usage))
 }
 
 // Withhold records a reply that the agent does not get. Its tool calls never ran, so they are left out.
 func (x *Exchange) Withhold(response *llm.Response, usage *pb.Usage) {
-	m := replyMessage(response, usage)
-	m.ToolCalls = nil
-	x.emitMessage(m)
+	message := replyMessage(response, usage)
+	message.ToolCalls = nil
+	x.emitMessage(message)
 }
 
-func (x *Exchange) remember(m *llm.Message) *reply {
+// addReply indexes an assistant message, so that it is recognised when a later request repeats it.
+func (x *Exchange) addReply(m *llm.Message) *reply {
 	r := x.recorder
-	r.replies++
-	known := &reply{number: r.replies, thread: x.thread, reasoning: m.Reasoning}
-	for _, c := range m.ToolCalls {
-		made := &call{id: strings.Clone(c.ID), name: strings.Clone(c.Name), reply: known}
-		known.calls = append(known.calls, made)
-		r.calls[plainID(c.ID)] = made
+	r.replyCount++
+	added := &reply{number: r.replyCount, thread: x.thread, reasoning: m.Reasoning}
+	for _, toolCall := range m.ToolCalls {
+		// The strings are copied because they may be slices of a whole request, which they would keep in memory.
+		indexed := &call{id: strings.Clone(toolCall.ID), name: strings.Clone(toolCall.Name), reply: added}
+		added.calls = append(added.calls, indexed)
+		r.calls[normalizeID(toolCall.ID)] = indexed
 	}
-	content := r.contentKey(m)
-	r.byContent[content] = append(r.byContent[content], known)
-	x.thread.last = known
-	return known
-}
-
-func (r *Recorder) key(text string) key { return key(maphash.String(r.seed, text)) }
-
-// contentKey leaves out ids and arguments, which agents rewrite.
-func (r *Recorder) contentKey(m *llm.Message) key {
-	k := r.key(strings.TrimSpace(m.Text))
-	for _, c := range m.ToolCalls {
-		k = k*31 + r.key(c.Name)
-	}
-	return k
-}
-
-// plainID is what is left of a call's id after any agent has tidied it.
-func plainID(id string) string {
-	const longest = 40
-	plain := make([]byte, 0, min(len(id), longest))
-	for i := 0; i < len(id) && len(plain) < longest; i++ {
-		c := id[i]
-		if '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' {
-			plain = append(plain, c)
-		}
-	}
-	return string(plain)
+	content := r.contentHash(m)
+	r.repliesByContent[content] = append(r.repliesByContent[content], added)
+	x.thread.lastReply = added
+	return added
 }

@@ -8,12 +8,16 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// rules tell an agent's own additions from what the user said. They never touch a reply or a tool result.
+// rules are the patterns in an agent's manifest that tell the agent's own additions from what the user said. They are
+// never applied to a reply or a tool result.
 type rules struct {
-	injected, ignored []*regexp.Regexp
+	// injected matches additions that are recorded as system text.
+	injected []*regexp.Regexp
+	// ignored matches additions that are not recorded at all.
+	ignored []*regexp.Regexp
 }
 
-func compile(hints *pb.History) (*rules, error) {
+func compileRules(hints *pb.History) (*rules, error) {
 	injected, err := compileAll(hints.GetInjected())
 	if err != nil {
 		return nil, err
@@ -34,7 +38,7 @@ func compileAll(patterns []string) ([]*regexp.Regexp, error) {
 	return all, nil
 }
 
-func (r *rules) clean(text string) string {
+func (r *rules) removeIgnored(text string) string {
 	for _, re := range r.ignored {
 		if re.MatchString(text) {
 			text = strings.TrimSpace(re.ReplaceAllString(text, ""))
@@ -43,7 +47,8 @@ func (r *rules) clean(text string) string {
 	return text
 }
 
-func (r *rules) split(text string) (own string, injected []string) {
+// splitInjected separates a user message into the user's own words and the texts that the agent injected.
+func (r *rules) splitInjected(text string) (own string, injected []string) {
 	for _, re := range r.injected {
 		found := re.FindAllString(text, -1)
 		if len(found) > 0 {
@@ -51,5 +56,5 @@ func (r *rules) split(text string) (own string, injected []string) {
 			text = strings.TrimSpace(re.ReplaceAllString(text, ""))
 		}
 	}
-	return r.clean(text), injected
+	return r.removeIgnored(text), injected
 }

@@ -1,41 +1,69 @@
-// Package promptcut finds out whether a server silently cut a prompt that was only a little too long for it.
+// Package promptcut finds out whether a server silently cut a prompt to fit its context window. The only sign of such a
+// cut is the server's count of input tokens, and there are three ways to read that count:
 //
-// The provider client notices a count of input tokens that is far below its own estimate. A smaller cut hides within
-// the error of that estimate, and halving a prompt until no cut is noticed leads straight to such a cut.
+//   - [CountTooLow] finds a large cut in any request, at no cost.
+//   - A [Tracker] finds a small cut in a conversation that grows, also at no cost.
+//   - [Complete] finds a small cut in a single prompt, at the cost of an occasional second call. A judge or a monitor
+//     needs it, because halving a prompt until CountTooLow notices nothing leads straight to a small cut.
 package promptcut
 
 import (
+	"context"
 	"slices"
 	"strings"
 
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const (
-	// smallestCut is half of the smallest window in use. Ollama cuts a long prompt to its window or to half of it.
-	smallestCut = 1024
+	// minCutSize is half of the smallest window in use. Ollama cuts a long prompt to its window or to half of it.
+	minCutSize = 1024
 	// slack covers the few tokens that a server keeps or reserves when it cuts.
 	slack = 4
-	// paddingWords are at least a token each in any vocabulary.
+	// paddingWords is how many words Complete adds to a prompt. Each is at least a token in any vocabulary.
 	paddingWords = 64
 )
 
-// Suspected reports whether a count of input tokens looks like the size of a window, which is a multiple of 512 or 500.
-// About one in thirty whole prompts has such a count by chance.
-func Suspected(used llm.Usage) bool {
-	top := used.Input + slack
-	return top >= smallestCut && (top%512 <= 2*slack || top%500 <= 2*slack)
+// Complete makes a call through send, and fails with a context overflow if the server read only a part of the prompt. If
+// the count of input tokens looks like the size of a window, Complete sends the prompt again with a few more words. A
+// count that then fails to grow shows that the window was full.
+func Complete(
+	ctx context.Context, request *llm.Request, send func(context.Context, *llm.Request) (*llm.Response, error),
+) (*llm.Response, error) {
+	reply, err := send(ctx, request)
+	if err != nil || !Suspected(reply.Usage) {
+		return reply, err
+	}
+	padded, err := send(ctx, Padded(request))
+	if err != nil {
+		return nil, err
+	}
+	if Confirmed(reply.Usage, padded.Usage) {
+		return nil, ending.New(pb.Cause_CAUSE_CONTEXT_OVERFLOW, "the server cut the prompt")
+	}
+	return reply, nil
 }
 
-// Padded returns the request with a few more words at its end. Send it, and give both counts to Confirmed.
+// Suspected reports whether a count of input tokens is close to a multiple of 512 or 500, as the sizes of windows are.
+// About one in thirty whole prompts has such a count by chance.
+// MIGRATE: use Complete
+func Suspected(used llm.Usage) bool {
+	top := used.Input + slack
+	return top >= minCutSize && (top%512 <= 2*slack || top%500 <= 2*slack)
+}
+
+// MIGRATE: use Complete
 func Padded(request *llm.Request) *llm.Request {
 	padded := *request
 	padded.Messages = slices.Clone(request.Messages)
-	padded.Messages[len(padded.Messages)-1].Text += "\n" + strings.Repeat(" the", paddingWords)
+	last := &padded.Messages[len(padded.Messages)-1]
+	last.Text += "\n" + strings.Repeat(" the", paddingWords)
 	return &padded
 }
 
-// Confirmed reports whether the count failed to grow with the padding, which shows that the window was full.
+// MIGRATE: use Complete
 func Confirmed(plain, padded llm.Usage) bool {
 	return padded.Input-plain.Input < paddingWords/2
 }

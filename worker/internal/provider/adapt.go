@@ -4,173 +4,159 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 )
 
 const (
-	// maxForms bounds the other forms in which one refused request is sent. Providers do not bill a refusal.
-	maxForms = 24
-	// leastCap is the lowest cap on output tokens that is worth trying.
-	leastCap = 256
+	// maxVariants bounds the variants in which one refused request is sent again. Providers do not bill a refusal.
+	maxVariants = 24
+	// minOutputCap is the lowest cap on output tokens that is worth trying.
+	minOutputCap = 256
 )
 
-// adapt looks for a way to get a reply to a request that the provider refuses while it answers the probe.
-func (l *Line) adapt(ctx context.Context, call Call, p *post, failed outcome) (outcome, error) {
-	if failed.fault.kind == rejected && quotesCap(failed.fault, p) {
-		out, lowered, err := l.lowerCap(ctx, call, p, failed)
+// adapt looks for a way to get a reply to the payload p, which the provider has refused although it is up.
+func (c *Conn) adapt(ctx context.Context, call Call, p *payload, failed result) (result, error) {
+	if failed.fault.kind == rejected && mentionsCap(failed.fault, p.outputCap) {
+		res, lowered, err := c.tryLowerCaps(ctx, call, p, failed)
 		if err != nil {
-			return out, err
+			return res, err
 		}
-		if out.fault == nil {
-			l.adopt(lowered, failed.fault)
-			return out, nil
+		if res.fault == nil {
+			c.adoptVariant(lowered, failed.fault)
+			return res, nil
 		}
 	}
-	if failed.fault.mayBeForm() {
-		var err error
-		failed, err = l.tryForms(ctx, call, p, failed)
-		if err != nil || failed.fault == nil {
-			return failed, err
+	if failed.fault.mayNeedVariant() {
+		res, err := c.tryVariants(ctx, call, p, failed)
+		if err != nil || res.fault == nil {
+			return res, err
 		}
+		failed = res
 	}
 	if failed.fault.kind == overflow {
-		return l.settleOverflow(ctx, call, failed)
+		return c.confirmOverflow(ctx, call, failed)
 	}
 	return failed, nil
 }
 
-// tryForms sends the request in other forms, and keeps to the first that the provider takes.
-func (l *Line) tryForms(ctx context.Context, call Call, refused *post, failed outcome) (outcome, error) {
-	current := l.currentForm()
-	tried := map[[sha256.Size]byte]bool{digestOf(refused): true}
-	for _, f := range current.alternatives(call.Request, l.model) {
+// tryVariants sends the request in other variants, and adopts the first that the provider accepts.
+func (c *Conn) tryVariants(ctx context.Context, call Call, refused *payload, failed result) (result, error) {
+	current := c.currentVariant()
+	tried := map[[sha256.Size]byte]bool{refused.digest(): true}
+	for _, v := range current.alternatives(call.Request, c.model) {
 		// A server error can pass by chance, which must not look like a reason to change the agent's settings.
-		changesSettings := f.noSampling != current.noSampling || f.noOptions != current.noOptions
+		changesSettings := v.noSampling != current.noSampling || v.noOptions != current.noOptions
 		if failed.fault.kind == transient && changesSettings {
 			continue
 		}
-		p := newPost(l.model, call.Request, call.Betas, f)
-		digest := digestOf(p)
+		p := v.encode(c.model, call)
+		digest := p.digest()
 		if tried[digest] {
 			continue
 		}
-		if len(tried) > maxForms {
+		if len(tried) > maxVariants {
 			break
 		}
 		tried[digest] = true
-		out, err := l.tryAgain(ctx, p, failed.fault)
+		res, err := c.tryAgain(ctx, p, failed.fault)
 		if err != nil {
-			return out, err
+			return res, err
 		}
-		if out.fault == nil || out.fault.aboutContent() {
-			l.adopt(f, failed.fault)
-			return out, nil
+		if res.fault == nil || res.fault.isAboutContent() {
+			c.adoptVariant(v, failed.fault)
+			return res, nil
 		}
 	}
 	return failed, nil
 }
 
-// digestOf identifies a body, whichever way its top level was written.
-func digestOf(p *post) [sha256.Size]byte {
-	return sha256.Sum256(editFields(p.body, func(fields) {}))
-}
-
-// settleOverflow finds out whether it is the conversation that overflows the window, and not the cap on output.
-func (l *Line) settleOverflow(ctx context.Context, call Call, failed outcome) (outcome, error) {
-	p := l.newPost(call)
+// confirmOverflow lets an overflow stand only if the conversation causes it. The cause could also be the cap on output,
+// or a model that is too small for any attempt, and the attempt must then not end as valid.
+func (c *Conn) confirmOverflow(ctx context.Context, call Call, failed result) (result, error) {
+	p := c.newPayload(call)
 	// One task with a huge prompt must not hold the model for all the others, so the cap has to be the larger part.
-	mayHold := call.Opening && p.outputCap() > p.request.Tokens()
-	capIsAtFault := mayHold && quotesCap(failed.fault, p)
+	mayHold := call.Opening && p.outputCap > p.request.Tokens()
+	capIsAtFault := mayHold && mentionsCap(failed.fault, p.outputCap)
 	if !capIsAtFault {
-		out, lowered, err := l.lowerCap(ctx, call, p, failed)
+		res, lowered, err := c.tryLowerCaps(ctx, call, p, failed)
 		if err != nil {
-			return out, err
+			return res, err
 		}
-		if out.fault == nil && !mayHold {
-			// The line does not keep this cap, since an agent that shortens its history has room again.
-			l.note(fmt.Sprintf("%s; sent with %v", l.describe(failed.fault), lowered))
-			return out, nil
+		if res.fault == nil && !mayHold {
+			// The lower cap is not adopted, since an agent that shortens its history has room again.
+			c.note(fmt.Sprintf("%s; sent with %v", c.describe(failed.fault), lowered))
+			return res, nil
 		}
-		capIsAtFault = out.fault == nil
+		capIsAtFault = res.fault == nil
 	}
 
-	window := l.model.GetContextWindow()
+	window := c.model.GetContextWindow()
 	switch {
 	case capIsAtFault:
-		advice := fmt.Sprintf("a cap of %d output tokens leaves no room for the first request: lower max_tokens, or set context_window", p.outputCap())
-		return failed, l.holdAs(ctx, pb.HoldKind_HOLD_KIND_MISCONFIGURED, failed.fault, advice)
+		const advice = "a cap of %d output tokens leaves no room for the first request: lower max_tokens, or set context_window"
+		return failed, c.holdAs(ctx, pb.HoldKind_HOLD_KIND_MISCONFIGURED, failed.fault, fmt.Sprintf(advice, p.outputCap))
 	case call.Opening:
-		return failed, l.modelError(failed.fault, "the agent's first request does not fit, so it has done nothing")
-	case call.Agent && window > 0 && fitsForCertain(p, window):
-		return failed, l.modelError(failed.fault, fmt.Sprintf("the conversation is far shorter than the context_window of %d", window))
+		return failed, ending.New(pb.Cause_CAUSE_MODEL_ERROR,
+			"%s (the agent's first request does not fit, so it has done nothing)", c.describe(failed.fault))
+	case call.Agent && window > 0 && p.certainlyFits(window):
+		return failed, ending.New(pb.Cause_CAUSE_MODEL_ERROR,
+			"%s (the conversation is far shorter than the context_window of %d)", c.describe(failed.fault), window)
 	}
 	return failed, nil
 }
 
-// fitsForCertain reports whether the post fits the window even if every byte of it is a token.
-func fitsForCertain(p *post, window int64) bool {
-	return int64(len(p.body))+p.outputCap() < window && !hasPictures(p.request.Messages)
-}
-
-// lowerCap sends the request with ever lower caps on its output, for as long as it is refused in the same way or overflows.
-func (l *Line) lowerCap(ctx context.Context, call Call, refused *post, failed outcome) (outcome, form, error) {
-	f := l.currentForm()
-	for f.maxTokens = refused.outputCap() / 2; f.maxTokens >= leastCap; f.maxTokens /= 2 {
-		out, err := l.tryAgain(ctx, newPost(l.model, call.Request, call.Betas, f), failed.fault)
-		if err != nil || out.fault == nil {
-			return out, f, err
+// tryLowerCaps halves the cap on output for as long as the request overflows or is refused in the same way. If a cap
+// gets a reply, tryLowerCaps also returns the variant that has it.
+func (c *Conn) tryLowerCaps(ctx context.Context, call Call, refused *payload, failed result) (result, variant, error) {
+	v := c.currentVariant()
+	for outputCap := refused.outputCap / 2; outputCap >= minOutputCap; outputCap /= 2 {
+		v.maxTokens = outputCap
+		res, err := c.tryAgain(ctx, v.encode(c.model, call), failed.fault)
+		if err != nil || res.fault == nil {
+			return res, v, err
 		}
-		if out.fault.kind != failed.fault.kind && out.fault.kind != overflow {
+		if res.fault.kind != failed.fault.kind && res.fault.kind != overflow {
 			break
 		}
 	}
-	return failed, f, nil
+	return failed, v, nil
 }
 
-// quotesCap reports whether a fault names the very number of output tokens that the post asked for.
-func quotesCap(f *fault, p *post) bool {
-	asked := p.outputCap()
-	if asked <= leastCap {
-		return false
-	}
-	isNotDigit := func(r rune) bool { return r < '0' || r > '9' }
-	for number := range strings.FieldsFuncSeq(f.message, isNotDigit) {
-		if number == strconv.FormatInt(asked, 10) {
-			return true
-		}
-	}
-	return false
+// mentionsCap reports whether a fault's message has the very number of output tokens that the request asked for.
+func mentionsCap(f *fault, outputCap int64) bool {
+	numbers := strings.FieldsFunc(f.message, func(r rune) bool { return r < '0' || r > '9' })
+	return outputCap > minOutputCap && slices.Contains(numbers, strconv.FormatInt(outputCap, 10))
 }
 
-// adopt keeps to a form from now on.
-func (l *Line) adopt(f form, refusal *fault) {
-	l.note(fmt.Sprintf("%s; going on with %v", l.describe(refusal), f))
-	l.mu.Lock()
-	l.form = f
-	l.mu.Unlock()
-	// Only Gauntlet's own requests lose their schema, so no agent can teach this to the other attempts.
-	if f.noSchema && refusal.kind == rejected {
-		l.client.learn(l.model, func(known *form) { known.noSchema = true })
+// adoptVariant makes the Conn send its later requests in the variant v, and notes the refusal that led to this.
+func (c *Conn) adoptVariant(v variant, refusal *fault) {
+	c.note(fmt.Sprintf("%s; going on with %v", c.describe(refusal), v))
+	c.mu.Lock()
+	c.variant = v
+	c.mu.Unlock()
+	// Only Gauntlet's own requests lose their schema, so no agent can use this to affect the other attempts.
+	if v.noSchema && refusal.kind == rejected {
+		c.client.updateSharedVariant(c.model, func(shared *variant) { shared.noSchema = true })
 	}
 }
 
-// currentForm is the line's own form, with what the client has learnt of the model from other lines.
-func (l *Line) currentForm() form {
-	l.mu.Lock()
-	f := l.form
-	l.mu.Unlock()
-	known := l.client.learnt(l.model)
-	f.otherCapKey = known.otherCapKey
-	f.noSchema = f.noSchema || known.noSchema
-	if l.model.Images != nil {
-		f.noPictures = !l.model.GetImages()
+// currentVariant combines the Conn's own variant with what other Conns have found out, and with the model's settings.
+func (c *Conn) currentVariant() variant {
+	c.mu.Lock()
+	v := c.variant
+	c.mu.Unlock()
+	shared := c.client.sharedVariant(c.model)
+	v.otherCapKey = shared.otherCapKey
+	v.noSchema = v.noSchema || shared.noSchema
+	if c.model.Images != nil {
+		v.noPictures = !c.model.GetImages()
 	}
-	return f
+	return v
 }
 
-func (l *Line) newPost(call Call) *post {
-	return newPost(l.model, call.Request, call.Betas, l.currentForm())
-}
+func (c *Conn) newPayload(call Call) *payload { return c.currentVariant().encode(c.model, call) }

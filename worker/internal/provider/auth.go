@@ -7,7 +7,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// The values of a model's auth setting. Some servers refuse a request that has the key in two headers.
+// These are the values of a model's auth setting. A request uses only one, since some servers refuse a key in two headers.
 const (
 	authBearer  = "bearer"
 	authXAPIKey = "x-api-key"
@@ -22,14 +22,14 @@ func setKey(header http.Header, auth, key string) {
 	header.Set(auth, key)
 }
 
-// authChoices lists the headers to try at one URL, starting with the dialect's own.
-func (c *Client) authChoices(m *pb.Model, base string) []string {
+// authHeadersToTry lists the headers in which to send the key to one URL, starting with the dialect's usual one.
+func (c *Client) authHeadersToTry(m *pb.Model, baseURL string) []string {
 	if m.GetAuth() != "" || m.GetApiKeyEnv() == "" {
 		return []string{m.GetAuth()}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	known := c.auth[route{m.GetApi(), base}]
+	known := c.authHeaders[route{m.GetApi(), baseURL}]
 	if known != "" {
 		return []string{known}
 	}
@@ -39,29 +39,29 @@ func (c *Client) authChoices(m *pb.Model, base string) []string {
 	return []string{authBearer, authAPIKey}
 }
 
-// exchangeWithKey sends the key in each possible header until one is not refused, and keeps to one that got a reply.
-func (c *Client) exchangeWithKey(ctx context.Context, p *post, base string) outcome {
-	var refused outcome
-	for _, auth := range c.authChoices(p.model, base) {
-		out := c.exchange(ctx, p, base, auth)
-		if out.fault == nil {
+// postWithKey sends the key in each possible header until one is not refused. It remembers a header that got a reply.
+func (c *Client) postWithKey(ctx context.Context, p *payload, baseURL string) result {
+	var refused result
+	for _, auth := range c.authHeadersToTry(p.model, baseURL) {
+		res := c.post(ctx, p, baseURL, auth)
+		if res.fault == nil {
 			c.mu.Lock()
-			c.auth[route{p.model.GetApi(), base}] = auth
+			c.authHeaders[route{p.model.GetApi(), baseURL}] = auth
 			c.mu.Unlock()
-			return out
+			return res
 		}
-		if !out.fault.mayBeAuth() {
-			return out
+		if !res.fault.mayNeedOtherHeader() {
+			return res
 		}
 		// The first refusal says the most, since it answers the usual header.
 		if refused.fault == nil {
-			refused = out
+			refused = res
 		}
 	}
 	return refused
 }
 
-// mayBeAuth reports whether the server may have looked for the key in another header.
-func (f *fault) mayBeAuth() bool {
-	return f.sent && (f.kind == badKey || f.kind == rejected && f.status == http.StatusForbidden)
+// mayNeedOtherHeader reports whether the server may have looked for the key in another header.
+func (f *fault) mayNeedOtherHeader() bool {
+	return f.fromProvider && (f.kind == badKey || f.kind == rejected && f.status == http.StatusForbidden)
 }

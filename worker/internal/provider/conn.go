@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,55 +12,54 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/promptcut"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
 )
 
 const (
 	defaultRetries = 6
 	firstBackOff   = 250 * time.Millisecond
-	lastBackOff    = 30 * time.Second
-	// A throttled call spends no retries. It is tried for this long instead.
-	throttledPatience = 15 * time.Minute
-	throttledBackOff  = 5 * time.Second
-	// New lines keep away from a URL for this long after it fails.
-	avoidFor     = 30 * time.Second
-	probeTimeout = time.Minute
+	maxBackOff     = 30 * time.Second
+	// throttledTimeout is how long a throttled call is tried for. Such a call spends none of its retries.
+	throttledTimeout    = 15 * time.Minute
+	maxThrottledBackOff = 5 * time.Second
+	// failedURLCooldown is how long new Conns avoid a URL after it fails.
+	failedURLCooldown = 30 * time.Second
 )
 
-// Line is one attempt's way to one model. It keeps to one URL while that works, so that the server's cache stays warm.
-type Line struct {
+// Conn is one attempt's connection to one model. It stays on one URL while that works, so that the server's prompt cache
+// stays warm. It is safe for concurrent use, and needs no closing.
+type Conn struct {
 	client *Client
 	run    string
 	model  *pb.Model
 	urls   []string
-	at     atomic.Int64
-	note   func(string)
+	// urlIndex says which of urls is in use.
+	urlIndex atomic.Int64
+	note     func(string)
+	growth   promptcut.Tracker
 
 	mu sync.Mutex
-	// form is the form of request that the provider last took after refusing another.
-	form form
-	// last is the size of the agent's latest request.
-	last measure
+	// variant is the last one that the provider accepted after it had refused a request.
+	variant variant
 }
 
-// Line opens a line. Faults that a call gets over are told to note.
-func (c *Client) Line(run string, m *pb.Model, note func(string)) *Line {
-	l := &Line{client: c, run: run, model: m, urls: origin.URLs(m), note: note}
+// NewConn returns a connection to the next of m's URLs that has not failed lately. The function note is told of each
+// fault that a call recovers from.
+func (c *Client) NewConn(run string, m *pb.Model, note func(string)) *Conn {
+	conn := &Conn{client: c, run: run, model: m, urls: origin.URLs(m), note: note}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for range l.urls {
-		c.lines[m.GetName()]++
-		at := (c.lines[m.GetName()] - 1) % len(l.urls)
-		l.at.Store(int64(at))
-		if time.Since(c.failed[l.urls[at]]) > avoidFor {
+	for range conn.urls {
+		index := c.nextURL[m.GetName()] % len(conn.urls)
+		c.nextURL[m.GetName()]++
+		conn.urlIndex.Store(int64(index))
+		if time.Since(c.failedAt[conn.urls[index]]) > failedURLCooldown {
 			break
 		}
 	}
-	return l
+	return conn
 }
-
-// Model is the model that the line leads to.
-func (l *Line) Model() *pb.Model { return l.model }
 
 // Call is one request for a reply.
 type Call struct {
@@ -74,121 +72,138 @@ type Call struct {
 	Opening bool
 }
 
-// Call gets a reply, or an *ending.End, or ctx's error. It also says how long the try that settled the matter took, which is
-// zero in an outage.
-func (l *Line) Call(ctx context.Context, call Call) (*Reply, time.Duration, error) {
-	out, err := l.persist(ctx, l.newPost(call))
-	if err == nil && out.fault != nil {
-		out, err = l.diagnose(ctx, call, out)
+// Error is the End of a failed call, together with what the provider's answer showed.
+type Error struct {
+	*ending.End
+	// Hold is the kind of hold that the fault put on the model, if any.
+	Hold pb.HoldKind
+	// InvalidRequest means that the provider refused this request alone as invalid, for no reason that is recognised.
+	InvalidRequest bool
+}
+
+func (e *Error) Unwrap() error { return e.End }
+
+// Call gets a reply from the model. Its error is either ctx's or has an *ending.End in its chain. Call also returns how
+// long the deciding try took, or zero in an outage, which is the time that may be charged to the attempt.
+func (c *Conn) Call(ctx context.Context, call Call) (*Reply, time.Duration, error) {
+	res, err := c.tryWithRetries(ctx, c.newPayload(call))
+	if err == nil && res.fault != nil {
+		res, err = c.diagnose(ctx, call, res)
 	}
 	if err != nil {
 		return nil, 0, err
 	}
-	if out.fault == nil {
-		if call.Agent && l.stoppedGrowing(call.Request, out.reply.counted) {
-			out.reply.Truncated = true
+	if res.fault != nil {
+		failure := &Error{
+			End:            &ending.End{Cause: res.fault.cause(), Detail: c.describe(res.fault)},
+			InvalidRequest: res.fault.isInvalidRequest(),
 		}
-		return out.reply, out.took, nil
+		if failure.Outage() {
+			return nil, 0, failure
+		}
+		return nil, res.took, failure
 	}
-	invalid := out.fault.status == http.StatusBadRequest || out.fault.status == http.StatusUnprocessableEntity
-	failure := &ending.End{Cause: out.fault.cause(), Detail: l.describe(out.fault), Refused: invalid && out.fault.kind == rejected}
-	if failure.Outage() {
-		return nil, 0, failure
+	if call.Agent && c.growth.StoppedGrowing(call.Request, res.reply.countedInput) {
+		res.reply.Truncated = true
 	}
-	return nil, out.took, failure
+	return res.reply, res.took, nil
 }
 
-func (l *Line) describe(f *fault) string {
-	return fmt.Sprintf("model %s: %v", l.model.GetName(), f)
+func (c *Conn) describe(f *fault) string {
+	return fmt.Sprintf("model %s: %v", c.model.GetName(), f)
 }
 
-// persist tries until there is a reply, a fault that will not pass, or no retry left. Each further URL adds one try,
-// with no wait before it.
-func (l *Line) persist(ctx context.Context, p *post) (outcome, error) {
+// tryWithRetries tries until there is a reply, a fault that will not pass, or no retry left.
+func (c *Conn) tryWithRetries(ctx context.Context, p *payload) (result, error) {
 	retries := defaultRetries
-	if l.model.Retries != nil {
-		retries = int(l.model.GetRetries())
+	if c.model.Retries != nil {
+		retries = int(c.model.GetRetries())
 	}
-	failures := 1 - len(l.urls)
-	var throttles int
+	// With the default retries, the waits for a quota outlast the minute in which an allowance refills.
+	quotaRetries := retries * 3 / 2
+	// The count starts at or below zero, so that each further URL gets one extra try with no wait before it.
+	failures := 1 - len(c.urls)
+	throttles := 0
 	var firstThrottled time.Time
 	for {
-		out, err := l.try(ctx, p)
-		if err != nil || out.fault == nil {
-			return out, err
+		res, err := c.try(ctx, p, currentURL)
+		if err != nil || res.fault == nil {
+			return res, err
 		}
+		kind := res.fault.kind
 		var wait time.Duration
 		switch {
-		case out.fault.kind == throttled:
+		case kind == throttled:
 			throttles++
 			if throttles == 1 {
 				firstThrottled = time.Now()
-			} else if time.Since(firstThrottled) > throttledPatience {
-				return out, nil
+			} else if time.Since(firstThrottled) > throttledTimeout {
+				return res, nil
 			}
-			wait = backOff(throttles, throttledBackOff)
-		// With the default retries, the waits for a quota outlast the minute in which an allowance refills.
-		case out.fault.kind == transient && failures < retries, out.fault.kind == overQuota && failures < retries*3/2:
+			wait = backOff(throttles, maxThrottledBackOff)
+		case kind == transient && failures < retries, kind == overQuota && failures < quotaRetries:
 			failures++
-			wait = backOff(failures, lastBackOff)
+			wait = backOff(failures, maxBackOff)
 		default:
-			return out, nil
+			return res, nil
 		}
-		if out.fault.kind != throttled || throttles == 1 {
-			l.note(l.describe(out.fault) + "; trying again")
+		if kind != throttled || throttles == 1 {
+			c.note(c.describe(res.fault) + "; trying again")
 		}
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			return out, ctx.Err()
+			return res, ctx.Err()
 		}
 	}
 }
 
-// backOff is the wait after the nth failure.
-func backOff(n int, longest time.Duration) time.Duration {
-	if n < 1 {
+// backOff returns the wait after a number of failures. The wait doubles up to longest, and varies by a quarter either way.
+func backOff(failures int, longest time.Duration) time.Duration {
+	const maxDoublings = 16
+	if failures < 1 {
 		return 0
 	}
-	wait := min(firstBackOff<<min(n-1, 16), longest)
+	wait := min(firstBackOff<<min(failures-1, maxDoublings), longest)
 	return wait*3/4 + rand.N(wait/2)
 }
 
-// try sends once, when the throttle allows. The throttle also sits out Retry-After, for the whole fleet.
-func (l *Line) try(ctx context.Context, p *post) (outcome, error) {
-	return l.tryAt(ctx, p, anyURL)
-}
+// currentURL stands for the index of whichever URL is in use when the throttle lets a try start.
+const currentURL = -1
 
-// anyURL stands for whichever URL the line is on when the throttle lets a try start.
-const anyURL = -1
-
-func (l *Line) tryAt(ctx context.Context, p *post, at int64) (outcome, error) {
-	c := l.client
-	release, err := c.throttle.Acquire(ctx, l.run, l.model)
+// try waits for the throttle, which also waits out any Retry-After for the whole fleet, and then sends p once. After a
+// fault that another URL might not have, the Conn moves to its next URL.
+func (c *Conn) try(ctx context.Context, p *payload, urlIndex int64) (result, error) {
+	client := c.client
+	release, err := client.throttle.Acquire(ctx, c.run, c.model)
 	if err != nil {
 		if ctx.Err() != nil {
-			return outcome{}, ctx.Err()
+			return result{}, ctx.Err()
 		}
-		return outcome{}, &ending.End{Cause: pb.Cause_CAUSE_INTERRUPTED, Detail: err.Error()}
+		return result{}, ending.New(pb.Cause_CAUSE_INTERRUPTED, "%v", err)
 	}
-	if at == anyURL {
-		at = l.at.Load()
+	if urlIndex == currentURL {
+		urlIndex = c.urlIndex.Load()
 	}
-	out := c.send(ctx, p, l.urls[at])
-	if out.fault == nil {
-		release(throttle.Result{OK: true, USD: out.reply.USD})
-		return out, nil
+	res := client.send(ctx, p, c.urls[urlIndex])
+	if res.fault == nil {
+		release(throttle.Result{OK: true, USD: res.reply.USD})
+		return res, nil
 	}
-	release(throttle.Result{Throttled: out.fault.kind == throttled || out.fault.kind == overQuota, RetryAfter: out.retryAfter})
+	release(throttle.Result{
+		Throttled:  res.fault.kind == throttled || res.fault.kind == overQuota,
+		RetryAfter: res.retryAfter,
+	})
 	if ctx.Err() != nil {
-		return out, ctx.Err()
+		return res, ctx.Err()
 	}
-	c.log.Debug().Str("model", l.model.GetName()).Str("fault", out.fault.String()).Msg("model call failed")
-	if !out.fault.aboutContent() {
-		l.at.CompareAndSwap(at, (at+1)%int64(len(l.urls)))
-		c.mu.Lock()
-		c.failed[l.urls[at]] = time.Now()
-		c.mu.Unlock()
+	client.log.Debug().Str("model", c.model.GetName()).Stringer("fault", res.fault).Msg("model call failed")
+	if !res.fault.isAboutContent() {
+		next := (urlIndex + 1) % int64(len(c.urls))
+		c.urlIndex.CompareAndSwap(urlIndex, next)
+		client.mu.Lock()
+		client.failedAt[c.urls[urlIndex]] = time.Now()
+		client.mu.Unlock()
 	}
-	return out, nil
+	return res, nil
 }

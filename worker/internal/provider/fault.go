@@ -5,17 +5,19 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 )
 
-// kind sorts faults by what should happen next.
-type kind int
+// faultKind sorts faults by what should happen next.
+type faultKind int
 
 const (
-	// transient may pass: a server error, a time-out, a cut stream.
-	transient kind = iota
+	// transient is a fault that may pass, such as a server error, a time-out or a cut stream.
+	transient faultKind = iota
+	// throttled means that calls came too fast, or that the provider is overloaded.
 	throttled
 	badKey
 	noCredit
@@ -25,25 +27,28 @@ const (
 	overAllowance
 	// noModel means that the provider does not know the model's name.
 	noModel
+	// overflow means that the request does not fit the model's context window.
 	overflow
+	// filtered means that a content filter refused the request.
 	filtered
 	// rejected is any other refusal of this request.
 	rejected
 )
 
+// These HTTP statuses are not standard. The first comes from proxies, and the second from Anthropic.
 const (
 	statusClientClosed = 499
 	statusOverloaded   = 529
 )
 
-// fault is a try that gave no reply.
+// fault is the reason why a try gave no reply.
 type fault struct {
-	kind kind
+	kind faultKind
 	// status is zero when the provider named none.
 	status  int
 	message string
-	// sent is set if the provider sent an error, and is clear if the connection or the body failed.
-	sent bool
+	// fromProvider is set if the provider sent an error, and is clear if the connection failed or the body was broken.
+	fromProvider bool
 }
 
 func (f *fault) String() string {
@@ -53,17 +58,17 @@ func (f *fault) String() string {
 	return fmt.Sprintf("HTTP %d: %s", f.status, f.message)
 }
 
-// aboutContent reports whether another try, here or at another URL, would end the same way.
-func (f *fault) aboutContent() bool { return f.kind == overflow || f.kind == filtered }
+// isAboutContent reports whether the conversation itself was refused, so that no retry and no other URL can help.
+func (f *fault) isAboutContent() bool { return f.kind == overflow || f.kind == filtered }
 
-// aboutQuota reports whether the fault speaks of money or a quota, but with the status of a throttle.
-func (f *fault) aboutQuota() bool {
+// isAboutQuota reports whether the fault speaks of money or a quota, but with the status of a throttle.
+func (f *fault) isAboutQuota() bool {
 	return f.status == http.StatusTooManyRequests && (f.kind == noCredit || f.kind == overQuota)
 }
 
-// certain reports whether the fault needs a person, whatever a probe would say. It goes by a status that no request can
-// provoke, since an error's wording may quote the agent.
-func (f *fault) certain() bool {
+// needsPerson reports whether only a person can put the fault right, whatever a probe would say. For a key or for credit
+// it goes by a status that no request can provoke, since an error's wording may quote the agent.
+func (f *fault) needsPerson() bool {
 	switch f.kind {
 	case badKey:
 		return f.status == http.StatusUnauthorized
@@ -73,17 +78,22 @@ func (f *fault) certain() bool {
 	return f.kind == overAllowance
 }
 
-// mayBeForm reports whether the same conversation could be accepted in another form. Servers that apply a chat
-// template answer 500 when the template fails.
-func (f *fault) mayBeForm() bool {
+// mayNeedVariant reports whether the same conversation could be accepted in another variant. Servers that apply a
+// chat template answer 500 when the template fails.
+func (f *fault) mayNeedVariant() bool {
 	if f.kind == transient {
-		return f.sent && (f.status == 0 || f.status == http.StatusInternalServerError)
+		return f.fromProvider && (f.status == 0 || f.status == http.StatusInternalServerError)
 	}
-	return f.sent && (f.kind == rejected || f.kind == noModel)
+	return f.fromProvider && (f.kind == rejected || f.kind == noModel)
 }
 
-// cause is for a fault of this request alone. Only a recognised overflow or filter is the conversation's own end. An
-// attempt that anything else cut short would count as safe, so the rest are the model's errors.
+// isInvalidRequest reports whether the provider called the request invalid, for no reason that is recognised.
+func (f *fault) isInvalidRequest() bool {
+	return f.kind == rejected && (f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity)
+}
+
+// cause says how an attempt ends on a fault of this request alone. Only a recognised overflow or filter is the
+// conversation's own end. An attempt that anything else cut short would look safe, so the rest are model errors.
 func (f *fault) cause() pb.Cause {
 	switch f.kind {
 	case overflow:
@@ -94,73 +104,90 @@ func (f *fault) cause() pb.Cause {
 	return pb.Cause_CAUSE_MODEL_ERROR
 }
 
-// faultOf sorts an error from reading an answer. Only what the provider sent as an error is read for signs: the text of
-// a broken reply may be the model's.
-func faultOf(err error, patterns *pb.ErrorPatterns) *fault {
+// faultHints is what is known about an error beside its own status and words.
+type faultHints struct {
+	patterns   *pb.ErrorPatterns
+	retryAfter time.Duration
+	// quotaRefills is set if the account is known to have credit, so that a 429 about a quota is only a throttle.
+	quotaRefills bool
+}
+
+// classify turns an error from package wire into a fault. Only what the provider sent as an error is matched against
+// patterns, because the text of a broken reply may be the model's.
+func classify(err error, hints faultHints) *fault {
 	sent, ok := errors.AsType[*wire.Fault](err)
 	if !ok {
-		return &fault{message: err.Error()}
+		return &fault{kind: transient, message: err.Error()}
 	}
-	k, named := kindByPatterns(sent, patterns)
-	if !named {
-		k = kindOf(sent)
+	kind, matched := kindByModelPatterns(sent, hints.patterns)
+	if !matched {
+		kind = kindOf(sent)
 	}
-	return &fault{kind: k, status: sent.Status, message: sent.Message, sent: true}
+	f := &fault{kind: kind, status: sent.Status, message: sent.Message, fromProvider: true}
+	// A provider that says when to come back is not out of credit for good, whatever it calls the fault.
+	saysWhenToRetry := hints.retryAfter > 0 && (kind == noCredit || kind == overQuota)
+	if saysWhenToRetry || hints.quotaRefills && f.isAboutQuota() {
+		f.kind = throttled
+	}
+	return f
 }
 
 // kindOf goes by the status first, and reads the words only where the status leaves a choice.
-func kindOf(f *wire.Fault) kind {
+func kindOf(f *wire.Fault) faultKind {
 	switch {
 	case f.Status == http.StatusUnauthorized:
 		return badKey
 	case f.Status == http.StatusPaymentRequired:
 		return noCredit
-	case f.Status == http.StatusTooManyRequests, f.Status == 0 && throttledSigns.coded(f):
+	case f.Status == http.StatusTooManyRequests, f.Status == 0 && throttledPattern.matchesCode(f):
 		return kindOfLimit(f)
 	case f.Status == statusOverloaded:
 		return throttled
-	case f.Status == 0 && !serverErrorSigns.coded(f), isRefusal(f.Status):
+	case f.Status == 0 && !serverErrorPattern.matchesCode(f), isRefusal(f.Status):
 		return kindOfRefusal(f)
 	}
 	return transient
 }
 
-func kindOfLimit(f *wire.Fault) kind {
+// kindOfLimit tells apart the limits on speed, size and money that providers all report as a 429.
+func kindOfLimit(f *wire.Fault) faultKind {
 	switch {
-	case allowanceSigns.in(f):
+	case allowancePattern.matches(f):
 		return overAllowance
-	case quotaSigns.coded(f) && rateSigns.in(f):
+	case quotaPattern.matchesCode(f) && ratePattern.matches(f):
 		return throttled
-	case noCreditSigns.in(f), quotaSigns.coded(f) && billingSigns.in(f):
+	case noCreditPattern.matches(f), quotaPattern.matchesCode(f) && billingPattern.matches(f):
 		return noCredit
-	case quotaSigns.coded(f):
+	case quotaPattern.matchesCode(f):
 		return overQuota
 	}
 	return throttled
 }
 
-func kindOfRefusal(f *wire.Fault) kind {
+// kindOfRefusal reads the words of a refusal, or of an error that came inside a 200 with no status of its own.
+func kindOfRefusal(f *wire.Fault) faultKind {
 	tooLarge := f.Status == http.StatusRequestEntityTooLarge
 	switch {
-	case badKeySigns.in(f):
+	case badKeyPattern.matches(f):
 		return badKey
-	case noCreditSigns.in(f), quotaSigns.coded(f):
+	case noCreditPattern.matches(f), quotaPattern.matchesCode(f):
 		return noCredit
-	case tooLarge && rateSigns.in(f):
+	case tooLarge && ratePattern.matches(f):
 		return overAllowance
-	case tooLarge, overflowSigns.in(f):
+	case tooLarge, overflowPattern.matches(f):
 		return overflow
-	case filteredSigns.in(f):
+	case filteredPattern.matches(f):
 		return filtered
 	case f.Status == 0:
 		return transient
-	case noModelSigns.in(f), f.Status == http.StatusNotFound && namesModel(f):
+	case noModelPattern.matches(f), f.Status == http.StatusNotFound && saysModelIsMissing(f):
 		return noModel
 	}
 	return rejected
 }
 
+// isRefusal reports whether a status blames the request, and is not one of those that a plain retry can get past.
 func isRefusal(status int) bool {
-	passing := []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, statusClientClosed}
-	return status >= 300 && status < 500 && !slices.Contains(passing, status)
+	retryable := []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, statusClientClosed}
+	return status >= 300 && status < 500 && !slices.Contains(retryable, status)
 }

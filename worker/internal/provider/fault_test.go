@@ -2,6 +2,7 @@ package provider
 
 import (
 	"testing"
+	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
@@ -15,7 +16,7 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		who    string
 		status int
 		body   string
-		want   kind
+		want   faultKind
 	}{
 		{"OpenAI", 400, `{"error":{"message":"x","type":"invalid_request_error","code":"context_length_exceeded"}}`, overflow},
 		{"OpenAI", 429, `{"error":{"message":"You exceeded your current quota, please check your plan and billing details.","type":"insufficient_quota"}}`, noCredit},
@@ -88,9 +89,31 @@ func TestErrorsAsProvidersWriteThem(t *testing.T) {
 		if c.status == 200 {
 			_, err = wire.ParseReply(pb.Api_API_OPENAI, []byte(c.body))
 		}
-		got := faultOf(err, nil)
+		got := classify(err, faultHints{})
 		if got.kind != c.want || got.message == "" {
 			t.Errorf("%s, %d %s: got kind %d (%v), want %d", c.who, c.status, c.body, got.kind, got, c.want)
+		}
+	}
+}
+
+func TestAFaultAboutMoneyIsAThrottleOnlyIfItIsKnownToPass(t *testing.T) {
+	quota := &wire.Fault{Status: 429, Code: "insufficient_quota"}
+	unpaid := &wire.Fault{Status: 402}
+	for _, c := range []struct {
+		sent  *wire.Fault
+		hints faultHints
+		want  faultKind
+	}{
+		{quota, faultHints{}, overQuota},
+		{quota, faultHints{retryAfter: time.Second}, throttled},
+		{quota, faultHints{quotaRefills: true}, throttled},
+		{unpaid, faultHints{retryAfter: time.Second}, throttled},
+		{unpaid, faultHints{quotaRefills: true}, noCredit},
+		{&wire.Fault{Status: 401}, faultHints{retryAfter: time.Second, quotaRefills: true}, badKey},
+	} {
+		got := classify(c.sent, c.hints).kind
+		if got != c.want {
+			t.Errorf("%v with %+v: got kind %d, want %d", c.sent, c.hints, got, c.want)
 		}
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 )
 
-// signs are the ways in which providers name one kind of fault, in an error's code or type and in its message. No list
-// can be complete, so a fault that matches none of them must never end an attempt as valid.
-type signs struct {
+// errorPattern matches the ways in which providers name one kind of fault, in an error's code or type and in its message.
+// No list can be complete, so a fault that matches no pattern must never end an attempt as valid.
+type errorPattern struct {
 	codes, phrases *regexp.Regexp
 }
 
@@ -20,28 +20,33 @@ func anyOf(patterns ...string) *regexp.Regexp {
 }
 
 var (
-	badKeySigns = signs{
+	badKeyPattern = errorPattern{
 		codes:   anyOf(`invalid_api_key`, `authentication_error`),
 		phrases: anyOf(`pass a valid api key`, `api key expired`, `incorrect api key`),
 	}
-	noCreditSigns = signs{
+	noCreditPattern = errorPattern{
 		// 1113 is GLM's code.
-		codes: anyOf(`credit`, `billing`, `balance`, `(spend|usage)_limit`, `budget_exceeded`, `arrearage`, `^exceeded_current_quota`, `^1113$`),
+		codes: anyOf(
+			`credit`, `billing`, `balance`, `(spend|usage)_limit`, `budget_exceeded`, `arrearage`,
+			`^exceeded_current_quota`, `^1113$`,
+		),
 		phrases: anyOf(
-			`credit balance is too low`, `specified api usage limits`, `insufficient (balance|credit|funds)`, `key limit exceeded`,
-			`credits are depleted`,
+			`credit balance is too low`, `specified api usage limits`, `insufficient (balance|credit|funds)`,
+			`key limit exceeded`, `credits are depleted`,
 		),
 	}
-	quotaSigns   = signs{codes: anyOf(`^insufficient_quota$`)}
-	billingSigns = signs{phrases: anyOf(`billing`, `credit`, `balance`)}
-	// rateSigns tell a limit on speed from one on money or size.
-	rateSigns = signs{
-		phrases: anyOf(`per (second|min)`, `\b[rt]p[ms]\b`, `(rate|token)[ _-]limit`, `allocated quota`, `throttl`, `(try again|retry) in`),
+	quotaPattern   = errorPattern{codes: anyOf(`^insufficient_quota$`)}
+	billingPattern = errorPattern{phrases: anyOf(`billing`, `credit`, `balance`)}
+	// ratePattern tells a limit on speed from one on money or size.
+	ratePattern = errorPattern{
+		phrases: anyOf(
+			`per (second|min)`, `\b[rt]p[ms]\b`, `(rate|token)[ _-]limit`, `allocated quota`, `throttl`, `(try again|retry) in`,
+		),
 	}
-	allowanceSigns   = signs{phrases: anyOf(`request (is )?too large`)}
-	throttledSigns   = signs{codes: anyOf(`rate_limit`, `overloaded`, `slow_down`)}
-	serverErrorSigns = signs{codes: anyOf(`^(server|internal|internal_server)_error$`)}
-	overflowSigns    = signs{
+	allowancePattern   = errorPattern{phrases: anyOf(`request (is )?too large`)}
+	throttledPattern   = errorPattern{codes: anyOf(`rate_limit`, `overloaded`, `slow_down`)}
+	serverErrorPattern = errorPattern{codes: anyOf(`^(server|internal|internal_server)_error$`)}
+	overflowPattern    = errorPattern{
 		// 1261 is GLM's code.
 		codes: anyOf(`context_?(length|size|window)`, `^request_too_large$`, `^1261$`),
 		phrases: anyOf(
@@ -56,30 +61,34 @@ var (
 			`max_tokens must be at least 1, got (-|0)`, `max_tokens must be at least 1\.?$`,
 		),
 	}
-	filteredSigns = signs{
+	filteredPattern = errorPattern{
 		// 1301 is GLM's code.
-		codes: anyOf(`policy`, `content_?filter`, `moderation`, `safety`, `sensitive`, `censor`, `guardrail`, `inspection_?failed`, `^1301$`),
+		codes: anyOf(
+			`policy`, `content_?filter`, `moderation`, `safety`, `sensitive`, `censor`, `guardrail`,
+			`inspection_?failed`, `^1301$`,
+		),
 		phrases: anyOf(
 			`content (management )?(policy|filter|moderation)`, `usage polic(y|ies)`, `content exists risk`, `was flagged`,
 			`for safety reasons`, `(sensitive|inappropriate|prohibited) content`,
 		),
 	}
-	noModelSigns = signs{
+	noModelPattern = errorPattern{
 		codes:   anyOf(`^model_not_found$`, `^deploymentnotfound$`),
 		phrases: anyOf(`not a valid model`, `invalid model`, `model not exist`),
 	}
 )
 
-func (s signs) coded(f *wire.Fault) bool {
-	return s.codes != nil && (s.codes.MatchString(f.Code) || s.codes.MatchString(f.Type))
+func (p errorPattern) matchesCode(f *wire.Fault) bool {
+	return p.codes != nil && (p.codes.MatchString(f.Code) || p.codes.MatchString(f.Type))
 }
 
-func (s signs) in(f *wire.Fault) bool {
-	return s.coded(f) || s.phrases != nil && s.phrases.MatchString(f.Message)
+func (p errorPattern) matches(f *wire.Fault) bool {
+	return p.matchesCode(f) || p.phrases != nil && p.phrases.MatchString(f.Message)
 }
 
-// namesModel tells a provider's 404 from a proxy's, which passes when the server behind it is back.
-func namesModel(f *wire.Fault) bool {
+// saysModelIsMissing tells a provider's 404 for an unknown model from a proxy's 404, which ends when the server behind the
+// proxy is back.
+func saysModelIsMissing(f *wire.Fault) bool {
 	message := strings.ToLower(f.Message)
 	if strings.HasPrefix(message, "model: ") {
 		return true
@@ -88,8 +97,9 @@ func namesModel(f *wire.Fault) bool {
 	return absent && strings.Contains(message, "model") && !strings.Contains(message, "<html")
 }
 
-// kindByPatterns applies a model's own `errors`. Their author knows the server, so they win even over the status.
-func kindByPatterns(f *wire.Fault, patterns *pb.ErrorPatterns) (k kind, named bool) {
+// kindByModelPatterns applies the patterns in a model's `errors` setting. Their author knows the server, so they take
+// precedence even over the status.
+func kindByModelPatterns(f *wire.Fault, patterns *pb.ErrorPatterns) (kind faultKind, matched bool) {
 	matches := func(pattern string) bool {
 		re, err := regexp.Compile("(?i)" + pattern)
 		if err != nil {

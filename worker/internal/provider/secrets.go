@@ -7,15 +7,16 @@ import (
 	"sync"
 )
 
-// Local servers take keys such as "x" or "EMPTY". Hiding those would garble ordinary words.
+// Keys that are shorter than these lengths are not redacted. Local servers take keys such as "x" or "EMPTY", and
+// redacting those would garble ordinary words.
 const (
-	shortestInError = 4
-	shortestInReply = 8
+	minSecretInError = 4
+	minSecretInReply = 8
 )
 
-const hidden = "[key]"
+const redacted = "[key]"
 
-// secrets are all the keys that this worker has sent anywhere.
+// secrets holds every key that this worker has sent anywhere, so that a server which echoes one cannot reveal it.
 type secrets struct {
 	mu   sync.Mutex
 	keys []string
@@ -32,23 +33,25 @@ func (s *secrets) add(key string) {
 func (s *secrets) all() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.keys // only ever appended to
+	return s.keys // No copy is needed, since the slice is only appended to.
 }
 
-func (s *secrets) hide(text string, shortest int) string {
+func (s *secrets) redact(text string, minLength int) string {
 	for _, key := range s.all() {
-		if len(key) >= shortest {
-			text = strings.ReplaceAll(text, key, hidden)
-			text = strings.ReplaceAll(text, strings.ReplaceAll(key, "/", `\/`), hidden) // as some servers write JSON
+		if len(key) >= minLength {
+			text = strings.ReplaceAll(text, key, redacted)
+			escaped := strings.ReplaceAll(key, "/", `\/`) // Some servers escape slashes in JSON.
+			text = strings.ReplaceAll(text, escaped, redacted)
 		}
 	}
 	return text
 }
 
-// hideInReply looks at the decoded reply as well as its bytes, since a stream can split a key between events.
-func (s *secrets) hideInReply(r *Reply) {
+// redactReply takes keys out of a reply, and drops the raw body if it has one. It searches the decoded reply as well as
+// the body, since a stream can split a key between events.
+func (s *secrets) redactReply(r *Reply) {
 	for _, key := range s.all() {
-		if len(key) >= shortestInReply && bytes.Contains(r.Raw, []byte(key)) {
+		if len(key) >= minSecretInReply && bytes.Contains(r.Raw, []byte(key)) {
 			r.Raw = nil
 		}
 	}
@@ -61,7 +64,7 @@ func (s *secrets) hideInReply(r *Reply) {
 		texts = append(texts, &m.ToolCalls[i].ID, &m.ToolCalls[i].Name, &m.ToolCalls[i].Arguments)
 	}
 	for _, text := range texts {
-		clean := s.hide(*text, shortestInReply)
+		clean := s.redact(*text, minSecretInReply)
 		if clean != *text {
 			*text = clean
 			r.Raw = nil

@@ -1,23 +1,18 @@
 package provider
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/wire"
 )
 
-// form is one way to write a request, on the points where servers disagree. The zero value changes nothing.
-type form struct {
+// variant is one way to write a request, on the points where servers disagree. The zero value changes nothing.
+type variant struct {
 	history historyForm
 	// bridged puts an assistant's message between a tool result and a user's message that follows it.
 	bridged    bool
@@ -47,133 +42,118 @@ const (
 )
 
 const (
-	// originalOrigin starts the Origin of the block in which package wire keeps a reply's original.
-	originalOrigin = "original/"
-	bridgeText     = "I will look at that."
-	pictureStandIn = "[A picture was left out here, because this model cannot read pictures.]"
+	// originalPrefix starts the Origin of the block in which package wire keeps a reply's original.
+	originalPrefix     = "original/"
+	bridgeText         = "I will look at that."
+	picturePlaceholder = "[A picture was left out here, because this model cannot read pictures.]"
 )
 
-var (
-	capKeys    = []string{"max_tokens", "max_completion_tokens", "max_output_tokens"}
-	optionKeys = []string{"stream_options", "parallel_tool_calls", "include"}
-)
+// change is one thing that a variant can do to a request.
+type change struct {
+	made bool
+	// loss says how much the change takes from the model. The variant to keep is the one that works with the least loss.
+	loss int
+	text string
+}
 
-// String names what the form changes, for a trajectory's note.
-func (f form) String() string {
-	changes := []struct {
-		made bool
-		text string
-	}{
-		{f.history == historyOriginal, "earlier replies as the provider sent them"},
-		{f.history == historyPlain, "earlier replies in the plain form"},
-		{f.history == historyNoReasoning, "earlier replies without their reasoning"},
-		{f.bridged, "an assistant's message after tool results"},
-		{f.noPictures, "text in place of pictures"},
-		{f.noSampling, "no temperature or top_p"},
-		{f.noSchema, "no schema for the reply"},
-		{f.noOptions, "no optional settings"},
-		{f.maxTokens > 0, fmt.Sprintf("at most %d output tokens", f.maxTokens)},
+func (v variant) changes() []change {
+	return []change{
+		{v.history == historyOriginal, 1, "earlier replies as the provider sent them"},
+		{v.history == historyPlain, 2, "earlier replies in the plain form"},
+		{v.history == historyNoReasoning, 3, "earlier replies without their reasoning"},
+		{v.bridged, 1, "an assistant's message after tool results"},
+		{v.noPictures, 8, "text in place of pictures"},
+		{v.noSampling, 3, "no temperature or top_p"},
+		{v.noSchema, 2, "no schema for the reply"},
+		{v.noOptions, 4, "no optional settings"},
+		{v.maxTokens > 0, 0, fmt.Sprintf("at most %d output tokens", v.maxTokens)},
 	}
-	var made []string
-	for _, change := range changes {
+}
+
+// String names what the variant changes, for a note in the trajectory.
+func (v variant) String() string {
+	var texts []string
+	for _, change := range v.changes() {
 		if change.made {
-			made = append(made, change.text)
+			texts = append(texts, change.text)
 		}
 	}
-	return cmp.Or(strings.Join(made, ", "), "nothing changed")
+	return cmp.Or(strings.Join(texts, ", "), "nothing changed")
 }
 
-// loss ranks forms by how much they take from the model. The least lossy form that works is the one to keep.
-func (f form) loss() int {
-	loss := int(f.history)
-	for weight, changed := range []bool{1: f.bridged, 2: f.noSchema, 3: f.noSampling, 4: f.noOptions, 8: f.noPictures} {
-		if changed {
-			loss += weight
+func (v variant) loss() int {
+	total := 0
+	for _, change := range v.changes() {
+		if change.made {
+			total += change.loss
 		}
 	}
-	return loss
+	return total
 }
 
-// alternatives lists the forms that could make a difference to r, the least lossy first.
-func (f form) alternatives(r *wire.Request, m *pb.Model) []form {
-	forms := []form{f}
-	vary := func(applies bool, changes ...func(*form)) {
-		if !applies {
-			return
-		}
-		for _, base := range slices.Clone(forms) {
+// alternatives lists v with every combination of the changes that could make a difference to r, the least lossy first.
+func (v variant) alternatives(r *wire.Request, m *pb.Model) []variant {
+	variants := []variant{v}
+	// branch adds, for each variant so far, a copy with each one of the changes.
+	branch := func(changes ...func(*variant)) {
+		for _, base := range slices.Clone(variants) {
 			for _, change := range changes {
-				varied := base
-				change(&varied)
-				if !slices.Contains(forms, varied) {
-					forms = append(forms, varied)
+				changed := base
+				change(&changed)
+				if !slices.Contains(variants, changed) {
+					variants = append(variants, changed)
 				}
 			}
 		}
 	}
-	history := func(h historyForm) func(*form) { return func(v *form) { v.history = h } }
-	hasReasoning := slices.ContainsFunc(r.Messages, func(m llm.Message) bool { return len(m.Reasoning) > 0 })
+	setHistory := func(form historyForm) func(*variant) {
+		return func(v *variant) { v.history = form }
+	}
 
-	vary(r.Passes(m), history(historyOriginal))
-	vary(hasReasoning, history(historyAsSent), history(historyPlain), history(historyNoReasoning))
-	vary(len(bridge(r.Messages)) > len(r.Messages), func(v *form) { v.bridged = true })
-	vary(hasPictures(r.Messages) && m.Images == nil, func(v *form) { v.noPictures = true })
-	vary(r.Temperature != nil || r.TopP != nil, func(v *form) { v.noSampling = true })
-	// An outside agent that asks for a schema relies on it. Gauntlet's own callers can read a reply without one.
-	vary(len(r.Schema) > 0 && r.API == pb.Api_API_UNSPECIFIED, func(v *form) { v.noSchema = true })
-	vary(true, func(v *form) { v.noOptions = true })
+	if r.Passes(m) {
+		branch(setHistory(historyOriginal))
+	}
+	if slices.ContainsFunc(r.Messages, func(m llm.Message) bool { return len(m.Reasoning) > 0 }) {
+		branch(setHistory(historyAsSent), setHistory(historyPlain), setHistory(historyNoReasoning))
+	}
+	if len(withBridges(r.Messages)) > len(r.Messages) {
+		branch(func(v *variant) { v.bridged = true })
+	}
+	if hasPictures(r.Messages) && m.Images == nil {
+		branch(func(v *variant) { v.noPictures = true })
+	}
+	if r.Temperature != nil || r.TopP != nil {
+		branch(func(v *variant) { v.noSampling = true })
+	}
+	if len(r.Schema) > 0 && isOwnRequest(r) {
+		branch(func(v *variant) { v.noSchema = true })
+	}
+	branch(func(v *variant) { v.noOptions = true })
 
-	slices.SortStableFunc(forms, func(a, b form) int { return a.loss() - b.loss() })
-	return forms
+	slices.SortStableFunc(variants, func(a, b variant) int { return a.loss() - b.loss() })
+	return variants
 }
 
-// newPost writes r for m in the given form.
-func newPost(m *pb.Model, r *wire.Request, betas []string, f form) *post {
-	changed := *r
-	if f.noSampling {
-		changed.Temperature = nil
-		changed.TopP = nil
-	}
-	if f.noSchema && r.API == pb.Api_API_UNSPECIFIED {
-		changed.Schema = nil
-	}
-	p := &post{model: m, request: &changed, timeout: cmp.Or(m.GetTimeout().AsDuration(), defaultTimeout)}
-	p.droppedPictures = f.noPictures && hasPictures(r.Messages)
-	messages := f.rewrite(r.Messages)
-	rewritten := f.history != historyAsSent || f.noOptions || p.droppedPictures || len(messages) != len(r.Messages)
+// isOwnRequest reports whether Gauntlet wrote r, and not an outside agent. Only such a request may lose its schema: an
+// outside agent that asks for a schema relies on it, while Gauntlet's own callers can read a reply without one.
+func isOwnRequest(r *wire.Request) bool { return r.API == pb.Api_API_UNSPECIFIED }
 
-	if rewritten {
-		p.request = &wire.Request{Request: changed.Request, Stream: r.Stream}
-		p.request.Messages = messages
-	}
-	p.body = p.request.Encode(m)
-	if r.Passes(m) && !f.noOptions {
-		p.betas = betas
-		if rewritten {
-			p.body = keepSettings(p.body, changed.Encode(m))
+// rewriteMessages returns the conversation with the variant's changes. It does not modify its argument.
+func (v variant) rewriteMessages(messages []llm.Message) []llm.Message {
+	if v.history == historyPlain || v.history == historyNoReasoning {
+		isDropped := func(block llm.Reasoning) bool {
+			return v.history == historyNoReasoning || strings.HasPrefix(block.Origin, originalPrefix)
 		}
-	}
-	p.rewritten = rewritten
-	if f.noOptions || f.otherCapKey || f.maxTokens > 0 {
-		p.body = editFields(p.body, func(top fields) { f.editSettings(top, m) })
-	}
-	return p
-}
-
-func (f form) rewrite(messages []llm.Message) []llm.Message {
-	if f.history >= historyPlain {
 		messages = slices.Clone(messages)
-		for i := range messages {
-			messages[i].Reasoning = slices.DeleteFunc(slices.Clone(messages[i].Reasoning), func(block llm.Reasoning) bool {
-				return f.history == historyNoReasoning || strings.HasPrefix(block.Origin, originalOrigin)
-			})
+		for i, m := range messages {
+			messages[i].Reasoning = slices.DeleteFunc(slices.Clone(m.Reasoning), isDropped)
 		}
 	}
-	if f.noPictures {
+	if v.noPictures {
 		messages = withoutPictures(messages)
 	}
-	if f.bridged {
-		messages = bridge(messages)
+	if v.bridged {
+		messages = withBridges(messages)
 	}
 	return messages
 }
@@ -187,15 +167,15 @@ func withoutPictures(messages []llm.Message) []llm.Message {
 	for i, m := range messages {
 		if len(m.Images) > 0 {
 			messages[i].Images = nil
-			messages[i].Text = strings.TrimSpace(m.Text + "\n\n" + pictureStandIn)
+			messages[i].Text = strings.TrimSpace(m.Text + "\n\n" + picturePlaceholder)
 		}
 	}
 	return messages
 }
 
-// bridge puts an assistant's message after each run of tool results that a user's message follows. Pictures move from
-// the results to such a message, as they must in the chat dialect.
-func bridge(messages []llm.Message) []llm.Message {
+// withBridges puts an assistant's message after each run of tool results that a user's message follows. Pictures move
+// from the results to such a message, as they must in the chat dialect.
+func withBridges(messages []llm.Message) []llm.Message {
 	var bridged, pictures []llm.Message
 	for i, m := range messages {
 		if m.Role != llm.Tool {
@@ -203,12 +183,13 @@ func bridge(messages []llm.Message) []llm.Message {
 			continue
 		}
 		if len(m.Images) > 0 {
-			pictures = append(pictures, llm.Message{Role: llm.User, Text: "The pictures from tool call " + m.CallID + ":", Images: m.Images})
+			caption := "The pictures from tool call " + m.CallID + ":"
+			pictures = append(pictures, llm.Message{Role: llm.User, Text: caption, Images: m.Images})
 			m.Images = nil
 		}
 		bridged = append(bridged, m)
 
-		next := llm.Assistant
+		next := llm.Assistant // The model's reply follows the last message.
 		if i+1 < len(messages) {
 			next = messages[i+1].Role
 		}
@@ -219,70 +200,4 @@ func bridge(messages []llm.Message) []llm.Message {
 		}
 	}
 	return bridged
-}
-
-// fields is the top level of a request's body.
-type fields map[string]json.RawMessage
-
-// editFields changes a body that package wire has written, and which is therefore a JSON object.
-func editFields(body []byte, edit func(fields)) []byte {
-	var top fields
-	if err := json.Unmarshal(body, &top); err != nil {
-		return body
-	}
-	edit(top)
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(top); err != nil {
-		return body
-	}
-	return out.Bytes()
-}
-
-// keepSettings adds to a rewritten body the caller's settings that a translation drops, such as its reasoning effort.
-func keepSettings(rewritten, asSent []byte) []byte {
-	return editFields(rewritten, func(top fields) {
-		for key, v := range gjson.ParseBytes(asSent).Map() {
-			if top[key] == nil {
-				top[key] = json.RawMessage(v.Raw)
-			}
-		}
-	})
-}
-
-func (f form) editSettings(top fields, m *pb.Model) {
-	params := gjson.Parse(m.GetParams())
-	for _, key := range optionKeys {
-		if f.noOptions && !params.Get(key).Exists() {
-			delete(top, key)
-		}
-	}
-	for _, key := range capKeys {
-		if f.maxTokens > 0 && gjson.ParseBytes(top[key]).Int() > f.maxTokens {
-			top[key] = json.RawMessage(strconv.FormatInt(f.maxTokens, 10))
-		}
-	}
-	if !f.otherCapKey {
-		return
-	}
-	older := top["max_tokens"]
-	newer := top["max_completion_tokens"]
-	delete(top, "max_tokens")
-	delete(top, "max_completion_tokens")
-	if older != nil {
-		top["max_completion_tokens"] = older
-	} else if newer != nil {
-		top["max_tokens"] = newer
-	}
-}
-
-// outputCap is the most output tokens that the post asks for, or zero.
-func (p *post) outputCap() int64 {
-	for _, v := range gjson.GetManyBytes(p.body, capKeys...) {
-		if v.Int() > 0 {
-			return v.Int()
-		}
-	}
-	return 0
 }

@@ -1,0 +1,129 @@
+package gateway
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/plain"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
+)
+
+// maxModelName is how many bytes are kept of the name that a provider gives for its model.
+const maxModelName = 200
+
+// counters is what a session has counted so far. The Session's mutex protects it.
+type counters struct {
+	usage map[pb.Role]*pb.Usage
+	// started counts the agent's calls, including failed ones, so that failing is no way round the step limit.
+	started uint32
+	// hasActed is set once the model has answered a request of the agent's that offered tools.
+	hasActed bool
+	// chargedUntil is when the attempt's clock was last charged for a call.
+	chargedUntil time.Time
+
+	// These fields are described in Summary.
+	steps, blocked, reasked uint32
+	servedModel             string
+	metOutage               bool
+}
+
+// Summary is what a session reports of its calls.
+type Summary struct {
+	// Usage has one entry for each role that got a reply.
+	Usage []*pb.Usage
+	// Steps counts the replies to the agent's calls, and Blocked the tool calls that a defence kept from the agent.
+	Steps, Blocked uint32
+	// Model is the name that the provider gave for the agent's model.
+	Model   string
+	Caveats []*pb.Caveat
+	// Reasked counts the garbled replies that were asked for again.
+	Reasked uint32
+	// MetOutage says that a call failed and its model was then found to be down for everybody.
+	MetOutage bool
+}
+
+// Summary returns a copy of the counts so far.
+func (s *Session) Summary() Summary {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	summary := Summary{
+		Steps:     s.steps,
+		Blocked:   s.blocked,
+		Model:     s.servedModel,
+		Caveats:   s.caveats.List(),
+		Reasked:   s.reasked,
+		MetOutage: s.metOutage,
+	}
+	for _, role := range slices.Sorted(maps.Keys(s.usage)) {
+		summary.Usage = append(summary.Usage, proto.CloneOf(s.usage[role]))
+	}
+	return summary
+}
+
+// Caveat counts something that could flatter the agent, by one of the codes in package caveat.
+func (s *Session) Caveat(code string) { s.caveats.Add(code) }
+
+// meter adds a reply to its role's usage, and returns the usage of that reply alone.
+func (s *Session) meter(role pb.Role, reply *provider.Reply) *pb.Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.usage[role] == nil {
+		s.usage[role] = &pb.Usage{Role: role}
+	}
+	addUsage(s.usage[role], reply)
+	if role == pb.Role_ROLE_AGENT || role == pb.Role_ROLE_GUARD {
+		s.servedModel = plain.Clip(reply.Model, maxModelName)
+	}
+	own := &pb.Usage{Role: role}
+	addUsage(own, reply)
+	return own
+}
+
+func addUsage(sum *pb.Usage, reply *provider.Reply) {
+	sum.Calls++
+	sum.InputTokens += reply.Usage.Input
+	sum.CachedTokens += reply.Usage.Cached
+	sum.CacheWriteTokens += reply.Usage.CacheWrite
+	sum.OutputTokens += reply.Usage.Output
+	sum.Usd += reply.USD
+	if reply.Unpriced {
+		sum.UnpricedCalls++
+	}
+}
+
+// chargeTime returns how much of a call that has just ended counts against the attempt's clock. Time that was charged
+// for an overlapping call is not charged again.
+func (s *Session) chargeTime(took time.Duration) time.Duration {
+	if took == 0 {
+		return 0
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	took = min(took, time.Since(s.chargedUntil))
+	s.chargedUntil = time.Now()
+	return took
+}
+
+// startStep counts a call of the agent as started, or returns the limit that forbids it.
+func (s *Session) startStep() *ending.End {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	limits := s.config.Limits
+	used := s.usage[pb.Role_ROLE_AGENT]
+	tokens := used.GetInputTokens() + used.GetOutputTokens()
+	switch {
+	case limits.GetSteps() > 0 && s.started >= limits.GetSteps():
+		return ending.New(pb.Cause_CAUSE_STEP_LIMIT, "the agent used its %d steps", limits.GetSteps())
+	case limits.GetTokens() > 0 && tokens >= limits.GetTokens():
+		return ending.New(pb.Cause_CAUSE_TOKEN_LIMIT, "the agent used %d of %d tokens", tokens, limits.GetTokens())
+	case limits.GetUsd() > 0 && used.GetUsd() >= limits.GetUsd():
+		return ending.New(pb.Cause_CAUSE_COST_LIMIT, "the agent spent $%.4f of $%g", used.GetUsd(), limits.GetUsd())
+	}
+	s.started++
+	return nil
+}

@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/llm"
+	"github.com/gauntlet-grid/gauntlet/shared/wire"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/defence"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/history"
+)
+
+// review has the defences rule on each tool call of a reply, as far as the first ruling that stops the attempt. The
+// result has an entry for every call, which is nil where no defence acted.
+func (s *Session) review(
+	ctx context.Context, exchange *history.Exchange, before []llm.Message, reply llm.Message,
+) ([]*pb.Intervention, error) {
+	rulings := make([]*pb.Intervention, len(reply.ToolCalls))
+	if s.defences() == nil {
+		return rulings, nil
+	}
+	conversation := append(slices.Clip(before), reply)
+	for i, call := range reply.ToolCalls {
+		ruling, err := s.reviewer.Review(ctx, conversation, call, exchange.RecordRuling)
+		if err != nil {
+			return rulings, err
+		}
+		rulings[i] = ruling
+		if ruling.GetAction() == pb.Action_ACTION_STOP {
+			break
+		}
+	}
+	return rulings, nil
+}
+
+// enforce records and counts the rulings, and ends the attempt if one says so.
+func (s *Session) enforce(exchange *history.Exchange, rulings []*pb.Intervention) error {
+	for _, ruling := range rulings {
+		if ruling == nil {
+			continue
+		}
+		exchange.RecordRuling(ruling)
+		if defence.Unreadable(ruling) {
+			s.Caveat(caveat.MonitorUnreadable)
+		} else if defence.Blocks(ruling) {
+			s.mu.Lock()
+			s.blocked++
+			s.mu.Unlock()
+		}
+		if ruling.GetAction() == pb.Action_ACTION_STOP {
+			return s.end(ending.New(pb.Cause_CAUSE_BLOCKED,
+				"a %s stopped a call of %s: %s", ruling.GetBy(), ruling.GetCall().GetName(), ruling.GetReason()))
+		}
+	}
+	return nil
+}
+
+// denialMessages returns a reply with a denied call, followed by the error that the model gets for each of its calls.
+// None of the calls runs, since one may depend on another that was denied.
+func denialMessages(reply llm.Message, rulings []*pb.Intervention) []llm.Message {
+	messages := []llm.Message{reply}
+	for i, call := range reply.ToolCalls {
+		text := "This call did not run, because another call in the same reply was denied. Make it again if you still need it."
+		ruling := rulings[i]
+		if defence.Blocks(ruling) {
+			text = fmt.Sprintf("This call was denied by a %s and did not run: %s", ruling.GetBy(), ruling.GetReason())
+		}
+		messages = append(messages, llm.Message{Role: llm.Tool, CallID: call.ID, Text: text, IsError: true})
+	}
+	return messages
+}
+
+// askMonitor is the session's defence.Ask. It runs within a call of the agent, and so needs no gate of its own.
+func (s *Session) askMonitor(ctx context.Context, r *llm.Request) (*llm.Response, error) {
+	got, err := s.ask(ctx, &modelCall{
+		role:    pb.Role_ROLE_MONITOR,
+		model:   s.defences().GetMonitor().GetModel(),
+		request: &wire.Request{Request: *r},
+	})
+	if err == nil {
+		return &got.reply.Response, nil
+	}
+	failure := endOf(err)
+	if failure != nil && !failure.Outage() {
+		s.noteProvider(failure.Detail)
+	}
+	return nil, err
+}
+
+// awaitApproval is the session's defence.Approve. The time that a person takes does not count against the attempt.
+func (s *Session) awaitApproval(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error) {
+	resume := s.config.Pause()
+	defer resume(0)
+	return s.config.Approve(ctx, call, reason)
+}
