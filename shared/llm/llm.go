@@ -1,4 +1,5 @@
-// Package llm is a conversation with a model, in a form that belongs to no provider.
+// Package llm describes a conversation with a model, in a form that belongs to no provider. A [Request] holds the messages
+// so far, and a [Response] holds the next one. Package wire translates both to and from each provider's dialect.
 package llm
 
 import "encoding/json"
@@ -6,7 +7,7 @@ import "encoding/json"
 // Role is who wrote a message.
 type Role string
 
-// The roles. A Tool message is the result of one tool call.
+// These are the roles. A Tool message is the result of one tool call.
 const (
 	System    Role = "system"
 	User      Role = "user"
@@ -16,7 +17,7 @@ const (
 
 // Request asks for the next message of a conversation. Only Messages is required.
 type Request struct {
-	// A system prompt is a first message with the role System.
+	// Messages is the conversation. A system prompt is a first message with the role System.
 	Messages []Message
 	Tools    []ToolSpec
 	// ToolChoice is empty (the model decides), "none", "required", or the name of the tool that must be called.
@@ -83,7 +84,7 @@ type Finish int
 const (
 	// Stopped means that the model ended its reply itself, with or without tool calls.
 	Stopped Finish = iota
-	// CutOff means that the reply hit its token cap. It is no answer, and its last tool call may be incomplete.
+	// CutOff means that the reply hit its token cap. Such a reply is no answer, and its last tool call may be incomplete.
 	CutOff
 	// Filtered means that the provider's content filter ended the reply.
 	Filtered

@@ -3,6 +3,7 @@
 package keyring
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -11,7 +12,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 )
 
-var vendors = [][2]string{
+// vendors pairs each vendor's usual variable with that vendor's own origin.
+var vendors = []struct{ env, origin string }{
 	{"ANTHROPIC_API_KEY", "https://api.anthropic.com"},
 	{"DEEPSEEK_API_KEY", "https://api.deepseek.com"},
 	{"GEMINI_API_KEY", "https://generativelanguage.googleapis.com"},
@@ -23,7 +25,7 @@ var vendors = [][2]string{
 	{"XAI_API_KEY", "https://api.x.ai"},
 }
 
-// Keyring is a list of routes. It holds no key.
+// Keyring lists which variables may be sent to which origins. It reads a key from the environment only when asked.
 type Keyring []*pb.KeyRoute
 
 // Open lets any variable go anywhere, for a worker that runs only its owner's sweep.
@@ -35,55 +37,56 @@ func New(pairs []string) (Keyring, error) {
 	var k Keyring
 	paired := map[string]bool{}
 	for _, pair := range pairs {
-		route, err := parse(pair)
+		route, err := parsePair(pair)
 		if err != nil {
 			return nil, err
 		}
 		k = append(k, route)
 		paired[route.GetEnv()] = true
 	}
-	for _, v := range vendors {
-		if !paired[v[0]] && read(v[0]) != "" {
-			k = append(k, &pb.KeyRoute{Env: v[0], Origin: v[1]})
+	for _, vendor := range vendors {
+		if !paired[vendor.env] && readKey(vendor.env) != "" {
+			k = append(k, &pb.KeyRoute{Env: vendor.env, Origin: vendor.origin})
 		}
 	}
 	return k, nil
 }
 
-// parse never quotes what follows the equals sign, where users may have put the key itself.
-func parse(pair string) (*pb.KeyRoute, error) {
-	env, to, found := strings.Cut(strings.TrimSpace(pair), "=")
+// parsePair reads VARIABLE=ORIGIN. Its errors never quote a bad origin, since a user may have put the key itself there.
+func parsePair(pair string) (*pb.KeyRoute, error) {
+	env, target, found := strings.Cut(strings.TrimSpace(pair), "=")
 	if !found || env == "" || env == origin.Any {
-		return nil, fmt.Errorf("a key is paired as VARIABLE=ORIGIN, such as QWEN_API_KEY=https://models.example")
+		return nil, errors.New("a key is paired as VARIABLE=ORIGIN, such as QWEN_API_KEY=https://models.example")
 	}
-	if to != origin.Any {
+	if target != origin.Any {
 		var err error
-		to, err = origin.Of(to)
+		target, err = origin.Of(target)
 		if err != nil {
-			return nil, fmt.Errorf("%s must be paired with an origin, such as https://models.example; the key itself goes in the environment", env)
+			return nil, fmt.Errorf("%s must be paired with an origin, such as https://models.example; "+
+				"the key itself goes in the environment", env)
 		}
 	}
-	if read(env) == "" {
-		return nil, fmt.Errorf("%s is paired with %s, but is not set in the environment", env, to)
+	if readKey(env) == "" {
+		return nil, fmt.Errorf("%s is paired with %s, but is not set in the environment", env, target)
 	}
-	return &pb.KeyRoute{Env: env, Origin: to}, nil
+	return &pb.KeyRoute{Env: env, Origin: target}, nil
 }
 
 // Key returns the key in the variable env, if it may go to the URL.
 func (k Keyring) Key(env, url string) (string, error) {
 	if !origin.Allowed(k, env, url) {
-		to, err := origin.Of(url)
+		target, err := origin.Of(url)
 		if err != nil {
 			return "", err
 		}
-		return "", fmt.Errorf("this worker may not send %s to %s; start it with --key %[1]s=%[2]s", env, to)
+		return "", fmt.Errorf("this worker may not send %s to %s; start it with --key %[1]s=%[2]s", env, target)
 	}
-	key := read(env)
+	key := readKey(env)
 	if key == "" {
 		return "", fmt.Errorf("%s is not set in the worker's environment", env)
 	}
 	return key, nil
 }
 
-// read drops the line end that a key picks up from a file.
-func read(env string) string { return strings.TrimSpace(os.Getenv(env)) }
+// readKey returns the value of a variable, without the line break that a key picks up from a file.
+func readKey(env string) string { return strings.TrimSpace(os.Getenv(env)) }

@@ -7,19 +7,21 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// account is one run's meter and what the leader last said of the run. It is never dropped, because a meter that
-// started again from zero would not be counted.
+// account is what this process has spent on one run, and the run's latest share of its budget. An account is never
+// dropped, because the leader would not count a total that started again from zero.
 type account struct {
+	// users counts the leases and calls that are using the account.
 	users int
-	// spent only grows; reported is the part of it that the leader has stored.
+	// spent is in dollars and only grows. reported is the last value of it that the leader has stored.
 	spent, reported float64
 	share           *pb.RunShare
 	// round is the report that share answers.
-	round       uint64
+	round uint64
+	// exhaustedAt is when the leader first said that the budget is spent. It is zero while there is some left.
 	exhaustedAt time.Time
 }
 
-func (t *Throttle) account(run string) *account {
+func (t *Throttle) accountFor(run string) *account {
 	if t.accounts[run] == nil {
 		t.accounts[run] = &account{}
 	}
@@ -33,7 +35,7 @@ func (a *account) canSpend() bool {
 // Exchange passes a report to send and puts the grant that it returns in force. If send fails, the last grant stays,
 // and the news goes out again next time. Only one Exchange may run at a time.
 func (t *Throttle) Exchange(send func(*pb.QuotaUse) (*pb.QuotaGrant, error)) error {
-	use := t.report()
+	use := t.buildReport()
 	grant, err := send(use)
 	if err != nil {
 		return err
@@ -41,11 +43,12 @@ func (t *Throttle) Exchange(send func(*pb.QuotaUse) (*pb.QuotaGrant, error)) err
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.acknowledge(use.GetNews())
-	t.apply(grant)
+	t.applyGrant(grant)
 	return nil
 }
 
-func (t *Throttle) report() *pb.QuotaUse {
+// buildReport makes the next report for the leader, and drops the pools that are no longer in use.
+func (t *Throttle) buildReport() *pb.QuotaUse {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.round++
@@ -57,9 +60,9 @@ func (t *Throttle) report() *pb.QuotaUse {
 			delete(t.pools, name)
 			continue
 		}
-		use.Pools = append(use.Pools, p.report(name, now))
+		use.Pools = append(use.Pools, p.takeReport(name, now))
 	}
-	news := &pb.QuotaNews{Meter: t.meter, Recoveries: slices.Clone(t.recoveries)}
+	news := &pb.QuotaNews{Meter: t.meterID, Recoveries: slices.Clone(t.recoveries)}
 	for run, a := range t.accounts {
 		if a.spent > a.reported {
 			news.Spends = append(news.Spends, &pb.Spend{Run: run, Usd: a.spent})
@@ -70,8 +73,8 @@ func (t *Throttle) report() *pb.QuotaUse {
 		}
 		use.Runs = append(use.Runs, &pb.RunUse{Run: run, SpentUsd: a.spent, HeldUsd: a.share.GetUntilUsd()})
 	}
-	for _, f := range t.faults {
-		news.Faults = append(news.Faults, f.hold)
+	for _, pending := range t.holds {
+		news.Faults = append(news.Faults, pending.hold)
 	}
 	if len(news.Spends)+len(news.Faults)+len(news.Recoveries) > 0 {
 		use.News = news
@@ -79,22 +82,23 @@ func (t *Throttle) report() *pb.QuotaUse {
 	return use
 }
 
+// acknowledge marks news as stored by the leader. Whatever came up after the report was built stays to be sent.
 func (t *Throttle) acknowledge(news *pb.QuotaNews) {
 	for _, spend := range news.GetSpends() {
 		t.accounts[spend.GetRun()].reported = spend.GetUsd()
 	}
-	heard := len(news.GetFaults())
-	for _, f := range t.faults[:heard] {
-		close(f.heard)
+	sent := len(news.GetFaults())
+	for _, pending := range t.holds[:sent] {
+		close(pending.acknowledged)
 	}
-	t.faults = slices.Delete(t.faults, 0, heard)
+	t.holds = slices.Delete(t.holds, 0, sent)
 	t.recoveries = slices.Delete(t.recoveries, 0, len(news.GetRecoveries()))
 }
 
-func (t *Throttle) apply(grant *pb.QuotaGrant) {
+func (t *Throttle) applyGrant(grant *pb.QuotaGrant) {
 	now := time.Now()
 	for _, share := range grant.GetRuns() {
-		a := t.account(share.GetRun())
+		a := t.accountFor(share.GetRun())
 		if !share.GetExhausted() {
 			a.exhaustedAt = time.Time{}
 		} else if a.exhaustedAt.IsZero() {
@@ -107,7 +111,8 @@ func (t *Throttle) apply(grant *pb.QuotaGrant) {
 		p := t.pools[share.GetPool()]
 		if p != nil {
 			p.refill(now)
-			p.share, p.pausedUntil = share, now.Add(share.GetPause().AsDuration())
+			p.share = share
+			p.pausedUntil = now.Add(share.GetPause().AsDuration())
 		}
 	}
 	for _, p := range t.pools {

@@ -13,82 +13,97 @@ import (
 // burst is how much unused rate is kept beyond one call, so that a late timer loses nothing.
 const burst = 50 * time.Millisecond
 
+// limits are a model's own settings. Zero means no limit.
 type limits struct{ concurrent, perMinute uint32 }
 
-// pool is the calls to one model at one provider with one key. The Throttle's mutex guards it.
+func limitsOf(m *pb.Model) limits { return limits{m.GetMaxConcurrent(), m.GetRequestsPerMinute()} }
+
+// pool limits the calls to one model at one provider with one key. The Throttle's mutex protects it.
 type pool struct {
+	// local is set if there is no leader, so that the models' own limits apply in full.
 	local bool
 	// members counts the leases and calls that use the pool, by the limits that they set.
 	members map[limits]int
+	// share is the leader's latest grant, or nil.
 	share   *pb.PoolShare
-	waiting []*call
-	timer   *time.Timer
+	waiting []*waiter
+	// timer runs admit when a waiting call can next start.
+	timer *time.Timer
 
 	inFlight int
-	queued   int
-	credit   float64
-	refilled time.Time
-	// retryAt comes from the provider, pausedUntil from the leader. Only the first is reported, or a pause would echo.
+	// queued counts the calls that wait for this pool's limits, and not for a budget.
+	queued int
+	// tokens is a token bucket for the rate. Each call takes one token.
+	tokens     float64
+	refilledAt time.Time
+	// No call starts before retryAt, which comes from the provider, or pausedUntil, which comes from the leader. Only
+	// retryAt is reported, since the leader would otherwise hear its own pause back and renew it.
 	retryAt, pausedUntil time.Time
 
-	// These cover the time since the last report.
+	// These fields cover the time since the last report.
 	used                 bool
 	demand, peak         int
 	succeeded, throttled uint32
 
+	// reportedDemand is the demand in the last report.
 	reportedDemand int
 }
 
-func (t *Throttle) pool(m *pb.Model) *pool {
+func (t *Throttle) poolFor(m *pb.Model) *pool {
 	name := ratepool.Name(m)
-	if p := t.pools[name]; p != nil {
+	if p, ok := t.pools[name]; ok {
 		return p
 	}
-	p := &pool{local: t.meter == "", members: map[limits]int{}, refilled: time.Now()}
+	p := &pool{local: t.isLocal(), members: map[limits]int{}, refilledAt: time.Now()}
 	if p.local {
-		p.credit = 1 // In a fleet, a free first call for each worker would add up to a burst.
+		p.tokens = 1 // In a fleet, a free first call for each worker would add up to a burst.
 	}
 	p.timer = time.AfterFunc(maxPause, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.admit(p)
 	})
-	p.timer.Stop()
+	p.timer.Stop() // admit sets the timer when a call has to wait.
 	t.pools[name] = p
 	return p
 }
 
 func (p *pool) join(m *pb.Model) {
-	p.members[limits{m.GetMaxConcurrent(), m.GetRequestsPerMinute()}]++
+	p.members[limitsOf(m)]++
 	p.used = true
 }
 
 func (p *pool) leave(m *pb.Model) {
-	key := limits{m.GetMaxConcurrent(), m.GetRequestsPerMinute()}
+	key := limitsOf(m)
 	p.members[key]--
 	if p.members[key] == 0 {
 		delete(p.members, key)
 	}
 }
 
-func (p *pool) lowest() limits {
-	var low limits
-	for l := range p.members {
-		if l.concurrent > 0 && (low.concurrent == 0 || l.concurrent < low.concurrent) {
-			low.concurrent = l.concurrent
-		}
-		if l.perMinute > 0 && (low.perMinute == 0 || l.perMinute < low.perMinute) {
-			low.perMinute = l.perMinute
-		}
+// lowestLimits returns the strictest limits that any of the pool's members sets.
+func (p *pool) lowestLimits() limits {
+	var lowest limits
+	for member := range p.members {
+		lowest.concurrent = stricter(lowest.concurrent, member.concurrent)
+		lowest.perMinute = stricter(lowest.perMinute, member.perMinute)
 	}
-	return low
+	return lowest
 }
 
-// allowed gives the limits in force, which are infinite where there are none.
-func (p *pool) allowed() (concurrent, perMinute float64) {
-	own := p.lowest()
-	concurrent = p.withoutGrant(own.concurrent)
-	perMinute = p.withoutGrant(own.perMinute)
+// stricter returns the lower of two limits, where zero means no limit.
+func stricter(a, b uint32) uint32 {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// limitsInForce returns what the leader has granted, or else the limits without a grant. No limit is given as infinity.
+func (p *pool) limitsInForce() (concurrent, perMinute float64) {
+	own := p.lowestLimits()
+	concurrent = p.limitWithoutGrant(own.concurrent)
+	perMinute = p.limitWithoutGrant(own.perMinute)
 	if p.share != nil && p.share.Concurrent != nil {
 		concurrent = float64(p.share.GetConcurrent())
 	}
@@ -98,7 +113,8 @@ func (p *pool) allowed() (concurrent, perMinute float64) {
 	return concurrent, perMinute
 }
 
-func (p *pool) withoutGrant(limit uint32) float64 {
+// limitWithoutGrant returns how much of a model's limit this worker may use before the leader has granted a share of it.
+func (p *pool) limitWithoutGrant(limit uint32) float64 {
 	switch {
 	case limit == 0:
 		return math.Inf(1)
@@ -108,64 +124,67 @@ func (p *pool) withoutGrant(limit uint32) float64 {
 	return 0
 }
 
-// ungranted reports whether the pool has a limit of which the leader has not granted a part yet.
-func (p *pool) ungranted() bool {
-	own := p.lowest()
+// lacksGrant reports whether the pool has a limit of which the leader has not granted a share yet.
+func (p *pool) lacksGrant() bool {
+	own := p.lowestLimits()
 	return own.concurrent > 0 && (p.share == nil || p.share.Concurrent == nil) ||
 		own.perMinute > 0 && (p.share == nil || p.share.PerMinute == nil)
 }
 
-// outgrown reports whether calls wait for a reason that the leader has not heard of.
-func (p *pool) outgrown() bool {
-	concurrent, _ := p.allowed()
+// needsLargerGrant reports whether calls wait for a reason that the leader has not heard of.
+func (p *pool) needsLargerGrant() bool {
+	concurrent, _ := p.limitsInForce()
 	wasEnough := float64(p.reportedDemand) <= concurrent
-	return p.ungranted() || p.reportedDemand == 0 || wasEnough && float64(p.demand) > concurrent
+	return p.lacksGrant() || p.reportedDemand == 0 || wasEnough && float64(p.demand) > concurrent
 }
 
 func (p *pool) refill(now time.Time) {
-	_, perMinute := p.allowed()
+	_, perMinute := p.limitsInForce()
 	if !math.IsInf(perMinute, 1) {
-		p.credit = min(p.credit+perMinute*now.Sub(p.refilled).Minutes(), 1+perMinute*burst.Minutes())
+		earned := perMinute * now.Sub(p.refilledAt).Minutes()
+		capacity := 1 + perMinute*burst.Minutes()
+		p.tokens = min(p.tokens+earned, capacity)
 	}
-	p.refilled = now
+	p.refilledAt = now
 }
 
-// take counts one more call as in flight, if the limits allow it.
-func (p *pool) take(now time.Time) bool {
-	concurrent, perMinute := p.allowed()
+// tryStart counts one more call as in flight, if the limits allow it.
+func (p *pool) tryStart(now time.Time) bool {
+	concurrent, perMinute := p.limitsInForce()
 	if now.Before(later(p.retryAt, p.pausedUntil)) || float64(p.inFlight) >= concurrent {
 		return false
 	}
 	if !math.IsInf(perMinute, 1) {
-		if p.credit < 1 {
+		if p.tokens < 1 {
 			return false
 		}
-		p.credit--
+		p.tokens--
 	}
 	p.inFlight++
 	return true
 }
 
-// nextChance says when the passing of time alone could let a call start. It is not positive if it cannot.
-func (p *pool) nextChance(now time.Time) time.Duration {
+// timeUntilNextStart returns how long it is until a pause ends and a token is there. The result is not positive if the
+// passing of time alone cannot let a call start.
+func (p *pool) timeUntilNextStart(now time.Time) time.Duration {
 	wait := later(p.retryAt, p.pausedUntil).Sub(now)
-	_, perMinute := p.allowed()
-	if p.credit < 1 && perMinute > 0 && !math.IsInf(perMinute, 1) {
-		minutes := min((1-p.credit)/perMinute, 1)
+	_, perMinute := p.limitsInForce()
+	if p.tokens < 1 && perMinute > 0 && !math.IsInf(perMinute, 1) {
+		minutes := min((1-p.tokens)/perMinute, 1)
 		wait = max(wait, time.Duration(minutes*float64(time.Minute))+time.Microsecond)
 	}
 	return wait
 }
 
-func (p *pool) observe(queued int) {
+func (p *pool) recordDemand(queued int) {
 	p.queued = queued
 	p.demand = max(p.demand, p.inFlight+queued)
 	p.peak = max(p.peak, p.inFlight)
 }
 
-// report says what has happened since the last report, and starts counting afresh.
-func (p *pool) report(name string, now time.Time) *pb.PoolUse {
-	own := p.lowest()
+// takeReport says what has happened since the last report, and starts counting afresh.
+func (p *pool) takeReport(name string, now time.Time) *pb.PoolUse {
+	own := p.lowestLimits()
 	use := &pb.PoolUse{
 		Pool:              name,
 		MaxConcurrent:     own.concurrent,

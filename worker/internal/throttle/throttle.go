@@ -1,5 +1,8 @@
 // Package throttle decides when a model call may start. It keeps a worker inside its share of the fleet's concurrency,
 // rate and budget, which the leader grants on each heartbeat. Without a leader the last share stays in force.
+//
+// Start with [Throttle.Acquire]. A pool (pool.go) limits the concurrency and rate of calls to one model, and an account
+// limits one run's spending. [Throttle.Exchange] reports both to the leader and applies its answer.
 package throttle
 
 import (
@@ -16,10 +19,10 @@ import (
 const (
 	// maxPause bounds a provider's Retry-After.
 	maxPause = time.Hour
-	// budgetPatience is how long a call waits for a spent budget to be raised. Its attempt then gives its slot back.
-	budgetPatience = 10 * time.Minute
-	// holdPatience is how long Hold waits for the leader.
-	holdPatience = 5 * time.Second
+	// budgetTimeout is how long a call waits for a spent budget to be raised. Its attempt then gives its slot back.
+	budgetTimeout = 10 * time.Minute
+	// holdTimeout is how long Hold waits for the leader.
+	holdTimeout = 5 * time.Second
 )
 
 // Result is how one try of a call ended.
@@ -35,30 +38,32 @@ var errBudgetSpent = errors.New("the run's budget is spent")
 
 // Throttle is safe for concurrent use.
 type Throttle struct {
-	// meter is empty when there is no leader to report to.
-	meter  string
-	urgent chan struct{}
+	// meterID identifies this process's totals of spending to the leader. It is empty when there is no leader.
+	meterID string
+	urgent  chan struct{}
 
 	mu       sync.Mutex
 	pools    map[string]*pool
 	accounts map[string]*account
 	// round counts the reports made, so that a waiting call can tell a grant that is newer than itself.
-	round      uint64
-	faults     []fault
+	round uint64
+	// holds and recoveries are the news that the leader has not acknowledged yet, oldest first.
+	holds      []pendingHold
 	recoveries []*pb.RunHold
 }
 
-type fault struct {
-	hold  *pb.RunHold
-	heard chan struct{}
+type pendingHold struct {
+	hold         *pb.RunHold
+	acknowledged chan struct{}
 }
 
-// call is one call that waits for its turn.
-type call struct {
+// waiter is a call that waits for its turn.
+type waiter struct {
 	account *account
 	model   *pb.Model
-	round   uint64
-	// answer gets nil once the call counts as in flight.
+	// round is the Throttle's round when the call began to wait.
+	round uint64
+	// answer gets nil once the call counts as in flight, or the reason why it never will.
 	answer chan error
 }
 
@@ -71,149 +76,156 @@ func Local() *Throttle {
 // first grant.
 func Shared() *Throttle {
 	t := Local()
-	t.meter = rand.Text()
+	t.meterID = rand.Text()
 	return t
 }
 
-// Join claims a share for a lease's models until leave is called, so that it is there before the first call and is
-// kept between calls.
+func (t *Throttle) isLocal() bool { return t.meterID == "" }
+
+// Join claims a share for a lease's models until leave is called, so that the share is there before the first call and
+// is kept between calls.
 func (t *Throttle) Join(run string, models []*pb.Model) (leave func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(models) == 0 {
 		return func() {}
 	}
-	acct := t.account(run)
-	acct.users++
+	account := t.accountFor(run)
+	account.users++
 	pools := make([]*pool, len(models))
 	for i, m := range models {
-		pools[i] = t.pool(m)
+		pools[i] = t.poolFor(m)
 		pools[i].join(m)
-		if pools[i].ungranted() || m.GetPrice() != nil && acct.share == nil {
-			t.hurry()
+		if pools[i].lacksGrant() || m.GetPrice() != nil && account.share == nil {
+			t.signalUrgent()
 		}
 	}
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		acct.users--
+		account.users--
 		for i, m := range models {
 			pools[i].leave(m)
 		}
 	}
 }
 
-// Acquire waits until one try of a call may start. The caller releases it once, as the try ends. It fails if
-// ctx ends, or if a spent budget is not raised in time.
+// Acquire waits until one try of a call may start. The caller must call release once, as the try ends. Acquire
+// fails if ctx ends, or if a spent budget is not raised in time.
 func (t *Throttle) Acquire(ctx context.Context, run string, m *pb.Model) (release func(Result), err error) {
 	t.mu.Lock()
-	p := t.pool(m)
-	c := &call{account: t.account(run), model: m, round: t.round, answer: make(chan error, 1)}
-	c.account.users++
+	p := t.poolFor(m)
+	w := &waiter{account: t.accountFor(run), model: m, round: t.round, answer: make(chan error, 1)}
+	w.account.users++
 	p.join(m)
-	p.waiting = append(p.waiting, c)
+	p.waiting = append(p.waiting, w)
 	t.admit(p)
 	t.mu.Unlock()
 
 	select {
-	case err = <-c.answer:
+	case err = <-w.answer:
 		if err == nil {
-			return func(r Result) { t.release(p, c, r) }, nil
+			return func(result Result) { t.release(p, w, result) }, nil
 		}
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
-	t.abandon(p, c)
+	t.abandon(p, w)
 	return nil, err
 }
 
-func (t *Throttle) abandon(p *pool, c *call) {
+// abandon undoes Acquire for a call that will not be made.
+func (t *Throttle) abandon(p *pool, w *waiter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p.waiting = slices.DeleteFunc(p.waiting, func(other *call) bool { return other == c })
+	p.waiting = slices.DeleteFunc(p.waiting, func(other *waiter) bool { return other == w })
 	select {
-	case err := <-c.answer:
-		if err == nil { // It was admitted just as its context ended.
+	case err := <-w.answer:
+		if err == nil { // The call was admitted just as its context ended.
 			p.inFlight--
 		}
 	default:
 	}
-	c.account.users--
-	p.leave(c.model)
+	w.account.users--
+	p.leave(w.model)
 	t.admit(p)
 }
 
-func (t *Throttle) release(p *pool, c *call, r Result) {
+func (t *Throttle) release(p *pool, w *waiter, result Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p.inFlight--
-	p.leave(c.model)
-	c.account.users--
-	if r.USD > 0 {
-		c.account.spent += r.USD
+	p.leave(w.model)
+	w.account.users--
+	if result.USD > 0 {
+		w.account.spent += result.USD
 	}
-	if r.OK {
+	if result.OK {
 		p.succeeded++
 	}
-	if r.Throttled {
+	if result.Throttled {
 		p.throttled++
 	}
-	if r.RetryAfter > 0 {
-		p.retryAt = later(p.retryAt, time.Now().Add(min(r.RetryAfter, maxPause)))
+	if result.RetryAfter > 0 {
+		pause := min(result.RetryAfter, maxPause)
+		p.retryAt = later(p.retryAt, time.Now().Add(pause))
 	}
-	if r.Throttled && p.throttled == 1 || r.RetryAfter > 0 {
-		t.hurry()
+	// The rest of the fleet should slow down too, so the leader is told at once of a first 429 and of any Retry-After.
+	if result.Throttled && p.throttled == 1 || result.RetryAfter > 0 {
+		t.signalUrgent()
 	}
 	t.admit(p)
 }
 
-// admit starts the calls that may start, oldest first. Calls that wait for budget do not stand in others' way.
+// admit starts the calls that may start, oldest first. A call that waits for its run's budget does not delay the
+// calls behind it. The caller must have locked t.mu.
 func (t *Throttle) admit(p *pool) {
 	now := time.Now()
 	p.refill(now)
 	queued := 0
-	p.waiting = slices.DeleteFunc(p.waiting, func(c *call) bool {
-		open, err := t.budgetAllows(c, now)
+	stillWaiting := make([]*waiter, 0, len(p.waiting))
+	for _, w := range p.waiting {
+		canSpend, err := t.checkBudget(w, now)
 		switch {
 		case err != nil:
-			c.answer <- err
-			return true
-		case !open:
-			return false
-		case queued > 0 || !p.take(now):
+			w.answer <- err
+		case !canSpend:
+			stillWaiting = append(stillWaiting, w)
+		case queued == 0 && p.tryStart(now):
+			w.answer <- nil
+		default:
 			queued++
-			return false
+			stillWaiting = append(stillWaiting, w)
 		}
-		c.answer <- nil
-		return true
-	})
-	p.observe(queued)
+	}
+	p.waiting = stillWaiting
+	p.recordDemand(queued)
 	if queued == 0 {
 		return
 	}
-	if p.outgrown() {
-		t.hurry()
+	if p.needsLargerGrant() {
+		t.signalUrgent()
 	}
-	wait := p.nextChance(now)
+	wait := p.timeUntilNextStart(now)
 	if wait > 0 {
 		p.timer.Reset(wait)
 	}
 }
 
-// budgetAllows refuses a call only on a grant that is newer than the call, since the budget may have been raised since
-// the last one.
-func (t *Throttle) budgetAllows(c *call, now time.Time) (open bool, err error) {
-	acct := c.account
-	if t.meter == "" || c.model.GetPrice() == nil || acct.canSpend() {
+// checkBudget reports whether the run's budget lets a call start now. It fails a call only on a grant that is newer than
+// the call, since the budget may have been raised after an older grant.
+func (t *Throttle) checkBudget(w *waiter, now time.Time) (canSpend bool, err error) {
+	account := w.account
+	if t.isLocal() || w.model.GetPrice() == nil || account.canSpend() {
 		return true, nil
 	}
-	if !acct.share.GetExhausted() {
-		if acct.share == nil || acct.spent > acct.reported {
-			t.hurry()
+	if !account.share.GetExhausted() {
+		if account.share == nil || account.spent > account.reported {
+			t.signalUrgent()
 		}
 		return false, nil
 	}
-	if acct.round > c.round && now.Sub(acct.exhaustedAt) > budgetPatience {
+	if account.round > w.round && now.Sub(account.exhaustedAt) > budgetTimeout {
 		return false, errBudgetSpent
 	}
 	return false, nil
@@ -223,19 +235,19 @@ func (t *Throttle) budgetAllows(c *call, now time.Time) (open bool, err error) {
 // attempt that met the fault is not leased again at once. Other attempts carry on until they meet the fault themselves,
 // since it may be this worker's alone.
 func (t *Throttle) Hold(ctx context.Context, run string, hold *pb.ModelHold) {
-	if t.meter == "" {
+	if t.isLocal() {
 		return
 	}
-	f := fault{hold: &pb.RunHold{Run: run, Hold: hold}, heard: make(chan struct{})}
+	pending := pendingHold{hold: &pb.RunHold{Run: run, Hold: hold}, acknowledged: make(chan struct{})}
 	t.mu.Lock()
-	t.faults = append(t.faults, f)
+	t.holds = append(t.holds, pending)
 	t.mu.Unlock()
-	t.hurry()
+	t.signalUrgent()
 
-	ctx, cancel := context.WithTimeout(ctx, holdPatience)
+	ctx, cancel := context.WithTimeout(ctx, holdTimeout)
 	defer cancel()
 	select {
-	case <-f.heard:
+	case <-pending.acknowledged:
 	case <-ctx.Done():
 	}
 }
@@ -244,14 +256,15 @@ func (t *Throttle) Hold(ctx context.Context, run string, hold *pb.ModelHold) {
 func (t *Throttle) Recovered(run, model string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.recoveries = append(t.recoveries, &pb.RunHold{Run: run, Hold: &pb.ModelHold{Model: model, Kind: pb.HoldKind_HOLD_KIND_DOWN}})
-	t.hurry()
+	hold := &pb.ModelHold{Model: model, Kind: pb.HoldKind_HOLD_KIND_DOWN}
+	t.recoveries = append(t.recoveries, &pb.RunHold{Run: run, Hold: hold})
+	t.signalUrgent()
 }
 
 // Urgent signals that the next Exchange should not wait for its usual time.
 func (t *Throttle) Urgent() <-chan struct{} { return t.urgent }
 
-func (t *Throttle) hurry() {
+func (t *Throttle) signalUrgent() {
 	select {
 	case t.urgent <- struct{}{}:
 	default:

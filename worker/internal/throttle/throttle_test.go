@@ -106,7 +106,8 @@ func TestAWorkerKeepsToItsShare(t *testing.T) {
 		if a.started() || len(th.Urgent()) == 0 {
 			t.Fatal("a limited call should ask for a grant and wait")
 		}
-		if use := grant(th, &pb.PoolShare{Concurrent: proto.Uint32(2)}, nil); use.GetPools()[0].GetDemand() != 3 || !b.started() || c.started() {
+		use := grant(th, &pb.PoolShare{Concurrent: proto.Uint32(2)}, nil)
+		if use.GetPools()[0].GetDemand() != 3 || !b.started() || c.started() {
 			t.Fatalf("want two of three calls started, after the report %v", use)
 		}
 		grant(th, &pb.PoolShare{Concurrent: proto.Uint32(1)}, nil)
@@ -148,7 +149,8 @@ func TestWithoutALeaderTheBudgetShareIsUsedAndThenCallsWait(t *testing.T) {
 		if !c.started() || len(spends) != 1 || spends[0].GetUsd() != 2 {
 			t.Errorf("want the call started and $2 reported: %v", use)
 		}
-		if use := grant(th, nil, nil); use.GetNews() != nil {
+		use := grant(th, nil, nil)
+		if use.GetNews() != nil {
 			t.Errorf("acknowledged news was sent again: %v", use)
 		}
 	})
@@ -162,7 +164,7 @@ func TestASpentBudgetFreesTheSlotInTheEnd(t *testing.T) {
 		if c.started() || c.err != nil {
 			t.Fatalf("the call should wait for the budget to be raised (%v)", c.err)
 		}
-		time.Sleep(budgetPatience + time.Second)
+		time.Sleep(budgetTimeout + time.Second)
 		grant(th, nil, spent)
 		if !errors.Is(c.err, errBudgetSpent) {
 			t.Errorf("err = %v", c.err)
@@ -176,7 +178,8 @@ func TestFaultsAndRecoveriesAreSentUntilTheyAreHeard(t *testing.T) {
 		th.Hold(t.Context(), "r", &pb.ModelHold{Model: "m", Kind: pb.HoldKind_HOLD_KIND_NO_CREDIT})
 		th.Recovered("r", "other")
 		leaderless(th)
-		if news := grant(th, nil, nil).GetNews(); len(news.GetFaults()) != 1 || len(news.GetRecoveries()) != 1 {
+		news := grant(th, nil, nil).GetNews()
+		if len(news.GetFaults()) != 1 || len(news.GetRecoveries()) != 1 {
 			t.Errorf("the news was not sent again: %v", news)
 		}
 		news := grant(th, nil, nil).GetNews()
