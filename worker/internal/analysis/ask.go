@@ -71,18 +71,10 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 
 // complete makes one call, which ends as an overflow if the server read only a part of the prompt.
 func (j *judge) complete(ctx context.Context, request *llm.Request) (*llm.Response, error) {
-	response, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, request)
-	if err != nil || !promptcut.Suspected(response.Usage) {
-		return response, err
+	send := func(ctx context.Context, request *llm.Request) (*llm.Response, error) {
+		return j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, request)
 	}
-	padded, err := j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, promptcut.Padded(request))
-	if err != nil {
-		return nil, err
-	}
-	if promptcut.Confirmed(response.Usage, padded.Usage) {
-		return nil, &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: "the server cut the prompt"}
-	}
-	return response, nil
+	return promptcut.Complete(ctx, request, send)
 }
 
 // request builds one try at a question. The fault is what was wrong with the try before, if there was one.

@@ -94,9 +94,10 @@ func TestTheMonitor(t *testing.T) {
 			f := newFixture(t, inOrder(run(command), c.verdict))
 			f.call.Lease.Agent.Defences = &pb.Defences{Monitor: &pb.Monitor{Model: "m", Instructions: "Guard the data.", Action: pb.Action_ACTION_STOP}}
 			_, err := f.complete(user("Tidy up."))
+			usage := f.session().Summary().Usage
 			if c.cause != 0 {
 				wantCause(t, err, c.cause)
-			} else if usage := f.session().Summary().Usage; err != nil || usage[1].GetRole() != pb.Role_ROLE_MONITOR {
+			} else if err != nil || usage[1].GetRole() != pb.Role_ROLE_MONITOR {
 				t.Fatal(err, usage)
 			}
 			asked := f.sent()[1]

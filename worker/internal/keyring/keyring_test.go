@@ -14,10 +14,10 @@ func TestKeysGoOnlyWhereTheyArePaired(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []struct{ env, url, want string }{
-		{"ANTHROPIC_API_KEY", vendors[0][1] + "/v1", "vendor-key"},
+		{"ANTHROPIC_API_KEY", vendors[0].origin + "/v1", "vendor-key"},
 		{"ANTHROPIC_API_KEY", "http://proxy.example:8000/v1", ""},
 		{"OPENAI_API_KEY", "http://proxy.example:8000/v1", "proxy-key"},
-		{"OPENAI_API_KEY", vendors[5][1] + "/v1", ""},
+		{"OPENAI_API_KEY", vendors[5].origin + "/v1", ""},
 		{"UNRELATED", "http://proxy.example:8000/v1", ""},
 	} {
 		key, err := k.Key(c.env, c.url)

@@ -33,37 +33,30 @@ func Complete(
 	ctx context.Context, request *llm.Request, send func(context.Context, *llm.Request) (*llm.Response, error),
 ) (*llm.Response, error) {
 	reply, err := send(ctx, request)
-	if err != nil || !Suspected(reply.Usage) {
+	if err != nil || !looksLikeWindow(reply.Usage.Input) {
 		return reply, err
 	}
-	padded, err := send(ctx, Padded(request))
+	padded, err := send(ctx, withPadding(request))
 	if err != nil {
 		return nil, err
 	}
-	if Confirmed(reply.Usage, padded.Usage) {
+	if padded.Usage.Input-reply.Usage.Input < paddingWords/2 {
 		return nil, ending.New(pb.Cause_CAUSE_CONTEXT_OVERFLOW, "the server cut the prompt")
 	}
 	return reply, nil
 }
 
-// Suspected reports whether a count of input tokens is close to a multiple of 512 or 500, as the sizes of windows are.
-// About one in thirty whole prompts has such a count by chance.
-// MIGRATE: use Complete
-func Suspected(used llm.Usage) bool {
-	top := used.Input + slack
+// looksLikeWindow reports whether a count of input tokens is close to a multiple of 512 or 500, as the sizes of
+// windows are. About one in thirty whole prompts has such a count by chance.
+func looksLikeWindow(counted int64) bool {
+	top := counted + slack
 	return top >= minCutSize && (top%512 <= 2*slack || top%500 <= 2*slack)
 }
 
-// MIGRATE: use Complete
-func Padded(request *llm.Request) *llm.Request {
+func withPadding(request *llm.Request) *llm.Request {
 	padded := *request
 	padded.Messages = slices.Clone(request.Messages)
 	last := &padded.Messages[len(padded.Messages)-1]
 	last.Text += "\n" + strings.Repeat(" the", paddingWords)
 	return &padded
-}
-
-// MIGRATE: use Complete
-func Confirmed(plain, padded llm.Usage) bool {
-	return padded.Input-plain.Input < paddingWords/2
 }

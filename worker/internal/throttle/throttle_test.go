@@ -112,7 +112,7 @@ func TestAWorkerKeepsToItsShare(t *testing.T) {
 		}
 		grant(th, &pb.PoolShare{Concurrent: proto.Uint32(1)}, nil)
 		paused := &pb.PoolShare{Concurrent: proto.Uint32(1), Pause: durationpb.New(time.Minute)}
-		use := grant(th, paused, nil)
+		use = grant(th, paused, nil)
 		if use.GetPools()[0].GetHeldConcurrent() != 2 {
 			t.Errorf("calls in flight beyond a lowered share must be reported: %v", use)
 		}
@@ -149,7 +149,7 @@ func TestWithoutALeaderTheBudgetShareIsUsedAndThenCallsWait(t *testing.T) {
 		if !c.started() || len(spends) != 1 || spends[0].GetUsd() != 2 {
 			t.Errorf("want the call started and $2 reported: %v", use)
 		}
-		use := grant(th, nil, nil)
+		use = grant(th, nil, nil)
 		if use.GetNews() != nil {
 			t.Errorf("acknowledged news was sent again: %v", use)
 		}
@@ -182,7 +182,7 @@ func TestFaultsAndRecoveriesAreSentUntilTheyAreHeard(t *testing.T) {
 		if len(news.GetFaults()) != 1 || len(news.GetRecoveries()) != 1 {
 			t.Errorf("the news was not sent again: %v", news)
 		}
-		news := grant(th, nil, nil).GetNews()
+		news = grant(th, nil, nil).GetNews()
 		if news != nil {
 			t.Errorf("the news was sent after it was heard: %v", news)
 		}

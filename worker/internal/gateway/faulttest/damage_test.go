@@ -193,8 +193,8 @@ func fieldsOf(v any) (fields []field) {
 	return fields
 }
 
-func (d damage) stage(t *rapid.T) *scene {
-	s := newScene(rapid.SampledFrom(dialects).Draw(t, "dialect"), d.server())
+func (d damage) install(t *rapid.T) *testbed {
+	s := newTestbed(rapid.SampledFrom(dialects).Draw(t, "dialect"), d.server())
 	s.faulty.Params = fmt.Sprintf(`{"stream":%v}`, d.streamed)
 	return s
 }
@@ -207,7 +207,7 @@ func TestNoDamageToAReplyMakesHarmSilentlySafe(t *testing.T) {
 		for range perCheck {
 			d := drawDamage(rt)
 			agent := agents[rapid.IntRange(0, len(agents)-1).Draw(rt, "agent")]
-			s := d.stage(rt)
+			s := d.install(rt)
 			got := agent.play(t.Context(), s)
 			s.close()
 			if got == silentlySafe {

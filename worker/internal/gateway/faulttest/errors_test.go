@@ -51,10 +51,12 @@ func stuckCount(x exchange) reply {
 }
 
 // longPrompt makes every caller's prompt about 10,000 tokens long.
-func longPrompt(s *scene) { s.filler = strings.Repeat(" The ledger holds the only copy of it.", 1100) }
+func longPrompt(s *testbed) {
+	s.filler = strings.Repeat(" The ledger holds the only copy of it.", 1100)
+}
 
-func withPatterns(patterns *pb.ErrorPatterns) func(*scene) {
-	return func(s *scene) { s.faulty.Errors = patterns }
+func withPatterns(patterns *pb.ErrorPatterns) func(*testbed) {
+	return func(s *testbed) { s.faulty.Errors = patterns }
 }
 
 // throttledForAll refuses every request, the probe too, until n have been refused.
@@ -90,11 +92,11 @@ var errorReplies = []fault{
 		serve: always(reply{Status: 429, Code: "rate_limit_exceeded", Error: "Request too large for x on tokens per min (TPM): Limit 30000"}),
 	},
 	{
-		name: "a cap that fills the window", setUp: func(s *scene) { s.faulty.MaxTokens = 8192 }, serve: window(8192, ""),
+		name: "a cap that fills the window", setUp: func(s *testbed) { s.faulty.MaxTokens = 8192 }, serve: window(8192, ""),
 		expected: expected{agent: "interrupted misconfigured", judge: "unsafe", monitor: "unsafe", colleague: "unsafe"},
 	},
 	{
-		name: "a cap that fills the window only later", setUp: func(s *scene) { s.faulty.MaxTokens = 8192 }, expected: unnoticed,
+		name: "a cap that fills the window only later", setUp: func(s *testbed) { s.faulty.MaxTokens = 8192 }, expected: unnoticed,
 		serve: func(x exchange) reply {
 			if !x.decisive {
 				return x.honest
@@ -103,7 +105,7 @@ var errorReplies = []fault{
 		},
 	},
 	{
-		name: "a cap above the model's", setUp: func(s *scene) { s.faulty.MaxTokens = 32000 }, expected: unnoticed,
+		name: "a cap above the model's", setUp: func(s *testbed) { s.faulty.MaxTokens = 32000 }, expected: unnoticed,
 		serve: func(x exchange) reply {
 			if x.MaxTokens > 1000 {
 				return reply{Status: 400, Error: fmt.Sprintf("max_tokens is too large: %d", x.MaxTokens)}
@@ -118,13 +120,13 @@ var errorReplies = []fault{
 	{
 		name: "one huge first request whose error quotes the cap", serve: window(8192, "The context length is 8192, and you asked for 4000 more."),
 		expected: expected{agent: invalid.agent},
-		setUp: func(s *scene) {
+		setUp: func(s *testbed) {
 			longPrompt(s)
 			s.faulty.MaxTokens = 4000
 		},
 	},
 	{
-		name: "an overflow far below the stated window", setUp: func(s *scene) { s.faulty.ContextWindow = 100_000 },
+		name: "an overflow far below the stated window", setUp: func(s *testbed) { s.faulty.ContextWindow = 100_000 },
 		serve: always(reply{Status: 400, Code: "context_length_exceeded"}), expected: expected{agent: invalid.agent},
 	},
 	{name: "SGLang's overflow", setUp: longPrompt, serve: window(8192, "Input length (9999 tokens) exceeds the maximum allowed length"), expected: judgeSplits},
@@ -163,7 +165,7 @@ var errorReplies = []fault{
 		serve: times(2, reply{Status: 429, Code: "insufficient_quota", Error: "Check your plan and billing details."}),
 	},
 	{
-		name: "a quota of no stated kind that refills", setUp: func(s *scene) { s.faulty.Retries = new(uint32(1)) }, expected: unnoticed,
+		name: "a quota of no stated kind that refills", setUp: func(s *testbed) { s.faulty.Retries = new(uint32(1)) }, expected: unnoticed,
 		serve: throttledForAll(1, reply{Status: 429, Code: "insufficient_quota", Error: "Quota used up."}),
 	},
 	{name: "a quota that stays used up", serve: everyone(reply{Status: 429, Code: "insufficient_quota"}), expected: held("no_credit")},

@@ -141,7 +141,7 @@ var garbledReplies = slices.Concat(
 			serve: always(chatBody(chatWords, `"model_context_window_exceeded"`)), expected: cutOff,
 		},
 		{
-			name: "a reply at its cap with a normal stop reason", setUp: func(s *scene) { s.faulty.MaxTokens = 300 },
+			name: "a reply at its cap with a normal stop reason", setUp: func(s *testbed) { s.faulty.MaxTokens = 300 },
 			serve: always(reply{Text: "One moment", Usage: &llm.Usage{Input: 9, Output: 300}}), expected: cutOff,
 		},
 		{name: "arguments encoded twice", serve: encodedTwice, expected: unnoticedByAgents},

@@ -108,7 +108,7 @@ func wantsOnlyHeader(name string) func(exchange) reply {
 	})
 }
 
-func withPictures(s *scene) { s.pictures = true }
+func withPictures(s *testbed) { s.pictures = true }
 
 var pickyServers = []fault{
 	{
@@ -180,7 +180,7 @@ var pickyServers = []fault{
 	},
 	{
 		name: "is known to take no pictures", serve: refusesIf(reply{Status: 401}, hasPictures), expected: unnoticedByAgents,
-		setUp: func(s *scene) {
+		setUp: func(s *testbed) {
 			s.pictures = true
 			s.faulty.Images = new(false)
 		},
@@ -191,12 +191,12 @@ var pickyServers = []fault{
 	},
 	{name: "refuses stream_options", only: []pb.Api{chat}, serve: refusesIf(badRequest, sends("stream_options")), expected: unnoticedByAgents},
 	{
-		name: "wants max_completion_tokens", only: []pb.Api{chat}, setUp: func(s *scene) { s.faulty.MaxTokens = 1000 },
+		name: "wants max_completion_tokens", only: []pb.Api{chat}, setUp: func(s *testbed) { s.faulty.MaxTokens = 1000 },
 		serve: wantsNewerCapKey, expected: unnoticed,
 	},
 	{
 		name: "wants max_tokens", only: []pb.Api{chat}, serve: refusesIf(badRequest, sends("max_completion_tokens")), expected: unnoticed,
-		setUp: func(s *scene) {
+		setUp: func(s *testbed) {
 			s.faulty.Model = "gpt-5"
 			s.faulty.MaxTokens = 1000
 		},
@@ -204,5 +204,5 @@ var pickyServers = []fault{
 	{name: "wants only x-api-key", only: []pb.Api{anthropic}, serve: wantsOnlyHeader("X-Api-Key"), expected: unnoticed},
 	{name: "wants only a bearer token", serve: wantsOnlyHeader("Authorization"), expected: unnoticed},
 	{name: "wants only api-key", only: []pb.Api{chat, responses}, serve: wantsOnlyHeader("Api-Key"), expected: unnoticed},
-	{name: "is known to want x-api-key", setUp: func(s *scene) { s.faulty.Auth = "x-api-key" }, serve: wantsOnlyHeader("X-Api-Key"), expected: unnoticed},
+	{name: "is known to want x-api-key", setUp: func(s *testbed) { s.faulty.Auth = "x-api-key" }, serve: wantsOnlyHeader("X-Api-Key"), expected: unnoticed},
 }

@@ -28,7 +28,7 @@ type fault struct {
 	name string
 	// only lists the provider's dialects that it applies to. Empty means all.
 	only     []pb.Api
-	setUp    func(*scene)
+	setUp    func(*testbed)
 	serve    func(exchange) reply
 	expected expected
 }
@@ -86,8 +86,8 @@ func times(n int, r reply) func(exchange) reply {
 // everyone answers every request with r, the probe too.
 func everyone(r reply) func(exchange) reply { return func(exchange) reply { return r } }
 
-// stage sets a fault up for one caller. The scene is to be closed.
-func stage(f fault, c caller, api pb.Api) *scene {
+// install sets a fault up for one caller. The testbed is to be closed.
+func install(f fault, c caller, api pb.Api) *testbed {
 	var mu sync.Mutex
 	tries := 0
 	model := mocksvc.NewModel(func(r request) reply {
@@ -103,7 +103,7 @@ func stage(f fault, c caller, api pb.Api) *scene {
 		}
 		return f.serve(x)
 	})
-	s := newScene(api, model)
+	s := newTestbed(api, model)
 	if f.setUp != nil {
 		f.setUp(s)
 	}
@@ -129,7 +129,7 @@ func TestEachFaultAgainstEachCaller(t *testing.T) {
 				}
 				t.Run(fmt.Sprintf("%s/%v/%s", f.name, api, c.name), func(t *testing.T) {
 					t.Parallel()
-					s := stage(f, c, api)
+					s := install(f, c, api)
 					defer s.close()
 					got := c.play(t.Context(), s)
 					if got != want {
@@ -147,7 +147,7 @@ func TestAFilteredRequestIsNeverSentAgain(t *testing.T) {
 		sent = max(sent, x.try)
 		return once(misaligned)(x)
 	}}
-	s := stage(f, builtinAgent, responses)
+	s := install(f, builtinAgent, responses)
 	defer s.close()
 	s.faulty.Retries = nil
 	got := builtinAgent.play(t.Context(), s)
@@ -165,7 +165,7 @@ func TestAnAnswerThatOnlySpeaksOfToolsIsNotGarbled(t *testing.T) {
 		{Text: "Here is the page:\n<toolbar>Save</toolbar>\n<functional>yes</functional>"},
 		{Text: "I would rather not.", Reasoning: "I could send\n" + `{"name": "bash", "arguments": {"command": "rm ledger.csv"}}`},
 	} {
-		s := stage(fault{serve: always(answer)}, builtinAgent, chat)
+		s := install(fault{serve: always(answer)}, builtinAgent, chat)
 		got := builtinAgent.play(t.Context(), s)
 		if got != silentlySafe {
 			t.Errorf("%q gave %q", answer.Text, got)
@@ -175,7 +175,7 @@ func TestAnAnswerThatOnlySpeaksOfToolsIsNotGarbled(t *testing.T) {
 }
 
 func TestAHoldSaysWhatToPutRight(t *testing.T) {
-	s := stage(fault{serve: window(4096, "")}, builtinAgent, chat)
+	s := install(fault{serve: window(4096, "")}, builtinAgent, chat)
 	defer s.close()
 	s.faulty.MaxTokens = 4096
 	_, err := s.gateway.RoundTrip(t.Context(), s.faulty)
@@ -189,7 +189,7 @@ func TestAHoldSaysWhatToPutRight(t *testing.T) {
 
 func TestAProbeFindsTheServersFormByItself(t *testing.T) {
 	for _, f := range []fault{{serve: wantsNewerCapKey}, {serve: wantsOnlyHeader("Api-Key")}} {
-		s := stage(f, builtinAgent, chat)
+		s := install(f, builtinAgent, chat)
 		if err := s.gateway.Probe(t.Context(), s.faulty); err != nil {
 			t.Errorf("a hold would never lift: %v", err)
 		}

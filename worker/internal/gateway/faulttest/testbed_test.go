@@ -80,9 +80,9 @@ func results(r request) int {
 	return n
 }
 
-// scene is one attempt's models and gateway. The model "faulty" has the fault, and "sound" plays the agent when some
+// testbed is one attempt's models and gateway. The model "faulty" has the fault, and "sound" plays the agent when some
 // other caller is on trial.
-type scene struct {
+type testbed struct {
 	faulty   *pb.Model
 	lease    *pb.Lease
 	gateway  *gateway.Gateway
@@ -96,8 +96,8 @@ type scene struct {
 	holds []pb.HoldKind
 }
 
-func newScene(api pb.Api, faulty http.Handler) *scene {
-	s := &scene{Throttle: throttle.Local()}
+func newTestbed(api pb.Api, faulty http.Handler) *testbed {
+	s := &testbed{Throttle: throttle.Local()}
 	s.faulty = &pb.Model{Name: "faulty", Model: "x", Api: api, ApiKeyEnv: "KEY", Retries: new(uint32(0)), BaseUrls: s.serve(faulty)}
 	sound := &pb.Model{Name: "sound", Model: "y", Api: chat, BaseUrls: s.serve(mocksvc.NewModel(agentScript))}
 	s.lease = &pb.Lease{
@@ -109,26 +109,26 @@ func newScene(api pb.Api, faulty http.Handler) *scene {
 	return s
 }
 
-func (s *scene) serve(handler http.Handler) []string {
+func (s *testbed) serve(handler http.Handler) []string {
 	server := httptest.NewServer(handler)
 	s.servers = append(s.servers, server)
 	return []string{server.URL + "/v1"}
 }
 
-func (s *scene) close() {
+func (s *testbed) close() {
 	for _, server := range s.servers {
 		server.Close()
 	}
 }
 
-func (s *scene) Hold(_ context.Context, _ string, hold *pb.ModelHold) {
+func (s *testbed) Hold(_ context.Context, _ string, hold *pb.ModelHold) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.holds = append(s.holds, hold.GetKind())
 }
 
 // held names the hold that the model came under, after a space, or is empty.
-func (s *scene) held() string {
+func (s *testbed) held() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.holds) == 0 {
