@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"flag"
 	"io"
 	"os"
 	"path/filepath"
@@ -25,7 +26,13 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 )
 
-const patience = 2 * time.Minute
+const waitTimeout = 2 * time.Minute
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait for timers, so more of them can run at once than there are CPUs. The command line overrides this.
+	_ = flag.Set("test.parallel", "8")
+	os.Exit(m.Run())
+}
 
 // cluster is real members in this process, and an admin's client.
 type cluster struct {
@@ -96,7 +103,7 @@ func (m *member) awaitStop(t *testing.T) error {
 	select {
 	case err := <-stopped:
 		return err
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatal("gave up waiting for a member to stop")
 		return nil
 	}
@@ -271,7 +278,7 @@ func errorOf[T any](_ T, err error) error { return err }
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for ", what)
 		}

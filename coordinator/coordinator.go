@@ -1,5 +1,8 @@
 // Package coordinator runs one member of a Gauntlet cluster: a replica of the runs, their attempts and their
 // trajectories, and the gRPC API over them. One member makes a cluster; three or five survive the loss of one or two.
+//
+// Start reading at Start. A member is made of the internal packages port (the network), replica (Raft), state (the state
+// machine), leader (scheduling) and api (the gRPC services).
 package coordinator
 
 import (
@@ -25,7 +28,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-// Errors that callers can act on. Those returned wrap them and say more.
+// These are the errors that callers can act on. Test for them with errors.Is, since they are returned wrapped.
 var (
 	// ErrLocked means that another process is using the data folder.
 	ErrLocked = disk.ErrLocked
@@ -39,21 +42,24 @@ var (
 	ErrRemoved = errors.New("this member has been removed from its cluster; to add it again, start it on an empty folder")
 )
 
+// errClosed is the cause with which Close stops a member.
+var errClosed = errors.New("closed")
+
 const (
 	defaultLeaseTTL = 15 * time.Second
 	minLeaseTTL     = time.Second
-	// handOverTime bounds how long Close spends passing on the lead.
-	handOverTime = 3 * time.Second
+	// handOverTimeout bounds how long Close spends passing on the lead.
+	handOverTimeout = 3 * time.Second
 )
 
-// Config sets up a member. Starting again with the same one is always safe.
+// Config sets up a member. Restarting a member with the same Config is always safe.
 type Config struct {
 	// Data is a folder for this member alone. It is made if it is missing.
 	Data string
 	// Listen is the HOST:PORT for gRPC and Raft. Port 0 picks a free one.
 	Listen string
-	// Advertise is the HOST:PORT at which others reach this member. The default is Listen, with the machine's name
-	// where that names no host.
+	// Advertise is the HOST:PORT at which others reach this member. The default is Listen. If Listen names no
+	// particular host, the machine's name is used for it.
 	Advertise string
 	// Credentials must have the coordinator role.
 	Credentials *creds.Credentials
@@ -69,7 +75,7 @@ type Config struct {
 	Log      zerolog.Logger
 }
 
-func (c *Config) check() error {
+func (c *Config) validate() error {
 	switch {
 	case c.Data == "":
 		return fmt.Errorf("%w: a coordinator needs a data folder", ErrConfig)
@@ -78,9 +84,11 @@ func (c *Config) check() error {
 	case c.LeaseTTL != 0 && c.LeaseTTL < minLeaseTTL:
 		return fmt.Errorf("%w: the lease time must be at least %s", ErrConfig, minLeaseTTL)
 	}
-	for _, address := range append([]string{c.Listen, cmp.Or(c.Advertise, c.Listen), cmp.Or(c.Metrics, c.Listen)}, c.Join...) {
-		_, number, err := net.SplitHostPort(address)
-		if err != nil || number == "" {
+	// Advertise and Metrics may be empty.
+	own := []string{c.Listen, cmp.Or(c.Advertise, c.Listen), cmp.Or(c.Metrics, c.Listen)}
+	for _, address := range append(own, c.Join...) {
+		_, portNumber, err := net.SplitHostPort(address)
+		if err != nil || portNumber == "" {
 			return fmt.Errorf("%w: the address %q is not HOST:PORT", ErrConfig, address)
 		}
 	}
@@ -98,11 +106,14 @@ type Member struct {
 	grpc    *grpc.Server
 	health  *health.Server
 	metrics *http.Server
+	// joined means that the member has had a vote at some time. Only the goroutine of reconcileMembership uses it.
+	joined bool
 
 	// stop ends ctx, and with it the goroutines in running. Its cause is why the member stopped.
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	running sync.WaitGroup
+	// stopped is closed once the member has released everything, and err has been set to what Wait returns.
 	stopped chan struct{}
 	err     error
 }
@@ -110,7 +121,7 @@ type Member struct {
 // Start opens the data folder and begins to serve. The only member of a cluster is its leader by the time Start
 // returns; any other joins or rejoins in the background. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Member, error) {
-	if err := config.check(); err != nil {
+	if err := config.validate(); err != nil {
 		return nil, err
 	}
 	m := &Member{config: config, health: health.NewServer(), stopped: make(chan struct{})}
@@ -119,8 +130,8 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 		m.stop(err)
 		return nil, errors.Join(err, m.release())
 	}
-	m.running.Go(m.keepStanding)
-	m.running.Go(m.watchLevel)
+	m.running.Go(m.reconcileMembership)
+	m.running.Go(m.upgradeLoop)
 	go m.supervise()
 	if err := m.awaitLeadIfAlone(ctx); err != nil {
 		m.stop(err)
@@ -130,6 +141,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	return m, nil
 }
 
+// open starts the member's components in order. If it fails, the caller must call release.
 func (m *Member) open(ctx context.Context) (err error) {
 	m.folder, err = replica.OpenFolder(m.config.Data)
 	if err != nil {
@@ -138,7 +150,7 @@ func (m *Member) open(ctx context.Context) (err error) {
 	if err := m.listen(ctx); err != nil {
 		return err
 	}
-	if err := m.foundIfNeeded(ctx); err != nil {
+	if err := m.bootstrapIfNeeded(ctx); err != nil {
 		return err
 	}
 	m.node, err = replica.Start(m.folder, m.port.Raft(), m.config.Log)
@@ -147,26 +159,34 @@ func (m *Member) open(ctx context.Context) (err error) {
 	}
 	m.loop = leader.New(m.node, cmp.Or(m.config.LeaseTTL, defaultLeaseTTL), m.config.Log)
 	registry := prometheus.NewRegistry()
-	m.grpc = api.New(api.Config{Node: m.node, Loop: m.loop, Credentials: m.config.Credentials, Health: m.health, Metrics: registry, Log: m.config.Log})
+	m.grpc = api.New(api.Config{
+		Node:        m.node,
+		Loop:        m.loop,
+		Credentials: m.config.Credentials,
+		Health:      m.health,
+		Metrics:     registry,
+		Log:         m.config.Log,
+	})
 	m.reportHealth()
 	m.running.Go(func() { m.loop.Run(m.ctx) })
-	m.running.Go(func() { _ = m.grpc.Serve(m.port.GRPC()) }) // It ends only when the port is closed.
+	m.running.Go(func() { _ = m.grpc.Serve(m.port.GRPC()) }) // Serve returns only when the port is closed.
 	return m.serveMetrics(ctx, registry)
 }
 
 // Addr is the HOST:PORT at which others reach this member.
 func (m *Member) Addr() string { return m.self.Address }
 
-// Wait returns once the member has stopped and released its folder: with nil after Close, or else with the cause.
+// Wait blocks until the member has stopped and released its folder. It returns nil after Close, and otherwise the reason why
+// the member stopped.
 func (m *Member) Wait() error {
 	<-m.stopped
 	return m.err
 }
 
-// Close hands over the lead if it has it, ends all calls, and returns as Wait does.
+// Close stops the member, after handing over the lead if the member is the leader. It ends all calls, and returns as Wait does.
 func (m *Member) Close() error {
 	if m.ctx.Err() == nil && m.node.Leading() && !m.node.Alone() {
-		ctx, cancel := context.WithTimeout(m.ctx, handOverTime)
+		ctx, cancel := context.WithTimeout(m.ctx, handOverTimeout)
 		defer cancel()
 		if err := api.HandOver(ctx, m.node, m.config.Credentials); err != nil {
 			m.config.Log.Warn().Err(err).Msg("stopping without handing over the lead")
@@ -176,9 +196,7 @@ func (m *Member) Close() error {
 	return m.Wait()
 }
 
-var errClosed = errors.New("closed")
-
-// release undoes as much of open as was done. Connections go first, since they are what anything else may be stuck on.
+// release undoes as much of open as was done. It closes the connections first, since anything else may be blocked on them.
 func (m *Member) release() (err error) {
 	if m.metrics != nil {
 		err = m.metrics.Close()

@@ -107,7 +107,10 @@ func TestLockedOrDamagedFolderIsAClearStop(t *testing.T) {
 		"emptied":     func(path string) error { return os.Truncate(path, 0) },
 		"cut short":   func(path string) error { return os.Truncate(path, 64<<10) },
 		"overwritten": edit(func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) }),
-		"zeroed":      edit(func(data []byte) []byte { clear(data[8<<10:]); return data }),
+		"zeroed": edit(func(data []byte) []byte {
+			clear(data[8<<10:])
+			return data
+		}),
 	}
 	try := func(file, how string, damage func(string) error) {
 		second.Data = t.TempDir()

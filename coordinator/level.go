@@ -8,16 +8,14 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 )
 
-const raiseEvery = time.Second
+const raiseInterval = time.Second
 
-// watchLevel runs until the cluster has reached this build's feature level. While the member leads, it raises the level
-// as soon as the last of the others is upgraded.
-func (m *Member) watchLevel() {
+// upgradeLoop runs until the cluster has reached this build's feature level. While the member leads, the loop raises
+// the level as soon as the last of the other members has been upgraded.
+func (m *Member) upgradeLoop() {
 	for m.folder.Machine.Live().Level() < feature.Supported {
-		select {
-		case <-m.ctx.Done():
+		if !sleep(m.ctx, raiseInterval) {
 			return
-		case <-time.After(raiseEvery):
 		}
 		if m.loop.Current() == nil {
 			continue

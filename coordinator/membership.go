@@ -17,68 +17,77 @@ import (
 )
 
 const (
-	// lookoutTime is long enough for the other members to miss this one and dial it.
-	lookoutTime = 3500 * time.Millisecond
-	joinEvery   = 200 * time.Millisecond
-	joinTimeout = 10 * time.Second
-	// removedAfter is how long a member must be missing from the list, so that a change that is undone does not count.
+	// discoveryTimeout is long enough for the other members to miss this one and dial it.
+	discoveryTimeout  = 3500 * time.Millisecond
+	reconcileInterval = 200 * time.Millisecond
+	joinTimeout       = 10 * time.Second
+	// removedAfter is how long a member must be missing from the members before it stops, in case the change is undone.
 	removedAfter = 3 * time.Second
-	// doubtAfter is how long a member goes without a leader before it asks whether it still belongs. Raft tells a
-	// removed member at most once, so one that was down or busy goes on listing itself.
-	doubtAfter = 3 * time.Second
+	// rejoinAfter is how long a member goes without a leader before it asks whether it still belongs to the cluster. Raft tells
+	// a removed member at most once, so one that was down or busy at the time goes on listing itself.
+	rejoinAfter = 3 * time.Second
+	// leadPollInterval is short, because every `gauntlet run` waits for its member to take the lead.
+	leadPollInterval = 2 * time.Millisecond
 )
 
-func (m *Member) foundIfNeeded(ctx context.Context) error {
+// bootstrapIfNeeded founds a new cluster on the data folder, unless the member has a cluster to rejoin or to join.
+func (m *Member) bootstrapIfNeeded(ctx context.Context) error {
 	switch {
 	case m.folder.InCluster():
 		return nil
 	case m.folder.Detached():
 		m.config.Log.Info().Msg("founding a new cluster on the restored data")
 	case m.config.Bootstrap:
-		address := m.lookForCluster(ctx)
+		address := m.discoverCluster(ctx)
 		if address != "" {
-			m.config.Log.Warn().Str("member", address).Msg("the folder is empty but the cluster exists; joining it instead of founding another")
+			m.config.Log.Warn().Str("member", address).
+				Msg("the folder is empty but the cluster exists; joining it instead of founding another")
 			m.config.Join = append([]string{address}, m.config.Join...)
 			return nil
 		}
 	case len(m.config.Join) > 0:
 		return nil
 	default:
-		return fmt.Errorf("%w: %s belongs to no cluster yet; use --bootstrap to found one, or --join to join one", ErrConfig, m.config.Data)
+		return fmt.Errorf("%w: %s belongs to no cluster yet; use --bootstrap to found one, or --join to join one",
+			ErrConfig, m.config.Data)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return m.folder.Found(m.self.Address)
+	return m.folder.Bootstrap(m.self.Address)
 }
 
-// lookForCluster keeps a founder that has lost its disk from founding a second cluster when it is started with the same
-// flags. It gives the address of a member of the first, if one turns up.
-func (m *Member) lookForCluster(ctx context.Context) string {
-	_, number, _ := net.SplitHostPort(m.config.Listen)
-	if number == "0" && len(m.config.Join) == 0 {
+// discoverCluster returns the address of a member of an existing cluster, or "" if it finds none. This keeps a founder that has
+// lost its data folder from founding a second cluster when it is restarted with the same flags.
+func (m *Member) discoverCluster(ctx context.Context) string {
+	_, portNumber, _ := net.SplitHostPort(m.config.Listen)
+	if portNumber == "0" && len(m.config.Join) == 0 {
 		return "" // No cluster can know a port that has only just been picked.
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookoutTime)
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	for {
 		for _, address := range m.config.Join {
-			if address != m.self.Address && api.Probe(ctx, address, m.config.Credentials, api.QuickProbe).GetAppliedIndex() > 0 {
+			if address == m.self.Address {
+				continue
+			}
+			other := api.Probe(ctx, address, m.config.Credentials, api.QuickProbe)
+			if other.GetAppliedIndex() > 0 {
 				return address
 			}
 		}
 		select {
-		case address := <-m.port.Strangers():
+		case address := <-m.port.Misdirected():
 			return address
 		case <-ctx.Done():
 			return ""
-		case <-time.After(joinEvery):
+		case <-time.After(reconcileInterval):
 		}
 	}
 }
 
-// awaitLeadIfAlone also records the member's address, which `gauntlet run` changes at every start, and brings a folder
-// from an earlier release up to this one's feature level.
+// awaitLeadIfAlone waits for the only voter of a cluster to become its leader. It then records the member's address, which
+// `gauntlet run` changes at every start, and raises a folder from an earlier release to this build's feature level.
 func (m *Member) awaitLeadIfAlone(ctx context.Context) error {
 	for m.node.Alone() {
 		if m.loop.Current() != nil {
@@ -93,56 +102,55 @@ func (m *Member) awaitLeadIfAlone(ctx context.Context) error {
 			return ctx.Err()
 		case <-m.ctx.Done():
 			return context.Cause(m.ctx)
-		case <-time.After(2 * time.Millisecond):
+		case <-time.After(leadPollInterval):
 		}
 	}
 	return nil
 }
 
-// keepStanding sees to it that the member is listed as a voter at its address, until it is removed.
-func (m *Member) keepStanding() {
-	joined := m.folder.Joined()
-	listed := time.Now()
-	led := time.Now()
-	var warned time.Time
-	for {
-		standing, isListed := m.node.Standing()
-		if isListed {
-			listed = time.Now()
+// reconcileMembership keeps asking the leader to make this member a voter at its current address, whenever it is not one. It
+// stops the member once the member has been removed from the cluster.
+func (m *Member) reconcileMembership() {
+	m.joined = m.folder.Joined()
+	lastListed := time.Now()
+	// lastContact is when the member last knew of a leader, or asked one.
+	lastContact := time.Now()
+	var lastWarning time.Time
+	for m.ctx.Err() == nil {
+		entry, listed := m.node.Membership()
+		if listed {
+			lastListed = time.Now()
 		}
 		if m.healthy() {
-			led = time.Now()
+			lastContact = time.Now()
 		}
 		switch {
-		case joined && !isListed:
-			if time.Since(listed) > removedAfter {
+		case m.joined && !listed:
+			if time.Since(lastListed) > removedAfter {
 				m.stop(ErrRemoved)
 			}
-		case standing.Voter && !joined:
-			joined = m.folder.MarkJoined() == nil // A failure stops the member.
+		case entry.Voter && !m.joined:
+			err := m.folder.MarkJoined() // A failure stops the member.
+			m.joined = err == nil
 			m.config.Log.Info().Strs("members", m.node.Addresses()).Msg("this member has a vote")
-		case m.node.Alone():
-		case !standing.Voter || standing.Address != m.self.Address || time.Since(led) > doubtAfter:
-			err := m.askToJoin(joined)
-			if err != nil && m.ctx.Err() == nil && time.Since(warned) > joinTimeout {
-				warned = time.Now()
+		case m.node.Alone(): // There is nobody to ask.
+		case !entry.Voter || entry.Address != m.self.Address || time.Since(lastContact) > rejoinAfter:
+			err := m.askToJoin()
+			if err != nil && m.ctx.Err() == nil && time.Since(lastWarning) > joinTimeout {
+				lastWarning = time.Now()
 				m.config.Log.Warn().Str("cause", status.Convert(err).Message()).Msg("cannot join yet")
 			}
-			led = time.Now()
+			lastContact = time.Now()
 		}
-		select {
-		case <-m.ctx.Done():
-			return
-		case <-time.After(joinEvery):
-		}
+		sleep(m.ctx, reconcileInterval)
 	}
 }
 
-// askToJoin stops the member on a refusal that asking again will not change.
-func (m *Member) askToJoin(joined bool) error {
+// askToJoin sends one Join request to the leader. It stops the member if the refusal is one that asking again will not change.
+func (m *Member) askToJoin() error {
 	addresses := slices.Concat(m.config.Join, m.node.Addresses())
 	select {
-	case address := <-m.port.Strangers(): // After a lost disk, the members that the flags name may be down or gone.
+	case address := <-m.port.Misdirected(): // The members that the flags name may be down or gone by now.
 		addresses = append(addresses, address)
 	default:
 	}
@@ -155,7 +163,7 @@ func (m *Member) askToJoin(joined bool) error {
 	defer cancel()
 	live := m.folder.Machine.Live()
 	request := &pb.JoinRequest{Id: m.self.ID, Address: m.self.Address, AppliedIndex: live.Index, FeatureLevel: feature.Supported}
-	if joined {
+	if m.joined { // The epoch lets the leader tell a removed member from a member of another cluster.
 		request.Epoch = live.Epoch
 	}
 	_, err = pb.NewClusterServiceClient(conn).Join(ctx, request)

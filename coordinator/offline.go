@@ -12,12 +12,13 @@ import (
 // ErrBadBackup means that a file is not a backup, or is cut short or changed.
 var ErrBadBackup = backup.ErrInvalid
 
-// CheckBackup reads a backup to its end.
+// CheckBackup reads a whole backup, and returns an error if it is invalid or cannot be read.
 func CheckBackup(r io.Reader) error {
 	state, err := backup.Open(r)
-	if err == nil {
-		_, err = io.Copy(io.Discard, state)
+	if err != nil {
+		return err
 	}
+	_, err = io.Copy(io.Discard, state)
 	return err
 }
 
@@ -31,14 +32,14 @@ func Restore(data string, r io.Reader) error {
 	return asConfigError(replica.Restore(data, state))
 }
 
-// Position tells how far a stopped member had got. The survivor to recover is the one with the highest term, and among
-// those the highest index.
+// Position returns the term and index of the last entry in a stopped member's log. After a lost quorum, the member to recover
+// is the one with the highest term, and among those the one with the highest index.
 func Position(data string) (term, index uint64, err error) {
 	p, err := replica.Inspect(data)
 	return p.Term, p.Index, asConfigError(err)
 }
 
-// Recover is the way back from a lost quorum. It cuts a stopped member loose from its cluster, with all that it has
+// Recover is the way back from a lost quorum. It detaches a stopped member from its cluster, keeping every entry that it has
 // received, so that the next Start founds a new cluster as after Restore. No other member of the old cluster may be
 // started again on its old folder.
 func Recover(data string) error { return asConfigError(replica.Recover(data)) }

@@ -18,39 +18,42 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const superviseEvery = 100 * time.Millisecond
+const superviseInterval = 100 * time.Millisecond
 
 func (m *Member) listen(ctx context.Context) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.config.Listen)
 	if err != nil {
 		return err
 	}
-	address, err := advertised(m.config, listener.Addr())
+	address, err := advertisedAddress(m.config, listener.Addr())
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	m.self = port.Peer{ID: m.folder.ID, Address: address}
 	machine := m.folder.Machine
 	m.port = port.Serve(listener, port.Config{
-		Credentials: m.config.Credentials, Self: m.self, Revoked: func() []string { return machine.Live().Revoked }, Log: m.config.Log,
+		Credentials: m.config.Credentials,
+		Self:        m.self,
+		Revoked:     func() []string { return machine.Live().Revoked },
+		Log:         m.config.Log,
 	})
 	return nil
 }
 
-func advertised(config Config, bound net.Addr) (address string, err error) {
+func advertisedAddress(config Config, bound net.Addr) (address string, err error) {
 	if config.Advertise != "" {
 		return config.Advertise, nil
 	}
-	// Both are known to be HOST:PORT.
+	// Neither split can fail: validate has checked Listen, and the other address is a listener's.
 	host, _, _ := net.SplitHostPort(config.Listen)
-	_, number, _ := net.SplitHostPort(bound.String())
+	_, portNumber, _ := net.SplitHostPort(bound.String())
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host, err = os.Hostname()
 		if err != nil {
 			return "", fmt.Errorf("%w: give an address to advertise, since the machine's name is unknown: %w", ErrConfig, err)
 		}
 	}
-	return net.JoinHostPort(host, number), nil
+	return net.JoinHostPort(host, portNumber), nil
 }
 
 func (m *Member) serveMetrics(ctx context.Context, registry *prometheus.Registry) error {
@@ -72,7 +75,7 @@ func (m *Member) serveMetrics(ctx context.Context, registry *prometheus.Registry
 		fmt.Fprintln(w, "ok")
 	})
 	m.metrics = &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	m.running.Go(func() { _ = m.metrics.Serve(listener) }) // It ends only when it is closed.
+	m.running.Go(func() { _ = m.metrics.Serve(listener) }) // Serve returns only when the server is closed.
 	return nil
 }
 
@@ -84,16 +87,17 @@ func (m *Member) reportHealth() {
 	if m.healthy() {
 		serving = healthpb.HealthCheckResponse_SERVING
 	}
-	for _, service := range []string{"", pb.RunService_ServiceDesc.ServiceName, pb.WorkService_ServiceDesc.ServiceName, pb.ClusterService_ServiceDesc.ServiceName} {
-		m.health.SetServingStatus(service, serving)
-	}
+	m.health.SetServingStatus("", serving) // The empty name stands for the whole server.
+	m.health.SetServingStatus(pb.RunService_ServiceDesc.ServiceName, serving)
+	m.health.SetServingStatus(pb.WorkService_ServiceDesc.ServiceName, serving)
+	m.health.SetServingStatus(pb.ClusterService_ServiceDesc.ServiceName, serving)
 }
 
 // supervise acts on changes in health and revocation, and takes the member down when it has to stop.
 func (m *Member) supervise() {
-	ticker := time.NewTicker(superviseEvery)
+	ticker := time.NewTicker(superviseInterval)
 	defer ticker.Stop()
-	revoked := 0
+	knownRevoked := 0
 	for m.ctx.Err() == nil {
 		select {
 		case <-m.ctx.Done():
@@ -103,17 +107,27 @@ func (m *Member) supervise() {
 			m.stop(err)
 		case <-ticker.C:
 			m.reportHealth()
-			now := len(m.folder.Machine.Live().Revoked)
-			if now != revoked {
-				revoked = now
-				m.port.CutRevoked()
+			revoked := len(m.folder.Machine.Live().Revoked)
+			if revoked != knownRevoked {
+				knownRevoked = revoked
+				m.port.CloseRevoked()
 			}
 		}
 	}
 	m.err = m.release()
 	cause := context.Cause(m.ctx)
 	if !errors.Is(cause, errClosed) {
-		m.err = cause // Whatever else failed on the way down follows from it.
+		m.err = cause // Any error in releasing is a consequence of the cause.
 	}
 	close(m.stopped)
+}
+
+// sleep waits for d. It returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

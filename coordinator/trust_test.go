@@ -126,7 +126,7 @@ func (c *cluster) greetAsRaft(with *creds.Credentials, id string) (net.Conn, err
 	config.NextProtos = []string{port.RaftProtocol}
 	conn := must(tls.Dial("tcp", c.members[0].Addr(), config))(c.t)
 	c.t.Cleanup(func() { conn.Close() })
-	check(c.t, conn.SetDeadline(time.Now().Add(patience)))
+	check(c.t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	greeting := id + "@127.0.0.1:1"
 	if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(greeting))), greeting...)); err != nil {
 		return nil, err
@@ -166,7 +166,7 @@ func TestRevocationCutsOpenStreamsAndLasts(t *testing.T) {
 	w.send(&pb.Delivery{Token: lease.Token, Chunks: said(t, "one")})
 	file, issued := c.issue(creds.Viewer)
 	viewer := c.as(file)
-	stream := must(viewer.Runs.ReadTrajectory(within(t, patience), &pb.ReadTrajectoryRequest{Run: "s", Attempt: lease.Attempt, Follow: true}))(t)
+	stream := must(viewer.Runs.ReadTrajectory(within(t, waitTimeout), &pb.ReadTrajectoryRequest{Run: "s", Attempt: lease.Attempt, Follow: true}))(t)
 	must(stream.Recv())(t)
 
 	check(t, c.revoke(issued.Serial))
@@ -188,7 +188,10 @@ func reservedAddress(t *testing.T) string {
 	defer listener.Close()
 	near := must(net.Dial("tcp", listener.Addr().String()))(t)
 	far := must(listener.Accept())(t)
-	t.Cleanup(func() { near.Close(); far.Close() })
+	t.Cleanup(func() {
+		near.Close()
+		far.Close()
+	})
 	return listener.Addr().String()
 }
 

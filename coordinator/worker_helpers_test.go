@@ -77,7 +77,7 @@ func (c *cluster) worker(name string) *worker {
 }
 
 func (c *cluster) workerWith(name string, credentials *creds.Credentials) *worker {
-	conn := must(dial.Leader(c.addresses(), credentials, dial.WorkerSecret("the secret of the worker "+name), dial.Patience(patience)))(c.t)
+	conn := must(dial.Leader(c.addresses(), credentials, dial.WorkerSecret("the secret of the worker "+name), dial.Patience(waitTimeout)))(c.t)
 	c.t.Cleanup(func() { conn.Close() })
 	return &worker{WorkServiceClient: pb.NewWorkServiceClient(conn), t: c.t, info: &pb.WorkerInfo{Name: name, Slots: 8, FeatureLevel: feature.Supported}, memory: 1 << 50}
 }

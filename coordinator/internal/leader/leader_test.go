@@ -47,7 +47,7 @@ func stillTerm(t *testing.T) *Term {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	self := port.Peer{ID: folder.ID, Address: listener.Addr().String()}
-	check(t, folder.Found(self.Address))
+	check(t, folder.Bootstrap(self.Address))
 	node, err := replica.Start(folder, alone{listener, self}, zerolog.Nop())
 	check(t, err)
 	t.Cleanup(func() { check(t, node.Close(func() {})) })

@@ -1,5 +1,5 @@
 // Package port serves gRPC and Raft on one mutual-TLS port. It tells them apart by the protocol that the client names
-// in the TLS handshake, lets only coordinators speak Raft, and cuts the connections of revoked certificates.
+// in the TLS handshake, lets only coordinators speak Raft, and closes the connections of revoked certificates.
 package port
 
 import (
@@ -21,7 +21,7 @@ const (
 	RaftProtocol = "gauntlet-raft/1"
 
 	handshakeTimeout = 20 * time.Second
-	acceptPause      = 100 * time.Millisecond
+	acceptRetryDelay = 100 * time.Millisecond
 )
 
 // Config sets up a port.
@@ -29,25 +29,26 @@ type Config struct {
 	Credentials *creds.Credentials
 	// Self is this member as Raft knows it. Raft connections that are meant for another id are turned away.
 	Self Peer
-	// Revoked gives the serial numbers that are revoked as of now.
+	// Revoked returns the serial numbers that are revoked as of now.
 	Revoked func() []string
 	Log     zerolog.Logger
 }
 
 // Port owns a listener and every connection made through it.
 type Port struct {
-	config    Config
-	listener  net.Listener
-	serverTLS *tls.Config
-	ctx       context.Context
-	cancel    context.CancelFunc
-	grpc      *queue
-	raft      *queue
-	strangers chan string
-	running   sync.WaitGroup
+	config      Config
+	listener    net.Listener
+	serverTLS   *tls.Config
+	ctx         context.Context
+	cancel      context.CancelFunc
+	grpc        *subListener
+	raft        *subListener
+	misdirected chan string
+	running     sync.WaitGroup
 
-	mu    sync.Mutex
-	conns map[*Conn]bool // whether it has been admitted although revoked
+	mu sync.Mutex
+	// conns has the open connections, each with whether its certificate was already revoked at the handshake.
+	conns map[*Conn]bool
 }
 
 // Conn is a connection whose peer has a certificate of this cluster.
@@ -60,18 +61,26 @@ type Conn struct {
 
 // Serve starts accepting on listener.
 func Serve(listener net.Listener, config Config) *Port {
-	p := &Port{config: config, listener: listener, serverTLS: config.Credentials.ServerTLS(), strangers: make(chan string, 1), conns: map[*Conn]bool{}}
+	p := &Port{
+		config:      config,
+		listener:    listener,
+		serverTLS:   config.Credentials.ServerTLS(),
+		misdirected: make(chan string, 1),
+		conns:       map[*Conn]bool{},
+	}
 	p.serverTLS.NextProtos = []string{"h2", RaftProtocol}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.grpc, p.raft = newQueue(p.ctx, listener.Addr()), newQueue(p.ctx, config.Self)
-	p.running.Go(p.accept)
+	p.grpc = newSubListener(p.ctx, listener.Addr())
+	p.raft = newSubListener(p.ctx, config.Self)
+	p.running.Go(p.acceptLoop)
 	return p
 }
 
-// GRPC gives a *Conn for each gRPC client. Revoked ones are among them, so that each call can say why it is refused.
+// GRPC returns a listener that accepts a *Conn for each gRPC client. It accepts clients with revoked certificates too, so that
+// the server can tell each of their calls why it is refused.
 func (p *Port) GRPC() net.Listener { return p.grpc }
 
-func (p *Port) accept() {
+func (p *Port) acceptLoop() {
 	for {
 		raw, err := p.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -79,11 +88,11 @@ func (p *Port) accept() {
 		}
 		if err != nil {
 			p.config.Log.Warn().Err(err).Msg("cannot accept a connection")
-			time.Sleep(acceptPause)
+			time.Sleep(acceptRetryDelay)
 			continue
 		}
 		p.running.Go(func() {
-			if err := p.admit(raw); err != nil {
+			if err := p.route(raw); err != nil {
 				raw.Close()
 				p.config.Log.Debug().Err(err).Stringer("from", raw.RemoteAddr()).Msg("refused a connection")
 			}
@@ -91,36 +100,34 @@ func (p *Port) accept() {
 	}
 }
 
-func (p *Port) admit(raw net.Conn) error {
+// route does the TLS handshake on a new connection, and passes the connection to gRPC or to Raft.
+func (p *Port) route(raw net.Conn) error {
 	ctx, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := p.handshake(ctx, raw, tls.Server(raw, p.serverTLS))
 	if err != nil {
 		return err
 	}
-	to := p.grpc
-	if conn.ConnectionState().NegotiatedProtocol == RaftProtocol {
-		to = p.raft
-		err = p.answerGreeting(conn)
+	if conn.ConnectionState().NegotiatedProtocol != RaftProtocol {
+		return p.grpc.handOff(ctx, conn)
 	}
-	if err == nil {
-		err = to.offer(ctx, conn)
-	}
-	if err != nil {
+	if err := p.answerGreeting(conn); err != nil {
 		conn.Close()
+		return err
 	}
-	return err
+	return p.raft.handOff(ctx, conn)
 }
 
-func (p *Port) handshake(ctx context.Context, raw net.Conn, secured *tls.Conn) (*Conn, error) {
-	if err := secured.HandshakeContext(ctx); err != nil {
+// handshake identifies the peer, and registers the connection so that Close and CloseRevoked can find it.
+func (p *Port) handshake(ctx context.Context, raw net.Conn, tlsConn *tls.Conn) (*Conn, error) {
+	if err := tlsConn.HandshakeContext(ctx); err != nil {
 		return nil, err
 	}
-	peer, err := creds.Identify(secured.ConnectionState().PeerCertificates[0])
+	peer, err := creds.Identify(tlsConn.ConnectionState().PeerCertificates[0])
 	if err != nil {
 		return nil, err
 	}
-	conn := &Conn{Conn: secured, Peer: peer, raw: raw, port: p}
+	conn := &Conn{Conn: tlsConn, Peer: peer, raw: raw, port: p}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil {
@@ -132,7 +139,7 @@ func (p *Port) handshake(ctx context.Context, raw net.Conn, secured *tls.Conn) (
 
 func (p *Port) revoked(c *Conn) bool { return slices.Contains(p.config.Revoked(), c.Peer.Serial) }
 
-// Close skips TLS's farewell, which can block on a peer that has stopped reading.
+// Close closes the socket without sending TLS's close_notify, which can block on a peer that has stopped reading.
 func (c *Conn) Close() error {
 	c.port.mu.Lock()
 	delete(c.port.conns, c)
@@ -140,18 +147,18 @@ func (c *Conn) Close() error {
 	return c.raw.Close()
 }
 
-// CutRevoked closes the connections whose certificates have been revoked since they were made.
-func (p *Port) CutRevoked() {
+// CloseRevoked closes the connections whose certificates have been revoked since they were made.
+func (p *Port) CloseRevoked() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for conn, wasRevoked := range p.conns {
-		if !wasRevoked && p.revoked(conn) {
+	for conn, revokedAtHandshake := range p.conns {
+		if !revokedAtHandshake && p.revoked(conn) {
 			conn.raw.Close()
 		}
 	}
 }
 
-// Close ends every connection.
+// Close stops listening and closes every connection.
 func (p *Port) Close() {
 	p.cancel()
 	p.listener.Close()
@@ -163,43 +170,46 @@ func (p *Port) Close() {
 	p.running.Wait()
 }
 
-// queue is a listener whose connections are handed to it.
-type queue struct {
+// subListener is the net.Listener for one of the port's two protocols.
+type subListener struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	addr   net.Addr
 	conns  chan net.Conn
 }
 
-func newQueue(ctx context.Context, addr net.Addr) *queue {
-	q := &queue{addr: addr, conns: make(chan net.Conn)}
-	q.ctx, q.cancel = context.WithCancel(ctx)
-	return q
+func newSubListener(ctx context.Context, addr net.Addr) *subListener {
+	l := &subListener{addr: addr, conns: make(chan net.Conn)}
+	l.ctx, l.cancel = context.WithCancel(ctx)
+	return l
 }
 
-func (q *queue) offer(ctx context.Context, conn net.Conn) error {
+// handOff waits for Accept to take the connection. If that fails, it closes the connection.
+func (l *subListener) handOff(ctx context.Context, conn net.Conn) (err error) {
 	select {
-	case q.conns <- conn:
+	case l.conns <- conn:
 		return nil
 	case <-ctx.Done():
-		return ctx.Err()
-	case <-q.ctx.Done():
-		return net.ErrClosed
+		err = ctx.Err()
+	case <-l.ctx.Done():
+		err = net.ErrClosed
 	}
+	conn.Close()
+	return err
 }
 
-func (q *queue) Accept() (net.Conn, error) {
+func (l *subListener) Accept() (net.Conn, error) {
 	select {
-	case conn := <-q.conns:
+	case conn := <-l.conns:
 		return conn, nil
-	case <-q.ctx.Done():
+	case <-l.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }
 
-func (q *queue) Close() error {
-	q.cancel()
+func (l *subListener) Close() error {
+	l.cancel()
 	return nil
 }
 
-func (q *queue) Addr() net.Addr { return q.addr }
+func (l *subListener) Addr() net.Addr { return l.addr }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -17,12 +16,12 @@ import (
 )
 
 const (
-	// Dial keeps trying for this long. Raft backs off for up to 10 s after a run of failures, so failing at once would
-	// leave a member that has restarted without entries for as long.
-	dialPatience = 30 * time.Second
-	redialPause  = 200 * time.Millisecond
-	// oneDial bounds one try, so that a partition is noticed to have healed.
-	oneDial = 3 * time.Second
+	// dialRetryTime is how long Dial keeps trying. Raft backs off for up to 10 s after a run of failures, so if Dial failed at
+	// once, a member that has restarted could go as long without entries.
+	dialRetryTime  = 30 * time.Second
+	dialRetryDelay = 200 * time.Millisecond
+	// dialTimeout bounds one try, so that Dial soon notices when a partition has healed.
+	dialTimeout = 3 * time.Second
 )
 
 // Peer is a member's id with its address. An id belongs to one data folder, so a member that has lost its disk is
@@ -41,20 +40,20 @@ func (p Peer) String() string { return p.ID + "@" + p.Address }
 // Network makes a Peer a net.Addr.
 func (Peer) Network() string { return "tcp" }
 
-// Raft is the port's side of Raft's transport.
+// Raft returns the layer on which Raft's transport accepts and makes connections.
 func (p *Port) Raft() raft.StreamLayer { return streamLayer{p.raft, p} }
 
-// Strangers gives the address of a coordinator that dialled this one expecting another id. It is how a member with an
-// empty folder learns that its cluster exists.
-func (p *Port) Strangers() <-chan string { return p.strangers }
+// Misdirected receives the address of a coordinator that dialled this one expecting another id. That is how a member that has
+// lost its data folder learns that its cluster exists.
+func (p *Port) Misdirected() <-chan string { return p.misdirected }
 
 type streamLayer struct {
-	*queue
+	*subListener
 	port *Port
 }
 
 func (s streamLayer) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(s.ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, dialRetryTime)
 	defer cancel()
 	for {
 		conn, err := s.port.dial(ctx, ParsePeer(address))
@@ -64,13 +63,13 @@ func (s streamLayer) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn
 		select {
 		case <-ctx.Done():
 			return nil, err
-		case <-time.After(redialPause):
+		case <-time.After(dialRetryDelay):
 		}
 	}
 }
 
 func (p *Port) dial(ctx context.Context, to Peer) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, oneDial)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", to.Address)
 	if err != nil {
@@ -90,51 +89,57 @@ func (p *Port) dial(ctx context.Context, to Peer) (net.Conn, error) {
 	return conn, nil
 }
 
-// A Raft connection opens with a greeting: two bytes of length, then "<the id wanted>@<the caller's address>". One
-// byte comes back if the caller is welcome.
+// greet opens a Raft connection. The greeting is two bytes of length, and then "<the id wanted>@<the caller's address>". The
+// other member answers with one byte if it has that id.
 func (p *Port) greet(conn *Conn, to Peer) error {
-	return p.withCoordinator(conn, func() error {
-		text := Peer{to.ID, p.config.Self.Address}.String()
-		if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(text))), text...)); err != nil {
-			return err
-		}
-		if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
-			return fmt.Errorf("%s did not answer as member %s: %w", to.Address, to.ID, err)
-		}
-		return nil
-	})
+	if err := p.beginGreeting(conn); err != nil {
+		return err
+	}
+	text := Peer{to.ID, p.config.Self.Address}.String()
+	greeting := binary.BigEndian.AppendUint16(nil, uint16(len(text)))
+	greeting = append(greeting, text...)
+	if _, err := conn.Write(greeting); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
+		return fmt.Errorf("%s did not answer as member %s: %w", to.Address, to.ID, err)
+	}
+	return conn.SetDeadline(time.Time{})
 }
 
 func (p *Port) answerGreeting(conn *Conn) error {
-	return p.withCoordinator(conn, func() error {
-		var size uint16
-		if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
-			return err
-		}
-		text := make([]byte, size)
-		if _, err := io.ReadFull(conn, text); err != nil {
-			return err
-		}
-		greeting := ParsePeer(raft.ServerAddress(text))
-		if greeting.ID != p.config.Self.ID {
-			select {
-			case p.strangers <- greeting.Address:
-			default:
-			}
-			return fmt.Errorf("it wanted member %.40q", greeting.ID)
-		}
-		_, err := conn.Write([]byte{1})
+	if err := p.beginGreeting(conn); err != nil {
 		return err
-	})
+	}
+	var size uint16
+	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
+		return err
+	}
+	text := make([]byte, size)
+	if _, err := io.ReadFull(conn, text); err != nil {
+		return err
+	}
+	greeting := ParsePeer(raft.ServerAddress(text))
+	if greeting.ID != p.config.Self.ID {
+		select {
+		case p.misdirected <- greeting.Address:
+		default:
+		}
+		return fmt.Errorf("it wanted member %.40q", greeting.ID)
+	}
+	if _, err := conn.Write([]byte{1}); err != nil {
+		return err
+	}
+	return conn.SetDeadline(time.Time{})
 }
 
-// withCoordinator runs a short exchange, if the peer may speak Raft.
-func (p *Port) withCoordinator(conn *Conn, exchange func() error) error {
+// beginGreeting checks that the peer may speak Raft, and sets a deadline that the caller must clear after the greeting.
+func (p *Port) beginGreeting(conn *Conn) error {
 	if conn.Peer.Role != creds.Coordinator {
 		return fmt.Errorf("a %s may not speak Raft", conn.Peer.Role)
 	}
 	if p.revoked(conn) {
 		return fmt.Errorf("the certificate %s is revoked", conn.Peer.Serial)
 	}
-	return errors.Join(conn.SetDeadline(time.Now().Add(oneDial)), exchange(), conn.SetDeadline(time.Time{}))
+	return conn.SetDeadline(time.Now().Add(dialTimeout))
 }

@@ -7,44 +7,53 @@ import (
 )
 
 const (
-	// cutGap lets one cut reach the workers before the next is made.
-	cutGap = 500 * time.Millisecond
-	// calm is how long the provider must go without refusing before each step back up.
-	calm      = 2 * time.Second
-	maxSlowed = 0.95
+	// minCutInterval lets one cut reach the workers before the next is made.
+	minCutInterval = 500 * time.Millisecond
+	// A cut multiplies the limits by mildCut, or by severeCut if the provider refused more calls than it answered.
+	mildCut     = 0.8
+	severeCut   = 0.5
+	maxSlowdown = 0.95
+
+	// recoveryInterval is how long the provider must go without refusing a call before each step back up.
+	recoveryInterval = 2 * time.Second
+	recoveryStep     = 0.05
 )
 
-// brake lowers a pool's limits by a factor when the provider refuses calls for their rate, and raises them in small
-// steps while it does not. The zero brake is off.
+// brake adapts a pool's limits to what the provider really allows. It cuts them by a factor when the provider refuses calls for
+// their rate, and raises them in small steps while it does not. The zero value does not limit anything.
 type brake struct {
-	// ceiling bounds the calls in flight, or is zero.
+	// ceiling bounds the calls in flight. Zero means no bound.
 	ceiling int
-	// slowed is the fraction taken off requests_per_minute.
-	slowed       float64
-	cut, changed time.Time
+	// slowdown is the fraction that is taken off requests_per_minute.
+	slowdown float64
+	lastCut  time.Time
+	// lastEvent is the time of the last refusal or step up.
+	lastEvent time.Time
 }
 
-func (b *brake) observe(now time.Time, use *pb.PoolUse, t totals) {
+// observe adjusts the brake to one worker's report.
+func (b *brake) observe(now time.Time, use *pb.PoolUse, sum totals) {
 	switch {
 	case use.GetThrottled() > 0:
-		b.changed = now
-		if now.Sub(b.cut) < cutGap {
+		b.lastEvent = now
+		if now.Sub(b.lastCut) < minCutInterval {
 			return
 		}
-		keep := 0.8
+		factor := mildCut
 		if use.GetThrottled() > use.GetSucceeded() {
-			keep = 0.5
+			factor = severeCut
 		}
-		b.cut = now
-		b.ceiling = max(int(keep*float64(lower(b.ceiling, t.peak))), 1)
-		b.slowed = min(1-(1-b.slowed)*keep, maxSlowed)
-	case use.GetSucceeded() > 0 && now.Sub(b.changed) >= calm:
-		b.changed = now
-		b.slowed = max(b.slowed-0.05, 0)
+		b.lastCut = now
+		inFlight := tighter(b.ceiling, sum.peak)
+		b.ceiling = max(int(factor*float64(inFlight)), 1)
+		b.slowdown = min(1-(1-b.slowdown)*factor, maxSlowdown)
+	case use.GetSucceeded() > 0 && now.Sub(b.lastEvent) >= recoveryInterval:
+		b.lastEvent = now
+		b.slowdown = max(b.slowdown-recoveryStep, 0)
 		if b.ceiling > 0 {
 			b.ceiling += 1 + b.ceiling/10
 		}
-		if b.ceiling > 2*t.demand {
+		if b.ceiling > 2*sum.demand { // The ceiling is so far above the demand that it can go.
 			b.ceiling = 0
 		}
 	}

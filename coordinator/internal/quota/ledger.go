@@ -1,8 +1,10 @@
 // Package quota shares out each provider's concurrency and rate, and each run's budget, among workers. It lives in the
 // leader's memory and owns no clock: a new leader rebuilds it from what workers report.
 //
-// The invariant is that a share counts as taken from the moment it is granted until its worker reports that it holds
+// The invariant is that a share counts as taken from the moment it is granted until its worker reports that it has
 // less. A lost answer or a slow call can therefore leave a limit underused for a moment, but never exceeded.
+//
+// Start reading at Ledger.Exchange. pool.go shares out a provider's limits, and budget.go a run's budget.
 package quota
 
 import (
@@ -15,17 +17,18 @@ import (
 )
 
 const (
-	// warmUp is how long a new leader waits to hear what its predecessor granted.
+	// warmUp is the longest that a new leader waits to hear which shares its predecessor granted.
 	warmUp = 10 * time.Second
-	// silence is how long an unheard worker keeps its shares, and an unused pool what it has learnt.
-	silence = time.Minute
+	// idleTimeout is how long a silent worker keeps its shares, and how long an unused pool keeps its brake.
+	idleTimeout   = time.Minute
+	pruneInterval = time.Second
 
-	// Workers that wait for a share ask again this often, or less often when there are many.
-	minAgain       = 100 * time.Millisecond
-	againPerWorker = 2 * time.Millisecond
+	// A worker that is waiting for a share asks again after minRetryDelay, or later in a large fleet.
+	minRetryDelay       = 100 * time.Millisecond
+	retryDelayPerWorker = 2 * time.Millisecond
 )
 
-// Run is the replicated state of a run, with the news of the report in hand already applied.
+// Run is the replicated budget of a run. SpentUSD already includes what the report being exchanged adds.
 type Run struct {
 	BudgetUSD, SpentUSD float64
 }
@@ -38,28 +41,28 @@ type Facts struct {
 	Down []*pb.Probe
 }
 
-// Ledger is safe for concurrent use.
+// Ledger records the shares that each worker may be using. It is safe for concurrent use.
 type Ledger struct {
-	mu      sync.Mutex
-	elected time.Time
-	// unheard holds the workers that may have shares from an earlier leader.
-	unheard map[string]bool
-	seen    map[string]time.Time
-	pools   map[string]*pool
-	budgets map[string]budget
-	probes  map[probeKey]*probe
-	swept   time.Time
+	mu        sync.Mutex
+	electedAt time.Time
+	// unheard has the workers that may have shares from an earlier leader, and have not reported to this one yet.
+	unheard  map[string]bool
+	lastSeen map[string]time.Time
+	pools    map[string]*pool  // by ratepool.Name
+	budgets  map[string]budget // by run id
+	probes   map[probeKey]*probeSchedule
+	prunedAt time.Time
 }
 
-// New starts the ledger of a new leader. Holders are the workers that hold leases.
+// New starts the ledger of a new leader. holders are the ids of the workers that have leases.
 func New(now time.Time, holders []string) *Ledger {
 	l := &Ledger{
-		elected: now,
-		unheard: map[string]bool{},
-		seen:    map[string]time.Time{},
-		pools:   map[string]*pool{},
-		budgets: map[string]budget{},
-		probes:  map[probeKey]*probe{},
+		electedAt: now,
+		unheard:   map[string]bool{},
+		lastSeen:  map[string]time.Time{},
+		pools:     map[string]*pool{},
+		budgets:   map[string]budget{},
+		probes:    map[probeKey]*probeSchedule{},
 	}
 	for _, worker := range holders {
 		l.unheard[worker] = true
@@ -71,32 +74,35 @@ func New(now time.Time, holders []string) *Ledger {
 func (l *Ledger) Exchange(now time.Time, worker string, use *pb.QuotaUse, facts Facts) *pb.QuotaGrant {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sweep(now)
-	l.seen[worker] = now
+	l.prune(now)
+	l.lastSeen[worker] = now
 	delete(l.unheard, worker)
 	l.dropUnlisted(worker, use)
 
-	mayGrow := len(l.unheard) == 0 || now.Sub(l.elected) >= warmUp
+	// No share may grow while shares that this leader does not know of may still be in use.
+	mayGrow := len(l.unheard) == 0 || now.Sub(l.electedAt) >= warmUp
 	grant := &pb.QuotaGrant{Probes: l.dueProbes(now, facts.Down)}
-	settled := true
-	for _, u := range use.GetPools() {
-		if l.pools[u.GetPool()] == nil {
-			l.pools[u.GetPool()] = newPool(now)
+	allSettled := true
+	for _, poolUse := range use.GetPools() {
+		name := poolUse.GetPool()
+		if l.pools[name] == nil {
+			l.pools[name] = &pool{accounts: map[string]*account{}, updated: now}
 		}
-		share, ok := l.pools[u.GetPool()].exchange(now, worker, u, mayGrow)
+		share, settled := l.pools[name].exchange(now, worker, poolUse, mayGrow)
 		grant.Pools = append(grant.Pools, share)
-		settled = settled && ok
+		allSettled = allSettled && settled
 	}
-	for _, u := range use.GetRuns() {
-		if l.budgets[u.GetRun()] == nil {
-			l.budgets[u.GetRun()] = budget{}
+	for _, runUse := range use.GetRuns() {
+		run := runUse.GetRun()
+		if l.budgets[run] == nil {
+			l.budgets[run] = budget{}
 		}
-		share, ok := l.budgets[u.GetRun()].exchange(worker, u, facts.Run(u.GetRun()), mayGrow)
+		share, settled := l.budgets[run].exchange(worker, runUse, facts.Run(run), mayGrow)
 		grant.Runs = append(grant.Runs, share)
-		settled = settled && ok
+		allSettled = allSettled && settled
 	}
-	if !settled {
-		grant.Again = durationpb.New(max(minAgain, time.Duration(len(l.seen))*againPerWorker))
+	if !allSettled {
+		grant.Again = durationpb.New(max(minRetryDelay, time.Duration(len(l.lastSeen))*retryDelayPerWorker))
 	}
 	return grant
 }
@@ -109,11 +115,12 @@ func (l *Ledger) Forget(worker string) {
 }
 
 func (l *Ledger) forget(worker string) {
-	delete(l.seen, worker)
+	delete(l.lastSeen, worker)
 	delete(l.unheard, worker)
 	l.dropUnlisted(worker, nil)
 }
 
+// dropUnlisted frees the worker's shares of the pools and runs that its report no longer mentions.
 func (l *Ledger) dropUnlisted(worker string, use *pb.QuotaUse) {
 	pools := map[string]bool{}
 	runs := map[string]bool{}
@@ -125,7 +132,7 @@ func (l *Ledger) dropUnlisted(worker string, use *pb.QuotaUse) {
 	}
 	for name, p := range l.pools {
 		if !pools[name] {
-			delete(p.stakes, worker)
+			delete(p.accounts, worker)
 		}
 	}
 	for run, b := range l.budgets {
@@ -135,18 +142,19 @@ func (l *Ledger) dropUnlisted(worker string, use *pb.QuotaUse) {
 	}
 }
 
-func (l *Ledger) sweep(now time.Time) {
-	if now.Sub(l.swept) < time.Second {
+// prune forgets silent workers, and the pools, budgets and probes that are no longer in use.
+func (l *Ledger) prune(now time.Time) {
+	if now.Sub(l.prunedAt) < pruneInterval {
 		return
 	}
-	l.swept = now
-	for worker, seen := range l.seen {
-		if now.Sub(seen) > silence {
+	l.prunedAt = now
+	for worker, seen := range l.lastSeen {
+		if now.Sub(seen) > idleTimeout {
 			l.forget(worker)
 		}
 	}
 	for name, p := range l.pools {
-		if len(p.stakes) == 0 && now.Sub(p.updated) > silence && now.After(p.pausedUntil) {
+		if len(p.accounts) == 0 && now.Sub(p.updated) > idleTimeout && now.After(p.pausedUntil) {
 			delete(l.pools, name)
 		}
 	}
@@ -156,7 +164,7 @@ func (l *Ledger) sweep(now time.Time) {
 		}
 	}
 	for key, p := range l.probes {
-		if now.Sub(p.listed) > probeMemory {
+		if now.Sub(p.lastListed) > probeMemory {
 			delete(l.probes, key)
 		}
 	}

@@ -10,154 +10,171 @@ import (
 )
 
 const (
-	// turn is the lead, in permit-seconds, that a worker needs to take a scarce permit from its holder.
-	turn = 1.0
+	// holderAdvantage is how many more permit-seconds a worker must be owed than the holder of a scarce permit, to take it over.
+	holderAdvantage = 1.0
 	// idleWeight keeps a little of the rate with workers that have no call to make just now.
 	idleWeight = 0.1
-	maxPause   = time.Hour
+	// rateTolerance is how close to its target a share of the rate must be for the worker to stop asking for more.
+	rateTolerance = 0.8
+	// rateMargin keeps the fleet just under the provider's rate.
+	rateMargin = 0.99
+	// maxPause bounds the pause that a provider's Retry-After can ask for.
+	maxPause = time.Hour
 )
 
-// pool is the calls to one model at one provider with one key.
+// pool shares out the limits of one model at one provider with one key. A permit allows one call in flight.
 type pool struct {
-	stakes      map[string]*stake
+	accounts    map[string]*account // by worker id
 	brake       brake
 	pausedUntil time.Time
 	updated     time.Time
 }
 
-// stake is one worker's part in a pool.
-type stake struct {
+// account is one worker's position in a pool.
+type account struct {
+	// use is the worker's latest report.
 	use *pb.PoolUse
-	// concurrent and perMinute are the most that the worker may be using.
-	concurrent int
-	perMinute  float64
-	// owed is how far it has fallen behind its fair part, in permit-seconds.
+	// permits and perMinute are the most that the worker may be using.
+	permits   int
+	perMinute float64
+	// owed is how far the worker has fallen behind its fair share, in permit-seconds.
 	owed float64
 }
 
-func (s *stake) demand() int { return int(s.use.GetDemand()) }
+// demand is the number of calls that the worker would like to have in flight.
+func (a *account) demand() int { return int(a.use.GetDemand()) }
 
-// totals sums up a pool's stakes. The limits are the lowest that any worker reports, or zero.
+// totals sums up a pool's accounts.
 type totals struct {
+	// The limits are the lowest that any worker reports. Zero means no limit.
 	maxConcurrent, maxPerMinute int
-	demand, peak, concurrent    int
+	demand, peak, permits       int
 	perMinute                   float64
 }
 
-func newPool(now time.Time) *pool {
-	return &pool{stakes: map[string]*stake{}, updated: now}
-}
-
 func (p *pool) totals() totals {
-	var t totals
-	for _, s := range p.stakes {
-		t.maxConcurrent = lower(t.maxConcurrent, int(s.use.GetMaxConcurrent()))
-		t.maxPerMinute = lower(t.maxPerMinute, int(s.use.GetRequestsPerMinute()))
-		t.demand += s.demand()
-		t.peak += int(s.use.GetPeakInFlight())
-		t.concurrent += s.concurrent
-		t.perMinute += s.perMinute
+	var sum totals
+	for _, a := range p.accounts {
+		sum.maxConcurrent = tighter(sum.maxConcurrent, int(a.use.GetMaxConcurrent()))
+		sum.maxPerMinute = tighter(sum.maxPerMinute, int(a.use.GetRequestsPerMinute()))
+		sum.demand += a.demand()
+		sum.peak += int(a.use.GetPeakInFlight())
+		sum.permits += a.permits
+		sum.perMinute += a.perMinute
 	}
-	return t
+	return sum
 }
 
-// lower picks the tighter of two limits, where zero means none.
-func lower(a, b int) int {
+// tighter returns the lower of two limits, where zero means no limit.
+func tighter(a, b int) int {
 	if a == 0 || b == 0 {
 		return max(a, b)
 	}
 	return min(a, b)
 }
 
-// exchange records a report and grants a share. It is settled if there is no need to hear from the worker again soon.
+// exchange records a worker's report and grants it a share. settled is false if the worker should ask again soon.
 func (p *pool) exchange(now time.Time, worker string, use *pb.PoolUse, mayGrow bool) (share *pb.PoolShare, settled bool) {
-	s := p.stakes[worker]
-	if s == nil {
-		s = &stake{}
-		p.stakes[worker] = s
+	own := p.accounts[worker]
+	if own == nil {
+		own = &account{}
+		p.accounts[worker] = own
 	}
-	s.use, s.concurrent, s.perMinute = use, int(use.GetHeldConcurrent()), use.GetHeldPerMinute()
-	t := p.totals()
-	p.brake.observe(now, use, t)
-	until := now.Add(min(use.GetRetryAfter().AsDuration(), maxPause))
-	if until.After(p.pausedUntil) {
-		p.pausedUntil = until
-	}
-
+	own.use = use
+	own.permits = int(use.GetHeldConcurrent())
+	own.perMinute = use.GetHeldPerMinute()
+	sum := p.totals()
+	p.brake.observe(now, use, sum)
 	share = &pb.PoolShare{Pool: use.GetPool()}
 	settled = true
+
+	retryAt := now.Add(min(use.GetRetryAfter().AsDuration(), maxPause))
+	if retryAt.After(p.pausedUntil) {
+		p.pausedUntil = retryAt
+	}
 	if p.pausedUntil.After(now) {
 		share.Pause = durationpb.New(p.pausedUntil.Sub(now))
 	}
-	if limit := lower(t.maxConcurrent, p.brake.ceiling); limit > 0 {
-		p.accrue(now.Sub(p.updated), limit, t.demand)
-		target := p.fairConcurrent(worker, limit, t.demand)
-		granted := max(min(target, limit-(t.concurrent-s.concurrent)), 0)
+
+	maxPermits := tighter(sum.maxConcurrent, p.brake.ceiling)
+	if maxPermits > 0 {
+		p.updateOwed(now.Sub(p.updated), maxPermits, sum.demand)
+		target := p.fairPermits(worker, maxPermits, sum.demand)
+		available := max(maxPermits-(sum.permits-own.permits), 0)
+		granted := min(target, available)
 		if !mayGrow {
-			granted = min(granted, s.concurrent)
+			granted = min(granted, own.permits)
 		}
-		settled = t.demand <= limit && granted >= s.demand() && granted >= s.concurrent
-		s.concurrent = max(s.concurrent, granted)
+		settled = sum.demand <= maxPermits && granted >= own.demand() && granted >= own.permits
+		// A worker that is told to give permits back still has them until it reports otherwise.
+		own.permits = max(own.permits, granted)
 		share.Concurrent = proto.Uint32(uint32(granted))
 	}
-	if t.maxPerMinute > 0 {
-		limit := p.usableRate(t.maxPerMinute)
-		target := limit * (float64(s.demand()) + idleWeight) / (float64(t.demand) + idleWeight*float64(len(p.stakes)))
-		granted := max(min(target, limit-(t.perMinute-s.perMinute)), 0)
+
+	if sum.maxPerMinute > 0 {
+		maxRate := p.usableRate(sum.maxPerMinute)
+		weight := float64(own.demand()) + idleWeight
+		totalWeight := float64(sum.demand) + idleWeight*float64(len(p.accounts))
+		target := maxRate * weight / totalWeight
+		available := max(maxRate-(sum.perMinute-own.perMinute), 0)
+		granted := min(target, available)
 		if !mayGrow {
-			granted = min(granted, s.perMinute)
+			granted = min(granted, own.perMinute)
 		}
-		settled = settled && granted >= 0.8*target && granted >= 0.8*s.perMinute
-		s.perMinute = max(s.perMinute, granted)
+		settled = settled && granted >= rateTolerance*max(target, own.perMinute)
+		own.perMinute = max(own.perMinute, granted)
 		share.PerMinute = proto.Float64(granted)
 	}
 	p.updated = now
 	return share, settled
 }
 
-// usableRate leaves room for each worker to have saved up one call, so that no minute sees more than the limit.
+// usableRate returns the rate to share out. It leaves room for each worker to have saved up one call, so that no minute sees
+// more calls than the limit.
 func (p *pool) usableRate(perMinute int) float64 {
-	limit := float64(perMinute) * (1 - p.brake.slowed)
-	return max(0.99*limit-float64(len(p.stakes)-1), limit/2)
+	limit := float64(perMinute) * (1 - p.brake.slowdown)
+	savedUp := float64(len(p.accounts) - 1)
+	return max(rateMargin*limit-savedUp, limit/2)
 }
 
-// accrue charges each worker for the permits that it has held, against its fair part.
-func (p *pool) accrue(elapsed time.Duration, limit, demand int) {
-	for _, s := range p.stakes {
-		if demand <= limit || s.demand() == 0 {
-			s.owed = 0
+// updateOwed credits each worker with the difference between its fair share and the permits that it has had.
+func (p *pool) updateOwed(elapsed time.Duration, limit, demand int) {
+	for _, a := range p.accounts {
+		if demand <= limit || a.demand() == 0 {
+			a.owed = 0
 			continue
 		}
-		fair := float64(limit*s.demand()) / float64(demand)
-		s.owed += (fair - float64(s.concurrent)) * elapsed.Seconds()
+		fair := float64(limit*a.demand()) / float64(demand)
+		a.owed += (fair - float64(a.permits)) * elapsed.Seconds()
 	}
 }
 
-// fairConcurrent divides the limit in proportion to demand. The permits that rounding leaves over go to those who are
-// owed most, so they circulate when there are more workers than permits.
-func (p *pool) fairConcurrent(worker string, limit, demand int) int {
-	own := p.stakes[worker]
+// fairPermits divides the limit in proportion to demand, and returns the worker's part. The permits that rounding down leaves
+// over go to the workers that are owed most, so they circulate when there are more workers than permits.
+func (p *pool) fairPermits(worker string, limit, demand int) int {
+	own := p.accounts[worker]
 	if demand <= limit {
-		// One part of the spare permits stays free for a newcomer.
-		return own.demand() + (limit-demand)/(len(p.stakes)+1)
+		// The spare permits are split evenly, with one part left free for a worker that joins later.
+		return own.demand() + (limit-demand)/(len(p.accounts)+1)
 	}
-	whole := func(s *stake) int { return limit * s.demand() / demand }
-	claim := func(s *stake) float64 {
-		if s.concurrent > whole(s) {
-			return s.owed + turn
+	roundedDown := func(a *account) int { return limit * a.demand() / demand }
+	priority := func(a *account) float64 {
+		if a.permits > roundedDown(a) {
+			return a.owed + holderAdvantage
 		}
-		return s.owed
+		return a.owed
 	}
-	over := limit
+	leftOver := limit
 	ahead := 0
-	for name, s := range p.stakes {
-		over -= whole(s)
-		if s.demand() > 0 && (claim(s) > claim(own) || claim(s) == claim(own) && name < worker) {
+	for id, other := range p.accounts {
+		leftOver -= roundedDown(other)
+		winsTie := priority(other) == priority(own) && id < worker
+		if other.demand() > 0 && (priority(other) > priority(own) || winsTie) {
 			ahead++
 		}
 	}
-	if own.demand() > 0 && ahead < over {
-		return whole(own) + 1
+	if own.demand() > 0 && ahead < leftOver {
+		return roundedDown(own) + 1
 	}
-	return whole(own)
+	return roundedDown(own)
 }

@@ -7,34 +7,36 @@ import (
 )
 
 const (
-	firstProbe = time.Second
-	lastProbe  = 30 * time.Second
-	// probeMemory keeps the back-off of a provider that goes down again as soon as it is used.
+	// The delay between the probes of a model grows by half each time.
+	minProbeDelay = time.Second
+	maxProbeDelay = 30 * time.Second
+	// probeMemory is how long the delay is remembered after a model recovers, in case it goes down again as soon as it is used.
 	probeMemory = time.Minute
 )
 
 type probeKey struct{ run, model string }
 
-type probe struct {
-	due, listed time.Time
-	gap         time.Duration
+type probeSchedule struct {
+	due   time.Time
+	delay time.Duration
+	// lastListed is when the model was last known to be down.
+	lastListed time.Time
 }
 
-// dueProbes hands each probe to the first worker that reports once it is due, so the fleet sends one at a time.
-func (l *Ledger) dueProbes(now time.Time, down []*pb.Probe) []*pb.Probe {
-	var due []*pb.Probe
-	for _, d := range down {
-		key := probeKey{d.GetRun(), d.GetModel().GetName()}
-		p := l.probes[key]
-		if p == nil {
-			p = &probe{due: now.Add(firstProbe), gap: firstProbe}
-			l.probes[key] = p
+// dueProbes gives each probe to the first worker that reports after it is due, so the whole fleet sends one probe at a time.
+func (l *Ledger) dueProbes(now time.Time, down []*pb.Probe) (due []*pb.Probe) {
+	for _, probe := range down {
+		key := probeKey{probe.GetRun(), probe.GetModel().GetName()}
+		schedule := l.probes[key]
+		if schedule == nil {
+			schedule = &probeSchedule{due: now.Add(minProbeDelay), delay: minProbeDelay}
+			l.probes[key] = schedule
 		}
-		p.listed = now
-		if !now.Before(p.due) {
-			p.gap = min(p.gap*3/2, lastProbe)
-			p.due = now.Add(p.gap)
-			due = append(due, d)
+		schedule.lastListed = now
+		if !now.Before(schedule.due) {
+			schedule.delay = min(schedule.delay*3/2, maxProbeDelay)
+			schedule.due = now.Add(schedule.delay)
+			due = append(due, probe)
 		}
 	}
 	return due

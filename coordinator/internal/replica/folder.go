@@ -20,11 +20,12 @@ import (
 )
 
 const (
-	stateFile    = "state.db"
-	logFile      = "raft.db"
+	stateFile = "state.db"
+	logFile   = "raft.db"
+	// incomingFile is a snapshot or a backup that is being received. It is renamed to stateFile once it is whole.
 	incomingFile = "incoming.db"
 
-	// Keys beside Raft's own in the log's file.
+	// These are keys in the log file's stable store. The first two are Gauntlet's, and termKey is Raft's own.
 	idKey     = "GauntletMember"
 	joinedKey = "GauntletJoined"
 	termKey   = "CurrentTerm"
@@ -32,7 +33,7 @@ const (
 
 // Folder is a member's files, locked against other processes.
 type Folder struct {
-	// ID is drawn when the log is made, and names the member for as long as it has that log.
+	// ID is chosen at random when the log is made, and names the member for as long as it has that log.
 	ID      string
 	Machine *state.Machine
 
@@ -57,25 +58,26 @@ func OpenFolder(dir string) (*Folder, error) {
 
 func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f *Folder) has(name string) bool {
+// hasData reports whether the file exists and is not empty.
+func (f *Folder) hasData(name string) bool {
 	info, err := os.Stat(f.path(name))
 	return err == nil && info.Size() > 0
 }
 
-func (f *Folder) discard(name string) error {
+func (f *Folder) removeIfExists(name string) error {
 	err := os.Remove(f.path(name))
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (f *Folder) open() (err error) {
-	// The state file is always made first, so a log without one has lost it.
-	if f.has(logFile) && !f.has(stateFile) {
+	// The state file is always made first, so a folder with a log and no state file has lost that file.
+	if f.hasData(logFile) && !f.hasData(stateFile) {
 		return disk.Damaged(f.path(stateFile), "it is missing or empty")
 	}
-	if err := f.discard(incomingFile); err != nil {
+	if err := f.removeIfExists(incomingFile); err != nil {
 		return err
 	}
 	f.Machine, err = state.Open(f.path(stateFile))
@@ -84,10 +86,10 @@ func (f *Folder) open() (err error) {
 	}
 	switch {
 	case f.Detached(): // The log, if there is one, is the old cluster's.
-		if err := f.discard(logFile); err != nil {
+		if err := f.removeIfExists(logFile); err != nil {
 			return err
 		}
-	case f.InCluster() && !f.has(logFile):
+	case f.InCluster() && !f.hasData(logFile):
 		return disk.Damaged(f.path(logFile), "it is missing or empty")
 	}
 	log, err := openLog(f.path(logFile), f.fail)
@@ -95,13 +97,15 @@ func (f *Folder) open() (err error) {
 		return err
 	}
 	f.log = log
-	if err := disk.Guard(log.path, func() error { return errors.Join(f.identify(), f.alignLog()) }); err != nil {
+	err = disk.Guard(log.path, func() error { return errors.Join(f.loadID(), f.alignLog()) })
+	if err != nil {
 		return err
 	}
 	return disk.SyncDir(f.dir)
 }
 
-func (f *Folder) identify() error {
+// loadID reads the member's id from the log, or chooses one if the log is new.
+func (f *Folder) loadID() error {
 	id, err := f.log.Get([]byte(idKey))
 	switch {
 	case !errors.Is(err, raftbolt.ErrKeyNotFound):
@@ -114,7 +118,7 @@ func (f *Folder) identify() error {
 	return f.log.Set([]byte(idKey), []byte(f.ID))
 }
 
-// alignLog checks that the log goes on from the state with no gap and can be read.
+// alignLog checks that the log continues from the state with no gap, and can be read. It empties a log that the state has passed.
 func (f *Folder) alignLog() error {
 	first, last, err := f.log.bounds()
 	applied := f.Machine.Live().Index
@@ -126,23 +130,29 @@ func (f *Folder) alignLog() error {
 	case last < applied: // A crash came between installing a snapshot and emptying the log.
 		return f.log.DeleteRange(first, last)
 	}
-	return f.unapplied(func(*raft.Log) error { return nil })
+	return f.forEachUnapplied(func(*raft.Log) error { return nil })
 }
 
-// unapplied visits the entries that the log has and the state does not.
-func (f *Folder) unapplied(visit func(*raft.Log) error) error {
+// forEachUnapplied visits the entries that the log has and the state does not.
+func (f *Folder) forEachUnapplied(visit func(*raft.Log) error) error {
 	_, last, err := f.log.bounds()
-	for index := f.Machine.Live().Index + 1; err == nil && index <= last; index++ {
-		var log raft.Log
-		err = f.log.GetLog(index, &log)
+	if err != nil {
+		return err
+	}
+	for index := f.Machine.Live().Index + 1; index <= last; index++ {
+		var entry raft.Log
+		err := f.log.GetLog(index, &entry)
 		if errors.Is(err, raft.ErrLogNotFound) {
 			return disk.Damaged(f.log.path, fmt.Sprintf("entry %d is missing", index))
 		}
-		if err == nil {
-			err = visit(&log)
+		if err != nil {
+			return err
+		}
+		if err := visit(&entry); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // InCluster reports whether the folder has founded a cluster or been sent one's state.
@@ -151,22 +161,26 @@ func (f *Folder) InCluster() bool { return len(f.Machine.Live().Members) > 0 }
 // Detached reports whether the state was restored or recovered, and waits for a new cluster to be founded on it.
 func (f *Folder) Detached() bool { return !f.InCluster() && f.Machine.Live().Index > 0 }
 
-// Found makes this member a cluster of one. A crash before the last write leaves the folder as it was.
-func (f *Folder) Found(address string) error {
+// Bootstrap makes this member a cluster of one. A crash before the last write leaves the folder as it was.
+func (f *Folder) Bootstrap(address string) error {
 	term := max(1, f.Machine.Live().Term)
-	if err := f.log.guard(func() error { return f.log.BoltStore.SetUint64([]byte(termKey), term) }); err != nil {
+	err := f.log.guard(func() error { return f.log.BoltStore.SetUint64([]byte(termKey), term) })
+	if err != nil {
 		return err
 	}
-	self := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(f.ID), Address: raft.ServerAddress(port.Peer{ID: f.ID, Address: address}.String())}
+	peer := port.Peer{ID: f.ID, Address: address}
+	self := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(f.ID), Address: raft.ServerAddress(peer.String())}
 	var epoch [8]byte
-	rand.Read(epoch[2:]) // 48 bits stay exact in JSON.
+	rand.Read(epoch[2:]) // The epoch has only 48 random bits, so that it stays exact as a JSON number.
 	return f.Machine.Found(state.Founding{
-		Members: raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{self}}),
-		Term:    term, Epoch: binary.BigEndian.Uint64(epoch[:]), UnixMilli: time.Now().UnixMilli(),
+		Members:   raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{self}}),
+		Term:      term,
+		Epoch:     binary.BigEndian.Uint64(epoch[:]),
+		UnixMilli: time.Now().UnixMilli(),
 	})
 }
 
-// Joined reports whether this member has ever had a vote. One that has, and is not listed, was removed.
+// Joined reports whether this member has ever had a vote. If it has, and is no longer a member, it was removed.
 func (f *Folder) Joined() bool {
 	_, err := f.log.Get([]byte(joinedKey))
 	return err == nil
@@ -175,10 +189,10 @@ func (f *Folder) Joined() bool {
 // MarkJoined records that this member has a vote.
 func (f *Folder) MarkJoined() error { return f.log.Set([]byte(joinedKey), []byte{1}) }
 
-// Failed gives the error after which the member must stop: a full disk, damage, or something above its feature level.
+// Failed receives the error after which the member must stop: a full disk, damage, or something above its feature level.
 func (f *Folder) Failed() <-chan error { return f.failed }
 
-// fail reports err, if there is one, and returns it.
+// fail sends err to Failed, unless err is nil or an earlier error is waiting there. It returns err.
 func (f *Folder) fail(err error) error {
 	if err != nil {
 		select {

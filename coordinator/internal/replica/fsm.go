@@ -19,7 +19,7 @@ type fsm struct {
 	folder *Folder
 	// err is the first failure. Applying anything after it would skip entries.
 	err error
-	// What has been applied since the log was last compacted.
+	// entries and bytes count what has been applied since the log was last compacted.
 	entries, bytes atomic.Uint64
 }
 
@@ -45,7 +45,7 @@ func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
 	return responses
 }
 
-// apply takes commands and changes of members.
+// apply decodes log entries, which are commands or changes of the members, and applies them to the state machine.
 func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 	entries := make([]state.Entry, len(logs))
 	for i, log := range logs {
@@ -55,7 +55,7 @@ func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 			continue
 		}
 		data, ok := disk.Unseal(nil, log.Data)
-		entries[i].Commands = (&sp.Entry{})
+		entries[i].Commands = &sp.Entry{}
 		if !ok || proto.Unmarshal(data, entries[i].Commands) != nil {
 			return nil, disk.Damaged(f.log.path, fmt.Sprintf("entry %d fails its checksum", log.Index))
 		}
@@ -64,12 +64,13 @@ func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 }
 
 // Snapshot has nothing to write: all that is applied is already synced in the state file.
-func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return inPlace{}, f.err }
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return noopSnapshot{}, f.err }
 
-type inPlace struct{}
+// noopSnapshot lets Raft compact its log without writing anything.
+type noopSnapshot struct{}
 
-func (inPlace) Persist(sink raft.SnapshotSink) error { return sink.Close() }
-func (inPlace) Release()                             {}
+func (noopSnapshot) Persist(sink raft.SnapshotSink) error { return sink.Close() }
+func (noopSnapshot) Release()                             {}
 
 // Restore moves a snapshot that has been received into place. A crash before that loses only the transfer, since Raft
 // is told of no snapshot but the state file.
@@ -77,7 +78,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 	if wrapper, ok := source.(raft.ReadCloserWrapper); ok {
 		source = wrapper.WrappedReadCloser()
 	}
-	file, ok := source.(received)
+	file, ok := source.(receivedSnapshot)
 	if !ok {
 		return errors.New("the snapshot to restore is not one that was received")
 	}

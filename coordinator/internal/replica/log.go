@@ -13,22 +13,23 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 )
 
-// logStore is Raft's log and its votes. Raft would log a failure to use them and go on; this stops the member.
+// logStore stores Raft's log and its votes. When a read or a write fails, Raft would only log the error and carry on, so
+// logStore calls fail, which stops the member.
 type logStore struct {
 	*raftbolt.BoltStore
 	path string
 	fail func(error) error
-	// bytes is what the log held when it was opened.
-	bytes uint64
+	// bytesAtOpen is the size of the entries when the log was opened.
+	bytesAtOpen uint64
 }
 
 func openLog(path string, fail func(error) error) (*logStore, error) {
 	s := &logStore{path: path, fail: fail}
-	// Opening walks the file in a goroutine of bbolt's, where damage would end the process with a trace.
+	// The file is checked first. bbolt walks it in a goroutine of its own when opening it, and damage would crash the process.
 	err := disk.Check(path, func(tx *bolt.Tx) error {
 		return tx.ForEach(func(_ []byte, b *bolt.Bucket) error {
 			return b.ForEach(func(_, value []byte) error {
-				s.bytes += uint64(len(value))
+				s.bytesAtOpen += uint64(len(value))
 				return nil
 			})
 		})
@@ -45,6 +46,7 @@ func openLog(path string, fail func(error) error) (*logStore, error) {
 	return s, err
 }
 
+// guard runs a write, and stops the member if the write fails or meets damage.
 func (s *logStore) guard(write func() error) error {
 	return s.fail(disk.Guard(s.path, func() error { return disk.Explain(s.path, write()) }))
 }
@@ -57,8 +59,9 @@ func (s *logStore) GetLog(index uint64, log *raft.Log) error {
 	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return err
 	}
-	_, sealed := disk.Unseal(nil, log.Data)
-	if err != nil || log.Index != index || log.Type == raft.LogCommand && !sealed {
+	_, checksumOK := disk.Unseal(nil, log.Data)
+	corrupt := log.Type == raft.LogCommand && !checksumOK
+	if err != nil || log.Index != index || corrupt {
 		return s.fail(disk.Damaged(s.path, fmt.Sprintf("entry %d cannot be read", index)))
 	}
 	return nil
@@ -78,30 +81,23 @@ func (s *logStore) Set(key, value []byte) error {
 	return s.guard(func() error { return s.BoltStore.Set(key, value) })
 }
 
-// SetUint64 is for Raft's goroutines only. Raft panics if it cannot store a term, and must not go on as if it had, so
-// the goroutine ends here while the member stops with the cause.
+// SetUint64 may be called only from Raft's goroutines, because it does not return if the write fails. Raft would panic on an
+// error, and must not carry on as if its term were stored. So the goroutine ends here, while the member stops with the cause.
 func (s *logStore) SetUint64(key []byte, value uint64) error {
 	stored, _ := s.GetUint64(key)
-	if stored == value { // Missing reads as zero. Raft stores its term again at each start.
+	if stored == value { // Raft stores its term again at each start. A missing key reads as zero.
 		return nil
 	}
-	if s.guard(func() error { return s.BoltStore.SetUint64(key, value) }) != nil {
+	err := s.guard(func() error { return s.BoltStore.SetUint64(key, value) })
+	if err != nil {
 		runtime.Goexit()
 	}
 	return nil
 }
 
-// bounds are both zero for an empty log.
+// bounds returns the indexes of the first and last entries. Both are zero for an empty log.
 func (s *logStore) bounds() (first, last uint64, err error) {
-	first, err = s.FirstIndex()
-	if err == nil {
-		last, err = s.LastIndex()
-	}
-	return first, last, err
-}
-
-// extent is roughly what the log held when it was opened.
-func (s *logStore) extent() (entries, bytes uint64) {
-	first, last, _ := s.bounds() // An estimate of zero does no harm.
-	return last - first, s.bytes
+	first, firstErr := s.FirstIndex()
+	last, lastErr := s.LastIndex()
+	return first, last, errors.Join(firstErr, lastErr)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // raftLogger passes Raft's messages on, each a level lower: what Raft calls an error, such as a peer that is down, is
-// routine for a cluster. Once ctx ends, it drops the complaints that a shutdown brings.
+// routine for a cluster. Once ctx ends, the logger drops all messages, since a shutdown causes many errors.
 func raftLogger(ctx context.Context, log zerolog.Logger) hclog.Logger {
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
 	logger.RegisterSink(&zerologSink{ctx, log})
@@ -28,7 +28,8 @@ func (s *zerologSink) Accept(_ string, level hclog.Level, message string, args .
 	if s.ctx.Err() != nil {
 		return
 	}
-	if slices.Contains(args, any(raft.ErrLogNotFound)) { // That is how the leader finds that a member needs a snapshot.
+	// This error is only the leader finding out that a member needs a snapshot.
+	if slices.Contains(args, any(raft.ErrLogNotFound)) {
 		level = hclog.Info
 	}
 	var event *zerolog.Event

@@ -14,8 +14,8 @@ import (
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
-// voteWithin is how many entries a new member may still be behind when it is given a vote.
-const voteWithin = 256
+// maxLagToVote is how many entries a new member may still be behind when it is given a vote.
+const maxLagToVote = 256
 
 // Member is one coordinator of the cluster.
 type Member struct {
@@ -23,7 +23,7 @@ type Member struct {
 	Voter bool
 }
 
-// Members gives the latest list that this member knows, which may not be committed yet.
+// Members returns the latest list that this member knows, which may not be committed yet.
 func (n *Node) Members() []Member {
 	var members []Member
 	for _, server := range n.raft.GetConfiguration().Configuration().Servers {
@@ -41,16 +41,16 @@ func (n *Node) Addresses() []string {
 	return addresses
 }
 
-// Standing gives this member's entry in the list, if it has one.
-func (n *Node) Standing() (Member, bool) { return find(n.Members(), n.self.ID) }
+// Membership returns this member's entry in Members, and whether it has one.
+func (n *Node) Membership() (Member, bool) { return findMember(n.Members(), n.self.ID) }
 
 // Lists reports whether a member has this id.
 func (n *Node) Lists(id string) bool {
-	_, listed := find(n.Members(), id)
+	_, listed := findMember(n.Members(), id)
 	return listed
 }
 
-func find(members []Member, id string) (Member, bool) {
+func findMember(members []Member, id string) (Member, bool) {
 	i := slices.IndexFunc(members, func(m Member) bool { return m.ID == id })
 	if i >= 0 {
 		return members[i], true
@@ -64,17 +64,18 @@ func (n *Node) Alone() bool {
 	return len(voters) == 1 && voters[0].ID == n.self.ID
 }
 
-// Leader has an empty id while none is known.
+// Leader returns the member that this one takes for the leader. The id is empty while no leader is known.
 func (n *Node) Leader() port.Peer {
 	address, _ := n.raft.LeaderWithID()
 	return port.ParsePeer(address)
 }
 
-// Admit takes a member one step towards voting at its address, and reports whether it is there. A new one votes only
-// once it has caught up, so the quorum never waits on a snapshot.
+// Admit takes the next step towards making the peer a voter at its address, and reports whether it now is one. The peer calls
+// again until then. A new member is added without a vote, and gets one only when it has nearly caught up, so that the quorum
+// never waits for a snapshot. applied is the peer's applied index, and supported its highest feature level.
 func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, supported feature.Level) (voter bool, err error) {
-	n.changing.Lock()
-	defer n.changing.Unlock()
+	n.membersMu.Lock()
+	defer n.membersMu.Unlock()
 	level := n.Machine().Live().Level()
 	if supported < level {
 		// INVALID_ARGUMENT makes the caller stop, in every release.
@@ -83,7 +84,8 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 	}
 	members := n.Members()
 	for _, other := range members {
-		if other.Address == peer.Address && other.ID != peer.ID && other.ID != n.self.ID { // It has lost its disk.
+		// Another id at the same address is the peer's former self, from before it lost its data folder.
+		if other.Address == peer.Address && other.ID != peer.ID && other.ID != n.self.ID {
 			if err := n.remove(ctx, other.ID); err != nil {
 				return false, err
 			}
@@ -91,14 +93,14 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 	}
 	id := raft.ServerID(peer.ID)
 	address := raft.ServerAddress(peer.String())
-	member, known := find(members, peer.ID)
+	member, known := findMember(members, peer.ID)
 	switch {
 	case !known || member.Address != peer.Address:
 		// A voter that has only moved keeps its vote.
 		return member.Voter, n.await(ctx, func() raft.Future { return n.raft.AddNonvoter(id, address, 0, 0) })
 	case member.Voter:
 		return true, nil
-	case applied == 0 || applied+voteWithin < n.Machine().Live().Index:
+	case applied == 0 || applied+maxLagToVote < n.Machine().Live().Index:
 		return false, nil
 	default:
 		return true, n.await(ctx, func() raft.Future { return n.raft.AddVoter(id, address, 0, 0) })
@@ -108,8 +110,8 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 // RaiseLevel raises the cluster's feature level, provided that its members are still exactly those that were found to
 // support it.
 func (n *Node) RaiseLevel(level feature.Level, supporters []Member) error {
-	n.changing.Lock()
-	defer n.changing.Unlock()
+	n.membersMu.Lock()
+	defer n.membersMu.Unlock()
 	if !slices.Equal(n.Members(), supporters) {
 		return errors.New("the members have changed")
 	}
@@ -120,8 +122,8 @@ func (n *Node) RaiseLevel(level feature.Level, supporters []Member) error {
 
 // Remove takes another member out of the cluster.
 func (n *Node) Remove(ctx context.Context, id string) error {
-	n.changing.Lock()
-	defer n.changing.Unlock()
+	n.membersMu.Lock()
+	defer n.membersMu.Unlock()
 	return n.remove(ctx, id)
 }
 
@@ -129,10 +131,10 @@ func (n *Node) remove(ctx context.Context, id string) error {
 	return n.await(ctx, func() raft.Future { return n.raft.RemoveServer(raft.ServerID(id), 0, 0) })
 }
 
-// HandOver passes the lead to another voter, without the wait of an election.
+// HandOver transfers the lead to another voter, which is quicker than waiting for an election.
 func (n *Node) HandOver(ctx context.Context, to port.Peer) (err error) {
-	// A try fails at once on each pooled connection from before the other's last restart.
-	for range connectionPool + 1 {
+	// Each pooled connection may date from before the other member's last restart, and then fails one try at once.
+	for range connectionsPerPeer + 1 {
 		err = n.await(ctx, func() raft.Future {
 			return n.raft.LeadershipTransferToServer(raft.ServerID(to.ID), raft.ServerAddress(to.String()))
 		})

@@ -1,8 +1,10 @@
 // Package replica keeps a state machine in step with the rest of its cluster, through hashicorp/raft.
 //
-// The live state file is the snapshot. It holds its own index, term and members, so compacting the log writes no copy,
-// a start restores nothing, and bytes move only when a member is too far behind for the log. A cluster is founded on a
-// snapshot too, so the log never begins at 1 and every new member gets its state in the same way.
+// The live state file serves as Raft's snapshot. It holds its own index, term and members, so compacting the log writes no copy,
+// a start restores nothing, and a snapshot is sent only to a member that is too far behind for the log. A cluster is founded on
+// a snapshot too, so the log never begins at 1 and every new member gets its state in the same way.
+//
+// Start reading at Folder, which is a member's files, then Start, and then Propose, which is how a command enters the log.
 package replica
 
 import (
@@ -21,18 +23,18 @@ import (
 )
 
 const (
-	// timeout is Raft's heartbeat, election and lease time-out. A failover takes from one to three of them.
-	timeout = time.Second
-	// With entries of up to maxEntrySize, this bounds one Raft message.
-	maxAppendEntries = 16
-	connectionPool   = 3
-	rpcTimeout       = 10 * time.Second
-	// A snapshot must move at least this many bytes in each rpcTimeout.
-	snapshotPace = 4 << 20
-	never        = 100 * 365 * 24 * time.Hour
+	// raftTimeout is Raft's heartbeat, election and lease time-out. A failover takes from one to three of them.
+	raftTimeout = time.Second
+	// maxAppendEntries bounds one Raft message, together with maxEntrySize.
+	maxAppendEntries   = 16
+	connectionsPerPeer = 3
+	rpcTimeout         = 10 * time.Second
+	// minSnapshotRate is how many bytes of a snapshot must move in each rpcTimeout.
+	minSnapshotRate = 4 << 20
+	never           = 100 * 365 * 24 * time.Hour
 )
 
-// ErrNotLeader means that this member cannot commit. A command that it took may still be committed by the next leader.
+// ErrNotLeader means that this member cannot commit. A command that it accepted may still be committed by the next leader.
 var ErrNotLeader = errors.New("this member is not the leader")
 
 // Node is one running member.
@@ -43,10 +45,10 @@ type Node struct {
 	transport *raft.NetworkTransport
 	fsm       *fsm
 	snapshots *snapshots
-	proposals proposals
+	proposals proposalQueue
 	log       zerolog.Logger
-	// changing lets one change of members run at a time.
-	changing sync.Mutex
+	// membersMu lets one change of the members or of the feature level run at a time.
+	membersMu sync.Mutex
 	// stop cancels ctx.
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -55,33 +57,43 @@ type Node struct {
 
 // Start runs Raft on the folder. A member that belongs to no cluster yet waits to be contacted.
 func Start(folder *Folder, stream raft.StreamLayer, log zerolog.Logger) (*Node, error) {
-	n := &Node{self: port.ParsePeer(raft.ServerAddress(stream.Addr().String())), folder: folder, log: log}
-	n.fsm = &fsm{folder: folder}
-	n.snapshots = &snapshots{folder: folder}
-	n.proposals.arrived = make(chan struct{}, 1)
+	n := &Node{
+		self:      port.ParsePeer(raft.ServerAddress(stream.Addr().String())),
+		folder:    folder,
+		fsm:       &fsm{folder: folder},
+		snapshots: &snapshots{folder: folder},
+		proposals: proposalQueue{arrived: make(chan struct{}, 1)},
+		log:       log,
+	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	logger := raftLogger(n.ctx, log)
 	n.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: stream, Logger: logger, MaxPool: connectionPool, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
+		Stream:                  stream,
+		Logger:                  logger,
+		MaxPool:                 connectionsPerPeer,
+		Timeout:                 rpcTimeout,
+		MsgpackUseNewTimeFormat: true,
 		// This turns pipelining off. When a follower refuses an append, Raft stops reading the pipeline's replies, so
 		// with two more on their way its sender blocks for good: that follower gets no entries, and Shutdown hangs.
 		MaxRPCsInFlight: 1,
 	})
-	n.transport.TimeoutScale = snapshotPace
+	n.transport.TimeoutScale = minSnapshotRate
 	logs, err := raft.NewLogCache(2*maxAppendEntries, folder.log)
-	if err == nil {
-		n.raft, err = raft.NewRaft(raftConfig(n.self.ID, logger), n.fsm, logs, folder.log, n.snapshots, n.transport)
-	}
 	if err != nil {
 		n.stop()
 		return nil, errors.Join(err, n.transport.Close())
 	}
-	n.running.Go(n.propose)
-	n.running.Go(n.compactLog)
+	n.raft, err = raft.NewRaft(raftConfig(n.self.ID, logger), n.fsm, logs, folder.log, n.snapshots, n.transport)
+	if err != nil {
+		n.stop()
+		return nil, errors.Join(err, n.transport.Close())
+	}
+	n.running.Go(n.proposeLoop)
+	n.running.Go(n.compactLoop)
 	if n.Alone() {
-		// Shortening the time-out makes Raft act on it at once, and there is no one to wait for.
+		// The only voter need not wait to hear from a leader. Raft starts an election at once when its time-out is shortened.
 		config := n.raft.ReloadableConfig()
-		config.HeartbeatTimeout = timeout
+		config.HeartbeatTimeout = raftTimeout
 		if err := n.raft.ReloadConfig(config); err != nil {
 			return nil, errors.Join(err, n.Close(func() {}))
 		}
@@ -93,12 +105,13 @@ func raftConfig(id string, logger hclog.Logger) *raft.Config {
 	c := raft.DefaultConfig()
 	c.LocalID = raft.ServerID(id)
 	c.Logger = logger
-	c.HeartbeatTimeout = timeout + time.Millisecond
-	c.ElectionTimeout = timeout + time.Millisecond
-	c.LeaderLeaseTimeout = timeout
+	// The extra millisecond lets Start shorten the time-out.
+	c.HeartbeatTimeout = raftTimeout + time.Millisecond
+	c.ElectionTimeout = raftTimeout + time.Millisecond
+	c.LeaderLeaseTimeout = raftTimeout
 	c.MaxAppendEntries = maxAppendEntries
 	c.NoSnapshotRestoreOnStart = true
-	c.SnapshotInterval = never // compactLog decides, by bytes as well as entries.
+	c.SnapshotInterval = never // compactLoop decides, by bytes as well as entries.
 	c.ShutdownOnRemove = false
 	c.NoLegacyTelemetry = true
 	return c
@@ -110,10 +123,11 @@ func (n *Node) Self() port.Peer { return n.self }
 // Machine is this member's copy of the state.
 func (n *Node) Machine() *state.Machine { return n.folder.Machine }
 
-// Leadership tells one listener of each election won (true) or lead lost. Only the latest is kept, so true can follow true.
+// Leadership receives true when the member wins an election, and false when it loses the lead. The channel is for one reader,
+// and keeps only the latest value, so true can follow true.
 func (n *Node) Leadership() <-chan bool { return n.raft.LeaderCh() }
 
-// Leading reports whether this member takes itself for the leader.
+// Leading reports whether this member believes that it is the leader. It may be wrong; Confirm checks.
 func (n *Node) Leading() bool { return n.raft.State() == raft.Leader }
 
 // Term is Raft's current term.
@@ -129,20 +143,21 @@ func (n *Node) Barrier(ctx context.Context) error {
 // Confirm checks with a quorum that this member still leads, so that a read which follows misses nothing acknowledged.
 func (n *Node) Confirm(ctx context.Context) error {
 	for _, member := range n.Members() {
-		if !member.Voter { // VerifyLeader would count its reply.
+		if !member.Voter { // VerifyLeader would count this member's reply towards the quorum.
 			return n.Barrier(ctx)
 		}
 	}
 	return n.await(ctx, func() raft.Future { return n.raft.VerifyLeader() })
 }
 
-// await bounds one of Raft's calls, which take no context and can outlast a shutdown.
+// await makes one of Raft's calls, and gives up when ctx ends or the node stops. Raft's calls take no context, and can outlast
+// a shutdown.
 func (n *Node) await(ctx context.Context, call func() raft.Future) error {
 	done := make(chan error, 1)
 	go func() { done <- call().Error() }()
 	select {
 	case err := <-done:
-		return explain(err)
+		return translateError(err)
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-n.ctx.Done():
@@ -150,21 +165,21 @@ func (n *Node) await(ctx context.Context, call func() raft.Future) error {
 	}
 }
 
-func explain(err error) error {
-	for _, lost := range []error{raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrLeadershipTransferInProgress, raft.ErrRaftShutdown} {
-		if errors.Is(err, lost) {
-			return ErrNotLeader
-		}
+// translateError turns each of Raft's ways of saying that this member cannot commit into ErrNotLeader.
+func translateError(err error) error {
+	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipLost) ||
+		errors.Is(err, raft.ErrLeadershipTransferInProgress) || errors.Is(err, raft.ErrRaftShutdown) {
+		return ErrNotLeader
 	}
 	return err
 }
 
-// Close stops Raft, and calls hangUp to close its connections, which frees it from peers that hang.
-func (n *Node) Close(hangUp func()) error {
+// Close stops Raft. closeConns must close Raft's connections, so that a peer that hangs cannot block the shutdown.
+func (n *Node) Close(closeConns func()) error {
 	n.stop()
 	shutdown := n.raft.Shutdown()
 	err := n.transport.Close()
-	hangUp()
+	closeConns()
 	err = errors.Join(err, shutdown.Error())
 	n.running.Wait()
 	return err

@@ -11,7 +11,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 )
 
-// WrongFolderError says how a folder is not what an operation needs.
+// WrongFolderError means that an operation needs an empty folder and got a used one, or the other way round.
 type WrongFolderError string
 
 func (e WrongFolderError) Error() string { return string(e) }
@@ -24,7 +24,7 @@ func Restore(dir string, stateBytes io.Reader) error {
 	}
 	defer lock.Close()
 	f := &Folder{dir: dir}
-	if f.has(stateFile) || f.has(logFile) {
+	if f.hasData(stateFile) || f.hasData(logFile) {
 		return WrongFolderError(dir + " already holds a coordinator's data; restore into an empty folder")
 	}
 	incoming := f.path(incomingFile)
@@ -51,8 +51,8 @@ func Restore(dir string, stateBytes io.Reader) error {
 }
 
 func openExisting(dir string) (*Folder, error) {
-	f := (&Folder{dir: dir})
-	if !f.has(stateFile) {
+	f := &Folder{dir: dir}
+	if !f.hasData(stateFile) {
 		return nil, WrongFolderError(dir + " holds no coordinator's data")
 	}
 	return OpenFolder(dir)
@@ -62,21 +62,21 @@ func openExisting(dir string) (*Folder, error) {
 // term the one with the higher index.
 type Position struct{ Term, Index uint64 }
 
-// Inspect gives a stopped member's position.
+// Inspect returns a stopped member's position.
 func Inspect(dir string) (p Position, err error) {
 	f, err := openExisting(dir)
 	if err != nil {
 		return p, err
 	}
 	p = Position{f.Machine.Live().Term, f.Machine.Live().Index}
-	err = f.unapplied(func(log *raft.Log) error {
+	err = f.forEachUnapplied(func(log *raft.Log) error {
 		p = Position{log.Term, log.Index}
 		return nil
 	})
 	return p, errors.Join(err, f.Close())
 }
 
-// Recover applies all that a stopped member's log holds, since any of it may have been acknowledged, and detaches the
+// Recover applies every entry in a stopped member's log, since any of them may have been acknowledged, and detaches the
 // state from its cluster.
 func Recover(dir string) (err error) {
 	f, err := openExisting(dir)
@@ -84,7 +84,7 @@ func Recover(dir string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	err = f.unapplied(func(log *raft.Log) error {
+	err = f.forEachUnapplied(func(log *raft.Log) error {
 		if log.Type != raft.LogCommand {
 			return nil
 		}
@@ -97,7 +97,7 @@ func Recover(dir string) (err error) {
 	return f.Machine.Detach()
 }
 
-// Compact rewrites a stopped member's files without their free pages and applied entries, and gives their size before
+// Compact rewrites a stopped member's files without their free pages and applied entries, and returns their size before
 // and after.
 func Compact(dir string) (before, after int64, err error) {
 	f, err := openExisting(dir)
@@ -108,7 +108,8 @@ func Compact(dir string) (before, after int64, err error) {
 	before = f.size()
 	// The last applied entry stays, because the leader's next message is checked against it.
 	applied := f.Machine.Live().Index
-	if err := errors.Join(f.log.DeleteRange(0, max(applied, 1)-1), f.closeFiles()); err != nil {
+	lastToDelete := max(applied, 1) - 1
+	if err := errors.Join(f.log.DeleteRange(0, lastToDelete), f.closeFiles()); err != nil {
 		return 0, 0, err
 	}
 	for _, name := range []string{logFile, stateFile} {
@@ -121,7 +122,8 @@ func Compact(dir string) (before, after int64, err error) {
 
 func (f *Folder) size() (bytes int64) {
 	for _, name := range []string{stateFile, logFile} {
-		if info, err := os.Stat(f.path(name)); err == nil {
+		info, err := os.Stat(f.path(name))
+		if err == nil {
 			bytes += info.Size()
 		}
 	}

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// maxEntrySize keeps an entry from holding up Raft. One larger command gets an entry of its own.
+	// maxEntrySize bounds the commands that share one entry, so that no entry delays Raft for long. A single command that is
+	// larger gets an entry of its own.
 	maxEntrySize = 512 << 10
 	// entriesInFlight lets one entry be replicated while another is applied. Commands that come meanwhile gather into
 	// the next, so the cost of a commit is shared more widely as load grows.
@@ -29,13 +30,14 @@ type Proposal struct {
 	result  state.Result
 }
 
-type proposals struct {
+// proposalQueue has the proposals that are not in an entry yet.
+type proposalQueue struct {
 	mu      sync.Mutex
 	queue   []*Proposal
 	arrived chan struct{}
 }
 
-// Propose returns at once. Commands that commit do so in the order in which they were proposed.
+// Propose queues a command for the log, and returns at once. Commands that commit do so in the order in which they were proposed.
 func (n *Node) Propose(command *sp.Command) *Proposal {
 	p := &Proposal{node: n, command: command, size: proto.Size(command), done: make(chan struct{})}
 	if err := state.Vet(command); err != nil {
@@ -52,8 +54,8 @@ func (n *Node) Propose(command *sp.Command) *Proposal {
 	return p
 }
 
-// Wait gives the result once the command is applied here. The error is the state machine's refusal, or else leaves it
-// unknown whether the command will commit.
+// Wait returns the result once this member has applied the command. An error is either the state machine's refusal of the
+// command, or means that it is unknown whether the command will commit.
 func (p *Proposal) Wait(ctx context.Context) (state.Result, error) {
 	select {
 	case <-p.done:
@@ -70,8 +72,8 @@ func (n *Node) Do(ctx context.Context, command *sp.Command) (state.Result, error
 	return n.Propose(command).Wait(ctx)
 }
 
-// take removes the proposals for one entry.
-func (q *proposals) take() []*Proposal {
+// take removes and returns as many proposals as fit one entry.
+func (q *proposalQueue) take() []*Proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	count := 0
@@ -86,12 +88,13 @@ func (q *proposals) take() []*Proposal {
 	batch := q.queue[:count:count]
 	q.queue = q.queue[count:]
 	if len(q.queue) == 0 {
-		q.queue = nil
+		q.queue = nil // This frees the array, which still points to the proposals that were taken.
 	}
 	return batch
 }
 
-func (n *Node) propose() {
+// proposeLoop batches the queued proposals into entries and hands them to Raft, until the node stops.
+func (n *Node) proposeLoop() {
 	inFlight := make(chan struct{}, entriesInFlight)
 	for {
 		select {
@@ -100,14 +103,15 @@ func (n *Node) propose() {
 			return
 		}
 		batch := n.proposals.take()
-		for ; len(batch) == 0; batch = n.proposals.take() {
+		for len(batch) == 0 {
 			select {
 			case <-n.proposals.arrived:
+				batch = n.proposals.take()
 			case <-n.ctx.Done():
 				return
 			}
 		}
-		wait := n.append(batch)
+		wait := n.appendEntry(batch)
 		go func() {
 			results, err := wait()
 			<-inFlight
@@ -116,20 +120,21 @@ func (n *Node) propose() {
 	}
 }
 
-// append hands one entry to Raft, and gives a function that waits for its results.
-func (n *Node) append(batch []*Proposal) func() ([]state.Result, error) {
+// appendEntry hands one entry to Raft, and returns a function that waits for its results.
+func (n *Node) appendEntry(batch []*Proposal) func() ([]state.Result, error) {
 	entry := &sp.Entry{UnixMilli: time.Now().UnixMilli(), Commands: make([]*sp.Command, len(batch))}
 	for i, p := range batch {
 		entry.Commands[i] = p.command
 	}
-	data, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 0, proto.Size(entry)+disk.SealSize), entry)
+	buffer := make([]byte, 0, proto.Size(entry)+disk.SealSize) // with room for the checksum
+	data, err := proto.MarshalOptions{}.MarshalAppend(buffer, entry)
 	if err != nil {
 		return func() ([]state.Result, error) { return nil, err }
 	}
 	future := n.raft.Apply(disk.Seal(nil, data), 0)
 	return func() ([]state.Result, error) {
 		if err := future.Error(); err != nil {
-			return nil, explain(err)
+			return nil, translateError(err)
 		}
 		results, _ := future.Response().([]state.Result)
 		if len(results) != len(batch) { // The state machine has failed, and the member is stopping.
@@ -139,6 +144,7 @@ func (n *Node) append(batch []*Proposal) func() ([]state.Result, error) {
 	}
 }
 
+// finish wakes the proposals' waiters, each with its result or all with err.
 func finish(batch []*Proposal, results []state.Result, err error) {
 	for i, p := range batch {
 		p.result.Err = err

@@ -11,7 +11,7 @@ import (
 )
 
 // Name identifies the calls to one model at one provider with one key, whichever run makes them. Workers and leaders of
-// different versions must agree on it.
+// different versions must compute the same name.
 func Name(model *pb.Model) string {
 	var parts []string
 	for _, url := range model.GetBaseUrls() {
