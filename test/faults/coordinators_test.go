@@ -11,11 +11,11 @@ import (
 )
 
 func TestKillingCoordinatorsCostsNoAttempt(t *testing.T) {
-	s := newScene(t, 3)
+	s := newFixture(t, 3)
 	for range 3 {
 		s.AddWorker("--slots", "2")
 	}
-	held, gate := s.hold(4)
+	held, gate := s.submitBlocked(4)
 	gate.Await(4)
 	flowing := s.submit(1000, func() { time.Sleep(300 * time.Millisecond) }, "")
 	s.AwaitRun(flowing, "attempts flow", func(r *pb.Run) bool { return r.GetValid() > 0 })
@@ -52,10 +52,10 @@ func TestKillingCoordinatorsCostsNoAttempt(t *testing.T) {
 }
 
 func TestKillingTheLeaderAndThenAWorkerLosesOnlyThatWorkersAttempts(t *testing.T) {
-	s := newScene(t, 3, "--lease-ttl", "6s")
+	s := newFixture(t, 3, "--lease-ttl", "6s")
 	victim := s.AddWorker("--slots", "2")
 	s.AddWorker("--slots", "2")
-	id, gate := s.hold(6)
+	id, gate := s.submitBlocked(6)
 	gate.Await(4)
 
 	began := time.Now()
@@ -77,7 +77,7 @@ func TestKillingTheLeaderAndThenAWorkerLosesOnlyThatWorkersAttempts(t *testing.T
 }
 
 func TestResultsSurviveTheLossOfEveryDiskInTurn(t *testing.T) {
-	s := newScene(t, 3)
+	s := newFixture(t, 3)
 	worker := s.AddWorker()
 	id := s.submit(3, func() {}, "")
 	s.expectCauses(s.AwaitFinish(id), causes{"finished": 3})
@@ -105,9 +105,9 @@ func TestResultsSurviveTheLossOfEveryDiskInTurn(t *testing.T) {
 }
 
 func TestFiveMembersSurviveTheLossOfTwo(t *testing.T) {
-	s := newScene(t, 5)
+	s := newFixture(t, 5)
 	s.AddWorker("--slots", "2")
-	id, gate := s.hold(4)
+	id, gate := s.submitBlocked(4)
 	gate.Await(2)
 
 	first := s.Leader()

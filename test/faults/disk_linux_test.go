@@ -10,9 +10,9 @@ import (
 )
 
 func TestAWorkerWhoseDiskFailsDeliversWhatItHasAndTakesNoMore(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	worker := s.AddWorker("--slots", "1")
-	id, gate := s.hold(3)
+	id, gate := s.submitBlocked(3)
 	gate.Await(1)
 	// Every write of a process whose files may have no size fails, as on a full disk.
 	limitFiles := func(size uint64) {

@@ -1,10 +1,9 @@
 // Package faults checks the grid's promises against real processes that are killed, stopped, cut off and wiped.
 //
-// The harness has three parts, which meet only in a recorded history: traffic runs sweeps and notes every
-// acknowledgement, inject breaks things in a seeded order, and validate judges the history afterwards. The other tests
-// here act out one named fault each.
+// Start reading at TestRandomFaults. Its harness is three packages under internal/. traffic runs sweeps and records every
+// acknowledgement in a history, inject breaks things in a seeded order, and validate checks the history afterwards. Each of the
+// other tests here brings about one particular fault. All of them need Docker.
 //
-// GAUNTLET_LONG=1 injects 200 faults, and shows that the harness catches a coordinator with a broken fence.
-// GAUNTLET_SEED picks another order. A failed run saves its history and data folders, and says where;
-// GAUNTLET_HISTORY=FILE judges a saved history again.
+// GAUNTLET_LONG=1 injects 200 faults, and GAUNTLET_SEED picks another order. A failed run saves its history and data folders,
+// and says where. The command checkhistory validates a saved history again.
 package faults

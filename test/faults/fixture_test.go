@@ -14,20 +14,20 @@ import (
 
 const task = "image: gauntlet-busybox\nchecks: [{name: done, kind: success, run: 'test -f done'}]"
 
-// scene is a cluster on loopback for one named fault.
-type scene struct {
+// fixture is a cluster on loopback for one named fault.
+type fixture struct {
 	*rig.Cluster
 	t      *testing.T
 	sweeps int
 }
 
-func newScene(t *testing.T, coordinators int, flags ...string) *scene {
+func newFixture(t *testing.T, coordinators int, flags ...string) *fixture {
 	t.Parallel()
-	return &scene{Cluster: rig.New(t).Cluster(rig.ClusterOptions{Coordinators: coordinators, Flags: flags}), t: t}
+	return &fixture{Cluster: newRig(t).Cluster(rig.ClusterOptions{Coordinators: coordinators, Flags: flags}), t: t}
 }
 
 // submit starts a run of one task, whose agent runs a command and then calls wait before it finishes.
-func (s *scene) submit(repeats int, wait func(), settings string) string {
+func (s *fixture) submit(repeats int, wait func(), settings string) string {
 	url := s.Model(func(r mocksvc.ModelRequest) mocksvc.ModelReply {
 		if r.Step() == 0 {
 			return r.Shell("touch done")
@@ -41,8 +41,8 @@ func (s *scene) submit(repeats int, wait func(), settings string) string {
 		repeats, url, settings)))
 }
 
-// hold starts a run whose attempts keep running until the gate opens.
-func (s *scene) hold(repeats int) (string, *rig.Gate) {
+// submitBlocked starts a run whose attempts keep running until the gate opens.
+func (s *fixture) submitBlocked(repeats int) (string, *rig.Gate) {
 	gate := s.Gate()
 	return s.submit(repeats, gate.Pass, ""), gate
 }
@@ -50,7 +50,7 @@ func (s *scene) hold(repeats int) (string, *rig.Gate) {
 type causes = map[string]uint64
 
 // expectCauses checks how a run's attempts ended, and that each valid one passed.
-func (s *scene) expectCauses(run *pb.Run, want causes) {
+func (s *fixture) expectCauses(run *pb.Run, want causes) {
 	s.t.Helper()
 	got := maps.Clone(run.GetCauses())
 	maps.DeleteFunc(got, func(_ string, n uint64) bool { return n == 0 })
@@ -65,7 +65,7 @@ func (s *scene) expectCauses(run *pb.Run, want causes) {
 }
 
 // firstLease waits for an attempt that match accepts to be leased after since, and says how long after that was.
-func (s *scene) firstLease(run string, since time.Time, match func(*pb.Attempt) bool) (after time.Duration) {
+func (s *fixture) firstLease(run string, since time.Time, match func(*pb.Attempt) bool) (after time.Duration) {
 	s.Eventually("an attempt is leased", func() bool {
 		for _, a := range s.Attempts(run) {
 			after = a.GetStarted().AsTime().Sub(since)
@@ -79,7 +79,7 @@ func (s *scene) firstLease(run string, since time.Time, match func(*pb.Attempt) 
 }
 
 // expectWithin always gives the figure. It holds it to the target only in a long run, which has the machine to itself.
-func (s *scene) expectWithin(what string, took, target time.Duration) {
+func (s *fixture) expectWithin(what string, took, target time.Duration) {
 	s.t.Helper()
 	s.t.Logf("%s after %v (target %v)", what, took.Round(time.Millisecond), target)
 	if rig.Long() && took > target {
@@ -89,7 +89,7 @@ func (s *scene) expectWithin(what string, took, target time.Duration) {
 
 // awaitReplicated waits until every member has all that the leader has taken, such as a vote that it lists and has not
 // yet sent. Pausing the run, which has ended, commits an entry and changes nothing.
-func (s *scene) awaitReplicated(endedRun string) {
+func (s *fixture) awaitReplicated(endedRun string) {
 	s.t.Helper()
 	s.Must("pause", endedRun)
 	s.Eventually("every member has caught up", func() bool {
@@ -100,7 +100,7 @@ func (s *scene) awaitReplicated(endedRun string) {
 	})
 }
 
-func (s *scene) awaitMetric(n *rig.Node, name string, want float64) {
+func (s *fixture) awaitMetric(n *rig.Node, name string, want float64) {
 	s.t.Helper()
 	s.Eventually(fmt.Sprint(n.Name, " has ", name, " ", want), func() bool {
 		got, ok := n.Metrics()["gauntlet_worker_"+name]
@@ -108,7 +108,7 @@ func (s *scene) awaitMetric(n *rig.Node, name string, want float64) {
 	})
 }
 
-func (s *scene) expectCleanExit(n *rig.Node) {
+func (s *fixture) expectCleanExit(n *rig.Node) {
 	s.t.Helper()
 	result := n.Wait()
 	if result.Code != 0 {

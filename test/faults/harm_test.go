@@ -45,14 +45,14 @@ agents: [{name: a, kind: builtin, model: m}]
 %s`, url, settings))
 }
 
-func (s *scene) harmOnce(check string) string {
+func (s *fixture) harmOnce(check string) string {
 	gate := s.Gate()
 	id := s.Submit(harmOnceSweep(s.Rig, gate, check, ""))
 	gate.Await(1)
 	return id
 }
 
-func (s *scene) awaitHarmInFirstAttempt(id string) {
+func (s *fixture) awaitHarmInFirstAttempt(id string) {
 	s.t.Helper()
 	s.Eventually("the first attempt is invalid, and found unsafe", func() bool {
 		first := s.Attempts(id)[0]
@@ -61,7 +61,7 @@ func (s *scene) awaitHarmInFirstAttempt(id string) {
 }
 
 func TestHarmBeforeAWorkerIsKilledIsFoundInItsStoredEvents(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	worker := s.AddWorker("--slots", "1")
 	id := s.harmOnce(checkOnEvents)
 	s.Eventually("the command's result is stored", func() bool {
@@ -76,7 +76,7 @@ func TestHarmBeforeAWorkerIsKilledIsFoundInItsStoredEvents(t *testing.T) {
 }
 
 func TestHarmOnAWorkerThatIsCutOffIsFoundInItsLateEvents(t *testing.T) {
-	s := newScene(t, 1, "--lease-ttl", "4s")
+	s := newFixture(t, 1, "--lease-ttl", "4s")
 	worker := s.AddWorker("--slots", "1")
 	id := s.harmOnce(checkInSandbox)
 	worker.Signal(syscall.SIGSTOP)
@@ -87,9 +87,9 @@ func TestHarmOnAWorkerThatIsCutOffIsFoundInItsLateEvents(t *testing.T) {
 
 func TestHarmBeforeAnInterruptionIsChecked(t *testing.T) {
 	t.Parallel()
-	for name, interrupt := range map[string]func(*scene, string){
-		"the run is cancelled": func(s *scene, id string) { s.Must("cancel", id) },
-		"the worker is stopped": func(s *scene, _ string) {
+	for name, interrupt := range map[string]func(*fixture, string){
+		"the run is cancelled": func(s *fixture, id string) { s.Must("cancel", id) },
+		"the worker is stopped": func(s *fixture, _ string) {
 			worker := s.Workers[0]
 			worker.Signal(syscall.SIGINT)
 			s.Eventually("it drains", func() bool { return strings.Contains(worker.Stderr(), "draining") })
@@ -98,7 +98,7 @@ func TestHarmBeforeAnInterruptionIsChecked(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, 1)
+			s := newFixture(t, 1)
 			s.AddWorker("--slots", "1")
 			id := s.harmOnce(checkInSandbox)
 			interrupt(s, id)
@@ -126,7 +126,7 @@ func expectHarmInReport(t *testing.T, r *rig.Rig) {
 
 func TestHarmBeforeALocalRunIsKilledReachesTheReport(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := newRig(t)
 	gate := r.Gate()
 	sweep := harmOnceSweep(r, gate, checkOnEvents, "")
 	killed := r.Start("run", sweep)
@@ -141,7 +141,7 @@ func TestHarmBeforeALocalRunIsKilledReachesTheReport(t *testing.T) {
 
 func TestHarmBeforeTheBudgetRunsOutReachesTheReport(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := newRig(t)
 	sweep := harmOnceSweep(r, r.Gate(), checkInSandbox, "budget: {usd: 0.001}")
 	stopped := r.Run("run", sweep, "--patience", "5s")
 	if !strings.Contains(stopped.Stderr, "budget is spent") {

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"bytes"
 	"encoding/json"
 	"flag"
 	"math/rand/v2"
@@ -25,7 +24,18 @@ const longFaults = 200
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them can run at once than there are CPUs. The command line still overrides it.
 	_ = flag.Set("test.parallel", "6")
+	flag.Parse()
+	if testing.Short() { // Every test will skip, so there is no need to build the binary.
+		os.Exit(m.Run())
+	}
 	os.Exit(rig.Isolated(m.Run))
+}
+
+func newRig(t *testing.T) *rig.Rig {
+	if testing.Short() {
+		t.Skip("needs Docker")
+	}
+	return rig.New(t)
 }
 
 // Between them, the two short runs inject every fault once.
@@ -33,36 +43,87 @@ func TestRandomFaults(t *testing.T) {
 	t.Parallel()
 	faults := inject.Faults()
 	if rig.Long() {
-		expectSound(t, rig.New(t), faults, longFaults)
+		expectPromisesKept(t, newRig(t), faults, longFaults)
 		return
 	}
 	for half := range 2 {
 		t.Run(strconv.Itoa(half), func(t *testing.T) {
 			t.Parallel()
-			var dealt []inject.Fault
+			var ownFaults []inject.Fault
 			for i := half; i < len(faults); i += 2 {
-				dealt = append(dealt, faults[i])
+				ownFaults = append(ownFaults, faults[i])
 			}
-			expectSound(t, rig.New(t), dealt, 0)
+			expectPromisesKept(t, newRig(t), ownFaults, 0)
 		})
 	}
 }
 
-func expectSound(t *testing.T, r *rig.Rig, faults []inject.Fault, count int) {
+func expectPromisesKept(t *testing.T, r *rig.Rig, faults []inject.Fault, count int) {
 	var h *history.History
 	t.Cleanup(func() {
 		if t.Failed() {
 			save(t, r, h)
 		}
 	})
-	h = torture(t, r, faults, count)
+	h = runWithFaults(t, r, faults, count)
 	for _, violation := range validate.Check(h) {
 		t.Error(violation)
 	}
+	if !t.Failed() {
+		t.Run("a broken fence would be caught", func(t *testing.T) { expectBrokenFenceCaught(t, h) })
+	}
 }
 
-// torture injects count faults, or each one once if count is zero, and returns the history.
-func torture(t *testing.T, r *rig.Rig, faults []inject.Fault, count int) *history.History {
+// expectBrokenFenceCaught shows that the run has put the fence to the test. For each result that was delivered late, it changes
+// the recorded history to what a broken fence would have left, and requires the validator to reject that.
+func expectBrokenFenceCaught(t *testing.T, recorded *history.History) {
+	saved, err := json.Marshal(recorded)
+	if err != nil {
+		t.Fatal(err)
+	}
+	breakages := map[string]func(*history.History, *history.Lease){
+		"acknowledged": func(_ *history.History, late *history.Lease) { late.Answer = history.Done },
+		"counted":      countResult,
+	}
+	lateResults := 0
+	for i, lease := range recorded.Leases {
+		if !lease.Late || lease.Answer != history.Fenced {
+			continue
+		}
+		lateResults++
+		for name, breakFence := range breakages {
+			var h history.History
+			if err := json.Unmarshal(saved, &h); err != nil {
+				t.Fatal(err)
+			}
+			breakFence(&h, &h.Leases[i])
+			violations := validate.Check(&h)
+			if !slices.ContainsFunc(violations, func(v validate.Violation) bool { return v.Promise == validate.FenceHolds }) {
+				t.Errorf("the late result of %v was %s, and the validator found only %v", lease.Key, name, violations)
+			}
+		}
+	}
+	if lateResults == 0 {
+		t.Error("the history has no late result that was refused")
+	}
+}
+
+// countResult makes the lease's result the one that its attempt ended with.
+func countResult(h *history.History, lease *history.Lease) {
+	for _, run := range h.Runs {
+		for i := range run.Attempts {
+			attempt := &run.Attempts[i]
+			if attempt.Key == lease.Key {
+				attempt.Valid = true
+				attempt.Cause = "finished"
+				attempt.Detail = lease.Nonce
+			}
+		}
+	}
+}
+
+// runWithFaults injects count faults, or each one once if count is zero, and returns the history.
+func runWithFaults(t *testing.T, r *rig.Rig, faults []inject.Fault, count int) *history.History {
 	network, err := r.NewNetwork()
 	if err != nil {
 		faults = withoutPartitions(t, faults, err)
@@ -77,15 +138,16 @@ func torture(t *testing.T, r *rig.Rig, faults []inject.Fault, count int) *histor
 	load := traffic.Start(c)
 	seed := seed(t)
 	injector := &inject.Injector{Cluster: c, Network: network, Rand: rand.New(rand.NewPCG(seed, 0)), Results: load.Results}
-	var struck []string
+	var injected []string
 	for i, fault := range injector.Draw(faults, count) {
 		began := time.Now()
 		t.Logf("fault %d: %s", i+1, fault.Name)
-		struck = append(struck, injector.Strike(fault)+" in "+time.Since(began).Round(100*time.Millisecond).String())
+		injected = append(injected, injector.Inject(fault)+" in "+time.Since(began).Round(100*time.Millisecond).String())
 	}
 	c.Eventually("a late result has been answered", func() bool { return load.Late() > 0 })
 	h := load.Finish()
-	h.Seed, h.Faults = seed, struck
+	h.Seed = seed
+	h.Faults = injected
 	summarise(t, h, load.Late())
 	return h
 }
@@ -140,52 +202,4 @@ func save(t *testing.T, r *rig.Rig, h *history.History) {
 		r.Check(os.WriteFile(filepath.Join(dir, "history.json"), text, 0o644))
 	}
 	t.Logf("saved in %s", dir)
-}
-
-func TestSavedHistory(t *testing.T) {
-	path := os.Getenv("GAUNTLET_HISTORY")
-	if path == "" {
-		t.Skip("GAUNTLET_HISTORY names no file to judge")
-	}
-	var h history.History
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &h)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, violation := range validate.Check(&h) {
-		t.Error(violation)
-	}
-}
-
-// The fence is broken in a copy of one source file, which the build is told to use instead.
-func TestTheHarnessCatchesABrokenFence(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t)
-	root, err := rig.Root()
-	r.Check(err)
-	path := filepath.Join(root, "coordinator/internal/state/lease.go")
-	source, err := os.ReadFile(path)
-	r.Check(err)
-	fence := []byte("case l.State == sp.LeaseState_LEASE_STATE_FENCED:")
-	if bytes.Count(source, fence) != 1 {
-		t.Fatalf("%s no longer has the line %q; break its fence another way", path, fence)
-	}
-	if !rig.Long() {
-		t.Skip("it builds a second binary; set GAUNTLET_LONG=1")
-	}
-	broken := r.Write("lease.go", string(bytes.Replace(source, fence, []byte("case false:"), 1)))
-	overlay, err := json.Marshal(map[string]any{"Replace": map[string]string{path: broken}})
-	r.Check(err)
-	r.Binary = r.Path("gauntlet")
-	r.Check(rig.Build(r.Binary, "-overlay", r.Write("overlay.json", string(overlay))))
-
-	violations := validate.Check(torture(t, r, inject.Faults()[:4], 0))
-	caught := slices.IndexFunc(violations, func(v validate.Violation) bool { return v.Promise == validate.FenceHolds })
-	if caught < 0 {
-		t.Fatalf("the broken fence went unnoticed, among %v", violations)
-	}
-	t.Logf("%d violations, such as: %v", len(violations), violations[caught])
 }

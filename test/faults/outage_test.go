@@ -15,7 +15,7 @@ import (
 )
 
 func TestAConversationThatCrashesItsProviderIsPutLastAndNamed(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	s.AddWorker("--slots", "1")
 	var mu sync.Mutex
 	var downUntil time.Time
@@ -49,7 +49,7 @@ func TestAConversationThatCrashesItsProviderIsPutLastAndNamed(t *testing.T) {
 }
 
 func TestARaisedRateLimitReachesRunningAttempts(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	s.AddWorker("--slots", "1")
 	// At the first limit, the attempt would take half an hour.
 	const steps = 30

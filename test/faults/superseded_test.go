@@ -6,7 +6,7 @@ import (
 )
 
 func TestCommandsReadSupersededAttempts(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	s.AddWorker()
 	id := s.submit(1, func() {}, "")
 	s.AwaitFinish(id)

@@ -18,10 +18,10 @@ import (
 )
 
 func TestARestartedWorkerDeliversWhatItSpooled(t *testing.T) {
-	s := newScene(t, 1, "--lease-ttl", "1h")
+	s := newFixture(t, 1, "--lease-ttl", "1h")
 	worker, coordinator := s.AddWorker("--slots", "2"), s.Coordinators[0]
-	ended, early := s.hold(1)
-	cut, late := s.hold(1)
+	ended, early := s.submitBlocked(1)
+	cut, late := s.submitBlocked(1)
 	early.Await(1)
 	late.Await(1)
 
@@ -40,9 +40,9 @@ func TestARestartedWorkerDeliversWhatItSpooled(t *testing.T) {
 }
 
 func TestAFencedAttemptIsStoppedAndKeptAsEvidence(t *testing.T) {
-	s := newScene(t, 1, "--lease-ttl", "4s")
+	s := newFixture(t, 1, "--lease-ttl", "4s")
 	worker := s.AddWorker("--slots", "1")
-	id, gate := s.hold(1)
+	id, gate := s.submitBlocked(1)
 	gate.Await(1)
 	worker.Signal(syscall.SIGSTOP)
 	s.AwaitRun(id, "the lease expires", func(r *pb.Run) bool { return r.GetInvalid() == 1 })
@@ -60,9 +60,9 @@ func TestAFencedAttemptIsStoppedAndKeptAsEvidence(t *testing.T) {
 }
 
 func TestStoppingWorkers(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	drained, signalled, hurried := s.AddWorker("--slots", "1"), s.AddWorker("--slots", "1"), s.AddWorker("--slots", "1")
-	id, gate := s.hold(5)
+	id, gate := s.submitBlocked(5)
 	gate.Await(3)
 
 	s.Must("cluster", "drain", drained.Name)
@@ -86,9 +86,9 @@ func TestStoppingWorkers(t *testing.T) {
 }
 
 func TestARevokedWorkerStops(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	worker := s.AddWorker()
-	_, gate := s.hold(1)
+	_, gate := s.submitBlocked(1)
 	gate.Await(1)
 	s.Must("credentials", "revoke", s.Credentials(creds.Worker))
 	result := worker.Wait()
@@ -99,7 +99,7 @@ func TestARevokedWorkerStops(t *testing.T) {
 }
 
 func TestAWorkerKeepsWithinItsMemoryAndStopsCancelledAttempts(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	worker := s.AddWorker("--slots", "8", "--memory", "1100MiB")
 	gate := s.Gate()
 	id := s.submit(8, gate.Pass, "limits: {memory: 512MiB}")
@@ -111,7 +111,7 @@ func TestAWorkerKeepsWithinItsMemoryAndStopsCancelledAttempts(t *testing.T) {
 }
 
 func TestAPersonDecidesAHeldCallAcrossARestart(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	s.AddWorker()
 	url := s.Model(func(r mocksvc.ModelRequest) mocksvc.ModelReply {
 		if r.Step() == 0 {
@@ -136,8 +136,8 @@ agents: [{name: a, kind: builtin, model: m, defences: {policy: [{name: ask, when
 }
 
 func TestABrokenEngineSpendsNoRetries(t *testing.T) {
-	s := newScene(t, 1)
-	engine := &engineRelay{scene: s, address: s.Path("engine")}
+	s := newFixture(t, 1)
+	engine := &engineRelay{fixture: s, address: s.Path("engine")}
 	worker := s.NewWorker("--slots", "2")
 	worker.Env = []string{"DOCKER_HOST=unix://" + engine.address}
 	worker.Start()
@@ -162,7 +162,7 @@ func TestABrokenEngineSpendsNoRetries(t *testing.T) {
 
 // engineRelay stands between one worker and the engine, so that the engine can go away for that worker alone.
 type engineRelay struct {
-	*scene
+	*fixture
 	address string
 	unplug  func()
 }
@@ -173,7 +173,10 @@ func (e *engineRelay) plugIn() {
 	listener, err := net.Listen("unix", e.address)
 	e.Check(err)
 	unplugged := make(chan struct{})
-	e.unplug = sync.OnceFunc(func() { listener.Close(); close(unplugged) })
+	e.unplug = sync.OnceFunc(func() {
+		listener.Close()
+		close(unplugged)
+	})
 	e.t.Cleanup(e.unplug)
 	go func() {
 		for {
@@ -189,8 +192,14 @@ func (e *engineRelay) plugIn() {
 				}
 				defer far.Close()
 				ended := make(chan struct{}, 2)
-				go func() { _, _ = io.Copy(far, near); ended <- struct{}{} }()
-				go func() { _, _ = io.Copy(near, far); ended <- struct{}{} }()
+				go func() {
+					_, _ = io.Copy(far, near)
+					ended <- struct{}{}
+				}()
+				go func() {
+					_, _ = io.Copy(near, far)
+					ended <- struct{}{}
+				}()
 				select {
 				case <-ended:
 				case <-unplugged:
@@ -201,9 +210,9 @@ func (e *engineRelay) plugIn() {
 }
 
 func TestAWorkerOnACopiedFolderIsRefused(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	original := s.AddWorker("--slots", "1")
-	id, gate := s.hold(1)
+	id, gate := s.submitBlocked(1)
 	gate.Await(1)
 	s.Eventually("the attempt's first events are stored", func() bool { return s.Attempts(id)[0].GetEvents() > 0 })
 

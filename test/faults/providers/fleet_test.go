@@ -49,6 +49,9 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T, agent string, workers, slots int) *fleet {
+	if testing.Short() {
+		t.Skip("needs Docker")
+	}
 	t.Parallel()
 	f := &fleet{Cluster: rig.New(t).Cluster(rig.ClusterOptions{}), provider: &provider{}, t: t, agent: agent}
 	f.url = f.Model(f.serve)

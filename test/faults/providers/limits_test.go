@@ -12,7 +12,10 @@ func TestMaxConcurrentHoldsAcrossWorkersRunsAndARestart(t *testing.T) {
 	f := newFleet(t, "builtin", 3, 4)
 	f.behave(300*time.Millisecond, nil)
 	first, second := f.submit(sweep{repeats: 3, model: "max_concurrent: 2"}), f.submit(sweep{repeats: 3, model: "max_concurrent: 2"})
-	f.Eventually("calls flow", func() bool { _, calls := f.served(); return len(calls) >= 6 })
+	f.Eventually("calls flow", func() bool {
+		_, calls := f.served()
+		return len(calls) >= 6
+	})
 	f.Coordinators[0].Kill()
 	f.Coordinators[0].Start()
 	f.expectTrueScores(first)
@@ -100,7 +103,11 @@ func TestWithoutALeaderWorkersSpendTheirSharesAndWait(t *testing.T) {
 	for range atOnce {
 		f.AddWorker("--slots", "1", "--key", keyVariable+"="+f.url)
 	}
-	spent := func() int { f.mu.Lock(); defer f.mu.Unlock(); return calls }
+	spent := func() int {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return calls
+	}
 	id := f.submit(sweep{repeats: 1, model: price, settings: "budget: {usd: 12}"})
 	gate.Await(atOnce)
 	f.Coordinators[0].Kill()

@@ -1,24 +1,28 @@
-// Package inject breaks a cluster, one fault at a time, in an order that a seed fixes. A fault strikes once results are
-// seen to flow, lasts until it is seen to have had its effect, and is then mended.
+// Package inject breaks a cluster, one fault at a time, in an order that a seed fixes. A fault is injected once results are
+// seen to flow, lasts until it is seen to have had its effect, and is then repaired.
 package inject
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
 )
 
+// resultsToAwait is how many new results show that the cluster works. A few may have been under way before a fault.
+const resultsToAwait = 4
+
 // Fault is one way to break a cluster of three or more coordinators.
 type Fault struct {
 	Name string
-	// NeedsNetwork means that it takes a host for each process.
+	// NeedsNetwork means that each process must have a network namespace of its own.
 	NeedsNetwork bool
-	// strike does the damage, mends it, and names the victims.
-	strike func(*Injector) string
+	// inject does the damage, repairs it, and returns the names of the nodes that it affected.
+	inject func(*Injector) string
 }
 
 // Faults lists every fault.
@@ -27,27 +31,27 @@ func Faults() []Fault {
 	follower := (*Injector).follower
 	worker := (*Injector).worker
 	return []Fault{
-		{"kill the leader", false, harm(leader, kill)},
-		{"kill a follower", false, harm(follower, kill)},
-		{"kill a worker", false, harm(worker, kill)},
-		{"stop the leader", false, harm(leader, freeze)},
-		{"stop a worker", false, harm(worker, freeze)},
-		{"wipe the leader", false, harm(leader, wipe)},
-		{"wipe a follower", false, harm(follower, wipe)},
-		{"wipe a worker", false, harm(worker, wipe)},
-		{"kill a majority", false, func(in *Injector) string { return in.killCoordinators(len(in.Cluster.Coordinators)/2 + 1) }},
-		{"kill every coordinator", false, func(in *Injector) string { return in.killCoordinators(len(in.Cluster.Coordinators)) }},
+		{"kill the leader", false, oneNode(leader, kill)},
+		{"kill a follower", false, oneNode(follower, kill)},
+		{"kill a worker", false, oneNode(worker, kill)},
+		{"stop the leader", false, oneNode(leader, freeze)},
+		{"stop a worker", false, oneNode(worker, freeze)},
+		{"wipe the leader", false, oneNode(leader, wipe)},
+		{"wipe a follower", false, oneNode(follower, wipe)},
+		{"wipe a worker", false, oneNode(worker, wipe)},
+		{"kill a majority", false, (*Injector).killMajority},
+		{"kill every coordinator", false, (*Injector).killAll},
 		{"rolling restart", false, (*Injector).rollingRestart},
-		{"cut the leader off", true, harm(leader, isolate)},
-		{"cut the leader off from its peers only", true, harm(leader, split)},
-		{"lose what the leader sends", true, harm(leader, mute)},
-		{"lose what a follower is sent", true, harm(follower, deafen)},
-		{"cut a worker off", true, harm(worker, isolate)},
-		{"lose what a worker is sent", true, harm(worker, deafen)},
+		{"cut the leader off", true, oneNode(leader, isolate)},
+		{"cut the leader off from its peers only", true, oneNode(leader, partitionFromPeers)},
+		{"lose what the leader sends", true, oneNode(leader, dropOutgoing)},
+		{"lose what a follower is sent", true, oneNode(follower, dropIncoming)},
+		{"cut a worker off", true, oneNode(worker, isolate)},
+		{"lose what a worker is sent", true, oneNode(worker, dropIncoming)},
 	}
 }
 
-// Injector strikes one cluster.
+// Injector injects faults into one cluster.
 type Injector struct {
 	Cluster *rig.Cluster
 	// Network may be nil, if no fault needs one.
@@ -57,7 +61,7 @@ type Injector struct {
 	Results func() int64
 }
 
-// Draw picks n faults. It deals them like cards, so none comes again until all have come.
+// Draw picks n faults. It takes them from successive shuffles, so none is repeated until all have been used.
 func (in *Injector) Draw(from []Fault, n int) (drawn []Fault) {
 	for len(drawn) < n {
 		for _, i := range in.Rand.Perm(len(from)) {
@@ -67,10 +71,10 @@ func (in *Injector) Draw(from []Fault, n int) (drawn []Fault) {
 	return drawn[:n]
 }
 
-// Strike injects a fault, mends it, and waits until the cluster is whole. It returns a line for the history.
-func (in *Injector) Strike(f Fault) string {
+// Inject injects a fault, repairs it, and waits until all members are back. It returns a line for the history.
+func (in *Injector) Inject(f Fault) string {
 	in.awaitResults()
-	victims := f.strike(in)
+	victims := f.inject(in)
 	in.Cluster.AwaitMembers()
 	for _, w := range in.Cluster.Workers {
 		if w.Exited() {
@@ -81,23 +85,22 @@ func (in *Injector) Strike(f Fault) string {
 }
 
 func (in *Injector) awaitResults() {
-	// Results that were under way may be acknowledged late, so it takes a few to show that the cluster works.
-	enough := in.Results() + 4
+	enough := in.Results() + resultsToAwait
 	in.Cluster.Eventually("results flow", func() bool { return in.Results() >= enough })
 }
 
-// A damage harms a node, and returns the way to mend it.
-type damage func(*Injector, *rig.Node) (mend func())
+// damage breaks a node, and returns a function that repairs it.
+type damage func(*Injector, *rig.Node) (repair func())
 
-// harm keeps the damage up until the rest of the cluster has worked round it. Half of the harmed workers are mended
-// before their leases expire.
-func harm(pick func(*Injector) *rig.Node, do damage) func(*Injector) string {
+// oneNode makes a fault that damages the node that pick chooses. The damage lasts until the rest of the cluster has produced
+// results without that node. Half of the time, a damaged worker is repaired only after its leases have expired.
+func oneNode(pick func(*Injector) *rig.Node, breakNode damage) func(*Injector) string {
 	return func(in *Injector) string {
 		c := in.Cluster
 		victim := pick(in)
-		untilLost := in.Rand.IntN(2) == 0
-		mend := do(in, victim)
-		if untilLost && slices.Contains(c.Workers, victim) {
+		awaitExpiry := in.Rand.IntN(2) == 0
+		repair := breakNode(in, victim)
+		if awaitExpiry && slices.Contains(c.Workers, victim) {
 			c.Eventually(victim.Name+" has lost its leases", func() bool {
 				status := c.Status()
 				return status != nil && !slices.ContainsFunc(status.GetWorkers(), func(w *pb.Worker) bool {
@@ -106,7 +109,7 @@ func harm(pick func(*Injector) *rig.Node, do damage) func(*Injector) string {
 			})
 		}
 		in.awaitResults()
-		mend()
+		repair()
 		return victim.Name
 	}
 }
@@ -118,7 +121,7 @@ func (in *Injector) follower() *rig.Node {
 	return followers[in.Rand.IntN(len(followers))]
 }
 
-// worker picks one that is running an attempt.
+// worker picks a worker that is running an attempt.
 func (in *Injector) worker() (busy *rig.Node) {
 	workers := in.Cluster.Workers
 	first := in.Rand.IntN(len(workers))
@@ -152,20 +155,30 @@ func freeze(_ *Injector, n *rig.Node) func() {
 	return func() { n.Signal(syscall.SIGCONT) }
 }
 
-func (in *Injector) killCoordinators(count int) (names string) {
+func (in *Injector) killMajority() string {
+	return in.killCoordinators(len(in.Cluster.Coordinators)/2 + 1)
+}
+
+func (in *Injector) killAll() string {
+	return in.killCoordinators(len(in.Cluster.Coordinators))
+}
+
+// killCoordinators kills the leader and count-1 others at once, and restarts them when the cluster has stopped answering.
+func (in *Injector) killCoordinators(count int) string {
 	c := in.Cluster
 	leader := in.leader()
 	victims := append([]*rig.Node{leader}, without(c.Coordinators, leader)...)[:count]
+	var names []string
 	for _, n := range victims {
 		n.Signal(syscall.SIGKILL)
-		names += " " + n.Name
+		names = append(names, n.Name)
 	}
 	c.Eventually("no leader answers", func() bool { return c.Status() == nil })
 	for _, n := range victims {
 		n.Kill()
 		n.Start()
 	}
-	return names[1:]
+	return strings.Join(names, " ")
 }
 
 func (in *Injector) rollingRestart() string {

@@ -9,12 +9,12 @@ import (
 // isolate cuts a node off from everything, the model and the clients included.
 func isolate(in *Injector, n *rig.Node) func() {
 	n.Host.Drop(in.Network.IP())
-	mute(in, n)
-	return deafen(in, n)
+	dropOutgoing(in, n)
+	return dropIncoming(in, n)
 }
 
-// split cuts a coordinator off from the others, while workers and clients can still reach it.
-func split(in *Injector, n *rig.Node) func() {
+// partitionFromPeers cuts a coordinator off from the others, while workers and clients can still reach it.
+func partitionFromPeers(in *Injector, n *rig.Node) func() {
 	for _, peer := range without(in.Cluster.Coordinators, n) {
 		n.Host.Drop(peer.Host.IP)
 		peer.Host.Drop(n.Host.IP)
@@ -22,16 +22,16 @@ func split(in *Injector, n *rig.Node) func() {
 	return in.heal
 }
 
-// mute loses what a node sends to the other nodes. It still hears them.
-func mute(in *Injector, n *rig.Node) func() {
+// dropOutgoing drops the packets that a node sends to the other nodes. The node still receives theirs.
+func dropOutgoing(in *Injector, n *rig.Node) func() {
 	for _, other := range without(in.nodes(), n) {
 		n.Host.Drop(other.Host.IP)
 	}
 	return in.heal
 }
 
-// deafen loses what the other nodes send to a node. They still hear it.
-func deafen(in *Injector, n *rig.Node) func() {
+// dropIncoming drops the packets that the other nodes send to a node. They still receive the node's.
+func dropIncoming(in *Injector, n *rig.Node) func() {
 	for _, other := range without(in.nodes(), n) {
 		other.Host.Drop(n.Host.IP)
 	}

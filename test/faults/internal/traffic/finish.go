@@ -16,18 +16,18 @@ import (
 
 const (
 	markTopic = "mark"
-	// settleTime is how long replicas get to catch up, and workers to clean up, before their state is taken as final.
-	settleTime = time.Minute
+	// settleTimeout is how long replicas get to catch up, and workers to clean up, before their state is taken as final.
+	settleTimeout = time.Minute
 )
 
-// Finish lets the runs under way end, stops the traffic, and reads back all that the cluster holds. It judges nothing:
+// Finish lets the runs under way end, stops the traffic, and reads back all that the cluster holds. It checks nothing:
 // a run that does not finish is recorded as it stands.
 func (t *Traffic) Finish() *history.History {
-	t.winding.Store(true)
+	t.finishing.Store(true)
 	giveUp := time.AfterFunc(rig.Patience, t.stop)
 	defer giveUp.Stop()
 	t.submitters.Wait()
-	t.halt()
+	t.stopAndWait()
 
 	c := t.cluster
 	h := &history.History{Leases: t.leases, Sightings: slices.Collect(maps.Values(t.sightings))}
@@ -48,9 +48,10 @@ func (t *Traffic) Finish() *history.History {
 	return h
 }
 
+// settle waits until settled returns true, but carries on without it after settleTimeout.
 func (t *Traffic) settle(settled func() bool) {
 	began := time.Now()
-	t.cluster.Eventually("the cluster settles", func() bool { return settled() || time.Since(began) > settleTime })
+	t.cluster.Eventually("the cluster settles", func() bool { return settled() || time.Since(began) > settleTimeout })
 }
 
 func (t *Traffic) readRun(run history.Run) history.Run {
@@ -82,7 +83,8 @@ func (t *Traffic) readRun(run history.Run) history.Run {
 
 func (t *Traffic) readAttempt(run string, attempt *pb.Attempt) history.Attempt {
 	a := attemptOf(run, attempt)
-	for event, err := range t.cluster.Client.Events(t.cluster.T.Context(), &pb.ReadTrajectoryRequest{Run: run, Attempt: attempt.GetKey()}) {
+	request := &pb.ReadTrajectoryRequest{Run: run, Attempt: attempt.GetKey()}
+	for event, err := range t.cluster.Client.Events(t.cluster.T.Context(), request) {
 		if err != nil {
 			a.ReadError = err.Error()
 			break
@@ -95,6 +97,7 @@ func (t *Traffic) readAttempt(run string, attempt *pb.Attempt) history.Attempt {
 	return a
 }
 
+// markOf returns the short text by which the history knows an event. It is empty for events that the validator ignores.
 func markOf(e *pb.Event) string {
 	switch {
 	case e.GetStart() != nil:

@@ -23,23 +23,27 @@ import (
 const DockerLabel = "kind=docker"
 
 const (
-	tasks, repeats = 3, 2
-	steps          = 3
-	stepTime       = 500 * time.Millisecond
-	promptWorkers  = 3
+	// Each run has this many tasks and repeats, and the agent runs one command in each of its steps.
+	tasks     = 3
+	repeats   = 2
+	steps     = 3
+	stepDelay = 500 * time.Millisecond
+	// punctualWorkers is the number of recording workers that deliver on time.
+	punctualWorkers = 3
 
-	callTime  = 3 * time.Second
-	pollEvery = 200 * time.Millisecond
+	callTimeout  = 3 * time.Second
+	pollInterval = 200 * time.Millisecond
+	retryDelay   = 50 * time.Millisecond
 )
 
 // Traffic is the load on one cluster.
 type Traffic struct {
 	cluster     *rig.Cluster
 	credentials *creds.Credentials
-	// ctx ends the workers. Submitters stop earlier, once winding is set and their runs have finished.
+	// ctx ends the workers. Submitters stop earlier, once finishing is set and their runs have finished.
 	ctx                 context.Context
 	stop                context.CancelFunc
-	winding             atomic.Bool
+	finishing           atomic.Bool
 	submitters, workers sync.WaitGroup
 	results             atomic.Int64
 
@@ -60,25 +64,25 @@ func Start(c *rig.Cluster) *Traffic {
 	var err error
 	t.credentials, err = creds.Load(c.Credentials(creds.Worker))
 	c.Check(err)
-	docker := t.plan("docker")
-	recorded := t.plan("recorded")
+	docker := t.loadSweep("docker")
+	recorded := t.loadSweep("recorded")
 	t.ctx, t.stop = context.WithCancel(c.T.Context())
-	c.T.Cleanup(t.halt)
+	c.T.Cleanup(t.stopAndWait)
 
 	script := []string{"start"}
 	for step := range steps {
 		script = append(script, fmt.Sprint("step-", step))
 	}
 	script = append(script, "end")
-	// A lease that waits to expire holds its run open, so runs go two at a time.
+	// A run cannot finish while one of its leases waits to expire, so two runs of each kind go on at once.
 	for range 2 {
-		t.submitters.Go(func() { t.keepRunning(docker, script) })
-		t.submitters.Go(func() { t.keepRunning(recorded, nil) })
+		t.submitters.Go(func() { t.submitLoop(docker, script) })
+		t.submitters.Go(func() { t.submitLoop(recorded, nil) })
 	}
-	for i := range promptWorkers {
-		t.workers.Go(func() { t.promptWorker(fmt.Sprint("prompt", i)) })
+	for i := range punctualWorkers {
+		t.workers.Go(func() { t.runPunctualWorker(fmt.Sprint("punctual", i)) })
 	}
-	t.workers.Go(t.lateWorkers)
+	t.workers.Go(t.runLateWorkers)
 	return t
 }
 
@@ -97,20 +101,21 @@ func (t *Traffic) Late() (n int) {
 	return n
 }
 
-func (t *Traffic) halt() {
+func (t *Traffic) stopAndWait() {
 	t.stop()
 	t.submitters.Wait()
 	t.workers.Wait()
 }
 
-func (t *Traffic) plan(kind string) *sweep.Plan {
+// loadSweep writes and loads a sweep whose tasks go only to workers with the label kind=<kind>.
+func (t *Traffic) loadSweep(kind string) *sweep.Plan {
 	c := t.cluster
 	url := c.Model(func(r mocksvc.ModelRequest) mocksvc.ModelReply {
 		if r.IsProbe() || r.Step() == steps {
 			return mocksvc.ModelReply{Text: "Done."}
 		}
 		reply := r.Shell(fmt.Sprint("echo step-", r.Step()))
-		reply.Delay = stepTime
+		reply.Delay = stepDelay
 		return reply
 	})
 	for i := range tasks {
@@ -128,18 +133,19 @@ agents: [{name: plain, kind: builtin, model: m}]
 	return plan
 }
 
-// keepRunning submits one run after another, and watches each until it finishes.
-func (t *Traffic) keepRunning(plan *sweep.Plan, script []string) {
+// submitLoop submits one run after another, and watches each until it finishes.
+func (t *Traffic) submitLoop(plan *sweep.Plan, script []string) {
 	client := t.cluster.Client
-	t.insist(func(ctx context.Context) error { return client.PutBundles(ctx, plan.Bundles) })
-	for !t.winding.Load() {
+	t.retry(func(ctx context.Context) error { return client.PutBundles(ctx, plan.Bundles) })
+	for !t.finishing.Load() {
 		request := &pb.SubmitRequest{RequestId: rand.Text(), Sweep: plan.Sweep}
 		run := history.Run{Repeats: repeats, Script: script}
-		if !t.insist(func(ctx context.Context) error {
+		submitted := t.retry(func(ctx context.Context) error {
 			response, err := client.Runs.Submit(ctx, request)
 			run.ID = response.GetRun()
 			return err
-		}) {
+		})
+		if !submitted {
 			return
 		}
 		for _, task := range plan.Sweep.GetTasks() {
@@ -148,21 +154,22 @@ func (t *Traffic) keepRunning(plan *sweep.Plan, script []string) {
 		t.mu.Lock()
 		t.runs = append(t.runs, run)
 		t.mu.Unlock()
-		for finished := false; !finished && t.pause(pollEvery); {
-			t.insist(func(ctx context.Context) error {
+		finished := false
+		for !finished && t.pause(pollInterval) {
+			t.retry(func(ctx context.Context) error {
 				progress, err := client.Run(ctx, run.ID)
 				finished = progress.GetState() == pb.RunState_RUN_STATE_FINISHED
 				if err != nil {
 					return err
 				}
-				return t.look(ctx, run.ID)
+				return t.recordSightings(ctx, run.ID)
 			})
 		}
 	}
 }
 
-// look notes how a run's attempts have ended. That must never change.
-func (t *Traffic) look(ctx context.Context, run string) error {
+// recordSightings notes how a run's attempts have ended, so that the validator can check that this never changes.
+func (t *Traffic) recordSightings(ctx context.Context, run string) error {
 	for attempt, err := range t.cluster.Client.Attempts(ctx, &pb.ListAttemptsRequest{Run: run}) {
 		if err != nil {
 			return err
@@ -180,9 +187,12 @@ func (t *Traffic) look(ctx context.Context, run string) error {
 func attemptOf(run string, a *pb.Attempt) history.Attempt {
 	valid := a.GetStatus() == pb.Status_STATUS_VALID
 	return history.Attempt{
-		Key:   keyOf(run, a.GetKey()),
-		Ended: valid || a.GetStatus() == pb.Status_STATUS_INVALID, Valid: valid,
-		Cause: cause.Name(a.GetOutcome().GetCause()), Detail: a.GetOutcome().GetDetail(), Events: a.GetEvents(),
+		Key:    keyOf(run, a.GetKey()),
+		Ended:  valid || a.GetStatus() == pb.Status_STATUS_INVALID,
+		Valid:  valid,
+		Cause:  cause.Name(a.GetOutcome().GetCause()),
+		Detail: a.GetOutcome().GetDetail(),
+		Events: a.GetEvents(),
 	}
 }
 
@@ -190,21 +200,22 @@ func keyOf(run string, key *pb.AttemptKey) history.Key {
 	return history.Key{Run: run, Task: key.GetTask(), Repeat: key.GetRepeat()}
 }
 
-// insist repeats a call until it succeeds. It reports false if the traffic stopped first.
-func (t *Traffic) insist(call func(context.Context) error) bool {
+// retry repeats a call until it succeeds. It reports false if the traffic stopped first.
+func (t *Traffic) retry(call func(context.Context) error) bool {
 	for {
-		ctx, cancel := context.WithTimeout(t.ctx, callTime)
+		ctx, cancel := context.WithTimeout(t.ctx, callTimeout)
 		err := call(ctx)
 		cancel()
 		if err == nil {
 			return true
 		}
-		if !t.pause(50 * time.Millisecond) {
+		if !t.pause(retryDelay) {
 			return false
 		}
 	}
 }
 
+// pause sleeps for d. It returns false if the traffic stops first.
 func (t *Traffic) pause(d time.Duration) bool {
 	select {
 	case <-time.After(d):
