@@ -1,4 +1,4 @@
-// Package backup is the form of a backup file: a line that names it, the state file, and a SHA-256 of both.
+// Package backup writes and reads backup files. A backup is a header line, the state file, and a SHA-256 of both.
 package backup
 
 import (
@@ -12,78 +12,86 @@ import (
 )
 
 const (
-	header = "gauntlet backup 1 %020d\n" // the size of the state file
-	// bufferSize is also the size of the writes that a stream sees.
+	// headerFormat takes the size of the state file. The header's length is fixed.
+	headerFormat = "gauntlet backup 1 %020d\n"
+	// bufferSize is also the size of the writes that the destination sees.
 	bufferSize = 256 << 10
 )
 
 // ErrInvalid means that a file is not a whole backup.
 var ErrInvalid = errors.New("not a usable backup")
 
-// Write writes a state file of this size as a backup.
-func Write(w io.Writer, size int64, state io.WriterTo) error {
-	out := bufio.NewWriterSize(w, bufferSize)
-	sum := sha256.New()
-	both := io.MultiWriter(out, sum)
-	if _, err := fmt.Fprintf(both, header, size); err != nil {
+var errTruncated = fmt.Errorf("%w: it is cut short", ErrInvalid)
+
+// Write writes a state file of the given size as a backup.
+func Write(destination io.Writer, size int64, state io.WriterTo) error {
+	buffered := bufio.NewWriterSize(destination, bufferSize)
+	checksum := sha256.New()
+	checksummed := io.MultiWriter(buffered, checksum)
+	if _, err := fmt.Fprintf(checksummed, headerFormat, size); err != nil {
 		return err
 	}
-	if _, err := state.WriteTo(both); err != nil {
+	if _, err := state.WriteTo(checksummed); err != nil {
 		return err
 	}
-	if _, err := out.Write(sum.Sum(nil)); err != nil {
+	if _, err := buffered.Write(checksum.Sum(nil)); err != nil {
 		return err
 	}
-	return out.Flush()
+	return buffered.Flush()
 }
 
-// Open gives the state file in a backup. Reading it ends in io.EOF only if it is whole and unchanged.
-func Open(r io.Reader) (io.Reader, error) {
-	b := &reader{source: r, sum: sha256.New()}
-	line := make([]byte, len(fmt.Sprintf(header, 0)))
-	if _, err := io.ReadFull(io.TeeReader(r, b.sum), line); err != nil && !cutShort(err) {
+// Open returns a reader of the state file in a backup. The reader ends with io.EOF only if the backup is whole and unchanged.
+func Open(source io.Reader) (io.Reader, error) {
+	header := fmt.Appendf(nil, headerFormat, 0) // A placeholder of the right length.
+	size, err := io.ReadFull(source, header)
+	if err != nil && !isEOF(err) {
 		return nil, err
 	}
-	_, err := fmt.Sscanf(string(line), header, &b.left)
-	if err != nil || b.left <= 0 {
+	r := &reader{source: source, checksum: sha256.New()}
+	r.checksum.Write(header)
+	_, err = fmt.Sscanf(string(header[:size]), headerFormat, &r.remaining)
+	if err != nil || r.remaining <= 0 {
 		return nil, fmt.Errorf("%w: it does not begin as those from `gauntlet cluster backup` do", ErrInvalid)
 	}
-	return b, nil
+	return r, nil
 }
 
-func cutShort(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
+func isEOF(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
 
 type reader struct {
-	source io.Reader
-	sum    hash.Hash
-	left   int64
-	end    error
+	source   io.Reader
+	checksum hash.Hash
+	// remaining is how many bytes of the state file are still to be read.
+	remaining int64
+	// finalErr is what every read past the end of the state file returns.
+	finalErr error
 }
 
 func (r *reader) Read(p []byte) (int, error) {
-	if r.left == 0 {
-		if r.end == nil {
-			r.end = r.check()
+	if r.remaining == 0 {
+		if r.finalErr == nil {
+			r.finalErr = r.verifyChecksum()
 		}
-		return 0, r.end
+		return 0, r.finalErr
 	}
-	n, err := r.source.Read(p[:min(int64(len(p)), r.left)])
-	r.sum.Write(p[:n])
-	r.left -= int64(n)
-	if cutShort(err) {
-		return n, fmt.Errorf("%w: it is cut short", ErrInvalid)
+	n, err := io.LimitReader(r.source, r.remaining).Read(p)
+	r.checksum.Write(p[:n])
+	r.remaining -= int64(n)
+	if isEOF(err) {
+		return n, errTruncated
 	}
 	return n, err
 }
 
-func (r *reader) check() error {
-	stored, err := io.ReadAll(io.LimitReader(r.source, sha256.Size+1))
+// verifyChecksum returns io.EOF if the rest of the backup is exactly the right checksum.
+func (r *reader) verifyChecksum() error {
+	stored, err := io.ReadAll(io.LimitReader(r.source, sha256.Size+1)) // The extra byte shows up trailing data.
 	switch {
 	case err != nil:
 		return err
 	case len(stored) < sha256.Size:
-		return fmt.Errorf("%w: it is cut short", ErrInvalid)
-	case !bytes.Equal(stored, r.sum.Sum(nil)):
+		return errTruncated
+	case !bytes.Equal(stored, r.checksum.Sum(nil)):
 		return fmt.Errorf("%w: it fails its checksum", ErrInvalid)
 	}
 	return io.EOF

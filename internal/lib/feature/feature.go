@@ -1,4 +1,6 @@
-// Package feature numbers the sets of commands, fields and enum values that coordinators and workers understand.
+// Package feature numbers the sets of commands, fields and enum values that coordinators and workers understand, so that
+// versions can be mixed during an upgrade. needs.go says which settings need which level, and unknown.go finds the parts of a
+// message that come from a newer version.
 package feature
 
 // Level is a feature level. Each level includes all of the ones below it.
@@ -10,7 +12,7 @@ const (
 	// Caveats adds an outcome's caveats and counts, a model's images, auth and errors, and the misconfigured hold.
 	// A manifest's finish tool may name a text that the call must hold.
 	// At this level a cluster also checks the stored events of attempts that were cut off, judges late events again, and
-	// defers cells that keep meeting outages.
+	// defers cells that keep meeting outages. Apply reads no trajectory, and no verdict is copied between sets.
 	Caveats Level = 2
 	// Supported is the highest level that this build understands.
 	Supported = Caveats
