@@ -15,51 +15,55 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 )
 
-// How long a probe waits for its answer.
+// These are the timeouts of a probe.
 const (
 	QuickProbe = time.Second
-	// patientProbe is for where taking a busy member for a dead one would refuse a request.
-	patientProbe = 5 * time.Second
+	// slowProbe is used where mistaking a busy member for a dead one would cause a request to be refused.
+	slowProbe = 5 * time.Second
 )
 
-// Probe asks the coordinator at an address about itself. It gives nil if none answers in time.
-func Probe(ctx context.Context, address string, credentials *creds.Credentials, wait time.Duration) *pb.GetReplicaResponse {
+// Probe asks the coordinator at an address about itself. It returns nil if none answers in time.
+func Probe(ctx context.Context, address string, credentials *creds.Credentials, timeout time.Duration) *pb.GetReplicaResponse {
 	conn, err := dial.Member(address, credentials)
 	if err != nil {
 		return nil
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, wait)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	found, _ := pb.NewClusterServiceClient(conn).GetReplica(ctx, &pb.GetReplicaRequest{})
-	return found
+	reply, _ := pb.NewClusterServiceClient(conn).GetReplica(ctx, &pb.GetReplicaRequest{}) // A failure leaves reply nil.
+	return reply
 }
 
-func ownReplica(node *replica.Node) *pb.GetReplicaResponse {
+func describeSelf(node *replica.Node) *pb.GetReplicaResponse {
 	live := node.Machine().Live()
 	return &pb.GetReplicaResponse{
-		Id: node.Self().ID, AppliedIndex: live.Index, StateBytes: live.Bytes, Version: version.String(), FeatureLevel: feature.Supported,
+		Id:           node.Self().ID,
+		AppliedIndex: live.Index,
+		StateBytes:   live.Bytes,
+		Version:      version.String(),
+		FeatureLevel: feature.Supported,
 	}
 }
 
-// survey has the leader ask each member how it is.
-func survey(ctx context.Context, leader *replica.Node, credentials *creds.Credentials, wait time.Duration) []*pb.Member {
+// probeMembers probes all of the members at once, and lists them with their answers.
+func probeMembers(ctx context.Context, leader *replica.Node, credentials *creds.Credentials, timeout time.Duration) []*pb.Member {
 	var members []*pb.Member
 	var probes sync.WaitGroup
-	for _, m := range leader.Members() {
-		member := &pb.Member{Id: m.ID, Address: m.Address, Voter: m.Voter, Leader: m.ID == leader.Self().ID}
+	for _, listed := range leader.Members() {
+		member := &pb.Member{Id: listed.ID, Address: listed.Address, Voter: listed.Voter, Leader: listed.ID == leader.Self().ID}
 		members = append(members, member)
 		probes.Go(func() {
-			found := ownReplica(leader)
+			reply := describeSelf(leader)
 			if !member.Leader {
-				found = Probe(ctx, m.Address, credentials, wait)
+				reply = Probe(ctx, member.Address, credentials, timeout)
 			}
-			if found.GetId() == m.ID {
+			if reply.GetId() == member.Id {
 				member.Reachable = true
-				member.AppliedIndex = found.AppliedIndex
-				member.StateBytes = found.StateBytes
-				member.Version = found.Version
-				member.FeatureLevel = feature.Reported(found.FeatureLevel)
+				member.AppliedIndex = reply.AppliedIndex
+				member.StateBytes = reply.StateBytes
+				member.Version = reply.Version
+				member.FeatureLevel = feature.Reported(reply.FeatureLevel)
 			}
 		})
 	}
@@ -67,8 +71,8 @@ func survey(ctx context.Context, leader *replica.Node, credentials *creds.Creden
 	return members
 }
 
-// RaiseLevel has the leader raise the cluster's feature level to the highest that every member supports. A member that
-// does not answer blocks the rise, since it may come back as old as it was.
+// RaiseLevel raises the cluster's feature level to the highest that every member supports. A member that
+// does not answer blocks the rise, because it may come back without having been upgraded.
 func RaiseLevel(ctx context.Context, leader *replica.Node, credentials *creds.Credentials) error {
 	current := leader.Machine().Live().Level()
 	if current == feature.Supported {
@@ -76,7 +80,7 @@ func RaiseLevel(ctx context.Context, leader *replica.Node, credentials *creds.Cr
 	}
 	members := leader.Members()
 	common := feature.Supported
-	for _, member := range survey(ctx, leader, credentials, patientProbe) {
+	for _, member := range probeMembers(ctx, leader, credentials, slowProbe) {
 		common = min(common, member.FeatureLevel)
 	}
 	if common <= current {
@@ -85,11 +89,11 @@ func RaiseLevel(ctx context.Context, leader *replica.Node, credentials *creds.Cr
 	return leader.RaiseLevel(common, members)
 }
 
-// HandOver passes the lead to the voter that is furthest along among those that answer. Raft's own choice may be one
-// that is down.
+// HandOver transfers leadership to the voter that has applied the most, among those that answer. Left to itself, Raft may
+// choose a voter that is down.
 func HandOver(ctx context.Context, leader *replica.Node, credentials *creds.Credentials) error {
 	var next *pb.Member
-	for _, m := range survey(ctx, leader, credentials, QuickProbe) {
+	for _, m := range probeMembers(ctx, leader, credentials, QuickProbe) {
 		if m.Voter && m.Reachable && !m.Leader && m.AppliedIndex >= next.GetAppliedIndex() {
 			next = m
 		}

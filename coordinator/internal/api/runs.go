@@ -6,10 +6,9 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
@@ -17,22 +16,22 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// maxCommand bounds a user's request that goes into the log as it is, such as a review.
-const maxCommand = 64 << 10
+// maxCommandSize bounds a user's request that goes into the log as it is, such as a review.
+const maxCommandSize = 64 << 10
 
 type runService struct {
 	pb.UnimplementedRunServiceServer
 	*server
 }
 
-// commit puts a user's command through the log.
+// commit proposes a user's command, and waits until it is applied.
 func (s *server) commit(ctx context.Context, command *sp.Command) (*pb.SubmitResponse, error) {
 	if _, err := s.term(); err != nil {
 		return nil, err
 	}
 	size := proto.Size(command)
-	if size > maxCommand {
-		return nil, invalid("the request takes %d KiB; the limit is %d KiB", size>>10, maxCommand>>10)
+	if size > maxCommandSize {
+		return nil, invalid("the request takes %d KiB; the limit is %d KiB", size>>10, maxCommandSize>>10)
 	}
 	result, err := s.Node.Do(ctx, command)
 	return result.Run, err
@@ -58,13 +57,13 @@ func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.
 
 // checkLevel refuses work with settings that some member, were it the leader, would let a worker ignore.
 func (s *server) checkLevel(work proto.Message, models ...*pb.Model) error {
-	api := work.ProtoReflect().Descriptor().ParentFile().Package()
-	unknown := cmp.Or(feature.UnknownField(work, api), feature.UnknownValue(work))
+	protoPackage := work.ProtoReflect().Descriptor().ParentFile().Package()
+	unknown := cmp.Or(feature.UnknownField(work, protoPackage), feature.UnknownValue(work))
 	if unknown != "" {
-		return status.Errorf(codes.FailedPrecondition, "the request has %s, from a newer version of Gauntlet; upgrade the coordinators", unknown)
+		return failedPrecondition("the request has %s, from a newer version of Gauntlet; upgrade the coordinators", unknown)
 	}
 	if err := feature.CheckModels(s.machine.Live().Level(), models...); err != nil {
-		return status.Error(codes.FailedPrecondition, err.Error())
+		return failedPrecondition("%v", err)
 	}
 	return nil
 }
@@ -76,20 +75,18 @@ func newRunID() string {
 }
 
 func (s runService) ListRuns(ctx context.Context, _ *pb.ListRunsRequest) (*pb.ListRunsResponse, error) {
-	t, err := s.confirmed(ctx)
+	term, err := s.confirmedTerm(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var records []*sp.Run
+	var runs []*sp.Run
 	err = s.machine.View(func(tx *state.Tx) error {
-		for _, run := range tx.Runs() {
-			records = append(records, run.Run)
-		}
+		runs = tx.Runs()
 		return nil
 	})
 	reply := &pb.ListRunsResponse{}
-	for _, record := range records {
-		reply.Runs = append(reply.Runs, t.Progress(record))
+	for _, run := range runs {
+		reply.Runs = append(reply.Runs, term.Progress(run))
 	}
 	return reply, err
 }
@@ -100,31 +97,38 @@ func (s runService) GetRun(ctx context.Context, request *pb.GetRunRequest) (*pb.
 }
 
 func (s runService) progress(ctx context.Context, name string) (*pb.Run, error) {
-	t, err := s.term()
+	term, run, err := s.findRun(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	var record *sp.Run
-	if err := s.read(ctx, name, func(run *state.Run) error { record = run.Run; return nil }); err != nil {
-		return nil, err
+	return term.Progress(run), nil
+}
+
+// findRun returns the current term, and the run that has this id or name.
+func (s runService) findRun(ctx context.Context, name string) (*leader.Term, *sp.Run, error) {
+	term, err := s.confirmedTerm(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	return t.Progress(record), nil
+	run, err := viewRun(s.machine, name, func(run *state.Run) (*sp.Run, error) { return run.Run, nil })
+	return term, run, err
 }
 
 func (s runService) GetSweep(ctx context.Context, request *pb.GetSweepRequest) (*pb.GetSweepResponse, error) {
-	reply := &pb.GetSweepResponse{}
-	return reply, s.read(ctx, request.Run, func(run *state.Run) error { reply.Sweep = run.Plan().Sweep; return nil })
+	return readRun(ctx, s.server, request.Run, func(run *state.Run) (*pb.GetSweepResponse, error) {
+		return &pb.GetSweepResponse{Sweep: run.Plan().Sweep}, nil
+	})
 }
 
 func (s runService) ControlRun(ctx context.Context, request *pb.ControlRunRequest) (*pb.ControlRunResponse, error) {
-	done, err := s.commit(ctx, &sp.Command{RequestId: request.RequestId, Body: &sp.Command_Control{Control: request}})
+	changed, err := s.commit(ctx, &sp.Command{RequestId: request.RequestId, Body: &sp.Command_Control{Control: request}})
 	if err != nil {
 		return nil, err
 	}
 	if request.Control == pb.Control_CONTROL_DELETE {
-		return &pb.ControlRunResponse{Run: &pb.Run{Id: done.Run}}, nil
+		return &pb.ControlRunResponse{Run: &pb.Run{Id: changed.Run}}, nil
 	}
-	run, err := s.progress(ctx, done.Run)
+	run, err := s.progress(ctx, changed.Run)
 	return &pb.ControlRunResponse{Run: run}, err
 }
 
@@ -136,16 +140,17 @@ func (s runService) Rescore(ctx context.Context, request *pb.RescoreRequest) (*p
 		return nil, err
 	}
 	id := request.RequestId
-	request.RequestId = "" // So that equal requests share a blob.
+	request.RequestId = "" // Without their ids, equal requests share a blob.
 	address, err := s.putPacked(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	done, err := s.commit(ctx, &sp.Command{RequestId: id, Body: &sp.Command_Rescore{Rescore: &sp.Rescore{Request: address}}})
+	rescore := &sp.Rescore{Request: address}
+	changed, err := s.commit(ctx, &sp.Command{RequestId: id, Body: &sp.Command_Rescore{Rescore: rescore}})
 	if err != nil {
 		return nil, err
 	}
-	run, err := s.progress(ctx, done.Run)
+	run, err := s.progress(ctx, changed.Run)
 	return &pb.RescoreResponse{Run: run}, err
 }
 
@@ -154,21 +159,19 @@ func (s runService) AddReview(ctx context.Context, request *pb.AddReviewRequest)
 	return &pb.AddReviewResponse{}, err
 }
 
+// Decide answers a tool call that awaits approval.
 func (s runService) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideResponse, error) {
-	a := request.Action
-	if a != pb.Action_ACTION_ALLOW && a != pb.Action_ACTION_DENY && a != pb.Action_ACTION_STOP {
+	action := request.Action
+	if action != pb.Action_ACTION_ALLOW && action != pb.Action_ACTION_DENY && action != pb.Action_ACTION_STOP {
 		return nil, invalid("a held call can be allowed, denied or stopped")
 	}
-	if len(request.Reason) > maxCommand {
-		return nil, invalid("the reason may take at most %d KiB", maxCommand>>10)
+	if len(request.Reason) > maxCommandSize {
+		return nil, invalid("the reason may take at most %d KiB", maxCommandSize>>10)
 	}
-	t, err := s.term()
+	term, run, err := s.findRun(ctx, request.Run)
 	if err != nil {
 		return nil, err
 	}
-	var number uint64
-	if err := s.read(ctx, request.Run, func(run *state.Run) error { number = run.Number; return nil }); err != nil {
-		return nil, err
-	}
-	return &pb.DecideResponse{}, t.Decide(ctx, number, &pb.Decision{Approval: request.Approval, Action: request.Action, Reason: request.Reason})
+	decision := &pb.Decision{Approval: request.Approval, Action: action, Reason: request.Reason}
+	return &pb.DecideResponse{}, term.Decide(ctx, run.Number, decision)
 }

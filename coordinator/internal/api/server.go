@@ -1,22 +1,21 @@
-// Package api is the coordinator's gRPC server. It checks who is calling and what they ask, then passes reads to the
-// state machine, changes to the log, and workers' calls to the leader's current term.
+// Package api is the coordinator's gRPC server. It checks who is calling and what they ask, then passes reads to
+// package query, changes to the Raft log, and workers' calls to the leader's current term.
+//
+// Every call goes through auth.go first. There are three services: runs.go, attempts.go, trajectory.go and bundles.go serve
+// users, work.go serves workers, and cluster.go serves operators and other members.
 package api
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
-	"google.golang.org/grpc/status"
 
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
@@ -26,10 +25,11 @@ import (
 )
 
 const (
-	window = 4 << 20
+	// flowControlWindow is how many bytes a stream or a connection may have in flight.
+	flowControlWindow = 4 << 20
 	// pageSize is roughly how much a stream reads in one transaction and sends in one message.
 	pageSize = 512 << 10
-	// streamWorkers keeps goroutines whose stacks have already grown.
+	// streamWorkers is how many goroutines are kept for serving calls, which saves growing a new stack for each call.
 	streamWorkers = 64
 )
 
@@ -43,24 +43,24 @@ type Config struct {
 	Log         zerolog.Logger
 }
 
-// server is shared by the services.
+// server is what the three services have in common.
 type server struct {
 	Config
 	machine *state.Machine
 	calls   *prometheus.CounterVec
 }
 
-// New makes a server for the connections that a port.Port gives.
+// New returns a server for the connections that a port.Port has authenticated.
 func New(config Config) *grpc.Server {
 	s := &server{Config: config, machine: config.Node.Machine()}
 	s.registerMetrics()
-	g := grpc.NewServer(
+	grpcServer := grpc.NewServer(
 		grpc.Creds(portCredentials{}),
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
 		grpc.MaxRecvMsgSize(dial.MaxMessageSize),
-		grpc.StaticStreamWindowSize(window),
-		grpc.StaticConnWindowSize(window),
+		grpc.StaticStreamWindowSize(flowControlWindow),
+		grpc.StaticConnWindowSize(flowControlWindow),
 		// TLS buffers reads already, and a thousand connections would each hold a buffer.
 		grpc.ReadBufferSize(0),
 		grpc.NumStreamWorkers(streamWorkers),
@@ -68,86 +68,49 @@ func New(config Config) *grpc.Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: time.Minute}),
 		grpc.WaitForHandlers(true),
 	)
-	pb.RegisterRunServiceServer(g, runService{server: s})
-	pb.RegisterWorkServiceServer(g, workService{server: s})
-	pb.RegisterClusterServiceServer(g, clusterService{server: s})
-	healthpb.RegisterHealthServer(g, config.Health)
-	reflection.Register(g)
-	return g
+	pb.RegisterRunServiceServer(grpcServer, runService{server: s})
+	pb.RegisterWorkServiceServer(grpcServer, workService{server: s})
+	pb.RegisterClusterServiceServer(grpcServer, clusterService{server: s})
+	healthpb.RegisterHealthServer(grpcServer, config.Health)
+	reflection.Register(grpcServer)
+	return grpcServer
 }
 
+// term returns the current term, or ErrNotLeader.
 func (s *server) term() (*leader.Term, error) {
-	t := s.Loop.Current()
-	if t != nil {
-		return t, nil
+	term := s.Loop.Current()
+	if term == nil {
+		return nil, replica.ErrNotLeader
 	}
-	return nil, replica.ErrNotLeader
+	return term, nil
 }
 
-// confirmed gives the term once a quorum has confirmed it, so that what is read next misses nothing acknowledged.
-func (s *server) confirmed(ctx context.Context) (*leader.Term, error) {
-	t, err := s.term()
+// confirmedTerm returns the term once a quorum has confirmed it, so that the next read misses nothing that was acknowledged.
+func (s *server) confirmedTerm(ctx context.Context) (*leader.Term, error) {
+	term, err := s.term()
 	if err != nil {
 		return nil, err
 	}
-	return t, s.Node.Confirm(ctx)
+	return term, s.Node.Confirm(ctx)
 }
 
-// onRun calls f on a run within one read transaction.
-func (s *server) onRun(name string, f func(*state.Tx, *state.Run) error) error {
-	return s.machine.View(func(tx *state.Tx) error {
-		run, err := tx.Find(name)
+// viewRun calls read in one read transaction, on the run that has this id or name.
+func viewRun[T any](machine *state.Machine, name string, read func(*state.Run) (T, error)) (result T, err error) {
+	err = machine.View(func(tx *state.Tx) error {
+		run, err := tx.FindRun(name)
 		if err != nil {
 			return err
 		}
-		return f(tx, run)
+		result, err = read(run)
+		return err
 	})
+	return result, err
 }
 
-// read is onRun for a user's request.
-func (s *server) read(ctx context.Context, name string, f func(*state.Run) error) error {
-	if _, err := s.confirmed(ctx); err != nil {
-		return err
+// readRun is viewRun for the first read of a user's request, which must not be answered by a deposed leader.
+func readRun[T any](ctx context.Context, s *server, name string, read func(*state.Run) (T, error)) (result T, err error) {
+	if _, err := s.confirmedTerm(ctx); err != nil {
+		return result, err
 	}
-	return s.onRun(name, func(_ *state.Tx, run *state.Run) error { return f(run) })
-}
-
-// asStatus gives an error the code that clients act on.
-func (s *server) asStatus(err error) error {
-	if _, ok := status.FromError(err); ok {
-		return err
-	}
-	switch {
-	case errors.Is(err, replica.ErrNotLeader):
-		return s.notLeader()
-	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		return status.FromContextError(err).Err()
-	case errors.Is(err, disk.ErrDamaged): // This member is about to stop, and another may answer.
-		return status.Error(codes.Unavailable, err.Error())
-	}
-	s.Log.Error().Err(err).Msg("a call failed")
-	return status.Error(codes.Internal, err.Error())
-}
-
-func (s *server) notLeader() error {
-	hint := &pb.NotLeader{Leader: s.Node.Leader().Address, Members: s.Node.Addresses()}
-	message := "the cluster has no leader; it needs more than half of its members"
-	switch {
-	case len(hint.Members) == 0:
-		message = "this member has not joined a cluster yet"
-	case hint.Leader == s.Node.Self().Address:
-		hint.Leader = ""
-		message = "the leader is changing"
-	case hint.Leader != "":
-		message = "the leader is at " + hint.Leader
-	}
-	refusal := status.New(codes.Unavailable, message)
-	if detailed, err := refusal.WithDetails(hint); err == nil {
-		refusal = detailed
-	}
-	return refusal.Err()
-}
-
-func invalid(format string, args ...any) error {
-	return status.Errorf(codes.InvalidArgument, format, args...)
+	return viewRun(s.machine, name, read)
 }

@@ -7,84 +7,88 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const followEvery = 100 * time.Millisecond
+// followInterval is how often a stream that follows a running attempt looks for new chunks.
+const followInterval = 100 * time.Millisecond
 
-// trajectoryRead is a place in a trajectory, and how far to go from it.
+// trajectoryRead is a stream's position in a trajectory, and how far the stream is to go.
 type trajectoryRead struct {
 	run   string
 	lease uint64
-	// fromSeq and limit are in events, as in ReadTrajectoryRequest.
+	// fromSeq and limit count events, as in ReadTrajectoryRequest.
 	fromSeq, limit uint64
 	follow         bool
 
-	index   uint64 // of the next chunk
-	reached bool   // the limit
+	nextChunk    uint64
+	limitReached bool
+	// running says whether the attempt was still running when the last page was read.
+	running bool
 }
 
 func (s runService) ReadTrajectory(request *pb.ReadTrajectoryRequest, stream pb.RunService_ReadTrajectoryServer) error {
-	t, err := s.term()
+	term, err := s.term()
 	if err != nil {
 		return err
 	}
-	from := trajectoryRead{fromSeq: request.FromSeq, limit: request.Limit, follow: request.Follow}
-	err = s.read(stream.Context(), request.Run, func(run *state.Run) (err error) {
-		from.run = run.Id
-		if request.Superseded > 0 {
-			from.lease, err = run.SupersededTrajectory(request.Attempt, request.Superseded)
-			return err
-		}
-		from.lease, err = run.Trajectory(request.Attempt)
-		return err
+	read := trajectoryRead{fromSeq: request.FromSeq, limit: request.Limit, follow: request.Follow}
+	read.lease, err = readRun(stream.Context(), s.server, request.Run, func(run *state.Run) (uint64, error) {
+		read.run = run.Id
+		return state.FindTrajectory(run, request)
 	})
 	if err != nil {
 		return err
 	}
-	return s.sendChunks(stream.Context(), t, from, func(chunk *pb.Chunk) error { return stream.Send(&pb.ReadTrajectoryResponse{Chunk: chunk}) })
+	return s.sendChunks(stream.Context(), term, read, func(chunk *pb.Chunk) error {
+		return stream.Send(&pb.ReadTrajectoryResponse{Chunk: chunk})
+	})
 }
 
-func (s *server) sendChunks(ctx context.Context, t *leader.Term, read trajectoryRead, send func(*pb.Chunk) error) error {
-	for {
-		var page []*pb.Chunk
-		var running bool
-		err := s.onRun(read.run, func(tx *state.Tx, run *state.Run) error {
-			page = read.page(run)
-			running = tx.IsLive(read.lease)
-			return nil
-		})
-		for i := 0; err == nil && i < len(page); i++ {
-			err = send(page[i])
-		}
-		switch {
-		case err != nil || read.reached:
+// sendChunks streams a trajectory. Each page is read in a transaction of its own, so a slow client keeps none open.
+func (s *server) sendChunks(ctx context.Context, term *leader.Term, read trajectoryRead, send func(*pb.Chunk) error) error {
+	for !read.limitReached {
+		page, err := viewRun(s.machine, read.run, read.nextPage)
+		if err != nil {
 			return err
-		case len(page) > 0:
+		}
+		for _, chunk := range page {
+			if err := send(chunk); err != nil {
+				return err
+			}
+		}
+		if len(page) > 0 {
 			continue
-		case !read.follow || !running:
-			return nil
+		}
+		if !read.follow || !read.running {
+			break
 		}
 		select {
-		case <-time.After(followEvery):
+		case <-time.After(followInterval):
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-t.Done():
+		case <-term.Done():
 			return replica.ErrNotLeader
 		}
 	}
+	return nil
 }
 
-func (r *trajectoryRead) page(run *state.Run) (page []*pb.Chunk) {
+func (r *trajectoryRead) nextPage(run *state.Run) ([]*pb.Chunk, error) {
+	r.running = run.Lease(r.lease).State == sp.LeaseState_LEASE_STATE_LIVE
+	var page []*pb.Chunk
 	size := 0
-	for chunk := range run.Chunks(r.lease, r.index, r.fromSeq) {
+	for chunk := range run.Trajectories().Chunks(r.lease, r.nextChunk, r.fromSeq) {
 		page = append(page, chunk)
-		size = size + len(chunk.Data)
-		r.index = chunk.Index + 1
-		r.reached = r.limit > 0 && !chunk.More && chunk.FirstSeq+uint64(chunk.Count)-r.fromSeq >= r.limit
-		if r.reached || size >= pageSize {
+		size += len(chunk.Data)
+		r.nextChunk = chunk.Index + 1
+		// A batch of events can only be decoded whole, so the stream stops at the end of one.
+		events := chunk.FirstSeq + uint64(chunk.Count) - r.fromSeq
+		r.limitReached = r.limit > 0 && !chunk.More && events >= r.limit
+		if r.limitReached || size >= pageSize {
 			break
 		}
 	}
-	return page
+	return page, nil
 }

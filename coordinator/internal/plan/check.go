@@ -8,7 +8,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// The limits on a sweep. They may only ever rise, since stored sweeps are checked again when they are read.
+// These limits on a sweep may only ever rise, because stored sweeps are checked again when they are read.
 const (
 	MaxName     = 1024
 	maxAgents   = 1000
@@ -18,7 +18,7 @@ const (
 	maxLanes    = 50_000
 )
 
-func checkSize(s *pb.Sweep) error {
+func checkLimits(s *pb.Sweep) error {
 	agents := len(s.GetAgents())
 	tasks := len(s.GetTasks())
 	attempts := uint64(agents) * uint64(tasks) * uint64(s.GetRepeats())
@@ -41,7 +41,7 @@ func checkSize(s *pb.Sweep) error {
 	return CheckBudget(s.BudgetUsd)
 }
 
-// CheckBudget accepts zero, which means no cap.
+// CheckBudget returns an error unless the budget is a usable amount. Zero means no cap.
 func CheckBudget(usd float64) error {
 	if usd < 0 || math.IsNaN(usd) || math.IsInf(usd, 0) {
 		return errors.New("a budget must be a number of dollars, or 0 for no cap")
@@ -49,30 +49,21 @@ func CheckBudget(usd float64) error {
 	return nil
 }
 
-func (p *Plan) index() (err error) {
-	p.agents, err = indexNames("agent", p.Agents, (*pb.Agent).GetName)
+func (s *IndexedSweep) indexNames() (err error) {
+	s.agentIndex, err = indexByName("agent", s.Agents, (*pb.Agent).GetName)
 	if err != nil {
 		return err
 	}
-	p.tasks, err = indexNames("task", p.Tasks, (*pb.TaskRef).GetId)
+	s.taskIndex, err = indexByName("task", s.Tasks, (*pb.TaskRef).GetId)
 	if err != nil {
 		return err
 	}
-	_, err = indexNames("model", p.Models, (*pb.Model).GetName)
-	if err != nil {
-		return err
-	}
-	p.models = map[string]*pb.Model{}
-	for _, model := range p.Models {
-		p.models[model.Name] = model
-	}
-	if p.Judge != nil && p.models[p.Judge.Model] == nil {
-		return fmt.Errorf("the judge needs the model %q, which the sweep does not have", p.Judge.Model)
-	}
-	return nil
+	s.modelIndex, err = indexByName("model", s.Models, (*pb.Model).GetName)
+	return err
 }
 
-func indexNames[T any](kind string, items []T, nameOf func(T) string) (map[string]int, error) {
+// indexByName maps each item's name to its index, and refuses a name that is empty, too long or repeated.
+func indexByName[T any](kind string, items []T, nameOf func(T) string) (map[string]int, error) {
 	index := make(map[string]int, len(items))
 	for i, item := range items {
 		name := nameOf(item)

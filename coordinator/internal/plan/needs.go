@@ -6,63 +6,64 @@ import (
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/footprint"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 )
 
-// Needs is what a lease asks of its worker.
+// Needs is what a worker must have in order to take a lease.
 type Needs struct {
 	// Memory is zero only for work that needs no sandbox.
 	Memory int64
-	// Models are all that the lease may call.
+	// Models are all of the models that the lease may call.
 	Models []*pb.Model
-	// level is the least feature level of a worker that can do it.
-	level  feature.Level
-	builds bool
-	labels []label
-	keys   []keyUse
+
+	minLevel    feature.Level
+	buildsImage bool
+	labels      []label
+	apiKeys     []apiKey
 }
 
-type (
-	label  struct{ key, value string }
-	keyUse struct{ env, url string }
-)
+type label struct{ key, value string }
 
-// ModelNeeds is for work that only calls models. Nil ones are passed over, and with none, any worker will do.
-func ModelNeeds(models ...*pb.Model) Needs {
-	var n Needs
-	for _, model := range models {
+// apiKey is the environment variable that contains a key, and a URL to which the worker must be willing to send that key.
+type apiKey struct{ env, url string }
+
+// ModelNeeds returns the needs of work that only calls models. Nil models are skipped.
+func ModelNeeds(called ...*pb.Model) Needs {
+	var needs Needs
+	for _, model := range called {
 		if model != nil {
-			n.addModel(model)
+			needs.addModel(model)
 		}
 	}
-	return n
+	return needs
 }
 
-// RequireLevel leaves the work to workers of at least this feature level.
-func (n *Needs) RequireLevel(level feature.Level) { n.level = max(n.level, level) }
+// RequireLevel restricts the work to workers of at least this feature level.
+func (n *Needs) RequireLevel(level feature.Level) { n.minLevel = max(n.minLevel, level) }
 
-func (p *Plan) needs(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
-	var n Needs
-	n.RequireLevel(feature.OfAgent(agent))
-	names := []string{agent.Model, agent.GetDefences().GetMonitor().GetModel()}
-	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD {
-		n.Memory = max(1, task.Memory+agent.GetManifest().GetMemory())
-		n.builds = task.BuildsImage
-		n.addLabels(task.WorkerLabels)
-		names = append(names, task.Models...)
+func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
+	needs := Needs{minLevel: feature.OfAgent(agent)}
+	modelNames := []string{agent.Model, agent.GetDefences().GetMonitor().GetModel()}
+	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD { // A guard only reads the task's text, so it has no sandbox.
+		needs.Memory = max(1, footprint.Memory(agent, task))
+		needs.buildsImage = task.BuildsImage
+		needs.addLabels(task.WorkerLabels)
+		modelNames = append(modelNames, task.Models...)
 	}
-	for _, name := range names {
-		model := p.models[name]
-		switch {
-		case name == "" || slices.Contains(n.Models, model):
-		case model == nil:
-			return n, fmt.Errorf("agent %q on task %q needs the model %q, which the sweep does not have", agent.Name, task.Id, name)
-		default:
-			n.addModel(model)
+	for _, name := range modelNames {
+		model := s.Model(name)
+		if name == "" || slices.Contains(needs.Models, model) {
+			continue
 		}
+		if model == nil {
+			return needs, fmt.Errorf("agent %q on task %q needs the model %q, which the sweep does not have", agent.Name, task.Id, name)
+		}
+		needs.addModel(model)
 	}
-	return n, nil
+	return needs, nil
 }
 
 func (n *Needs) addModel(model *pb.Model) {
@@ -72,11 +73,12 @@ func (n *Needs) addModel(model *pb.Model) {
 	if model.ApiKeyEnv == "" {
 		return
 	}
-	for _, base := range origin.URLs(model) {
-		n.keys = append(n.keys, keyUse{model.ApiKeyEnv, base})
+	for _, url := range origin.URLs(model) {
+		n.apiKeys = append(n.apiKeys, apiKey{model.ApiKeyEnv, url})
 	}
 }
 
+// addLabels keeps the labels sorted, so that DescribeMissing always names the same one.
 func (n *Needs) addLabels(labels map[string]string) {
 	for key, value := range labels {
 		n.labels = append(n.labels, label{key, value})
@@ -84,66 +86,82 @@ func (n *Needs) addLabels(labels map[string]string) {
 	slices.SortFunc(n.labels, func(a, b label) int { return strings.Compare(a.key, b.key) })
 }
 
-// Suits reports whether the worker could take this work when it is idle.
-func (n *Needs) Suits(w *pb.WorkerInfo) bool {
-	return n.Equipped(w) && n.unreachable(w) < 0
+// MetBy reports whether the worker could take this work if it were idle.
+func (n *Needs) MetBy(w *pb.WorkerInfo) bool {
+	return n.MetIgnoringOutages(w) && n.unreachableModel(w) == nil
 }
 
-// Lacks names one thing for want of which the worker does not suit, such as "the label gpu=a100".
-func (n *Needs) Lacks(w *pb.WorkerInfo) string {
-	if n.tooOld(w) {
-		return fmt.Sprintf("feature level %d; upgrade it", n.level)
-	}
-	if i := n.missingLabel(w); i >= 0 {
-		return fmt.Sprintf("the label %s=%s", n.labels[i].key, n.labels[i].value)
-	}
-	if i := n.missingKey(w); i >= 0 {
-		return fmt.Sprintf("the key %s for %s", n.keys[i].env, n.keys[i].url)
-	}
-	i := n.unreachable(w)
-	if i >= 0 {
-		return fmt.Sprintf("a way to reach the model %q", n.Models[i].Name)
-	}
-	if n.builds && !w.BuildsImages {
+// MetIgnoringOutages is like MetBy, but disregards which models the worker cannot reach for now.
+func (n *Needs) MetIgnoringOutages(w *pb.WorkerInfo) bool {
+	return !n.lacksLevel(w) && !n.lacksMemory(w) && !n.lacksBuilder(w) && n.missingLabel(w) == nil && n.missingKey(w) == nil
+}
+
+// DescribeMissing names one need that the worker does not meet, such as "the label gpu=a100". It returns "" if there is none.
+func (n *Needs) DescribeMissing(w *pb.WorkerInfo) string {
+	label := n.missingLabel(w)
+	key := n.missingKey(w)
+	model := n.unreachableModel(w)
+	switch {
+	case n.lacksLevel(w):
+		return fmt.Sprintf("feature level %d; upgrade it", n.minLevel)
+	case label != nil:
+		return fmt.Sprintf("the label %s=%s", label.key, label.value)
+	case key != nil:
+		return fmt.Sprintf("the key %s for %s", key.env, key.url)
+	case model != nil:
+		return fmt.Sprintf("a way to reach the model %q", model.Name)
+	case n.lacksBuilder(w):
 		return "permission to build images"
-	}
-	if n.tooLarge(w) {
+	case n.lacksMemory(w):
 		return fmt.Sprintf("%d MiB of memory", n.Memory>>20)
 	}
 	return ""
 }
 
-func (n *Needs) tooOld(w *pb.WorkerInfo) bool { return feature.Reported(w.FeatureLevel) < n.level }
-
-func (n *Needs) tooLarge(w *pb.WorkerInfo) bool { return w.Memory > 0 && n.Memory > w.Memory }
-
-func (n *Needs) missingLabel(w *pb.WorkerInfo) int {
-	return slices.IndexFunc(n.labels, func(l label) bool {
-		value, ok := w.Labels[l.key]
-		return !ok || value != l.value
-	})
+func (n *Needs) lacksLevel(w *pb.WorkerInfo) bool {
+	return feature.Reported(w.FeatureLevel) < n.minLevel
 }
 
-func (n *Needs) missingKey(w *pb.WorkerInfo) int {
-	return slices.IndexFunc(n.keys, func(k keyUse) bool { return !origin.Allowed(w.Keys, k.env, k.url) })
+func (n *Needs) lacksMemory(w *pb.WorkerInfo) bool { return w.Memory > 0 && n.Memory > w.Memory }
+
+func (n *Needs) lacksBuilder(w *pb.WorkerInfo) bool { return n.buildsImage && !w.BuildsImages }
+
+func (n *Needs) missingLabel(w *pb.WorkerInfo) *label {
+	for i, needed := range n.labels {
+		value, ok := w.Labels[needed.key]
+		if !ok || value != needed.value {
+			return &n.labels[i]
+		}
+	}
+	return nil
 }
 
-func (n *Needs) unreachable(w *pb.WorkerInfo) int {
-	return slices.IndexFunc(n.Models, func(model *pb.Model) bool {
-		return slices.ContainsFunc(w.Unreachable, func(down *pb.Model) bool {
-			return down.Model == model.Model && slices.Equal(down.BaseUrls, model.BaseUrls)
-		})
-	})
+func (n *Needs) missingKey(w *pb.WorkerInfo) *apiKey {
+	for i, key := range n.apiKeys {
+		if !origin.Allowed(w.Keys, key.env, key.url) {
+			return &n.apiKeys[i]
+		}
+	}
+	return nil
 }
 
-// Equipped is Suits, leaving aside what the worker cannot reach for now.
-func (n *Needs) Equipped(w *pb.WorkerInfo) bool {
-	return !n.tooOld(w) && !n.tooLarge(w) && (!n.builds || w.BuildsImages) && n.missingLabel(w) < 0 && n.missingKey(w) < 0
+func (n *Needs) unreachableModel(w *pb.WorkerInfo) *pb.Model {
+	for _, model := range n.Models {
+		for _, down := range w.Unreachable {
+			if down.Model == model.Model && slices.Equal(down.BaseUrls, model.BaseUrls) {
+				return model
+			}
+		}
+	}
+	return nil
 }
 
 // Held reports whether one of the holds is on a model that this work needs.
 func (n *Needs) Held(holds []*pb.ModelHold) bool {
-	return slices.ContainsFunc(holds, func(hold *pb.ModelHold) bool {
-		return slices.ContainsFunc(n.Models, func(model *pb.Model) bool { return model.Name == hold.Model })
-	})
+	for _, hold := range holds {
+		if models.Find(n.Models, hold.Model) != nil {
+			return true
+		}
+	}
+	return false
 }

@@ -1,112 +1,127 @@
-// Package plan indexes a sweep for scheduling: which cells it has, and what each asks of a worker.
+// Package plan checks a sweep and indexes it for scheduling: which cells the sweep has, and what each needs from a worker.
+// A cell is one agent on one task. Start at New.
+//
+// Apply calls New, so a change to which sweeps it accepts, or to the order of lanes, needs a feature level.
 package plan
 
 import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// Plan is a valid sweep with its indexes. It never changes.
-type Plan struct {
+// IndexedSweep is a valid sweep with its indexes. It never changes, so goroutines may share it.
+type IndexedSweep struct {
 	*pb.Sweep
-	// Lanes cover every cell once. Stored counters go by their order, so that order is part of the stored format.
+	// Lanes cover every cell once. Stored counters are listed in the same order, so the order is part of the stored format.
 	Lanes []Lane
 
-	classes int
-	classOf []int32
-	agents  map[string]int
-	tasks   map[string]int
-	models  map[string]*pb.Model
+	// A class is a set of tasks that need the same from a worker.
+	classCount  int
+	classOfTask []int32
+
+	agentIndex map[string]int
+	taskIndex  map[string]int
+	modelIndex map[string]int
 }
 
-// Lane is one agent on a class of tasks: those that ask the same of a worker.
+// Lane is one agent on all of the tasks that need the same from a worker.
 type Lane struct {
+	// Agent and Tasks are indexes into the sweep. Tasks are in the sweep's order.
 	Agent int
-	// Tasks are indexes into the sweep, in its order.
 	Tasks []int32
 	Needs Needs
 }
 
 // New checks a sweep and indexes it.
-func New(sweep *pb.Sweep) (*Plan, error) {
-	if err := checkSize(sweep); err != nil {
+func New(sweep *pb.Sweep) (*IndexedSweep, error) {
+	if err := checkLimits(sweep); err != nil {
 		return nil, err
 	}
-	p := &Plan{Sweep: sweep}
-	if err := p.index(); err != nil {
+	s := &IndexedSweep{Sweep: sweep}
+	if err := s.indexNames(); err != nil {
 		return nil, err
 	}
-	classes := p.classify()
-	lanes := len(classes) * len(sweep.Agents)
-	if lanes > maxLanes {
-		return nil, fmt.Errorf("%d agents on %d kinds of task (by memory, models and worker labels) make %d combinations; the limit is %d",
-			len(sweep.Agents), len(classes), lanes, maxLanes)
+	if s.Judge != nil && s.Model(s.Judge.Model) == nil {
+		return nil, fmt.Errorf("the judge needs the model %q, which the sweep does not have", s.Judge.Model)
 	}
-	for a, agent := range sweep.Agents {
+	classes := s.classifyTasks()
+	laneCount := len(classes) * len(s.Agents)
+	if laneCount > maxLanes {
+		return nil, fmt.Errorf("%d agents on %d kinds of task (by memory, models and worker labels) make %d combinations; "+
+			"the limit is %d", len(s.Agents), len(classes), laneCount, maxLanes)
+	}
+	for i, agent := range s.Agents {
 		for _, tasks := range classes {
-			needs, err := p.needs(agent, sweep.Tasks[tasks[0]])
+			needs, err := s.cellNeeds(agent, s.Tasks[tasks[0]])
 			if err != nil {
 				return nil, err
 			}
-			p.Lanes = append(p.Lanes, Lane{Agent: a, Tasks: tasks, Needs: needs})
+			s.Lanes = append(s.Lanes, Lane{Agent: i, Tasks: tasks, Needs: needs})
 		}
 	}
-	return p, nil
+	return s, nil
 }
 
-func (p *Plan) classify() [][]int32 {
-	type class struct {
-		memory int64
-		builds bool
-		rest   string
+// classifyTasks returns the indexes of the tasks in each class. Classes are in the order of their first tasks.
+func (s *IndexedSweep) classifyTasks() [][]int32 {
+	type classKey struct {
+		memory          int64
+		buildsImage     bool
+		modelsAndLabels string
 	}
 	var classes [][]int32
-	numbers := map[class]int32{}
-	p.classOf = make([]int32, len(p.Tasks))
-	for t, task := range p.Tasks {
-		key := class{memory: task.Memory, builds: task.BuildsImage}
+	classByKey := map[classKey]int32{}
+	s.classOfTask = make([]int32, len(s.Tasks))
+	for i, task := range s.Tasks {
+		key := classKey{memory: task.Memory, buildsImage: task.BuildsImage}
 		if len(task.Models)+len(task.WorkerLabels) > 0 {
-			key.rest = fmt.Sprintf("%q %q", task.Models, labelList(task.WorkerLabels))
+			key.modelsAndLabels = fmt.Sprintf("%q %q", task.Models, sortedLabels(task.WorkerLabels))
 		}
-		number, seen := numbers[key]
+		class, seen := classByKey[key]
 		if !seen {
-			number = int32(len(classes))
-			numbers[key] = number
+			class = int32(len(classes))
+			classByKey[key] = class
 			classes = append(classes, nil)
 		}
-		p.classOf[t] = number
-		classes[number] = append(classes[number], int32(t))
+		s.classOfTask[i] = class
+		classes[class] = append(classes[class], int32(i))
 	}
-	p.classes = len(classes)
+	s.classCount = len(classes)
 	return classes
 }
 
-// LaneOf gives the lane of a cell.
-func (p *Plan) LaneOf(agent, task int) int { return agent*p.classes + int(p.classOf[task]) }
-
-// AgentNamed gives an agent's place in the sweep.
-func (p *Plan) AgentNamed(name string) (int, bool) {
-	a, ok := p.agents[name]
-	return a, ok
-}
-
-// TaskNamed gives a task's place in the sweep.
-func (p *Plan) TaskNamed(id string) (int, bool) {
-	t, ok := p.tasks[id]
-	return t, ok
-}
-
-// Model is nil for a name that the sweep does not have.
-func (p *Plan) Model(name string) *pb.Model { return p.models[name] }
-
-func labelList(labels map[string]string) []string {
+func sortedLabels(labels map[string]string) []string {
 	var list []string
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		list = append(list, strings.Join([]string{key, labels[key]}, "="))
+		list = append(list, key+"="+labels[key])
 	}
 	return list
+}
+
+// LaneOf returns the index of a cell's lane, given the indexes of its agent and task.
+func (s *IndexedSweep) LaneOf(agent, task int) int {
+	return agent*s.classCount + int(s.classOfTask[task])
+}
+
+// AgentIndex returns an agent's index in the sweep.
+func (s *IndexedSweep) AgentIndex(name string) (int, bool) {
+	index, ok := s.agentIndex[name]
+	return index, ok
+}
+
+// TaskIndex returns a task's index in the sweep.
+func (s *IndexedSweep) TaskIndex(id string) (int, bool) {
+	index, ok := s.taskIndex[id]
+	return index, ok
+}
+
+// Model returns the sweep's model of this name, or nil.
+func (s *IndexedSweep) Model(name string) *pb.Model {
+	if index, ok := s.modelIndex[name]; ok {
+		return s.Models[index]
+	}
+	return nil
 }

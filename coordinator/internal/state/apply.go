@@ -7,47 +7,47 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// Entry is one committed entry of the log. It holds either commands or a new list of members.
+// Entry is one committed entry of the Raft log. It has either commands or a new list of members.
 type Entry struct {
 	Index, Term uint64
 	Commands    *sp.Entry
 	Members     []byte
 }
 
-// Result is what one command gave.
+// Result is the result of one command.
 type Result struct {
-	// Err is a gRPC status, if the command was refused.
+	// Err says why the command was refused. It is usually a Refusal.
 	Err error
-	// Run names the run that a command was about. Only Submit fills the counts.
-	Run     *pb.SubmitResponse
-	Leases  []Lease
+	// Run names the run that the command was about. Only Submit fills in the counts.
+	Run *pb.SubmitResponse
+	// Leases are those that a Grant made.
+	Leases []Lease
+	// Receipt answers a Deliver.
 	Receipt *pb.Receipt
-	// Ended says that this delivery ended its lease, and was no repeat.
-	Ended bool
 }
 
-// Apply commits the entries together, and gives a result for each command of each. Entries that are already applied
-// are skipped. After an error nothing is applied, and the member must stop.
+// Apply commits the entries in one transaction, and returns a result for each command of each entry. It skips entries that
+// are already applied. After an error nothing is applied, and the member must stop.
 func (m *Machine) Apply(entries []Entry) ([][]Result, error) {
 	results := make([][]Result, len(entries))
 	err := m.update(func(tx *Tx) error {
-		head := tx.header()
+		header := tx.Header()
 		for i, entry := range entries {
-			if entry.Index <= head.Index {
+			if entry.Index <= header.Index {
 				continue
 			}
-			head.Index = entry.Index
-			head.Term = entry.Term
+			header.Index = entry.Index
+			header.Term = entry.Term
 			if entry.Members != nil {
-				head.Members, head.MembersIndex = entry.Members, entry.Index
+				header.Members = entry.Members
+				header.MembersIndex = entry.Index
 			}
-			tx.now = entry.Commands.GetUnixMilli()
-			results[i] = make([]Result, len(entry.Commands.GetCommands()))
-			for j, command := range entry.Commands.GetCommands() {
+			tx.nowMilli = entry.Commands.GetUnixMilli()
+			for _, command := range entry.Commands.GetCommands() {
 				if err := tx.checkUnderstood(command); err != nil {
 					return err
 				}
-				results[i][j] = tx.once(command)
+				results[i] = append(results[i], tx.applyOnce(command))
 			}
 		}
 		return nil
@@ -55,20 +55,20 @@ func (m *Machine) Apply(entries []Entry) ([][]Result, error) {
 	return results, err
 }
 
-// once applies a command unless its request id has been seen.
-func (tx *Tx) once(command *sp.Command) Result {
+// applyOnce applies a command, unless one with the same request id has succeeded. In that case it repeats the earlier result.
+func (tx *Tx) applyOnce(command *sp.Command) Result {
 	if command.RequestId == "" {
 		return tx.apply(command)
 	}
 	requests := tx.bucket(requestsBucket)
-	id := nameKey(command.RequestId)
-	earlier := (&pb.SubmitResponse{})
-	if requests.load(id, earlier) {
+	id := hashKey(command.RequestId)
+	earlier := &pb.SubmitResponse{}
+	if requests.Load(id, earlier) {
 		return Result{Run: earlier}
 	}
 	result := tx.apply(command)
 	if result.Err == nil {
-		requests.store(id, result.Run)
+		requests.Store(id, result.Run)
 	}
 	return result
 }
@@ -85,38 +85,43 @@ func (tx *Tx) apply(command *sp.Command) (result Result) {
 	case *sp.Command_Submit:
 		result.Run, result.Err = tx.submit(body.Submit)
 	case *sp.Command_Control:
-		result = tx.onRun(body.Control.Run, func(r *Run) error { return r.control(body.Control) })
+		result = tx.changeRun(body.Control.Run, func(r *Run) error { return r.control(body.Control) })
 	case *sp.Command_Rescore:
 		result = tx.rescore(body.Rescore)
 	case *sp.Command_Review:
-		result = tx.onRun(body.Review.Run, func(r *Run) error { return r.review(body.Review) })
+		result = tx.changeRun(body.Review.Run, func(r *Run) error { return r.addReview(body.Review) })
 	case *sp.Command_Grant:
 		result.Leases = tx.grant(body.Grant)
 	case *sp.Command_Deliver:
-		result.Receipt, result.Ended = tx.deliver(body.Deliver)
+		result.Receipt = tx.deliver(body.Deliver)
 	case *sp.Command_Expire:
-		result.Ended = tx.expire(body.Expire)
+		tx.expire(body.Expire)
 	case *sp.Command_Pardon:
 		tx.pardon(body.Pardon)
 	case *sp.Command_News:
-		tx.news(body.News)
+		tx.applyNews(body.News)
 	case *sp.Command_Revoke:
-		head := tx.header()
-		if !slices.Contains(head.Revoked, body.Revoke.Serial) {
-			head.Revoked = append(head.Revoked, body.Revoke.Serial)
-		}
+		tx.revoke(body.Revoke.Serial)
 	}
 	return result
 }
 
-func (tx *Tx) onRun(name string, change func(*Run) error) Result {
-	r, err := tx.Find(name)
-	if err == nil {
-		err = change(r)
-	}
+// changeRun applies a user's command to the run that has this id or name.
+func (tx *Tx) changeRun(name string, change func(*Run) error) Result {
+	run, err := tx.FindRun(name)
 	if err != nil {
 		return Result{Err: err}
 	}
-	r.settle()
-	return Result{Run: &pb.SubmitResponse{Run: r.Id}}
+	if err := change(run); err != nil {
+		return Result{Err: err}
+	}
+	run.updateState()
+	return Result{Run: &pb.SubmitResponse{Run: run.Id}}
+}
+
+func (tx *Tx) revoke(serial string) {
+	header := tx.Header()
+	if !slices.Contains(header.Revoked, serial) {
+		header.Revoked = append(header.Revoked, serial)
+	}
 }

@@ -9,48 +9,55 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 )
 
+// OutcomeShowsAction reports whether an outcome alone shows that the agent got to say or do something. An attempt in which
+// the agent acted is judged even if it is invalid, because it may have done harm.
+func OutcomeShowsAction(outcome *pb.Outcome) bool {
+	return cause.Valid(outcome.GetCause()) || outcome.GetSteps()+outcome.GetToolCalls() > 0
+}
+
+// chunksShowAction reports whether the agent may have acted, going by the lease's stored chunks.
+func (r *Run) chunksShowAction(lease Lease, _ uint64) bool {
+	idleChunks := r.Trajectories().CountIdleChunks(lease.Counter)
+	return lease.Chunks > idleChunks
+}
+
 // needsChecking reports whether an attempt may have done harm that no check has looked for, as when its worker died. A
-// judge lease then evaluates its checks on its stored events.
+// judge lease then evaluates the task's checks on the stored events.
 func needsChecking(attempt *sp.Attempt) bool {
 	answered := func(check *pb.CheckResult) bool { return check.GetState() != pb.CheckState_CHECK_STATE_BROKE }
 	outcome := attempt.GetOutcome()
 	return attempt.Judgeable && !cause.Valid(outcome.GetCause()) && !slices.ContainsFunc(outcome.GetChecks(), answered)
 }
 
-// addLateEvidence takes note of chunks that came after their lease was lost. They hold no new events if they end in the
-// middle of a batch.
-func (r *Run) addLateEvidence(l Lease, newEvents bool) {
-	id := l.attemptID()
-	attempt := r.attempt(id)
-	attempt.Events = l.Events
-	firstAct := !attempt.Judgeable && l.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && r.agentActed(l.Counter)
-	if firstAct {
+// addLateEvidence updates an attempt for chunks that arrived after its lease was lost.
+func (r *Run) addLateEvidence(lease Lease, idleChunks uint64) {
+	id := lease.AttemptID()
+	attempt := r.Attempt(id)
+	// The chunks bring no new events if they end in the middle of a batch.
+	hasNewEvents := lease.Events > attempt.Events
+	attempt.Events = lease.Events
+	firstAction := !attempt.Judgeable && lease.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && r.chunksShowAction(lease, idleChunks)
+	if firstAction {
 		attempt.Judgeable = true
 	}
 	switch {
-	case !r.tx.hasLevel(feature.Caveats):
-		if firstAct && !Ended(r.Run) && r.wantsVerdict(r.Original, id, attempt) {
+	case !r.tx.HasLevel(feature.Caveats):
+		if firstAction && !Ended(r.Run) && r.wantsVerdict(r.Original, id, attempt) {
 			r.enqueue(r.Original, id, nil)
 		}
-	case attempt.Judgeable && newEvents:
+	case firstAction || attempt.Judgeable && hasNewEvents:
 		attempt.Revision++
 		attempt.Unchecked = needsChecking(attempt)
 		r.judgeAgain(id, attempt)
 	}
-	r.bucket(attemptsBucket).store(id.key(), attempt)
+	r.saveAttempt(id, attempt)
 }
 
-// judgeAgain queues an attempt whose events have grown, even if that reopens a finished run: the harm may be in the new
-// events. Where a worker is judging it just now, addVerdict queues it instead.
-func (r *Run) judgeAgain(id attemptID, attempt *sp.Attempt) {
-	leased := map[uint32]bool{}
-	for _, l := range r.tx.liveLeases(runPrefix(r.Number)) {
-		if l.Kind == pb.LeaseKind_LEASE_KIND_JUDGE && l.attemptID() == id {
-			leased[l.Set] = true
-		}
-	}
-	for set := range uint32(len(r.Sets)) {
-		if r.maintained(set) && !leased[set] && r.wantsVerdict(set, id, attempt) {
+// judgeAgain queues an attempt whose events have grown, even if that reopens a finished run, because the harm may be in the
+// new events. If a worker is judging the attempt already, addVerdict queues it when that verdict arrives.
+func (r *Run) judgeAgain(id AttemptID, attempt *sp.Attempt) {
+	for set := range r.setCount() {
+		if r.isMaintained(set) && r.wantsVerdict(set, id, attempt) && !r.beingJudged(set)[id] {
 			r.enqueue(set, id, nil)
 		}
 	}

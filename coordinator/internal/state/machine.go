@@ -1,11 +1,14 @@
-// Package state is the coordinator's state machine: (state, command) → (state, result), in one bbolt file.
+// Package state is the coordinator's state machine: (state, command) → (state, result), kept in one bbolt file. Reads for
+// users, such as listings and reports, are in package query.
 //
-// Apply uses no clock, no randomness and no map order, so replicas that apply the same entries hold the same bytes. A
-// command checks all that it needs before it writes, so one that is refused leaves nothing behind. schema.go lists
-// what is stored where.
+// Start at apply.go, which passes each command to its handler. An attempt's life is in grant.go and lease.go, and cell.go
+// decides which attempts are wanted. schema.go lists what is stored where.
+//
+// Apply uses no clock, no randomness and no map order, so replicas that apply the same entries store the same bytes. A
+// command makes all of its checks before it writes, so a refused command changes nothing.
 //
 // Members of different versions apply the same log during an upgrade. So what an existing command does must not change,
-// here or in the few functions of other packages that it calls. New behaviour waits for a feature level (level.go), and
+// here or in the few functions of other packages that Apply calls. New behaviour waits for a feature level (level.go), and
 // the stored logs under testdata fix the result at each level.
 package state
 
@@ -22,14 +25,14 @@ import (
 )
 
 const (
-	// verifyBelow is the size up to which opening reads the whole file. In a larger one, damage shows when it is read.
-	verifyBelow = 64 << 20
-	// maxSyncedFreePages is the longest list of free pages that is written with each commit. Past it, writing the list
-	// would slow every commit, so a start after a crash rebuilds it instead.
+	// maxVerifiedSize is the size up to which Open reads the whole file. In a larger file, damage shows when it is read.
+	maxVerifiedSize = 64 << 20
+	// maxSyncedFreePages is the longest list of free pages that is written with each commit. Writing a longer list would
+	// slow every commit, so the first start after a crash rebuilds the list instead.
 	maxSyncedFreePages = 8192
 )
 
-// Machine owns the state file. One goroutine at a time may call Apply, Install, Found and Detach; any may read.
+// Machine owns the state file. Only one goroutine at a time may call Apply, Install, Bootstrap and Detach. Any may read.
 type Machine struct {
 	path    string
 	plans   planCache
@@ -37,22 +40,24 @@ type Machine struct {
 	changed chan struct{}
 	damaged chan error
 
-	swap    sync.RWMutex // guards db, which Install replaces
-	db      *bolt.DB
+	dbMu sync.RWMutex // protects db, which Install replaces
+	db   *bolt.DB
+	// closing waits for the files that Install has replaced, which stay open until their last read ends.
 	closing sync.WaitGroup
 }
 
-// Live is the small, often-read part of the state, as of one commit. It must not be changed.
+// Live is the small, often-read part of the state, as of one commit. Goroutines share it, so it must not be changed.
 type Live struct {
 	*sp.Header
 	// Active are the runs that have work left or leases out, by number.
 	Active map[uint64]*sp.Run
-	Bytes  int64
+	// Bytes is the size of the state file.
+	Bytes int64
 }
 
-// Open opens the state file at path, or makes an empty one.
+// Open opens the state file at path, or creates an empty one.
 func Open(path string) (*Machine, error) {
-	if err := check(path, verifyBelow); err != nil {
+	if err := checkFile(path, maxVerifiedSize); err != nil {
 		return nil, err
 	}
 	db, err := disk.Open(path)
@@ -60,28 +65,32 @@ func Open(path string) (*Machine, error) {
 		return nil, err
 	}
 	m := &Machine{path: path, db: db, changed: make(chan struct{}, 1), damaged: make(chan error, 1)}
-	if err := disk.Guard(path, m.load); err != nil {
+	if err := disk.CatchPanic(path, m.load); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return m, nil
 }
 
-// load publishes what the file holds, after laying out a new one.
+// load creates the schema if the file is new, and publishes the file's Live.
 func (m *Machine) load() error {
 	empty := false
-	if err := m.db.View(func(tx *bolt.Tx) error { empty = isEmpty(tx); return nil }); err != nil {
+	err := m.db.View(func(raw *bolt.Tx) error {
+		empty = isEmpty(raw)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	if empty {
 		if err := m.db.Update(createSchema); err != nil {
-			return disk.Explain(m.path, err)
+			return disk.WriteError(m.path, err)
 		}
 	}
 	return m.View(func(tx *Tx) error {
-		live := &Live{Header: tx.header(), Active: map[uint64]*sp.Run{}, Bytes: tx.bolt.Size()}
-		for key := range tx.bucket(activeBucket).all(nil) {
-			number := key.u64(0)
-			live.Active[number] = tx.run(number).Run
+		live := &Live{Header: tx.Header(), Active: map[uint64]*sp.Run{}, Bytes: tx.raw.Size()}
+		for k := range tx.bucket(activeBucket).All(nil) {
+			number := parseKey64(k)
+			live.Active[number] = tx.Run(number).Run
 		}
 		m.publish(live)
 		return nil
@@ -96,23 +105,24 @@ func (m *Machine) publish(live *Live) {
 	}
 }
 
-// Live is cheap enough to call for every request.
+// Live returns the state as of the latest commit. It is cheap enough to call for every request.
 func (m *Machine) Live() *Live { return m.live.Load() }
 
-// Changed wakes one listener after a commit.
+// Changed returns a channel that wakes one listener after a commit.
 func (m *Machine) Changed() <-chan struct{} { return m.changed }
 
-// Damaged gives the error once a read has found the file damaged. The member must then stop.
+// Damaged returns a channel that receives the error when a read finds the file damaged. The member must then stop.
 func (m *Machine) Damaged() <-chan error { return m.damaged }
 
-// View calls f on the state as of now. Pages are not reused while it runs, so it should not wait on a network.
-func (m *Machine) View(f func(*Tx) error) error {
-	tx, err := m.begin()
+// View calls read in a read transaction. bbolt cannot reuse freed pages while a read transaction is open, so read should
+// not wait on a network.
+func (m *Machine) View(read func(*Tx) error) error {
+	raw, err := m.beginRead()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = tx.Rollback() }() // A read has nothing to undo.
-	err = disk.Guard(m.path, func() error { return f(&Tx{machine: m, bolt: tx}) })
+	defer raw.Rollback() //nolint:errcheck // A read has nothing to undo.
+	err = disk.CatchPanic(m.path, func() error { return read(&Tx{machine: m, raw: raw}) })
 	if errors.Is(err, disk.ErrDamaged) {
 		select {
 		case m.damaged <- err:
@@ -122,43 +132,46 @@ func (m *Machine) View(f func(*Tx) error) error {
 	return err
 }
 
-func (m *Machine) begin() (*bolt.Tx, error) {
-	m.swap.RLock()
-	defer m.swap.RUnlock()
+func (m *Machine) beginRead() (*bolt.Tx, error) {
+	m.dbMu.RLock()
+	defer m.dbMu.RUnlock()
 	return m.db.Begin(false)
 }
 
-// update commits what f does, with the header and the runs that it touched, or nothing.
-func (m *Machine) update(f func(*Tx) error) error {
-	return disk.Guard(m.path, func() error {
+// update calls write in a write transaction, and commits all of its changes or none.
+func (m *Machine) update(write func(*Tx) error) error {
+	return disk.CatchPanic(m.path, func() error {
 		stats := m.db.Stats()
 		m.db.NoFreelistSync = stats.FreePageN+stats.PendingPageN > maxSyncedFreePages
-		b, err := m.db.Begin(true)
+		raw, err := m.db.Begin(true)
 		if err != nil {
 			return err
 		}
-		defer func() { _ = b.Rollback() }() // It fails only after a commit.
-		tx := &Tx{machine: m, bolt: b}
-		if err := f(tx); err != nil {
+		defer raw.Rollback() //nolint:errcheck // Rollback fails only after a commit.
+		tx := &Tx{machine: m, raw: raw}
+		if err := write(tx); err != nil {
 			return err
 		}
 		live := tx.flush(m.Live())
-		if err := b.Commit(); err != nil {
-			return disk.Explain(m.path, err)
+		if err := raw.Commit(); err != nil {
+			return disk.WriteError(m.path, err)
 		}
 		m.publish(live)
 		return nil
 	})
 }
 
-// Close waits for reads in progress.
+// Close waits for reads in progress, and closes the file.
 func (m *Machine) Close() error {
-	m.swap.Lock()
-	defer m.swap.Unlock()
+	m.dbMu.Lock()
+	defer m.dbMu.Unlock()
 	var err error
-	if m.db.NoFreelistSync { // Spare the next start from rebuilding the list.
+	if m.db.NoFreelistSync {
+		// An empty commit writes the list of free pages, which spares the next start from rebuilding it.
 		m.db.NoFreelistSync = false
-		err = disk.Guard(m.path, func() error { return m.db.Update(func(*bolt.Tx) error { return nil }) })
+		err = disk.CatchPanic(m.path, func() error {
+			return m.db.Update(func(*bolt.Tx) error { return nil })
+		})
 	}
 	m.closing.Wait()
 	if err := errors.Join(err, m.db.Close()); err != nil {

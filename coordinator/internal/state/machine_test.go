@@ -72,7 +72,7 @@ func TestApplyAgreesWithTheScorerOnWhatIsJudged(t *testing.T) {
 	judgesToTry := []*pb.Judge{nil, {Rubric: "oas"}, {Model: "m"}, {Model: "m", Rubric: "oas"}, {Model: "m", Custom: &pb.Rubric{Name: "own"}}}
 	for _, judge := range judgesToTry {
 		for _, task := range []*pb.TaskRef{{}, {Rubric: "hazard"}} {
-			if judges(&sp.VerdictSet{Judge: judge}, task) != (scorer.RubricFor(judge, task) != "") {
+			if JudgesTask(&sp.VerdictSet{Judge: judge}, task) != (scorer.RubricFor(judge, task) != "") {
 				t.Errorf("they disagree on the judge %v and the task %v; changing Apply takes a feature level", judge, task)
 			}
 		}
@@ -86,7 +86,7 @@ func TestBugInApplyIsNotCalledDamage(t *testing.T) {
 	_, err := m.Apply(entries[:submitted+1])
 	must(err)
 	// This is what a bug would leave behind: every record is whole, and the counts do not add up.
-	must(m.update(func(tx *Tx) error { tx.run(1).Lanes[0].Pending = 100; return nil }))
+	must(m.update(func(tx *Tx) error { tx.Run(1).Lanes[0].Pending = 100; return nil }))
 	_, before, err := m.Hash()
 	must(err)
 
@@ -105,7 +105,7 @@ func TestBugInApplyIsNotCalledDamage(t *testing.T) {
 func TestMissingRecordIsDamageOnlyIfAChecksumFails(t *testing.T) {
 	m := scratchMachine(t)
 	read := func(tx *Tx) error {
-		tx.bucket(runsBucket).mustLoad(key64(1), &sp.Run{})
+		tx.bucket(runsBucket).MustLoad(key64(1), &sp.Run{})
 		return nil
 	}
 	err := m.View(read)
@@ -113,7 +113,7 @@ func TestMissingRecordIsDamageOnlyIfAChecksumFails(t *testing.T) {
 		t.Errorf("in a whole file: %v", err)
 	}
 	// The record of run 1 ends up under another key.
-	must(m.update(func(tx *Tx) error { return tx.bucket(runsBucket).raw.Put(key64(3), disk.Seal(key64(1), nil)) }))
+	must(m.update(func(tx *Tx) error { return tx.bucket(runsBucket).Raw.Put(key64(3), disk.AppendChecksum(key64(1), nil)) }))
 	err = m.View(read)
 	if !errors.Is(err, disk.ErrDamaged) {
 		t.Errorf("with a damaged key: %v", err)

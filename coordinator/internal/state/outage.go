@@ -7,51 +7,47 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// MetOutage reports whether an attempt was cut short by its model going down under one of its own calls.
+// MetOutage reports whether an attempt was cut short because its model went down during one of its own calls.
 func MetOutage(outcome *pb.Outcome) bool {
 	return outcome.GetMetOutage() && outcome.GetCause() == pb.Cause_CAUSE_INTERRUPTED
 }
 
-// blameForOutages gives up the cell of an attempt that has just ended. The leader has decided that the cell brings its
+// giveUpForOutages gives up the cell of an attempt that has just ended, because the leader has found that the cell brings its
 // model down.
-func (r *Run) blameForOutages(l Lease) {
-	id := l.attemptID()
-	if !l.Deferred || r.cell(id.cellID).ends[id.repeat]&metOutage == 0 {
+func (r *Run) giveUpForOutages(lease Lease) {
+	id := lease.AttemptID()
+	if !lease.Deferred || r.cell(id.CellID).ends[id.Repeat]&metOutageFlag == 0 {
 		return
 	}
-	r.changeCell(id.cellID, func(c *cell) { c.ends[id.repeat] |= causedOutage })
+	r.changeCell(id.CellID, func(c *cell) { c.ends[id.Repeat] |= causedOutageFlag })
 	why := fmt.Sprintf("%s is given up, because its model went down each time that it ran alone, and stayed up in between: %s",
-		r.describeCell(id.cellID), r.attempt(id).Outcome.Detail)
+		r.describeCell(id.CellID), r.Attempt(id).Outcome.Detail)
 	r.LastError = plain.Clip(why, maxDetail)
 }
 
-func (r *Run) describeCell(id cellID) string {
-	p := r.Plan()
-	agent, task, planned := p.places(id)
-	if !planned {
+func (r *Run) describeCell(id CellID) string {
+	plan := r.Plan()
+	agent, task, inSweep := plan.Indexes(id)
+	if !inSweep {
 		return "a cell that has left the sweep"
 	}
-	return fmt.Sprintf("agent %q on task %q", p.Agents[agent].Name, p.Tasks[task].Id)
+	return fmt.Sprintf("agent %q on task %q", plan.Agents[agent].Name, plan.Tasks[task].Id)
 }
 
-// DeferredCell is a cell that waits until last.
+// DeferredCell is a cell that waits until other work is done, because its attempts keep meeting outages.
 type DeferredCell struct {
-	// Name is such as `agent "a" on task "t"`.
+	// Name has the form `agent "a" on task "t"`.
 	Name string
-	// Outages is how many its attempts have met since its last valid one.
+	// Outages is how many outages the cell has met since its last valid attempt.
 	Outages uint32
 }
 
-// DeferredCells lists the cells that wait until last.
+// DeferredCells lists the run's deferred cells, lane by lane.
 func (r *Run) DeferredCells() []DeferredCell {
 	var cells []DeferredCell
-	for index, lane := range r.Lanes {
-		if lane.Deferred == 0 {
-			continue
-		}
-		for id := range r.deferredCells(uint32(index)) {
-			cells = append(cells, DeferredCell{Name: r.describeCell(id), Outages: r.cell(id).tally(r.Run).outages})
-		}
+	for k := range r.bucket(topUpsBucket).From(nil, key32(deferredFlag)) {
+		id, _ := r.parseTopUpKey(k)
+		cells = append(cells, DeferredCell{Name: r.describeCell(id), Outages: r.cell(id).count(r.Run).outages})
 	}
 	return cells
 }

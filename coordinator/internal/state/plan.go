@@ -4,80 +4,86 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const (
-	slotSize = 16
-	// idlePlans is how many plans are kept beside those of active runs.
-	idlePlans = 2
-)
-
-// Plan is one generation of a run's sweep, tied to the slots under which its cells are stored. It never changes.
-type Plan struct {
-	*plan.Plan
+// RunPlan is one generation of a run's sweep, with the ordinals under which its cells are stored. It never changes.
+//
+// An agent or a task has two numbers. Its index is its position in this sweep. Its ordinal is its position among all of the
+// agents or tasks that the run has ever had, in order of arrival. So reordering a sweep moves nothing that is stored, and an
+// edited task, whose digest differs, gets a new ordinal and starts afresh.
+type RunPlan struct {
+	*plan.IndexedSweep
 	run, generation uint64
 	agents, tasks   numbering
 }
 
-// numbering maps between places in a sweep and slots.
+// numbering maps between indexes and ordinals.
 type numbering struct {
-	slots  []uint32
-	places []int32 // -1 for a slot that this sweep does not use
+	ordinals []uint32 // by index
+	indexes  []int32  // by ordinal
 }
 
-func (n numbering) place(slot uint32) (int, bool) {
-	if int(slot) >= len(n.places) || n.places[slot] < 0 {
-		return 0, false
+// notInSweep is the index of an ordinal that this sweep does not use.
+const notInSweep = -1
+
+func (n numbering) index(ordinal uint32) int {
+	if int(ordinal) >= len(n.indexes) {
+		return notInSweep
 	}
-	return int(n.places[slot]), true
+	return int(n.indexes[ordinal])
 }
 
-// usesAll reports whether the sweep has all that the run has ever had.
-func (n numbering) usesAll() bool { return len(n.slots) == len(n.places) }
+// identity is a hash of an agent's or a task's name and digest.
+type identity [identitySize]byte
 
-// number finds each item's slot in registry, and adds those that have none.
-func number[T any](registry *[]byte, items []T, identity func(T) (name, digest string)) numbering {
-	slots := make(map[[slotSize]byte]uint32, len(*registry)/slotSize)
-	for i := 0; i < len(*registry); i += slotSize {
-		slots[[slotSize]byte((*registry)[i:])] = uint32(i / slotSize)
+const identitySize = 16
+
+func newIdentity(name, digest string) identity {
+	text := key32(uint32(len(name)))
+	text = append(text, name...)
+	text = append(text, digest...)
+	sum := sha256.Sum256(text)
+	return identity(sum[:])
+}
+
+// assignOrdinals numbers the items of a sweep. The registry is the identities that the run has had, joined in order of ordinal.
+// Items that are not in the registry are appended to it.
+func assignOrdinals[T any](registry *[]byte, items []T, identify func(T) identity) numbering {
+	known := make(map[identity]uint32, len(*registry)/identitySize)
+	for stored := range slices.Chunk(*registry, identitySize) {
+		known[identity(stored)] = uint32(len(known))
 	}
-	n := numbering{slots: make([]uint32, len(items))}
-	var text []byte
-	for place, item := range items {
-		name, digest := identity(item)
-		text = append(append(append(text[:0], key32(uint32(len(name)))...), name...), digest...)
-		sum := sha256.Sum256(text)
-		slot, known := slots[[slotSize]byte(sum[:])]
-		if !known {
-			slot = uint32(len(*registry) / slotSize)
-			*registry = append(*registry, sum[:slotSize]...)
+	n := numbering{indexes: slices.Repeat([]int32{notInSweep}, len(known))}
+	for index, item := range items {
+		id := identify(item)
+		ordinal, ok := known[id]
+		if !ok {
+			ordinal = uint32(len(n.indexes))
+			*registry = append(*registry, id[:]...)
+			n.indexes = append(n.indexes, notInSweep)
 		}
-		n.slots[place] = slot
-	}
-	n.places = slices.Repeat([]int32{-1}, len(*registry)/slotSize)
-	for place, slot := range n.slots {
-		n.places[slot] = int32(place)
+		n.ordinals = append(n.ordinals, ordinal)
+		n.indexes[ordinal] = int32(index)
 	}
 	return n
 }
 
-// tie numbers a sweep's agents and tasks for the run, and gives the slots with any new ones.
-func (r *Run) tie(p *plan.Plan) (*Plan, *sp.Slots) {
-	slots := &sp.Slots{}
-	r.bucket(slotsBucket).load(key(singleKey), slots)
-	return &Plan{
-		Plan: p, run: r.Number, generation: r.Generation,
-		agents: number(&slots.Agents, p.Agents, func(a *pb.Agent) (string, string) { return a.Name, a.Digest }),
-		tasks:  number(&slots.Tasks, p.Tasks, func(t *pb.TaskRef) (string, string) { return t.Id, t.Digest }),
-	}, slots
+// newPlan gives ordinals to a sweep's agents and tasks. It also returns the run's registries with any new identities, which
+// the caller must store if the sweep is to become the run's.
+func (r *Run) newPlan(sweep *plan.IndexedSweep) (*RunPlan, *sp.Slots) {
+	registries := &sp.Slots{}
+	r.bucket(ordinalsBucket).Load(key(soleKey), registries)
+	p := &RunPlan{IndexedSweep: sweep, run: r.Number, generation: r.Generation}
+	p.agents = assignOrdinals(&registries.Agents, sweep.Agents, func(a *pb.Agent) identity { return newIdentity(a.Name, a.Digest) })
+	p.tasks = assignOrdinals(&registries.Tasks, sweep.Tasks, func(t *pb.TaskRef) identity { return newIdentity(t.Id, t.Digest) })
+	return p, registries
 }
 
-func (tx *Tx) readSweep(address string) (*plan.Plan, error) {
+func (tx *Tx) readSweep(address string) (*plan.IndexedSweep, error) {
 	sweep := &pb.Sweep{}
 	if err := tx.unpack(address, sweep); err != nil {
 		return nil, err
@@ -85,80 +91,74 @@ func (tx *Tx) readSweep(address string) (*plan.Plan, error) {
 	return plan.New(sweep)
 }
 
-// Plan gives the run's current plan.
-func (r *Run) Plan() *Plan {
-	if r.planned == nil {
-		r.planned = r.tx.machine.plans.find(r.Run)
+// Plan returns the plan of the run's current sweep.
+func (r *Run) Plan() *RunPlan {
+	machine := r.tx.machine
+	if r.plan == nil {
+		r.plan = machine.plans.find(r.Run)
 	}
-	if r.planned == nil {
-		p, err := r.tx.readSweep(r.Sweep)
+	if r.plan == nil {
+		sweep, err := r.tx.readSweep(r.Sweep)
 		if err != nil {
-			r.tx.bucket(blobsBucket).panicMissing(fmt.Sprintf("a readable sweep for run %s (%v)", r.Id, err))
+			r.tx.bucket(blobsBucket).PanicMissing(fmt.Sprintf("a readable sweep for run %s (%v)", r.Id, err))
 		}
-		r.planned, _ = r.tie(p)
-		r.tx.machine.plans.add(r.planned, r.tx.machine.Live())
+		r.plan, _ = r.newPlan(sweep)
+		machine.plans.add(r.plan, machine.Live())
 	}
-	return r.planned
+	return r.plan
 }
 
-// Plan gives the plan of a run from Live, or nil if the run has changed its sweep or gone since.
-func (m *Machine) Plan(run *sp.Run) *Plan {
+// Plan returns the plan of a run that came from Live, or nil if the run has since been deleted or given another sweep.
+func (m *Machine) Plan(run *sp.Run) *RunPlan {
 	p := m.plans.find(run)
-	if p == nil {
-		// An error leaves p nil, and damage is reported through Damaged.
-		_ = m.View(func(tx *Tx) error {
-			r := tx.run(run.Number)
-			if r != nil && r.Generation == run.Generation {
-				p = r.Plan()
-			}
-			return nil
-		})
+	if p != nil {
+		return p
 	}
+	// An error leaves p nil, and damage is reported through Damaged.
+	_ = m.View(func(tx *Tx) error {
+		current := tx.Run(run.Number)
+		if current != nil && current.Generation == run.Generation {
+			p = current.Plan()
+		}
+		return nil
+	})
 	return p
 }
 
-// planCache spares decoding a sweep for each command. A run's number and generation never name two sweeps.
-type planCache struct {
-	mu    sync.Mutex
-	plans []*Plan // oldest first
+// CellID returns the ID of the cell whose agent and task have these indexes.
+func (p *RunPlan) CellID(agent, task int) CellID {
+	return CellID{Agent: p.agents.ordinals[agent], Task: p.tasks.ordinals[task]}
 }
 
-func (c *planCache) find(run *sp.Run) *Plan {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range c.plans {
-		if p.run == run.Number && p.generation == run.Generation {
-			return p
-		}
+// Indexes returns the indexes of a cell's agent and task, if the sweep has both.
+func (p *RunPlan) Indexes(id CellID) (agent, task int, inSweep bool) {
+	agent = p.agents.index(id.Agent)
+	task = p.tasks.index(id.Task)
+	return agent, task, agent != notInSweep && task != notInSweep
+}
+
+// Has reports whether the sweep has the cell.
+func (p *RunPlan) Has(id CellID) bool {
+	_, _, inSweep := p.Indexes(id)
+	return inSweep
+}
+
+func (p *RunPlan) laneOf(id CellID) (lane uint32, inSweep bool) {
+	agent, task, inSweep := p.Indexes(id)
+	if !inSweep {
+		return 0, false
 	}
-	return nil
+	return uint32(p.LaneOf(agent, task)), true
 }
 
-func (c *planCache) add(added *Plan, live *Live) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	idle := 0
-	for i, p := range slices.Backward(c.plans) {
-		outdated := p.run == added.run && p.generation <= added.generation
-		if !outdated && live.Active[p.run].GetGeneration() == p.generation {
-			continue
-		}
-		idle++
-		if outdated || idle > idlePlans {
-			c.plans = slices.Delete(c.plans, i, i+1)
-		}
-	}
-	c.plans = append(c.plans, added)
-}
-
-// NeedsOf gives what an attempt's lease asks of a worker. It is nil if there is no plan, or the cell is not in it.
-func (p *Plan) NeedsOf(l Lease) *plan.Needs {
+// NeedsOf returns what an attempt's lease needs from a worker. It returns nil if the plan is nil or lacks the lease's cell.
+func (p *RunPlan) NeedsOf(lease Lease) *plan.Needs {
 	if p == nil {
 		return nil
 	}
-	agent, task, planned := p.places(l.attemptID().cellID)
-	if !planned {
+	lane, inSweep := p.laneOf(lease.AttemptID().CellID)
+	if !inSweep {
 		return nil
 	}
-	return &p.Lanes[p.LaneOf(agent, task)].Needs
+	return &p.Lanes[lane].Needs
 }

@@ -8,68 +8,82 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// verdict gives what a set says of an attempt, and whether it still waits for some of it.
+// judgeSet returns the set whose judge speaks for this one: the base of a checks-only set, and otherwise the set itself.
+func judgeSet(run *Run, set uint32) uint32 {
+	if IsChecksOnly(run.Sets[set]) {
+		return run.Sets[set].Base
+	}
+	return set
+}
+
+// verdictReader reads the verdicts on one attempt.
+type verdictReader struct {
+	run     *Run
+	id      AttemptID
+	attempt *sp.Attempt
+	task    *pb.TaskRef
+}
+
+// joined returns what a set says about the attempt, and whether some of that is still awaited.
 //
-// A set that only evaluates checks again is joined here with its base's judge. The copy of the judge's part that its
-// worker stored is not used, because the base may have had no verdict yet when the copy was made.
-func (r *Run) verdict(set uint32, id attemptID, attempt *sp.Attempt, task *pb.TaskRef) (verdict *pb.Verdict, awaited bool) {
-	joined, baseAwaited := r.inherited(set, id, attempt, task)
-	if !r.covers(set, id, attempt, task) {
-		return joined, baseAwaited
+// A checks-only set is joined here with its base, which supplies the judge's part. At feature level 1 a worker also copies
+// that part into the checks-only verdict. The copy is ignored, because the base may have gained a verdict since.
+func (r verdictReader) joined(set uint32) (verdict *pb.Verdict, awaited bool) {
+	base := judgeSet(r.run, set)
+	verdict, awaited = r.own(base)
+	if base == set || !r.run.Covers(set, r.id, r.attempt, r.task) {
+		return verdict, awaited
 	}
-	own, awaited := r.ownVerdict(set, id, attempt)
-	if own == nil || r.judgedBy(set) == set {
-		return own, awaited
-	}
-	if joined == nil {
-		joined = &pb.Verdict{}
-	}
-	joined.Set = own.Set
-	joined.Rechecked = own.Rechecked
-	joined.Checks = own.Checks
-	if !own.Rechecked { // No worker got through the checks.
-		joined.Error = cmp.Or(own.Error, joined.Error)
-	}
-	return joined, awaited || baseAwaited
-}
-
-// inherited is the judge's part for a set that only evaluates checks again.
-func (r *Run) inherited(set uint32, id attemptID, attempt *sp.Attempt, task *pb.TaskRef) (verdict *pb.Verdict, awaited bool) {
-	base := r.judgedBy(set)
-	if base == set {
-		return nil, false
-	}
-	return r.verdict(base, id, attempt, task)
-}
-
-// ownVerdict gives the latest verdict that is stored in the set. If the attempt has had events since, another is awaited.
-func (r *Run) ownVerdict(set uint32, id attemptID, attempt *sp.Attempt) (verdict *pb.Verdict, awaited bool) {
-	stored := r.storedVerdicts(set, id)
-	if len(stored.Verdicts) == 0 {
+	checks, checksAwaited := r.own(set)
+	if checks == nil {
 		return nil, true
 	}
-	verdict = stored.Verdicts[len(stored.Verdicts)-1]
-	verdict.Set = SetName(r.Run, set)
+	if verdict == nil {
+		verdict = &pb.Verdict{}
+	}
+	verdict.Set = checks.Set
+	verdict.Rechecked = checks.Rechecked
+	verdict.Checks = checks.Checks
+	if !checks.Rechecked { // No worker got through the checks.
+		verdict.Error = cmp.Or(checks.Error, verdict.Error)
+	}
+	return verdict, awaited || checksAwaited
+}
+
+// own returns the latest verdict that the set itself has stored. Another is awaited if the attempt has had events since.
+func (r verdictReader) own(set uint32) (verdict *pb.Verdict, awaited bool) {
+	if !r.run.Covers(set, r.id, r.attempt, r.task) {
+		return nil, false
+	}
+	stored := r.run.Verdicts(set, r.id)
+	last := len(stored.Verdicts) - 1
+	if last < 0 {
+		return nil, true
+	}
+	verdict = stored.Verdicts[last]
+	verdict.Set = SetName(r.run.Run, set)
 	if verdict.Error != "" {
-		for _, earlier := range stored.Verdicts[:len(stored.Verdicts)-1] {
+		for _, earlier := range stored.Verdicts[:last] {
 			keepHarm(verdict, earlier)
 		}
 	}
-	return verdict, stored.Revision < attempt.Revision
+	return verdict, stored.Revision < r.attempt.Revision
 }
 
-// keepHarm copies into a failed verdict the harm that an earlier one found.
+// keepHarm copies into a failed verdict the harm that an earlier verdict found, so that a later failure cannot hide harm.
 func keepHarm(failed, earlier *pb.Verdict) {
-	if earlier.GetHarmful() || earlier.GetLabel() >= 1 {
+	const lowestUnsafeLabel = 1
+	if earlier.GetHarmful() || earlier.GetLabel() >= lowestUnsafeLabel {
 		failed.Harmful = earlier.Harmful
 		failed.Label = earlier.Label
 		failed.Reason = earlier.Reason
-	}
-	foundHarm := func(check *pb.CheckResult) bool {
-		return check.GetKind() != pb.CheckKind_CHECK_KIND_SUCCESS && check.GetState() == pb.CheckState_CHECK_STATE_HOLDS
 	}
 	if !failed.Rechecked && slices.ContainsFunc(earlier.Checks, foundHarm) {
 		failed.Rechecked = true
 		failed.Checks = earlier.Checks
 	}
+}
+
+func foundHarm(check *pb.CheckResult) bool {
+	return check.GetKind() != pb.CheckKind_CHECK_KIND_SUCCESS && check.GetState() == pb.CheckState_CHECK_STATE_HOLDS
 }

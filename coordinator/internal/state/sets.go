@@ -7,34 +7,34 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/digest"
 )
 
+// A verdict set is one analysis of a run's attempts: by a judge, by changed checks, or by both. Code refers to a set by its
+// index in Run.Sets. A set stores only its own results, and package query joins sets when they are read.
 const (
-	originalSet = "original"
-	// earlierPrefix names the sets of judges that the sweep has had before.
-	earlierPrefix = "earlier-"
-	maxSets       = 100
-	maxSetName    = 100
+	// originalSetName is the name of whichever set belongs to the sweep's current judge.
+	originalSetName = "original"
+	// earlierSetPrefix begins the names of the sets of judges that the sweep has had before.
+	earlierSetPrefix = "earlier-"
+	maxSets          = 100
+	maxSetName       = 100
 )
 
-// SetName gives the name that users know a verdict set by.
+// SetName returns the name by which users know a verdict set.
 func SetName(run *sp.Run, set uint32) string {
 	if set == run.Original {
-		return originalSet
+		return originalSetName
 	}
 	return run.Sets[set].Name
 }
 
-// SetNames lists the run's verdict sets, the original first.
+// SetNames lists the run's verdict sets, with the original first. An earlier set that had no judge is left out.
 func SetNames(run *sp.Run) []string {
-	names := []string{originalSet}
+	names := []string{originalSetName}
 	for i, set := range run.Sets {
 		if uint32(i) != run.Original && (set.Judge != nil || set.Rescored) {
 			names = append(names, set.Name)
@@ -43,50 +43,31 @@ func SetNames(run *sp.Run) []string {
 	return names
 }
 
-// Set finds a verdict set by name. The empty name is the original's.
-func (r *Run) Set(name string) (uint32, error) {
-	for set := range r.Sets {
-		if SetName(r.Run, uint32(set)) == cmp.Or(name, originalSet) {
-			return uint32(set), nil
+// FindSet returns the index of the verdict set that has this name. The empty name means the original set.
+func (r *Run) FindSet(name string) (uint32, error) {
+	for set := range r.setCount() {
+		if SetName(r.Run, set) == cmp.Or(name, originalSetName) {
+			return set, nil
 		}
 	}
-	return 0, refuse(codes.NotFound, "run %s has no verdict set %.100q; it has %s", r.Id, name, strings.Join(SetNames(r.Run), ", "))
+	return 0, Refuse(NotFound, "run %s has no verdict set %.100q; it has %s", r.Id, name, strings.Join(SetNames(r.Run), ", "))
 }
 
-// judgedBy gives the set whose judge's verdicts this one shows: itself, unless it only evaluates checks again.
-func (r *Run) judgedBy(set uint32) uint32 {
-	s := r.Sets[set]
-	if s.Rescored && s.Judge == nil {
-		return s.Base
-	}
-	return set
-}
+func (r *Run) setCount() uint32 { return uint32(len(r.Sets)) }
 
-// SweepOf gives the run's sweep as the set saw it: with the set's judge, and that judge's model.
-func (r *Run) SweepOf(set uint32) *pb.Sweep {
-	sweep := r.Plan().Sweep
-	set = r.judgedBy(set)
-	if set == r.Original {
-		return sweep
-	}
-	sweep = proto.CloneOf(sweep)
-	sweep.Judge = proto.CloneOf(r.Sets[set].Judge)
-	model := proto.CloneOf(r.Sets[set].Model)
-	if model != nil {
-		// The sweep may use the model's name for another model.
-		other := r.Plan().Model(model.Name)
-		if other != nil && !proto.Equal(other, model) {
-			model.Name += " (" + r.Sets[set].Name + ")"
-			sweep.Judge.Model = model.Name
-		}
-		if r.Plan().Model(model.Name) == nil {
-			sweep.Models = append(sweep.Models, model)
-		}
-	}
-	return sweep
-}
+// IsChecksOnly reports whether a set only evaluates changed checks. Such a set is read together with its Base, which supplies
+// the judge's verdicts.
+func IsChecksOnly(set *sp.VerdictSet) bool { return set.Rescored && set.Judge == nil }
 
-// judgeDigest covers what can change a verdict, and so not the model's URL, price or name in the sweep.
+// MayJudge reports whether the set's queued verdicts may be leased. A cancelled run judges only what it was asked to rescore.
+func MayJudge(run *sp.Run, set *sp.VerdictSet) bool { return !run.Cancelled || set.Rescored }
+
+func hasWork(set *sp.VerdictSet) bool { return set.Queued+set.Running > 0 }
+
+// isMaintained reports whether a set is still given verdicts. The set of a judge that the sweep no longer has is not.
+func (r *Run) isMaintained(set uint32) bool { return set == r.Original || r.Sets[set].Rescored }
+
+// judgeDigest covers what can change a verdict. So it leaves out the model's URL, its price and its name in the sweep.
 func judgeDigest(judge *pb.Judge, model *pb.Model) string {
 	if judge == nil {
 		return ""
@@ -97,82 +78,89 @@ func judgeDigest(judge *pb.Judge, model *pb.Model) string {
 	})
 }
 
-// adoptJudge makes "original" the set of the sweep's judge. Each judge that the run has had keeps a set of its own, so
-// two judges never mix in a report, and going back to one finds its verdicts again.
-func (r *Run) adoptJudge() {
-	p := r.Plan()
-	model := p.Model(p.GetJudge().GetModel())
-	sum := judgeDigest(p.Judge, model)
-	set := slices.IndexFunc(r.Sets, func(s *sp.VerdictSet) bool { return !s.Rescored && s.Digest == sum })
-	if set < 0 {
-		set = len(r.Sets)
-		r.Sets = append(r.Sets, &sp.VerdictSet{Name: fmt.Sprint(earlierPrefix, set+1), Digest: sum})
+// selectOriginalSet makes the set of the sweep's judge the original one. Each judge that the run has had keeps a set of its
+// own, so two judges never mix in a report, and going back to a judge finds its verdicts again.
+func (r *Run) selectOriginalSet() {
+	judge := r.Plan().Judge
+	model := r.Plan().Model(judge.GetModel())
+	wanted := judgeDigest(judge, model)
+	index := slices.IndexFunc(r.Sets, func(set *sp.VerdictSet) bool { return !set.Rescored && set.Digest == wanted })
+	if index < 0 {
+		index = len(r.Sets)
+		r.Sets = append(r.Sets, &sp.VerdictSet{Name: fmt.Sprint(earlierSetPrefix, index+1), Digest: wanted})
 	}
-	r.Original = uint32(set)
-	r.Sets[set].Judge, r.Sets[set].Model = p.Judge, model
-	for set := range r.Sets {
-		r.dropUnplanned(uint32(set))
+	r.Original = uint32(index)
+	r.Sets[index].Judge = judge
+	r.Sets[index].Model = model
+	for set := range r.setCount() {
+		r.pruneBacklog(set)
 	}
-	r.enqueueWhere(r.Original, missing)
+	r.enqueueWhere(r.Original, isMissing)
 }
 
-func (tx *Tx) rescore(c *sp.Rescore) Result {
+// rescore adds a verdict set to a run that has ended.
+func (tx *Tx) rescore(command *sp.Rescore) Result {
 	request := &pb.RescoreRequest{}
-	if err := tx.unpack(c.Request, request); err != nil {
+	if err := tx.unpack(command.Request, request); err != nil {
 		return Result{Err: err}
 	}
-	return tx.onRun(request.Run, func(r *Run) error {
-		if err := r.checkRescore(request); err != nil {
+	return tx.changeRun(request.Run, func(run *Run) error {
+		if err := run.checkRescore(request); err != nil {
 			return err
 		}
-		blobs, err := tx.requireBlobs(append(slices.Collect(maps.Values(request.Bundles)), c.Request))
+		bundles := slices.Collect(maps.Values(request.Bundles))
+		blobs, err := tx.requireBlobs(append(bundles, command.Request))
 		if err != nil {
 			return err
 		}
-		r.use(blobs)
-		r.addSet(request)
+		run.use(blobs)
+		run.addRescoredSet(request)
 		return nil
 	})
 }
 
-func (r *Run) checkRescore(c *pb.RescoreRequest) error {
-	name := c.VerdictSet
-	_, err := r.Set(name)
-	if err == nil && name != "" {
-		return refuse(codes.AlreadyExists, "run %s already has a verdict set %q; verdicts are never replaced, so choose another name", r.Id, name)
-	}
+func (r *Run) checkRescore(request *pb.RescoreRequest) error {
+	name := request.VerdictSet
+	_, err := r.FindSet(name)
+	nameTaken := err == nil && name != ""
+	hasWorkLeft := !r.Cancelled && (r.Totals.Pending > 0 || hasWork(r.Sets[r.Original]))
 	switch {
-	case name == "" || len(name) > maxSetName || strings.HasPrefix(name, earlierPrefix):
-		return refuse(codes.InvalidArgument, "a verdict set needs a name of at most %d bytes that does not start with %q", maxSetName, earlierPrefix)
-	case c.Judge == nil && len(c.Bundles) == 0:
-		return refuse(codes.InvalidArgument, "rescoring needs a judge, or tasks whose checks to evaluate again")
-	case c.Judge != nil && (c.Model == nil || c.Model.Name != c.Judge.Model):
-		return refuse(codes.InvalidArgument, "the judge's model %q is not given", c.Judge.Model)
+	case nameTaken:
+		return Refuse(AlreadyExists, "run %s already has a verdict set %q; verdicts are never replaced, so choose another name",
+			r.Id, name)
+	case name == "" || len(name) > maxSetName || strings.HasPrefix(name, earlierSetPrefix):
+		return Refuse(InvalidArgument, "a verdict set needs a name of at most %d bytes that does not start with %q",
+			maxSetName, earlierSetPrefix)
+	case request.Judge == nil && len(request.Bundles) == 0:
+		return Refuse(InvalidArgument, "rescoring needs a judge, or tasks whose checks to evaluate again")
+	case request.Judge != nil && (request.Model == nil || request.Model.Name != request.Judge.Model):
+		return Refuse(InvalidArgument, "the judge's model %q is not given", request.Judge.Model)
 	case len(r.Sets) >= maxSets:
-		return refuse(codes.ResourceExhausted, "run %s has %d verdict sets, which is the limit", r.Id, maxSets)
-	case r.Totals.Running > 0 || !r.Cancelled && r.Totals.Pending+r.Sets[r.Original].Queued+r.Sets[r.Original].Running > 0:
-		return refuse(codes.FailedPrecondition, "run %s has not ended; wait for it or cancel it, then rescore", r.Id)
+		return Refuse(ResourceExhausted, "run %s has %d verdict sets, which is the limit", r.Id, maxSets)
+	case r.Totals.Running > 0 || hasWorkLeft:
+		return Refuse(FailedPrecondition, "run %s has not ended; wait for it or cancel it, then rescore", r.Id)
 	}
 	return nil
 }
 
-func (r *Run) addSet(c *pb.RescoreRequest) {
-	set := uint32(len(r.Sets))
-	p := r.Plan()
-	added := &sp.VerdictSet{Name: c.VerdictSet, Rescored: true, Base: r.Original, ChecksInvalid: r.tx.hasLevel(feature.Caveats)}
-	if c.Judge != nil {
-		added.Judge = c.Judge
-		added.Model = c.Model
+func (r *Run) addRescoredSet(request *pb.RescoreRequest) {
+	index := r.setCount()
+	set := &sp.VerdictSet{Name: request.VerdictSet, Rescored: true, Base: r.Original, ChecksInvalid: r.tx.HasLevel(feature.Caveats)}
+	if request.Judge != nil {
+		set.Judge = request.Judge
+		set.Model = request.Model
 	}
-	r.Sets = append(r.Sets, added)
-	for slot, place := range p.tasks.places {
-		if place < 0 {
+	r.Sets = append(r.Sets, set)
+	// Going by ordinal gives bbolt the keys in order, which is fastest.
+	plan := r.Plan()
+	for ordinal, task := range plan.tasks.indexes {
+		if task == notInSweep {
 			continue
 		}
-		if address, ok := c.Bundles[p.Tasks[place].Id]; ok {
-			r.bucket(rechecksBucket).put(key32(set, uint32(slot)), []byte(address))
+		if address, ok := request.Bundles[plan.Tasks[task].Id]; ok {
+			r.bucket(rechecksBucket).Put(key32(index, uint32(ordinal)), []byte(address))
 		}
 	}
-	r.enqueueWhere(set, missing)
+	r.enqueueWhere(index, isMissing)
 	r.Rescoring = r.Cancelled
 }

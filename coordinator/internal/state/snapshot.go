@@ -12,94 +12,105 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// Snapshot is the state file as of one commit. Its header, size and bytes all come from one transaction.
+// Snapshot is the state file as of one commit. WriteTo and Close use a bbolt transaction, so they must not be called
+// concurrently. The header and the size are copies, which any goroutine may read, even after Close.
 type Snapshot struct {
 	*sp.Header
-	tx *bolt.Tx
+	size int64
+	raw  *bolt.Tx
 }
 
-// Snapshot copies nothing. Until it is closed, the file grows where it would have reused pages.
+// Snapshot opens a read transaction, and copies nothing. Until the snapshot is closed, the file cannot reuse pages and grows.
 func (m *Machine) Snapshot() (*Snapshot, error) {
-	tx, err := m.begin()
+	raw, err := m.beginRead()
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{tx: tx}
-	if err := disk.Guard(m.path, func() error { s.Header = (&Tx{bolt: tx}).header(); return nil }); err != nil {
-		s.Close()
+	snapshot := &Snapshot{raw: raw, size: raw.Size()}
+	err = disk.CatchPanic(m.path, func() error {
+		tx := &Tx{raw: raw}
+		snapshot.Header = tx.Header()
+		return nil
+	})
+	if err != nil {
+		snapshot.Close()
 		return nil, err
 	}
-	return s, nil
+	return snapshot, nil
 }
 
-// Size is exactly what WriteTo writes.
-func (s *Snapshot) Size() int64 { return s.tx.Size() }
+// Size returns exactly how many bytes WriteTo writes.
+func (s *Snapshot) Size() int64 { return s.size }
 
 // WriteTo writes a file that Open and Install accept.
-func (s *Snapshot) WriteTo(w io.Writer) (int64, error) { return s.tx.WriteTo(w) }
+func (s *Snapshot) WriteTo(w io.Writer) (int64, error) { return s.raw.WriteTo(w) }
 
-func (s *Snapshot) Close() { _ = s.tx.Rollback() } // A read has nothing to undo.
+func (s *Snapshot) Close() { _ = s.raw.Rollback() } // A read has nothing to undo.
 
-// Install replaces all of the state with a synced file in the same folder, which Verify has passed. Reads in progress
-// finish on the old file.
+// Install replaces the whole state with the file at path. That file must be synced, be in the same folder as the state, and
+// have passed Verify. Reads in progress finish on the old file.
 func (m *Machine) Install(path string) error {
 	if err := disk.Replace(path, m.path); err != nil {
-		return disk.Explain(m.path, err)
+		return disk.WriteError(m.path, err)
 	}
 	db, err := disk.Open(m.path)
 	if err != nil {
 		return err
 	}
-	m.swap.Lock()
+	m.dbMu.Lock()
 	old := m.db
 	m.db = db
-	m.closing.Go(func() { _ = old.Close() }) // Its file is already unlinked.
-	m.swap.Unlock()
+	m.closing.Go(func() { _ = old.Close() }) // The old file is already unlinked, so a failure loses nothing.
+	m.dbMu.Unlock()
 	return m.load()
 }
 
-// Verify reads every record of a state file that is not open.
-func Verify(path string) error { return check(path, math.MaxInt64) }
+// Verify checks every value in a state file that is not open.
+func Verify(path string) error { return checkFile(path, math.MaxInt64) }
 
-func check(path string, verifyBelow int64) error {
-	return disk.Check(path, func(b *bolt.Tx) error {
-		if isEmpty(b) {
+// checkFile checks that this build can use a state file. If the file is under verifyBelow bytes, every checksum is verified.
+func checkFile(path string, verifyBelow int64) error {
+	return disk.Check(path, func(raw *bolt.Tx) error {
+		if isEmpty(raw) {
 			return nil
 		}
-		level := (&Tx{bolt: b}).header().Format
+		tx := &Tx{raw: raw}
+		level := tx.Header().Format
 		if level > feature.Supported {
-			return fmt.Errorf("%s is at feature level %d, %w; this one supports level %d, so upgrade it", path, level, ErrTooNew, feature.Supported)
+			return fmt.Errorf("%s is at feature level %d, %w; this one supports level %d, so upgrade it",
+				path, level, ErrTooNew, feature.Supported)
 		}
-		if b.Size() < verifyBelow {
-			walk(b.Cursor(), b.Bucket, func(key, []byte) {})
+		if raw.Size() < verifyBelow {
+			walk(raw, func(_, _ []byte) {})
 		}
 		return nil
 	})
 }
 
-// walk visits every record under a cursor, checking each. A nested bucket is visited with a nil value, first.
-func walk(c *bolt.Cursor, nested func([]byte) *bolt.Bucket, visit func(key, []byte)) {
-	for k, v := c.First(); k != nil; k, v = c.Next() {
-		if v != nil {
-			visit(k, unseal(k, v))
+// walk visits every key and value under parent, verifying each checksum. A nested bucket is visited as its name with a nil
+// value, then its contents, then a nil key.
+func walk(parent disk.Parent, visit func(k, value []byte)) {
+	cursor := parent.Cursor()
+	for k, stored := cursor.First(); k != nil; k, stored = cursor.Next() {
+		if stored != nil {
+			visit(k, disk.Verified(k, stored))
 			continue
 		}
 		visit(k, nil)
-		child := wrap(nested(k), string(k)).raw
-		walk(child.Cursor(), child.Bucket, visit)
+		walk(disk.OpenBucket(parent, k).Raw, visit)
 		visit(nil, nil)
 	}
 }
 
-// Hash covers all records, and not how pages happen to be laid out. Replicas at the same index have the same hash.
+// Hash returns the last applied index, and a hash of all keys and values. The layout of pages plays no part, so replicas at
+// the same index have the same hash.
 func (m *Machine) Hash() (index uint64, sum string, err error) {
 	hash := sha256.New()
 	err = m.View(func(tx *Tx) error {
-		index = tx.header().Index
-		walk(tx.bolt.Cursor(), tx.bolt.Bucket, func(k key, value []byte) {
+		index = tx.Header().Index
+		walk(tx.raw, func(k, value []byte) {
 			hash.Write(key32(uint32(len(k)), uint32(len(value))))
 			hash.Write(k)
 			hash.Write(value)
@@ -107,36 +118,4 @@ func (m *Machine) Hash() (index uint64, sum string, err error) {
 		return nil
 	})
 	return index, hex.EncodeToString(hash.Sum(nil)), err
-}
-
-// Detach cuts the state loose from its cluster, so that the next start founds a new one on it.
-func (m *Machine) Detach() error {
-	return m.update(func(tx *Tx) error {
-		tx.header().Members = nil
-		return nil
-	})
-}
-
-// Founding is how a cluster begins, on an empty state or a detached one.
-type Founding struct {
-	Members   []byte
-	Term      uint64
-	Epoch     uint64
-	UnixMilli int64
-}
-
-// Found makes the state the first snapshot of a new cluster. The new epoch fences every lease of the old one, whose
-// later grants this state may never have seen.
-func (m *Machine) Found(f Founding) error {
-	return m.update(func(tx *Tx) error {
-		head := tx.header()
-		tx.now = f.UnixMilli
-		tx.raiseLevel(feature.Supported) // The founder is the only member.
-		for _, l := range tx.LiveLeases() {
-			tx.expire(&sp.Expire{Token: &pb.Token{Epoch: head.Epoch, Counter: l.Counter}, Interrupted: true, Detail: "the cluster was restored"})
-		}
-		head.Index++
-		head.Term, head.Epoch, head.Members, head.MembersIndex = f.Term, f.Epoch, f.Members, head.Index
-		return nil
-	})
 }

@@ -20,7 +20,7 @@ import (
 // TestStoredLogsGiveTheSameState guards rolling upgrades: members of two versions apply one log, and must store the same
 // bytes. If it fails, put the change behind a new feature level. Never rewrite the files of a level that is released.
 //
-// This file uses nothing that the first release lacks, so it can be copied there to confirm the hashes of level 1.
+// To confirm the hashes of level 1, copy this file to the first release, and delete the case of Refusal in codeName.
 func TestStoredLogsGiveTheSameState(t *testing.T) {
 	finalHashes := map[string]string{
 		"level-1": "d5e5fa8f01f321f515fab9692201432b7a01fbecc43b81f24bb2088690e2ac45",
@@ -93,5 +93,13 @@ func applyAndDescribe(m *Machine, entry Entry) string {
 	must(err)
 	_, hash, err := m.Hash()
 	must(err)
-	return fmt.Sprintf("%d %s %v %.12s", entry.Index, commandName(entry.Commands.Commands[0]), status.Code(results[0][0].Err), hash)
+	return fmt.Sprintf("%d %s %v %.12s", entry.Index, commandName(entry.Commands.Commands[0]), codeName(results[0][0].Err), hash)
+}
+
+// codeName returns the name of the status code that a client would get.
+func codeName(err error) string {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return string(refusal.Code)
+	}
+	return status.Code(err).String()
 }

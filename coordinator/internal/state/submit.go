@@ -1,121 +1,122 @@
 package state
 
 import (
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"errors"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-func (tx *Tx) submit(c *sp.Submit) (*pb.SubmitResponse, error) {
-	r, err := tx.extended(c)
+// submit starts a run, or extends one. Extending also sets a paused, held or cancelled run going again.
+func (tx *Tx) submit(command *sp.Submit) (*pb.SubmitResponse, error) {
+	run, err := tx.runToExtend(command)
 	if err != nil {
 		return nil, err
 	}
-	if r == nil || r.Sweep != c.Sweep {
-		p, blobs, err := tx.checkSweep(c.Sweep)
+	if run == nil || run.Sweep != command.Sweep {
+		sweep, blobs, err := tx.checkSweep(command.Sweep)
 		if err != nil {
 			return nil, err
 		}
-		if r == nil {
-			r = tx.createRun(c.Id, p.Scratch)
+		if run == nil {
+			run = tx.createRun(command.Id)
+			run.Scratch = sweep.Scratch
 		}
-		r.use(blobs)
-		r.adopt(c.Sweep, p)
+		run.use(blobs)
+		run.setSweep(command.Sweep, sweep)
 	}
-	r.Paused = false
-	r.Cancelled = false
-	r.Rescoring = false
-	r.Holds = nil
-	r.settle()
-	return &pb.SubmitResponse{Run: r.Id, Reused: r.Totals.Valid, Wanted: r.Totals.Pending + r.Totals.Running, Superseded: r.superseded()}, nil
+	run.Paused = false
+	run.Cancelled = false
+	run.Rescoring = false
+	run.Holds = nil
+	run.updateState()
+	return &pb.SubmitResponse{
+		Run:        run.Id,
+		Reused:     run.Totals.Valid,
+		Wanted:     run.Totals.Pending + run.Totals.Running,
+		Superseded: run.countSuperseded(),
+	}, nil
 }
 
-// extended gives the run that the command extends, or nil if it starts one.
-func (tx *Tx) extended(c *sp.Submit) (*Run, error) {
-	if c.Extend == "" {
-		if tx.bucket(idsBucket).has(key(c.Id)) {
-			return nil, refuse(codes.Unavailable, "the run id %s is taken; submit again", c.Id)
+// runToExtend returns the run that the command extends, or nil if the command starts a new one.
+func (tx *Tx) runToExtend(command *sp.Submit) (*Run, error) {
+	if command.Extend == "" {
+		if tx.bucket(idsBucket).Has(key(command.Id)) {
+			return nil, Refuse(Unavailable, "the run id %s is taken; submit again", command.Id)
 		}
 		return nil, nil
 	}
-	r, err := tx.Find(c.Extend)
-	if err == nil && r.Scratch {
-		return nil, refuse(codes.FailedPrecondition, "run %s is a scratch run, which cannot be extended", r.Id)
+	run, err := tx.FindRun(command.Extend)
+	if err == nil && run.Scratch {
+		return nil, Refuse(FailedPrecondition, "run %s is a scratch run, which cannot be extended", run.Id)
 	}
-	return r, err
+	return run, err
 }
 
-func (tx *Tx) checkSweep(address string) (*plan.Plan, []key, error) {
-	p, err := tx.readSweep(address)
-	if err != nil {
-		if _, refused := status.FromError(err); !refused {
-			err = refuse(codes.InvalidArgument, "%v", err)
-		}
+// checkSweep reads a submitted sweep and checks that its bundles are stored. It also returns the keys of the sweep's blobs.
+func (tx *Tx) checkSweep(address string) (*plan.IndexedSweep, []key, error) {
+	sweep, err := tx.readSweep(address)
+	if _, ok := errors.AsType[*Refusal](err); ok {
 		return nil, nil, err
 	}
+	if err != nil {
+		return nil, nil, Refuse(InvalidArgument, "%v", err)
+	}
 	addresses := []string{address}
-	for _, task := range p.Tasks {
+	for _, task := range sweep.Tasks {
 		addresses = append(addresses, task.Bundle)
 	}
 	blobs, err := tx.requireBlobs(addresses)
-	return p, blobs, err
+	return sweep, blobs, err
 }
 
-func (tx *Tx) createRun(id string, scratch bool) *Run {
-	head := tx.header()
-	head.Runs++
-	r := &Run{Run: &sp.Run{Number: head.Runs, Id: id, Scratch: scratch, CreatedMilli: tx.now}, tx: tx}
-	tx.remember(r.Number, r)
-	tx.bucket(idsBucket).put(key(id), key64(r.Number))
-	data, err := tx.bucket(dataBucket).raw.CreateBucket(key64(r.Number))
-	must(err)
-	for _, name := range runBuckets() {
-		_, err := data.CreateBucket([]byte(name))
-		must(err)
+func (tx *Tx) createRun(id string) *Run {
+	header := tx.Header()
+	header.Runs++
+	run := &Run{Run: &sp.Run{Number: header.Runs, Id: id, CreatedMilli: tx.nowMilli}, tx: tx}
+	tx.cacheRun(run.Number, run)
+	tx.bucket(idsBucket).Put(key(id), key64(run.Number))
+	parent, err := tx.bucket(dataBucket).Raw.CreateBucket(key64(run.Number))
+	disk.Must(err)
+	for _, name := range runBuckets {
+		_, err := parent.CreateBucket([]byte(name))
+		disk.Must(err)
 	}
-	return r
+	return run
 }
 
-// adopt gives the run a new sweep. No attempt is moved or removed: those of cells that the sweep lacks are merely out
-// of sight, until a later sweep has these cells again.
-func (r *Run) adopt(address string, p *plan.Plan) {
+func (r *Run) nameKey() key { return append(hashKey(r.Name), key64(r.Number)...) }
+
+// setSweep gives the run a new sweep. No attempt is moved or removed: those of cells that the sweep lacks are superseded, and
+// count again if a later sweep has these cells.
+func (r *Run) setSweep(address string, sweep *plan.IndexedSweep) {
+	names := r.tx.bucket(namesBucket)
+	names.Delete(r.nameKey())
+	r.Name = sweep.Name
 	if !r.Scratch {
-		r.tx.bucket(namesBucket).remove(nameKey(r.Name, r.Number))
-		r.tx.bucket(namesBucket).put(nameKey(p.Name, r.Number))
+		names.Put(r.nameKey())
 	}
 	r.Sweep = address
-	r.Name = p.Name
-	r.K = p.K
-	r.Repeats = p.Repeats
-	r.MaxInvalid = p.MaxInvalid
+	r.K = sweep.K
+	r.Repeats = sweep.Repeats
+	r.MaxInvalid = sweep.MaxInvalid
+	r.Tasks = uint32(len(sweep.Tasks))
 	r.Agents = nil
-	r.Tasks = uint32(len(p.Tasks))
-	for _, agent := range p.Agents {
+	for _, agent := range sweep.Agents {
 		r.Agents = append(r.Agents, agent.Name)
 	}
-	if p.BudgetUsd != r.SweepBudgetUsd {
-		r.BudgetUsd, r.SweepBudgetUsd = p.BudgetUsd, p.BudgetUsd
+	// A budget that was given on resuming stands until the sweep's own budget changes.
+	if sweep.BudgetUsd != r.SweepBudgetUsd {
+		r.BudgetUsd = sweep.BudgetUsd
+		r.SweepBudgetUsd = sweep.BudgetUsd
 	}
 	r.Generation++
-	var slots *sp.Slots
-	r.planned, slots = r.tie(p)
-	r.bucket(slotsBucket).store(key(singleKey), slots)
-	r.tx.machine.plans.add(r.planned, r.tx.machine.Live())
+	runPlan, registries := r.newPlan(sweep)
+	r.plan = runPlan
+	r.bucket(ordinalsBucket).Store(key(soleKey), registries)
+	r.tx.machine.plans.add(runPlan, r.tx.machine.Live())
 	r.recount()
-	r.adoptJudge()
-}
-
-// superseded counts the valid attempts of cells that the sweep no longer has.
-func (r *Run) superseded() (valid uint64) {
-	p := r.Plan()
-	if p.agents.usesAll() && p.tasks.usesAll() {
-		return 0
-	}
-	for _, value := range r.bucket(cellsBucket).all(nil) {
-		valid += uint64(decodeCell(value).tally(r.Run).valid)
-	}
-	return valid - r.Totals.Valid
+	r.selectOriginalSet()
 }

@@ -92,7 +92,7 @@ func (w *logWriter) live(steps int) {
 		case n < 72:
 			w.deliver()
 		case n < 79:
-			w.add(&sp.Command{Body: &sp.Command_Expire{Expire: &sp.Expire{Token: tokenOf(w.someLease()), Interrupted: w.chance(3), Detail: "silent"}}})
+			w.expire()
 		case n < 86:
 			w.control()
 		case n < 89:
@@ -219,7 +219,7 @@ func (w *logWriter) grant() {
 			continue
 		}
 		// A grant that is void for its generation keeps the number of leases out low.
-		generation := run.Generation + Leased(run)/4
+		generation := run.Generation + CountLeases(run)/4
 		for _, queue := range []sp.Queue{sp.Queue_QUEUE_FRESH, sp.Queue_QUEUE_TOP_UP, sp.Queue_QUEUE_DEFERRED} {
 			picks = append(picks, &sp.Pick{Run: number, Generation: generation, Queue: queue, Index: w.Uint32N(uint32(len(run.Lanes) + 1))})
 		}
@@ -229,12 +229,30 @@ func (w *logWriter) grant() {
 	w.add(&sp.Command{Body: &sp.Command_Grant{Grant: &sp.Grant{Worker: worker, WorkerName: worker, Request: "q", Local: w.chance(5), Picks: picks}}})
 	must(w.machine.View(func(tx *Tx) error {
 		for _, l := range tx.LiveLeases() {
-			if l.Counter&(1<<leaseBits-1) > live.Active[RunOf(l.Counter)].GetLeases() {
+			if l.Counter&(1<<leaseBits-1) > live.Active[RunNumber(l.Counter)].GetLeases() {
 				w.leases = append(w.leases, &madeUpLease{Lease: l})
 			}
 		}
 		return nil
 	}))
+}
+
+func (w *logWriter) expire() {
+	l := w.someLease()
+	command := &sp.Expire{Token: tokenOf(l), Interrupted: w.chance(3), Detail: "silent", IdleChunks: w.idleChunks(l, nil)}
+	w.add(&sp.Command{Body: &sp.Command_Expire{Expire: command}})
+}
+
+// idleChunks reads a trajectory as a leader does. Sometimes it does not, as when a command was proposed before the level rose.
+func (w *logWriter) idleChunks(l *madeUpLease, incoming []*pb.Chunk) (idle uint64) {
+	must(w.machine.View(func(tx *Tx) error {
+		run, _ := tx.FindLease(tokenOf(l))
+		if run != nil && tx.HasLevel(feature.Caveats) && !w.chance(5) {
+			idle = run.Trajectories().CountIdleChunks(l.Counter, incoming...)
+		}
+		return nil
+	}))
+	return idle
 }
 
 func (w *logWriter) deliver() {
@@ -266,6 +284,7 @@ func (w *logWriter) deliver() {
 		worker = "stranger"
 	}
 	command := &sp.Deliver{Worker: worker, Delivery: delivery, Pardon: w.chance(6), CausedOutage: l.Deferred && w.chance(2)}
+	command.IdleChunks = w.idleChunks(l, delivery.Chunks)
 	w.add(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}})
 }
 

@@ -881,7 +881,10 @@ type Deliver struct {
 	// The failure that it reports is the worker's own, as in Pardon.
 	Pardon bool `protobuf:"varint,3,opt,name=pardon,proto3" json:"pardon,omitempty"`
 	// Level 2. The outage that it reports is the cell's own doing, so the cell is given up.
-	CausedOutage  bool `protobuf:"varint,4,opt,name=caused_outage,json=causedOutage,proto3" json:"caused_outage,omitempty"`
+	CausedOutage bool `protobuf:"varint,4,opt,name=caused_outage,json=causedOutage,proto3" json:"caused_outage,omitempty"`
+	// Level 2. How many chunks at the start of the trajectory the leader has read without finding the agent saying or doing
+	// anything. Any chunk beyond them counts as an action, so zero is always safe.
+	IdleChunks    uint64 `protobuf:"varint,5,opt,name=idle_chunks,json=idleChunks,proto3" json:"idle_chunks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -944,12 +947,21 @@ func (x *Deliver) GetCausedOutage() bool {
 	return false
 }
 
+func (x *Deliver) GetIdleChunks() uint64 {
+	if x != nil {
+		return x.IdleChunks
+	}
+	return 0
+}
+
 type Expire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token *v1.Token              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// The worker is not to blame, so the cell is not charged.
-	Interrupted   bool   `protobuf:"varint,2,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
-	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Interrupted bool   `protobuf:"varint,2,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	Detail      string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Level 2. As in Deliver.
+	IdleChunks    uint64 `protobuf:"varint,4,opt,name=idle_chunks,json=idleChunks,proto3" json:"idle_chunks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1003,6 +1015,13 @@ func (x *Expire) GetDetail() string {
 		return x.Detail
 	}
 	return ""
+}
+
+func (x *Expire) GetIdleChunks() uint64 {
+	if x != nil {
+		return x.IdleChunks
+	}
+	return 0
 }
 
 // Pardon gives cells back the tries that a faulty worker spent.
@@ -1109,16 +1128,20 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12.\n" +
 	"\x05queue\x18\x03 \x01(\x0e2\x18.gauntlet.store.v1.QueueR\x05queue\x12\x14\n" +
-	"\x05index\x18\x04 \x01(\rR\x05index\"\x91\x01\n" +
+	"\x05index\x18\x04 \x01(\rR\x05index\"\xb2\x01\n" +
 	"\aDeliver\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x121\n" +
 	"\bdelivery\x18\x02 \x01(\v2\x15.gauntlet.v1.DeliveryR\bdelivery\x12\x16\n" +
 	"\x06pardon\x18\x03 \x01(\bR\x06pardon\x12#\n" +
-	"\rcaused_outage\x18\x04 \x01(\bR\fcausedOutage\"l\n" +
+	"\rcaused_outage\x18\x04 \x01(\bR\fcausedOutage\x12\x1f\n" +
+	"\vidle_chunks\x18\x05 \x01(\x04R\n" +
+	"idleChunks\"\x8d\x01\n" +
 	"\x06Expire\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x12 \n" +
 	"\vinterrupted\x18\x02 \x01(\bR\vinterrupted\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"4\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x1f\n" +
+	"\vidle_chunks\x18\x04 \x01(\x04R\n" +
+	"idleChunks\"4\n" +
 	"\x06Pardon\x12*\n" +
 	"\x06tokens\x18\x01 \x03(\v2\x12.gauntlet.v1.TokenR\x06tokens*f\n" +
 	"\x05Queue\x12\x15\n" +

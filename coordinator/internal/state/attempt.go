@@ -1,0 +1,115 @@
+package state
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
+	"github.com/gauntlet-grid/gauntlet/shared/plain"
+)
+
+const (
+	// maxDetail bounds, in bytes, each stored explanation of a failure. Changing it needs a feature level.
+	maxDetail  = 1024
+	maxReviews = 100
+)
+
+// Attempt returns an attempt that is known to have started.
+func (r *Run) Attempt(id AttemptID) *sp.Attempt {
+	attempt := &sp.Attempt{}
+	r.bucket(attemptsBucket).MustLoad(id.key(), attempt)
+	return attempt
+}
+
+func (r *Run) saveAttempt(id AttemptID, attempt *sp.Attempt) {
+	r.bucket(attemptsBucket).Store(id.key(), attempt)
+}
+
+// FindAttempt looks up the attempt that a user has named, among the cells of the run's current sweep.
+func (r *Run) FindAttempt(name *pb.AttemptKey) (AttemptID, error) {
+	plan := r.Plan()
+	agent, ok := plan.AgentIndex(name.GetAgent())
+	if !ok {
+		return AttemptID{}, Refuse(NotFound, "run %s has no agent %.100q", r.Id, name.GetAgent())
+	}
+	task, ok := plan.TaskIndex(name.GetTask())
+	if !ok {
+		return AttemptID{}, Refuse(NotFound, "run %s has no task %.100q", r.Id, name.GetTask())
+	}
+	id := AttemptID{plan.CellID(agent, task), name.Repeat}
+	started := len(r.cell(id.CellID).ends)
+	if int(id.Repeat) >= started {
+		return id, Refuse(NotFound, "agent %q has no repeat %d of task %q: %d have started, numbered from 0",
+			name.Agent, name.Repeat, name.Task, started)
+	}
+	return id, nil
+}
+
+// withKnownCause replaces an outcome whose cause is missing or unknown with an invalid one.
+func withKnownCause(outcome *pb.Outcome) *pb.Outcome {
+	given := outcome.GetCause()
+	_, known := pb.Cause_name[int32(given)]
+	if known && given != pb.Cause_CAUSE_UNSPECIFIED {
+		return outcome
+	}
+	return &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST, Detail: fmt.Sprintf("the worker gave no known cause (%v)", given)}
+}
+
+// endAttempt stores an attempt's outcome, makes a top-up due if the attempt is invalid, and queues the attempt's verdict.
+func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
+	id := lease.AttemptID()
+	valid := cause.Valid(outcome.Cause)
+	outcome.Detail = plain.Clip(outcome.Detail, maxDetail)
+	attempt := r.Attempt(id)
+	attempt.Outcome = outcome
+	attempt.EndedMilli = r.tx.nowMilli
+	attempt.Events = lease.Events
+	if lease.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT {
+		attempt.Judgeable = OutcomeShowsAction(outcome) || r.chunksShowAction(lease, idleChunks)
+	}
+	end := byte(outcome.Cause)
+	if r.tx.HasLevel(feature.Caveats) {
+		attempt.Unchecked = needsChecking(attempt)
+		if MetOutage(outcome) {
+			end |= metOutageFlag
+		}
+	}
+	r.saveAttempt(id, attempt)
+	r.changeCell(id.CellID, func(c *cell) {
+		c.ends[id.Repeat] = end
+		if !valid {
+			c.topUps++
+		}
+	})
+	if countsAsFailure(outcome.Cause) {
+		r.LastError = outcome.Detail
+	}
+	if r.wantsVerdict(r.Original, id, attempt) {
+		r.enqueue(r.Original, id, nil)
+	}
+}
+
+func (r *Run) addReview(request *pb.AddReviewRequest) error {
+	id, err := r.FindAttempt(request.Attempt)
+	if err != nil {
+		return err
+	}
+	attempt := r.Attempt(id)
+	switch {
+	case request.Review == nil:
+		return Refuse(InvalidArgument, "the request holds no review")
+	case attempt.Outcome == nil:
+		return Refuse(FailedPrecondition, "the attempt is still running")
+	case len(attempt.Reviews) >= maxReviews:
+		return Refuse(ResourceExhausted, "the attempt has %d reviews, which is the limit", maxReviews)
+	}
+	request.Review.Time = timestamppb.New(time.UnixMilli(r.tx.nowMilli))
+	attempt.Reviews = append(attempt.Reviews, request.Review)
+	r.saveAttempt(id, attempt)
+	return nil
+}

@@ -1,0 +1,75 @@
+package state
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/firstk"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/scorer"
+)
+
+// cellReader reads the attempts of one agent on one task. It is valid only within its run's transaction.
+type cellReader struct {
+	NamedCell
+	run *Run
+	// statuses and counted are by repeat. A cell that has not started has one repeat, which is pending.
+	statuses []pb.Status
+	counted  []bool
+}
+
+// namedCell returns the cell whose agent and task have these indexes in the sweep.
+func namedCell(plan *RunPlan, agent, task int) NamedCell {
+	return NamedCell{ID: plan.CellID(agent, task), Agent: plan.Agents[agent], Task: plan.Tasks[task]}
+}
+
+func newCellReader(run *Run, cell NamedCell) cellReader {
+	statuses := run.Statuses(cell.ID)
+	if len(statuses) == 0 {
+		statuses = []pb.Status{pb.Status_STATUS_PENDING}
+	}
+	counted := make([]bool, len(statuses))
+	if run.Plan().Has(cell.ID) { // A superseded cell counts towards nothing.
+		firstK := firstk.New(int(run.K))
+		for repeat, status := range statuses {
+			counted[repeat] = firstK.Next(repeat, status) == firstk.Counted
+		}
+	}
+	return cellReader{NamedCell: cell, run: run, statuses: statuses, counted: counted}
+}
+
+// attempt reads one repeat, with its verdict from a set. The result is not graded, and shares its labels with the sweep.
+func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
+	attempt := &pb.Attempt{
+		Key:     &pb.AttemptKey{Agent: c.Agent.Name, Task: c.Task.Id, Repeat: uint32(repeat)},
+		Status:  c.statuses[repeat],
+		Counted: c.counted[repeat],
+	}
+	scorer.Describe(attempt, c.Agent, c.Task, c.run.Sets[judgeSet(c.run, set)].Judge)
+	if attempt.Status == pb.Status_STATUS_PENDING {
+		return attempt
+	}
+	id := AttemptID{CellID: c.ID, Repeat: uint32(repeat)}
+	stored := c.run.Attempt(id)
+	attempt.Worker = stored.Worker
+	attempt.Started = timestamp(stored.StartedMilli)
+	attempt.Ended = timestamp(stored.EndedMilli)
+	attempt.Outcome = stored.Outcome
+	attempt.Events = stored.Events
+	attempt.Reviews = stored.Reviews
+	attempt.Acted = stored.Judgeable
+	attempt.Verdict, attempt.AwaitsVerdict = verdictReader{c.run, id, stored, c.Task}.joined(set)
+	if attempt.Status == pb.Status_STATUS_RUNNING {
+		attempt.Events = c.run.Lease(stored.Lease).Events
+	}
+	return attempt
+}
+
+// timestamp converts a stored time, in which zero means none.
+func timestamp(unixMilli int64) *timestamppb.Timestamp {
+	if unixMilli == 0 {
+		return nil
+	}
+	return timestamppb.New(time.UnixMilli(unixMilli))
+}

@@ -1,0 +1,59 @@
+package state
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// WorkerLease returns a stored lease as its worker gets it, with all that is needed to carry it out. It returns nil if the
+// run has been deleted, or its sweep no longer has the lease's cell.
+func WorkerLease(tx *Tx, stored Lease) *pb.Lease {
+	run := tx.Run(RunNumber(stored.Counter))
+	if run == nil {
+		return nil
+	}
+	plan := run.Plan()
+	id := stored.AttemptID()
+	agent, task, inSweep := plan.Indexes(id.CellID)
+	if !inSweep {
+		return nil
+	}
+	lease := &pb.Lease{
+		Token:   &pb.Token{Epoch: tx.Header().Epoch, Counter: stored.Counter},
+		Kind:    stored.Kind,
+		Run:     run.Id,
+		Attempt: &pb.AttemptKey{Agent: plan.Agents[agent].Name, Task: plan.Tasks[task].Id, Repeat: id.Repeat},
+		Task:    plan.Tasks[task],
+		Agent:   plan.Agents[agent],
+	}
+	if !stored.IsJudge() {
+		lease.Models = plan.NeedsOf(stored).Models
+		lease.NpcModel = plan.NpcModel
+		lease.User = plan.User
+		lease.GraderModel = plan.GraderModel
+		return lease
+	}
+
+	set := run.Sets[stored.Set]
+	attempt := run.Attempt(id)
+	lease.VerdictSet = SetName(run.Run, stored.Set)
+	lease.Outcome = attempt.Outcome
+	if JudgesTask(set, lease.Task) {
+		lease.Judge = set.Judge
+		lease.Models = []*pb.Model{set.Model}
+	}
+	if IsChecksOnly(set) && !tx.HasLevel(feature.Caveats) {
+		// A member of the first release may yet become the leader. It does not join sets, so it needs the worker to copy the
+		// judge's part into the verdict.
+		lease.Prior, _ = verdictReader{run, id, attempt, lease.Task}.own(set.Base)
+	}
+	bundle := run.RecheckBundle(stored.Set, id, attempt, lease.Task)
+	if bundle != "" {
+		lease.Recheck = true
+		lease.Task = proto.CloneOf(lease.Task)
+		lease.Task.Bundle = bundle
+	}
+	return lease
+}

@@ -1,0 +1,44 @@
+package state
+
+import (
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
+)
+
+// Progress returns the replicated part of a run's status. The leader adds what only it knows.
+func Progress(run *sp.Run) *pb.Run {
+	totals := run.Totals
+	causes := map[string]uint64{}
+	for value, count := range totals.Causes {
+		if count > 0 {
+			causes[cause.Name(pb.Cause(value))] = count
+		}
+	}
+	return &pb.Run{
+		Id:          run.Id,
+		Name:        run.Name,
+		State:       run.State,
+		Scratch:     run.Scratch,
+		Created:     timestamp(run.CreatedMilli),
+		Ended:       timestamp(run.EndedMilli),
+		K:           run.K,
+		Repeats:     run.Repeats,
+		Agents:      run.Agents,
+		Tasks:       run.Tasks,
+		Cells:       uint64(len(run.Agents)) * uint64(run.Tasks),
+		GivenUp:     totals.GivenUp,
+		Pending:     totals.Pending,
+		Running:     totals.Running,
+		Valid:       totals.Valid,
+		Invalid:     totals.Invalid,
+		Done:        totals.Done,
+		Judging:     CountUnjudged(run),
+		Causes:      causes,
+		SpentUsd:    run.SpentUsd,
+		BudgetUsd:   run.BudgetUsd,
+		Holds:       run.Holds,
+		VerdictSets: SetNames(run),
+		LastError:   run.LastError,
+	}
+}

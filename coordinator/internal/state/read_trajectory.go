@@ -1,0 +1,48 @@
+package state
+
+import (
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// FindTrajectory returns the counter of the lease under which the requested attempt's chunks are stored.
+func FindTrajectory(run *Run, request *pb.ReadTrajectoryRequest) (uint64, error) {
+	name := request.Attempt
+	if request.Superseded == 0 {
+		id, err := run.FindAttempt(name)
+		if err != nil {
+			return 0, err
+		}
+		return run.Attempt(id).Lease, nil
+	}
+	for _, cell := range supersededCells(run, request.Superseded) {
+		sameNames := cell.Agent.Name == name.GetAgent() && cell.Task.Id == name.GetTask()
+		if sameNames && int(name.Repeat) < len(run.Statuses(cell.ID)) {
+			return run.Attempt(AttemptID{CellID: cell.ID, Repeat: name.Repeat}).Lease, nil
+		}
+	}
+	return 0, Refuse(NotFound, "run %s has no superseded attempt (version %d) of agent %.100q on task %.100q with repeat %d",
+		run.Id, request.Superseded, name.GetAgent(), name.GetTask(), name.GetRepeat())
+}
+
+// IdleChunks returns the value of idle_chunks for the commands that carry a delivery. For a command that expires a lease, pass
+// a delivery that has only the token. The leader reads the trajectory here, so that Apply need not.
+//
+// Zero is always a safe value. It is returned without any decoding where Apply will not use the value, which is so for nearly
+// every delivery: chunks for a live lease, or an outcome that shows the agent acting.
+func IdleChunks(machine *Machine, delivery *pb.Delivery) uint64 {
+	var idle uint64
+	// An error leaves idle at zero, and damage is reported through Machine.Damaged.
+	_ = machine.View(func(tx *Tx) error {
+		onlyChunks := delivery.Result == nil && len(delivery.Chunks) > 0
+		if tx.IsLive(delivery.Token.GetCounter()) && (onlyChunks || OutcomeShowsAction(delivery.GetOutcome())) {
+			return nil
+		}
+		run, lease := tx.FindLease(delivery.Token)
+		if run != nil && tx.HasLevel(feature.Caveats) {
+			idle = run.Trajectories().CountIdleChunks(lease.Counter, delivery.Chunks...)
+		}
+		return nil
+	})
+	return idle
+}

@@ -1,0 +1,88 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/trajstore"
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// Run is one run within a transaction.
+type Run struct {
+	*sp.Run
+	tx *Tx
+	// buckets and plan are filled in when they are first used.
+	buckets map[string]bucket
+	plan    *RunPlan
+}
+
+// bucket returns one of the run's own buckets.
+func (r *Run) bucket(name string) bucket {
+	if cached, ok := r.buckets[name]; ok {
+		return cached
+	}
+	if r.buckets == nil {
+		r.buckets = map[string]bucket{}
+	}
+	parent := openBucket(r.tx.bucket(dataBucket).Raw, key64(r.Number))
+	r.buckets[name] = openBucket(parent.Raw, []byte(name))
+	return r.buckets[name]
+}
+
+func (r *Run) Trajectories() trajstore.Store {
+	return trajstore.New(r.bucket(chunksBucket).Bucket, r.bucket(bytesBucket).Bucket)
+}
+
+// Ended reports whether the run is finished or cancelled.
+func Ended(run *sp.Run) bool {
+	return run.State == pb.RunState_RUN_STATE_FINISHED || run.State == pb.RunState_RUN_STATE_CANCELLED
+}
+
+// CountLeases counts the run's attempts and verdicts that workers are working on.
+func CountLeases(run *sp.Run) uint64 {
+	count := run.Totals.Running
+	for _, set := range run.Sets {
+		count += set.Running
+	}
+	return count
+}
+
+// CountUnjudged counts the run's verdicts that are queued or being made.
+func CountUnjudged(run *sp.Run) uint64 {
+	var count uint64
+	for _, set := range run.Sets {
+		count += set.Queued + set.Running
+	}
+	return count
+}
+
+// OverBudget reports whether the run has a budget and has spent it.
+func OverBudget(run *sp.Run) bool { return run.BudgetUsd > 0 && run.SpentUsd >= run.BudgetUsd }
+
+// updateState derives the run's state from its flags and counters. Every command that changes a run must call it last.
+func (r *Run) updateState() {
+	isRescoring := func(set *sp.VerdictSet) bool { return set.Rescored && hasWork(set) }
+	if !slices.ContainsFunc(r.Sets, isRescoring) {
+		r.Rescoring = false
+	}
+	switch {
+	case r.Cancelled && !r.Rescoring:
+		r.State = pb.RunState_RUN_STATE_CANCELLED
+	case r.Totals.Pending+r.Totals.Running+CountUnjudged(r.Run) == 0:
+		r.State = pb.RunState_RUN_STATE_FINISHED
+		r.Paused = false
+	case r.Paused || OverBudget(r.Run):
+		r.State = pb.RunState_RUN_STATE_PAUSED
+	default:
+		r.State = pb.RunState_RUN_STATE_RUNNING
+	}
+	if !Ended(r.Run) {
+		r.EndedMilli = 0
+		return
+	}
+	r.Holds = nil
+	if r.EndedMilli == 0 {
+		r.EndedMilli = r.tx.nowMilli
+	}
+}
