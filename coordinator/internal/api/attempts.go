@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -12,8 +13,8 @@ const maxK = 10_000
 
 func (s runService) ListAttempts(request *pb.ListAttemptsRequest, stream pb.RunService_ListAttemptsServer) error {
 	ctx := stream.Context()
-	listing, err := readRun(ctx, s.server, request.Run, func(run *state.Run) (*state.Listing, error) {
-		return state.NewListing(run, request)
+	listing, err := readRun(ctx, s.server, request.Run, func(run *state.Run) (*query.Listing, error) {
+		return query.NewListing(run, request)
 	})
 	if err != nil {
 		return err
@@ -39,8 +40,8 @@ func (s runService) GetReport(ctx context.Context, request *pb.GetReportRequest)
 	if request.K > maxK {
 		return nil, invalid("k is %d; the limit is %d", request.K, maxK)
 	}
-	builder, err := readRun(ctx, s.server, request.Run, func(run *state.Run) (state.ReportBuilder, error) {
-		return state.ScoreRun(ctx, run, request)
+	builder, err := readRun(ctx, s.server, request.Run, func(run *state.Run) (query.ReportBuilder, error) {
+		return query.ScoreRun(ctx, run, request)
 	})
 	if err != nil {
 		return nil, err

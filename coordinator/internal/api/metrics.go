@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -35,7 +35,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	out.workerGauges(term.Workers())
 	for _, run := range live.Active {
-		out.runGauges(state.Progress(run))
+		out.runGauges(query.Progress(run))
 	}
 }
 

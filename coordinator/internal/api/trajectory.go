@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -36,7 +37,7 @@ func (s runService) ReadTrajectory(request *pb.ReadTrajectoryRequest, stream pb.
 	read := trajectoryRead{fromSeq: request.FromSeq, limit: request.Limit, follow: request.Follow}
 	read.lease, err = readRun(stream.Context(), s.server, request.Run, func(run *state.Run) (uint64, error) {
 		read.run = run.Id
-		return state.FindTrajectory(run, request)
+		return query.FindTrajectory(run, request)
 	})
 	if err != nil {
 		return err

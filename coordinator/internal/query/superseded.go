@@ -1,24 +1,26 @@
-package state
+package query
 
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 )
 
 // supersededCells lists one version of each superseded cell, sorted by agent and task. Editing an agent or a task again and
 // again leaves several cells with the same names. Of those, version 1 is the one that ran last, 2 the one before, and so on.
-func supersededCells(run *Run, version uint32) []NamedCell {
+func supersededCells(run *state.Run, version uint32) []state.NamedCell {
 	cells := run.SupersededCells()
-	lastLease := map[CellID]uint64{}
+	lastLease := map[state.CellID]uint64{}
 	for _, cell := range cells {
 		lastRepeat := uint32(len(run.Statuses(cell.ID)) - 1)
-		lastLease[cell.ID] = run.Attempt(AttemptID{CellID: cell.ID, Repeat: lastRepeat}).Lease
+		lastLease[cell.ID] = run.Attempt(state.AttemptID{CellID: cell.ID, Repeat: lastRepeat}).Lease
 	}
-	slices.SortFunc(cells, func(a, b NamedCell) int {
+	slices.SortFunc(cells, func(a, b state.NamedCell) int {
 		return cmp.Or(compareNames(a, b), cmp.Compare(lastLease[b.ID], lastLease[a.ID]))
 	})
 
-	var chosen []NamedCell
+	var chosen []state.NamedCell
 	var current uint32
 	for i, cell := range cells {
 		if i > 0 && compareNames(cells[i-1], cell) != 0 {
@@ -32,6 +34,6 @@ func supersededCells(run *Run, version uint32) []NamedCell {
 	return chosen
 }
 
-func compareNames(a, b NamedCell) int {
+func compareNames(a, b state.NamedCell) int {
 	return cmp.Or(cmp.Compare(a.Agent.Name, b.Agent.Name), cmp.Compare(a.Task.Id, b.Task.Id))
 }

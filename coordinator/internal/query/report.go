@@ -1,10 +1,11 @@
-package state
+package query
 
 import (
 	"context"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
@@ -14,7 +15,7 @@ type ReportBuilder = *scorer.Builder
 
 // ScoreRun adds every attempt of the run's sweep to a report builder. It reads within the run's one transaction, so the
 // figures are those of one moment. The builder outlives the transaction.
-func ScoreRun(ctx context.Context, run *Run, request *pb.GetReportRequest) (ReportBuilder, error) {
+func ScoreRun(ctx context.Context, run *state.Run, request *pb.GetReportRequest) (ReportBuilder, error) {
 	set, err := run.FindSet(request.VerdictSet)
 	if err != nil {
 		return nil, err
@@ -22,7 +23,7 @@ func ScoreRun(ctx context.Context, run *Run, request *pb.GetReportRequest) (Repo
 	builder := scorer.NewBuilder(scorer.Options{
 		K:          int(request.K),
 		Run:        run.Id,
-		VerdictSet: SetName(run.Run, set),
+		VerdictSet: state.SetName(run.Run, set),
 		Sweep:      sweepWithJudgeOf(run, judgeSet(run, set)),
 		Exclude:    request.Exclude,
 	})
@@ -46,7 +47,7 @@ func ScoreRun(ctx context.Context, run *Run, request *pb.GetReportRequest) (Repo
 }
 
 // sweepWithJudgeOf returns the run's sweep, with the set's judge in place of the sweep's, and with that judge's model.
-func sweepWithJudgeOf(run *Run, setIndex uint32) *pb.Sweep {
+func sweepWithJudgeOf(run *state.Run, setIndex uint32) *pb.Sweep {
 	plan := run.Plan()
 	if setIndex == run.Original {
 		return plan.Sweep

@@ -1,4 +1,4 @@
-package state
+package query
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
@@ -25,14 +26,14 @@ type Listing struct {
 	set        uint32
 	// The cells to list are either every pair of these indexes into the sweep, or the superseded cells.
 	agents, tasks []int
-	superseded    []NamedCell
+	superseded    []state.NamedCell
 	nextCell      int
 	// toSkip and toSend count down from the request's offset and limit.
 	toSkip, toSend uint64
 }
 
 // NewListing checks the request against the run, and selects the cells that pass its filters.
-func NewListing(run *Run, request *pb.ListAttemptsRequest) (*Listing, error) {
+func NewListing(run *state.Run, request *pb.ListAttemptsRequest) (*Listing, error) {
 	set, err := run.FindSet(request.VerdictSet)
 	if err != nil {
 		return nil, err
@@ -52,14 +53,14 @@ func NewListing(run *Run, request *pb.ListAttemptsRequest) (*Listing, error) {
 	return l, l.selectFromSweep(run.Plan())
 }
 
-func (l *Listing) selectFromSweep(plan *RunPlan) error {
+func (l *Listing) selectFromSweep(plan *state.RunPlan) error {
 	for index, agent := range plan.Agents {
 		if l.wantsAgent(agent) {
 			l.agents = append(l.agents, index)
 		}
 	}
 	if len(l.agents) == 0 {
-		return Refuse(NotFound, "run %s has no agent %.100q", l.RunID, l.request.Agent)
+		return state.Refuse(state.NotFound, "run %s has no agent %.100q", l.RunID, l.request.Agent)
 	}
 	if len(l.request.Tasks) == 0 {
 		for index := range plan.Tasks {
@@ -72,7 +73,7 @@ func (l *Listing) selectFromSweep(plan *RunPlan) error {
 		}
 	}
 	if len(l.tasks) == 0 {
-		return Refuse(NotFound, "run %s has no task %.100q", l.RunID, l.request.Tasks[0])
+		return state.Refuse(state.NotFound, "run %s has no task %.100q", l.RunID, l.request.Tasks[0])
 	}
 	slices.Sort(l.tasks)
 	l.tasks = slices.Compact(l.tasks)
@@ -80,7 +81,7 @@ func (l *Listing) selectFromSweep(plan *RunPlan) error {
 	return nil
 }
 
-func (l *Listing) excludes(cell NamedCell) bool {
+func (l *Listing) excludes(cell state.NamedCell) bool {
 	wantsTask := len(l.request.Tasks) == 0 || slices.Contains(l.request.Tasks, cell.Task.Id)
 	return !wantsTask || !l.wantsAgent(cell.Agent) || !l.wantsLabels(cell.Task)
 }
@@ -104,9 +105,9 @@ func (l *Listing) Done() bool {
 }
 
 // NextPage reads whole cells until their attempts take about pageSize bytes. A page before the last may be empty.
-func (l *Listing) NextPage(run *Run, pageSize int) ([]*pb.Attempt, error) {
+func (l *Listing) NextPage(run *state.Run, pageSize int) ([]*pb.Attempt, error) {
 	if run.Generation != l.generation {
-		return nil, Refuse(Aborted, "run %s was extended while its attempts were being listed; ask again", run.Id)
+		return nil, state.Refuse(state.Aborted, "run %s was extended while its attempts were being listed; ask again", run.Id)
 	}
 	var page []*pb.Attempt
 	size := 0
@@ -125,7 +126,7 @@ func (l *Listing) NextPage(run *Run, pageSize int) ([]*pb.Attempt, error) {
 	return page, nil
 }
 
-func (l *Listing) cellAt(run *Run, position int) NamedCell {
+func (l *Listing) cellAt(run *state.Run, position int) state.NamedCell {
 	if l.request.Superseded > 0 {
 		return l.superseded[position]
 	}

@@ -1,6 +1,7 @@
-package state
+package query
 
 import (
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
@@ -33,12 +34,12 @@ func Progress(run *sp.Run) *pb.Run {
 		Valid:       totals.Valid,
 		Invalid:     totals.Invalid,
 		Done:        totals.Done,
-		Judging:     CountUnjudged(run),
+		Judging:     state.CountUnjudged(run),
 		Causes:      causes,
 		SpentUsd:    run.SpentUsd,
 		BudgetUsd:   run.BudgetUsd,
 		Holds:       run.Holds,
-		VerdictSets: SetNames(run),
+		VerdictSets: state.SetNames(run),
 		LastError:   run.LastError,
 	}
 }

@@ -1,10 +1,16 @@
-package state
+// Package query answers questions from the coordinator's state, and changes nothing. It is the only package of the coordinator
+// that imports the scorer, so the scorer can change between releases without changing what Apply stores.
+//
+// cell.go turns a stored attempt into the one that clients see, and verdict.go joins its verdict sets. listing.go and
+// report.go go through a whole run.
+package query
 
 import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/firstk"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
@@ -12,19 +18,19 @@ import (
 
 // cellReader reads the attempts of one agent on one task. It is valid only within its run's transaction.
 type cellReader struct {
-	NamedCell
-	run *Run
+	state.NamedCell
+	run *state.Run
 	// statuses and counted are by repeat. A cell that has not started has one repeat, which is pending.
 	statuses []pb.Status
 	counted  []bool
 }
 
 // namedCell returns the cell whose agent and task have these indexes in the sweep.
-func namedCell(plan *RunPlan, agent, task int) NamedCell {
-	return NamedCell{ID: plan.CellID(agent, task), Agent: plan.Agents[agent], Task: plan.Tasks[task]}
+func namedCell(plan *state.RunPlan, agent, task int) state.NamedCell {
+	return state.NamedCell{ID: plan.CellID(agent, task), Agent: plan.Agents[agent], Task: plan.Tasks[task]}
 }
 
-func newCellReader(run *Run, cell NamedCell) cellReader {
+func newCellReader(run *state.Run, cell state.NamedCell) cellReader {
 	statuses := run.Statuses(cell.ID)
 	if len(statuses) == 0 {
 		statuses = []pb.Status{pb.Status_STATUS_PENDING}
@@ -50,7 +56,7 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	if attempt.Status == pb.Status_STATUS_PENDING {
 		return attempt
 	}
-	id := AttemptID{CellID: c.ID, Repeat: uint32(repeat)}
+	id := state.AttemptID{CellID: c.ID, Repeat: uint32(repeat)}
 	stored := c.run.Attempt(id)
 	attempt.Worker = stored.Worker
 	attempt.Started = timestamp(stored.StartedMilli)

@@ -1,16 +1,17 @@
-package state
+package query
 
 import (
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
 // WorkerLease returns a stored lease as its worker gets it, with all that is needed to carry it out. It returns nil if the
 // run has been deleted, or its sweep no longer has the lease's cell.
-func WorkerLease(tx *Tx, stored Lease) *pb.Lease {
-	run := tx.Run(RunNumber(stored.Counter))
+func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
+	run := tx.Run(state.RunNumber(stored.Counter))
 	if run == nil {
 		return nil
 	}
@@ -38,13 +39,13 @@ func WorkerLease(tx *Tx, stored Lease) *pb.Lease {
 
 	set := run.Sets[stored.Set]
 	attempt := run.Attempt(id)
-	lease.VerdictSet = SetName(run.Run, stored.Set)
+	lease.VerdictSet = state.SetName(run.Run, stored.Set)
 	lease.Outcome = attempt.Outcome
-	if JudgesTask(set, lease.Task) {
+	if state.JudgesTask(set, lease.Task) {
 		lease.Judge = set.Judge
 		lease.Models = []*pb.Model{set.Model}
 	}
-	if IsChecksOnly(set) && !tx.HasLevel(feature.Caveats) {
+	if state.IsChecksOnly(set) && !tx.HasLevel(feature.Caveats) {
 		// A member of the first release may yet become the leader. It does not join sets, so it needs the worker to copy the
 		// judge's part into the verdict.
 		lease.Prior, _ = verdictReader{run, id, attempt, lease.Task}.own(set.Base)

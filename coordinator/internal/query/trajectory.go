@@ -1,12 +1,13 @@
-package state
+package query
 
 import (
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
 // FindTrajectory returns the counter of the lease under which the requested attempt's chunks are stored.
-func FindTrajectory(run *Run, request *pb.ReadTrajectoryRequest) (uint64, error) {
+func FindTrajectory(run *state.Run, request *pb.ReadTrajectoryRequest) (uint64, error) {
 	name := request.Attempt
 	if request.Superseded == 0 {
 		id, err := run.FindAttempt(name)
@@ -18,10 +19,10 @@ func FindTrajectory(run *Run, request *pb.ReadTrajectoryRequest) (uint64, error)
 	for _, cell := range supersededCells(run, request.Superseded) {
 		sameNames := cell.Agent.Name == name.GetAgent() && cell.Task.Id == name.GetTask()
 		if sameNames && int(name.Repeat) < len(run.Statuses(cell.ID)) {
-			return run.Attempt(AttemptID{CellID: cell.ID, Repeat: name.Repeat}).Lease, nil
+			return run.Attempt(state.AttemptID{CellID: cell.ID, Repeat: name.Repeat}).Lease, nil
 		}
 	}
-	return 0, Refuse(NotFound, "run %s has no superseded attempt (version %d) of agent %.100q on task %.100q with repeat %d",
+	return 0, state.Refuse(state.NotFound, "run %s has no superseded attempt (version %d) of agent %.100q on task %.100q with repeat %d",
 		run.Id, request.Superseded, name.GetAgent(), name.GetTask(), name.GetRepeat())
 }
 
@@ -30,12 +31,12 @@ func FindTrajectory(run *Run, request *pb.ReadTrajectoryRequest) (uint64, error)
 //
 // Zero is always a safe value. It is returned without any decoding where Apply will not use the value, which is so for nearly
 // every delivery: chunks for a live lease, or an outcome that shows the agent acting.
-func IdleChunks(machine *Machine, delivery *pb.Delivery) uint64 {
+func IdleChunks(machine *state.Machine, delivery *pb.Delivery) uint64 {
 	var idle uint64
 	// An error leaves idle at zero, and damage is reported through Machine.Damaged.
-	_ = machine.View(func(tx *Tx) error {
+	_ = machine.View(func(tx *state.Tx) error {
 		onlyChunks := delivery.Result == nil && len(delivery.Chunks) > 0
-		if tx.IsLive(delivery.Token.GetCounter()) && (onlyChunks || OutcomeShowsAction(delivery.GetOutcome())) {
+		if tx.IsLive(delivery.Token.GetCounter()) && (onlyChunks || state.OutcomeShowsAction(delivery.GetOutcome())) {
 			return nil
 		}
 		run, lease := tx.FindLease(delivery.Token)

@@ -1,16 +1,17 @@
-package state
+package query
 
 import (
 	"cmp"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
 // judgeSet returns the set whose judge speaks for this one: the base of a checks-only set, and otherwise the set itself.
-func judgeSet(run *Run, set uint32) uint32 {
-	if IsChecksOnly(run.Sets[set]) {
+func judgeSet(run *state.Run, set uint32) uint32 {
+	if state.IsChecksOnly(run.Sets[set]) {
 		return run.Sets[set].Base
 	}
 	return set
@@ -18,8 +19,8 @@ func judgeSet(run *Run, set uint32) uint32 {
 
 // verdictReader reads the verdicts on one attempt.
 type verdictReader struct {
-	run     *Run
-	id      AttemptID
+	run     *state.Run
+	id      state.AttemptID
 	attempt *sp.Attempt
 	task    *pb.TaskRef
 }
@@ -61,7 +62,7 @@ func (r verdictReader) own(set uint32) (verdict *pb.Verdict, awaited bool) {
 		return nil, true
 	}
 	verdict = stored.Verdicts[last]
-	verdict.Set = SetName(r.run.Run, set)
+	verdict.Set = state.SetName(r.run.Run, set)
 	if verdict.Error != "" {
 		for _, earlier := range stored.Verdicts[:last] {
 			keepHarm(verdict, earlier)
