@@ -16,8 +16,15 @@ func OutcomeShowsAction(outcome *pb.Outcome) bool {
 }
 
 // chunksShowAction reports whether the agent may have acted, going by the lease's stored chunks.
-func (r *Run) chunksShowAction(lease Lease, _ uint64) bool {
-	idleChunks := r.Trajectories().CountIdleChunks(lease.Counter)
+//
+// idleChunks comes from the command: the leader has read that many chunks, and found no action in them. Any chunk beyond those
+// counts as an action. So if the leader's reading is missing or out of date, as for a command that was proposed before the
+// level rose, an idle attempt is judged needlessly, and an action is never missed.
+func (r *Run) chunksShowAction(lease Lease, idleChunks uint64) bool {
+	if !r.tx.HasLevel(feature.Caveats) {
+		// The first release decodes the chunks inside Apply, so level 1 must do the same.
+		idleChunks = r.Trajectories().CountIdleChunks(lease.Counter)
+	}
 	return lease.Chunks > idleChunks
 }
 

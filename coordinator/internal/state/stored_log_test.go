@@ -24,7 +24,7 @@ import (
 func TestStoredLogsGiveTheSameState(t *testing.T) {
 	finalHashes := map[string]string{
 		"level-1": "d5e5fa8f01f321f515fab9692201432b7a01fbecc43b81f24bb2088690e2ac45",
-		"level-2": "f5d353c3e5c539b9ce134340c9f6f765ec301e0586a05b8310fcec182a2e6621",
+		"level-2": "7f2eb67ce24dcd8fc863a78399521c16148ffe140a9e8cae0c4c2f767a8ee625",
 	}
 	for name, final := range finalHashes {
 		t.Run(name, func(t *testing.T) {
