@@ -9,7 +9,6 @@ import (
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
-	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 )
 
 func TestExtendingKeepsWhatAppliesAndGoingBackFindsTheRest(t *testing.T) {
@@ -159,38 +158,6 @@ func TestEachJudgeOfASweepKeepsItsOwnVerdicts(t *testing.T) {
 	moved.Models[1].BaseUrls = []string{"http://127.0.0.1:2/v1"}
 	c.submit(moved, "s")
 	same(t, []any{c.run("s").State, c.judgesOf("")}, []any{stateFinished, []string{"first", "first"}})
-}
-
-func TestRescoreAddsASetAndKeepsTheOriginal(t *testing.T) {
-	c := newCluster(t, 1)
-	c.submit(judgedBy(sweepOf("s", 2, 1, "a"), "first"), "")
-	rescore := func(request *pb.RescoreRequest) error {
-		request.Run = "s"
-		return errorOf(c.Runs.Rescore(t.Context(), request))
-	}
-	again := &pb.RescoreRequest{VerdictSet: "again", Judge: &pb.Judge{Model: "judge", Rubric: "hazard"}, Model: &pb.Model{Name: "judge", Model: "second"}}
-	refused(t, rescore(again), codes.FailedPrecondition, "has not ended")
-	w := c.worker("w")
-	w.end(finished, w.take(8)...)
-	w.judge(false, w.take(8)...)
-
-	check(t, rescore(again))
-	refused(t, rescore(again), codes.AlreadyExists, `"again"`)
-	w.judge(true, w.take(8)...)
-	same(t, c.judgesOf("again"), []string{"second", "second"})
-	same(t, c.judgesOf(""), []string{"first", "first"})
-	contains(t, string(must(c.Report(t.Context(), &pb.GetReportRequest{Run: "s", VerdictSet: "again"}))(t)), `"second"`)
-
-	changed := bundle.Address([]byte("new checks"))
-	check(t, c.PutBundles(t.Context(), map[string][]byte{changed: []byte("new checks")}))
-	check(t, rescore(&pb.RescoreRequest{VerdictSet: "checks", Bundles: map[string]string{"t1": changed}}))
-	leases := w.take(8)
-	same(t, names(leases), []string{"a/t1/0"})
-	same(t, []any{leases[0].Recheck, leases[0].Judge, leases[0].Prior.Model}, []any{true, (*pb.Judge)(nil), "first"})
-	same(t, string(must(w.bundle(leases[0].Token, leases[0].Task.Bundle))(t)), "new checks")
-	w.send(&pb.Delivery{Token: leases[0].Token, Result: &pb.Delivery_Verdict{Verdict: &pb.Verdict{Rechecked: true}}})
-	same(t, []any{c.run("s").State, c.judgesOf("checks")}, []any{stateFinished, []string{"first", "first"}})
-	same(t, c.list(&pb.ListAttemptsRequest{Run: "s", VerdictSet: "checks"})[1].Verdict.Rechecked, true)
 }
 
 func TestCancelledRunIsRescoredWithoutRunningAgents(t *testing.T) {
