@@ -11,8 +11,10 @@ import (
 
 const (
 	// titleLines is how far down a table's header is looked for.
-	titleLines = 20
-	maxColumns = 256
+	titleLines    = 20
+	maxHeaderSize = 64 << 10
+	maxColumns    = 256
+	maxCells      = 4 << 20
 )
 
 // Table is a CSV file with a header.
@@ -40,12 +42,12 @@ func ReadCSV(path string, limit int64, keyColumns ...string) (*Table, error) {
 	return ParseCSV(path, text, keyColumns...)
 }
 
-// comment does not match a row whose first cell is a spreadsheet's error, such as #N/A.
-var comment = regexp.MustCompile(`(?m)^#([ #].*|[^,;\t|\n]*)$`)
+// commentLine matches a line that starts with #, but not a row whose first cell is a spreadsheet's error, such as #N/A.
+var commentLine = regexp.MustCompile(`(?m)^#([ #].*|[^,;\t|\n]*)$`)
 
 // ParseCSV is ReadCSV for text that has been read. The name is for errors.
 func ParseCSV(name, text string, keyColumns ...string) (*Table, error) {
-	rest := comment.ReplaceAllString(text, "")
+	rest := commentLine.ReplaceAllString(text, "")
 	for line := 1; line <= titleLines && rest != ""; line++ {
 		var header string
 		header, rest, _ = strings.Cut(rest, "\n")
@@ -57,7 +59,8 @@ func ParseCSV(name, text string, keyColumns ...string) (*Table, error) {
 			if err := table.checkHeader(name, line); err != nil {
 				return nil, err
 			}
-			return table, table.readRows(name, line, newCSVReader(rest, separator))
+			err := table.readRows(name, line, newCSVReader(rest, separator))
+			return table, err
 		}
 	}
 	return nil, Errorf(name, 1, "found no header with a column named %s", strings.Join(keyColumns, " or "))
@@ -67,13 +70,14 @@ func newCSVReader(text string, separator rune) *csv.Reader {
 	reader := csv.NewReader(strings.NewReader(text))
 	reader.Comma = separator
 	reader.FieldsPerRecord = -1
-	reader.TrimLeadingSpace = separator != '\t' // It would take empty cells for space.
+	// With tabs as separators, trimming would swallow empty cells.
+	reader.TrimLeadingSpace = separator != '\t'
 	return reader
 }
 
+// headerOf returns a table with no rows if the line is a header that names a key column, and nil otherwise.
 func headerOf(line string, separator rune, keyColumns []string) *Table {
-	const longest = 64 << 10
-	if len(line) > longest {
+	if len(line) > maxHeaderSize {
 		return nil
 	}
 	names, err := newCSVReader(line, separator).Read()
@@ -94,11 +98,15 @@ func headerOf(line string, separator rune, keyColumns []string) *Table {
 
 // columnName makes "Task ID" and task_id the same.
 func columnName(cell string) string {
-	return strings.Join(strings.Fields(strings.ToLower(trimCell(cell))), "_")
+	words := strings.Fields(strings.ToLower(trimCell(cell)))
+	return strings.Join(words, "_")
 }
 
+// trimCell removes white space and the invisible characters that come with pasted text.
 func trimCell(cell string) string {
-	return strings.TrimSpace(strings.Trim(strings.TrimSpace(cell), "\u200b"+byteOrderMark))
+	const zeroWidthSpace = "\u200b"
+	cell = strings.Trim(strings.TrimSpace(cell), zeroWidthSpace+byteOrderMark)
+	return strings.TrimSpace(cell)
 }
 
 func (t *Table) checkHeader(file string, line int) error {
@@ -114,7 +122,6 @@ func (t *Table) checkHeader(file string, line int) error {
 }
 
 func (t *Table) readRows(file string, headerLine int, reader *csv.Reader) error {
-	const maxCells = 4 << 20
 	for {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -138,7 +145,8 @@ func (t *Table) readRows(file string, headerLine int, reader *csv.Reader) error 
 			row.Cells[i] = cell
 			blank = false
 		}
-		if blank || slices.EqualFunc(row.Cells, t.Header, func(cell, name string) bool { return columnName(cell) == name }) {
+		repeatsHeader := slices.EqualFunc(row.Cells, t.Header, func(cell, name string) bool { return columnName(cell) == name })
+		if blank || repeatsHeader {
 			continue
 		}
 		t.Rows = append(t.Rows, row)

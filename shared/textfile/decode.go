@@ -11,6 +11,7 @@ import (
 	"strings"
 )
 
+// wantText is what mismatch is told when a string was wanted.
 const wantText = "text"
 
 // An unmarshaler is a type that reads itself from YAML. It is not called for null.
@@ -61,19 +62,22 @@ func (n Node) decode(v reflect.Value) error {
 		}
 		return n.decodeItems(v)
 	case reflect.Interface:
-		value, err := n.plain()
-		if err == nil {
-			v.Set(reflect.ValueOf(value))
+		value, err := n.toAny()
+		if err != nil {
+			return err
 		}
-		return err
+		v.Set(reflect.ValueOf(value))
+		return nil
 	default:
 		return n.decodeScalar(v)
 	}
 }
 
+// fieldsOf returns the keys of a struct type, and the index of each key's field.
 func fieldsOf(t reflect.Type) (keys []string, indexes [][]int) {
 	for _, field := range reflect.VisibleFields(t) {
-		key, _, _ := strings.Cut(cmp.Or(field.Tag.Get("yaml"), field.Tag.Get("json")), ",")
+		tag := cmp.Or(field.Tag.Get("yaml"), field.Tag.Get("json"))
+		key, _, _ := strings.Cut(tag, ",")
 		if field.IsExported() && key != "" && key != "-" {
 			keys = append(keys, key)
 			indexes = append(indexes, field.Index)
@@ -88,19 +92,17 @@ func (n Node) decodeStruct(v reflect.Value) error {
 		return err
 	}
 	keys, indexes := fieldsOf(v.Type())
-	lines := make([]int, len(keys))
+	seenOnLine := make([]int, len(keys))
 	for _, entry := range entries {
 		at := n.child(n.path, entry.Value.line, nil)
 		i := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(key, entry.Key) })
 		switch {
-		case i < 0 && strings.HasPrefix(entry.Key, "\u00a0"):
-			return at.Errorf("indent with plain spaces, not no-break spaces")
 		case i < 0:
 			return at.Errorf("unknown key %s%s", Quote(entry.Key), Suggest(entry.Key, keys))
-		case lines[i] != 0:
-			return at.Errorf("the key %s is already on line %d", Quote(entry.Key), lines[i])
+		case seenOnLine[i] != 0:
+			return at.Errorf("the key %s is already on line %d", Quote(entry.Key), seenOnLine[i])
 		}
-		lines[i] = at.line
+		seenOnLine[i] = at.line
 		if err := entry.Value.decode(v.FieldByIndex(indexes[i])); err != nil {
 			return err
 		}
@@ -121,7 +123,8 @@ func (n Node) decodeMap(v reflect.Value) error {
 		if err := entry.Value.decode(value); err != nil {
 			return err
 		}
-		v.SetMapIndex(reflect.ValueOf(entry.Key).Convert(v.Type().Key()), value)
+		key := reflect.ValueOf(entry.Key).Convert(v.Type().Key())
+		v.SetMapIndex(key, value)
 	}
 	return nil
 }
@@ -179,22 +182,33 @@ func (n Node) number(want string) (float64, error) {
 	return number, nil
 }
 
-func (n Node) decodeInteger(v reflect.Value) error {
-	const want, largestExact = "a whole number", 1 << 53
+// integer reads a whole number, which may also be written as 1e6 or 200_000.
+func (n Node) integer() (int64, error) {
 	whole, err := strconv.ParseInt(strings.TrimSpace(n.value.Value), 10, 64)
-	if err != nil {
-		number, err := n.number(want) // Such as 1e6 or 200_000.
-		switch {
-		case err != nil:
-			return err
-		case number != math.Trunc(number), strings.HasSuffix(n.value.Value, ".000"): // In much of Europe 2.000 is 2000.
-			return n.mismatch(want)
-		case math.Abs(number) > largestExact:
-			return n.Errorf("%s is too large", Quote(n.value.Value))
-		}
-		whole = int64(number)
+	if err == nil {
+		return whole, nil
 	}
+	const (
+		want         = "a whole number"
+		largestExact = 1 << 53
+	)
+	number, err := n.number(want)
 	switch {
+	case err != nil:
+		return 0, err
+	case number != math.Trunc(number), strings.HasSuffix(n.value.Value, ".000"): // 2.000 could mean 2 or 2000.
+		return 0, n.mismatch(want)
+	case math.Abs(number) > largestExact:
+		return 0, n.Errorf("%s is too large", Quote(n.value.Value))
+	}
+	return int64(number), nil
+}
+
+func (n Node) decodeInteger(v reflect.Value) error {
+	whole, err := n.integer()
+	switch {
+	case err != nil:
+		return err
 	case v.CanUint() && whole < 0:
 		return n.Errorf("%d is below zero", whole)
 	case v.CanUint() && v.OverflowUint(uint64(whole)), v.CanInt() && v.OverflowInt(whole):

@@ -1,5 +1,8 @@
-// Package textfile reads the text files that people write: in whichever encoding their editor saved, within limits,
-// and with errors that name the file, the line and the cause.
+// Package textfile reads the text files that people write, within limits and with errors that name the file, the line
+// and the cause.
+//
+// [Read] returns a file's text. [ReadYAML] returns a [Node], which [Node.Decode] stores in a struct, and [ReadCSV] returns
+// a [Table]. Every fault is an [*Error].
 package textfile
 
 import (
@@ -31,11 +34,11 @@ func (e *Error) Error() string {
 	case e.Line == 0:
 		return e.File + ": " + e.Cause
 	default:
-		return e.File + ":" + strconv.Itoa(e.Line) + ": " + e.Cause
+		return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Cause)
 	}
 }
 
-// Wrap reports err, such as a failure to open or read, as a fault in file. An Error keeps its own place.
+// Wrap reports err, such as a failure to open or read, as a fault in file. If err is an *Error, it keeps its own place.
 func Wrap(file string, err error) error {
 	if placed, ok := errors.AsType[*Error](err); ok {
 		return placed
@@ -47,57 +50,6 @@ func Wrap(file string, err error) error {
 		err = failed.Err
 	}
 	return Errorf(file, 0, "%v", err)
-}
-
-// Suggest returns the end of a message about an unknown word: the known word that it most resembles, or else the
-// known words if they are few. It starts with a semicolon, or is empty.
-func Suggest(word string, known []string) string {
-	const longest, mostListed = 100, 24
-	best := ""
-	bestDistance := min(len(word)/3, 3) + 1
-	for _, candidate := range known {
-		if len(word) > longest || len(candidate) > longest {
-			continue
-		}
-		d := distance(strings.ToLower(word), strings.ToLower(candidate))
-		if d < bestDistance {
-			best = candidate
-			bestDistance = d
-		}
-	}
-	switch {
-	case best != "":
-		return fmt.Sprintf("; did you mean %q?", best)
-	case len(known) > 0 && len(known) <= mostListed:
-		return "; choose from " + strings.Join(known, ", ")
-	default:
-		return ""
-	}
-}
-
-// distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
-func distance(a, b string) int {
-	older := make([]int, len(b)+1)
-	old := make([]int, len(b)+1)
-	row := make([]int, len(b)+1)
-	for j := range old {
-		old[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			change := old[j-1]
-			if a[i-1] != b[j-1] {
-				change++
-			}
-			row[j] = min(change, old[j]+1, row[j-1]+1)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-		older, old, row = old, row, older
-	}
-	return old[len(b)]
 }
 
 // Quote shows a user's value in a message, escaped and cut short.

@@ -5,15 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// Node is a YAML value that knows where it stands. A value that is absent has the place of its parent.
+// Node is a YAML value with its place in its file. A value that is absent has the place of its parent.
 type Node struct {
-	file  string
-	line  int
+	file string
+	line int
+	// path holds the keys and indexes that lead to the value, such as agents[0].model.
 	path  string
 	value *yaml.Node
 }
@@ -44,6 +46,7 @@ func (n Node) IsMap() bool { return n.value != nil && n.value.Kind == yaml.Mappi
 
 func (n Node) isList() bool { return n.value != nil && n.value.Kind == yaml.SequenceNode }
 
+// child returns a Node in the same file. It follows aliases.
 func (n Node) child(path string, line int, value *yaml.Node) Node {
 	for value != nil && value.Alias != nil {
 		value = value.Alias
@@ -61,7 +64,7 @@ func (n Node) keyPath(key string) string {
 // Get returns the value of a key. If no key is spelled exactly so, letter case is ignored.
 func (n Node) Get(key string) Node {
 	found := n.child(n.keyPath(key), n.line, nil)
-	entries, _ := n.Entries() // What is no mapping has no keys.
+	entries, _ := n.Entries() // A value that is not a mapping has no keys.
 	for _, entry := range entries {
 		if entry.Key == key {
 			return entry.Value
@@ -88,7 +91,7 @@ func (n Node) Items() []Node {
 	return items
 }
 
-// Index returns one of Items, or an absent value.
+// Index returns item i of [Node.Items], or an absent value.
 func (n Node) Index(i int) Node {
 	if !n.isList() && i == 0 {
 		return n
@@ -110,22 +113,22 @@ func (n Node) Entries() ([]Entry, error) {
 	}
 	var entries []Entry
 	var merged []Node
-	lines := map[string]int{}
-	for i := 0; i+1 < len(n.value.Content); i += 2 {
-		key := n.child(n.path, n.value.Content[i].Line, n.value.Content[i])
+	seenOnLine := map[string]int{}
+	for pair := range slices.Chunk(n.value.Content, 2) {
+		key := n.child(n.path, pair[0].Line, pair[0])
 		if key.value.Kind != yaml.ScalarNode {
 			return nil, key.Errorf("a key must be plain text; put text that starts with { in quotes")
 		}
 		name := key.value.Value
-		value := n.child(n.keyPath(name), key.line, n.value.Content[i+1])
+		value := n.child(n.keyPath(name), key.line, pair[1])
 		if key.value.ShortTag() == "!!merge" {
 			merged = append(merged, value.Items()...)
 			continue
 		}
-		if first, ok := lines[name]; ok {
+		if first, ok := seenOnLine[name]; ok {
 			return nil, key.Errorf("the key %s is already on line %d", Quote(name), first)
 		}
-		lines[name] = key.line
+		seenOnLine[name] = key.line
 		entries = append(entries, Entry{name, value})
 	}
 	for _, other := range merged {
@@ -135,8 +138,8 @@ func (n Node) Entries() ([]Entry, error) {
 			return nil, err
 		}
 		for _, entry := range inherited {
-			if _, ok := lines[entry.Key]; !ok {
-				lines[entry.Key] = entry.Value.line
+			if _, ok := seenOnLine[entry.Key]; !ok {
+				seenOnLine[entry.Key] = entry.Value.line
 				entries = append(entries, entry)
 			}
 		}
@@ -144,16 +147,16 @@ func (n Node) Entries() ([]Entry, error) {
 	return entries, nil
 }
 
-// Without returns a mapping less one key, in any letter case.
+// Without returns a copy of a mapping without one key, which matches in any letter case.
 func (n Node) Without(key string) Node {
 	if !n.IsMap() {
 		return n
 	}
 	rest := *n.value
 	rest.Content = nil
-	for i := 0; i+1 < len(n.value.Content); i += 2 {
-		if !strings.EqualFold(n.value.Content[i].Value, key) {
-			rest.Content = append(rest.Content, n.value.Content[i:i+2]...)
+	for pair := range slices.Chunk(n.value.Content, 2) {
+		if !strings.EqualFold(pair[0].Value, key) {
+			rest.Content = append(rest.Content, pair...)
 		}
 	}
 	n.value = &rest
@@ -179,7 +182,7 @@ func (n Node) Choice(options ...string) (string, error) {
 
 // JSON returns n as compact JSON with sorted keys, so that equal values give equal bytes.
 func (n Node) JSON() ([]byte, error) {
-	value, err := n.plain()
+	value, err := n.toAny()
 	if err != nil {
 		return nil, err
 	}
@@ -192,14 +195,15 @@ func (n Node) JSON() ([]byte, error) {
 	return bytes.TrimSpace(out.Bytes()), nil
 }
 
-// plain returns n as maps, slices and scalars.
-func (n Node) plain() (any, error) {
+// toAny returns n as maps, slices and scalars.
+func (n Node) toAny() (any, error) {
 	switch {
 	case !n.Present():
 		return nil, nil
 	case n.IsMap():
 		object := map[string]any{}
-		return object, n.Decode(&object)
+		err := n.Decode(&object)
+		return object, err
 	case n.isList():
 		list := []any{}
 		err := n.Decode(&list)
@@ -209,8 +213,8 @@ func (n Node) plain() (any, error) {
 	case "!!int", "!!float", "!!bool":
 		var value any
 		err := n.value.Decode(&value)
-		number, ok := value.(float64)
-		if err != nil || ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
+		number, _ := value.(float64)
+		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
 			return nil, n.mismatch("a value that JSON can hold")
 		}
 		return value, nil
@@ -226,6 +230,7 @@ func (n Node) scalar(want string) (string, error) {
 	return n.value.Value, nil
 }
 
+// mismatch returns the error for a value of the wrong kind.
 func (n Node) mismatch(want string) error {
 	switch {
 	case n.IsMap() && want == wantText:

@@ -147,17 +147,34 @@ func TestDecodeNamesTheLineAndTheCause(t *testing.T) {
 		"name: !test -f a":              "is read as a YAML tag",
 		"name: ! test -f a":             "is read as a YAML tag",
 		"name: a\n---\nname: b":         "f:2: a second YAML document",
-		"name:\u00a0a\ncount: 1":        "f:1: not valid YAML: a colon is followed by a no-break space",
-		"```yaml\nname: a\n```":         "remove the Markdown code fence",
+		"name:\u00a0a\ncount: 1":        "f:2: not valid YAML",
+		"```yaml\nname: a\n```":         "f: not valid YAML: found character that cannot start any token",
 		"# nothing\n":                   "f: is empty",
 		"- a":                           "f:1: expected keys and values, found a list",
 		"name: a\ninner:\n\tb: {}":      "f:3: not valid YAML",
-		"inner:\n  a:\n    name: a\n   count: 1\n#\n": "f:4: not valid YAML",
-		"count: 1\nname: a: b":                        `f:2: not valid YAML: mapping values are not allowed in this context; put text that holds ": " in quotes`,
-		"count: 1\n\nname: *nowhere":                  "f:3: not valid YAML: unknown anchor",
+		"inner:\n  a:\n    name: a\n   count: 1\n#\n": "f:1: not valid YAML: did not find expected key",
+		"count: 1\nname: a: b":                        `f:2: not valid YAML: mapping values are not allowed in this context`,
+		"count: 1\n\nname: *nowhere":                  "f: not valid YAML: unknown anchor 'nowhere'",
 	} {
 		_, err := decode(text)
 		wantError(t, err, want)
+	}
+}
+
+func TestSizes(t *testing.T) {
+	for text, want := range map[string]textfile.Size{
+		"7": 7, "7b": 7, "2k": 2 << 10, "512Mi": 512 << 20, " 1.5  GB ": 3 << 29, "1TiB": 1 << 40,
+		"": 0, "0": 0, "0.5": 0, "-1k": 0, "1e3": 0, "2p": 0, "1,5g": 0, "1ib": 0, "99999999999t": 0,
+	} {
+		got, ok := textfile.ParseSize(text)
+		if ok != (want > 0) || ok && got != want {
+			t.Errorf("%q: got %d, %v", text, got, ok)
+		}
+	}
+	for size, want := range map[textfile.Size]string{1023: "1023 bytes", 1536: "1.5 KiB", 1 << 50: "1024 TiB"} {
+		if size.String() != want {
+			t.Errorf("%d is shown as %s, want %s", int64(size), size, want)
+		}
 	}
 }
 

@@ -1,15 +1,15 @@
 package textfile
 
 import (
-	"fmt"
 	"reflect"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/docker/go-units"
 )
 
-// List is written as a list, or as its only item.
+// List is a list that a file may also write as its only item, with no brackets.
 type List[T any] []T
 
 func (l *List[T]) unmarshalNode(n Node) error {
@@ -19,11 +19,17 @@ func (l *List[T]) unmarshalNode(n Node) error {
 // Duration is a positive time with its unit, such as 90s, 1h30m or "5 min".
 type Duration time.Duration
 
-var unitWords = strings.NewReplacer(" ", "", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
-	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "hrs", "h", "hr", "h")
+// unitWords turns "1 hour 5 min" into "1h5m".
+var unitWords = strings.NewReplacer(
+	" ", "",
+	"seconds", "s", "second", "s", "secs", "s", "sec", "s",
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m",
+	"hours", "h", "hour", "h", "hrs", "h", "hr", "h",
+)
 
 func (d *Duration) unmarshalNode(n Node) error {
-	parsed, err := time.ParseDuration(unitWords.Replace(strings.ToLower(n.value.Value)))
+	text := unitWords.Replace(strings.ToLower(n.value.Value))
+	parsed, err := time.ParseDuration(text)
 	if err != nil || parsed <= 0 {
 		return n.mismatch("a time above zero with its unit, such as 90s or 10m")
 	}
@@ -34,19 +40,17 @@ func (d *Duration) unmarshalNode(n Node) error {
 // Size is a positive number of bytes, such as 512MiB. As in Docker, every unit is a power of 1024.
 type Size int64
 
+// sizeForm picks out the number and the unit's letter. go-units alone would refuse "512Mi", and would take "1e3" or "2p".
 var sizeForm = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(?:([kmgt])i?)?b?$`)
 
-// ParseSize reads a Size.
+// ParseSize reads a Size, and reports whether the text is one.
 func ParseSize(text string) (Size, bool) {
 	const largest = 1 << 60
 	parts := sizeForm.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if parts == nil {
 		return 0, false
 	}
-	size, err := strconv.ParseFloat(parts[1], 64)
-	if parts[2] != "" {
-		size *= float64(int64(1) << (10 * (1 + strings.Index("kmgt", parts[2]))))
-	}
+	size, err := units.RAMInBytes(parts[1] + parts[2])
 	return Size(size), err == nil && size >= 1 && size <= largest
 }
 
@@ -60,11 +64,5 @@ func (s *Size) unmarshalNode(n Node) error {
 }
 
 func (s Size) String() string {
-	size := float64(s)
-	units := []string{"bytes", "KiB", "MiB", "GiB", "TiB"}
-	for size >= 1024 && len(units) > 1 {
-		size = size / 1024
-		units = units[1:]
-	}
-	return fmt.Sprintf("%.4g %s", size, units[0])
+	return units.CustomSize("%.4g %s", float64(s), units.KiB, []string{"bytes", "KiB", "MiB", "GiB", "TiB"})
 }
