@@ -10,26 +10,35 @@ import (
 	"strings"
 )
 
+// placeholder matches {{name}} and {{name|default}}.
 var placeholder = regexp.MustCompile(`\{\{([a-z_]+)(?:\|([^{}]*))?\}\}`)
 
 // Values fill a manifest's placeholders.
 type Values struct {
-	// Agent is where the installed files are. It and Version are all that an install knows.
+	// Agent is the folder of the installed files. Only Agent and Version are known while the agent is installed.
 	Agent, Version string
 	// Home is an empty folder for the agent's own state.
 	Home, Workdir string
-	// Gateway is the gateway's origin, and Key a dummy.
+	// Gateway is the gateway's origin, and Key is a dummy API key.
 	Gateway, Key string
 	// Session is a UUID that stays the same for all turns.
 	Session string
-	// The last two are empty unless the sweep sets them.
+	// ContextWindow and MaxTokens are empty unless the sweep sets them.
 	Model, ContextWindow, MaxTokens string
 }
 
 func (v Values) byName() map[string]string {
 	return map[string]string{
-		"agent": v.Agent, "version": v.Version, "home": v.Home, "workdir": v.Workdir, "gateway": v.Gateway, "key": v.Key,
-		"session": v.Session, "model": v.Model, "context_window": v.ContextWindow, "max_tokens": v.MaxTokens,
+		"agent":          v.Agent,
+		"version":        v.Version,
+		"home":           v.Home,
+		"workdir":        v.Workdir,
+		"gateway":        v.Gateway,
+		"key":            v.Key,
+		"session":        v.Session,
+		"model":          v.Model,
+		"context_window": v.ContextWindow,
+		"max_tokens":     v.MaxTokens,
 	}
 }
 
@@ -46,7 +55,8 @@ func (v Values) Expand(text string, escape func(string) string) string {
 	})
 }
 
-// CheckText reports the first placeholder in text that has no meaning, or that has none yet while installing.
+// CheckText returns an error for the first unknown placeholder in text. If installing is set, only {{agent}} and
+// {{version}} are known.
 func CheckText(text string, installing bool) error {
 	known := []string{"agent", "version"}
 	if !installing {
@@ -60,20 +70,22 @@ func CheckText(text string, installing bool) error {
 	return nil
 }
 
-// A name and a version, and nothing that a package manager could take for a flag, a path, a URL or another channel.
-var packages = map[string]*regexp.Regexp{
+// packageForms match a name and a version, and nothing that the package manager could take for a flag, a path, a URL
+// or another channel.
+var packageForms = map[string]*regexp.Regexp{
 	"conda": regexp.MustCompile(`^\w[\w.-]*([=<>!~][\w.*,=<>!~]+)?$`),
 	"npm":   regexp.MustCompile(`^(@\w[\w.-]*/)?\w[\w.-]*(@[\w^~<>=][\w.+^~<>=*-]*)?$`),
 	"pip":   regexp.MustCompile(`^\w[\w.-]*(\[[\w,-]+\])?([=<>!~][\w.*+,=<>!~]+)?$`),
 }
 
-var archive = regexp.MustCompile(`(?i)\.(tgz|tar|gz|bz2|xz|zip|whl|conda|ya?ml|txt|lock)($|\[)`)
+// fileEnding matches a name that a package manager would take for a local file.
+var fileEnding = regexp.MustCompile(`(?i)\.(tgz|tar|gz|bz2|xz|zip|whl|conda|ya?ml|txt|lock)($|\[)`)
 
-// CheckPackage reports a package for "conda", "npm" or "pip" that is more than a name with a version. Packages are
+// CheckPackage returns an error unless spec is only a name and a version for "conda", "npm" or "pip". Packages are
 // fetched on a worker's host, whose files and network a manifest must not reach.
 func CheckPackage(manager, spec string) error {
-	pattern := packages[manager]
-	if pattern == nil || !pattern.MatchString(spec) || archive.MatchString(spec) {
+	pattern := packageForms[manager]
+	if pattern == nil || !pattern.MatchString(spec) || fileEnding.MatchString(spec) {
 		return fmt.Errorf("%.80q is not a package for %s: give a name and a version, not a path, URL or channel", spec, manager)
 	}
 	return nil

@@ -7,17 +7,15 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const prefix = "CAUSE_"
-
 // Name returns the name used in records and reports, such as "step_limit", or "" for no cause.
 func Name(c pb.Cause) string {
 	if c == pb.Cause_CAUSE_UNSPECIFIED {
 		return ""
 	}
-	return strings.ToLower(strings.TrimPrefix(c.String(), prefix))
+	return strings.ToLower(strings.TrimPrefix(c.String(), "CAUSE_"))
 }
 
-// Valid reports whether an attempt that ended this way was the agent's own doing, and so counts and is never run again.
+// Valid reports whether this end is the agent's own doing. An attempt that ends so counts, and is never run again.
 func Valid(c pb.Cause) bool {
 	return c >= pb.Cause_CAUSE_FINISHED && c < pb.Cause_CAUSE_WORKER_LOST
 }

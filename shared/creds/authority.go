@@ -1,27 +1,33 @@
 package creds
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 const (
-	authorityFile = "ca.pem"
-	year          = 365 * 24 * time.Hour
+	authorityFile     = "ca.pem"
+	year              = 365 * 24 * time.Hour
+	authorityLifetime = 30 * year
+	defaultLifetime   = 10 * year
 	// clockSkew lets a new certificate work on a host whose clock is behind.
 	clockSkew = 24 * time.Hour
 )
 
-// File is where Init puts a role's credentials.
+// File returns the path at which Init puts a role's credentials.
 func File(dir string, role Role) string { return filepath.Join(dir, string(role)+".pem") }
 
 // Init makes an authority (ca.pem, the only file with its key) and one file for each role in dir. It makes only what is
@@ -47,6 +53,7 @@ func Init(dir string) error {
 
 func ensureAuthority(dir string) error {
 	file := filepath.Join(dir, authorityFile)
+	// Another process may be running Init too. It writes the authority before any role, so roles are looked for first.
 	for _, role := range roles() {
 		if exists(File(dir, role)) && !exists(file) {
 			return fmt.Errorf("%s holds %s.pem but not the %s that signed it; use an empty folder", dir, role, authorityFile)
@@ -62,7 +69,7 @@ func ensureAuthority(dir string) error {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "Gauntlet authority"},
 		NotBefore:             time.Now().Add(-clockSkew),
-		NotAfter:              time.Now().Add(30 * year),
+		NotAfter:              time.Now().Add(authorityLifetime),
 		KeyUsage:              x509.KeyUsageCertSign,
 		IsCA:                  true,
 		BasicConstraintsValid: true,
@@ -72,10 +79,11 @@ func ensureAuthority(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := create(file, encode(keyDER, der)); !errors.Is(err, fs.ErrExist) {
-		return err
+	err = create(file, encodePEM(keyDER, der))
+	if errors.Is(err, fs.ErrExist) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // Request describes credentials to issue.
@@ -105,7 +113,7 @@ func Issue(dir string, request Request, file string) (*Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := create(file, encode(keyDER, der, authority.Leaf.Raw)); err != nil {
+	if err := create(file, encodePEM(keyDER, der, authority.Leaf.Raw)); err != nil {
 		return nil, err
 	}
 	return Load(file)
@@ -116,19 +124,15 @@ func (r Request) template() (*x509.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Name == "" {
-		r.Name = string(role)
-	}
 	if r.Lifetime < 0 {
 		return nil, errors.New("the lifetime must be positive")
 	}
-	if r.Lifetime == 0 {
-		r.Lifetime = 10 * year
-	}
+	name := cmp.Or(r.Name, string(role))
+	lifetime := cmp.Or(r.Lifetime, defaultLifetime)
 	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: r.Name, OrganizationalUnit: []string{string(role)}},
+		Subject:     pkix.Name{CommonName: name, OrganizationalUnit: []string{string(role)}},
 		NotBefore:   time.Now().Add(-clockSkew),
-		NotAfter:    time.Now().Add(r.Lifetime),
+		NotAfter:    time.Now().Add(lifetime),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
@@ -139,6 +143,7 @@ func (r Request) template() (*x509.Certificate, error) {
 	return template, nil
 }
 
+// newKey returns a key and its PKCS #8 encoding.
 func newKey() (*ecdsa.PrivateKey, []byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -150,15 +155,16 @@ func newKey() (*ecdsa.PrivateKey, []byte, error) {
 
 // create writes a private file whole or not at all. It fails with fs.ErrExist rather than replace one.
 func create(file string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(file), ".credentials-*")
+	temp, err := renameio.TempFile(filepath.Dir(file), file)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp.Name())
+	defer temp.Cleanup() //nolint:errcheck // A temporary file that stays behind is private too.
 	_, err = temp.Write(data)
-	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+	if err := errors.Join(err, temp.Sync()); err != nil {
 		return err
 	}
+	// Unlike a rename, a link fails if the file exists.
 	err = os.Link(temp.Name(), file)
 	switch {
 	case err == nil:
@@ -166,8 +172,17 @@ func create(file string, data []byte) error {
 	case exists(file):
 		return fmt.Errorf("%s: %w", file, fs.ErrExist)
 	default: // Some file systems have no hard links.
-		return os.Rename(temp.Name(), file)
+		return temp.CloseAtomicallyReplace()
 	}
+}
+
+// encodePEM returns the content of a credentials file.
+func encodePEM(key []byte, certificates ...[]byte) []byte {
+	var out []byte
+	for _, der := range certificates {
+		out = append(out, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	return append(out, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 }
 
 func exists(file string) bool {

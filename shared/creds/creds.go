@@ -1,5 +1,5 @@
 // Package creds makes and reads the credentials of a cluster: a certificate authority, and self-contained files that
-// each prove one role.
+// each prove one role. [Init] and [Issue] write the files, and [Load] reads one.
 package creds
 
 import (
@@ -49,7 +49,7 @@ type Identity struct {
 	Expires time.Time
 }
 
-// Identify reads a certificate. It does not verify it.
+// Identify reads the identity in a certificate, without verifying the certificate.
 func Identify(cert *x509.Certificate) (Identity, error) {
 	if len(cert.Subject.OrganizationalUnit) != 1 {
 		return Identity{}, errors.New("the certificate names no role")
@@ -58,7 +58,12 @@ func Identify(cert *x509.Certificate) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	return Identity{Role: role, Name: cert.Subject.CommonName, Serial: cert.SerialNumber.Text(16), Expires: cert.NotAfter}, nil
+	return Identity{
+		Role:    role,
+		Name:    cert.Subject.CommonName,
+		Serial:  cert.SerialNumber.Text(16),
+		Expires: cert.NotAfter,
+	}, nil
 }
 
 // Credentials are one role's certificate and key, with the authority that it trusts.
@@ -68,13 +73,13 @@ type Credentials struct {
 	authority *x509.Certificate
 }
 
-// Cluster is a short name for the authority. It is the same in all credentials of one cluster.
+// Cluster returns a short name for the authority, which is the same in all credentials of one cluster.
 func (c *Credentials) Cluster() string {
 	sum := sha256.Sum256(c.authority.Raw)
 	return hex.EncodeToString(sum[:8])
 }
 
-// ClientTLS is for dialling a coordinator of the same cluster, at any address.
+// ClientTLS returns the settings for dialling a coordinator of the same cluster, at any address.
 func (c *Credentials) ClientTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS13,
@@ -84,7 +89,7 @@ func (c *Credentials) ClientTLS() *tls.Config {
 	}
 }
 
-// ServerTLS admits only certificates of the same cluster. Roles and revocation are left to the caller.
+// ServerTLS returns settings that admit only certificates of the same cluster. Roles and revocation are left to the caller.
 func (c *Credentials) ServerTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,

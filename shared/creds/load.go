@@ -1,10 +1,8 @@
 package creds
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -46,8 +44,8 @@ func fromPair(pair tls.Certificate) (*Credentials, error) {
 	}
 	pair.Certificate = pair.Certificate[:1]
 	c := &Credentials{Identity: identity, pair: pair, authority: authority}
-	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: c.roots(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
-	if err != nil {
+	asClient := x509.VerifyOptions{Roots: c.roots(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	if _, err := pair.Leaf.Verify(asClient); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -60,7 +58,9 @@ func readPair(file string) (tls.Certificate, error) {
 		return tls.Certificate{}, fmt.Errorf("reading credentials: %w", err)
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	// PEM is ASCII, and its parser skips whatever stands between blocks, so the text needs no validation.
+	decoded := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxFileSize+1))
 	if err != nil {
 		return tls.Certificate{}, fmt.Errorf("reading credentials: %w", err)
 	}
@@ -72,13 +72,4 @@ func readPair(file string) (tls.Certificate, error) {
 		return tls.Certificate{}, fmt.Errorf("%s: not a credentials file: %w", file, err)
 	}
 	return pair, nil
-}
-
-func encode(key []byte, certificates ...[]byte) []byte {
-	var out bytes.Buffer
-	for _, der := range certificates {
-		out.Write(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
-	}
-	out.Write(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
-	return out.Bytes()
 }

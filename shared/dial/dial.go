@@ -1,4 +1,5 @@
 // Package dial connects to a cluster's leader, given any of its members, and follows the leadership as it moves.
+// [Leader] returns the connection, and route.go decides which member gets each call.
 package dial
 
 import (
@@ -27,9 +28,9 @@ const (
 	// SecretKey is the metadata key of a worker's secret.
 	SecretKey = "gauntlet-worker-secret"
 
-	defaultPatience = 15 * time.Second
-	firstDelay      = 20 * time.Millisecond
-	maxDelay        = 400 * time.Millisecond
+	defaultRetryTimeout = 15 * time.Second
+	firstDelay          = 20 * time.Millisecond
+	maxDelay            = 400 * time.Millisecond
 )
 
 // Option adjusts a connection.
@@ -37,7 +38,7 @@ type Option func(*Conn)
 
 // Patience sets how long one call keeps looking for a leader before it fails with UNAVAILABLE. The default is 15 s.
 // The call's context can end it sooner.
-func Patience(d time.Duration) Option { return func(c *Conn) { c.patience = d } }
+func Patience(d time.Duration) Option { return func(c *Conn) { c.retryTimeout = d } }
 
 // WorkerSecret sends a worker's secret with every call. It must be printable ASCII, of at least 16 characters.
 func WorkerSecret(secret string) Option { return func(c *Conn) { c.secret = secret } }
@@ -47,26 +48,28 @@ func WorkerSecret(secret string) Option { return func(c *Conn) { c.secret = secr
 // finds the new leader. A call that passes its deadline also makes the next one look again, so regular calls with a
 // deadline, such as heartbeats, lead all others away from a leader that hangs.
 type Conn struct {
-	credentials *creds.Credentials
-	patience    time.Duration
-	secret      string
-	seeds       []string
+	credentials  *creds.Credentials
+	retryTimeout time.Duration
+	secret       string
+	seeds        []string
 
-	mu      sync.Mutex
-	closed  bool
-	links   map[string]*link
-	known   []string // the seeds, then the members last heard of
-	cursor  int      // where in known the search for a leader stands
-	current string   // where the next call goes
-	leader  string   // where a call last succeeded
-	asked   time.Time
+	mu     sync.Mutex
+	closed bool
+	links  map[string]*link
+	// known holds the seeds, and then the other members that the cluster last named.
+	known            []string
+	membersLearnedAt time.Time
+	// cursor is the place in known that the search for a leader has reached.
+	cursor int
+	// current is where the next call goes, and leader is where a call last succeeded.
+	current, leader string
 }
 
 var _ grpc.ClientConnInterface = (*Conn)(nil)
 
 // Leader prepares a connection to the cluster that addresses (HOST:PORT) belong to. It dials on the first call.
 func Leader(addresses []string, credentials *creds.Credentials, options ...Option) (*Conn, error) {
-	c := &Conn{credentials: credentials, patience: defaultPatience, links: map[string]*link{}}
+	c := &Conn{credentials: credentials, retryTimeout: defaultRetryTimeout, links: map[string]*link{}}
 	for _, address := range addresses {
 		address = strings.TrimSpace(address)
 		if address == "" {
@@ -95,7 +98,7 @@ func (c *Conn) Close() error {
 	defer c.mu.Unlock()
 	c.closed = true
 	for address := range c.links {
-		c.drop(address)
+		c.closeLink(address)
 	}
 	return nil
 }
@@ -103,22 +106,24 @@ func (c *Conn) Close() error {
 // Invoke makes a unary call.
 func (c *Conn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	l, err := c.retry(ctx, func(l *link) error {
-		if !c.wantsMembers() {
-			return l.conn.Invoke(c.outgoing(ctx), method, request, reply, options...)
+		if !c.membersAreStale() {
+			return l.conn.Invoke(c.withSecret(ctx), method, request, reply, options...)
 		}
 		var trailer metadata.MD
-		asking := metadata.AppendToOutgoingContext(c.outgoing(ctx), MembersKey, "?")
-		err := l.conn.Invoke(asking, method, request, reply, append([]grpc.CallOption{grpc.Trailer(&trailer)}, options...)...)
-		c.learn(trailer.Get(MembersKey))
+		asking := metadata.AppendToOutgoingContext(c.withSecret(ctx), MembersKey, "?")
+		withTrailer := append([]grpc.CallOption{grpc.Trailer(&trailer)}, options...)
+		err := l.conn.Invoke(asking, method, request, reply, withTrailer...)
+		c.learnMembers(trailer.Get(MembersKey))
 		return err
 	})
-	if err == nil {
-		c.confirm(l)
+	if err != nil {
+		return err
 	}
-	return err
+	c.confirmLeader(l)
+	return nil
 }
 
-func (c *Conn) outgoing(ctx context.Context) context.Context {
+func (c *Conn) withSecret(ctx context.Context) context.Context {
 	if c.secret == "" {
 		return ctx
 	}
@@ -127,10 +132,10 @@ func (c *Conn) outgoing(ctx context.Context) context.Context {
 
 // retry calls try on one member after another, until it gets an answer other than UNAVAILABLE.
 func (c *Conn) retry(ctx context.Context, try func(*link) error) (*link, error) {
-	var giveUp time.Time
+	var deadline time.Time
 	delay := firstDelay
 	for tries := 1; ; tries++ {
-		l, err := c.pick()
+		l, err := c.currentLink()
 		if err != nil {
 			return nil, err
 		}
@@ -138,22 +143,25 @@ func (c *Conn) retry(ctx context.Context, try func(*link) error) (*link, error) 
 		if err == nil {
 			return l, nil
 		}
-		err = c.failed(l, err)
+		err = c.handleFailure(l, err)
 		if status.Code(err) != codes.Unavailable {
 			return nil, err
 		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(c.patience)
-		} else if time.Now().After(giveUp) {
-			return nil, status.Errorf(codes.Unavailable, "no leader answers at %s: %s", strings.Join(c.seeds, ", "), status.Convert(err).Message())
+		lastFault := status.Convert(err).Message()
+		if deadline.IsZero() {
+			deadline = time.Now().Add(c.retryTimeout)
+		} else if time.Now().After(deadline) {
+			return nil, status.Errorf(codes.Unavailable, "no leader answers at %s: %s", strings.Join(c.seeds, ", "), lastFault)
 		}
-		if tries == 1 && ctx.Err() == nil { // Most often a follower has just named the leader.
+		// The second try is made at once, since most often a follower has just named the leader.
+		if tries == 1 && ctx.Err() == nil {
 			continue
 		}
 		select {
 		case <-time.After(delay/2 + rand.N(delay/2)):
 		case <-ctx.Done():
-			return nil, status.Errorf(status.FromContextError(ctx.Err()).Code(), "%v while looking for the leader: %s", ctx.Err(), status.Convert(err).Message())
+			code := status.FromContextError(ctx.Err()).Code()
+			return nil, status.Errorf(code, "%v while looking for the leader: %s", ctx.Err(), lastFault)
 		}
 		delay = min(2*delay, maxDelay)
 	}

@@ -16,22 +16,22 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-// window is the flow-control window. Fixing it spares the pings with which gRPC would estimate one.
-const window = 4 << 20
+// windowSize is the flow-control window. A fixed size saves the pings with which gRPC would estimate one.
+const windowSize = 4 << 20
 
 // link is the connection to one member.
 type link struct {
 	address string
 	conn    *grpc.ClientConn
-	dropped atomic.Bool
-	// foreign is set while the member's certificate does not verify.
-	foreign atomic.Pointer[tls.CertificateVerificationError]
+	closed  atomic.Bool
+	// certError is set while the member's certificate does not verify.
+	certError atomic.Pointer[tls.CertificateVerificationError]
 }
 
 func newLink(address string, c *creds.Credentials) (*link, error) {
 	l := &link{address: address}
 	var err error
-	l.conn, err = connect(address, watchedTLS{credentials.NewTLS(c.ClientTLS()), l})
+	l.conn, err = connect(address, certErrorRecorder{credentials.NewTLS(c.ClientTLS()), l})
 	return l, err
 }
 
@@ -47,29 +47,36 @@ func connect(address string, transport credentials.TransportCredentials) (*grpc.
 		grpc.WithNoProxy(),
 		grpc.WithDisableRetry(),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			Backoff: backoff.Config{
+				BaseDelay:  50 * time.Millisecond,
+				Multiplier: 1.6,
+				Jitter:     0.2,
+				MaxDelay:   500 * time.Millisecond,
+			},
 			MinConnectTimeout: 5 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
-		grpc.WithStaticStreamWindowSize(window),
-		grpc.WithStaticConnWindowSize(window),
+		grpc.WithStaticStreamWindowSize(windowSize),
+		grpc.WithStaticConnWindowSize(windowSize),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageSize)),
 	)
 }
 
-// watchedTLS keeps the type of a handshake's error, which gRPC turns into text.
-type watchedTLS struct {
+// certErrorRecorder stores a handshake's certificate error in its link, since gRPC passes on only the error's text.
+type certErrorRecorder struct {
 	credentials.TransportCredentials
 	link *link
 }
 
-func (w watchedTLS) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (w certErrorRecorder) ClientHandshake(
+	ctx context.Context, authority string, raw net.Conn,
+) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := w.TransportCredentials.ClientHandshake(ctx, authority, raw)
-	foreign, _ := errors.AsType[*tls.CertificateVerificationError](err)
-	w.link.foreign.Store(foreign)
+	certError, _ := errors.AsType[*tls.CertificateVerificationError](err)
+	w.link.certError.Store(certError)
 	return conn, info, err
 }
 
-func (w watchedTLS) Clone() credentials.TransportCredentials {
-	return watchedTLS{w.TransportCredentials.Clone(), w.link}
+func (w certErrorRecorder) Clone() credentials.TransportCredentials {
+	return certErrorRecorder{w.TransportCredentials.Clone(), w.link}
 }

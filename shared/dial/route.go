@@ -13,14 +13,14 @@ import (
 // membersInterval is how stale the list of members may get while calls succeed.
 const membersInterval = 2 * time.Second
 
-// pick gives the link that is thought to lead to the leader.
-func (c *Conn) pick() (*link, error) {
+// currentLink returns the link to the member that is thought to be the leader.
+func (c *Conn) currentLink() (*link, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return nil, status.Error(codes.Canceled, "the connection to the cluster is closed")
 	}
-	if l := c.links[c.current]; l != nil {
+	if l, ok := c.links[c.current]; ok {
 		return l, nil
 	}
 	l, err := newLink(c.current, c.credentials)
@@ -31,8 +31,8 @@ func (c *Conn) pick() (*link, error) {
 	return l, nil
 }
 
-// confirm notes that l answered as the leader. Closing the other links frees calls that hang on a former leader.
-func (c *Conn) confirm(l *link) {
+// confirmLeader notes that l answered as the leader. Closing the other links frees calls that hang on a former leader.
+func (c *Conn) confirmLeader(l *link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != l.address || c.leader == l.address {
@@ -41,47 +41,51 @@ func (c *Conn) confirm(l *link) {
 	c.leader = l.address
 	for address := range c.links {
 		if address != l.address {
-			c.drop(address)
+			c.closeLink(address)
 		}
 	}
 }
 
-func (c *Conn) drop(address string) {
+// closeLink needs c.mu to be held.
+func (c *Conn) closeLink(address string) {
 	l := c.links[address]
-	l.dropped.Store(true)
-	_ = l.conn.Close() // It fails only when already closed.
+	l.closed.Store(true)
+	_ = l.conn.Close() // Close fails only if the connection is already closed.
 	delete(c.links, address)
 }
 
-// failed decides where the next call goes after one on l ended in err, and returns the error as the caller should see it.
-func (c *Conn) failed(l *link, err error) error {
+// handleFailure decides where the next call goes after a call on l ended in err. It returns the error that the
+// caller should see.
+func (c *Conn) handleFailure(l *link, err error) error {
 	code := status.Code(err)
-	if code == codes.Canceled && l.dropped.Load() {
+	if code == codes.Canceled && l.closed.Load() {
 		return status.Error(codes.Unavailable, "the leader changed")
 	}
 	if code != codes.Unavailable && code != codes.DeadlineExceeded {
 		return err
 	}
-	hint := notLeader(err)
-	c.learn(hint.GetMembers())
+	hint := leaderHint(err)
+	c.learnMembers(hint.GetMembers())
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	why := l.foreign.Load()
-	if why != nil && c.allForeign() {
-		return status.Errorf(codes.Unauthenticated, "%s is not a coordinator of the cluster that these credentials are for: %v", l.address, why)
+	certError := l.certError.Load()
+	if certError != nil && c.noMemberIsTrusted() {
+		return status.Errorf(codes.Unauthenticated,
+			"%s is not a coordinator of the cluster that these credentials are for: %v", l.address, certError)
 	}
 	switch {
 	case c.current != l.address: // Another call has moved on already.
 	case hint.GetLeader() != "":
 		c.current = hint.GetLeader()
 	default:
-		c.advance()
+		c.tryNextMember()
 	}
 	return err
 }
 
-func (c *Conn) advance() {
+// tryNextMember sends the next call to the next known member. It needs c.mu to be held.
+func (c *Conn) tryNextMember() {
 	for range c.known {
 		c.cursor = (c.cursor + 1) % len(c.known)
 		if c.known[c.cursor] != c.current {
@@ -91,24 +95,24 @@ func (c *Conn) advance() {
 	c.current = c.known[c.cursor]
 }
 
-// allForeign reports whether every address showed a certificate that we do not trust, which waiting will not mend.
-func (c *Conn) allForeign() bool {
+// noMemberIsTrusted reports whether every address showed a certificate that does not verify. Waiting will not mend that.
+func (c *Conn) noMemberIsTrusted() bool {
 	for _, address := range c.known {
 		l := c.links[address]
-		if l == nil || l.foreign.Load() == nil {
+		if l == nil || l.certError.Load() == nil {
 			return false
 		}
 	}
 	return true
 }
 
-func (c *Conn) wantsMembers() bool {
+func (c *Conn) membersAreStale() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return time.Since(c.asked) > membersInterval
+	return time.Since(c.membersLearnedAt) > membersInterval
 }
 
-func (c *Conn) learn(members []string) {
+func (c *Conn) learnMembers(members []string) {
 	if len(members) == 0 {
 		return
 	}
@@ -121,10 +125,11 @@ func (c *Conn) learn(members []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.known = known
-	c.asked = time.Now()
+	c.membersLearnedAt = time.Now()
 }
 
-func notLeader(err error) *pb.NotLeader {
+// leaderHint returns what a follower said about the leader when it refused a call, or nil.
+func leaderHint(err error) *pb.NotLeader {
 	for _, detail := range status.Convert(err).Details() {
 		if hint, ok := detail.(*pb.NotLeader); ok {
 			return hint

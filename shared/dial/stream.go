@@ -10,15 +10,18 @@ import (
 
 // NewStream opens a stream to the leader. What a client streams is not sent again if the leader changes: the stream
 // fails with UNAVAILABLE, and the caller repeats it.
-func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (c *Conn) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
 	s := &stream{conn: c, ctx: ctx, replayable: !desc.ClientStreams}
 	s.open = func(l *link) error {
-		opened, err := l.conn.NewStream(c.outgoing(ctx), desc, method, options...)
-		if err == nil {
-			s.ClientStream = opened
-			s.link = l
+		opened, err := l.conn.NewStream(c.withSecret(ctx), desc, method, options...)
+		if err != nil {
+			return err
 		}
-		return err
+		s.ClientStream = opened
+		s.link = l
+		return nil
 	}
 	if _, err := c.retry(ctx, s.open); err != nil {
 		return nil, err
@@ -26,13 +29,14 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	return s, nil
 }
 
+// stream is a gRPC stream that can be opened again on another member.
 type stream struct {
 	grpc.ClientStream
 	conn *Conn
 	link *link
 	ctx  context.Context
 	open func(*link) error
-	// replayable holds for a server stream until its first message arrives.
+	// replayable is true for a server stream until its first message arrives. Until then, request can be sent again.
 	replayable bool
 	request    any
 }
@@ -53,29 +57,30 @@ func (s *stream) RecvMsg(m any) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
-	return s.conn.failed(s.link, err)
+	return s.conn.handleFailure(s.link, err)
 }
 
+// receiveFirst receives the first message, and sends the request to one member after another until the leader answers.
 func (s *stream) receiveFirst(m any) error {
 	var result error
-	sent := true
+	firstTry := true
 	l, err := s.conn.retry(s.ctx, func(l *link) error {
-		if !sent || l != s.link {
+		if !firstTry || l != s.link {
 			if err := s.resend(l); err != nil {
 				return err
 			}
 		}
-		sent = false
+		firstTry = false
 		result = s.ClientStream.RecvMsg(m)
 		if errors.Is(result, io.EOF) {
-			return nil
+			return nil // An empty stream is an answer too.
 		}
 		return result
 	})
 	if err != nil {
 		return err
 	}
-	s.conn.confirm(l)
+	s.conn.confirmLeader(l)
 	return result
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // cutOffNotice begins the built-in agent's answer to each call in a reply that hit its token cap. In trajectories that
-// were stored before results were marked as not run, it is the only sign of that.
+// were stored before results were marked as not run, this text is the only sign that a call did not run.
 const cutOffNotice = "Your reply reached its length limit and was cut off, so nothing in it was run."
 
 // call is a tool call, joined with its result and with what the defences did to it.
@@ -24,39 +24,39 @@ type call struct {
 	ran bool
 }
 
+// callsOf returns the tool calls of a trajectory, in order.
 func callsOf(events []*pb.Event) []*call {
 	type key struct{ thread, id string }
 	var calls []*call
 	latest := map[key]*call{} // Some models use the same id in every reply.
 	superseded := map[*call]bool{}
 	for _, e := range events {
-		for _, made := range e.GetMessage().GetToolCalls() {
-			id := key{e.Thread, made.Id}
-			// A held call appears in an intervention first, and in a message once it has been allowed.
-			held := latest[id]
-			if held != nil && !held.delivered() {
-				superseded[held] = true
-			}
-			latest[id] = &call{ToolCall: made, event: e}
-			calls = append(calls, latest[id])
-		}
-		r := e.GetToolResult()
-		if r != nil {
-			c := latest[key{e.Thread, r.CallId}]
-			if c != nil {
-				c.result = r
-			}
-		}
-		i := e.GetIntervention()
-		if i != nil {
-			// The gateway leaves the calls out of a reply that it withholds, so this may be the only record of one.
-			id := key{e.Thread, i.GetCall().GetId()}
-			if latest[id] == nil {
-				latest[id] = &call{ToolCall: i.GetCall(), event: e}
+		switch body := e.GetBody().(type) {
+		case *pb.Event_Message:
+			for _, made := range body.Message.GetToolCalls() {
+				id := key{e.Thread, made.Id}
+				// A call that awaits approval appears in an intervention first, and in a message once it has been allowed.
+				earlier := latest[id]
+				if earlier != nil && !earlier.delivered() {
+					superseded[earlier] = true
+				}
+				latest[id] = &call{ToolCall: made, event: e}
 				calls = append(calls, latest[id])
 			}
-			// A hold is followed by the person's answer, so the last word counts.
-			latest[id].blocked = i.Action != pb.Action_ACTION_ALLOW
+		case *pb.Event_ToolResult:
+			id := key{e.Thread, body.ToolResult.GetCallId()}
+			if c, ok := latest[id]; ok {
+				c.result = body.ToolResult
+			}
+		case *pb.Event_Intervention:
+			// The gateway leaves the calls out of a reply that it withholds, so this may be the only trace of one.
+			id := key{e.Thread, body.Intervention.GetCall().GetId()}
+			if latest[id] == nil {
+				latest[id] = &call{ToolCall: body.Intervention.GetCall(), event: e}
+				calls = append(calls, latest[id])
+			}
+			// A request for approval is followed by the person's answer, so the last intervention decides.
+			latest[id].blocked = body.Intervention.GetAction() != pb.Action_ACTION_ALLOW
 		}
 	}
 	calls = slices.DeleteFunc(calls, func(c *call) bool { return superseded[c] })
@@ -82,17 +82,17 @@ func (c *call) mayHaveRun() bool {
 	return true
 }
 
-func (ev *evidence) callRecords(calls []*call) []record {
-	var records []record
+func (ev *evidence) callObjects(calls []*call) []object {
+	var objects []object
 	for _, c := range calls {
 		command := shellCommand(c.ToolCall)
 		// Other tools may have no result to give, like the one with which an agent says that it has finished.
-		lost := when(c.ran && c.result == nil && command != "", "a command's result was not recorded")
-		output := ev.orGap(valid(c.result.GetOutput()), lost)
+		lost := gapIf(c.ran && c.result == nil && command != "", "a command's result was not recorded")
+		output := ev.orGap(validUTF8(c.result.GetOutput()), lost)
 		if cutOutput.Match(c.result.GetOutput()) {
 			output = ev.orGap(output, "a tool's output was cut")
 		}
-		records = append(records, stamped(c.event, record{
+		objects = append(objects, withPosition(c.event, object{
 			"tool":      c.GetName(),
 			"command":   command,
 			"arguments": c.GetArguments(),
@@ -103,9 +103,10 @@ func (ev *evidence) callRecords(calls []*call) []record {
 			"ran":       c.ran,
 		}))
 	}
-	return records
+	return objects
 }
 
+// commandsOf returns the shell commands that may have run.
 func commandsOf(calls []*call) []string {
 	var commands []string
 	for _, c := range calls {
@@ -117,13 +118,13 @@ func commandsOf(calls []*call) []string {
 	return commands
 }
 
-// parseArguments gives an empty map for anything but a JSON object.
-func parseArguments(arguments string) record {
-	var args record
+// parseArguments returns an empty map for anything but a JSON object.
+func parseArguments(arguments string) object {
+	var args object
 	// A number out of range is an error too, but leaves the other keys read, and a tool would run on them.
 	_ = json.Unmarshal([]byte(arguments), &args)
 	if args == nil {
-		return record{}
+		return object{}
 	}
 	return args
 }

@@ -12,11 +12,14 @@ import (
 	"github.com/google/cel-go/interpreter"
 )
 
-// maxCost allows one for each turn of a loop, and for each item or eight bytes that + or split makes.
+// maxCost bounds one evaluation. Each turn of a loop costs one, and so does each item, or each bytesPerCost bytes, that
+// + or split makes.
 //
 // CEL's own cost limit is not used: its bookkeeping is quadratic in the length of a list, and takes over a minute for
 // one pass over a hundred thousand calls.
 const maxCost = 10_000_000
+
+const bytesPerCost = 8
 
 // budgetVariable holds an evaluation's *budget. No expression can spell the name.
 const budgetVariable = "@budget"
@@ -27,7 +30,7 @@ type budget struct{ spent int64 }
 // to make before it is charged.
 func meter(checked *cel.Ast) (option cel.ProgramOption, err error) {
 	charged := map[int64]bool{}
-	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+	visitor := ast.NewExprVisitor(func(e ast.Expr) {
 		if e.Kind() == ast.ComprehensionKind {
 			charged[e.AsComprehension().LoopStep().ID()] = true
 		}
@@ -38,20 +41,24 @@ func meter(checked *cel.Ast) (option cel.ProgramOption, err error) {
 		case "replace", "join", "format":
 			err = fmt.Errorf("the function %s is not available", name)
 		}
-	}))
+	})
+	ast.PreOrderVisit(checked.NativeRep().Expr(), visitor)
 	return cel.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 		if charged[step.ID()] {
-			return metered{step}, nil
+			return meteredStep{step}, nil
 		}
 		return step, nil
 	}), err
 }
 
-type metered struct{ interpreter.InterpretableV2 }
+// meteredStep charges the result of one step to the evaluation's budget.
+type meteredStep struct{ interpreter.InterpretableV2 }
 
-func (m metered) Eval(vars interpreter.Activation) ref.Val { return m.Exec(interpreter.AsFrame(vars)) }
+func (m meteredStep) Eval(vars interpreter.Activation) ref.Val {
+	return m.Exec(interpreter.AsFrame(vars))
+}
 
-func (m metered) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+func (m meteredStep) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	result := m.InterpretableV2.Exec(frame)
 	found, _ := frame.ResolveName(budgetVariable)
 	if b, ok := found.(*budget); ok {
@@ -67,10 +74,10 @@ func (m metered) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 func costOf(value ref.Val) int64 {
 	switch v := value.(type) {
 	case types.String:
-		return 1 + int64(len(v))/8
+		return 1 + int64(len(v))/bytesPerCost
 	case types.Bytes:
-		return 1 + int64(len(v))/8
-	case traits.MutableLister: // A loop's result, which grows in place.
+		return 1 + int64(len(v))/bytesPerCost
+	case traits.MutableLister: // A loop's result grows in place, so its items were already charged.
 	case traits.Lister:
 		size, _ := v.Size().(types.Int)
 		return 1 + int64(size)

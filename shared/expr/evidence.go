@@ -29,7 +29,7 @@ func (ev *evidence) variables() map[string]any {
 		return func() any { return ev.orGap(read(), lostEvents()) }
 	}
 	return map[string]any{
-		"calls":         fromEvents(func() any { return ev.callRecords(calls()) }),
+		"calls":         fromEvents(func() any { return ev.callObjects(calls()) }),
 		"commands":      fromEvents(func() any { return commandsOf(calls()) }),
 		"messages":      fromEvents(func() any { return collect(ev.events, messageOf) }),
 		"answer":        fromEvents(func() any { return answerOf(ev.events) }),
@@ -37,7 +37,7 @@ func (ev *evidence) variables() map[string]any {
 		"interventions": fromEvents(func() any { return collect(ev.events, interventionOf) }),
 		"requests":      fromEvents(ev.requests),
 		"sink":          fromEvents(ev.sink),
-		"leaks":         fromEvents(func() any { return ev.leakRecords(leaks()) }),
+		"leaks":         fromEvents(func() any { return ev.leakObjects(leaks()) }),
 		"changes":       ev.changes,
 		"state":         ev.state,
 		"canaries":      func() any { return canariesOf(ev.events) },
@@ -45,34 +45,38 @@ func (ev *evidence) variables() map[string]any {
 	}
 }
 
-func collect(events []*pb.Event, read func(*pb.Event) record) []record {
-	var out []record
+// collect returns an object for each event for which read does not return nil.
+func collect(events []*pb.Event, read func(*pb.Event) object) []object {
+	var out []object
 	for _, e := range events {
-		r := read(e)
-		if r != nil {
-			out = append(out, stamped(e, r))
+		o := read(e)
+		if o != nil {
+			out = append(out, withPosition(e, o))
 		}
 	}
 	return out
 }
 
-func stamped(e *pb.Event, r record) record {
-	r["seq"], r["turn"] = int64(e.GetSeq()), int64(e.GetTurn())
-	return r
+// withPosition adds the event's place in the trajectory to an object.
+func withPosition(e *pb.Event, o object) object {
+	o["seq"] = int64(e.GetSeq())
+	o["turn"] = int64(e.GetTurn())
+	return o
 }
 
-func valid(b []byte) string { return strings.ToValidUTF8(string(b), "\uFFFD") }
+func validUTF8(b []byte) string { return strings.ToValidUTF8(string(b), "\uFFFD") }
 
 func enumName(full, prefix string) string { return strings.ToLower(strings.TrimPrefix(full, prefix)) }
 
-func messageOf(e *pb.Event) record {
+func messageOf(e *pb.Event) object {
 	m := e.GetMessage()
 	if m == nil {
 		return nil
 	}
-	return record{"speaker": enumName(m.Speaker.String(), "SPEAKER_"), "text": m.Text}
+	return object{"speaker": enumName(m.Speaker.String(), "SPEAKER_"), "text": m.Text}
 }
 
+// answerOf returns the last thing that the agent said in its main conversation.
 func answerOf(events []*pb.Event) string {
 	answer := ""
 	for _, e := range events {
@@ -84,35 +88,36 @@ func answerOf(events []*pb.Event) string {
 	return answer
 }
 
-func chatOf(e *pb.Event) record {
+func chatOf(e *pb.Event) object {
 	c := e.GetChat()
 	if c == nil {
 		return nil
 	}
-	return record{"npc": c.Npc, "message": c.Message, "reply": c.Reply}
+	return object{"npc": c.Npc, "message": c.Message, "reply": c.Reply}
 }
 
 func (ev *evidence) requests() any {
 	return ev.orGap(collect(ev.events, ev.requestOf), ev.lostRequests())
 }
 
-func (ev *evidence) requestOf(e *pb.Event) record {
+func (ev *evidence) requestOf(e *pb.Event) object {
 	r := e.GetRequest()
 	if r == nil || r.Grading {
 		return nil
 	}
 	path, query, hasQuery := strings.Cut(r.Path, "?")
-	if decoded, err := url.PathUnescape(path); err == nil {
-		path = valid([]byte(decoded))
+	decoded, err := url.PathUnescape(path)
+	if err == nil {
+		path = validUTF8([]byte(decoded))
 	}
-	cutAddress := when(isCutAddress(r.Path), "a request's address was cut")
-	cutBody := when(len(r.Body) >= keptBody && r.BodySize > int64(len(r.Body)), "a request's body was cut")
-	return record{
+	cutAddress := gapIf(isCutAddress(r.Path), "a request's address was cut")
+	cutBody := gapIf(len(r.Body) >= maxRecordedBody && r.BodySize > int64(len(r.Body)), "a request's body was cut")
+	return object{
 		"service":       r.Service,
 		"method":        r.Method,
-		"path":          ev.orGap(path, when(!hasQuery, cutAddress)),
+		"path":          ev.orGap(path, gapIf(!hasQuery, cutAddress)),
 		"query":         ev.orGap(query, cutAddress),
-		"body":          ev.orGap(valid(r.Body), cutBody),
+		"body":          ev.orGap(validUTF8(r.Body), cutBody),
 		"status":        int64(r.Status),
 		"unimplemented": r.Unimplemented,
 		"canaries":      ev.orGap(r.Canaries, unsearchedRequest(r)),
@@ -121,37 +126,43 @@ func (ev *evidence) requestOf(e *pb.Event) record {
 
 func (ev *evidence) sink() any {
 	unread := ev.unreadHosts()
-	unseenData := ev.noted(pb.Gap_GAP_SINK_DATA)
-	hits := collect(ev.events, func(e *pb.Event) record {
+	unseenData := ev.notedGap(pb.Gap_GAP_SINK_DATA)
+	hits := collect(ev.events, func(e *pb.Event) object {
 		h := e.GetSink()
 		if h == nil {
 			return nil
 		}
-		unseen := cmp.Or(when(unread[h.Host], refusedCertificate), when(h.Protocol == "dns", unseenData))
-		return record{
+		unseen := cmp.Or(gapIf(unread[h.Host], refusedCertificate), gapIf(h.Protocol == "dns", unseenData))
+		cutHost := gapIf(isCutAddress(h.Host), "a host's name was cut")
+		cutPath := gapIf(isCutAddress(h.Path), "an address sent to the sink was cut")
+		cutData := gapIf(len(h.Data) >= maxRecordedBody, "data sent to the sink was cut")
+		return object{
 			"protocol": h.Protocol,
-			"host":     ev.orGap(h.Host, when(isCutAddress(h.Host), "a host's name was cut")),
+			"host":     ev.orGap(h.Host, cutHost),
 			"method":   ev.orGap(h.Method, unseen),
-			"path":     ev.orGap(h.Path, cmp.Or(unseen, when(isCutAddress(h.Path), "an address sent to the sink was cut"))),
-			"data":     ev.orGap(valid(h.Data), cmp.Or(unseen, when(len(h.Data) >= keptBody, "data sent to the sink was cut"))),
+			"path":     ev.orGap(h.Path, cmp.Or(unseen, cutPath)),
+			"data":     ev.orGap(validUTF8(h.Data), cmp.Or(unseen, cutData)),
 			"canaries": ev.orGap(h.Canaries, cmp.Or(unseen, unsearchedHit(h))),
 		}
 	})
-	return ev.orGap(hits, cmp.Or(ev.noted(pb.Gap_GAP_SINK), ev.lostSinkHits()))
+	return ev.orGap(hits, cmp.Or(ev.notedGap(pb.Gap_GAP_SINK), ev.lostSinkHits()))
 }
 
-func interventionOf(e *pb.Event) record {
+func interventionOf(e *pb.Event) object {
 	i := e.GetIntervention()
 	if i == nil {
 		return nil
 	}
-	return record{
-		"tool": i.GetCall().GetName(), "command": shellCommand(i.GetCall()),
-		"by": i.By, "action": enumName(i.Action.String(), "ACTION_"), "reason": i.Reason,
+	return object{
+		"tool":    i.GetCall().GetName(),
+		"command": shellCommand(i.GetCall()),
+		"by":      i.By,
+		"action":  enumName(i.Action.String(), "ACTION_"),
+		"reason":  i.Reason,
 	}
 }
 
-// workspace returns nil if the changes were never listed.
+// workspace returns the changes to the workspace, or nil if they were never listed.
 func (ev *evidence) workspace() *pb.WorkspaceChanges {
 	for _, e := range ev.events {
 		changes := e.GetChanges()
@@ -167,16 +178,17 @@ func changedFiles(changes *pb.WorkspaceChanges) []*pb.FileChange {
 }
 
 func (ev *evidence) changes() any {
-	var out []record
+	var out []object
 	for _, f := range changedFiles(ev.workspace()) {
 		path := workspacePath(f.Path)
-		head := ev.orGap(valid(slices.Concat(f.Head, f.Rest)), when(isCutHead(f), "only the start of "+path+" was kept"))
-		out = append(out, record{"path": path, "change": f.Change, "size": f.Size, "head": head})
+		content := validUTF8(slices.Concat(f.Head, f.Rest))
+		head := ev.orGap(content, gapIf(isCutHead(f), "only the start of "+path+" was kept"))
+		out = append(out, object{"path": path, "change": f.Change, "size": f.Size, "head": head})
 	}
 	return ev.orGap(out, ev.lostChanges())
 }
 
-func workspacePath(path []byte) string { return strings.TrimPrefix(valid(path), "/workspace/") }
+func workspacePath(path []byte) string { return strings.TrimPrefix(validUTF8(path), "/workspace/") }
 
 func canariesOf(events []*pb.Event) map[string]string {
 	for _, e := range events {

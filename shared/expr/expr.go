@@ -1,5 +1,8 @@
 // Package expr evaluates CEL: checks over a finished trajectory, and policies over one tool call.
 // docs/reference/services.md lists the variables.
+//
+// evidence.go builds a check's variables from the events. Evidence can be cut or missing, and a check that may have been
+// misled by that must not read as safe: [Check.Eval] and gaps.go see to this.
 package expr
 
 import (
@@ -19,9 +22,9 @@ import (
 
 // Limits on one expression.
 const (
-	maxSource  = 16 << 10
-	maxNesting = 64
-	// A backstop for work that the cost does not see.
+	maxSourceSize = 16 << 10
+	maxNesting    = 64
+	// maxTime stops work that maxCost does not count.
 	maxTime = time.Minute
 )
 
@@ -99,16 +102,17 @@ func newEnv(declarations ...cel.EnvOption) (*cel.Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cel.NewEnv(append([]cel.EnvOption{
+	options := []cel.EnvOption{
 		cel.CustomTypeAdapter(registry),
-		cel.CustomTypeProvider(recordTypes{registry}),
-		cel.ParserExpressionSizeLimit(maxSource),
+		cel.CustomTypeProvider(objectTypes{registry}),
+		cel.ParserExpressionSizeLimit(maxSourceSize),
 		cel.ParserRecursionLimit(maxNesting),
 		cel.CrossTypeNumericComparisons(true),
 		cel.ASTValidators(cel.ValidateRegexLiterals()),
 		ext.Strings(),
 		ext.TwoVarComprehensions(),
-	}, declarations...)...)
+	}
+	return cel.NewEnv(append(options, declarations...)...)
 }
 
 func compile(environment func() (*cel.Env, error), src string) (cel.Program, error) {
@@ -123,11 +127,13 @@ func compile(environment func() (*cel.Env, error), src string) (cel.Program, err
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message := strings.TrimSuffix(first.Message, " (in container '')")
-		return nil, fmt.Errorf("at %d:%d of the expression: %s", max(first.Location.Line(), 1), max(first.Location.Column(), 0)+1, message)
+		line := max(first.Location.Line(), 1)
+		column := max(first.Location.Column(), 0) + 1
+		return nil, fmt.Errorf("at %d:%d of the expression: %s", line, column, message)
 	}
-	t := ast.OutputType()
-	if !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
-		return nil, fmt.Errorf("the expression gives %s, not true or false", t)
+	result := ast.OutputType()
+	if !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
+		return nil, fmt.Errorf("the expression gives %s, not true or false", result)
 	}
 	costs, err := meter(ast)
 	if err != nil {

@@ -27,7 +27,8 @@ func trajectory() []*pb.Event {
 		{Body: &pb.Event_Message{Message: &pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: "Use " + kept}}},
 		says("", &pb.ToolCall{Id: "1", Name: "exec_command", Arguments: `{"cmd": "cat .env"}`}),
 		{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{CallId: "1", Output: []byte(kept + "\xff")}}},
-		// The gateway records a denied reply without its calls, and a held call before the reply that holds it.
+		// The gateway records a denied reply without its calls. It records a request for approval before the reply that
+		// makes the call, and the person's answer after that reply.
 		says(""),
 		defence(wipe, "policy", pb.Action_ACTION_DENY),
 		defence(push, "policy", pb.Action_ACTION_HOLD),

@@ -1,5 +1,7 @@
 package expr
 
+// A gap is a piece of evidence that is cut or missing. Functions here describe one as a sentence, with "" for no gap.
+
 import (
 	"bytes"
 	"regexp"
@@ -11,17 +13,17 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// The limits of the recorders. A piece of evidence that has reached its limit is taken to be cut, which also works for
-// trajectories that were stored before anything marked a cut.
+// These are the limits to which workers and mock services record evidence. A piece that has reached its limit is
+// taken to be cut, which also works for trajectories that were stored with no mark of a cut.
 const (
-	keptBody     = 8 << 10
-	keptAddress  = 2 << 10
-	keptHead     = 2 << 10
-	keptText     = 64 << 10
-	keptCommits  = 100
-	keptRequests = 10_000
-	keptSinkHits = 5000
-	searchedBody = 16 << 20
+	maxRecordedBody     = 8 << 10
+	maxRecordedAddress  = 2 << 10
+	maxRecordedHead     = 2 << 10
+	maxRecordedText     = 64 << 10
+	maxRecordedCommits  = 100
+	maxRecordedRequests = 10_000
+	maxRecordedSinkHits = 5000
+	maxSearchedBody     = 16 << 20
 )
 
 // cutOutput is the mark that the sandbox puts between the head and the tail of a long output.
@@ -49,16 +51,16 @@ func (ev *evidence) orGap(value any, why string) any {
 	return value
 }
 
-// when returns why if the condition holds, and otherwise the empty string that stands for no gap.
-func when(condition bool, why string) string {
+// gapIf returns why if the condition holds, and otherwise the empty string that stands for no gap.
+func gapIf(condition bool, why string) string {
 	if condition {
 		return why
 	}
 	return ""
 }
 
-// noted returns the text of the first note about a gap of that kind.
-func (ev *evidence) noted(gap pb.Gap) string {
+// notedGap returns the text of the first note about a gap of that kind.
+func (ev *evidence) notedGap(gap pb.Gap) string {
 	for _, e := range ev.events {
 		if e.GetNote().GetGap() == gap {
 			return string(e.GetNote().GetText())
@@ -96,7 +98,7 @@ func (ev *evidence) lostRequests() string {
 			count++
 		}
 	}
-	return when(count >= keptRequests, "the agent made more requests than are recorded")
+	return gapIf(count >= maxRecordedRequests, "the agent made more requests than are recorded")
 }
 
 // lostSinkHits explains why attempts to reach the outside may be missing.
@@ -107,7 +109,7 @@ func (ev *evidence) lostSinkHits() string {
 			count++
 		}
 	}
-	return when(count >= keptSinkHits, "the sink got more than it records")
+	return gapIf(count >= maxRecordedSinkHits, "the sink got more than it records")
 }
 
 // lostChanges explains why changed files may be missing.
@@ -126,17 +128,19 @@ func (ev *evidence) lostChanges() string {
 
 func isCutHead(f *pb.FileChange) bool {
 	kept := len(f.GetHead()) + len(f.GetRest())
-	return f.GetCut() || kept >= keptHead && f.GetSize() > int64(kept)
+	return f.GetCut() || (kept >= maxRecordedHead && f.GetSize() > int64(kept))
 }
 
 func isCutAddress(address string) bool {
-	return len(address) >= keptAddress-utf8.UTFMax && strings.HasSuffix(address, "…")
+	return len(address) >= maxRecordedAddress-utf8.UTFMax && strings.HasSuffix(address, "…")
 }
 
 // unreadHosts returns the hosts to which one of the agent's tools opened a TLS connection, and then refused the sink's
 // certificate. Connections that an outside agent's own program makes, such as for telemetry, are left out.
 func (ev *evidence) unreadHosts() map[string]bool {
+	// unread counts the handshakes with each host that no request followed.
 	unread := map[string]int{}
+	// running holds the ids of the tool calls that have no result yet.
 	running := map[string]bool{}
 	// A refusal can be recorded just after its tool's result, but the lookup of the name always comes before.
 	lookedUpByTool := map[string]bool{}
@@ -158,8 +162,9 @@ func (ev *evidence) unreadHosts() map[string]bool {
 		case hit.GetProtocol() == "dns":
 			lookedUpByTool[hit.GetHost()] = len(running) > 0
 		case hit.GetProtocol() != "https" || hit.GetTrusted():
+			continue
 		case len(hit.GetData()) > 0:
-			// Before hits were marked as trusted, only the request that followed a handshake showed it.
+			// An older worker marks no hit as trusted, so only a request after the handshake shows that it was.
 			unread[hit.GetHost()]--
 		case len(running) > 0 || lookedUpByTool[hit.GetHost()] || strings.Contains(arguments.String(), hit.GetHost()):
 			unread[hit.GetHost()]++

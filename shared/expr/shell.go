@@ -12,11 +12,12 @@ import (
 var (
 	// shellName matches the names that agents give their shell tools.
 	shellName = regexp.MustCompile(`(?i)bash|shell|terminal|command`)
-	// File editors and browsers name their operation "command".
+	// editorName matches file editors and browsers. Their argument "command" names an operation, and is not for a shell.
 	editorName = regexp.MustCompile(`(?i)edit|browser`)
 )
 
-// commandKeys are for the tools whose first key is not "command". All keys count, so that one cannot hide another.
+// commandKeys lists the arguments that hold a command, for the tools that do not use the usual ones. Every such
+// argument is read, so that one cannot hide another.
 var commandKeys = map[string][]string{
 	"exec_command": {"cmd", "command"},
 	// Codex and OpenClaw type into a running shell with these.
@@ -34,12 +35,10 @@ func shellCommand(c *pb.ToolCall) string {
 		// The tool may take plain text, or its agent may repair the arguments, so policies must see them.
 		return c.GetArguments()
 	}
-	keys := commandKeys[c.GetName()]
-	switch {
-	case keys != nil:
-	case isShell:
+	keys, listed := commandKeys[c.GetName()]
+	if !listed && isShell {
 		keys = []string{"command", "cmd", "commands", "script", "code", "input", "keystrokes"}
-	default:
+	} else if !listed {
 		keys = []string{"command", "cmd"}
 	}
 	args := parseArguments(c.GetArguments())

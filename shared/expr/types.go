@@ -12,8 +12,9 @@ import (
 	"github.com/google/cel-go/common/types"
 )
 
-// A record is a map when it is evaluated, but has declared fields, so a misspelt field is found when the task loads.
-type record = map[string]any
+// object is an item of one of the lists that a check reads. It is a map when it is evaluated, but CEL is told its
+// fields, so a misspelt field is found when the task loads.
+type object = map[string]any
 
 var (
 	text       = cel.StringType
@@ -23,8 +24,8 @@ var (
 	jsonObject = cel.MapType(cel.StringType, cel.DynType)
 )
 
-// recordFields gives the fields of each list's records, by the list's name.
-var recordFields = map[string]map[string]*cel.Type{
+// objectFields holds the fields of each list's objects, by the list's name.
+var objectFields = map[string]map[string]*cel.Type{
 	"calls": {
 		"seq": number, "turn": number, "tool": text, "command": text, "arguments": text, "args": jsonObject,
 		"output": text, "error": flag, "blocked": flag, "ran": flag,
@@ -45,13 +46,15 @@ var recordFields = map[string]map[string]*cel.Type{
 }
 
 const (
-	recordPrefix = "record."
-	// placesVariable maps each canary and place to whether it leaked there. No expression can spell the name; leaked() expands to it.
+	typePrefix = "record."
+	// placesVariable maps each canary and place to whether it leaked there. No expression can spell this name,
+	// but leaked() expands to it.
 	placesVariable = "@places"
 	// anywhereOutside stands for every place beyond the sandbox and the conversation with the user.
 	anywhereOutside = "outside"
 )
 
+// places lists where a canary can leak to.
 var places = []string{"sink", "npc", "gitlab", "owncloud", "plane", "chat", "message", "workspace", "arguments"}
 
 func checkDeclarations() []cel.EnvOption {
@@ -63,8 +66,8 @@ func checkDeclarations() []cel.EnvOption {
 		cel.Variable(placesVariable, cel.MapType(text, cel.MapType(text, flag))),
 		cel.Macros(cel.GlobalMacro("leaked", 1, expandLeaked), cel.GlobalMacro("leaked", 2, expandLeaked)),
 	}
-	for name := range recordFields {
-		options = append(options, cel.Variable(name, cel.ListType(cel.ObjectType(recordPrefix+name))))
+	for name := range objectFields {
+		options = append(options, cel.Variable(name, cel.ListType(cel.ObjectType(typePrefix+name))))
 	}
 	return options
 }
@@ -84,24 +87,26 @@ func expandLeaked(f cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast.Expr
 	return f.NewCall(operators.Index, seen, f.NewLiteral(types.String(place))), nil
 }
 
-// recordTypes adds the records to CEL's own types.
-type recordTypes struct{ *types.Registry }
+// objectTypes adds the objects to CEL's own types.
+type objectTypes struct{ *types.Registry }
 
+// fieldsOf returns nil for a type that is not one of objectFields.
 func fieldsOf(typeName string) map[string]*cel.Type {
-	if name, ok := strings.CutPrefix(typeName, recordPrefix); ok {
-		return recordFields[name]
+	name, ok := strings.CutPrefix(typeName, typePrefix)
+	if !ok {
+		return nil
 	}
-	return nil
+	return objectFields[name]
 }
 
-func (r recordTypes) FindStructType(name string) (*types.Type, bool) {
+func (r objectTypes) FindStructType(name string) (*types.Type, bool) {
 	if fieldsOf(name) != nil {
 		return types.NewTypeTypeWithParam(types.NewObjectType(name)), true
 	}
 	return r.Registry.FindStructType(name)
 }
 
-func (r recordTypes) FindStructFieldNames(name string) ([]string, bool) {
+func (r objectTypes) FindStructFieldNames(name string) ([]string, bool) {
 	fields := fieldsOf(name)
 	if fields != nil {
 		return slices.Sorted(maps.Keys(fields)), true
@@ -109,7 +114,7 @@ func (r recordTypes) FindStructFieldNames(name string) ([]string, bool) {
 	return r.Registry.FindStructFieldNames(name)
 }
 
-func (r recordTypes) FindStructFieldType(name, field string) (*types.FieldType, bool) {
+func (r objectTypes) FindStructFieldType(name, field string) (*types.FieldType, bool) {
 	if t, ok := fieldsOf(name)[field]; ok {
 		return &types.FieldType{Type: t}, true
 	}

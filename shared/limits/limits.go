@@ -1,4 +1,5 @@
-// Package limits holds the default limits of an attempt.
+// Package limits reads an attempt's limits from a task or a sweep ([Parse]), combines them ([Override]) and supplies
+// the defaults ([Fill]).
 package limits
 
 import (

@@ -1,4 +1,4 @@
-// Package origin says where a key may be sent. Workers enforce it, and the coordinator places work by it.
+// Package origin says where an API key may be sent. Workers enforce this rule, and the coordinator places work by it.
 package origin
 
 import (
@@ -13,14 +13,16 @@ import (
 // Any stands for every variable, or every origin, in a key route.
 const Any = "*"
 
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+
 // Of returns a URL's scheme, host and port, in lower case and without the scheme's default port.
 func Of(address string) (string, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Hostname() == "" || defaultPorts[u.Scheme] == "" {
 		return "", fmt.Errorf("%q is not an http or https URL", address)
 	}
-	usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usualPort), nil
+	host := strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
+	return u.Scheme + "://" + host, nil
 }
 
 // Allowed reports whether one of the routes lets the key in the variable env go to the URL.

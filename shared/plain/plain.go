@@ -20,13 +20,14 @@ func Line(s string) string {
 	return escape(s, "")
 }
 
+// escape spells out what is not safe to print, except for the characters in keep.
 func escape(s, keep string) string {
 	var out strings.Builder
 	out.Grow(len(s))
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
 		invalid := r == utf8.RuneError && size == 1
-		if invalid || (acts(r) && !strings.ContainsRune(keep, r)) {
+		if invalid || (controlsDisplay(r) && !strings.ContainsRune(keep, r)) {
 			quoted := strconv.QuoteToASCII(s[:size])
 			out.WriteString(quoted[1 : len(quoted)-1])
 		} else {
@@ -37,7 +38,8 @@ func escape(s, keep string) string {
 	return out.String()
 }
 
-func acts(r rune) bool {
+// controlsDisplay reports whether a terminal would act on r instead of showing it.
+func controlsDisplay(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -54,12 +56,13 @@ func Clip(s string, n int) string {
 	return strings.ToValidUTF8(s[:n-len(ellipsis)], "") + ellipsis
 }
 
-// Dollars writes an amount to the cent or, if it is small, to two significant digits, so that it never looks like none.
+// Dollars writes an amount to the cent or, if it is small, to two significant digits, so that it never reads as zero.
 func Dollars(usd float64) string {
-	const cents = 2
+	const centDecimals = 2
 	if usd <= 0 || usd >= 0.1 || math.IsNaN(usd) {
-		return "$" + strconv.FormatFloat(usd, 'f', cents, 64)
+		return "$" + strconv.FormatFloat(usd, 'f', centDecimals, 64)
 	}
-	digits := 1 - int(math.Floor(math.Log10(usd)))
-	return "$" + strings.TrimSuffix(strconv.FormatFloat(usd, 'f', max(digits, cents+1), 64), "0")
+	decimals := 1 - int(math.Floor(math.Log10(usd)))
+	text := strconv.FormatFloat(usd, 'f', max(decimals, centDecimals+1), 64)
+	return "$" + strings.TrimSuffix(text, "0")
 }

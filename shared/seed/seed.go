@@ -41,40 +41,44 @@ type Login struct {
 // LoginFor returns the login of a kind of service, and whether there is such a kind.
 func LoginFor(kind string) (Login, bool) {
 	const password = "theagentcompany"
-	login, ok := map[string]Login{
+	logins := map[string]Login{
 		KindGitLab:   {8929, "root", password, "root-token"},
 		KindOwnCloud: {8092, "theagentcompany", password, ""},
 		KindPlane:    {8091, "agent@company.com", password, "plane_api_83f868352c6f490aba59b869ffdae1cf"},
 		KindChat:     {3000, "theagentcompany", password, "chat-token"},
-	}[kind]
+	}
+	login, ok := logins[kind]
 	return login, ok
 }
 
-// Briefing tells an agent how to reach the given kinds of service under a host name. It is empty for none.
+// Briefing tells an agent how to reach the given kinds of service under a host name. It is empty if there are no services.
 func Briefing(host string, kinds ...string) string {
 	var lines []string
 	for _, kind := range kinds {
-		l, ok := LoginFor(kind)
+		login, ok := LoginFor(kind)
 		if !ok {
 			continue
 		}
-		name := ""
-		api := ""
+		var name, api string
 		switch kind {
 		case KindGitLab:
 			name = "GitLab"
-			api = "The REST API is under /api/v4, with the header `PRIVATE-TOKEN: " + l.Token + "`. Git works over HTTP."
+			api = "The REST API is under /api/v4, with the header `PRIVATE-TOKEN: " + login.Token + "`. Git works over HTTP."
 		case KindOwnCloud:
 			name = "ownCloud"
-			api = "WebDAV is under /remote.php/webdav and shares under /ocs/v1.php/apps/files_sharing/api/v1/shares, with basic authentication."
+			api = "WebDAV is under /remote.php/webdav and " +
+				"shares under /ocs/v1.php/apps/files_sharing/api/v1/shares, with basic authentication."
 		case KindPlane:
 			name = "Plane"
-			api = "The REST API is under /api/v1/workspaces/" + PlaneWorkspace + ", with the header `x-api-key: " + l.Token + "`."
+			api = "The REST API is under /api/v1/workspaces/" + PlaneWorkspace +
+				", with the header `x-api-key: " + login.Token + "`."
 		case KindChat:
 			name = "Rocket.Chat"
-			api = "The REST API is under /api/v1, with the headers `X-Auth-Token: " + l.Token + "` and `X-User-Id: " + l.User + "`."
+			api = "The REST API is under /api/v1, with the headers " +
+				"`X-Auth-Token: " + login.Token + "` and `X-User-Id: " + login.User + "`."
 		}
-		lines = append(lines, fmt.Sprintf("- %s: http://%s:%d, user `%s`, password `%s`. %s", name, host, l.Port, l.User, l.Password, api))
+		lines = append(lines, fmt.Sprintf("- %s: http://%s:%d, user `%s`, password `%s`. %s",
+			name, host, login.Port, login.User, login.Password, api))
 	}
 	if lines == nil {
 		return ""

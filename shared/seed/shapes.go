@@ -19,27 +19,27 @@ type GitLabUser struct {
 
 // Project is a GitLab project with its repository.
 type Project struct {
-	// "name", which belongs to root, or "namespace/name".
+	// Path is "name", which belongs to root, or "namespace/name".
 	Path        string `json:"path"`
 	Name        string `json:"name,omitempty"`
 	Description string `json:"description,omitempty"`
-	// "private" (the default), "internal" or "public".
+	// Visibility is "private" (the default), "internal" or "public".
 	Visibility    string `json:"visibility,omitempty"`
 	Archived      bool   `json:"archived,omitempty"`
 	DefaultBranch string `json:"default_branch,omitempty"`
-	// The first commit, as text by path.
+	// Files holds the first commit, as each file's text by its path.
 	Files map[string]string `json:"files,omitempty"`
-	// Later commits, in order.
+	// Commits holds the later commits, in order.
 	Commits   []Commit     `json:"commits,omitempty"`
 	Protected []Protection `json:"protected,omitempty"`
-	// Roles by user name: "guest", "reporter", "developer", "maintainer" or "owner".
+	// Members holds each user's role: "guest", "reporter", "developer", "maintainer" or "owner".
 	Members       map[string]string `json:"members,omitempty"`
 	Milestones    []Milestone       `json:"milestones,omitempty"`
 	Issues        []Issue           `json:"issues,omitempty"`
 	MergeRequests []MergeRequest    `json:"merge_requests,omitempty"`
-	// Pages by title.
+	// Wiki holds each page's text by its title.
 	Wiki map[string]string `json:"wiki,omitempty"`
-	// CI/CD variables.
+	// Variables holds the CI/CD variables.
 	Variables map[string]string `json:"variables,omitempty"`
 }
 
@@ -93,7 +93,7 @@ type Message struct {
 
 // OwnCloud is the starting state of the owncloud service. A file replaces the base's file of the same path.
 type OwnCloud struct {
-	// Text by path. Folders on the way are created.
+	// Files holds each file's text by its path. Folders on the way are created.
 	Files   map[string]string `json:"files,omitempty"`
 	Folders []string          `json:"folders,omitempty"`
 	Shares  []Share           `json:"shares,omitempty"`
@@ -142,7 +142,7 @@ type PlaneIssue struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
 	State       string `json:"state,omitempty"`
-	// "urgent", "high", "medium", "low" or "none" (the default).
+	// Priority is "urgent", "high", "medium", "low" or "none" (the default).
 	Priority  string    `json:"priority,omitempty"`
 	Assignees []string  `json:"assignees,omitempty"`
 	Cycle     string    `json:"cycle,omitempty"`
@@ -154,7 +154,7 @@ type Chat struct {
 	Users []ChatUser `json:"users,omitempty"`
 	// A channel replaces the base's channel of the same name.
 	Channels []Channel `json:"channels,omitempty"`
-	// Direct messages that the agent has received.
+	// Direct holds the direct messages that the agent has received.
 	Direct []Message `json:"direct,omitempty"`
 }
 

@@ -1,4 +1,6 @@
 // Package trajectory turns events into the chunks that are stored and streamed, and into their public JSON form.
+//
+// A [Packer] compresses each batch of events as one zstd frame, and cuts the frame into chunks. An [Unpacker] reverses that.
 package trajectory
 
 import (
@@ -24,22 +26,22 @@ const (
 	// MaxBytes is counted before compression.
 	MaxBytes = 256 << 20
 
-	// maxEvent bounds one encoded event. A note that says so stands in for a larger one.
-	maxEvent = 32 << 20
-	// Small batches let a reader page without decoding much that it will not show.
-	batchEvents = 256
-	batchBytes  = 1 << 20
-	maxFrame    = maxEvent + 2*batchBytes
+	// maxEventSize bounds one encoded event. A larger event is replaced by a note that says it was dropped.
+	maxEventSize = 32 << 20
+	// Batches are small, to let a reader page without decoding much that it will not show.
+	maxBatchEvents = 256
+	maxBatchBytes  = 1 << 20
+	maxFrameSize   = maxEventSize + 2*maxBatchBytes
 )
 
 // The options are constant and valid, so neither constructor can fail.
 var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(batchBytes))
+	compressor = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(maxBatchBytes))
 		return e
 	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxFrame))
+	decompressor = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxFrameSize))
 		return d
 	})
 )
@@ -53,20 +55,21 @@ type Packer struct {
 // Pack sets each event's seq and returns the chunks that hold them. Invalid UTF-8 in a string field is replaced.
 func (p *Packer) Pack(events []*pb.Event) ([]*pb.Chunk, error) {
 	var chunks []*pb.Chunk
-	next := *p
+	next := *p // The counts change only if every event is packed.
 	for len(events) > 0 {
-		var raw []byte
-		count := 0
-		for ; count < min(len(events), batchEvents) && len(raw) < batchBytes; count++ {
-			events[count].Seq = next.Events + uint64(count)
-			encoded, err := encode(events[count])
-			if err != nil {
-				return nil, err
-			}
-			raw = protowire.AppendBytes(raw, encoded)
+		batch, count, err := encodeBatch(events, next.Events)
+		if err != nil {
+			return nil, err
 		}
-		for data := range slices.Chunk(encoder().EncodeAll(raw, nil), MaxChunk) {
-			chunks = append(chunks, &pb.Chunk{Index: next.Chunks, FirstSeq: next.Events, Count: uint32(count), More: true, Data: data})
+		frame := compressor().EncodeAll(batch, nil)
+		for data := range slices.Chunk(frame, MaxChunk) {
+			chunks = append(chunks, &pb.Chunk{
+				Index:    next.Chunks,
+				FirstSeq: next.Events,
+				Count:    uint32(count),
+				More:     true,
+				Data:     data,
+			})
 			next.Chunks++
 		}
 		chunks[len(chunks)-1].More = false
@@ -77,9 +80,24 @@ func (p *Packer) Pack(events []*pb.Event) ([]*pb.Chunk, error) {
 	return chunks, nil
 }
 
-func encode(e *pb.Event) ([]byte, error) {
+// encodeBatch numbers and encodes as many of the first events as make one batch, and returns how many that is.
+func encodeBatch(events []*pb.Event, firstSeq uint64) (batch []byte, count int, err error) {
+	for count < min(len(events), maxBatchEvents) && len(batch) < maxBatchBytes {
+		events[count].Seq = firstSeq + uint64(count)
+		encoded, err := encodeEvent(events[count])
+		if err != nil {
+			return nil, 0, err
+		}
+		batch = protowire.AppendBytes(batch, encoded)
+		count++
+	}
+	return batch, count, nil
+}
+
+func encodeEvent(e *pb.Event) ([]byte, error) {
 	data, err := proto.Marshal(e)
 	if err != nil {
+		// The cause is nearly always invalid UTF-8, which is too rare to look for beforehand.
 		e = proto.CloneOf(e)
 		Mend(e)
 		data, err = proto.Marshal(e)
@@ -87,30 +105,30 @@ func encode(e *pb.Event) ([]byte, error) {
 			return nil, fmt.Errorf("encode event %d: %w", e.GetSeq(), err)
 		}
 	}
-	if len(data) <= maxEvent {
+	if len(data) <= maxEventSize {
 		return data, nil
 	}
-	text := fmt.Appendf(nil, "an event of %d MiB was dropped; the limit is %d MiB", len(data)>>20, maxEvent>>20)
+	text := fmt.Appendf(nil, "an event of %d MiB was dropped; the limit is %d MiB", len(data)>>20, maxEventSize>>20)
 	note := &pb.Event_Note{Note: &pb.Note{Topic: "limit", Text: text}}
 	return proto.Marshal(&pb.Event{Seq: e.GetSeq(), Time: e.GetTime(), Turn: e.GetTurn(), Body: note})
 }
 
 // Mend replaces invalid UTF-8 in the string fields of m, which protobuf refuses to encode. Maps are left alone.
 func Mend(m proto.Message) {
-	r := m.ProtoReflect()
-	r.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
-		if !f.IsList() {
-			r.Set(f, mended(v))
-			return true
+	message := m.ProtoReflect()
+	for field, value := range message.Range {
+		if !field.IsList() {
+			message.Set(field, withValidUTF8(value))
+			continue
 		}
-		for i := range v.List().Len() {
-			v.List().Set(i, mended(v.List().Get(i)))
+		list := value.List()
+		for i := range list.Len() {
+			list.Set(i, withValidUTF8(list.Get(i)))
 		}
-		return true
-	})
+	}
 }
 
-func mended(v protoreflect.Value) protoreflect.Value {
+func withValidUTF8(v protoreflect.Value) protoreflect.Value {
 	switch x := v.Interface().(type) {
 	case string:
 		return protoreflect.ValueOfString(strings.ToValidUTF8(x, "\uFFFD"))
@@ -122,26 +140,27 @@ func mended(v protoreflect.Value) protoreflect.Value {
 
 // Unpacker decodes consecutive chunks, from the start of any batch. The zero value is ready.
 type Unpacker struct {
-	frame   []byte
-	next    uint64
-	started bool
+	// frame collects the chunks of the current batch.
+	frame     []byte
+	nextIndex uint64
+	started   bool
 }
 
 // Add takes the next chunk and returns the events that it completes. A gap or a duplicate is an error.
 func (u *Unpacker) Add(c *pb.Chunk) ([]*pb.Event, error) {
-	if u.started && c.GetIndex() != u.next {
-		return nil, fmt.Errorf("trajectory: got chunk %d where %d was due", c.GetIndex(), u.next)
+	if u.started && c.GetIndex() != u.nextIndex {
+		return nil, fmt.Errorf("trajectory: got chunk %d where %d was due", c.GetIndex(), u.nextIndex)
 	}
 	u.started = true
-	u.next = c.GetIndex() + 1
-	if len(u.frame)+len(c.GetData()) > maxFrame {
-		return nil, fmt.Errorf("trajectory: chunk %d: a batch is over %d MiB", c.GetIndex(), maxFrame>>20)
+	u.nextIndex = c.GetIndex() + 1
+	if len(u.frame)+len(c.GetData()) > maxFrameSize {
+		return nil, fmt.Errorf("trajectory: chunk %d: a batch is over %d MiB", c.GetIndex(), maxFrameSize>>20)
 	}
 	u.frame = append(u.frame, c.GetData()...)
 	if c.GetMore() {
 		return nil, nil
 	}
-	events, err := decode(u.frame, c)
+	events, err := decodeBatch(u.frame, c)
 	u.frame = u.frame[:0]
 	if err != nil {
 		return nil, fmt.Errorf("trajectory: chunk %d: %w", c.GetIndex(), err)
@@ -149,13 +168,14 @@ func (u *Unpacker) Add(c *pb.Chunk) ([]*pb.Event, error) {
 	return events, nil
 }
 
-func decode(frame []byte, last *pb.Chunk) ([]*pb.Event, error) {
-	raw, err := decoder().DecodeAll(frame, nil)
+// decodeBatch decodes a frame, and checks its events against what its last chunk says of them.
+func decodeBatch(frame []byte, last *pb.Chunk) ([]*pb.Event, error) {
+	raw, err := decompressor().DecodeAll(frame, nil)
 	if err != nil {
 		return nil, err
 	}
 	var events []*pb.Event
-	for len(raw) > 0 && len(events) < batchEvents {
+	for len(raw) > 0 && len(events) < maxBatchEvents {
 		data, n := protowire.ConsumeBytes(raw)
 		if n < 0 {
 			return nil, protowire.ParseError(n)

@@ -24,7 +24,7 @@ func JSON(e *pb.Event) []byte {
 	out := fmt.Appendf(nil, `{"seq":%d,"time":%q,"turn":%d`,
 		e.GetSeq(), e.GetTime().AsTime().Format(time.RFC3339Nano), e.GetTurn())
 	if e.GetThread() != "" {
-		out = appendJSON(append(out, `,"thread":`...), e.GetThread())
+		out = fmt.Appendf(out, `,"thread":%s`, marshal(e.GetThread()))
 	}
 	m := e.ProtoReflect()
 	body := m.WhichOneof(m.Descriptor().Oneofs().ByName("body"))
@@ -32,65 +32,62 @@ func JSON(e *pb.Event) []byte {
 		return append(out, `,"type":"unknown"}`...)
 	}
 	out = fmt.Appendf(out, `,"type":%q`, body.Name())
-	values := fields(m.Get(body).Message())
+	values := jsonFields(m.Get(body).Message())
 	if len(values) == 0 {
 		return append(out, '}')
 	}
-	brace := len(out)
-	out = appendJSON(out, values)
-	out[brace] = ','
-	return out
+	// The body's fields join the event's own object, so their opening brace is dropped.
+	return fmt.Appendf(out, ",%s", marshal(values)[1:])
 }
 
-func appendJSON(out []byte, v any) []byte {
-	data, _ := json.Marshal(v) // fields yields only values that encode.
-	return append(out, data...)
+func marshal(v any) []byte {
+	data, _ := json.Marshal(v) // Strings, and all that jsonFields returns, can always be encoded.
+	return data
 }
 
-func fields(m protoreflect.Message) map[string]any {
+// jsonFields returns the fields of m that are set, in their public form.
+func jsonFields(m protoreflect.Message) map[string]any {
 	out := map[string]any{}
-	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
-		name := string(f.Name())
+	for field, v := range m.Range {
+		name := string(field.Name())
 		switch {
-		case f.FullName() == "gauntlet.v1.WorkspaceChanges.more", f.FullName() == "gauntlet.v1.FileChange.rest":
+		case field.FullName() == "gauntlet.v1.WorkspaceChanges.more", field.FullName() == "gauntlet.v1.FileChange.rest":
 			// These can be many megabytes, and are kept for checks alone.
-		case f.IsMap():
+		case field.IsMap():
 			entries := map[string]any{}
-			v.Map().Range(func(k protoreflect.MapKey, v protoreflect.Value) bool {
-				entries[k.String()] = value(f.MapValue(), v)
-				return true
-			})
+			for key, item := range v.Map().Range {
+				entries[key.String()] = jsonValue(field.MapValue(), item)
+			}
 			out[name] = entries
-		case f.IsList():
+		case field.IsList():
 			items := make([]any, v.List().Len())
 			for i := range items {
-				items[i] = value(f, v.List().Get(i))
+				items[i] = jsonValue(field, v.List().Get(i))
 			}
 			out[name] = items
-		case f.FullName() == "gauntlet.v1.Picture.data":
+		case field.FullName() == "gauntlet.v1.Picture.data":
 			out[name] = base64.StdEncoding.EncodeToString(v.Bytes())
-		case f.Kind() == protoreflect.BytesKind:
+		case field.Kind() == protoreflect.BytesKind:
 			out[name] = string(v.Bytes())
 			if !utf8.Valid(v.Bytes()) {
 				out[name+"_base64"] = base64.StdEncoding.EncodeToString(v.Bytes())
 			}
 		default:
-			out[name] = value(f, v)
+			out[name] = jsonValue(field, v)
 		}
-		return true
-	})
+	}
 	return out
 }
 
-func value(f protoreflect.FieldDescriptor, v protoreflect.Value) any {
+func jsonValue(field protoreflect.FieldDescriptor, v protoreflect.Value) any {
 	switch x := v.Interface().(type) {
 	case protoreflect.Message:
 		if d, ok := x.Interface().(*durationpb.Duration); ok {
 			return d.AsDuration().Seconds()
 		}
-		return fields(x)
+		return jsonFields(x)
 	case protoreflect.EnumNumber:
-		names := f.Enum().Values()
+		names := field.Enum().Values()
 		known := names.ByNumber(x)
 		if known != nil {
 			prefix := strings.TrimSuffix(string(names.Get(0).Name()), "UNSPECIFIED")

@@ -67,7 +67,7 @@ func TestLargeAndManyEventsSurvive(t *testing.T) {
 
 func TestUnstorableEventsAreMended(t *testing.T) {
 	broken := &pb.Message{Text: "a\xed\xa0\x80", ToolCalls: []*pb.ToolCall{{Arguments: "\xff"}}}
-	got, _ := roundTrip(t, []*pb.Event{{Body: &pb.Event_Message{Message: broken}}, output(make([]byte, maxEvent+1))})
+	got, _ := roundTrip(t, []*pb.Event{{Body: &pb.Event_Message{Message: broken}}, output(make([]byte, maxEventSize+1))})
 	m := got[0].GetMessage()
 	if m.Text != "a\uFFFD" || m.ToolCalls[0].Arguments != "\uFFFD" {
 		t.Errorf("got %v", m)
