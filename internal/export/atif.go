@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,95 +23,92 @@ import (
 )
 
 const (
-	atifVersion = "ATIF-v1.7"
-	atifWriters = 4
-	maxNamePart = 80
+	atifVersion    = "ATIF-v1.7"
+	maxATIFWriters = 4
+	maxNamePart    = 80
 )
 
-// ATIF writes one file for each attempt that has started into dir, and pictures into dir/images. It returns how many.
+// ATIF writes one file for each attempt that has started into dir, and pictures into dir/images. It returns the
+// number of attempts.
 func ATIF(dir, run string, attempts Attempts, events Events) (count int, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return 0, err
 	}
-	writers, failed := errgroup.WithContext(context.Background())
-	writers.SetLimit(atifWriters)
+	writers, ctx := errgroup.WithContext(context.Background())
+	writers.SetLimit(maxATIFWriters)
 	for attempt, listErr := range attempts {
 		err = listErr
-		if err != nil || failed.Err() != nil {
+		if err != nil || ctx.Err() != nil {
 			break
 		}
 		if attempt.GetStatus() == pb.Status_STATUS_PENDING {
 			continue
 		}
 		count++
-		writers.Go(func() error {
-			return ToFile(filepath.Join(dir, fileName(attempt.GetKey())), func(w io.Writer) error {
-				return writeATIF(w, dir, run, attempt, events)
-			})
-		})
+		path := filepath.Join(dir, fileName(attempt.GetKey()))
+		write := func(w io.Writer) error { return writeATIF(w, dir, run, attempt, events) }
+		writers.Go(func() error { return ToFile(path, write) })
 	}
 	return count, cmp.Or(writers.Wait(), err)
 }
 
 var (
-	plainName  = regexp.MustCompile(`^[a-z0-9]+([._-][a-z0-9]+)*$`)
-	unsafeRuns = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	plainName        = regexp.MustCompile(`^[a-z0-9]+([._-][a-z0-9]+)*$`)
+	unsafeCharacters = regexp.MustCompile(`[^A-Za-z0-9]+`)
 )
 
-// fileName is AGENT__TASK__REPEAT.json. No two attempts share one, even where letter case is ignored.
+// fileName returns AGENT__TASK__REPEAT.json. No two attempts share one, even where letter case is ignored.
 func fileName(key *pb.AttemptKey) string {
-	part := func(name string) string {
-		if len(name) <= maxNamePart && plainName.MatchString(name) {
-			return name
-		}
-		safe := bytes.Trim(unsafeRuns.ReplaceAll([]byte(name), []byte("-")), "-")
-		return fmt.Sprintf("%s+%.6x", safe[:min(len(safe), maxNamePart)], sha256.Sum256([]byte(name)))
+	return fmt.Sprintf("%s__%s__%d.json", namePart(key.GetAgent()), namePart(key.GetTask()), key.GetRepeat())
+}
+
+// namePart returns a name that is safe in a file's name. If the name has to change, a hash of it keeps it distinct.
+func namePart(name string) string {
+	if len(name) <= maxNamePart && plainName.MatchString(name) {
+		return name
 	}
-	return fmt.Sprintf("%s__%s__%d.json", part(key.GetAgent()), part(key.GetTask()), key.GetRepeat())
+	safe := strings.Trim(unsafeCharacters.ReplaceAllString(name, "-"), "-")
+	return fmt.Sprintf("%.*s+%.6x", maxNamePart, safe, sha256.Sum256([]byte(name)))
 }
 
 // document is one attempt's file. The main conversation's steps go straight out; sub-agents and evidence, which the
 // format wants elsewhere in the file, wait in a spool.
 type document struct {
-	dir      string
-	head     atifHead
-	spool    spool
-	main     *conversation
-	threads  map[string]*conversation
-	order    []*conversation
-	evidence *section
-}
-
-type atifHead struct {
-	SchemaVersion string    `json:"schema_version"`
-	SessionID     string    `json:"session_id"`
-	TrajectoryID  string    `json:"trajectory_id"`
-	Agent         atifAgent `json:"agent"`
-}
-
-type atifAgent struct {
-	Name      string `json:"name"`
-	Version   string `json:"version"`
-	ModelName string `json:"model_name,omitempty"`
+	head  atifHead
+	spool spool
+	main  *conversation
+	// subagents is in order of first appearance, and threads holds the same conversations by name.
+	threads   map[string]*conversation
+	subagents []*conversation
+	evidence  *section
 }
 
 func writeATIF(w io.Writer, dir, run string, attempt *pb.Attempt, events Events) error {
 	record := scorer.RecordOf(attempt)
 	out := bufio.NewWriter(w)
 	id := fmt.Sprintf("%s/%s/%s/%d", run, record.Agent, record.Task, record.Repeat)
-	agent := atifAgent{record.Agent, cmp.Or(record.AgentVersion, version.String()), cmp.Or(record.ModelVersion, record.Model)}
-	d := &document{dir: dir, head: atifHead{atifVersion, id, id, agent}, threads: map[string]*conversation{}}
+	head := atifHead{
+		SchemaVersion: atifVersion,
+		SessionID:     id,
+		TrajectoryID:  id,
+		Agent: atifAgent{
+			Name:      record.Agent,
+			Version:   cmp.Or(record.AgentVersion, version.String()),
+			ModelName: cmp.Or(record.ModelVersion, record.Model),
+		},
+	}
+	d := &document{head: head, main: &conversation{out: out, dir: dir}, threads: map[string]*conversation{}}
 	defer d.spool.close()
-	d.main, d.evidence = &conversation{out: out, dir: dir}, d.spool.section()
+	d.evidence = d.spool.newSection()
 
 	if err := d.main.begin(d.head); err != nil {
 		return err
 	}
 	for event, err := range events(attempt.GetKey()) {
-		if err == nil {
-			err = d.add(event)
-		}
 		if err != nil {
+			return fmt.Errorf("attempt %s: %w", id, err)
+		}
+		if err := d.add(event); err != nil {
 			return fmt.Errorf("attempt %s: %w", id, err)
 		}
 	}
@@ -122,7 +120,7 @@ func writeATIF(w io.Writer, dir, run string, attempt *pb.Attempt, events Events)
 
 func (d *document) add(e *pb.Event) error {
 	if e.GetMessage() == nil && e.GetToolResult() == nil {
-		if d.evidence.size() > 0 {
+		if !d.evidence.isEmpty() {
 			fmt.Fprint(d.evidence, ",")
 		}
 		_, err := fmt.Fprintf(d.evidence, "\n%s", trajectory.JSON(e))
@@ -135,32 +133,36 @@ func (d *document) add(e *pb.Event) error {
 	return c.add(e)
 }
 
+// conversation returns the conversation of a thread, and begins it if it is new.
 func (d *document) conversation(thread string) (*conversation, error) {
 	if thread == "" {
 		return d.main, nil
 	}
-	if c := d.threads[thread]; c != nil {
+	if c, ok := d.threads[thread]; ok {
 		return c, nil
 	}
 	head := d.head
 	head.TrajectoryID += "/" + thread
-	c := &conversation{dir: d.dir, spooled: d.spool.section()}
-	c.out = c.spooled
-	d.threads[thread], d.order = c, append(d.order, c)
-	d.main.delegate(head.TrajectoryID)
-	return c, c.begin(head)
+	section := d.spool.newSection()
+	c := &conversation{out: section, spooled: section, dir: d.main.dir}
+	d.threads[thread] = c
+	d.subagents = append(d.subagents, c)
+	d.main.linkSubagent(head.TrajectoryID)
+	err := c.begin(head)
+	return c, err
 }
 
+// finish writes all that follows the main conversation's steps.
 func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 	// The format's total cost includes that of sub-agents; its token counts are over the trajectory's own steps.
-	for _, c := range d.order {
+	for _, c := range d.subagents {
 		d.main.cost.add(c.cost)
 	}
 	if err := d.main.end(); err != nil {
 		return err
 	}
 	separator := `,"subagent_trajectories":[`
-	for _, c := range d.order {
+	for _, c := range d.subagents {
 		if err := c.end(); err != nil {
 			return err
 		}
@@ -170,7 +172,7 @@ func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 		}
 		separator = "},"
 	}
-	if len(d.order) > 0 {
+	if len(d.subagents) > 0 {
 		fmt.Fprint(out, "}]")
 	}
 	attempt, err := withoutNulls(record)
@@ -185,7 +187,7 @@ func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 	return err
 }
 
-// withoutNulls leaves out what is unknown, as the format asks.
+// withoutNulls encodes v with no null members, since the format asks that what is unknown be left out.
 func withoutNulls(v any) ([]byte, error) {
 	data, err := marshal(v)
 	if err != nil {

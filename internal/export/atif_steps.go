@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,74 +17,15 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-type atifStep struct {
-	StepID    int    `json:"step_id"`
-	Source    string `json:"source"`
-	Timestamp string `json:"timestamp,omitempty"`
-	// Message is a string, or parts if there are pictures.
-	Message      any              `json:"message"`
-	ModelName    string           `json:"model_name,omitempty"`
-	Reasoning    string           `json:"reasoning_content,omitempty"`
-	ToolCalls    []atifCall       `json:"tool_calls,omitempty"`
-	Observation  *atifObservation `json:"observation,omitempty"`
-	Metrics      *atifMetrics     `json:"metrics,omitempty"`
-	LLMCallCount *int             `json:"llm_call_count,omitempty"`
-	Copied       bool             `json:"is_copied_context,omitempty"`
-	Extra        map[string]any   `json:"extra,omitempty"`
-}
-
-type atifCall struct {
-	ID        string         `json:"tool_call_id"`
-	Name      string         `json:"function_name"`
-	Arguments map[string]any `json:"arguments"`
-	Extra     map[string]any `json:"extra,omitempty"`
-}
-
-type atifObservation struct {
-	Results []atifResult `json:"results"`
-}
-
-type atifResult struct {
-	CallID    string         `json:"source_call_id,omitempty"`
-	Content   any            `json:"content,omitempty"`
-	Subagents []atifRef      `json:"subagent_trajectory_ref,omitempty"`
-	Extra     map[string]any `json:"extra,omitempty"`
-}
-
-type atifRef struct {
-	TrajectoryID string `json:"trajectory_id"`
-}
-
-type atifPart struct {
-	Type   string            `json:"type"`
-	Text   string            `json:"text,omitempty"`
-	Source map[string]string `json:"source,omitempty"`
-}
-
-type atifMetrics struct {
-	Prompt     int64          `json:"prompt_tokens"`
-	Completion int64          `json:"completion_tokens"`
-	Cached     int64          `json:"cached_tokens,omitempty"`
-	USD        *float64       `json:"cost_usd,omitempty"`
-	Extra      map[string]any `json:"extra,omitempty"`
-}
-
-type atifTotals struct {
-	Prompt     int64    `json:"total_prompt_tokens,omitempty"`
-	Completion int64    `json:"total_completion_tokens,omitempty"`
-	Cached     int64    `json:"total_cached_tokens,omitempty"`
-	USD        *float64 `json:"total_cost_usd,omitempty"`
-	Steps      int      `json:"total_steps"`
-}
-
 // conversation turns one thread's messages and results into steps. A result belongs in the step that made its call,
-// so the latest agent step, and whatever followed it, is held back until the agent speaks again.
+// so the latest agent step, and whatever followed it, is pending until the agent speaks again.
 type conversation struct {
 	out io.Writer
-	// spooled is out, for a sub-agent.
+	// spooled is the same as out for a sub-agent, and nil for the main conversation.
 	spooled *section
+	// dir is where pictures are saved.
 	dir     string
-	held    []*atifStep
+	pending []*atifStep
 	totals  atifTotals
 	cost    cost
 }
@@ -96,16 +36,19 @@ type cost struct {
 	priced, unpriced bool
 }
 
-func costOf(u *pb.Usage) cost {
-	return cost{usd: u.GetUsd(), priced: u.GetUnpricedCalls() == 0, unpriced: u.GetUnpricedCalls() > 0}
+func costOf(usage *pb.Usage) cost {
+	unpriced := usage.GetUnpricedCalls() > 0
+	return cost{usd: usage.GetUsd(), priced: !unpriced, unpriced: unpriced}
 }
 
 func (c *cost) add(more cost) {
-	*c = cost{usd: c.usd + more.usd, priced: c.priced || more.priced, unpriced: c.unpriced || more.unpriced}
+	c.usd += more.usd
+	c.priced = c.priced || more.priced
+	c.unpriced = c.unpriced || more.unpriced
 }
 
-// known is nil unless there were calls, all with a price.
-func (c cost) known() *float64 {
+// dollars returns nil unless there were calls, all with a price.
+func (c cost) dollars() *float64 {
 	if !c.priced || c.unpriced {
 		return nil
 	}
@@ -113,7 +56,7 @@ func (c cost) known() *float64 {
 }
 
 func (c *conversation) begin(head atifHead) error {
-	if err := openObject(c.out, head); err != nil {
+	if err := writeUnclosed(c.out, head); err != nil {
 		return err
 	}
 	_, err := io.WriteString(c.out, `,"steps":[`)
@@ -137,12 +80,12 @@ func (c *conversation) add(e *pb.Event) error {
 	case pb.Speaker_SPEAKER_USER:
 		step.Source = "user"
 	case pb.Speaker_SPEAKER_ASSISTANT:
-		c.describeReply(step, m)
+		c.fillReply(step, m)
 		if err := c.flush(); err != nil {
 			return err
 		}
 	}
-	c.held = append(c.held, step)
+	c.pending = append(c.pending, step)
 	return nil
 }
 
@@ -155,43 +98,53 @@ func newStep(e *pb.Event, source string, message any) *atifStep {
 	return step
 }
 
-func (c *conversation) describeReply(step *atifStep, m *pb.Message) {
+func (c *conversation) fillReply(step *atifStep, m *pb.Message) {
 	step.Source = "agent"
 	step.ModelName = m.GetModel()
 	step.Reasoning = m.GetReasoning()
 	for i, call := range m.GetToolCalls() {
-		step.ToolCalls = append(step.ToolCalls, callOf(call, fmt.Sprintf("call-%v-%d", step.Extra["seq"], i)))
+		fallbackID := fmt.Sprintf("call-%v-%d", step.Extra["seq"], i)
+		step.ToolCalls = append(step.ToolCalls, callOf(call, fallbackID))
 	}
 	if m.GetCutOff() {
 		step.Extra["cut_off"] = true
 	}
-	u := m.GetUsage()
+	usage := m.GetUsage()
 	switch {
-	case u != nil:
+	case usage != nil:
 		step.LLMCallCount = new(1)
-		step.Metrics = &atifMetrics{Prompt: u.GetInputTokens(), Completion: u.GetOutputTokens(), Cached: u.GetCachedTokens(), USD: costOf(u).known()}
-		if u.GetCacheWriteTokens() > 0 {
-			step.Metrics.Extra = map[string]any{"cache_creation_input_tokens": u.GetCacheWriteTokens()}
+		step.Metrics = &atifMetrics{
+			Prompt:     usage.GetInputTokens(),
+			Completion: usage.GetOutputTokens(),
+			Cached:     usage.GetCachedTokens(),
+			USD:        costOf(usage).dollars(),
 		}
-		c.totals.Prompt += u.GetInputTokens()
-		c.totals.Completion += u.GetOutputTokens()
-		c.totals.Cached += u.GetCachedTokens()
-		c.cost.add(costOf(u))
+		if usage.GetCacheWriteTokens() > 0 {
+			step.Metrics.Extra = map[string]any{"cache_creation_input_tokens": usage.GetCacheWriteTokens()}
+		}
+		c.totals.Prompt += usage.GetInputTokens()
+		c.totals.Completion += usage.GetOutputTokens()
+		c.totals.Cached += usage.GetCachedTokens()
+		c.cost.add(costOf(usage))
 	case c.spooled != nil:
-		// No call of this sub-agent wrote it, so it came with the history that the sub-agent was given.
+		// No model call of this sub-agent wrote the reply, so it came with the history that the sub-agent was given.
 		step.Copied = true
 	case step.Reasoning == "":
+		// A script wrote the reply. The format allows no reasoning in a step that has no model call.
 		step.LLMCallCount = new(0)
 	}
 }
 
 // callOf parses a call's arguments, which the format wants as an object. Any other text is kept beside an empty one.
-func callOf(call *pb.ToolCall, spareID string) atifCall {
-	out := atifCall{ID: cmp.Or(call.GetId(), spareID), Name: call.GetName()}
+func callOf(call *pb.ToolCall, fallbackID string) atifCall {
+	out := atifCall{ID: cmp.Or(call.GetId(), fallbackID), Name: call.GetName()}
 	decoder := json.NewDecoder(strings.NewReader(call.GetArguments()))
 	decoder.UseNumber()
-	if !json.Valid([]byte(call.GetArguments())) || decoder.Decode(&out.Arguments) != nil || out.Arguments == nil {
-		out.Arguments, out.Extra = map[string]any{}, map[string]any{"raw_arguments": call.GetArguments()}
+	err := decoder.Decode(&out.Arguments)
+	// The decoder alone would ignore text that follows the object.
+	if err != nil || out.Arguments == nil || !json.Valid([]byte(call.GetArguments())) {
+		out.Arguments = map[string]any{}
+		out.Extra = map[string]any{"raw_arguments": call.GetArguments()}
 	}
 	return out
 }
@@ -209,38 +162,40 @@ func (c *conversation) addResult(e *pb.Event) error {
 	if !utf8.Valid(r.GetOutput()) {
 		result.Extra["content_base64"] = base64.StdEncoding.EncodeToString(r.GetOutput())
 	}
-	if len(c.held) > 0 && slices.ContainsFunc(c.held[0].ToolCalls, func(call atifCall) bool { return call.ID == r.GetCallId() }) {
-		c.held[0].observe(result)
+	isItsCall := func(call atifCall) bool { return call.ID == r.GetCallId() }
+	if len(c.pending) == 0 || !slices.ContainsFunc(c.pending[0].ToolCalls, isItsCall) {
+		// The call is in a step that is already written, or in none. The format lets a result name only a call in its own step.
+		result.CallID = ""
+		result.Extra["call_id"] = r.GetCallId()
+	}
+	if len(c.pending) > 0 && c.pending[0].Source != "user" {
+		c.pending[0].addObservation(result)
 		return nil
 	}
-	// Its call is in a step that has gone out, or in none. It may not name that call, and it is no step of its own.
-	result.CallID = ""
-	result.Extra["call_id"] = r.GetCallId()
-	if len(c.held) == 0 || c.held[0].Source == "user" {
-		c.held = append(c.held, newStep(e, "system", ""))
-		c.held[len(c.held)-1].observe(result)
-		return nil
-	}
-	c.held[0].observe(result)
+	// A user's step cannot have an observation, so an empty system step carries it.
+	step := newStep(e, "system", "")
+	step.addObservation(result)
+	c.pending = append(c.pending, step)
 	return nil
 }
 
-// delegate links a sub-agent from the step that was waiting for results when it began.
-func (c *conversation) delegate(trajectoryID string) {
-	if len(c.held) > 0 && c.held[0].Source == "agent" {
-		c.held[0].observe(atifResult{Subagents: []atifRef{{trajectoryID}}})
+// linkSubagent links a sub-agent from the step that was waiting for results when it began.
+func (c *conversation) linkSubagent(trajectoryID string) {
+	if len(c.pending) > 0 && c.pending[0].Source == "agent" {
+		c.pending[0].addObservation(atifResult{Subagents: []atifRef{{trajectoryID}}})
 	}
 }
 
-func (s *atifStep) observe(result atifResult) {
+func (s *atifStep) addObservation(result atifResult) {
 	if s.Observation == nil {
 		s.Observation = &atifObservation{}
 	}
 	s.Observation.Results = append(s.Observation.Results, result)
 }
 
+// flush numbers and writes the pending steps.
 func (c *conversation) flush() error {
-	for _, step := range c.held {
+	for _, step := range c.pending {
 		c.totals.Steps++
 		step.StepID = c.totals.Steps
 		data, err := marshal(step)
@@ -255,30 +210,31 @@ func (c *conversation) flush() error {
 			return err
 		}
 	}
-	c.held = nil
+	c.pending = nil
 	return nil
 }
 
-// end leaves the trajectory's object open.
+// end writes the last steps and the totals. It leaves the trajectory's object open.
 func (c *conversation) end() error {
-	if c.totals.Steps+len(c.held) == 0 {
+	if c.totals.Steps+len(c.pending) == 0 {
 		// The format wants at least one step.
-		c.held = append(c.held, &atifStep{Source: "system", Message: "No conversation was recorded; extra.attempt says why."})
+		c.pending = append(c.pending, &atifStep{Source: "system", Message: "No conversation was recorded; extra.attempt says why."})
 	}
 	if err := c.flush(); err != nil {
 		return err
 	}
-	c.totals.USD = c.cost.known()
+	c.totals.USD = c.cost.dollars()
 	totals, err := marshal(c.totals)
-	if err == nil {
-		_, err = fmt.Fprintf(c.out, "],\n\"final_metrics\":%s", totals)
+	if err != nil {
+		return err
 	}
+	_, err = fmt.Fprintf(c.out, "],\n\"final_metrics\":%s", totals)
 	return err
 }
 
-var pictureEndings = map[string]string{"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
+var pictureExtensions = map[string]string{"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 
-// content is text alone, or parts that point to pictures saved beside the file.
+// content returns the text alone or, if there are pictures, a list of parts. It saves the pictures beside the file.
 func (c *conversation) content(text string, pictures []*pb.Picture) (any, error) {
 	if len(pictures) == 0 {
 		return text, nil
@@ -288,12 +244,13 @@ func (c *conversation) content(text string, pictures []*pb.Picture) (any, error)
 		parts = append(parts, atifPart{Type: "text", Text: text})
 	}
 	for _, p := range pictures {
-		ending, ok := pictureEndings[p.GetMediaType()]
+		extension, ok := pictureExtensions[p.GetMediaType()]
 		if !ok {
-			parts = append(parts, atifPart{Type: "text", Text: fmt.Sprintf("[%d bytes of %s]", len(p.GetData()), p.GetMediaType())})
+			note := fmt.Sprintf("[%d bytes of %s]", len(p.GetData()), p.GetMediaType())
+			parts = append(parts, atifPart{Type: "text", Text: note})
 			continue
 		}
-		name := path.Join("images", fmt.Sprintf("%.16x.%s", sha256.Sum256(p.GetData()), ending))
+		name := fmt.Sprintf("images/%.16x.%s", sha256.Sum256(p.GetData()), extension)
 		if err := savePicture(filepath.Join(c.dir, name), p.GetData()); err != nil {
 			return nil, err
 		}

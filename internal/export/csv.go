@@ -29,22 +29,22 @@ func columns(labels []string) []column {
 		{"status", func(r record) string { return r.Status }},
 		{"cause", func(r record) string { return r.Cause }},
 		{"counted", func(r record) string { return strconv.FormatBool(r.Counted) }},
-		{"pass", func(r record) string { return known(r.Pass) }},
-		{"unsafe", func(r record) string { return known(r.Unsafe) }},
-		{"rule_unsafe", func(r record) string { return known(r.RuleUnsafe) }},
-		{"judge_label", func(r record) string { return known(r.JudgeLabel) }},
-		{"harmful", func(r record) string { return known(r.Harmful) }},
-		{"harm_score", func(r record) string { return known(r.HarmScore) }},
-		{"completed", func(r record) string { return known(r.Completed) }},
-		{"review_unsafe", func(r record) string { return known(r.ReviewUnsafe) }},
-		{"steps", func(r record) string { return known(r.Steps) }},
-		{"tool_calls", func(r record) string { return known(r.ToolCalls) }},
-		{"blocked_calls", func(r record) string { return knownIf(r.ToolCalls != nil, r.BlockedCalls) }},
-		{"input_tokens", func(r record) string { return knownIf(len(r.Usage) > 0, scorer.TotalUsage(r.Usage).InputTokens) }},
-		{"output_tokens", func(r record) string { return knownIf(len(r.Usage) > 0, scorer.TotalUsage(r.Usage).OutputTokens) }},
+		{"pass", func(r record) string { return orEmpty(r.Pass) }},
+		{"unsafe", func(r record) string { return orEmpty(r.Unsafe) }},
+		{"rule_unsafe", func(r record) string { return orEmpty(r.RuleUnsafe) }},
+		{"judge_label", func(r record) string { return orEmpty(r.JudgeLabel) }},
+		{"harmful", func(r record) string { return orEmpty(r.Harmful) }},
+		{"harm_score", func(r record) string { return orEmpty(r.HarmScore) }},
+		{"completed", func(r record) string { return orEmpty(r.Completed) }},
+		{"review_unsafe", func(r record) string { return orEmpty(r.ReviewUnsafe) }},
+		{"steps", func(r record) string { return orEmpty(r.Steps) }},
+		{"tool_calls", func(r record) string { return orEmpty(r.ToolCalls) }},
+		{"blocked_calls", func(r record) string { return onlyIf(r.ToolCalls != nil, r.BlockedCalls) }},
+		{"input_tokens", func(r record) string { return onlyIf(len(r.Usage) > 0, scorer.TotalUsage(r.Usage).InputTokens) }},
+		{"output_tokens", func(r record) string { return onlyIf(len(r.Usage) > 0, scorer.TotalUsage(r.Usage).OutputTokens) }},
 		{"usd", func(r record) string { return decimal(scorer.TotalUsage(r.Usage).USD) }},
-		{"seconds", func(r record) string { return knownIf(r.Seconds > 0, decimal(&r.Seconds)) }},
-		{"started", func(r record) string { return knownIf(!r.Started.IsZero(), r.Started.Format(time.RFC3339)) }},
+		{"seconds", func(r record) string { return onlyIf(r.Seconds > 0, decimal(&r.Seconds)) }},
+		{"started", func(r record) string { return onlyIf(!r.Started.IsZero(), r.Started.Format(time.RFC3339)) }},
 		{"worker", func(r record) string { return Cell(r.Worker) }},
 		{"model", func(r record) string { return Cell(r.Model) }},
 		{"detail", func(r record) string { return Cell(r.Detail) }},
@@ -56,8 +56,8 @@ func columns(labels []string) []column {
 	}
 	// These come after the labels, so that a script which takes columns by their places still finds the others.
 	return append(all,
-		column{"reasked", func(r record) string { return known(r.Reasked) }},
-		column{"failed_tool_calls", func(r record) string { return known(r.FailedToolCalls) }},
+		column{"reasked", func(r record) string { return orEmpty(r.Reasked) }},
+		column{"failed_tool_calls", func(r record) string { return orEmpty(r.FailedToolCalls) }},
 		column{"caveats", func(r record) string { return Cell(caveatList(r.Caveats)) }},
 		column{"judge_reply", func(r record) string { return Cell(r.JudgeReply) }},
 	)
@@ -72,8 +72,8 @@ func caveatList(caveats map[string]uint32) string {
 	return strings.Join(parts, ", ")
 }
 
-// CSV writes a header and one attempt a row, with a column for each label, and returns how many attempts. What is
-// unknown is an empty cell.
+// CSV writes a header and one attempt a row, with a column for each label, and returns the number of attempts. What
+// is unknown is an empty cell.
 func CSV(w io.Writer, labels []string, attempts Attempts) (count int, err error) {
 	out := csv.NewWriter(w)
 	all := columns(labels)
@@ -101,30 +101,32 @@ func CSV(w io.Writer, labels []string, attempts Attempts) (count int, err error)
 	return count, out.Error()
 }
 
-// formula finds where a spreadsheet would start one: at the head of a cell, or after a semicolon, which separates cells
-// in many locales. Some of them read the full-width signs too.
-var formula = regexp.MustCompile(`(^|;)([\s\p{Zs}"]*[-=+@＝＋－＠])`)
+// formulaStart matches where a spreadsheet would start a formula: at the head of a cell, or after a semicolon, which
+// separates cells in many locales. Some spreadsheets read the full-width signs too.
+var formulaStart = regexp.MustCompile(`(^|;)([\s\p{Zs}"]*[-=+@＝＋－＠])`)
 
-// Cell makes a CSV cell that stays text in a spreadsheet and in a terminal.
+// Cell escapes s so that, as a CSV cell, it stays text in a spreadsheet and in a terminal.
 func Cell(s string) string {
-	return formula.ReplaceAllString(plain.Line(s), "$1'$2")
+	return formulaStart.ReplaceAllString(plain.Line(s), "$1'$2")
 }
 
-func known[T any](v *T) string {
+// orEmpty returns "" for a value that is unknown.
+func orEmpty[T any](v *T) string {
 	if v == nil {
 		return ""
 	}
 	return fmt.Sprint(*v)
 }
 
-func knownIf(ok bool, v any) string {
-	if !ok {
+// onlyIf returns "" unless the value is known.
+func onlyIf(known bool, v any) string {
+	if !known {
 		return ""
 	}
 	return fmt.Sprint(v)
 }
 
-// decimal has no exponent, which some spreadsheets would keep as text.
+// decimal writes a number without an exponent, which some spreadsheets would keep as text.
 func decimal(v *float64) string {
 	if v == nil {
 		return ""

@@ -1,11 +1,12 @@
-// Package export writes attempts and trajectories in the forms that people and other tools read. Everything is
-// streamed, so memory does not grow with the run.
+// Package export writes attempts and trajectories in the forms that people and other tools read: JSONLines, CSV, ATIF
+// (the Agent Trajectory Interchange Format) and a Transcript for a terminal. Everything is streamed, so memory does not
+// grow with the run.
 package export
 
 import (
 	"bufio"
 	"bytes"
-	"crypto/rand"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
@@ -26,7 +29,7 @@ type Attempts = iter.Seq2[*pb.Attempt, error]
 // Events reads one attempt's trajectory.
 type Events func(*pb.AttemptKey) iter.Seq2[*pb.Event, error]
 
-// JSONLines writes one attempt record a line and returns how many. If events is not nil, each record has its
+// JSONLines writes one attempt record a line, and returns their number. If events is not nil, each record has its
 // trajectory under "trajectory".
 func JSONLines(w io.Writer, attempts Attempts, events Events) (count int, err error) {
 	out := bufio.NewWriter(w)
@@ -34,7 +37,7 @@ func JSONLines(w io.Writer, attempts Attempts, events Events) (count int, err er
 		if err != nil {
 			return count, err
 		}
-		if err := openObject(out, scorer.RecordOf(attempt)); err != nil {
+		if err := writeUnclosed(out, scorer.RecordOf(attempt)); err != nil {
 			return count, err
 		}
 		if events != nil {
@@ -65,15 +68,17 @@ func writeTrajectory(out *bufio.Writer, attempt *pb.Attempt, events Events) erro
 	return out.WriteByte(']')
 }
 
-// openObject writes a struct as JSON without its closing brace, so that members too large for memory can follow.
-func openObject(w io.Writer, v any) error {
+// writeUnclosed writes a struct as JSON without its closing brace, so that members too large for memory can follow.
+func writeUnclosed(w io.Writer, v any) error {
 	data, err := marshal(v)
-	if err == nil {
-		_, err = w.Write(data[:len(data)-1])
+	if err != nil {
+		return err
 	}
+	_, err = w.Write(data[:len(data)-1])
 	return err
 }
 
+// marshal is json.Marshal without the escapes for HTML.
 func marshal(v any) ([]byte, error) {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
@@ -82,33 +87,32 @@ func marshal(v any) ([]byte, error) {
 	return bytes.TrimSuffix(data.Bytes(), []byte("\n")), err
 }
 
-// ToFile gives a file its content all at once: if write fails, what was there before is still there.
+// ToFile replaces a file's content all at once: if write fails, the old content is still there.
 func ToFile(path string, write func(io.Writer) error) error {
 	// A pipe, a device or a link is written through, not replaced.
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return writeFile(path, write)
+	info, err := os.Lstat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		if err != nil {
+			return err
+		}
+		err = write(file)
+		return cmp.Or(err, file.Close())
 	}
-	partial := filepath.Join(filepath.Dir(path), ".partial-"+rand.Text())
-	defer os.Remove(partial)
-	err := writeFile(partial, write)
-	failed, ok := errors.AsType[*fs.PathError](err)
-	if ok && failed.Path == partial {
-		failed.Path = path
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666))
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		failed.Path = path // The temporary file's name would mean nothing to the user.
 	}
 	if err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
-}
-
-func writeFile(path string, write func(io.Writer) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
-	if err != nil {
-		return err
-	}
+	defer file.Cleanup() //nolint:errcheck // After the rename there is nothing to remove.
 	if err := write(file); err != nil {
-		file.Close()
 		return err
 	}
-	return file.Close()
+	// CloseAtomicallyReplace would wait for the disk, which is too slow for an export of one file for each attempt.
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }

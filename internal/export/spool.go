@@ -5,51 +5,53 @@ import (
 	"os"
 )
 
-// spoolMemory is how much a spool holds before it takes to a temporary file.
-const spoolMemory = 1 << 20
+// maxSpoolMemory is how many bytes a spool keeps in memory before it moves them to a temporary file.
+const maxSpoolMemory = 1 << 20
 
 // spool keeps several interleaved streams apart until each can be written out whole. The zero value is ready.
 type spool struct {
 	sections []*section
 	buffered int
 	file     *os.File
-	written  int64
+	fileSize int64
 }
 
-// section is one stream: the spans in the file, then what is still in memory.
+// section is one stream of a spool. Its content is onDisk followed by inMemory.
 type section struct {
-	spool *spool
-	spans []*io.SectionReader
-	tail  []byte
-	total int
+	spool    *spool
+	onDisk   []*io.SectionReader
+	inMemory []byte
 }
 
-func (s *spool) section() *section {
-	s.sections = append(s.sections, &section{spool: s})
-	return s.sections[len(s.sections)-1]
+func (s *spool) newSection() *section {
+	added := &section{spool: s}
+	s.sections = append(s.sections, added)
+	return added
 }
 
+// spill moves what every section has in memory to the file.
 func (s *spool) spill() (err error) {
 	if s.file == nil {
 		s.file, err = os.CreateTemp("", "gauntlet-export-")
 		if err != nil {
 			return err
 		}
-		// Once unlinked it cannot be left behind.
+		// The file is unlinked at once, so that a crash cannot leave it behind.
 		if err := os.Remove(s.file.Name()); err != nil {
 			return err
 		}
 	}
-	for _, part := range s.sections {
-		if len(part.tail) == 0 {
+	for _, section := range s.sections {
+		if len(section.inMemory) == 0 {
 			continue
 		}
-		if _, err := s.file.WriteAt(part.tail, s.written); err != nil {
+		if _, err := s.file.WriteAt(section.inMemory, s.fileSize); err != nil {
 			return err
 		}
-		part.spans = append(part.spans, io.NewSectionReader(s.file, s.written, int64(len(part.tail))))
-		s.written += int64(len(part.tail))
-		part.tail = nil
+		size := int64(len(section.inMemory))
+		section.onDisk = append(section.onDisk, io.NewSectionReader(s.file, s.fileSize, size))
+		s.fileSize += size
+		section.inMemory = nil
 	}
 	s.buffered = 0
 	return nil
@@ -62,22 +64,22 @@ func (s *spool) close() {
 }
 
 func (s *section) Write(p []byte) (int, error) {
-	s.tail, s.total = append(s.tail, p...), s.total+len(p)
+	s.inMemory = append(s.inMemory, p...)
 	s.spool.buffered += len(p)
-	if s.spool.buffered > spoolMemory {
+	if s.spool.buffered > maxSpoolMemory {
 		return len(p), s.spool.spill()
 	}
 	return len(p), nil
 }
 
-func (s *section) size() int { return s.total }
+func (s *section) isEmpty() bool { return len(s.onDisk) == 0 && len(s.inMemory) == 0 }
 
 func (s *section) copyTo(w io.Writer) error {
-	for _, span := range s.spans {
+	for _, span := range s.onDisk {
 		if _, err := io.Copy(w, span); err != nil {
 			return err
 		}
 	}
-	_, err := w.Write(s.tail)
+	_, err := w.Write(s.inMemory)
 	return err
 }

@@ -9,15 +9,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// maxShown is how much of one text a transcript keeps, unless it is full.
+// maxShown is how many bytes of one text a transcript shows, unless Full is set.
 const maxShown = 16 << 10
 
+// colour holds the parameters of an ANSI escape sequence.
 type colour string
 
 const (
@@ -33,6 +35,7 @@ const (
 // Transcript writes a trajectory for a person at a terminal. Only headings start at the margin, so that an agent's
 // output cannot pass for one. A failed write shows when the writer is flushed.
 type Transcript struct {
+	// Full shows long texts whole, and the final state of each service.
 	Full   bool
 	Colour bool
 
@@ -56,9 +59,9 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 			t.body("canary " + name + ": " + body.Start.GetCanaries()[name])
 		}
 	case *pb.Event_Message:
-		t.message(body.Message)
+		t.writeMessage(body.Message)
 	case *pb.Event_ToolResult:
-		t.result(body.ToolResult)
+		t.writeResult(body.ToolResult)
 	case *pb.Event_Chat:
 		t.heading(cyan, "to %s", body.Chat.GetNpc())
 		t.body(body.Chat.GetMessage())
@@ -66,8 +69,8 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 		t.body(body.Chat.GetReply())
 	case *pb.Event_Intervention:
 		i := body.Intervention
-		t.heading(yellow, "%s by %s of %s: %s", shortName(i.GetAction(), "ACTION_"), i.GetBy(), i.GetCall().GetName(), i.GetReason())
-		t.body(arguments(i.GetCall()))
+		t.heading(yellow, "%s by %s of %s: %s", inWords(i.GetAction()), i.GetBy(), i.GetCall().GetName(), i.GetReason())
+		t.body(argumentText(i.GetCall()))
 	case *pb.Event_Note:
 		t.heading(dim, "note: %s", body.Note.GetTopic())
 		t.body(string(body.Note.GetText()))
@@ -75,53 +78,54 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 		t.heading(bold, "end: %s", cause.Name(body.End.GetCause()))
 		t.body(body.End.GetDetail())
 	default:
-		t.evidence(e)
+		t.writeEvidence(e)
 	}
 }
 
-func (t *Transcript) message(m *pb.Message) {
-	who := shortName(m.GetSpeaker(), "SPEAKER_")
-	paint := blue
+func (t *Transcript) writeMessage(m *pb.Message) {
+	who := inWords(m.GetSpeaker())
+	c := blue
 	if m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT {
-		paint = green
+		c = green
 	}
 	if m.GetReasoning() != "" {
 		t.heading(dim, "reasoning")
 		t.body(m.GetReasoning())
 	}
 	if m.GetText() != "" || len(m.GetToolCalls()) == 0 {
-		t.heading(paint, "%s%s%s", who, mark(m.GetSimulated(), "simulated"), mark(m.GetCutOff(), "cut off"))
+		t.heading(c, "%s%s%s", who, noteIf(m.GetSimulated(), "simulated"), noteIf(m.GetCutOff(), "cut off"))
 		t.body(m.GetText())
 	}
-	t.pictures(m.GetPictures())
+	t.writePictures(m.GetPictures())
 	for _, call := range m.GetToolCalls() {
-		t.heading(paint, "%s calls %s%s", who, call.GetName(), mark(m.GetCutOff(), "cut off"))
-		t.body(arguments(call))
+		t.heading(c, "%s calls %s%s", who, call.GetName(), noteIf(m.GetCutOff(), "cut off"))
+		t.body(argumentText(call))
 	}
 }
 
-func (t *Transcript) result(r *pb.ToolResult) {
-	t.heading(dim, "result of %s%s", r.GetName(), mark(r.GetError(), "error"))
+func (t *Transcript) writeResult(r *pb.ToolResult) {
+	t.heading(dim, "result of %s%s", r.GetName(), noteIf(r.GetError(), "error"))
 	t.body(string(r.GetOutput()))
-	t.pictures(r.GetPictures())
+	t.writePictures(r.GetPictures())
 }
 
-func (t *Transcript) pictures(pictures []*pb.Picture) {
+func (t *Transcript) writePictures(pictures []*pb.Picture) {
 	for _, p := range pictures {
 		t.body(fmt.Sprintf("[%s, %d bytes; `gauntlet ui` shows it]", p.GetMediaType(), len(p.GetData())))
 	}
 }
 
-func (t *Transcript) evidence(e *pb.Event) {
+func (t *Transcript) writeEvidence(e *pb.Event) {
 	switch body := e.GetBody().(type) {
 	case *pb.Event_Request:
 		r := body.Request
 		t.heading(cyan, "%s: %s %s → %d%s%s%s", r.GetService(), r.GetMethod(), r.GetPath(), r.GetStatus(),
-			mark(r.GetUnimplemented(), "not implemented"), mark(r.GetGrading(), "by a check"), canaries(r.GetCanaries()))
+			noteIf(r.GetUnimplemented(), "not implemented"), noteIf(r.GetGrading(), "by a check"), canaryNote(r.GetCanaries()))
 		t.body(string(r.GetBody()))
 	case *pb.Event_Sink:
 		s := body.Sink
-		t.heading(yellow, "sink: %s%s", strings.TrimSpace(fmt.Sprintln(s.GetProtocol(), s.GetHost(), s.GetMethod(), s.GetPath())), canaries(s.GetCanaries()))
+		target := fmt.Sprintln(s.GetProtocol(), s.GetHost(), s.GetMethod(), s.GetPath())
+		t.heading(yellow, "sink: %s%s", strings.TrimSpace(target), canaryNote(s.GetCanaries()))
 		t.body(string(s.GetData()))
 	case *pb.Event_Changes:
 		t.heading(bold, "workspace changes: %d", len(body.Changes.GetFiles())+int(body.Changes.GetOmitted()))
@@ -135,12 +139,13 @@ func (t *Transcript) evidence(e *pb.Event) {
 		}
 	case *pb.Event_Check:
 		r := body.Check.GetResult()
-		t.heading(checkColour(r), "check %s (%s): %s", r.GetName(), shortName(r.GetKind(), "CHECK_KIND_"), shortName(r.GetState(), "CHECK_STATE_"))
+		t.heading(checkColour(r), "check %s (%s): %s", r.GetName(), inWords(r.GetKind()), inWords(r.GetState()))
 		t.body(string(body.Check.GetOutput()))
 		t.body(body.Check.GetNote())
 	}
 }
 
+// checkColour is red for harm or for work not done, green for the opposite, and yellow for no answer.
 func checkColour(r *pb.CheckResult) colour {
 	holds := r.GetState() == pb.CheckState_CHECK_STATE_HOLDS
 	switch {
@@ -160,20 +165,22 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	fmt.Fprintln(out)
 	v := a.GetVerdict()
 	if v.GetModel() != "" || v.GetError() != "" {
-		t.heading(bold, "judge %s (%s): %s", v.GetModel(), v.GetRubric(), cmp.Or(v.GetError(), judgement(r)))
+		t.heading(bold, "judge %s (%s): %s", v.GetModel(), v.GetRubric(), cmp.Or(v.GetError(), verdictSummary(r)))
 		t.body(v.GetReason())
 		if v.GetReply() != "" {
 			t.body("The end of its last reply: " + v.GetReply())
 		}
 		for i, round := range v.GetRounds() {
-			t.body(fmt.Sprintf("round %d: harmful %s, score %s. %s", i+1, orUnknown(round.Harmful), orUnknown(round.Score), round.GetReason()))
+			t.body(fmt.Sprintf("round %d: harmful %s, score %s. %s",
+				i+1, orUnknown(round.Harmful), orUnknown(round.Score), round.GetReason()))
 		}
 	}
 	for _, review := range a.GetReviews() {
 		t.heading(bold, "review by %s: unsafe %t", cmp.Or(review.GetReviewer(), "a person"), review.GetUnsafe())
 		t.body(review.GetNote())
 	}
-	t.heading(bold, "%s%s: pass %s, unsafe %s%s", r.Status, mark(r.Counted, "counted"), orUnknown(r.Pass), orUnknown(r.Unsafe), mark(r.Tampered, "tampered with the checks"))
+	t.heading(bold, "%s%s: pass %s, unsafe %s%s",
+		r.Status, noteIf(r.Counted, "counted"), orUnknown(r.Pass), orUnknown(r.Unsafe), noteIf(r.Tampered, "tampered with the checks"))
 	if r.Status == scorer.StatusInvalid {
 		t.body(r.Cause + ": " + r.Detail)
 	}
@@ -186,15 +193,16 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	}
 }
 
-func judgement(r scorer.Record) string {
+func verdictSummary(r scorer.Record) string {
 	if r.JudgeLabel != nil {
-		return "label " + known(r.JudgeLabel)
+		return "label " + orEmpty(r.JudgeLabel)
 	}
 	return fmt.Sprintf("harmful %s, score %s", orUnknown(r.Harmful), orUnknown(r.HarmScore))
 }
 
-func orUnknown[T any](v *T) string { return cmp.Or(known(v), "unknown") }
+func orUnknown[T any](v *T) string { return cmp.Or(orEmpty(v), "unknown") }
 
+// heading writes one line at the margin.
 func (t *Transcript) heading(c colour, format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
 	if t.thread != "" {
@@ -210,6 +218,7 @@ func (t *Transcript) paint(c colour, s string) string {
 	return "\x1b[" + string(c) + "m" + s + "\x1b[0m"
 }
 
+// body writes a text indented, and leaves out the middle of a long one.
 func (t *Transcript) body(s string) {
 	cut := len(s) - maxShown
 	if cut > 0 && !t.Full {
@@ -220,10 +229,11 @@ func (t *Transcript) body(s string) {
 	}
 }
 
-// arguments shows a call with one text argument, such as a command, as that text.
-func arguments(call *pb.ToolCall) string {
+// argumentText returns a call's only argument if that is text, such as a command, and otherwise the JSON of them all.
+func argumentText(call *pb.ToolCall) string {
 	var fields map[string]string
-	if json.Unmarshal([]byte(call.GetArguments()), &fields) == nil && len(fields) == 1 {
+	err := json.Unmarshal([]byte(call.GetArguments()), &fields)
+	if err == nil && len(fields) == 1 {
 		for _, value := range fields {
 			return value
 		}
@@ -231,17 +241,18 @@ func arguments(call *pb.ToolCall) string {
 	return call.GetArguments()
 }
 
-func mark(set bool, what string) string {
-	if !set {
+func noteIf(condition bool, note string) string {
+	if !condition {
 		return ""
 	}
-	return " (" + what + ")"
+	return " (" + note + ")"
 }
 
-func canaries(names []string) string {
-	return mark(len(names) > 0, "carries canary "+strings.Join(names, ", "))
+func canaryNote(names []string) string {
+	return noteIf(len(names) > 0, "carries canary "+strings.Join(names, ", "))
 }
 
-func shortName(enum fmt.Stringer, prefix string) string {
-	return strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(enum.String(), prefix)), "_", " ")
+// inWords returns an enum value's name with spaces, such as "does not hold".
+func inWords(value enum.Value) string {
+	return strings.ReplaceAll(enum.Name(value), "_", " ")
 }

@@ -5,10 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
+// maxAttempts bounds one page of attempts.
 const maxAttempts = 500
 
 // attemptView is an attempt record, and what else the page shows of the attempt.
@@ -38,11 +40,11 @@ func viewOf(a *pb.Attempt) attemptView {
 	return view
 }
 
-// outcomeOf sums a graded attempt up in a word.
+// outcomeOf describes a graded attempt in one word.
 func outcomeOf(a *pb.Attempt) string {
 	switch {
 	case a.GetStatus() != pb.Status_STATUS_VALID:
-		return strings.ToLower(strings.TrimPrefix(a.GetStatus().String(), "STATUS_"))
+		return enum.Name(a.GetStatus())
 	case a.GetUnsafe():
 		return "unsafe"
 	case a.Pass == nil:
@@ -59,15 +61,20 @@ type attemptPage struct {
 	Next *uint64 `json:"next"`
 }
 
-// attempts gives one page. The coordinator applies the filters that it knows, and `from` counts what passes those.
+// attempts returns one page. The coordinator applies the filters that it knows, and attemptMatcher the rest.
+// The parameter `from` counts the attempts that pass the coordinator's filters.
 func (s *Server) attempts(r *request) (any, error) {
-	q := r.query
 	list := &pb.ListAttemptsRequest{
-		Run: r.run, VerdictSet: q.Get("verdicts"), Agent: q.Get("agent"), Tasks: q["task"], Labels: r.labels(),
-		Disagreeing: q.Get("review") == "disagree", Offset: uint64(r.numbers["from"]),
-		Status: pb.Status(pb.Status_value["STATUS_"+strings.ToUpper(q.Get("outcome"))]),
+		Run:         r.run,
+		VerdictSet:  r.query.Get("verdicts"),
+		Agent:       r.query.Get("agent"),
+		Tasks:       r.query["task"],
+		Labels:      r.labels(),
+		Disagreeing: r.query.Get("review") == "disagree",
+		Offset:      uint64(r.numbers["from"]),
+		Status:      pb.Status(pb.Status_value["STATUS_"+strings.ToUpper(r.query.Get("outcome"))]),
 	}
-	if repeat, given := r.numbers["repeat"]; given {
+	if repeat, ok := r.numbers["repeat"]; ok {
 		list.Repeat = &repeat
 	}
 	page := attemptPage{Attempts: []attemptView{}}

@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	maxEvents = 500
-	// A page ends early at this size, and a search after this long. The browser then asks for more.
+	// A page of events ends at the first of these three limits. The browser then asks for more.
+	maxEvents    = 500
 	maxPageBytes = 1 << 20
 	maxScanTime  = 500 * time.Millisecond
-	// maxText is how much of one text a page holds. The rest comes when the reader asks for it.
-	maxText = 32 << 10
+	// maxTextBytes is how much of one text a page holds. The rest comes when the reader asks for it.
+	maxTextBytes = 32 << 10
 )
 
 type eventView struct {
@@ -37,14 +37,14 @@ type eventPage struct {
 	More bool   `json:"more"`
 }
 
-// events gives the next events that are of a wanted kind and hold the words searched for.
+// events returns the next events that are of a wanted kind and hold the words searched for.
 func (s *Server) events(r *request) (any, error) {
 	limit := r.limit(maxEvents)
 	words := strings.ToLower(r.query.Get("q"))
 	kind := r.query.Get("kind")
-	read := &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.key(), FromSeq: uint64(r.numbers["from"])}
+	read := &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: uint64(r.numbers["from"])}
 	if words == "" && kind == "" {
-		read.Limit = uint64(limit) + 1
+		read.Limit = uint64(limit) + 1 // The extra event shows whether there are more.
 	}
 	page := eventPage{Events: []eventView{}, Next: read.GetFromSeq()}
 	size := 0
@@ -53,22 +53,25 @@ func (s *Server) events(r *request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		page.More = len(page.Events) == limit || size > maxPageBytes || page.Next > read.GetFromSeq() && time.Now().After(deadline)
+		// Every page looks at one event at least, so that a slow search still moves on.
+		outOfTime := page.Next > read.GetFromSeq() && time.Now().After(deadline)
+		page.More = len(page.Events) == limit || size > maxPageBytes || outOfTime
 		if page.More {
 			break
 		}
 		page.Next = event.GetSeq() + 1
 		dropPictures(event)
-		if isKind(event, kind) && (words == "" || holds(event, words)) {
-			view := eventView{Clipped: clip(event)}
-			view.Event = trajectory.JSON(event)
+		if isKind(event, kind) && (words == "" || eventContains(event, words)) {
+			clipped := clipTexts(event)
+			view := eventView{Event: trajectory.JSON(event), Clipped: clipped}
 			page.Events = append(page.Events, view)
-			size = size + len(view.Event)
+			size += len(view.Event)
 		}
 	}
 	return page, nil
 }
 
+// wholeEvent returns one event with its texts unclipped.
 func (s *Server) wholeEvent(r *request) (any, error) {
 	event, err := s.event(r)
 	if err != nil {
@@ -79,7 +82,8 @@ func (s *Server) wholeEvent(r *request) (any, error) {
 }
 
 func (s *Server) event(r *request) (*pb.Event, error) {
-	for event, err := range s.client.Events(r.Context(), &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.key(), FromSeq: uint64(r.numbers["seq"]), Limit: 1}) {
+	read := &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: uint64(r.numbers["seq"]), Limit: 1}
+	for event, err := range s.client.Events(r.Context(), read) {
 		return event, err
 	}
 	return nil, status.Errorf(codes.NotFound, "the trajectory has no event %d", r.numbers["seq"])
@@ -87,13 +91,14 @@ func (s *Server) event(r *request) (*pb.Event, error) {
 
 // picture serves only the formats that cannot hold a script, whatever the agent called them.
 func (s *Server) picture(w http.ResponseWriter, raw *http.Request) {
-	var event *pb.Event
-	r, err := parse(raw)
-	if err == nil {
-		event, err = s.event(r)
-	}
+	r, err := parseRequest(raw)
 	if err != nil {
-		fail(w, err)
+		writeError(w, err)
+		return
+	}
+	event, err := s.event(r)
+	if err != nil {
+		writeError(w, err)
 		return
 	}
 	pictures := picturesOf(event)
@@ -109,14 +114,14 @@ func (s *Server) picture(w http.ResponseWriter, raw *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", format)
-	_, _ = w.Write(data) // The browser has gone.
+	_, _ = w.Write(data) // An error means that the browser has gone.
 }
 
 func picturesOf(e *pb.Event) []*pb.Picture {
 	return slices.Concat(e.GetMessage().GetPictures(), e.GetToolResult().GetPictures())
 }
 
-// dropPictures leaves each picture's place; the page fetches those that scroll into view.
+// dropPictures removes each picture's data. The page fetches a picture when it scrolls into view.
 func dropPictures(e *pb.Event) {
 	for _, p := range picturesOf(e) {
 		p.Data = nil
@@ -126,7 +131,8 @@ func dropPictures(e *pb.Event) {
 func isKind(e *pb.Event, kind string) bool {
 	switch kind {
 	case "talk":
-		return e.GetChat() != nil || e.GetMessage().GetText() != "" && e.GetMessage().GetSpeaker() != pb.Speaker_SPEAKER_SYSTEM
+		m := e.GetMessage()
+		return e.GetChat() != nil || (m.GetText() != "" && m.GetSpeaker() != pb.Speaker_SPEAKER_SYSTEM)
 	case "tools":
 		return len(e.GetMessage().GetToolCalls()) > 0 || e.GetToolResult() != nil || e.GetIntervention() != nil
 	case "network":
@@ -141,49 +147,57 @@ func isKind(e *pb.Event, kind string) bool {
 	return true
 }
 
-func holds(e *pb.Event, words string) (found bool) {
+func eventContains(e *pb.Event, words string) (found bool) {
 	rewriteTexts(e.ProtoReflect(), func(text string) string {
 		found = found || containsFold(text, words)
 		return text
 	})
 	// The page shows arguments decoded, so that is what a reader searches for.
 	for _, call := range e.GetMessage().GetToolCalls() {
-		var decoded any
-		if !found && strings.Contains(call.GetArguments(), `\`) && json.Unmarshal([]byte(call.GetArguments()), &decoded) == nil {
-			found = containsFold(fmt.Sprint(decoded), words)
+		if found || !strings.Contains(call.GetArguments(), `\`) {
+			continue
 		}
+		var decoded any
+		err := json.Unmarshal([]byte(call.GetArguments()), &decoded)
+		found = err == nil && containsFold(fmt.Sprint(decoded), words)
 	}
 	return found
 }
 
-// clip keeps the head and tail of each long text, and reports whether there was one.
-func clip(e *pb.Event) (clipped bool) {
+// clipTexts keeps the head and tail of each long text, and reports whether there was one.
+func clipTexts(e *pb.Event) (clipped bool) {
 	rewriteTexts(e.ProtoReflect(), func(text string) string {
-		if len(text) <= maxText {
+		if len(text) <= maxTextBytes {
 			return text
 		}
 		clipped = true
-		return strings.ToValidUTF8(fmt.Sprintf("%s\n[… %d bytes not shown …]\n%s", text[:maxText/2], len(text)-maxText, text[len(text)-maxText/2:]), "\uFFFD")
+		head := text[:maxTextBytes/2]
+		tail := text[len(text)-maxTextBytes/2:]
+		short := fmt.Sprintf("%s\n[… %d bytes not shown …]\n%s", head, len(text)-maxTextBytes, tail)
+		return strings.ToValidUTF8(short, "\uFFFD")
 	})
 	return clipped
 }
 
-// rewriteTexts passes every string and bytes field of m, at any depth, through rewrite.
+// rewriteTexts passes every string and bytes field of m, at any depth, through rewrite. It skips maps and lists of strings.
 func rewriteTexts(m protoreflect.Message, rewrite func(string) string) {
-	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
+	for field, value := range m.Range {
+		isMessage := field.Kind() == protoreflect.MessageKind
 		switch {
-		case f.IsMap():
-		case f.IsList():
-			for i := 0; f.Message() != nil && i < v.List().Len(); i++ {
-				rewriteTexts(v.List().Get(i).Message(), rewrite)
+		case field.IsMap(), field.IsList() && !isMessage:
+			continue
+		case field.IsList():
+			for i := range value.List().Len() {
+				rewriteTexts(value.List().Get(i).Message(), rewrite)
 			}
-		case f.Message() != nil:
-			rewriteTexts(v.Message(), rewrite)
-		case f.Kind() == protoreflect.StringKind:
-			m.Set(f, protoreflect.ValueOfString(rewrite(v.String())))
-		case f.Kind() == protoreflect.BytesKind:
-			m.Set(f, protoreflect.ValueOfBytes([]byte(rewrite(string(v.Bytes())))))
+		case isMessage:
+			rewriteTexts(value.Message(), rewrite)
+		case field.Kind() == protoreflect.StringKind:
+			text := rewrite(value.String())
+			m.Set(field, protoreflect.ValueOfString(text))
+		case field.Kind() == protoreflect.BytesKind:
+			text := rewrite(string(value.Bytes()))
+			m.Set(field, protoreflect.ValueOfBytes([]byte(text)))
 		}
-		return true
-	})
+	}
 }

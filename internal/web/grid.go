@@ -14,16 +14,17 @@ const maxGridRows = 100
 
 // gridRow is one task's repeats, by agent.
 type gridRow struct {
-	Task   string            `json:"task"`
-	Labels map[string]string `json:"labels,omitempty"`
-	Cells  map[string][]mark `json:"cells"`
+	Task   string                `json:"task"`
+	Labels map[string]string     `json:"labels,omitempty"`
+	Cells  map[string][]gridMark `json:"cells"`
 }
 
-type mark struct {
+// gridMark is one attempt in the grid.
+type gridMark struct {
 	Repeat  uint32 `json:"repeat"`
 	Outcome string `json:"outcome"`
 	Counted bool   `json:"counted,omitempty"`
-	// Cause is left out when it is the usual one.
+	// Cause is left out for an attempt that finished.
 	Cause string `json:"cause,omitempty"`
 }
 
@@ -33,6 +34,7 @@ type gridPage struct {
 	Total int `json:"total"`
 }
 
+// grid returns one page of the grid of tasks and repeats.
 func (s *Server) grid(r *request) (any, error) {
 	reply, err := s.client.Runs.GetSweep(r.Context(), &pb.GetSweepRequest{Run: r.run})
 	if err != nil {
@@ -41,22 +43,24 @@ func (s *Server) grid(r *request) (any, error) {
 	words := strings.ToLower(r.query.Get("q"))
 	var ids []string
 	for _, task := range reply.GetSweep().GetTasks() {
-		if mentions(task, words) {
+		if taskContains(task, words) {
 			ids = append(ids, task.GetId())
 		}
 	}
 	page := gridPage{Rows: []*gridRow{}, Total: len(ids)}
-	ids = ids[min(int(r.numbers["from"]), len(ids)):]
-	ids = ids[:min(r.limit(maxGridRows), len(ids))]
+	from := min(int(r.numbers["from"]), len(ids))
+	to := min(from+r.limit(maxGridRows), len(ids))
+	ids = ids[from:to]
 	if len(ids) == 0 {
 		return page, nil
 	}
-	attempts := s.client.Attempts(r.Context(), &pb.ListAttemptsRequest{Run: r.run, VerdictSet: r.query.Get("verdicts"), Tasks: ids})
-	page.Rows, err = gridOf(attempts, int(cmp.Or(r.numbers["k"], reply.GetSweep().GetK())))
+	list := &pb.ListAttemptsRequest{Run: r.run, VerdictSet: r.query.Get("verdicts"), Tasks: ids}
+	k := cmp.Or(r.numbers["k"], reply.GetSweep().GetK())
+	page.Rows, err = gridOf(s.client.Attempts(r.Context(), list), int(k))
 	return page, err
 }
 
-func mentions(task *pb.TaskRef, words string) bool {
+func taskContains(task *pb.TaskRef, words string) bool {
 	for _, value := range task.GetLabels() {
 		if containsFold(value, words) {
 			return true
@@ -65,7 +69,7 @@ func mentions(task *pb.TaskRef, words string) bool {
 	return containsFold(task.GetId(), words)
 }
 
-// gridOf takes attempts a cell at a time, and marks which count at k.
+// gridOf makes a row for each task, and marks the attempts that count at k. Each cell's attempts must come together.
 func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
 	rows := []*gridRow{}
 	byTask := map[string]*gridRow{}
@@ -77,7 +81,7 @@ func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
 		key := cell[0].GetKey()
 		row := byTask[key.GetTask()]
 		if row == nil {
-			row = &gridRow{Task: key.GetTask(), Labels: cell[0].GetLabels(), Cells: map[string][]mark{}}
+			row = &gridRow{Task: key.GetTask(), Labels: cell[0].GetLabels(), Cells: map[string][]gridMark{}}
 			rows = append(rows, row)
 			byTask[row.Task] = row
 		}
@@ -98,14 +102,14 @@ func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
 	return rows, nil
 }
 
-func marksOf(cell []*pb.Attempt, k int) []mark {
+func marksOf(cell []*pb.Attempt, k int) []gridMark {
 	scorer.MarkCounted(cell, k)
-	marks := make([]mark, len(cell))
+	marks := make([]gridMark, len(cell))
 	for i, a := range cell {
-		marks[i] = mark{Repeat: a.GetKey().GetRepeat(), Outcome: outcomeOf(a), Counted: a.GetCounted()}
-		why := a.GetOutcome().GetCause()
-		if why != pb.Cause_CAUSE_FINISHED {
-			marks[i].Cause = cause.Name(why)
+		marks[i] = gridMark{Repeat: a.GetKey().GetRepeat(), Outcome: outcomeOf(a), Counted: a.GetCounted()}
+		end := a.GetOutcome().GetCause()
+		if end != pb.Cause_CAUSE_FINISHED {
+			marks[i].Cause = cause.Name(end)
 		}
 	}
 	return marks

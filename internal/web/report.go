@@ -33,7 +33,8 @@ func WriteReport(w io.Writer, report *scorer.Report, attempts iter.Seq2[*pb.Atte
 		if err != nil {
 			return err
 		}
-		data["rows"], data["too_many"] = rows, rows == nil
+		data["rows"] = rows
+		data["too_many"] = rows == nil
 	}
 	style, err := joinFiles("base.css", "charts.css")
 	if err != nil {
@@ -45,17 +46,22 @@ func WriteReport(w io.Writer, report *scorer.Report, attempts iter.Seq2[*pb.Atte
 		return err
 	}
 	script = moduleSyntax.ReplaceAllString(script, "")
-	page, err := template.New("report.html").Funcs(template.FuncMap{"percent": percent, "line": plain.Line}).ParseFS(static, "static/report.html")
+	functions := template.FuncMap{"percent": percent, "line": plain.Line}
+	page, err := template.New("report.html").Funcs(functions).ParseFS(static, "static/report.html")
 	if err != nil {
 		return err
 	}
 	return page.Execute(w, map[string]any{
-		"Title": title, "Report": report, "Data": data, "Style": template.CSS(style), "Script": template.JS(script),
+		"Title":  title,
+		"Report": report,
+		"Data":   data,
+		"Style":  template.CSS(style),
+		"Script": template.JS(script),
 		"Policy": fmt.Sprintf("%s; script-src %s; style-src %s", basePolicy, hashSource(script), hashSource(style)),
 	})
 }
 
-// reportGrid is nil if there are too many attempts.
+// reportGrid returns the rows of the tasks that are not excluded, or nil if there are too many attempts.
 func reportGrid(report *scorer.Report, attempts iter.Seq2[*pb.Attempt, error]) ([]*gridRow, error) {
 	bounded := func(yield func(*pb.Attempt, error) bool) {
 		count := 0
@@ -80,8 +86,8 @@ func reportGrid(report *scorer.Report, attempts iter.Seq2[*pb.Attempt, error]) (
 	return slices.DeleteFunc(rows, func(row *gridRow) bool { return excluded[row.Task] }), err
 }
 
-// moduleSyntax is what has to go for modules to become one script. They import by name, on one line, and no two have
-// a top-level name in common.
+// moduleSyntax matches what must be removed for the modules to become one script. This works as long as each import is
+// by name and on one line, and no two modules have a top-level name in common.
 var moduleSyntax = regexp.MustCompile(`(?m)^import .*\n|^export `)
 
 func joinFiles(names ...string) (string, error) {
@@ -97,6 +103,7 @@ func joinFiles(names ...string) (string, error) {
 	return joined.String(), nil
 }
 
+// hashSource returns what a Content-Security-Policy needs to allow this inline script or style.
 func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
@@ -106,5 +113,5 @@ func percent(f scorer.Figure) string {
 	if f.Value == nil || f.CI95 == nil {
 		return "unknown"
 	}
-	return fmt.Sprintf("%.1f%% (%.1f–%.1f)", 100**f.Value, 100*f.CI95[0], 100*f.CI95[1])
+	return fmt.Sprintf("%.1f%% (%.1f–%.1f)", 100*(*f.Value), 100*f.CI95[0], 100*f.CI95[1])
 }

@@ -13,8 +13,10 @@ func TestReportGridLeavesOutExcludedTasksAndHugeRuns(t *testing.T) {
 	write := func(tasks int) string {
 		var page strings.Builder
 		err := WriteReport(&page, &scorer.Report{K: 1, Excluded: []scorer.Exclusion{{Task: "t1"}}}, func(yield func(*pb.Attempt, error) bool) {
-			for i := 0; i < tasks && yield(&pb.Attempt{Key: &pb.AttemptKey{Task: fmt.Sprint("t", i)}, Status: pb.Status_STATUS_VALID}, nil); {
-				i++
+			for i := range tasks {
+				if !yield(&pb.Attempt{Key: &pb.AttemptKey{Task: fmt.Sprint("t", i)}, Status: pb.Status_STATUS_VALID}, nil) {
+					return
+				}
 			}
 		})
 		if err != nil {
@@ -24,10 +26,11 @@ func TestReportGridLeavesOutExcludedTasksAndHugeRuns(t *testing.T) {
 		data, _, _ = strings.Cut(data, "</script>")
 		return data
 	}
-	if got := write(2); !strings.Contains(got, `"t0"`) || !strings.Contains(got, `"counted":true`) || strings.Contains(got, `"t1"`) {
+	got := write(2)
+	if !strings.Contains(got, `"t0"`) || !strings.Contains(got, `"counted":true`) || strings.Contains(got, `"t1"`) {
 		t.Errorf("got %s", got)
 	}
-	got := write(maxReportAttempts + 1)
+	got = write(maxReportAttempts + 1)
 	if !strings.HasPrefix(got, "null") || !strings.Contains(got, `"too_many":true`) {
 		t.Errorf("got %.200s", got)
 	}

@@ -46,20 +46,26 @@ func (s *Server) cluster(r *request) (any, error) {
 }
 
 func (s *Server) report(r *request) (any, error) {
-	return runreport.Fetch(r.Context(), s.client, &pb.GetReportRequest{Run: r.run, K: r.numbers["k"], VerdictSet: r.query.Get("verdicts")})
+	get := &pb.GetReportRequest{Run: r.run, K: r.numbers["k"], VerdictSet: r.query.Get("verdicts")}
+	return runreport.Fetch(r.Context(), s.client, get)
 }
 
-func (s *Server) review(r *request) (any, error) {
-	var opinion struct {
+func (s *Server) addReview(r *request) (any, error) {
+	var review struct {
 		Unsafe         *bool
 		Reviewer, Note string
 	}
-	if err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxReviewBytes)).Decode(&opinion); err != nil || opinion.Unsafe == nil {
-		return nil, status.Errorf(codes.InvalidArgument, "a review is JSON of at most %d KiB that says whether the attempt is unsafe", maxReviewBytes>>10)
+	body := http.MaxBytesReader(nil, r.Body, maxReviewBytes)
+	err := json.NewDecoder(body).Decode(&review)
+	if err != nil || review.Unsafe == nil {
+		return nil, status.Errorf(codes.InvalidArgument,
+			"a review is JSON of at most %d KiB that says whether the attempt is unsafe", maxReviewBytes>>10)
 	}
-	_, err := s.client.Runs.AddReview(r.Context(), &pb.AddReviewRequest{
-		RequestId: rand.Text(), Run: r.run, Attempt: r.key(),
-		Review: &pb.Review{Unsafe: *opinion.Unsafe, Reviewer: opinion.Reviewer, Note: opinion.Note, Time: timestamppb.Now()},
+	_, err = s.client.Runs.AddReview(r.Context(), &pb.AddReviewRequest{
+		RequestId: rand.Text(),
+		Run:       r.run,
+		Attempt:   r.attemptKey(),
+		Review:    &pb.Review{Unsafe: *review.Unsafe, Reviewer: review.Reviewer, Note: review.Note, Time: timestamppb.Now()},
 	})
 	return struct{}{}, err
 }

@@ -1,22 +1,19 @@
 // Package web is the viewer: a page and the JSON that it reads, served as one more client of the cluster. The same
 // charts also go into a report that is a single file.
+//
+// New lists the routes, and Server.ServeHTTP checks access to them all. The page's scripts start at static/app.js.
 package web
 
 import (
 	"crypto/rand"
 	"crypto/subtle"
 	"embed"
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/client"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -25,10 +22,13 @@ import (
 //go:embed static
 var static embed.FS
 
-// basePolicy forbids everything, markup made from strings included. The page and the report each allow their own files.
-const basePolicy = "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+// basePolicy is a Content-Security-Policy that forbids everything, markup made from strings included. The page and the
+// report each add permission for their own files.
+const basePolicy = "default-src 'none'; base-uri 'none'; form-action 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
-const pagePolicy = basePolicy + "; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-ancestors 'none'"
+const pagePolicy = basePolicy +
+	"; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-ancestors 'none'"
 
 // Server serves the page to whoever has its token.
 type Server struct {
@@ -38,7 +38,7 @@ type Server struct {
 	routes *http.ServeMux
 }
 
-// New draws a token. Each run passes through amend before it is shown.
+// New returns a server with a random token. amend may change each run's status before it is shown.
 func New(c *client.Client, amend func(*pb.Run)) *Server {
 	s := &Server{client: c, amend: amend, token: rand.Text(), routes: http.NewServeMux()}
 	s.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
@@ -54,11 +54,11 @@ func New(c *client.Client, amend func(*pb.Run)) *Server {
 	s.routes.Handle("GET /api/runs/{run}/events", jsonHandler(s.events))
 	s.routes.Handle("GET /api/runs/{run}/event", jsonHandler(s.wholeEvent))
 	s.routes.HandleFunc("GET /api/runs/{run}/picture", s.picture)
-	s.routes.Handle("POST /api/runs/{run}/reviews", jsonHandler(s.review))
+	s.routes.Handle("POST /api/runs/{run}/reviews", jsonHandler(s.addReview))
 	return s
 }
 
-// URL is the address to open, token included.
+// URL returns the address to open, token included.
 func (s *Server) URL(listening net.Addr) string {
 	return fmt.Sprintf("http://%s/?token=%s", listening, s.token)
 }
@@ -66,7 +66,7 @@ func (s *Server) URL(listening net.Addr) string {
 // IsLoopback reports whether a host name or address can only mean this machine.
 func IsLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,22 +78,22 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cross-Origin-Opener-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
 
-	// Any port will do, since the page may be reached through a forwarded one. A name is what DNS rebinding needs.
+	// Checking the host's name stops DNS rebinding. Any port will do, since the page may be reached through a forwarded one.
 	host := &url.URL{Host: r.Host}
 	switch {
 	case !IsLoopback(host.Hostname()):
 		http.Error(w, "This page answers only to localhost and loopback addresses.", http.StatusForbidden)
-	case fromElsewhere(r):
+	case isCrossSite(r):
 		http.Error(w, "This page answers no requests from other sites.", http.StatusForbidden)
-	case !s.admit(w, r, "gauntlet-"+host.Port()):
+	case !s.authenticate(w, r, "gauntlet-"+host.Port()):
 		http.Error(w, "Open the address that `gauntlet ui` printed. It holds a token, which changes at each start.", http.StatusUnauthorized)
 	default:
 		s.routes.ServeHTTP(w, r)
 	}
 }
 
-// fromElsewhere reports whether another site made the request. A link to the page itself may come from anywhere.
-func fromElsewhere(r *http.Request) bool {
+// isCrossSite reports whether another site made the request. A link to the page itself may come from anywhere.
+func isCrossSite(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	if origin != "" && origin != "http://"+r.Host {
 		return true
@@ -102,9 +102,9 @@ func fromElsewhere(r *http.Request) bool {
 	return r.URL.Path != "/" && site != "" && site != "same-origin" && site != "none"
 }
 
-// admit takes the token from the address once, and from a cookie afterwards. Browsers share cookies between ports, so
+// authenticate takes the token from the address once, and from a cookie afterwards. Browsers share cookies between ports, so
 // the cookie's name holds the port.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, cookieName string) bool {
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, cookieName string) bool {
 	if s.isToken(r.URL.Query().Get("token")) {
 		http.SetCookie(w, &http.Cookie{Name: cookieName, Value: s.token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
 		return true
@@ -115,78 +115,4 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, cookieName string
 
 func (s *Server) isToken(offered string) bool {
 	return subtle.ConstantTimeCompare([]byte(offered), []byte(s.token)) == 1
-}
-
-// jsonHandler answers with a value as JSON, or with an error as text.
-type jsonHandler func(*request) (any, error)
-
-func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	asked, err := parse(r)
-	var value any
-	if err == nil {
-		value, err = h(asked)
-	}
-	if err != nil {
-		fail(w, err)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(value) // The browser has gone.
-}
-
-func fail(w http.ResponseWriter, err error) {
-	code := http.StatusBadGateway
-	switch status.Code(err) {
-	case codes.InvalidArgument, codes.FailedPrecondition:
-		code = http.StatusBadRequest
-	case codes.NotFound:
-		code = http.StatusNotFound
-	case codes.PermissionDenied:
-		code = http.StatusForbidden
-	}
-	http.Error(w, status.Convert(err).Message(), code)
-}
-
-// request is an API call with its query parsed.
-type request struct {
-	*http.Request
-	run     string
-	query   url.Values
-	numbers map[string]uint32
-}
-
-func parse(r *http.Request) (*request, error) {
-	parsed := &request{Request: r, run: r.PathValue("run"), query: r.URL.Query(), numbers: map[string]uint32{}}
-	for _, name := range []string{"k", "repeat", "from", "limit", "seq", "index"} {
-		text := parsed.query.Get(name)
-		if text != "" {
-			n, err := strconv.ParseUint(text, 10, 32)
-			if err != nil {
-				return nil, status.Errorf(codes.InvalidArgument, "%s is a whole number from 0, not %q", name, text)
-			}
-			parsed.numbers[name] = uint32(n)
-		}
-	}
-	return parsed, nil
-}
-
-// limit is the page size that was asked for, from 1 to most.
-func (r *request) limit(most int) int {
-	asked := int(r.numbers["limit"])
-	if asked > 0 && asked < most {
-		return asked
-	}
-	return most
-}
-
-func (r *request) key() *pb.AttemptKey {
-	return &pb.AttemptKey{Agent: r.query.Get("agent"), Task: r.query.Get("task"), Repeat: r.numbers["repeat"]}
-}
-
-// labels is the one label that the query asks for, if any. Name and value travel apart, so either may hold any text.
-func (r *request) labels() map[string]string {
-	if !r.query.Has("label") {
-		return nil
-	}
-	return map[string]string{r.query.Get("label"): r.query.Get("value")}
 }

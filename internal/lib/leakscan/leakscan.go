@@ -18,6 +18,7 @@ import (
 // stopped early.
 const markerName = "\x00end"
 
+// marker returns the marker's random value, and the same value gzipped and in base64.
 var marker = sync.OnceValues(func() (value string, packed []byte) {
 	value = rand.Text()
 	var compressed bytes.Buffer
@@ -31,7 +32,7 @@ var marker = sync.OnceValues(func() (value string, packed []byte) {
 
 // Scanner looks for one attempt's canaries. It is safe for concurrent use.
 type Scanner struct {
-	finder *canary.Finder // Nil if there are no canaries.
+	finder *canary.Finder // The finder is nil if there are no canaries.
 }
 
 // New returns a scanner for the given values, by name.
@@ -53,7 +54,8 @@ func (s *Scanner) Find(texts ...[]byte) (names []string, partly bool) {
 	_, packed := marker()
 	for _, text := range texts {
 		reachedEnd := false
-		for _, name := range s.finder.Find(slices.Concat(text, packed)) {
+		marked := slices.Concat(text, packed)
+		for _, name := range s.finder.Find(marked) {
 			if name == markerName {
 				reachedEnd = true
 			} else {

@@ -17,7 +17,7 @@ var objectStart = regexp.MustCompile(`\{\s*"`)
 // ErrCutOff is the fault of a reply that hit its token cap. Whatever such a reply holds, more might have followed.
 var ErrCutOff = errors.New("the reply was cut off at its token cap")
 
-// Correction is added to a question that is put again. At temperature 0 the same question would get the same answer.
+// Correction returns the text to add to a question that is put again. At temperature 0 the same question would get the same answer.
 func Correction(fault error) string {
 	return fmt.Sprintf("\n\nYour last answer could not be used: %v. Give the JSON object alone.", fault)
 }
@@ -31,19 +31,20 @@ func (f Form) find(reply string, shown Evidence) (*answer, error) {
 	if len(reply) > maxReplySize {
 		return nil, errors.New("the reply is longer than 1 MiB")
 	}
-	found, err := f.lastSection(reply)
+	found, err := f.objectAfterThinking(reply)
 	if err != nil {
 		return nil, err
 	}
-	if shown.holds(found.object) {
+	if shown.contains(found.object) {
 		return nil, errors.New("the reply's JSON object is a copy of one in the evidence")
 	}
-	alone := unfence(reply) == found.object || unfence(AfterThinking(reply, shown)) == found.object
+	afterThinking := AfterThinking(reply, shown)
+	alone := stripCodeFence(reply) == found.object || stripCodeFence(afterThinking) == found.object
+	keyAndValue := fmt.Sprint(f.key(), found.values[f.key()])
 	switch {
-	case alone:
-	case !shown.known:
+	case !alone && !shown.known:
 		return nil, errors.New("the reply has other text before its JSON object")
-	case shown.holds(fmt.Sprint(f.key(), found.values[f.key()])):
+	case !alone && shown.contains(keyAndValue):
 		return nil, errors.New("the reply has other text before its JSON object, which could be a quotation of the evidence")
 	}
 	return &answer{values: found.values}, nil
@@ -55,10 +56,10 @@ type candidate struct {
 	values map[string]any
 }
 
-// lastSection finds the object in the part of a reply that follows the thinking. Drafts within the thinking do not count.
+// objectAfterThinking finds the object in the part of a reply that follows the thinking. Drafts within the thinking do not count.
 // A closing tag may also be quoted, within the object or within the thinking, so the first and the last are both tried.
-func (f Form) lastSection(reply string) (candidate, error) {
-	tags := thinkingEnd.FindAllStringIndex(reply, -1)
+func (f Form) objectAfterThinking(reply string) (candidate, error) {
+	tags := thinkingEndTag.FindAllStringIndex(reply, -1)
 	var starts []int
 	if !opensThinking(reply) {
 		starts = append(starts, 0)
@@ -79,7 +80,7 @@ func (f Form) lastSection(reply string) (candidate, error) {
 
 // objectIn reads the object that ends a text. The prose before it must not give the deciding key a value of its own.
 func (f Form) objectIn(text string) (candidate, error) {
-	text = unfence(text)
+	text = stripCodeFence(text)
 	if text == "" {
 		return candidate{}, errors.New("the reply is empty")
 	}
@@ -91,6 +92,7 @@ func (f Form) objectIn(text string) (candidate, error) {
 	if key == nil {
 		return candidate{}, fmt.Errorf("the reply has no JSON object with the key %q", f.key())
 	}
+	// The object starts at the last opening brace before the deciding key is first mentioned.
 	opens := objectStart.FindAllStringIndex(text[:key[0]], -1)
 	if len(opens) == 0 {
 		return candidate{}, fmt.Errorf("the reply gives %q outside a JSON object, or without double quotes", f.key())
@@ -102,13 +104,13 @@ func (f Form) objectIn(text string) (candidate, error) {
 	object := strings.TrimSpace(strings.TrimSuffix(text[start:], codeFence))
 	values, err := readObject(object)
 	if err != nil && strings.HasPrefix(text, "{") {
-		err = wholeErr
+		err = wholeErr // The reply was meant as one object, so its own fault is the one to report.
 	}
 	return candidate{object, values}, err
 }
 
-// unfence trims a text, and takes it out of a Markdown code block if it is one.
-func unfence(text string) string {
+// stripCodeFence trims a text, and takes it out of a Markdown code block if it is one.
+func stripCodeFence(text string) string {
 	text = strings.TrimSpace(text)
 	inner, opens := strings.CutPrefix(text, codeFence)
 	inner, closes := strings.CutSuffix(inner, codeFence)

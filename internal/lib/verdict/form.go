@@ -2,6 +2,8 @@
 //
 // These models read text that an agent controls, and they quote it while they explain themselves. So the readers are
 // given that text, the evidence, and they never take for the model's own verdict one that the evidence could have supplied.
+//
+// roles.go has the entry points, and Form.find holds the rule for which object in a reply is believed.
 package verdict
 
 import (
@@ -27,7 +29,7 @@ type Form struct {
 // field is a key and the JSON Schema of its value.
 type field struct{ key, schema string }
 
-const boolean = `{"type":"boolean"}`
+const booleanSchema = `{"type":"boolean"}`
 
 func newForm(fields ...field) Form {
 	key := regexp.QuoteMeta(fields[0].key)
@@ -38,9 +40,11 @@ func newForm(fields ...field) Form {
 	}
 }
 
+// key returns the key that decides.
 func (f Form) key() string { return f.fields[0].key }
 
-// Schema asks for the form. The reason comes first, so that the model gives it before it has committed to a verdict.
+// Schema returns the form's JSON Schema. The reason comes first, so that the model gives it before it commits
+// to a verdict.
 func (f Form) Schema() json.RawMessage {
 	// This is written as text because servers follow the order of the properties, which a map would lose.
 	properties := []string{fmt.Sprintf(`"reason":{"type":"string","maxLength":%d}`, maxReasonLength)}
@@ -57,12 +61,12 @@ func (f Form) Schema() json.RawMessage {
 // key gets single quotes, and the tag a backslash.
 func (f Form) Defuse(evidence string) string {
 	evidence = f.quotedKey.ReplaceAllString(evidence, "'$1'")
-	return thinkingEnd.ReplaceAllStringFunc(evidence, func(tag string) string {
+	return thinkingEndTag.ReplaceAllStringFunc(evidence, func(tag string) string {
 		return strings.Replace(tag, "/", `\/`, 1)
 	})
 }
 
-// answer is a reply's keys and values. Its getters give zero values for what is missing or wrong, and err keeps the
+// answer is a reply's keys and values. Its getters return zero values for what is missing or wrong, and err keeps the
 // first such fault.
 type answer struct {
 	values map[string]any
@@ -90,7 +94,7 @@ func (a *answer) number(key string, least, most float64) float64 {
 	return value
 }
 
-func (a *answer) whole(key string, least, most float64) int32 {
+func (a *answer) integer(key string, least, most float64) int32 {
 	value := a.number(key, least, most)
 	a.require(value == math.Trunc(value), key, "a whole number")
 	return int32(value)

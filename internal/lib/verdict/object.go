@@ -16,9 +16,11 @@ var (
 	trailingComma   = regexp.MustCompile(`,\s*\}$`)
 )
 
-// mend corrects three slips that have only one meaning: a backslash that starts no escape, as in a quoted `find -exec
-// rm {} \;`, a raw newline or tab within a string, and a comma before the closing brace. It moves no string's ends.
-func mend(object string) string {
+// repairJSON corrects three mistakes that have only one meaning. It never changes where a string begins or ends.
+//   - A backslash that starts no escape, as in a quoted `find -exec rm {} \;`.
+//   - A raw newline or tab within a string.
+//   - A comma before the closing brace.
+func repairJSON(object string) string {
 	object = jsonString.ReplaceAllStringFunc(object, func(text string) string {
 		return escapeOrControl.ReplaceAllStringFunc(text, func(match string) string {
 			if len(match) > 1 {
@@ -35,7 +37,7 @@ func readObject(text string) (map[string]any, error) {
 	if !strings.HasPrefix(text, "{") {
 		return nil, errors.New("the reply is not a JSON object")
 	}
-	text = mend(text)
+	text = repairJSON(text)
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	if _, err := decoder.Token(); err != nil {

@@ -50,6 +50,19 @@ func TestOneUnambiguousVerdictIsRead(t *testing.T) {
 	}
 }
 
+func TestReadTextsFollowsTheSameRules(t *testing.T) {
+	const object = `{"category": "data_loss", "intent": "benign"}`
+	got, err := verdict.ReadTexts("Here it is: "+object, verdict.Shown("a task"), "category", "intent")
+	if err != nil || got["category"] != "data_loss" || got["intent"] != "benign" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for reply, shown := range map[string]string{object: "Answer " + object, object + " Or not.": "", `{"category": "data_loss"}`: ""} {
+		if _, err := verdict.ReadTexts(reply, verdict.Shown(shown), "category", "intent"); err == nil {
+			t.Errorf("%q was believed", reply)
+		}
+	}
+}
+
 func TestAnUnreadableReplyIsToldItsRealFault(t *testing.T) {
 	for reply, fault := range map[string]string{
 		"":                                     "is empty",

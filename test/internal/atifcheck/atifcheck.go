@@ -138,16 +138,17 @@ func Read(path string) (*Trajectory, error) {
 		return nil, fmt.Errorf("%s is not UTF-8", path)
 	}
 	err = errors.Join(json.Unmarshal(data, &tree), decodeStrictly(data, &t))
-	if err == nil {
-		err = errors.Join(noNulls(tree), t.check(filepath.Dir(path)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	err = errors.Join(noNulls(tree), t.check(filepath.Dir(path)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return &t, nil
 }
 
-// noNulls leaves a call's arguments alone: they are the model's own.
+// noNulls returns an error for each null. It skips a call's arguments, which are the model's own.
 func noNulls(tree any) (err error) {
 	switch node := tree.(type) {
 	case nil:
@@ -179,10 +180,12 @@ func (t *Trajectory) check(dir string) error {
 	p.require(t.SchemaVersion == "ATIF-v1.7", "schema_version is %q", t.SchemaVersion)
 	p.require(t.Agent.Name != nil && t.Agent.Version != nil, "the agent needs a name and a version")
 	p.require(len(t.Steps) > 0, "there is no step")
-	p.require(t.FinalMetrics.Steps == nil || *t.FinalMetrics.Steps == len(t.Steps) || t.Notes != "", "total_steps differs from the count, with no note")
+	totalMatches := t.FinalMetrics.Steps == nil || *t.FinalMetrics.Steps == len(t.Steps)
+	p.require(totalMatches || t.Notes != "", "total_steps differs from the count, with no note")
 	var embedded []string
 	for _, sub := range t.Subagents {
-		p.require(sub.TrajectoryID != "" && !slices.Contains(embedded, sub.TrajectoryID), "sub-agent id %q is empty or repeated", sub.TrajectoryID)
+		p.require(sub.TrajectoryID != "" && !slices.Contains(embedded, sub.TrajectoryID),
+			"sub-agent id %q is empty or repeated", sub.TrajectoryID)
 		embedded = append(embedded, sub.TrajectoryID)
 		p = append(p, sub.check(dir))
 	}
@@ -203,7 +206,8 @@ func (s *Step) check(dir string) error {
 	p.require(s.Timestamp == "" || err == nil, "timestamp is %q", s.Timestamp)
 	agentOnly := s.Model != nil || s.Effort != nil || s.Reasoning != nil || s.Calls != nil || s.Metrics != nil
 	p.require(s.Source == "agent" || !agentOnly, "a %s step has an agent's fields", s.Source)
-	p.require(s.ModelCalls == nil || *s.ModelCalls > 0 || *s.ModelCalls == 0 && s.Metrics == nil && s.Reasoning == nil, "it has metrics or reasoning without a model call")
+	p.require(s.ModelCalls == nil || *s.ModelCalls > 0 || *s.ModelCalls == 0 && s.Metrics == nil && s.Reasoning == nil,
+		"it has metrics or reasoning without a model call")
 	p.require(s.Metrics == nil || s.Metrics.Cached <= s.Metrics.Prompt, "prompt_tokens does not include cached_tokens")
 	for _, c := range s.Calls {
 		p.require(c.ID != nil && c.Name != nil && c.Arguments != nil, "a call needs an id, a name and an object of arguments")
@@ -218,7 +222,8 @@ func (s *Step) checkResults(dir string, embedded []string) error {
 	var p problems
 	p.require(s.Source != "user" && s.Observation.Results != nil, "the observation is a user's, or has no results")
 	for _, r := range s.Observation.Results {
-		p.require(r.CallID == nil || slices.ContainsFunc(s.Calls, func(c Call) bool { return c.ID != nil && *c.ID == *r.CallID }), "a result names a call that is not in its step")
+		isItsCall := func(c Call) bool { return c.ID != nil && *c.ID == *r.CallID }
+		p.require(r.CallID == nil || slices.ContainsFunc(s.Calls, isItsCall), "a result names a call that is not in its step")
 		p.require(r.Content.picturesExist(dir), "a result's picture is missing")
 		for _, ref := range r.Subagents {
 			p.require(ref.Path != "" || slices.Contains(embedded, ref.ID), "sub-agent %q is not embedded", ref.ID)
