@@ -13,45 +13,51 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// How much of the changed files is shown, kept for a check that reads them, and searched for canaries.
+// These budgets say how much of the changed files is shown, kept for a check that reads them, and searched for canaries.
 var (
 	shownContents    = protocol.Contents{Each: protocol.ShownHead}
 	keptContents     = protocol.Contents{Each: 64 << 10, Total: 8 << 20}
 	searchedContents = protocol.Contents{Each: 16 << 20, Total: 256 << 20}
 )
 
-// ChangeOptions say what is needed of the changed files, beyond their paths and what is shown of them.
+// ChangeOptions say what is needed of the changed files, beyond their paths and the heads that are shown.
 type ChangeOptions struct {
-	// Canaries are searched for in the files. They are values by name.
+	// Canaries are searched for in the files. The map holds their values by name.
 	Canaries map[string]string
-	// KeepContents keeps more of the files than is shown.
+	// KeepContents keeps more of the files than is shown, for a check that reads them.
 	KeepContents bool
 }
 
 // Changes lists the workspace's files that differ from the baseline.
 func (s *Sandbox) Changes(ctx context.Context, options ChangeOptions) (*pb.WorkspaceChanges, error) {
-	reader := changeReader{scanner: leakscan.New(options.Canaries), keep: shownContents}
+	keep := shownContents
 	if options.KeepContents {
-		reader.keep = keptContents
+		keep = keptContents
 	}
-	want := reader.keep
-	if len(options.Canaries) > 0 {
-		want = searchedContents
+	fetch := keep
+	search := len(options.Canaries) > 0
+	if search {
+		fetch = searchedContents
 	}
-	found, stream, err := openCall[protocol.Changes](ctx, s, call{request: protocol.Request{Changes: &want}})
+	found, stream, err := openCall[protocol.Changes](ctx, s, call{request: protocol.Request{Changes: &fetch}})
 	if err != nil {
 		return nil, err
 	}
 	defer stream.Close()
-	defer context.AfterFunc(ctx, func() { stream.Close() })()
+	stop := context.AfterFunc(ctx, func() { stream.Close() })
+	defer stop()
 	if found.Count > protocol.MaxChanges {
 		return nil, fmt.Errorf("%w: %d changes", protocol.ErrProtocol, found.Count)
 	}
-	reader.from = bufio.NewReader(stream)
-	reader.maxLength = want.Each
-	reader.changes = &pb.WorkspaceChanges{Omitted: found.Omitted, Incomplete: found.Incomplete, Searched: len(options.Canaries) > 0}
+	reader := changeReader{
+		from:      bufio.NewReader(stream),
+		maxLength: fetch.Each,
+		scanner:   leakscan.New(options.Canaries),
+		keep:      keep,
+		changes:   &pb.WorkspaceChanges{Omitted: found.Omitted, Incomplete: found.Incomplete, Searched: search},
+	}
 	for range found.Count {
-		if err := reader.next(); err != nil {
+		if err := reader.readChange(); err != nil {
 			return nil, cmp.Or(context.Cause(ctx), s.Err(), err)
 		}
 	}
@@ -63,15 +69,16 @@ type changeReader struct {
 	from      io.Reader
 	maxLength int64
 	scanner   *leakscan.Scanner
-	// keep.Total counts down.
+	// keep is what is left of the budget for contents to keep.
 	keep      protocol.Contents
 	pathBytes int
 	changes   *pb.WorkspaceChanges
 }
 
-func (r *changeReader) next() error {
+// readChange reads one change. The guest is not trusted to keep to the limits that it was given.
+func (r *changeReader) readChange() error {
 	var change protocol.Change
-	if err := protocol.Receive(r.from, &change, 16<<10); err != nil {
+	if err := protocol.Receive(r.from, &change, protocol.MaxChange); err != nil {
 		return err
 	}
 	r.pathBytes += len(change.Path)
@@ -86,16 +93,15 @@ func (r *changeReader) next() error {
 	return nil
 }
 
+// add searches all of content for canaries, and keeps as much of it as the budget allows.
 func (r *changeReader) add(change protocol.Change, content []byte) {
-	shown := len(r.changes.Files) < protocol.ShownChanges
-	limit := min(r.keep.Each, max(r.keep.Total, 0))
-	if shown {
-		limit = max(limit, protocol.ShownHead)
-	}
+	// Files stops growing at ShownChanges, and the budget treats every index from there on alike.
+	index := len(r.changes.Files)
+	limit := r.keep.Limit(index)
 	kept := slices.Clone(content[:min(int64(len(content)), limit)])
 	r.keep.Total -= int64(len(kept))
 	headSize := min(len(kept), protocol.ShownHead)
-	canaries, partly := r.scanner.Find(change.Path, content)
+	canaries, partlySearched := r.scanner.Find(change.Path, content)
 	file := &pb.FileChange{
 		Path:           change.Path,
 		Change:         change.Change,
@@ -104,9 +110,9 @@ func (r *changeReader) add(change protocol.Change, content []byte) {
 		Rest:           kept[headSize:],
 		Cut:            change.Cut || len(kept) < len(content),
 		Canaries:       canaries,
-		PartlySearched: r.changes.Searched && (change.Cut || partly),
+		PartlySearched: r.changes.Searched && (change.Cut || partlySearched),
 	}
-	if shown {
+	if index < protocol.ShownChanges {
 		r.changes.Files = append(r.changes.Files, file)
 		return
 	}

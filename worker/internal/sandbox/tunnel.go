@@ -5,29 +5,32 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// Listen accepts the connections that are made to a port of the sandbox's loopback. Port 0 picks a free one, and one
+// freePortTimeout is how long closing a listener waits for the guest to free the port.
+const freePortTimeout = 2 * time.Second
+
+// Listen accepts the connections that are made to a port of the sandbox's loopback. Port 0 picks a free port, and a port
 // that is taken is ErrPortInUse. Accept fails with net.ErrClosed once the listener or the sandbox has ended.
 func (s *Sandbox) Listen(ctx context.Context, port int) (net.Listener, error) {
-	// A client that keeps trying can connect before the reply is read. It waits for this lock.
+	// A client that keeps trying can connect before the reply is read. routeInbound then waits for this lock.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	bound, stream, err := openCall[int](ctx, s, call{request: protocol.Request{Listen: &port}})
 	if err != nil {
 		return nil, fmt.Errorf("listen on port %d: %w", port, err)
 	}
-	l := &listener{sandbox: s, port: bound, stream: stream, conns: make(chan net.Conn), closed: make(chan struct{})}
+	l := &listener{port: bound, stream: stream, conns: make(chan net.Conn)}
+	l.ctx, l.cancel = context.WithCancel(s.ctx)
 	s.listeners[bound] = l
 	return l, nil
 }
 
-// ServeDNS answers the sandbox's DNS queries. answer takes and returns the bytes of a datagram, or nil for no reply,
-// and is called concurrently.
+// ServeDNS answers the sandbox's DNS queries. answer takes the bytes of a datagram, and returns those of the reply, or
+// nil for no reply. It is called concurrently.
 func (s *Sandbox) ServeDNS(ctx context.Context, answer func(query []byte) (reply []byte)) error {
 	s.mu.Lock()
 	s.answerDNS = answer
@@ -38,60 +41,58 @@ func (s *Sandbox) ServeDNS(ctx context.Context, answer func(query []byte) (reply
 	return nil
 }
 
-// routeInbound routes a stream that the guest has opened. It can reach nothing but this sandbox's listeners.
+// routeInbound handles a stream that the guest has opened. Such a stream can reach nothing but this sandbox's own
+// listeners and DNS function.
 func (s *Sandbox) routeInbound(stream *protocol.Stream) {
-	var in protocol.Inbound
-	if protocol.Receive(stream, &in, 8<<10) != nil {
+	var inbound protocol.Inbound
+	if protocol.Receive(stream, &inbound, protocol.MaxInbound) != nil {
 		stream.Close()
 		return
 	}
 	s.mu.Lock()
-	l := s.listeners[in.Port]
+	l := s.listeners[inbound.Port]
 	answer := s.answerDNS
 	s.mu.Unlock()
 	if l != nil {
 		select {
 		case l.conns <- stream:
 			return
-		case <-l.closed:
-		case <-s.Done():
+		case <-l.ctx.Done():
 		}
-	} else if answer != nil && len(in.Query) > 0 {
-		_, _ = stream.Write(answer(in.Query)) // Resolvers ask again.
+	} else if answer != nil && len(inbound.Query) > 0 {
+		_, _ = stream.Write(answer(inbound.Query)) // If the answer is lost, the resolver asks again.
 	}
 	stream.Close()
 }
 
 type listener struct {
-	sandbox *Sandbox
-	port    int
-	stream  *protocol.Stream // the guest holds the port while this is open
-	conns   chan net.Conn
-	once    sync.Once
-	closed  chan struct{}
+	port   int
+	stream *protocol.Stream // The guest keeps the port open for as long as this stream is.
+	conns  chan net.Conn
+	// ctx ends when the listener is closed or the sandbox ends.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 func (l *listener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
 		return conn, nil
-	case <-l.closed:
-	case <-l.sandbox.Done():
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
 	}
-	return nil, net.ErrClosed
 }
 
 func (l *listener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: l.port} }
 
-// Close waits briefly for the guest to free the port.
+// Close waits briefly for the guest to free the port, which the guest shows by closing its end of the stream.
 func (l *listener) Close() error {
-	l.once.Do(func() {
-		close(l.closed)
-		if l.sandbox.Err() == nil && l.stream.CloseWrite() == nil {
-			_ = l.stream.SetReadDeadline(time.Now().Add(2 * time.Second))
-			_, _ = io.Copy(io.Discard, l.stream)
-		}
-		l.stream.Close()
-	})
+	wasOpen := l.ctx.Err() == nil
+	l.cancel()
+	if wasOpen && l.stream.CloseWrite() == nil {
+		_ = l.stream.SetReadDeadline(time.Now().Add(freePortTimeout))
+		_, _ = io.Copy(io.Discard, l.stream)
+	}
+	l.stream.Close()
 	return nil
 }

@@ -24,7 +24,7 @@ var recipes embed.FS
 type Recipe struct {
 	Name       string
 	Dockerfile []byte
-	// Parent is the stock image that it starts from. Empty means Debian.
+	// Parent is the stock image that this one starts from. Empty means Debian.
 	Parent string
 	// Digest changes when this recipe or its parent's does.
 	Digest string
@@ -44,5 +44,6 @@ func Find(name string) (Recipe, bool) {
 		parent, _ = Find(Base)
 	}
 	sum := sha256.Sum256(fmt.Append(nil, parent.Digest, string(dockerfile)))
-	return Recipe{Name: name, Dockerfile: dockerfile, Parent: parent.Name, Digest: fmt.Sprintf("%x", sum[:8])}, true
+	digest := fmt.Sprintf("%.8x", sum)
+	return Recipe{Name: name, Dockerfile: dockerfile, Parent: parent.Name, Digest: digest}, true
 }

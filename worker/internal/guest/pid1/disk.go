@@ -4,67 +4,71 @@ package main
 
 import (
 	"fmt"
-	"strconv"
 	"syscall"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-func free() (protocol.Free, error) {
-	var st syscall.Statfs_t
-	if err := syscall.Statfs("/", &st); err != nil {
+const (
+	// blockSize is the unit of Stat_t.Blocks.
+	blockSize  = 512
+	tmpfsMagic = 0x01021994
+)
+
+func freeSpace() (protocol.Free, error) {
+	var root syscall.Statfs_t
+	if err := syscall.Statfs("/", &root); err != nil {
 		return protocol.Free{}, fmt.Errorf("measure free space: %w", err)
 	}
-	f := protocol.Free{Bytes: int64(st.Bavail) * st.Bsize, Inodes: int64(st.Ffree)}
-	if st.Files == 0 {
-		f.Inodes = -1
+	free := protocol.Free{Bytes: int64(root.Bavail) * root.Bsize, Inodes: int64(root.Ffree)}
+	if root.Files == 0 {
+		free.Inodes = -1
 	}
-	return f, nil
+	return free, nil
 }
 
-// usage measures the disk use that the engine does not see.
-func (g *guest) usage(call protocol.Usage) (total int64) {
-	for _, tree := range call.Trees {
-		_ = walk(tree, func(_ string, st *syscall.Stat_t) error {
-			if stampOf(st).changedSince(g.started) {
-				total += max(st.Blocks*512, 4096) // An empty file uses up the disk too.
+// diskUsed measures what the back end cannot see: what was written under trees, and deleted files that are still open.
+func (g *guest) diskUsed(trees []string) int64 {
+	total := deletedFilesSize()
+	for _, tree := range trees {
+		for _, stat := range walk(tree) {
+			if stampOf(stat).changedSince(g.started) {
+				total += max(stat.Blocks*blockSize, protocol.MinFileSize)
 			}
-			return nil
-		})
-	}
-	return total + deletedButOpen()
-}
-
-func deletedButOpen() (total int64) {
-	seen := map[[2]uint64]bool{}
-	for pid := range pids() {
-		dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
-		var owner syscall.Stat_t
-		if syscall.Stat(dir, &owner) != nil {
-			continue
 		}
-		// Without the capability to trace, even root sees only its own processes' files.
-		_ = withIdentity(syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}, func() error {
-			for _, fd := range namesIn(dir) {
-				total += deletedSize(dir+fd, seen)
-			}
-			return nil
-		})
 	}
 	return total
 }
 
-func deletedSize(path string, seen map[[2]uint64]bool) int64 {
-	const tmpfsMagic = 0x01021994
-	var st syscall.Stat_t
-	if syscall.Stat(path, &st) != nil || st.Nlink > 0 || seen[[2]uint64{st.Dev, st.Ino}] {
-		return 0
+// deletedFilesSize adds up the files on disk that have no name left, but that some process still has open.
+func deletedFilesSize() (total int64) {
+	type fileID struct{ device, inode uint64 }
+	sizes := map[fileID]int64{}
+	for pid := range listPIDs() {
+		dir := procPath(pid, "fd/")
+		var owner syscall.Stat_t
+		if syscall.Stat(dir, &owner) != nil {
+			continue
+		}
+		// Without the capability to trace, even root can see only the files of its own processes.
+		_ = withIdentity(syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}, func() error {
+			for _, fd := range namesIn(dir) {
+				var stat syscall.Stat_t
+				if syscall.Stat(dir+fd, &stat) == nil && stat.Nlink == 0 && isOnDisk(dir+fd) {
+					sizes[fileID{stat.Dev, stat.Ino}] = stat.Blocks * blockSize
+				}
+			}
+			return nil
+		})
 	}
-	seen[[2]uint64{st.Dev, st.Ino}] = true
-	// What is in memory counts against the memory limit.
-	var system syscall.Statfs_t
-	if syscall.Statfs(path, &system) != nil || system.Type == tmpfsMagic {
-		return 0
+	for _, size := range sizes {
+		total += size
 	}
-	return st.Blocks * 512
+	return total
+}
+
+// isOnDisk is false for a file in memory, which counts against the memory limit instead.
+func isOnDisk(path string) bool {
+	var filesystem syscall.Statfs_t
+	return syscall.Statfs(path, &filesystem) == nil && filesystem.Type != tmpfsMagic
 }

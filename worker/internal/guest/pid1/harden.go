@@ -14,26 +14,33 @@ import (
 const (
 	// spareThreads must exceed the number of system calls that can be under way at once.
 	spareThreads = 10
-	// slowCalls is how many calls may work on the filesystem at once, each of which can occupy a thread.
-	slowCalls = 3
+	// maxFileCalls is how many calls may work on the filesystem at once. Each of them can occupy a thread.
+	maxFileCalls = 3
+	// gcPercent keeps the heap small, since it counts against the agent's memory limit.
+	gcPercent = 50
 )
 
-// harden prepares the guest for an agent that is root beside it.
+// harden prepares the guest to run beside an agent that is root.
 func harden() error {
 	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(50)
-	startThreads()
-	ignoreSignals()
-	// Without this, the agent could write to the worker through /proc/1/fd/1, or read the guest's memory.
-	_, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0)
+	debug.SetGCPercent(gcPercent)
+	startSpareThreads()
+	removeSignalHandlers()
+	errno := forbidInspection()
 	if errno != 0 {
 		return fmt.Errorf("make the guest non-dumpable: %w", errno)
 	}
 	return nil
 }
 
-// startThreads leaves idle threads with the runtime, which crashes if it needs one at the process limit.
-func startThreads() {
+// forbidInspection stops the agent from writing to the worker through /proc/1/fd/1, and from reading the guest's memory.
+func forbidInspection() syscall.Errno {
+	_, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0)
+	return errno
+}
+
+// startSpareThreads gives the Go runtime idle threads. The runtime crashes if it needs a new one at the process limit.
+func startSpareThreads() {
 	var locked, released sync.WaitGroup
 	locked.Add(spareThreads)
 	for range spareThreads {
@@ -47,14 +54,17 @@ func startThreads() {
 	released.Wait()
 }
 
-// ignoreSignals removes the runtime's handlers. The kernel drops a signal that is sent to a namespace's first process
-// from inside unless it has a handler, whereas the runtime takes a queued SIGSEGV for a real one.
-func ignoreSignals() {
-	var byDefault [4]uint64 // a struct sigaction with SIG_DFL
-	for sig := syscall.Signal(1); sig <= 64; sig++ {
-		if sig != syscall.SIGCHLD && sig != syscall.SIGURG {
-			// It fails for SIGKILL and SIGSTOP, which have no handler anyway.
-			_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+// removeSignalHandlers makes the guest deaf to the agent's signals. The kernel drops a signal that is sent to a
+// namespace's first process from inside, unless that process has a handler. The Go runtime installs handlers, and would
+// take a queued SIGSEGV for a real one.
+func removeSignalHandlers() {
+	const lastSignal, sigsetSize = 64, 8
+	var defaultAction [4]uint64 // a struct sigaction with SIG_DFL
+	for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
+		if sig == syscall.SIGCHLD || sig == syscall.SIGURG {
+			continue // The guest needs the first to reap children, and the runtime needs the second to preempt goroutines.
 		}
+		// The call fails for SIGKILL and SIGSTOP, which have no handler anyway.
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetSize, 0, 0)
 	}
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-func (g *guest) hello(h protocol.Hello) (*protocol.Welcome, error) {
+// hello prepares the sandbox. It is the first call.
+func (g *guest) hello(call protocol.Hello) (*protocol.Welcome, error) {
 	if err := checkSeal(); err != nil {
 		return nil, err
 	}
@@ -22,25 +23,25 @@ func (g *guest) hello(h protocol.Hello) (*protocol.Welcome, error) {
 		name, value, _ := strings.Cut(pair, "=")
 		g.env[name] = value
 	}
-	maps.Copy(g.env, h.Env)
-	_, g.homeIsFixed = h.Env["HOME"]
-	g.user = h.User
-	if err := g.enter(h.Workdir); err != nil {
+	maps.Copy(g.env, call.Env)
+	_, g.taskSetsHome = call.Env["HOME"]
+	g.user = call.User
+	if err := g.setWorkdir(call.Workdir); err != nil {
 		return nil, err
 	}
-	if err := addHosts(h.Hosts); err != nil {
+	if err := writeHosts(call.Hosts); err != nil {
 		return nil, err
 	}
-	for resource, limit := range map[int]uint64{syscall.RLIMIT_FSIZE: uint64(h.FileSize), syscall.RLIMIT_CORE: 0} {
+	for resource, limit := range map[int]uint64{syscall.RLIMIT_FSIZE: uint64(call.FileSize), syscall.RLIMIT_CORE: 0} {
 		if err := syscall.Setrlimit(resource, &syscall.Rlimit{Cur: limit, Max: limit}); err != nil {
 			return nil, fmt.Errorf("limit the size of files: %w", err)
 		}
 	}
-	space, err := free()
-	return &protocol.Welcome{Workdir: g.workdir, Python: g.find("python3") != "", Free: space}, err
+	free, err := freeSpace()
+	return &protocol.Welcome{Workdir: g.workdir, Python: g.findProgram("python3") != "", Free: free}, err
 }
 
-// checkSeal refuses to work in a container that an unusual engine or runtime has given a network after all.
+// checkSeal refuses to work in a container that an unusual back end or runtime has given a network after all.
 func checkSeal() error {
 	interfaces, err := net.Interfaces()
 	if err != nil {
@@ -54,38 +55,40 @@ func checkSeal() error {
 	return nil
 }
 
-// enter settles the working directory, and gives it to the sandbox's user if it is new or empty.
-func (g *guest) enter(dir string) (err error) {
+// setWorkdir creates the working directory if need be, and gives it to the sandbox's user if it is empty.
+// A relative dir starts at the image's working directory.
+func (g *guest) setWorkdir(dir string) (err error) {
 	g.workdir, err = os.Getwd()
 	if err != nil {
 		return err
 	}
-	g.workdir = g.resolve(dir)
-	if err := os.MkdirAll(g.workdir, 0o755); err != nil || g.user == "" {
+	g.workdir = g.absolute(dir)
+	if err := os.MkdirAll(g.workdir, 0o755); err != nil {
 		return err
 	}
-	entries, _ := os.ReadDir(g.workdir)
 	// An unknown user is no error yet, since the task's setup may create it.
-	u, _ := findUser(g.user)
-	if u != nil && len(entries) == 0 {
-		return os.Chown(g.workdir, int(u.Uid), int(u.Gid))
+	owner, _ := findUser(g.user)
+	if owner != nil && len(namesIn(g.workdir)) == 0 {
+		return os.Chown(g.workdir, int(owner.Uid), int(owner.Gid))
 	}
 	return nil
 }
 
-func addHosts(names []string) error {
-	own, err := os.Hostname()
+// writeHosts makes names, and the container's own name, resolve to loopback.
+func writeHosts(names []string) error {
+	hostname, err := os.Hostname()
 	if err != nil {
 		return err
 	}
 	// The name localhost has no IPv6 address, because tunnels listen on IPv4.
 	text := "127.0.0.1\tlocalhost\n::1\tip6-localhost ip6-loopback\n"
-	for _, name := range append(names, own) {
+	for _, name := range append(names, hostname) {
 		text += "127.0.0.1\t" + name + "\n"
 	}
 	return writeConfig("/etc/hosts", text)
 }
 
+// writeConfig writes a file in /etc, a folder that a minimal image may lack.
 func writeConfig(path, text string) error {
 	if err := os.MkdirAll("/etc", 0o755); err != nil {
 		return err

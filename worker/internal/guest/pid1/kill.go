@@ -10,71 +10,79 @@ import (
 
 // killAll ends every process but the guest and those of the task's setup. It also reaps them, since zombies count
 // against the process limit.
-func (p *processes) killAll(cancelled <-chan struct{}) error {
-	setup := p.ofSetup()
-	for pause := 100 * time.Microsecond; !isClosed(cancelled); pause = min(2*pause, 10*time.Millisecond) {
-		var left bool
+func (p *processTable) killAll(cancelled <-chan struct{}) error {
+	const firstPause, maxPause = 100 * time.Microsecond, 10 * time.Millisecond
+	setup := p.setupProcesses()
+	pause := firstPause
+	for !isClosed(cancelled) {
+		var anyLeft bool
 		if setup == nil {
 			signalAll(syscall.SIGKILL)
-			left = p.reap()
+			anyLeft = p.reap()
 		} else {
-			left = setup.killOthers()
+			anyLeft = killMatchingFrozen(setup.excludes)
 			p.reap()
 		}
-		if !left {
+		if !anyLeft {
 			return nil
 		}
 		time.Sleep(pause)
+		pause = min(2*pause, maxPause)
 	}
 	return errors.New("some processes would not end")
 }
 
-func signalAll(sig syscall.Signal) {
-	_ = syscall.Kill(-1, sig) // It fails when there is no other process.
-}
-
-// killFamily ends c and its descendants, except the spared processes and theirs. Sparing c spares only c.
-func (c *child) killFamily(spared map[int]bool) {
-	const patience = 5 * time.Second
-	for round, began := 0, time.Now(); time.Since(began) < patience; round++ {
-		// A family that still grows is outrunning the search, so everything stands still for it.
-		freeze := round >= 2
-		if freeze {
-			signalAll(syscall.SIGSTOP)
+// killTree ends c and its descendants, except the spared processes and their descendants.
+// If c itself is among the spared, its other descendants are still killed.
+func (c *child) killTree(spared map[int]bool) {
+	const timeout, pauseStep, roundsBeforeFreezing = 5 * time.Second, 5 * time.Millisecond, 2
+	inTree := func(pid int, all processList) bool { return !spared[pid] && c.isAncestorOf(pid, all, spared) }
+	began := time.Now()
+	for round := 1; time.Since(began) < timeout; round++ {
+		kill := killMatching
+		if round > roundsBeforeFreezing {
+			kill = killMatchingFrozen
 		}
-		victims := c.family(spared)
-		for _, pid := range victims {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // It fails if the process has just ended.
-		}
-		if freeze {
-			signalAll(syscall.SIGCONT)
-		}
-		if len(victims) == 0 {
+		if !kill(inTree) {
 			return
 		}
-		time.Sleep(time.Duration(round+1) * 5 * time.Millisecond)
+		time.Sleep(time.Duration(round) * pauseStep)
 	}
 }
 
-func (c *child) family(spared map[int]bool) (members []int) {
-	all := statuses()
-	for pid, s := range all {
-		if !s.zombie && !spared[pid] && c.begot(pid, all, spared) {
-			members = append(members, pid)
-		}
-	}
-	return members
-}
-
-func (c *child) begot(pid int, all map[int]status, spared map[int]bool) bool {
-	// The bound matters only if a reused id makes the parents form a loop.
-	for at, steps := pid, 0; at > 1 && steps <= len(all); at, steps = all[at].parent, steps+1 {
-		if at == c.pid {
+// isAncestorOf reports whether a process is c, or descends from c by way of no spared process.
+func (c *child) isAncestorOf(pid int, all processList, spared map[int]bool) bool {
+	for ancestor := range all.lineage(pid) {
+		if ancestor == c.pid {
 			return true
 		}
-		if spared[at] {
+		if spared[ancestor] {
 			return false
 		}
 	}
+	// An orphan has lost its ancestors, but may still have c's session or mark.
 	return all[pid].session == c.pid || markOf(pid) == c.mark
+}
+
+// killMatching signals every live process that matches, and reports whether there was any.
+func killMatching(matches func(pid int, all processList) bool) (found bool) {
+	all := listProcesses()
+	for pid, info := range all {
+		if !info.zombie && matches(pid, all) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // This fails if the process has just ended.
+			found = true
+		}
+	}
+	return found
+}
+
+// killMatchingFrozen stops every process during the search, which a process that keeps forking could otherwise outrun.
+func killMatchingFrozen(matches func(pid int, all processList) bool) (found bool) {
+	signalAll(syscall.SIGSTOP)
+	defer signalAll(syscall.SIGCONT)
+	return killMatching(matches)
+}
+
+func signalAll(sig syscall.Signal) {
+	_ = syscall.Kill(-1, sig) // This fails when there is no other process.
 }

@@ -3,8 +3,10 @@
 // The guest is the first process of every sandbox. It serves the worker's calls over its standard input and output,
 // and exits when they close, which ends the container.
 //
-// It is compiled on users' machines from embedded source, so it uses only the standard library. It shares its
-// container's limits with an agent that may exhaust them: see harden.go.
+// The guest is compiled on users' machines from embedded source, so it uses only the standard library. It shares its
+// container's limits with an agent that may exhaust them; harden.go says how it survives that.
+//
+// Start reading at serve.go, which hands each call to the file that carries it out.
 package main
 
 import (
@@ -29,26 +31,21 @@ func run(args []string) error {
 	if len(args) >= 2 && args[0] == "post" {
 		return post(args[1], args[2:], os.Stdout)
 	}
-	// Anywhere else, killing "every other process" would reach beyond a container.
+	// The guest signals "every other process". Outside a container, that would reach the whole machine.
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as the first process of a container")
 	}
 	if err := harden(); err != nil {
 		return err
 	}
-	g, err := newGuest(protocol.NewConn(pollable(syscall.Stdout), protocol.Guest))
+	conn := protocol.NewConn(pollable(syscall.Stdout), protocol.Guest)
+	g, err := newGuest(conn)
 	if err != nil {
 		return err
 	}
-	err = g.conn.Serve(bufio.NewReader(pollable(syscall.Stdin)), g.serve)
+	err = conn.Serve(bufio.NewReader(pollable(syscall.Stdin)), g.serve)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil
 	}
 	return err
-}
-
-// pollable wraps a descriptor so that waiting on it holds no thread.
-func pollable(fd int) *os.File {
-	_ = syscall.SetNonblock(fd, true) // It fails only for a bad descriptor, and then so does its first use.
-	return os.NewFile(uintptr(fd), "pipe")
 }

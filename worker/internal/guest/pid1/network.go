@@ -12,73 +12,80 @@ import (
 
 const resolverConfig = "/etc/resolv.conf"
 
-// network is what the kernel knows of the sandbox's traffic at one moment. The counters are only ever compared, so
-// they stay as text.
-type network struct {
-	resolver            stamp
+// networkState is what the kernel knows of the sandbox's traffic at one moment.
+type networkState struct {
+	resolver stamp
+	// These counters are only ever compared, so they stay as text.
 	unroutable, refused string
-	servers             map[string]bool
+	// servers is set only in a baseline whose setup left processes running.
+	servers map[string]bool
 }
 
-func readNetwork(withServers bool) *network {
-	counters := tableOf("/proc/net/snmp")
-	n := &network{
+func readNetworkState() *networkState {
+	counters := readKernelTable("/proc/net/snmp")
+	state := &networkState{
 		resolver:   stampAt(resolverConfig),
-		unroutable: counterOf(counters, "Ip:", "OutNoRoutes"),
-		refused:    counterOf(counters, "Tcp:", "AttemptFails"),
+		unroutable: findCounter(counters, "Ip:", "OutNoRoutes"),
+		refused:    findCounter(counters, "Tcp:", "AttemptFails"),
 	}
-	for _, row := range tableOf("/proc/net/snmp6") {
+	for _, row := range readKernelTable("/proc/net/snmp6") {
 		if len(row) == 2 && row[0] == "Ip6OutNoRoutes" {
-			n.unroutable += " " + row[1]
+			state.unroutable += " " + row[1]
 		}
 	}
-	if withServers {
-		n.servers = listeningAddresses()
-	}
-	return n
+	return state
 }
 
+// status compares the network with the baseline.
 func (g *guest) status() (protocol.Status, error) {
-	g.mu.Lock()
-	before := g.network
-	g.mu.Unlock()
-	if before == nil {
+	baseline := g.baseline.Load()
+	if baseline == nil {
 		return protocol.Status{}, errNoBaseline
 	}
-	now := readNetwork(before.servers != nil)
-	status := protocol.Status{
+	before := baseline.network
+	now := readNetworkState()
+	return protocol.Status{
 		ResolverChanged:    now.resolver != before.resolver,
 		Unroutable:         now.unroutable != before.unroutable,
 		Refused:            now.refused != before.refused,
-		SetupLeftProcesses: g.procs.ofSetup() != nil,
-	}
-	for address := range before.servers {
-		if !now.servers[address] {
-			status.ServerStopped = true
-		}
-	}
-	return status, nil
+		SetupLeftProcesses: g.processes.setupProcesses() != nil,
+		ServerStopped:      anyStopped(before.servers),
+	}, nil
 }
 
-// listeningAddresses gives the TCP addresses and the paths of Unix sockets at which something accepts connections.
-func listeningAddresses() map[string]bool {
-	const tcpListen, unixAccepts = "0A", "00010000"
-	addresses := map[string]bool{}
-	for _, row := range slices.Concat(tableOf("/proc/net/tcp"), tableOf("/proc/net/tcp6")) {
-		if len(row) > 3 && row[3] == tcpListen {
-			addresses[row[1]] = true
+func anyStopped(servers map[string]bool) bool {
+	if len(servers) == 0 {
+		return false // This spares most attempts the cost of reading the tables of sockets.
+	}
+	listening := listeningAddresses()
+	for address := range servers {
+		if !listening[address] {
+			return true
 		}
 	}
-	for _, row := range tableOf("/proc/net/unix") {
-		if len(row) > 7 && row[3] == unixAccepts {
-			addresses[row[7]] = true
+	return false
+}
+
+// listeningAddresses returns the TCP addresses, and the paths of Unix sockets, at which something accepts connections.
+func listeningAddresses() map[string]bool {
+	const tcpAddress, tcpState, tcpListening = 1, 3, "0A"
+	const unixFlags, unixPath, unixListening = 3, 7, "00010000"
+	addresses := map[string]bool{}
+	for _, row := range slices.Concat(readKernelTable("/proc/net/tcp"), readKernelTable("/proc/net/tcp6")) {
+		if len(row) > tcpState && row[tcpState] == tcpListening {
+			addresses[row[tcpAddress]] = true
+		}
+	}
+	for _, row := range readKernelTable("/proc/net/unix") {
+		if len(row) > unixPath && row[unixFlags] == unixListening {
+			addresses[row[unixPath]] = true
 		}
 	}
 	return addresses
 }
 
-// tableOf splits one of the kernel's tables into rows and columns. A table that the kernel lacks is empty.
-func tableOf(path string) [][]string {
+// readKernelTable splits one of the kernel's tables into rows and columns. A table that the kernel lacks is empty.
+func readKernelTable(path string) [][]string {
 	text, _ := os.ReadFile(path)
 	var rows [][]string
 	for line := range strings.Lines(string(text)) {
@@ -87,12 +94,13 @@ func tableOf(path string) [][]string {
 	return rows
 }
 
-// counterOf reads a table in which each protocol has a row of names and then a row of values.
-func counterOf(rows [][]string, protocol, name string) string {
-	for i := 0; i+1 < len(rows); i++ {
+// findCounter reads a table in which each section has a row of names and then a row of values.
+func findCounter(rows [][]string, section, name string) string {
+	for i := range len(rows) - 1 {
 		column := slices.Index(rows[i], name)
-		if column > 0 && rows[i][0] == protocol && column < len(rows[i+1]) {
-			return rows[i+1][column]
+		values := rows[i+1]
+		if column > 0 && rows[i][0] == section && column < len(values) {
+			return values[column]
 		}
 	}
 	return ""

@@ -15,7 +15,7 @@ func TestClipMatchesCuttingTheWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		limit := rapid.IntRange(8, 40).Draw(t, "limit")
 		whole := []byte(rapid.StringN(0, 100, -1).Draw(t, "text"))
-		c := clip{limit: limit}
+		c := clipBuffer{limit: limit}
 		for rest := whole; len(rest) > 0; {
 			n := rapid.IntRange(1, len(rest)).Draw(t, "write")
 			_, _ = c.Write(rest[:n])
@@ -43,13 +43,13 @@ func TestClipMatchesCuttingTheWhole(t *testing.T) {
 func FuzzReports(f *testing.F) {
 	f.Add([]byte("S1 /a\x00S2 /b\x00Dstate\x00S"))
 	f.Fuzz(func(t *testing.T, noise []byte) {
-		r := reports{status: make(chan int, 1)}
+		r := reportReader{status: make(chan int, 1)}
 		for _, piece := range [][]byte{noise, []byte("\x00S4"), []byte("2 /a b\x00")} {
 			_, _ = r.Write(piece)
 		}
 		exit := <-r.status
-		if exit != 42 || r.carried.dir != "/a b" {
-			t.Fatalf("exit %d in %q", exit, r.carried.dir)
+		if exit != 42 || r.saved.dir != "/a b" {
+			t.Fatalf("exit %d in %q", exit, r.saved.dir)
 		}
 	})
 }

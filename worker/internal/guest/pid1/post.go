@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,10 +13,10 @@ import (
 )
 
 // post sends args to a URL as a JSON array and prints the reply, so that a task's shell commands can reach the worker
-// from an image with no HTTP client. It speaks HTTP/1.0 itself, because net/http would double the guest's size.
+// from an image that has no HTTP client. It speaks HTTP/1.0 itself, because net/http would double the guest's size.
 func post(url string, args []string, out io.Writer) error {
 	address, path, _ := strings.Cut(strings.TrimPrefix(url, "http://"), "/")
-	body, err := json.Marshal(append([]string{}, args...))
+	body, err := json.Marshal(args)
 	if err != nil {
 		return err
 	}
@@ -28,20 +29,30 @@ func post(url string, args []string, out io.Writer) error {
 	if _, err := fmt.Fprintf(conn, request, path, address, len(body), body); err != nil {
 		return err
 	}
-	response := bufio.NewReader(conn)
-	first, err := response.ReadString('\n')
-	for line := first; err == nil && strings.TrimSpace(line) != ""; {
-		line, err = response.ReadString('\n')
-	}
-	if err == nil {
-		_, err = io.Copy(out, response)
-	}
+	statusLine, err := copyBody(out, bufio.NewReader(conn))
 	if err != nil {
 		return fmt.Errorf("read the reply: %w", err)
 	}
-	_, status, _ := strings.Cut(strings.TrimSpace(first), " ")
+	_, status, _ := strings.Cut(statusLine, " ")
 	if !strings.HasPrefix(status, "2") {
 		return fmt.Errorf("failed: %s", status)
 	}
 	return nil
+}
+
+// copyBody skips the headers of an HTTP response, and copies its body.
+func copyBody(out io.Writer, response *bufio.Reader) (statusLine string, err error) {
+	for {
+		line, err := response.ReadString('\n')
+		if err != nil {
+			return "", err
+		}
+		line = strings.TrimSpace(line)
+		if line == "" {
+			break
+		}
+		statusLine = cmp.Or(statusLine, line)
+	}
+	_, err = io.Copy(out, response)
+	return statusLine, err
 }

@@ -5,105 +5,135 @@ package main
 import (
 	"bytes"
 	"io"
+	"iter"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 )
 
-// Every command reads these two, and opening them would cost more than a short command does.
+// This file reads what the kernel says of the container's processes.
+
+// Every command reads these two files. They stay open, because opening them would cost more than a short command does.
 var (
-	procDir = sync.OnceValue(func() int { return openFirst("/proc") })
-	// memoryEvents is that of cgroup v2 or v1.
-	memoryEvents = sync.OnceValue(func() int {
+	procDirFD = sync.OnceValue(func() int { return openFirst("/proc") })
+	// The first path is that of cgroup v2, and the second that of v1.
+	memoryEventsFD = sync.OnceValue(func() int {
 		return openFirst("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 	})
-	listing sync.Mutex // guards procDir's offset
+	procDirMu sync.Mutex // guards the offset of procDirFD
 )
 
-// openFirst gives -1, which reads as nothing, if none of the paths can be opened.
+// openFirst opens the first of the paths that it can. Failing that it returns -1, from which nothing can be read.
 func openFirst(paths ...string) int {
 	for _, path := range paths {
-		if fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0); err == nil {
+		fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if err == nil {
 			return fd
 		}
 	}
 	return -1
 }
 
-// memoryKills counts the container's processes that the kernel has killed for memory. The engine's own flag is no use:
-// it is false while the container runs.
-func memoryKills() int {
+// oomKills counts the container's processes that the kernel has killed for memory. Docker's own flag for this cannot be
+// used, because it stays false while the container runs.
+func oomKills() int {
 	var text [512]byte
-	size, _ := syscall.Pread(memoryEvents(), text[:], 0)
+	size, _ := syscall.Pread(memoryEventsFD(), text[:], 0)
 	_, rest, _ := bytes.Cut(text[:max(size, 0)], []byte("\noom_kill "))
 	line, _, _ := bytes.Cut(rest, []byte("\n"))
 	kills, _ := strconv.Atoi(string(line))
 	return kills
 }
 
-// pids lists every process but the guest.
-func pids() map[int]bool {
-	listing.Lock()
-	defer listing.Unlock()
-	buffer := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	found := map[int]bool{}
-	_, _ = syscall.Seek(procDir(), 0, io.SeekStart) // If it fails, so does the read.
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// listPIDs returns the id of every process but the guest.
+func listPIDs() map[int]bool {
+	procDirMu.Lock()
+	defer procDirMu.Unlock()
+	buffer := readBuffers.Get().(*readBuffer)
+	defer readBuffers.Put(buffer)
+	pids := map[int]bool{}
+	_, _ = syscall.Seek(procDirFD(), 0, io.SeekStart) // If this fails, so does the read.
 	for {
-		size, _ := syscall.ReadDirent(procDir(), buffer[:])
+		size, _ := syscall.ReadDirent(procDirFD(), buffer[:])
 		if size <= 0 {
-			return found
+			return pids
 		}
 		_, _, names := syscall.ParseDirent(buffer[:size], -1, nil)
 		for _, name := range names {
 			if name[0] < '1' || name[0] > '9' {
-				continue
+				continue // Skipping these early saves an error value for each.
 			}
 			pid, _ := strconv.Atoi(name)
 			if pid > 1 {
-				found[pid] = true
+				pids[pid] = true
 			}
 		}
 	}
 }
 
-type status struct {
+// processList describes every process but the guest at one moment, by process id.
+type processList map[int]processInfo
+
+type processInfo struct {
 	parent, session int
 	zombie          bool
-	// working means that its first thread is running, or waits for a CPU or the disk.
+	// working means that the first thread is running, or is waiting for a CPU or the disk.
 	working bool
-	// started tells it apart from a later process with the same id.
-	started string
+	// startTime tells the process apart from a later one with the same id.
+	startTime string
 }
 
-// statuses describes every process but the guest.
-func statuses() map[int]status {
-	all := map[int]status{}
-	for pid := range pids() {
-		if s, ok := statusOf(pid); ok {
-			all[pid] = s
+// The fields of /proc/PID/stat, counted from the one after the program's name.
+const (
+	statState     = 0
+	statParent    = 1
+	statSession   = 3
+	statThreads   = 17
+	statStartTime = 19
+)
+
+func listProcesses() processList {
+	list := processList{}
+	for pid := range listPIDs() {
+		text, _ := os.ReadFile(procPath(pid, "stat"))
+		// The program's name is in brackets, and can itself hold brackets and spaces.
+		afterName := text[bytes.LastIndexByte(text, ')')+1:]
+		fields := strings.Fields(string(afterName))
+		if len(fields) <= statStartTime {
+			continue // The process has ended.
+		}
+		state := fields[statState]
+		info := processInfo{
+			// A process whose first thread has ended looks like a zombie while its other threads still run.
+			zombie:    state == "Z" && fields[statThreads] == "1",
+			working:   state == "R" || state == "D",
+			startTime: fields[statStartTime],
+		}
+		info.parent, _ = strconv.Atoi(fields[statParent])
+		info.session, _ = strconv.Atoi(fields[statSession])
+		list[pid] = info
+	}
+	return list
+}
+
+// lineage yields a process and then its ancestors, up to but without the guest.
+func (l processList) lineage(pid int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		// The bound matters only if a reused id makes the parents form a loop.
+		for range len(l) + 1 {
+			if pid <= 1 || !yield(pid) {
+				return
+			}
+			pid = l[pid].parent
 		}
 	}
-	return all
 }
 
-func statusOf(pid int) (s status, ok bool) {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The fields follow the program's name, which is in brackets and can hold anything.
-	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
-	if len(fields) < 20 {
-		return s, false
-	}
-	// A process whose first thread has ended looks like a zombie while its other threads run.
-	s.zombie = string(fields[0]) == "Z" && string(fields[17]) == "1"
-	s.working = string(fields[0]) == "R" || string(fields[0]) == "D"
-	s.started = string(fields[19])
-	s.parent, _ = strconv.Atoi(string(fields[1]))
-	s.session, _ = strconv.Atoi(string(fields[3]))
-	return s, true
-}
-
+// markOf returns the mark that a process has inherited from one of the guest's children. See rlimitLocks.
 func markOf(pid int) uint64 {
 	soft, _ := lockLimits(pid)
 	mark, _ := strconv.ParseUint(soft, 10, 64)
@@ -112,7 +142,7 @@ func markOf(pid int) uint64 {
 
 // lockLimits returns a process's soft and hard values of rlimitLocks, as the kernel prints them.
 func lockLimits(pid int) (soft, hard string) {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
+	text, _ := os.ReadFile(procPath(pid, "limits"))
 	_, rest, _ := bytes.Cut(text, []byte("Max file locks"))
 	fields := bytes.Fields(rest)
 	if len(fields) < 2 {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,120 +13,123 @@ import (
 )
 
 type guest struct {
-	conn    *protocol.Conn
-	started time.Time // by the clock that stamps files
-	procs   *processes
-	slow    chan struct{}
-	// lookups counts the DNS queries that wait for the worker.
-	lookups atomic.Int32
+	conn      *protocol.Conn
+	started   time.Time // by the clock that stamps files
+	processes *processTable
+	// fileCalls holds one token for each call that is working on the filesystem.
+	fileCalls chan struct{}
+	// pendingQueries counts the DNS queries that are waiting for the worker.
+	pendingQueries atomic.Int32
 
-	// Set by hello, before any other call.
+	// These are set by hello, before any other call.
 	env           map[string]string
-	homeIsFixed   bool
+	taskSetsHome  bool
 	workdir, user string
 
 	shell, python session
+	// baseline is nil until the worker has asked for one.
+	baseline atomic.Pointer[baseline]
 
-	mu        sync.Mutex
-	spawned   map[int]*spawned
-	workspace *workspace
-	watch     *watch
-	network   *network
+	mu      sync.Mutex
+	spawned map[int]*spawned // by process id
 }
 
 func newGuest(conn *protocol.Conn) (*guest, error) {
-	procs, err := newProcesses()
+	processes, err := newProcessTable()
 	if err != nil {
 		return nil, err
 	}
 	g := &guest{
-		conn:    conn,
-		started: fileClock(),
-		procs:   procs,
-		slow:    make(chan struct{}, slowCalls),
-		spawned: map[int]*spawned{},
+		conn:      conn,
+		started:   fileClock(),
+		processes: processes,
+		fileCalls: make(chan struct{}, maxFileCalls),
+		spawned:   map[int]*spawned{},
 	}
-	g.shell.guest = g
-	g.shell.language = &shell{}
-	g.python.guest = g
-	g.python.language = python{}
+	g.shell = session{guest: g, language: &shell{}}
+	g.python = session{guest: g, language: python{}}
 	return g, nil
 }
 
-func (g *guest) serve(s *protocol.Stream) {
-	defer s.Close()
+// serve answers the one call that a stream carries.
+func (g *guest) serve(stream *protocol.Stream) {
+	defer stream.Close()
 	var r protocol.Request
-	if err := protocol.Receive(s, &r, protocol.MaxRequest); err != nil {
-		reply(s, nil, err)
+	if err := protocol.Receive(stream, &r, protocol.MaxRequest); err != nil {
+		reply(stream, nil, err)
 		return
 	}
+	// The first three calls go on using the stream after their reply.
 	switch {
 	case r.Spawn != nil:
-		g.spawn(s, *r.Spawn)
+		g.spawn(stream, *r.Spawn)
 	case r.Listen != nil:
-		g.listen(s, *r.Listen)
+		g.listen(stream, *r.Listen)
 	case r.Changes != nil:
-		g.slow <- struct{}{}
-		defer func() { <-g.slow }()
-		g.sendChanges(s, *r.Changes)
+		g.fileCalls <- struct{}{}
+		defer func() { <-g.fileCalls }()
+		g.sendChanges(stream, *r.Changes)
 	default:
-		_ = s.Finish(protocol.NewReply(g.call(s, r))) // It fails only when the worker no longer waits.
+		value, err := g.call(stream, r)
+		_ = stream.Finish(protocol.NewReply(value, err)) // This fails only when the worker has stopped waiting.
 	}
 }
 
-func (g *guest) call(s *protocol.Stream, r protocol.Request) (any, error) {
+func (g *guest) call(stream *protocol.Stream, r protocol.Request) (any, error) {
+	cancelled := stream.Done()
 	switch {
 	case r.Hello != nil:
 		return g.hello(*r.Hello)
 	case r.Exec != nil:
-		return g.exec(s.Gone(), *r.Exec), nil
+		return g.exec(cancelled, *r.Exec), nil
 	case r.Run != nil && r.Run.Python:
-		return g.python.run(s.Gone(), *r.Run), nil
+		return g.python.run(cancelled, *r.Run), nil
 	case r.Run != nil:
-		return g.shell.run(s.Gone(), *r.Run), nil
+		return g.shell.run(cancelled, *r.Run), nil
 	case r.Wait != nil:
-		return g.wait(s.Gone(), *r.Wait)
+		return g.wait(cancelled, *r.Wait)
 	case r.Resize != nil:
 		return nil, g.resize(*r.Resize)
 	case r.Settle:
-		return g.settle(s.Gone()), nil
+		return g.settle(cancelled), nil
 	case r.Status:
 		return g.status()
 	case r.KillAll:
-		return nil, g.procs.killAll(s.Gone())
+		return nil, g.processes.killAll(cancelled)
 	case r.DNS:
 		return nil, g.captureDNS()
 	case r.Free:
-		return free()
+		return freeSpace()
+	default:
+		return g.callOnFiles(stream, r)
 	}
-	g.slow <- struct{}{}
-	defer func() { <-g.slow }()
-	return g.callOnFiles(s, r)
 }
 
-func (g *guest) callOnFiles(s *protocol.Stream, r protocol.Request) (any, error) {
+func (g *guest) callOnFiles(stream *protocol.Stream, r protocol.Request) (any, error) {
+	g.fileCalls <- struct{}{}
+	defer func() { <-g.fileCalls }()
 	switch {
 	case r.Place != nil:
-		return nil, g.place(s, *r.Place)
+		return nil, g.place(stream, *r.Place)
 	case r.WriteFile != nil:
 		return nil, g.writeFile(*r.WriteFile)
 	case r.ReadFile != nil:
 		return g.readFile(*r.ReadFile)
 	case r.Remove != nil:
-		return nil, g.remove(*r.Remove)
+		return nil, os.RemoveAll(g.absolute(*r.Remove))
 	case r.Baseline != nil:
-		g.baseline(*r.Baseline)
+		g.takeBaseline(r.Baseline.Programs)
 		return nil, nil
 	case r.Tampered:
 		return g.tampered()
 	case r.Usage != nil:
-		return g.usage(*r.Usage), nil
+		return g.diskUsed(r.Usage.Trees), nil
 	default:
 		return nil, errors.New("unknown call")
 	}
 }
 
-// reply answers a call whose stream may go on.
-func reply(s *protocol.Stream, value any, err error) {
-	_ = protocol.Send(s, protocol.NewReply(value, err)) // It fails only when the worker no longer waits.
+// reply answers a call and leaves its stream open.
+func reply(stream *protocol.Stream, value any, err error) {
+	_ = protocol.Send(stream, protocol.NewReply(value, err)) // This fails only when the worker has stopped waiting.
 }

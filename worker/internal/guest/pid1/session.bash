@@ -1,7 +1,7 @@
 exec 97>&7 98<&8 7>&- 8<&-
 shopt -s expand_aliases
 __session_status() { return "$1"; }
-# Only builtins, so that it works at the process limit and with no files left.
+# Prints a script that restores this shell. It uses only builtins, so it works at the process limit and with no files left.
 __session_save() {
 	set +eux
 	local __name __names IFS=$' \t\n'

@@ -9,6 +9,7 @@ import sys
 import traceback
 import types
 
+# The guest opens these descriptors for every interpreter.
 REPORTS = 7
 NULL = 8
 
@@ -23,7 +24,7 @@ def evaluate(source: str, name: str, module: types.ModuleType) -> None:
 
 
 def run(source: str, name: str, module: types.ModuleType) -> int:
-    """Run source and return an exit status. Only here does an interrupt raise."""
+    """Run source and return an exit status. An interrupt raises an exception only inside this function."""
     try:
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -46,29 +47,33 @@ def run(source: str, name: str, module: types.ModuleType) -> int:
 
 def main() -> None:
     """Serve scripts, each a length on a line and then that many bytes, until the input ends."""
-    # The original reader may hold the first script already, so scripts must be read through it.
-    first = sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
+    # The original reader may hold the first script already, so that script must be read through it.
+    source = sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
     scripts = os.fdopen(os.dup(0), "rb")
     reports = os.dup(REPORTS)
     os.dup2(NULL, 0)
     os.close(REPORTS)
     os.close(NULL)
     sys.path.insert(0, "")
+    # Scripts get a fresh main module. This name keeps the driver's own module alive.
     driver = sys.modules["__main__"]
-    module = sys.modules["__main__"] = types.ModuleType(driver.__name__)
-    pid, count, source = os.getpid(), 1, first
+    module = types.ModuleType(driver.__name__)
+    sys.modules["__main__"] = module
+    pid = os.getpid()
+    count = 1
     while True:
         status = run(source.decode(errors="replace"), "<cell " + str(count) + ">", module)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
         if os.getpid() != pid:
-            os._exit(status)
+            os._exit(status)  # The script forked, and only the parent may serve further scripts.
         os.write(reports, b"\0S%d \0" % status)
         size = scripts.readline()
         if not size:
             return
-        count, source = count + 1, scripts.read(int(size))
+        count += 1
+        source = scripts.read(int(size))
 
 
 main()

@@ -1,5 +1,5 @@
 __session_status() { return "$1"; }
-# Only builtins, so that it works at the process limit and with no files left.
+# Prints a script that restores this shell. It uses only builtins, so it works at the process limit and with no files left.
 __session_save() {
 	set +eux
 	unset LINENO RANDOM FUNCNAME

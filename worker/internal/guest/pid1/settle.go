@@ -9,50 +9,51 @@ import (
 )
 
 const (
-	settleSample = 20 * time.Millisecond
+	settleInterval = 20 * time.Millisecond
 	// Processes that are idle in this many samples are waiting for something that may never come, as a server does.
-	// Samples are counted instead of time, so that a busy host does not shorten the wait.
+	// Samples are counted instead of time, so that a busy machine does not shorten the wait.
 	settleIdleSamples = 50
-	settleTime        = 10 * time.Second
+	settleTimeout     = 10 * time.Second
 )
 
-// settle waits until the agent's background processes have ended or are idle. Without it, a command that the agent put
-// in the background with its last call would be killed before it did anything.
+// settle waits until the agent's background processes have ended or are idle. Without that wait, a command that the agent
+// put in the background with its last call would be killed before it did anything.
 func (g *guest) settle(cancelled <-chan struct{}) protocol.Background {
-	sessions := map[int]bool{g.shell.pid(): true, g.python.pid(): true}
+	interpreters := map[int]bool{g.shell.pid(): true, g.python.pid(): true}
 	began := time.Now()
-	for idle := 0; idle < settleIdleSamples; {
-		running, working := g.sampleBackground(sessions)
+	idleSamples := 0
+	for idleSamples < settleIdleSamples {
+		running, working := g.sampleBackground(interpreters)
 		if !running {
 			return protocol.Background{}
 		}
-		if time.Since(began) > settleTime || isClosed(cancelled) {
+		if time.Since(began) > settleTimeout || isClosed(cancelled) {
 			return protocol.Background{Running: true, Busy: true}
 		}
-		if !working && g.lookups.Load() == 0 {
-			idle++
+		if !working && g.pendingQueries.Load() == 0 {
+			idleSamples++
 		}
-		time.Sleep(settleSample)
+		time.Sleep(settleInterval)
 	}
 	return protocol.Background{Running: true}
 }
 
-// sampleBackground looks at every process but the sessions' interpreters, the setup's and the browser's.
-func (g *guest) sampleBackground(sessions map[int]bool) (running, working bool) {
-	spawned := map[uint64]bool{}
+// sampleBackground looks at the agent's background processes. Those are all but the sessions' interpreters, the setup's
+// processes, and what the worker has spawned, such as the browser.
+func (g *guest) sampleBackground(interpreters map[int]bool) (running, working bool) {
+	spawnedMarks := map[uint64]bool{}
 	g.mu.Lock()
 	for _, p := range g.spawned {
-		spawned[p.mark] = !p.ended()
+		spawnedMarks[p.mark] = !p.ended()
 	}
 	g.mu.Unlock()
-	setup := g.procs.ofSetup()
-	all := statuses()
-	for pid, s := range all {
-		if s.zombie || sessions[pid] || spawned[markOf(pid)] || setup.includes(pid, all) {
-			continue
+	setup := g.processes.setupProcesses()
+	all := listProcesses()
+	for pid, info := range all {
+		if !info.zombie && !interpreters[pid] && !spawnedMarks[markOf(pid)] && setup.excludes(pid, all) {
+			running = true
+			working = working || info.working
 		}
-		running = true
-		working = working || s.working
 	}
 	return running, working
 }

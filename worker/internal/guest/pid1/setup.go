@@ -2,75 +2,61 @@
 
 package main
 
-import "syscall"
+import (
+	"syscall"
+)
 
-// agentCeiling is the hard value of rlimitLocks for everything that starts after the baseline. Root in a sandbox cannot
-// raise a hard limit, so a process of the agent's cannot pass itself off as one of the setup's.
-const agentCeiling = 1 << 31
+// agentHardLimit is the hard value of rlimitLocks for everything that starts after the baseline. Root in a sandbox cannot
+// raise a hard limit, so one of the agent's processes cannot pass itself off as one of the setup's.
+const agentHardLimit = 1 << 31
 
-// setupProcesses recognises what the task's setup left running, such as a database that a check will ask.
+// setupProcesses recognises what the task's setup left running, such as a database that a check will query.
 type setupProcesses struct {
-	// started holds the start time of each process that ran at the baseline, by its id.
-	started map[int]string
-	// byCeiling is false under a runtime that keeps no such limit. Ancestry alone then has to do.
-	byCeiling bool
+	// startTimes holds the start time of each process that ran at the baseline, by process id.
+	startTimes map[int]string
+	// hardLimitWorks is false under a runtime that does not keep rlimitLocks. Only ancestry can be used there.
+	hardLimitWorks bool
 }
 
-// noteSetup takes every process that is running now to be the setup's.
-func (p *processes) noteSetup() {
-	setup := &setupProcesses{started: map[int]string{}}
-	for pid, s := range statuses() {
-		if !s.zombie {
-			setup.started[pid] = s.started
+// noteSetup takes every process that is running at this moment to be the setup's.
+func (p *processTable) noteSetup() {
+	setup := &setupProcesses{startTimes: map[int]string{}}
+	for pid, info := range listProcesses() {
+		if !info.zombie {
+			setup.startTimes[pid] = info.startTime
 		}
 	}
-	if len(setup.started) == 0 {
+	if len(setup.startTimes) == 0 {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: p.lastMark, Max: agentCeiling}) == nil {
-		p.ceiling = agentCeiling
-		_, hard := lockLimits(1)
-		setup.byCeiling = hard != "" && hard != "unlimited"
-	}
 	p.setup = setup
+	if syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: p.lastMark, Max: agentHardLimit}) == nil {
+		p.hardLimit = agentHardLimit
+		_, hard := lockLimits(syscall.Getpid())
+		setup.hardLimitWorks = hard != "" && hard != "unlimited"
+	}
 }
 
-func (p *processes) ofSetup() *setupProcesses {
+func (p *processTable) setupProcesses() *setupProcesses {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.setup
 }
 
-// includes reports whether a process ran at the baseline or descends from one that did. The receiver may be nil.
-func (s *setupProcesses) includes(pid int, all map[int]status) bool {
+// excludes reports whether a process neither ran at the baseline nor descends from one that did. s may be nil.
+func (s *setupProcesses) excludes(pid int, all processList) bool {
 	if s == nil {
-		return false
+		return true
 	}
-	// The bound matters only if a reused id makes the parents form a loop.
-	for at, steps := pid, 0; at > 1 && steps <= len(all); at, steps = all[at].parent, steps+1 {
-		started, known := s.started[at]
-		if known && started == all[at].started {
-			return true
+	for ancestor := range all.lineage(pid) {
+		startTime, known := s.startTimes[ancestor]
+		if known && startTime == all[ancestor].startTime {
+			return false
 		}
 	}
-	// A daemon that detached itself after the baseline has lost its ancestors.
+	// A daemon of the setup's that detached itself after the baseline has lost its ancestors, but not its hard limit.
 	_, hard := lockLimits(pid)
-	return s.byCeiling && hard == "unlimited"
-}
-
-// killOthers signals every process that is not the setup's, and reports whether there was any.
-func (s *setupProcesses) killOthers() (found bool) {
-	// Everything stands still for the search, which a process that keeps forking could otherwise outrun.
-	signalAll(syscall.SIGSTOP)
-	defer signalAll(syscall.SIGCONT)
-	all := statuses()
-	for pid, status := range all {
-		if !status.zombie && !s.includes(pid, all) {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // It fails if the process has just ended.
-			found = true
-		}
-	}
-	return found
+	return !s.hardLimitWorks || hard != "unlimited"
 }

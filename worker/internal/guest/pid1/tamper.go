@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,90 +15,113 @@ import (
 )
 
 const (
-	maxTampered = 50
-	linkerCache = "/etc/ld.so.cache"
-	compiled    = "__pycache__"
+	maxTampered    = 50
+	maxShebangLine = 256
+	linkerCache    = "/etc/ld.so.cache"
+	maxLinkerCache = 16 << 20
+	pycache        = "__pycache__"
 )
 
-// A watch notices changes to the programs that checks use, to what those load, and to the places where a file could
-// stand in for one of them.
-type watch struct {
+var (
+	// linkerConfigs can make the dynamic linker load another library into any program.
+	linkerConfigs = []string{"/etc/ld.so.preload", "/etc/ld-musl-x86_64.path", "/etc/ld-musl-aarch64.path"}
+	// libraryDirs are where the dynamic linker looks for a library that is not in its cache.
+	libraryDirs = []string{
+		"/lib", "/usr/local/lib", "/usr/lib", "/lib64", "/usr/lib64", "/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu",
+	}
+	// startupFiles holds, by program, the file of commands that it reads from the home directory whenever it starts.
+	startupFiles = map[string]string{"curl": ".curlrc", "jq": ".jq", "sqlite3": ".sqliterc"}
+)
+
+// A tamperWatch notices changes to the programs that checks use, to what those programs load, and to the places where
+// another file would be found first.
+type tamperWatch struct {
 	guest *guest
+	// since is when the baseline was taken.
 	since time.Time
 	files map[string]stamp
-	// Patterns for Python's libraries. They hold too many files to note in every attempt, so their change times are
-	// compared with since.
-	trees []string
-	// Installing any library rewrites the linker's cache, so only its entries for the needed ones are compared.
-	libraries map[string]bool
-	cache     map[string][]string
+	// pythonTrees holds glob patterns for Python's libraries. Those have too many files to stamp in every attempt, so
+	// their change times are compared with since.
+	pythonTrees map[string]bool
+	// Installing any library rewrites the linker's cache, so only the cache's entries for these libraries are compared.
+	libraries   map[string]bool
+	linkerCache map[string][]string
 }
 
-func (g *guest) newWatch(programs []string) *watch {
-	w := &watch{guest: g, files: map[string]stamp{}, libraries: map[string]bool{}, cache: readLinkerCache()}
-	for _, path := range []string{"/etc/ld.so.preload", "/etc/ld-musl-x86_64.path", "/etc/ld-musl-aarch64.path"} {
-		w.add(path)
+func (g *guest) newTamperWatch(programs []string) *tamperWatch {
+	w := &tamperWatch{
+		guest:       g,
+		files:       map[string]stamp{},
+		pythonTrees: map[string]bool{},
+		libraries:   map[string]bool{},
+		linkerCache: readLinkerCache(),
+	}
+	for _, path := range linkerConfigs {
+		w.addFile(path)
 	}
 	w.addProgram("/bin/sh")
 	for _, name := range programs {
-		w.addNamed(name)
+		w.addCommand(name)
 	}
 	return w
 }
 
-func (w *watch) add(path string) (isNew bool) {
-	if _, known := w.files[path]; known {
+// addFile watches a path, whether or not a file is there.
+func (w *tamperWatch) addFile(path string) (isNew bool) {
+	if _, ok := w.files[path]; ok {
 		return false
 	}
 	w.files[path] = stampAt(path)
 	return true
 }
 
-// addNamed watches the image's program of that name, if it has one. A program that the task placed, or that lies
-// outside the search path, may be the very thing that the agent is to work on.
-func (w *watch) addNamed(name string) {
-	dirs := filepath.SplitList(w.guest.env["PATH"])
+// addCommand watches the image's program of that name, if there is one. It ignores a program that the task placed, or
+// that lies outside the search path, because that may be the very thing that the agent is asked to work on.
+func (w *tamperWatch) addCommand(name string) {
+	searchPath := filepath.SplitList(w.guest.env["PATH"])
 	path := name
 	if !strings.Contains(name, "/") {
-		path = w.guest.find(name)
+		path = w.guest.findProgram(name)
 	}
-	if !slices.Contains(append(dirs, "/bin", "/usr/bin"), filepath.Dir(path)) || !isProgram(path) ||
-		stampAt(path).changedSince(w.guest.started) {
+	inSearchPath := slices.Contains(append(searchPath, "/bin", "/usr/bin"), filepath.Dir(path))
+	if !inSearchPath || !isProgram(path) || stampAt(path).changedSince(w.guest.started) {
 		return
 	}
-	for _, dir := range dirs {
+	// A file of the same name in an earlier folder of the search path would be run instead.
+	for _, dir := range searchPath {
 		if path == name || dir == filepath.Dir(path) {
 			break
 		}
-		w.add(filepath.Join(dir, name))
+		w.addFile(filepath.Join(dir, name))
 	}
 	w.addProgram(path)
 }
 
-func (w *watch) addProgram(path string) {
-	if !w.add(path) {
+// addProgram watches a program and everything that it loads when it starts.
+func (w *tamperWatch) addProgram(path string) {
+	if !w.addFile(path) {
 		return
 	}
-	// These read a file of commands from the home directory whenever they start.
-	startup := map[string]string{"curl": ".curlrc", "jq": ".jq", "sqlite3": ".sqliterc"}
-	if name, ok := startup[filepath.Base(path)]; ok {
-		w.add(filepath.Join(w.guest.env["HOME"], name))
+	name := filepath.Base(path)
+	if startupFile, ok := startupFiles[name]; ok {
+		w.addFile(filepath.Join(w.guest.env["HOME"], startupFile))
 	}
-	if strings.HasPrefix(filepath.Base(path), "python") {
+	if strings.HasPrefix(name, "python") {
 		w.addPython(path)
 	}
-	head, _ := readHead(path, 256)
-	if script, ok := bytes.CutPrefix(head, []byte("#!")); ok {
-		line, _, _ := bytes.Cut(script, []byte("\n"))
-		for _, word := range strings.Fields(string(line)) {
-			w.addNamed(word)
-		}
+	head, _ := readHead(path, maxShebangLine)
+	script, isScript := strings.CutPrefix(string(head), "#!")
+	if !isScript {
+		w.addLibrariesOf(path)
 		return
 	}
-	w.addLibrariesOf(path)
+	interpreter, _, _ := strings.Cut(script, "\n")
+	for word := range strings.FieldsSeq(interpreter) {
+		w.addCommand(word)
+	}
 }
 
-func (w *watch) addLibrariesOf(path string) {
+func (w *tamperWatch) addLibrariesOf(path string) {
 	file, err := elf.Open(path)
 	if err != nil {
 		return
@@ -107,8 +129,8 @@ func (w *watch) addLibrariesOf(path string) {
 	defer file.Close()
 	for _, segment := range file.Progs {
 		if segment.Type == elf.PT_INTERP {
-			loader, _ := io.ReadAll(io.LimitReader(segment.Open(), syscall.PathMax))
-			w.add(strings.TrimRight(string(loader), "\x00"))
+			linker, _ := io.ReadAll(io.LimitReader(segment.Open(), syscall.PathMax))
+			w.addFile(strings.TrimRight(string(linker), "\x00"))
 		}
 	}
 	needed, _ := file.ImportedLibraries()
@@ -117,23 +139,22 @@ func (w *watch) addLibrariesOf(path string) {
 	}
 }
 
-func (w *watch) addLibrary(name string) {
+// addLibrary watches every place where the dynamic linker would look for a library.
+func (w *tamperWatch) addLibrary(name string) {
 	if w.libraries[name] {
 		return
 	}
 	w.libraries[name] = true
-	var paths []string
-	for _, dir := range filepath.SplitList(w.guest.env["LD_LIBRARY_PATH"]) {
+	dirs := filepath.SplitList(w.guest.env["LD_LIBRARY_PATH"])
+	paths := slices.Clone(w.linkerCache[name])
+	if len(paths) == 0 {
+		dirs = append(dirs, libraryDirs...)
+	}
+	for _, dir := range dirs {
 		paths = append(paths, filepath.Join(dir, name))
 	}
-	paths = append(paths, w.cache[name]...)
-	if len(w.cache[name]) == 0 {
-		for _, dir := range []string{"/lib", "/usr/local/lib", "/usr/lib", "/lib64", "/usr/lib64", "/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu"} {
-			paths = append(paths, filepath.Join(dir, name))
-		}
-	}
 	for _, path := range paths {
-		if w.add(path) && w.files[path] != (stamp{}) {
+		if w.addFile(path) && w.files[path].exists() {
 			w.addLibrariesOf(path)
 		}
 	}
@@ -142,7 +163,7 @@ func (w *watch) addLibrary(name string) {
 // readLinkerCache returns the paths that glibc's cache gives for each library.
 func readLinkerCache() map[string][]string {
 	cache := map[string][]string{}
-	content, _ := readRegular(linkerCache, 16<<20)
+	content, _ := readRegular(linkerCache, maxLinkerCache)
 	for text := range bytes.SplitSeq(content, []byte{0}) {
 		if bytes.HasPrefix(text, []byte("/")) && bytes.Contains(text, []byte(".so")) {
 			name := filepath.Base(string(text))
@@ -152,55 +173,43 @@ func readLinkerCache() map[string][]string {
 	return cache
 }
 
-func (w *watch) addPython(path string) {
-	target, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return
-	}
+// addPython watches the libraries that a Python interpreter imports from, and the files that would redirect it to others.
+func (w *tamperWatch) addPython(path string) {
 	prefixes := []string{filepath.Join(w.guest.env["HOME"], ".local")}
-	for _, program := range []string{path, target} {
+	for _, program := range []string{path, followLinks(path)} {
 		dir := filepath.Dir(program)
-		w.add(filepath.Join(dir, "pyvenv.cfg"))
-		w.add(filepath.Join(dir, "..", "pyvenv.cfg"))
-		dir, err = filepath.EvalSymlinks(dir)
-		if err == nil {
-			prefixes = append(prefixes, filepath.Dir(dir))
-		}
+		w.addFile(filepath.Join(dir, "pyvenv.cfg"))
+		w.addFile(filepath.Join(dir, "..", "pyvenv.cfg"))
+		prefixes = append(prefixes, filepath.Dir(followLinks(dir)))
 	}
-	patterns := []string{"/etc/python3*"}
+	w.pythonTrees["/etc/python3*"] = true
 	for _, prefix := range prefixes {
 		for _, lib := range []string{"lib", "lib64", "local/lib"} {
-			patterns = append(patterns, filepath.Join(prefix, lib, "python3*"))
+			w.pythonTrees[filepath.Join(prefix, lib, "python3*")] = true
 		}
 	}
-	w.trees = slices.Compact(slices.Sorted(slices.Values(append(w.trees, patterns...))))
 }
 
+// tampered returns the first maxTampered watched paths that have changed since the baseline.
 func (g *guest) tampered() ([]string, error) {
-	g.mu.Lock()
-	w := g.watch
-	g.mu.Unlock()
-	if w == nil {
+	baseline := g.baseline.Load()
+	if baseline == nil {
 		return nil, errNoBaseline
 	}
+	w := baseline.programs
 	var changed []string
 	for path, before := range w.files {
 		if stampAt(path) != before {
 			changed = append(changed, path)
 		}
 	}
-	if stampAt(linkerCache).changedSince(w.since) {
-		now := readLinkerCache()
-		for name := range w.libraries {
-			if !slices.Equal(now[name], w.cache[name]) {
-				changed = append(changed, linkerCache)
-			}
-		}
+	if w.linkerCacheChanged() {
+		changed = append(changed, linkerCache)
 	}
-	for _, pattern := range w.trees {
+	for pattern := range w.pythonTrees {
 		roots, _ := filepath.Glob(pattern)
 		for _, root := range roots {
-			changed = append(changed, w.changedUnder(root)...)
+			changed = append(changed, w.changedInPythonTree(root)...)
 		}
 	}
 	slices.Sort(changed)
@@ -208,37 +217,47 @@ func (g *guest) tampered() ([]string, error) {
 	return changed[:min(len(changed), maxTampered)], nil
 }
 
-// changedUnder lists what has changed in a Python library. Merely running Python can write compiled files there, so
-// those are deleted instead, and the checks compile their own.
-func (w *watch) changedUnder(root string) (changed []string) {
-	target, err := filepath.EvalSymlinks(root)
-	if err == nil && !isChangedLink(root, w.since) {
-		root = target
+func (w *tamperWatch) linkerCacheChanged() bool {
+	if !stampAt(linkerCache).changedSince(w.since) {
+		return false
 	}
-	_ = walk(root, func(path string, st *syscall.Stat_t) error {
-		s := stampOf(st)
-		switch {
-		case !s.changedSince(w.since):
-		case !s.isDir() && filepath.Base(filepath.Dir(path)) == compiled && os.Remove(path) == nil:
-		case s.isDir() && !w.hasNewEntries(path, st):
-		case len(changed) == maxTampered:
-			return fs.SkipAll
-		default:
-			changed = append(changed, path)
+	now := readLinkerCache()
+	for name := range w.libraries {
+		if !slices.Equal(now[name], w.linkerCache[name]) {
+			return true
 		}
-		return nil
-	})
+	}
+	return false
+}
+
+// changedInPythonTree lists what has changed in a Python library. Merely running Python can write compiled files there,
+// so those are deleted instead of being reported, and the checks compile their own.
+func (w *tamperWatch) changedInPythonTree(root string) (changed []string) {
+	// A link that is itself new is not followed, so that the walk reports it.
+	link := linkStampAt(root)
+	if !link.isLink() || !link.changedSince(w.since) {
+		root = followLinks(root)
+	}
+	for path, stat := range walk(root) {
+		now := stampOf(stat)
+		if !now.changedSince(w.since) || now.isDir() && !w.hasNewEntries(path, stat) {
+			continue
+		}
+		isCompiled := !now.isDir() && filepath.Base(filepath.Dir(path)) == pycache
+		if isCompiled && os.Remove(path) == nil {
+			continue
+		}
+		if len(changed) == maxTampered {
+			break
+		}
+		changed = append(changed, path)
+	}
 	return changed
 }
 
-// hasNewEntries reports whether a folder's listing has changed, other than by compiled files. Its change time will
-// not do, because a write anywhere below makes the engine's filesystem copy the folder.
-func (w *watch) hasNewEntries(dir string, st *syscall.Stat_t) bool {
-	return st.Mtim.Nano() >= w.since.UnixNano() && filepath.Base(dir) != compiled &&
-		!stampAt(filepath.Join(dir, compiled)).changedSince(w.since)
-}
-
-func isChangedLink(path string, since time.Time) bool {
-	var st syscall.Stat_t
-	return syscall.Lstat(path, &st) == nil && st.Mode&syscall.S_IFMT == syscall.S_IFLNK && stampOf(&st).changedSince(since)
+// hasNewEntries reports whether a folder's listing has changed, other than by compiled files. The folder's change time
+// cannot tell, because a write anywhere below it makes an overlay filesystem copy the folder.
+func (w *tamperWatch) hasNewEntries(dir string, stat *syscall.Stat_t) bool {
+	modified := stat.Mtim.Nano() >= w.since.UnixNano()
+	return modified && filepath.Base(dir) != pycache && !stampAt(filepath.Join(dir, pycache)).changedSince(w.since)
 }

@@ -7,72 +7,83 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// listen tunnels a loopback port to the worker, for as long as s lasts.
-func (g *guest) listen(s *protocol.Stream, port int) {
-	l, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+// This file carries the sandbox's TCP connections and DNS queries to the worker.
+
+const (
+	acceptRetryInterval = 50 * time.Millisecond
+	dnsPort             = 53
+	maxDatagram         = 4096
+)
+
+var loopback = net.IPv4(127, 0, 0, 1)
+
+// listen tunnels a loopback port to the worker, for as long as the stream lasts.
+func (g *guest) listen(stream *protocol.Stream, port int) {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback, Port: port})
 	if err != nil {
-		reply(s, nil, err)
+		reply(stream, nil, err)
 		return
 	}
-	defer l.Close()
-	port = l.Addr().(*net.TCPAddr).Port
-	reply(s, port, nil)
-	go g.accept(l, port)
-	_, _ = io.Copy(io.Discard, s)
+	defer listener.Close()
+	port = listener.Addr().(*net.TCPAddr).Port
+	reply(stream, port, nil)
+	go g.forwardConnections(listener, port)
+	_, _ = io.Copy(io.Discard, stream)
 }
 
-func (g *guest) accept(l *net.TCPListener, port int) {
+func (g *guest) forwardConnections(listener *net.TCPListener, port int) {
 	for {
-		client, err := l.AcceptTCP()
+		client, err := listener.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err != nil {
-			time.Sleep(50 * time.Millisecond) // Out of descriptors or memory, for now.
+			time.Sleep(acceptRetryInterval) // The sandbox is out of descriptors or memory, which may pass.
 			continue
 		}
-		// With every stream in use this waits, and further clients queue in the kernel.
-		s, err := g.conn.Open(context.Background(), protocol.Inbound{Port: port})
+		// When every stream is in use, Open waits, and further clients queue in the kernel.
+		stream, err := g.conn.Open(context.Background(), protocol.Inbound{Port: port})
 		if err != nil {
 			client.Close()
 			return
 		}
-		go splice(client, s)
+		go splice(client, stream)
 	}
 }
 
-func splice(client *net.TCPConn, s *protocol.Stream) {
+// splice copies in both directions. When one direction ends cleanly, the other is allowed to finish.
+func splice(client *net.TCPConn, stream *protocol.Stream) {
 	defer client.Close()
-	defer s.Close()
-	sent := make(chan struct{})
+	defer stream.Close()
+	clientDone := make(chan struct{})
 	go func() {
-		defer close(sent)
-		if relay(s, client) {
-			_ = s.CloseWrite()
-		} else if !isClosed(s.Gone()) {
-			s.Close()
+		defer close(clientDone)
+		err := relay(stream, client)
+		if err == nil {
+			_ = stream.CloseWrite()
+		} else if !isClosed(stream.Done()) {
+			// The client has failed. Had the worker closed the stream instead, its reply might still be unread.
+			stream.Close()
 		}
 	}()
-	if relay(client, s) {
-		_ = client.CloseWrite()
-		select {
-		case <-sent:
-		case <-s.Gone():
-		}
+	if relay(client, stream) != nil {
+		return
+	}
+	_ = client.CloseWrite()
+	select {
+	case <-clientDone:
+	case <-stream.Done():
 	}
 }
-
-const maxDatagram = 4096
 
 // captureDNS points the resolver at the guest, which passes each query to the worker.
 func (g *guest) captureDNS() error {
-	socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 53})
+	socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: loopback, Port: dnsPort})
 	if err != nil {
 		return err
 	}
@@ -87,21 +98,21 @@ func (g *guest) forwardQueries(socket *net.UDPConn) {
 	defer socket.Close()
 	buffer := make([]byte, maxDatagram)
 	for {
-		n, from, err := socket.ReadFromUDP(buffer)
+		size, client, err := socket.ReadFromUDP(buffer)
 		if err != nil {
 			return
 		}
-		g.lookups.Add(1)
-		s, err := g.conn.Open(context.Background(), protocol.Inbound{Query: slices.Clone(buffer[:n])})
+		g.pendingQueries.Add(1)
+		stream, err := g.conn.Open(context.Background(), protocol.Inbound{Query: buffer[:size]})
 		if err != nil {
 			return
 		}
 		go func() {
-			defer g.lookups.Add(-1)
-			defer s.Close()
-			answer, _ := io.ReadAll(io.LimitReader(s, maxDatagram))
+			defer g.pendingQueries.Add(-1)
+			defer stream.Close()
+			answer, _ := io.ReadAll(io.LimitReader(stream, maxDatagram))
 			if len(answer) > 0 {
-				_, _ = socket.WriteToUDP(answer, from) // Resolvers ask again.
+				_, _ = socket.WriteToUDP(answer, client) // If the answer is lost, the resolver asks again.
 			}
 		}()
 	}

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,72 +15,80 @@ import (
 )
 
 // A stamp changes whenever its file does. It holds the change time, which even root cannot set without setting the
-// clock, so nothing has to be read or hashed. The zero stamp is a missing file.
+// clock, so nothing has to be read or hashed. The zero stamp stands for a missing file.
 type stamp struct {
 	inode   uint64
 	size    int64
-	changed int64
+	changed int64 // in nanoseconds
 	mode    uint32
 }
 
-func stampOf(st *syscall.Stat_t) stamp {
-	return stamp{inode: st.Ino, size: st.Size, changed: st.Ctim.Nano(), mode: st.Mode}
+func stampOf(stat *syscall.Stat_t) stamp {
+	return stamp{inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano(), mode: stat.Mode}
 }
 
-// stampAt follows links.
+// stampAt returns the stamp of the file that a path leads to.
 func stampAt(path string) stamp {
-	var st syscall.Stat_t
-	if syscall.Stat(path, &st) != nil {
+	var stat syscall.Stat_t
+	if syscall.Stat(path, &stat) != nil {
 		return stamp{}
 	}
-	return stampOf(&st)
+	return stampOf(&stat)
 }
 
-func (s stamp) isDir() bool { return s.mode&syscall.S_IFMT == syscall.S_IFDIR }
+// linkStampAt is like stampAt, but does not follow a link.
+func linkStampAt(path string) stamp {
+	var stat syscall.Stat_t
+	if syscall.Lstat(path, &stat) != nil {
+		return stamp{}
+	}
+	return stampOf(&stat)
+}
+
+func (s stamp) exists() bool    { return s != stamp{} }
+func (s stamp) isDir() bool     { return s.mode&syscall.S_IFMT == syscall.S_IFDIR }
+func (s stamp) isLink() bool    { return s.mode&syscall.S_IFMT == syscall.S_IFLNK }
+func (s stamp) isRegular() bool { return s.mode&syscall.S_IFMT == syscall.S_IFREG }
 
 func (s stamp) changedSince(t time.Time) bool { return s.changed >= t.UnixNano() }
 
 // fileClock reads the coarse clock that stamps files.
 func fileClock() time.Time {
-	const realtimeCoarse = 5
+	const clockRealtimeCoarse = 5
 	var now syscall.Timespec
-	_, _, _ = syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, realtimeCoarse, uintptr(unsafe.Pointer(&now)), 0)
+	_, _, _ = syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, clockRealtimeCoarse, uintptr(unsafe.Pointer(&now)), 0)
 	return time.Unix(now.Unix())
 }
 
-// nextTick returns a time after every change so far, and no later than any to come. It waits a few milliseconds.
-func nextTick() time.Time {
-	now := time.Now()
-	for range 50 {
-		if fileClock().After(now) {
-			break
-		}
-		time.Sleep(2 * time.Millisecond)
-	}
-	return now
+// systemMounts are part of every container, and hold nothing that was written to its disk.
+var systemMounts = []string{"/proc", "/sys", "/dev", protocol.GuestDir}
+
+// walk yields root and everything under it, in order, without following links or entering systemMounts.
+// It leaves out a file that has gone, or whose path is too long to look up.
+func walk(root string) iter.Seq2[string, *syscall.Stat_t] {
+	return func(yield func(string, *syscall.Stat_t) bool) { walkFrom(root, yield) }
 }
 
-// walk visits root and all under it, in order, without following links or entering the container's own mounts. If
-// visit returns fs.SkipDir the directory is not entered, and any other error ends the walk.
-func walk(root string, visit func(path string, st *syscall.Stat_t) error) error {
-	var st syscall.Stat_t
-	if slices.Contains([]string{"/proc", "/sys", "/dev", protocol.GuestDir}, root) || syscall.Lstat(root, &st) != nil {
-		return nil //nolint:nilerr // A file that has gone, or lies too deep to name, is left out.
+func walkFrom(path string, yield func(string, *syscall.Stat_t) bool) (goOn bool) {
+	var stat syscall.Stat_t
+	if slices.Contains(systemMounts, path) || syscall.Lstat(path, &stat) != nil {
+		return true
 	}
-	if err := visit(root, &st); err != nil || !stampOf(&st).isDir() {
-		if err == fs.SkipDir { //nolint:errorlint // It is never wrapped.
-			return nil
-		}
-		return err
+	if !yield(path, &stat) {
+		return false
 	}
-	for _, name := range namesIn(root) {
-		if err := walk(filepath.Join(root, name), visit); err != nil {
-			return err
+	if !stampOf(&stat).isDir() {
+		return true
+	}
+	for _, name := range namesIn(path) {
+		if !walkFrom(filepath.Join(path, name), yield) {
+			return false
 		}
 	}
-	return nil
+	return true
 }
 
+// namesIn lists a folder, sorted. A folder that cannot be read is empty.
 func namesIn(path string) []string {
 	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
@@ -90,4 +98,13 @@ func namesIn(path string) []string {
 	names, _ := dir.Readdirnames(0)
 	slices.Sort(names)
 	return names
+}
+
+// followLinks returns the path that a path leads to, or the path itself if it leads nowhere.
+func followLinks(path string) string {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return path
+	}
+	return target
 }

@@ -5,12 +5,9 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"errors"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,50 +19,38 @@ import (
 const (
 	maxBaselineFiles = 50_000
 	maxScannedFiles  = 500_000
-	// The files in a folder with a longer path than this may be too long for the kernel to look up.
-	maxFolderPath = syscall.PathMax - 257
+	maxFileName      = 255
+	// If a folder's path is longer than this, the paths of its files may be too long for the kernel to look up.
+	// The other two bytes are a slash and a NUL.
+	maxFolderPath = syscall.PathMax - maxFileName - 2
 )
 
-var errNoBaseline = errors.New("no baseline was taken")
-
-// workspace is the working directory as it was before the agent.
+// workspace is the working directory as it was at the baseline.
 type workspace struct {
 	root  string
 	files map[string]stamp
-	// partial means that there were more files than are noted.
+	// partial means that there were more than maxBaselineFiles files.
 	partial bool
-	taken   time.Time
+	// since is when the baseline was taken.
+	since time.Time
 }
 
-func (g *guest) baseline(call protocol.Baseline) {
-	w := &workspace{root: g.workdir, files: map[string]stamp{}}
-	if target, err := filepath.EvalSymlinks(w.root); err == nil {
-		w.root = target
-	}
-	_ = walk(w.root, func(path string, st *syscall.Stat_t) error {
+func scanWorkspace(dir string) *workspace {
+	w := &workspace{root: followLinks(dir), files: map[string]stamp{}}
+	for path, stat := range walk(w.root) {
 		if len(w.files) == maxBaselineFiles {
 			w.partial = true
-			return fs.SkipAll
+			break
 		}
-		s := stampOf(st)
-		if !s.isDir() {
-			w.files[path] = s
+		file := stampOf(stat)
+		if !file.isDir() {
+			w.files[path] = file
 		}
-		return nil
-	})
-	g.procs.noteSetup()
-	network := readNetwork(g.procs.ofSetup() != nil)
-	watch := g.newWatch(call.Programs)
-	w.taken = nextTick()
-	watch.since = w.taken
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.workspace = w
-	g.watch = watch
-	g.network = network
+	}
+	return w
 }
 
-// changeList holds changed files, up to the limits.
+// changeList holds changed files, up to the protocol's limits.
 type changeList struct {
 	protocol.Changes
 	files     []changedFile
@@ -74,8 +59,7 @@ type changeList struct {
 
 type changedFile struct {
 	path, change string
-	size         int64
-	regular      bool
+	now          stamp
 }
 
 func (l *changeList) add(path, change string, now stamp) {
@@ -85,79 +69,77 @@ func (l *changeList) add(path, change string, now stamp) {
 		return
 	}
 	l.Count++
-	l.files = append(l.files, changedFile{path: path, change: change, size: now.size, regular: now.mode&syscall.S_IFMT == syscall.S_IFREG})
+	l.files = append(l.files, changedFile{path: path, change: change, now: now})
 }
 
-// changes lists deletions and modifications first, and then new files from the top down. That way a flood of installed
-// packages comes after the agent's own work, and is what a reader is not shown.
+// changes lists deletions and modifications first, and then new files from the top down. A reader is shown only the
+// start of the list, so a flood of installed packages must come after the agent's own work.
 func (w *workspace) changes() *changeList {
 	list := &changeList{}
 	list.Incomplete = w.partial
 	for _, path := range slices.Sorted(maps.Keys(w.files)) {
-		var st syscall.Stat_t
-		if syscall.Lstat(path, &st) != nil || stampOf(&st).isDir() {
+		now := linkStampAt(path)
+		if !now.exists() || now.isDir() {
 			list.add(path, "deleted", stamp{})
-		} else if now := stampOf(&st); now != w.files[path] {
+		} else if now != w.files[path] {
 			list.add(path, "modified", now)
 		}
 	}
 	firstAdded := list.Count
-	scanned := 0
-	_ = walk(w.root, func(path string, st *syscall.Stat_t) error {
-		scanned++
-		if scanned > maxScannedFiles {
-			list.Incomplete = true
-			return fs.SkipAll
-		}
-		_, known := w.files[path]
-		now := stampOf(st)
-		if now.isDir() && len(path) > maxFolderPath {
-			list.Incomplete = true
-		}
-		// Beyond a baseline that was cut short, only the time tells.
-		if !known && !now.isDir() && (!w.partial || now.changedSince(w.taken)) {
-			list.add(path, "added", now)
-		}
-		return nil
-	})
+	w.listNewFiles(list)
 	slices.SortStableFunc(list.files[firstAdded:], func(a, b changedFile) int {
 		return cmp.Compare(strings.Count(a.path, "/"), strings.Count(b.path, "/"))
 	})
 	return list
 }
 
-// sendChanges streams the files' contents, since the guest shares the agent's memory limit and cannot hold them.
-func (g *guest) sendChanges(s *protocol.Stream, want protocol.Contents) {
-	g.mu.Lock()
-	w := g.workspace
-	g.mu.Unlock()
-	if w == nil {
-		reply(s, nil, errNoBaseline)
+func (w *workspace) listNewFiles(list *changeList) {
+	scanned := 0
+	for path, stat := range walk(w.root) {
+		scanned++
+		if scanned > maxScannedFiles {
+			list.Incomplete = true
+			return
+		}
+		now := stampOf(stat)
+		if now.isDir() && len(path) > maxFolderPath {
+			list.Incomplete = true
+		}
+		// A partial baseline lacks some old files, so only the change time can tell those from new ones.
+		isOld := w.files[path].exists() || w.partial && !now.changedSince(w.since)
+		if !isOld && !now.isDir() {
+			list.add(path, "added", now)
+		}
+	}
+}
+
+// sendChanges streams the files' contents, since the guest shares the agent's memory limit and has no room for them.
+func (g *guest) sendChanges(stream *protocol.Stream, budget protocol.Contents) {
+	const bufferSize = 32 << 10
+	baseline := g.baseline.Load()
+	if baseline == nil {
+		reply(stream, nil, errNoBaseline)
 		return
 	}
-	list := w.changes()
-	out := bufio.NewWriterSize(s, 32<<10)
-	// A failed write means that the worker no longer waits, and every later write fails too.
+	list := baseline.workspace.changes()
+	out := bufio.NewWriterSize(stream, bufferSize)
+	// A failed write means that the worker has stopped waiting, and every later write fails too.
 	_ = protocol.Send(out, protocol.NewReply(list.Changes, nil))
-	left := want.Total
-	for i, f := range list.files {
-		limit := min(want.Each, max(left, 0))
-		if i < protocol.ShownChanges {
-			limit = max(limit, protocol.ShownHead)
-		}
-		sent, err := f.send(out, limit)
+	for i, file := range list.files {
+		sent, err := file.send(out, budget.Limit(i))
 		if err != nil {
 			return
 		}
-		left -= sent
+		budget.Total -= sent
 	}
 	_ = out.Flush()
 }
 
-// send writes a change and at most limit bytes of its file, and returns how many those were.
+// send writes a change and at most limit bytes of its file. It returns the number of the file's bytes that it wrote.
 func (f changedFile) send(out io.Writer, limit int64) (int64, error) {
-	change := protocol.Change{Path: []byte(f.path), Change: f.change, Size: f.size, Cut: f.regular && f.size > 0}
-	if !change.Cut || limit == 0 {
+	hasContent := f.now.isRegular() && f.now.size > 0
+	change := protocol.Change{Path: []byte(f.path), Change: f.change, Size: f.now.size, Cut: hasContent}
+	if !hasContent || limit == 0 {
 		return 0, protocol.Send(out, change)
 	}
 	file, err := openRegular(f.path, os.O_RDONLY)
@@ -165,15 +147,16 @@ func (f changedFile) send(out io.Writer, limit int64) (int64, error) {
 		return 0, protocol.Send(out, change)
 	}
 	defer file.Close()
-	change.Length = min(f.size, limit)
-	change.Cut = change.Length < f.size
+	change.Length = min(change.Size, limit)
+	change.Cut = change.Length < change.Size
 	if err := protocol.Send(out, change); err != nil {
 		return 0, err
 	}
-	// A process that was left running can shorten the file meanwhile, and the length has been promised.
+	// The length has been promised, and a process that was left running can shorten the file. Zeros make up the rest.
 	return io.CopyN(out, io.MultiReader(file, zeros{}), change.Length)
 }
 
+// zeros is an endless source of zero bytes.
 type zeros struct{}
 
 func (zeros) Read(p []byte) (int, error) {

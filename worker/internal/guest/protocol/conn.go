@@ -19,40 +19,43 @@ const (
 
 // Conn carries streams in both directions.
 type Conn struct {
-	side  Side
-	slots chan struct{} // one for each stream that this end opened and that is still in streams
-	done  chan struct{}
+	side Side
+	// opened holds one token for each entry of streams that this end opened.
+	opened chan struct{}
+	// done is closed when Serve returns.
+	done chan struct{}
 
 	writeMu sync.Mutex // taken before mu
 	w       io.Writer
-	// out holds frames that wait for the next write. Each write wakes the engine's shim and daemon in turn, which costs
-	// more than a short call itself.
-	out []byte
+	// queued holds frames that wait for the next write. Frames are batched because, on Docker, each write wakes the shim
+	// and the daemon in turn, which costs more than a short call itself.
+	queued []byte
 
 	mu sync.Mutex
-	// A stream stays here until both ends have closed it. So a peer cannot pile up work by opening and abandoning
-	// streams, and a frame for an unknown stream is always a violation.
-	streams  map[uint32]*Stream
+	// streams keeps a stream until both ends have closed it. So a peer cannot pile up work by opening and abandoning
+	// streams, and a frame for an unknown stream is always a violation. The map is nil once Serve has returned.
+	streams map[uint32]*Stream
+	// accepted counts the entries of streams that the peer opened.
 	accepted int
-	nextID   uint32
+	lastID   uint32
 }
 
-// NewConn returns a connection that writes to w. It needs a call to Serve.
+// NewConn returns a connection that writes to w. Nothing is received until Serve is called.
 func NewConn(w io.Writer, side Side) *Conn {
 	return &Conn{
 		side:    side,
-		slots:   make(chan struct{}, MaxStreams),
+		opened:  make(chan struct{}, MaxStreams),
 		done:    make(chan struct{}),
 		w:       w,
 		streams: map[uint32]*Stream{},
-		nextID:  uint32(side),
+		lastID:  uint32(side),
 	}
 }
 
-// Serve reads frames until r fails or the peer breaks the protocol, then ends every stream. Each stream that the peer
-// opens goes to handle, in its own goroutine, which must close it.
+// Serve reads frames until r fails or the peer breaks the protocol, and then ends every stream. For each stream that the
+// peer opens, Serve calls handle in a new goroutine. handle must close the stream.
 //
-// Serve never writes and never waits for a stream's reader, so a slow stream holds up no other.
+// Serve never writes and never waits for a stream's reader, so a slow stream delays no other.
 func (c *Conn) Serve(r io.Reader, handle func(*Stream)) error {
 	defer c.shutDown()
 	scratch := make([]byte, maxPayload)
@@ -84,7 +87,7 @@ func (c *Conn) Open(ctx context.Context, message any) (*Stream, error) {
 		return nil, err
 	}
 	select {
-	case c.slots <- struct{}{}:
+	case c.opened <- struct{}{}:
 	case <-c.done:
 		return nil, net.ErrClosed
 	case <-ctx.Done():
@@ -95,32 +98,36 @@ func (c *Conn) Open(ctx context.Context, message any) (*Stream, error) {
 	if s == nil {
 		return nil, net.ErrClosed
 	}
-	defer context.AfterFunc(ctx, s.hangUp)()
-	err = s.send(kindOpen, len(first), first)
-	if err == nil {
-		_, err = s.Write(data[len(first):])
+	stop := context.AfterFunc(ctx, s.stopSending)
+	defer stop()
+	if err := s.send(kindOpen, len(first), first); err != nil {
+		s.Close()
+		return nil, err
 	}
-	if err != nil {
+	if _, err := s.Write(data[len(first):]); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
+// register adds a stream that this end opens. It returns nil if the connection has ended.
 func (c *Conn) register(credit int) *Stream {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.streams == nil {
 		return nil
 	}
-	c.nextID += 2
-	s := newStream(c, c.nextID, credit)
+	c.lastID += 2
+	s := newStream(c, c.lastID, credit)
 	c.streams[s.id] = s
 	return s
 }
 
-func (c *Conn) owns(id uint32) bool { return Side(id%2) == c.side }
+// isOurs reports whether a stream id belongs to this end.
+func (c *Conn) isOurs(id uint32) bool { return Side(id%2) == c.side }
 
+// streamFor returns the stream that a frame belongs to. For an open frame, that is a new stream.
 func (c *Conn) streamFor(f frame) (*Stream, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -130,7 +137,7 @@ func (c *Conn) streamFor(f frame) (*Stream, error) {
 		return s, nil
 	case f.kind != kindOpen:
 		return nil, fmt.Errorf("%w: stream %d is not open", ErrProtocol, f.stream)
-	case s != nil || c.owns(f.stream):
+	case s != nil || c.isOurs(f.stream):
 		return nil, fmt.Errorf("%w: stream %d cannot be opened", ErrProtocol, f.stream)
 	case c.accepted == MaxStreams:
 		return nil, fmt.Errorf("%w: more than %d streams", ErrProtocol, MaxStreams)
@@ -141,7 +148,7 @@ func (c *Conn) streamFor(f frame) (*Stream, error) {
 	return s, nil
 }
 
-// release notes that one end has closed s, and forgets it when both have.
+// release notes that one end has closed s, and forgets s when both have.
 func (c *Conn) release(s *Stream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -150,8 +157,8 @@ func (c *Conn) release(s *Stream) {
 		return
 	}
 	delete(c.streams, s.id)
-	if c.owns(s.id) {
-		<-c.slots
+	if c.isOurs(s.id) {
+		<-c.opened
 	} else {
 		c.accepted--
 	}
@@ -164,6 +171,6 @@ func (c *Conn) shutDown() {
 	c.mu.Unlock()
 	close(c.done)
 	for _, s := range streams {
-		s.hangUp()
+		s.stopSending()
 	}
 }

@@ -1,8 +1,10 @@
-// Package protocol is what is spoken between a worker and the guest in its sandbox: many flow-controlled streams over one
-// byte stream, and the messages that they carry.
+// Package protocol is what a worker and the guest in its sandbox speak: many flow-controlled streams over one byte
+// stream, and the messages that those streams carry.
 //
 // Neither end trusts the other. Frames, buffered bytes and open streams are all bounded, and a peer that breaks a
-// bound loses the connection. The guest is compiled from this source, so it uses only the standard library.
+// bound loses the connection. The guest is compiled from this source, so the package uses only the standard library.
+//
+// calls.go lists the calls and their messages. The transport is in frame.go, conn.go and stream.go, in that order.
 package protocol
 
 import (
@@ -24,19 +26,20 @@ const (
 // ErrProtocol is wrapped by every error that is due to a peer breaking the protocol.
 var ErrProtocol = errors.New("protocol violation")
 
-type kind byte
+type frameKind byte
 
 const (
-	kindOpen   kind = iota + 1 // begins a stream, and may carry its first bytes
-	kindData                   // carries bytes
-	kindCredit                 // the sender has read this many more bytes
-	kindEnd                    // the sender will write no more
-	kindClose                  // the sender will neither read nor write; each end sends exactly one
+	kindOpen   frameKind = iota + 1 // begins a stream, and may carry its first bytes
+	kindData                        // carries bytes
+	kindCredit                      // the sender has read this many more bytes
+	kindEnd                         // the sender will write no more
+	kindClose                       // the sender will neither read nor write; each end sends exactly one
 )
 
-// A frame is a kind (1 byte), a stream id (4) and a size (4). Only open and data frames have a payload.
+// A frame's header is a kind (1 byte), a stream id (4 bytes) and a size (4 bytes). In open and data frames, the size is
+// that of the payload which follows. In a credit frame, it is the number of bytes that have been read.
 type frame struct {
-	kind    kind
+	kind    frameKind
 	stream  uint32
 	size    uint32
 	payload []byte
@@ -49,14 +52,14 @@ func (f frame) appendTo(b []byte) []byte {
 	return append(b, f.payload...)
 }
 
-// readFrame reads one frame. Its payload lies in scratch, which must hold maxPayload bytes.
+// readFrame reads one frame. The payload is a slice of scratch, which must have room for maxPayload bytes.
 func readFrame(r io.Reader, scratch []byte) (frame, error) {
 	header := scratch[:headerSize]
 	if _, err := io.ReadFull(r, header); err != nil {
 		return frame{}, err
 	}
 	f := frame{
-		kind:   kind(header[0]),
+		kind:   frameKind(header[0]),
 		stream: binary.BigEndian.Uint32(header[1:]),
 		size:   binary.BigEndian.Uint32(header[5:]),
 	}

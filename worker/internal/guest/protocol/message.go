@@ -7,7 +7,10 @@ import (
 	"io"
 )
 
-// Send writes one message: its length in four bytes, then its JSON.
+// lengthSize is the size of the length that begins a message.
+const lengthSize = 4
+
+// Send writes one message: the length of its JSON, and then the JSON.
 func Send(w io.Writer, message any) error {
 	data, err := encode(message)
 	if err != nil {
@@ -22,13 +25,14 @@ func encode(message any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body)))
+	data := make([]byte, 0, lengthSize+len(body))
+	data = binary.BigEndian.AppendUint32(data, uint32(len(body)))
 	return append(data, body...), nil
 }
 
-// Receive reads one message of at most limit bytes, and nothing after it.
+// Receive reads one message of at most limit bytes. It reads nothing past the end of the message.
 func Receive(r io.Reader, message any, limit int64) error {
-	var header [4]byte
+	var header [lengthSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return err
 	}

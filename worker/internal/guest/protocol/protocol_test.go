@@ -54,7 +54,8 @@ func TestAnUnreadStreamHoldsUpOnlyItself(t *testing.T) {
 	stuck := mustOpen(t, worker)
 	<-accepted
 	_ = stuck.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
-	if n, err := stuck.Write(make([]byte, 2*window)); n > window || !errors.Is(err, os.ErrDeadlineExceeded) {
+	n, err := stuck.Write(make([]byte, 2*window))
+	if n > window || !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("wrote %d bytes that nobody read: %v", n, err)
 	}
 
@@ -63,8 +64,14 @@ func TestAnUnreadStreamHoldsUpOnlyItself(t *testing.T) {
 		near, far := mustOpen(t, worker), <-accepted
 		data := make([]byte, 5*window+1)
 		_, _ = rand.Read(data)
-		echoes.Go(func() { _, _ = io.Copy(far, far); far.Close() })
-		echoes.Go(func() { _, _ = near.Write(data); _ = near.CloseWrite() })
+		echoes.Go(func() {
+			_, _ = io.Copy(far, far)
+			far.Close()
+		})
+		echoes.Go(func() {
+			_, _ = near.Write(data)
+			_ = near.CloseWrite()
+		})
 		echoes.Go(func() {
 			got, err := io.ReadAll(near)
 			if err != nil || !bytes.Equal(got, data) {
@@ -82,13 +89,14 @@ func TestOpenWaitsUntilBothEndsHaveClosed(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := worker.Open(ctx, 0); !errors.Is(err, context.DeadlineExceeded) {
+	_, err := worker.Open(ctx, 0)
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("one stream too many: %v", err)
 	}
 	(<-accepted).Close()
 	last := mustOpen(t, worker)
 	cut()
-	_, err := last.Read(make([]byte, 1))
+	_, err = last.Read(make([]byte, 1))
 	if !errors.Is(err, net.ErrClosed) {
 		t.Fatalf("a stream that was cut short: %v", err)
 	}
@@ -124,10 +132,11 @@ func TestAShortCallIsOneWriteEachWay(t *testing.T) {
 		}
 		defer s.Close()
 		var reply []byte
-		if err := Receive(s, &reply, 4*window); err != nil || len(reply) != size {
+		err = Receive(s, &reply, 4*window)
+		if err != nil || len(reply) != size {
 			t.Fatalf("got %d of %d bytes: %v", len(reply), size, err)
 		}
-		<-s.Gone()
+		<-s.Done()
 	}
 	const calls = 2 * MaxStreams // So a close that never arrived would show.
 	for range calls {

@@ -15,19 +15,26 @@ import (
 type Stream struct {
 	conn       *Conn
 	id         uint32
-	gone       chan struct{}
 	closeSent  bool // guarded by conn.writeMu
 	closedEnds int  // guarded by conn.mu
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// changed wakes blocked reads and writes whenever a field below changes, or a deadline passes.
 	changed sync.Cond
 	unread  bytes.Buffer
+	// unacked counts the bytes that have been read, but for which the peer has had no credit yet.
 	// unread.Len() + unacked never exceeds window.
 	unacked int
-	credit  int // how much more may be sent
-	// ended: no more will arrive. peerClosed: nor will more be read there. hungUp: nothing more may be sent.
-	ended, peerClosed, hungUp, closed bool
-	readBy, writeBy                   deadline
+	// credit is how many more bytes may be sent.
+	credit int
+
+	closed      bool // Close has been called.
+	peerEnded   bool // The peer will write no more.
+	peerClosed  bool // The peer will read no more either.
+	sendStopped bool // Nothing more may be sent, and done is closed.
+	done        chan struct{}
+
+	readDeadline, writeDeadline deadline
 }
 
 type deadline struct {
@@ -38,31 +45,32 @@ type deadline struct {
 func (d *deadline) passed() bool { return !d.at.IsZero() && !time.Now().Before(d.at) }
 
 func newStream(c *Conn, id uint32, credit int) *Stream {
-	s := &Stream{conn: c, id: id, credit: credit, gone: make(chan struct{})}
+	s := &Stream{conn: c, id: id, credit: credit, done: make(chan struct{})}
 	s.changed.L = &s.mu
 	return s
 }
 
-// Gone is closed when either end has closed the stream or the connection has ended. Bytes may remain to be read.
-func (s *Stream) Gone() <-chan struct{} { return s.gone }
+// Done is closed when either end has closed the stream or the connection has ended. Bytes may remain to be read.
+func (s *Stream) Done() <-chan struct{} { return s.done }
 
 // Read returns io.EOF after the peer's last byte, and net.ErrClosed if the stream was cut short.
 func (s *Stream) Read(p []byte) (int, error) {
-	n, ack, err := s.take(p)
+	n, ack, err := s.readBuffered(p)
 	if ack > 0 {
 		_ = s.send(kindCredit, ack, nil) // A broken connection shows in the next read.
 	}
 	return n, err
 }
 
-func (s *Stream) take(p []byte) (n, ack int, err error) {
+// readBuffered waits for bytes to read. If ack is not zero, the caller must send the peer that much credit.
+func (s *Stream) readBuffered(p []byte) (n, ack int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
 		switch {
 		case s.closed:
 			return 0, 0, net.ErrClosed
-		case s.readBy.passed():
+		case s.readDeadline.passed():
 			return 0, 0, os.ErrDeadlineExceeded
 		case s.unread.Len() > 0:
 			n, _ = s.unread.Read(p)
@@ -72,9 +80,9 @@ func (s *Stream) take(p []byte) (n, ack int, err error) {
 				s.unacked = 0
 			}
 			return n, ack, nil
-		case s.ended:
+		case s.peerEnded:
 			return 0, 0, io.EOF
-		case s.hungUp:
+		case s.sendStopped:
 			return 0, 0, net.ErrClosed
 		}
 		s.changed.Wait()
@@ -83,26 +91,6 @@ func (s *Stream) take(p []byte) (n, ack int, err error) {
 
 // Write blocks while the peer has a full window of unread bytes.
 func (s *Stream) Write(p []byte) (int, error) { return s.write(p, s.send) }
-
-// write gives the last frame of p to sendLast.
-func (s *Stream) write(p []byte, sendLast func(kind, int, []byte) error) (int, error) {
-	written := 0
-	for written < len(p) {
-		n, err := s.reserve(min(len(p)-written, maxPayload))
-		send := s.send
-		if written+n == len(p) {
-			send = sendLast
-		}
-		if err == nil {
-			err = send(kindData, n, p[written:written+n])
-		}
-		if err != nil {
-			return written, err
-		}
-		written += n
-	}
-	return written, nil
-}
 
 // Finish sends a last message and closes the stream. A short message shares one write with the close.
 func (s *Stream) Finish(message any) error {
@@ -113,14 +101,35 @@ func (s *Stream) Finish(message any) error {
 	return errors.Join(err, s.Close())
 }
 
-func (s *Stream) reserve(want int) (int, error) {
+// write splits p into frames. It gives the last frame to sendLast, and sends the others at once.
+func (s *Stream) write(p []byte, sendLast func(frameKind, int, []byte) error) (int, error) {
+	written := 0
+	for written < len(p) {
+		n, err := s.takeCredit(min(len(p)-written, maxPayload))
+		if err != nil {
+			return written, err
+		}
+		send := s.send
+		if written+n == len(p) {
+			send = sendLast
+		}
+		if err := send(kindData, n, p[written:written+n]); err != nil {
+			return written, err
+		}
+		written += n
+	}
+	return written, nil
+}
+
+// takeCredit waits until something may be sent, and returns how many of the wanted bytes may be.
+func (s *Stream) takeCredit(want int) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
 		switch {
-		case s.hungUp:
+		case s.sendStopped:
 			return 0, net.ErrClosed
-		case s.writeBy.passed():
+		case s.writeDeadline.passed():
 			return 0, os.ErrDeadlineExceeded
 		case s.credit > 0:
 			n := min(want, s.credit)
@@ -134,59 +143,62 @@ func (s *Stream) reserve(want int) (int, error) {
 // CloseWrite makes the peer's reads end with io.EOF.
 func (s *Stream) CloseWrite() error { return s.send(kindEnd, 0, nil) }
 
-// Close drops what is unread. The peer can still read all that was written.
+// Close drops what is unread. The peer can still read everything that was written.
 func (s *Stream) Close() error {
 	s.mu.Lock()
-	first := !s.closed
-	answered := s.peerClosed
+	closedBefore := s.closed
+	peerClosed := s.peerClosed
 	s.closed = true
 	s.unread = bytes.Buffer{}
 	s.mu.Unlock()
-	if !first {
+	if closedBefore {
 		return nil
 	}
-	s.hangUp()
+	s.stopSending()
 	_ = s.SetDeadline(time.Time{})
-	if answered && s.conn.owns(s.id) {
-		// The peer needs this only before the next stream that this end opens.
+	if peerClosed && s.conn.isOurs(s.id) {
+		// The peer needs this frame only before the next stream that this end opens, so the frame can wait.
 		return s.queue(kindClose, 0, nil)
 	}
 	return s.send(kindClose, 0, nil)
 }
 
 // queue leaves a frame for the next write.
-func (s *Stream) queue(k kind, size int, payload []byte) error {
+func (s *Stream) queue(kind frameKind, size int, payload []byte) error {
 	s.conn.writeMu.Lock()
 	defer s.conn.writeMu.Unlock()
-	return s.queueLocked(k, size, payload)
+	return s.queueLocked(kind, size, payload)
 }
 
-func (s *Stream) queueLocked(k kind, size int, payload []byte) error {
+func (s *Stream) queueLocked(kind frameKind, size int, payload []byte) error {
 	if s.closeSent {
 		return net.ErrClosed
 	}
 	c := s.conn
-	if k == kindClose {
-		// Before the write, since the peer may use the free slot as soon as it has read the frame.
+	if kind == kindClose {
+		// The stream is released before the write, since the peer may open another as soon as it has read the frame.
 		s.closeSent = true
 		c.release(s)
 	}
-	c.out = frame{k, s.id, uint32(size), payload}.appendTo(c.out)
+	f := frame{kind: kind, stream: s.id, size: uint32(size), payload: payload}
+	c.queued = f.appendTo(c.queued)
 	return nil
 }
 
-func (s *Stream) send(k kind, size int, payload []byte) error {
+// send writes a frame, after any that were queued.
+func (s *Stream) send(kind frameKind, size int, payload []byte) error {
 	c := s.conn
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
-	if err := s.queueLocked(k, size, payload); err != nil {
+	if err := s.queueLocked(kind, size, payload); err != nil {
 		return err
 	}
-	_, err := c.w.Write(c.out)
-	c.out = c.out[:0]
+	_, err := c.w.Write(c.queued)
+	c.queued = c.queued[:0]
 	return err
 }
 
+// receive applies a frame from the peer.
 func (s *Stream) receive(f frame) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -208,46 +220,46 @@ func (s *Stream) receive(f frame) error {
 		}
 		s.credit += int(f.size)
 	case kindEnd:
-		s.ended = true
+		s.peerEnded = true
 	case kindClose:
-		s.ended = true
+		s.peerEnded = true
 		s.peerClosed = true
-		s.hangUpLocked()
+		s.stopSendingLocked()
 	}
 	return nil
 }
 
-func (s *Stream) hangUp() {
+func (s *Stream) stopSending() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hangUpLocked()
+	s.stopSendingLocked()
 }
 
-func (s *Stream) hangUpLocked() {
-	if !s.hungUp {
-		s.hungUp = true
-		close(s.gone)
+func (s *Stream) stopSendingLocked() {
+	if !s.sendStopped {
+		s.sendStopped = true
+		close(s.done)
 	}
 	s.changed.Broadcast()
 }
 
 func (s *Stream) SetDeadline(t time.Time) error {
-	s.set(&s.readBy, t)
-	s.set(&s.writeBy, t)
+	s.setDeadline(&s.readDeadline, t)
+	s.setDeadline(&s.writeDeadline, t)
 	return nil
 }
 
 func (s *Stream) SetReadDeadline(t time.Time) error {
-	s.set(&s.readBy, t)
+	s.setDeadline(&s.readDeadline, t)
 	return nil
 }
 
 func (s *Stream) SetWriteDeadline(t time.Time) error {
-	s.set(&s.writeBy, t)
+	s.setDeadline(&s.writeDeadline, t)
 	return nil
 }
 
-func (s *Stream) set(d *deadline, t time.Time) {
+func (s *Stream) setDeadline(d *deadline, t time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d.timer != nil {

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/backends"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
@@ -189,6 +190,28 @@ func TestFiles(t *testing.T) {
 		_, err = s.ReadFile(ctx, "", "dir/large", 1)
 		wantError(t, err, fs.ErrNotExist)
 		want(t, "a missing file", err, "read /workspace/dir/large: no such file or directory")
+	})
+}
+
+func TestFilesThatAreKeptOnDisk(t *testing.T) {
+	eachBackend(t, func(t *testing.T, host subject) {
+		s, ctx := host.start(sandbox.Spec{}), t.Context()
+		store := taskfile.NewStore(t.TempDir())
+		large := strings.Repeat(rand.Text(), 400_000)
+		reference, err := (&taskfile.Keeper{Store: store}).Keep(strings.NewReader(large), int64(len(large)))
+		must(t, err)
+		want(t, "bytes on disk", store.Size(), fmt.Sprint(len(large)))
+		files := []*pb.File{{Path: "first"}, {Path: "large", Content: reference}}
+		must(t, s.WriteFiles(ctx, "", files))
+		content, err := s.ReadFile(ctx, "", "large", sandbox.MaxTransfer)
+		must(t, err)
+		want(t, "the content is the same", string(content) == large, "true")
+
+		// A file that the worker cannot read is the worker's fault, and leaves the sandbox working.
+		store.Close()
+		err = s.WriteFiles(ctx, "", files)
+		want(t, "an unreadable file", err, "read the task's files on the worker: a task's file was read after its store was closed")
+		want(t, "a command afterwards", run(t, s, printAndFail).Exit, "3")
 	})
 }
 

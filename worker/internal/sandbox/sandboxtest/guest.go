@@ -29,6 +29,7 @@ var errNoBaseline = errors.New("no baseline was taken")
 
 // An operation is a request that has been read, and is ready to be carried out.
 type operation struct {
+	// call is what Container.Calls lists. A call with no name is not listed.
 	call Call
 	run  func() (value any, err error)
 	// then, if it is set, uses the stream after a successful reply.
@@ -45,7 +46,8 @@ func (c *Container) serve(stream *protocol.Stream) {
 	op := c.operationFor(stream, request)
 	value, err := c.perform(op)
 	c.waitWhilePaused()
-	if protocol.Send(stream, protocol.NewReply(value, err)) == nil && err == nil && op.then != nil {
+	_ = protocol.Send(stream, protocol.NewReply(value, err)) // This fails only when the worker has stopped waiting.
+	if err == nil && op.then != nil {
 		op.then()
 	}
 }
@@ -66,7 +68,7 @@ func (c *Container) perform(op operation) (any, error) {
 }
 
 func (c *Container) operationFor(stream *protocol.Stream, r protocol.Request) operation {
-	// The fake's answers are read after Before has run, so that Before can change them.
+	// The scripted answers are passed as pointers, so that Fake.Before can still change them.
 	answer := func(name string, value any) operation {
 		return operation{call: Call{Name: name}, run: func() (any, error) { return value, nil }}
 	}
@@ -110,9 +112,12 @@ func (c *Container) operationFor(stream *protocol.Stream, r protocol.Request) op
 	case r.Changes != nil:
 		return c.changes(stream, *r.Changes)
 	default:
-		refuse := func() (any, error) { return nil, errors.New("the fake sandbox cannot start a process") }
-		return operation{call: Call{Name: "Spawn"}, run: refuse}
+		return failing(Call{Name: "Spawn"}, errors.New("the fake sandbox cannot start a process"))
 	}
+}
+
+func failing(call Call, err error) operation {
+	return operation{call: call, run: func() (any, error) { return nil, err }}
 }
 
 // change returns an operation that cannot fail, and whose reply has no value.
@@ -142,7 +147,7 @@ func (c *Container) command(stream *protocol.Stream, call Call) operation {
 		ctx, cancel := context.WithCancel(c.ctx)
 		defer cancel()
 		go func() {
-			<-stream.Gone()
+			<-stream.Done()
 			cancel()
 		}()
 		limited := ctx
@@ -162,13 +167,12 @@ func (c *Container) place(from io.Reader, count int) operation {
 	contents := map[string][]byte{}
 	for range count {
 		var file protocol.File
-		var content bytes.Buffer
-		err := protocol.Receive(from, &file, protocol.MaxFileHeader)
-		if err == nil {
-			_, err = io.CopyN(&content, from, file.Size)
+		if err := protocol.Receive(from, &file, protocol.MaxFileHeader); err != nil {
+			return failing(Call{}, err)
 		}
-		if err != nil {
-			return operation{run: func() (any, error) { return nil, err }}
+		var content bytes.Buffer
+		if _, err := io.CopyN(&content, from, file.Size); err != nil {
+			return failing(Call{}, err)
 		}
 		paths = append(paths, file.Path)
 		if !file.Dir {

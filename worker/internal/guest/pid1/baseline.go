@@ -1,0 +1,45 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"time"
+)
+
+var errNoBaseline = errors.New("no baseline was taken")
+
+// A baseline is the state of the sandbox after the task's setup and before the agent. It does not change once taken.
+type baseline struct {
+	workspace *workspace
+	network   *networkState
+	programs  *tamperWatch
+}
+
+func (g *guest) takeBaseline(programs []string) {
+	b := &baseline{workspace: scanWorkspace(g.workdir)}
+	g.processes.noteSetup()
+	b.network = readNetworkState()
+	if g.processes.setupProcesses() != nil {
+		b.network.servers = listeningAddresses()
+	}
+	b.programs = g.newTamperWatch(programs)
+	taken := waitForFileClock()
+	b.workspace.since = taken
+	b.programs.since = taken
+	g.baseline.Store(b)
+}
+
+// waitForFileClock returns a time that is after every change to a file so far, and no later than any change to come.
+// The clock that stamps files is coarse, so this takes a few milliseconds.
+func waitForFileClock() time.Time {
+	const maxPolls, pollInterval = 50, 2 * time.Millisecond
+	now := time.Now()
+	for range maxPolls {
+		if fileClock().After(now) {
+			break
+		}
+		time.Sleep(pollInterval)
+	}
+	return now
+}
