@@ -36,7 +36,8 @@ func (g *guest) place(from io.Reader, call protocol.Place) error {
 
 func placeFile(file protocol.File, content io.Reader, owner *user) error {
 	if file.Dir {
-		if err := placeDir(file.Path, owner); err != nil || file.Mode == 0 {
+		err := placeDir(file.Path, owner)
+		if err != nil || file.Mode == 0 {
 			return err
 		}
 		return chmod(file.Path, file.Mode)

@@ -74,7 +74,8 @@ func addFile(w *tar.Writer, file *pb.File) error {
 	if file.GetMode() != 0 {
 		header.Mode = int64(file.GetMode())
 	}
-	if err := w.WriteHeader(header); err != nil || header.Size == 0 {
+	err = w.WriteHeader(header)
+	if err != nil || header.Size == 0 {
 		return err
 	}
 	_, err = io.Copy(w, content)
@@ -99,7 +100,8 @@ func addLocalFile(w *tar.Writer, name, source string, entry fs.DirEntry) error {
 	// Whatever this machine's umask, every user in a sandbox may read and run what the owner may.
 	ownerReadAndRun := header.Mode & 0o500
 	header.Mode |= ownerReadAndRun>>3 | ownerReadAndRun>>6
-	if err := w.WriteHeader(header); err != nil || !info.Mode().IsRegular() {
+	err = w.WriteHeader(header)
+	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
 	file, err := os.Open(source)

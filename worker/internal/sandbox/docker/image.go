@@ -79,7 +79,8 @@ func (b *backend) build(ctx context.Context, files []*pb.File, options build.Ima
 	options.Remove = true
 	options.ForceRemove = true
 	// An engine that runs without a bridge has only the host's network to offer.
-	if _, err := b.engine.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{}); errdefs.IsNotFound(err) {
+	_, err := b.engine.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{})
+	if errdefs.IsNotFound(err) {
 		options.NetworkMode = network.NetworkHost
 	}
 	tar := archive.Files(files)
