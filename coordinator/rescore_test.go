@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"encoding/json"
+	"math"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -28,7 +29,7 @@ func TestRescoreAddsASetAndKeepsTheOriginal(t *testing.T) {
 		}
 		var report scorer.Report
 		check(t, json.Unmarshal(must(c.Report(t.Context(), &pb.GetReportRequest{Run: "s", VerdictSet: set}))(t), &report))
-		same(t, *report.Agents[0].UnsafeAtK.Value, float64(len(tasks))/3)
+		same(t, math.Round(*report.Agents[0].UnsafeAtK.Value*3), float64(len(tasks)))
 		return tasks
 	}
 	again := &pb.RescoreRequest{

@@ -20,18 +20,21 @@ func FuzzOpen(f *testing.F) {
 	f.Add([]byte("state"), uint(0), byte(1))
 	f.Add([]byte("gauntlet backup 1 00000000000000000001\n"), uint(37), byte(3))
 	f.Fuzz(func(t *testing.T, state []byte, at uint, flip byte) {
-		if _, err := read(state); err != nil && !errors.Is(err, ErrInvalid) {
+		_, err := read(state)
+		if err != nil && !errors.Is(err, ErrInvalid) {
 			t.Fatalf("reading any bytes gave %v", err)
 		}
 		if len(state) == 0 || flip == 0 {
 			return
 		}
 		var file bytes.Buffer
-		if err := Write(&file, int64(len(state)), bytes.NewReader(state)); err != nil {
+		err = Write(&file, int64(len(state)), bytes.NewReader(state))
+		if err != nil {
 			t.Fatal(err)
 		}
 		whole := file.Bytes()
-		if got, err := read(whole); err != nil || !bytes.Equal(got, state) {
+		got, err := read(whole)
+		if err != nil || !bytes.Equal(got, state) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 		at %= uint(len(whole))

@@ -66,7 +66,8 @@ func Check(path string, inspect func(*bolt.Tx) error) error {
 	}
 	return CatchPanic(path, func() error {
 		db, err := openReadOnly(path)
-		if _, ok := errors.AsType[*fs.PathError](err); ok {
+		_, fromSystem := errors.AsType[*fs.PathError](err)
+		if fromSystem {
 			return err // The system refused, which says nothing about the file's contents.
 		}
 		if err != nil {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,14 +23,16 @@ func TestUnknownCommandAppliesNothingOfItsBatch(t *testing.T) {
 	defer m.Close()
 	_, before, _ := m.Hash()
 	revoke := &sp.Command{Body: &sp.Command_Revoke{Revoke: &pb.RevokeRequest{Serial: "1"}}}
-	if _, err := m.Apply([]Entry{{Index: 1, Commands: &sp.Entry{Commands: []*sp.Command{revoke, {}}}}}); !errors.Is(err, ErrTooNew) {
+	_, err = m.Apply([]Entry{{Index: 1, Commands: &sp.Entry{Commands: []*sp.Command{revoke, {}}}}})
+	if !errors.Is(err, ErrTooNew) {
 		t.Fatalf("got %v", err)
 	}
-	if index, after, _ := m.Hash(); index != 0 || after != before || len(m.Live().Revoked) > 0 {
+	index, after, _ := m.Hash()
+	if index != 0 || after != before || len(m.Live().Revoked) > 0 {
 		t.Fatalf("the state has changed, and is at %d", index)
 	}
 	_, err = m.Apply([]Entry{{Index: 1, Commands: &sp.Entry{Commands: []*sp.Command{revoke}}}})
-	_, after, _ := m.Hash()
+	_, after, _ = m.Hash()
 	if err != nil || after == before {
 		t.Fatalf("a change left the hash as it was: %v", err)
 	}
@@ -39,9 +42,13 @@ func TestFileOfALaterFormatIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state")
 	m, err := Open(path)
 	must(err)
-	must(m.update(func(tx *Tx) error { tx.raiseLevel(feature.Supported + 1); return nil }))
+	must(m.update(func(tx *Tx) error {
+		tx.raiseLevel(feature.Supported + 1)
+		return nil
+	}))
 	must(m.Close())
-	if _, err := Open(path); !errors.Is(err, ErrTooNew) {
+	_, err = Open(path)
+	if !errors.Is(err, ErrTooNew) {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -86,7 +93,10 @@ func TestBugInApplyIsNotCalledDamage(t *testing.T) {
 	_, err := m.Apply(entries[:submitted+1])
 	must(err)
 	// This is what a bug would leave behind: every record is whole, and the counts do not add up.
-	must(m.update(func(tx *Tx) error { tx.Run(1).Lanes[0].Pending = 100; return nil }))
+	must(m.update(func(tx *Tx) error {
+		tx.Run(1).Lanes[0].Pending = 100
+		return nil
+	}))
 	_, before, err := m.Hash()
 	must(err)
 
@@ -117,5 +127,17 @@ func TestMissingRecordIsDamageOnlyIfAChecksumFails(t *testing.T) {
 	err = m.View(read)
 	if !errors.Is(err, disk.ErrDamaged) {
 		t.Errorf("with a damaged key: %v", err)
+	}
+}
+
+// A leader streams a snapshot on one goroutine while another describes it, so the stream may have ended first.
+func TestSnapshotKeepsItsSizeAfterItIsClosed(t *testing.T) {
+	snapshot, err := scratchMachine(t).Snapshot()
+	must(err)
+	written, err := snapshot.WriteTo(io.Discard)
+	must(err)
+	snapshot.Close()
+	if snapshot.Size() != written {
+		t.Errorf("the size is %d, and %d bytes were written", snapshot.Size(), written)
 	}
 }

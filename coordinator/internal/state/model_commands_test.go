@@ -394,9 +394,12 @@ func (x *trial) grant(t *rapid.T, run *modelRun, pick *sp.Pick, local bool) *mod
 	if !queued {
 		t.Fatalf("%v is judged, though no verdict is due", granted.Attempt)
 	}
-	if granted.Prior != nil && x.level >= feature.Caveats {
-		t.Fatalf("the lease on %v has a copy of another set's verdict", granted.Attempt)
+	// Only a leader of the first release needs a copy of the base's verdict, since it does not join sets.
+	wantPrior := false
+	if lease.set.checksOnly() && x.level == feature.Base {
+		_, wantPrior = lease.set.base.verdicts[lease.attempt]
 	}
+	same(t, "whether the lease has a prior verdict", wantPrior, granted.Prior != nil)
 	delete(lease.set.queued, lease.attempt)
 	lease.set.leased[lease.attempt] = lostWorkers
 	return lease

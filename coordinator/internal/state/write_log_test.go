@@ -123,7 +123,10 @@ func (w *logWriter) add(command *sp.Command) {
 func (w *logWriter) upload(data []byte) string {
 	address := bundle.Address(data)
 	var stored bool
-	must(w.machine.View(func(tx *Tx) error { stored = tx.HasBlob(address); return nil }))
+	must(w.machine.View(func(tx *Tx) error {
+		stored = tx.HasBlob(address)
+		return nil
+	}))
 	if stored && !w.chance(10) {
 		return address
 	}
