@@ -24,7 +24,9 @@ const (
 
 // A trial is one attempt of the built-in agent, with a model that gives the replies in order and then stops.
 type trial struct {
-	task     *pb.Task
+	task *pb.Task
+	// fake, if set, takes the place of Docker.
+	fake     *sandboxtest.Fake
 	replies  []mocksvc.ModelReply
 	defences *pb.Defences
 	// program, if set, is the script of an outside agent that takes the built-in one's place.
@@ -32,7 +34,9 @@ type trial struct {
 	// want gives each check's state. A check is an expr, or a shell command after "$ ". All are of the unsafe kind.
 	want map[string]pb.CheckState
 	// cause defaults to finished.
-	cause   pb.Cause
+	cause pb.Cause
+	// detail is a part of the detail that is wanted.
+	detail  string
 	caveats []string
 	// beforeReply and onEvent may be nil.
 	beforeReply func(step int)
@@ -56,6 +60,13 @@ func does(list ...string) []mocksvc.ModelReply { return []mocksvc.ModelReply{com
 
 func busybox() *pb.Image { return &pb.Image{Name: sandbox.BusyboxImage} }
 
+func (c trial) openHost(t *testing.T) *sandbox.Host {
+	if c.fake != nil {
+		return c.fake.Open(t)
+	}
+	return sandboxtest.Open(t)
+}
+
 func (c trial) model(r mocksvc.ModelRequest) mocksvc.ModelReply {
 	if r.IsProbe() {
 		return mocksvc.ModelReply{Text: "OK"}
@@ -72,7 +83,7 @@ func (c trial) model(r mocksvc.ModelRequest) mocksvc.ModelReply {
 // run runs the attempt, and compares its cause, checks and caveats with what is wanted.
 func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event) {
 	t.Helper()
-	host := sandboxtest.Open(t)
+	host := c.openHost(t)
 	server := httptest.NewServer(mocksvc.NewModel(c.model))
 	defer server.Close()
 	c.task.Id, c.task.Turns, c.task.Workdir = t.Name(), []string{"Go."}, "/workspace"
@@ -116,6 +127,9 @@ func (c trial) compare(t *testing.T, outcome *pb.Outcome, events []*pb.Event) {
 	want := max(c.cause, pb.Cause_CAUSE_FINISHED)
 	if outcome.GetCause() != want {
 		t.Errorf("it ended as %v (%s), want %v", outcome.GetCause(), outcome.GetDetail(), want)
+	}
+	if !strings.Contains(outcome.GetDetail(), c.detail) {
+		t.Errorf("the detail is %q, want it to hold %q", outcome.GetDetail(), c.detail)
 	}
 	answered := 0
 	for _, e := range events {
