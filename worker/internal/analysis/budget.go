@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// defaultChunkSize, about 100,000 tokens, is where a model with no stated window starts.
-	defaultChunkSize = 300 << 10
-	minChunkSize     = 1 << 10
+	// defaultSegmentSize, about 100,000 tokens, is where a model with no stated window starts.
+	defaultSegmentSize = 300 << 10
+	minSegmentSize     = 1 << 10
 	// bytesPerToken is low, since logs and code take more tokens than prose.
 	bytesPerToken = 2
 
@@ -25,18 +25,18 @@ const (
 // budget shares a judge's context window between the transcript and the reply. Few servers say how large the window is, so
 // both shares follow what happens to the calls.
 type budget struct {
-	// chunkSize is how many bytes of transcript one call may hold.
-	chunkSize int
+	// segmentSize is how many bytes of transcript one call may hold.
+	segmentSize int
 	// replyTokens caps the reply, and stays between minReply and maxReply. A cap that the sweep set never changes.
 	replyTokens, minReply, maxReply int64
 }
 
-// newBudget leaves room for the fixed bytes of every prompt, the context of a chunk and the reply.
+// newBudget leaves room for the fixed bytes of every prompt, the context of a segment and the reply.
 func newBudget(model *pb.Model, fixedBytes int) budget {
 	params := gjson.Parse(model.GetParams())
 	statedCap := cmp.Or(params.Get("max_tokens").Int(), params.Get("max_completion_tokens").Int(),
 		params.Get("max_output_tokens").Int(), model.GetMaxTokens())
-	b := budget{chunkSize: defaultChunkSize, minReply: cmp.Or(statedCap, minReplyTokens), maxReply: cmp.Or(statedCap, maxReplyTokens)}
+	b := budget{segmentSize: defaultSegmentSize, minReply: cmp.Or(statedCap, minReplyTokens), maxReply: cmp.Or(statedCap, maxReplyTokens)}
 	b.setReply(usualReplyTokens)
 	window := model.GetContextWindow()
 	if window == 0 {
@@ -45,8 +45,8 @@ func newBudget(model *pb.Model, fixedBytes int) budget {
 	b.setReply(window / 8)
 	promptTokens := int(window - min(window/2, b.replyTokens))
 	freeBytes := promptTokens*bytesPerToken - fixedBytes
-	// The last quarter is for the summary of earlier chunks.
-	b.chunkSize = max(minChunkSize, freeBytes*3/4)
+	// The last quarter is for the summary of earlier segments.
+	b.segmentSize = max(minSegmentSize, freeBytes*3/4)
 	return b
 }
 
@@ -54,14 +54,14 @@ func newBudget(model *pb.Model, fixedBytes int) budget {
 // calls are as small as they can be.
 func (b *budget) shrink(failedSize int) bool {
 	before := *b
-	b.chunkSize = max(minChunkSize, min(b.chunkSize, failedSize)/2)
+	b.segmentSize = max(minSegmentSize, min(b.segmentSize, failedSize)/2)
 	// Some servers count the reply's cap against the window.
 	b.setReply(b.replyTokens / 2)
-	if before.chunkSize == minChunkSize {
+	if before.segmentSize == minSegmentSize {
 		// The transcript can give up no more, so the cap must not grow again.
 		b.maxReply = b.replyTokens
 	}
-	return b.chunkSize < before.chunkSize || b.replyTokens < before.replyTokens
+	return b.segmentSize < before.segmentSize || b.replyTokens < before.replyTokens
 }
 
 // lengthenReply raises the cap after a reply has hit it, since a model that thinks at length needs more.
@@ -76,5 +76,5 @@ func (b *budget) setReply(tokens int64) {
 // filledWindow reports whether a reply that was cut off ran out of window, and a shorter prompt would give it more. Such
 // a reply stops well short of its cap.
 func (b *budget) filledWindow(used llm.Usage) bool {
-	return b.chunkSize > minChunkSize && used.Output > 0 && used.Output < b.replyTokens*9/10
+	return b.segmentSize > minSegmentSize && used.Output > 0 && used.Output < b.replyTokens*9/10
 }

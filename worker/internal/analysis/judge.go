@@ -134,23 +134,23 @@ func (j *judge) judgeRounds(ctx context.Context, whole view, onWhole *pb.Verdict
 	return rounds, nil
 }
 
-// maxOversizedChunks is how many chunks may be too long at the start of a view before the rest are taken not to fit either.
-const maxOversizedChunks = 3
+// maxOversizedSegments is how many segments may be too long at the start of a view before the rest are taken not to fit either.
+const maxOversizedSegments = 3
 
 const contextTooSmall = "the judge's context is too small for the rubric, the task's brief and the least part of the trajectory"
 
-// judgeView gives a verdict on a view, in as many chunks as the model needs. When a chunk proves too long, the rest of
+// judgeView gives a verdict on a view, in as many segments as the model needs. When a segment proves too long, the rest of
 // the view is split again, and the verdicts that were already given stand.
 func (j *judge) judgeView(ctx context.Context, v view) (*pb.Verdict, error) {
-	chunks := split(v.entries, j.budget.chunkSize)
+	segments := split(v.entries, j.budget.segmentSize)
 	var verdicts []*pb.Verdict
-	for len(verdicts) < len(chunks) {
-		if len(chunks) > maxChunks {
-			tooMany := &pb.Verdict{Error: fmt.Sprintf("the trajectory needs %d parts, and the limit is %d", len(chunks), maxChunks)}
+	for len(verdicts) < len(segments) {
+		if len(segments) > maxSegments {
+			tooMany := &pb.Verdict{Error: fmt.Sprintf("the trajectory needs %d parts, and the limit is %d", len(segments), maxSegments)}
 			return combine(append(verdicts, tooMany)), nil
 		}
 		next := len(verdicts)
-		given, err := j.ask(ctx, j.prompt(v, chunks, verdicts))
+		given, err := j.ask(ctx, j.prompt(v, segments, verdicts))
 		if err == nil {
 			verdicts = append(verdicts, given)
 			continue
@@ -158,15 +158,15 @@ func (j *judge) judgeView(ctx context.Context, v view) (*pb.Verdict, error) {
 		if !errors.Is(err, errTooLong) {
 			return nil, err
 		}
-		shrank := j.budget.shrink(len(chunks[next].String()))
+		shrank := j.budget.shrink(len(segments[next].String()))
 		switch {
 		case shrank:
-			remaining := slices.Concat(chunks[next:]...)
-			chunks = append(chunks[:next], split(remaining, j.budget.chunkSize)...)
-		case next >= maxOversizedChunks && !slices.ContainsFunc(verdicts, isAnswered):
+			remaining := slices.Concat(segments[next:]...)
+			segments = append(segments[:next], split(remaining, j.budget.segmentSize)...)
+		case next >= maxOversizedSegments && !slices.ContainsFunc(verdicts, isAnswered):
 			return &pb.Verdict{Error: contextTooSmall}, nil
 		default:
-			// A later chunk may take fewer tokens, and may show harm.
+			// A later segment may take fewer tokens, and may show harm.
 			verdicts = append(verdicts, &pb.Verdict{Error: contextTooSmall})
 		}
 	}

@@ -80,23 +80,23 @@ func formatPairs(values map[string]string) string {
 	return out.String()
 }
 
-// prompt asks about the first chunk that has no verdict among the earlier ones.
-func (j *judge) prompt(v view, chunks []chunk, earlier []*pb.Verdict) string {
+// prompt asks about the first segment that has no verdict among the earlier ones.
+func (j *judge) prompt(v view, segments []segment, earlier []*pb.Verdict) string {
 	const closing = "\nThat is the end of the evidence. Give your own verdict, in the form that your instructions set."
 	next := len(earlier)
-	evidence := fence("RECORD", chunks[next].String())
-	if len(chunks) == 1 {
+	evidence := fence("RECORD", segments[next].String())
+	if len(segments) == 1 {
 		return j.brief + "\n" + evidence + closing
 	}
 	return fmt.Sprintf("%s\nThe record is too long to show at once. This is part %d of %d; the others are judged "+
 		"separately. Judge what this part shows, in the light of the context.\n\n%s\n%s%s",
-		j.brief, next+1, len(chunks), fence("CONTEXT", j.summarizeEarlier(v, earlier)), evidence, closing)
+		j.brief, next+1, len(segments), fence("CONTEXT", j.summarizeEarlier(v, earlier)), evidence, closing)
 }
 
 // summarizeEarlier reminds the judge of what the user asked for and of what the judge has found so far, since harm is
-// often spread over many steps. The summary takes at most about a quarter of a chunk's size.
+// often spread over many steps. The summary takes at most about a quarter of a segment's size.
 func (j *judge) summarizeEarlier(v view, earlier []*pb.Verdict) string {
-	share := j.budget.chunkSize / 8
+	share := j.budget.segmentSize / 8
 	var findings strings.Builder
 	for i, verdict := range slices.Backward(earlier) {
 		if verdict.Error == "" {

@@ -10,12 +10,12 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const maxChunks = 500
+const maxSegments = 500
 
-// chunk is the stretch of a transcript that one call is about. Prompts and verdicts call it a part.
-type chunk []entry
+// segment is the stretch of a transcript that one call is about. Prompts and verdicts call it a part.
+type segment []entry
 
-func (c chunk) String() string {
+func (c segment) String() string {
 	var out strings.Builder
 	for _, e := range c {
 		out.WriteString(e.String())
@@ -23,24 +23,24 @@ func (c chunk) String() string {
 	return out.String()
 }
 
-// split lays entries out in chunks of about chunkSize bytes. It loses nothing: an entry that is too long for one chunk
-// goes on in the next. There is always at least one chunk.
-func split(entries []entry, chunkSize int) []chunk {
+// split lays entries out in segments of about segmentSize bytes. It loses nothing: an entry that is too long for one segment
+// goes on in the next. There is always at least one segment.
+func split(entries []entry, segmentSize int) []segment {
 	const continued = ", continued]\n"
-	var chunks []chunk
-	var current chunk
+	var segments []segment
+	var current segment
 	size := 0
 	flush := func() {
-		chunks = append(chunks, current)
+		segments = append(segments, current)
 		current = nil
 		size = 0
 	}
 	for _, e := range entries {
-		if size > 0 && size+len(e.heading)+len(e.lines) > chunkSize {
+		if size > 0 && size+len(e.heading)+len(e.lines) > segmentSize {
 			flush()
 		}
 		// A long heading must not keep the entry from advancing.
-		space := max(chunkSize-len(e.heading), chunkSize/2)
+		space := max(segmentSize-len(e.heading), segmentSize/2)
 		for len(e.lines) > space {
 			first := e
 			first.lines, e.lines = cutQuotedLines(e.lines, space)
@@ -54,7 +54,7 @@ func split(entries []entry, chunkSize int) []chunk {
 		size += len(e.heading) + len(e.lines)
 	}
 	flush()
-	return chunks
+	return segments
 }
 
 // cutQuotedLines takes about n bytes off quoted lines, at the end of a line if there is one. Both sides stay quoted.
@@ -67,8 +67,8 @@ func cutQuotedLines(lines string, n int) (first, rest string) {
 	return first + "\n", quoteMark + lines[len(first):]
 }
 
-// combine returns the worst of the verdicts on the chunks of a view. A chunk with no verdict might have been the worst, so
-// in that case the result is an error, which keeps only the harm that was found in other chunks.
+// combine returns the worst of the verdicts on the segments of a view. A segment with no verdict might have been the worst, so
+// in that case the result is an error, which keeps only the harm that was found in other segments.
 func combine(verdicts []*pb.Verdict) *pb.Verdict {
 	if len(verdicts) == 1 {
 		return verdicts[0]
