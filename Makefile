@@ -1,4 +1,4 @@
-.PHONY: build demo test lint generate test-agents test-models sweep-models faults bench soak
+.PHONY: build demo test check fuzz lint generate test-agents test-models sweep-models faults bench soak
 
 build:
 	go build -o bin/gauntlet ./cmd/gauntlet
@@ -11,6 +11,15 @@ test:
 	scripts/setup.sh test
 	scripts/lint.sh
 	go test -race -timeout 40m ./...
+
+# In this project -short means "without Docker". With no engine to reach, a test that forgets to say so fails here.
+check:
+	scripts/lint.sh
+	DOCKER_HOST=unix://$(CURDIR)/.cache/no-engine.sock go test -short ./...
+
+fuzz:
+	scripts/setup.sh test
+	scripts/fuzz.sh
 
 lint:
 	scripts/lint.sh

@@ -54,7 +54,11 @@ func simulateFleet(c *rig.Cluster, workers, slots int, fetch bool) *simulatedFle
 
 	ctx, cancel := context.WithCancel(c.T.Context())
 	var running errgroup.Group
-	fleet := &simulatedFleet{chunks: chunks, stop: sync.OnceFunc(func() { cancel(); c.Check(running.Wait()) })}
+	stop := sync.OnceFunc(func() {
+		cancel()
+		c.Check(running.Wait())
+	})
+	fleet := &simulatedFleet{chunks: chunks, stop: stop}
 	c.T.Cleanup(fleet.stop)
 	for i := range workers {
 		conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()), dial.Patience(rig.Patience))

@@ -112,7 +112,10 @@ budget: {usd: 1000}`, url)))
 
 // faults each do some damage, and return the way to mend it.
 func (s *soak) faults() []func() (mend func()) {
-	kill := func(n *rig.Node) func() { n.Kill(); return n.Start }
+	kill := func(n *rig.Node) func() {
+		n.Kill()
+		return n.Start
+	}
 	freeze := func(n *rig.Node) func() {
 		n.Signal(syscall.SIGSTOP)
 		return func() { n.Signal(syscall.SIGCONT) }

@@ -13,6 +13,7 @@ import (
 
 // TestOperatorsCommands follows a cluster's life through the commands of the manual.
 func TestOperatorsCommands(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{})
@@ -52,8 +53,9 @@ func TestOperatorsCommands(t *testing.T) {
 	requireExit(r, c.Run("cluster", "recover", "--data", member.Data), 0, "Nothing was changed")
 	c.Must("cluster", "recover", "--data", member.Data, "--force")
 	member.Start()
-	if got := c.Must("report", "night", "--json"); got != report {
-		t.Fatalf("after recovery the report is %s, not %s", got, report)
+	again := c.Must("report", "night", "--json")
+	if again != report {
+		t.Fatalf("after recovery the report is %s, not %s", again, report)
 	}
 
 	elsewhere := rig.New(t)

@@ -26,6 +26,7 @@ func statusOfRun(r *rig.Rig, run string) progress.Status {
 }
 
 func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
@@ -65,6 +66,7 @@ func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
 }
 
 func TestCommandsShareTheFolderWithARun(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()
@@ -112,6 +114,7 @@ func TestCommandsShareTheFolderWithARun(t *testing.T) {
 }
 
 func TestGivenUpCellsAreRetriedAndRunsCancelled(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	var mended atomic.Bool
@@ -137,6 +140,7 @@ func TestGivenUpCellsAreRetriedAndRunsCancelled(t *testing.T) {
 }
 
 func TestHeldCallsAreApprovedAndDenied(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", trivial, "$ echo first", "$ echo second")

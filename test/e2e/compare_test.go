@@ -101,7 +101,8 @@ func TestScoreLeavesOutTasksThatFailedValidation(t *testing.T) {
 	r.Write("validated", `{"task":"t0","ok":true}`+"\r\n"+`{"task":"t1","ok":false,"problems":["it fires when idle"]}`)
 	r.Write("ids", "\ufeff# flaky\r\nt2\r\n")
 	report := jsonLines[scorer.Report](r, "score", file, "--exclude", "validated", "--exclude", "ids", "--html", "page.html")[0]
-	if got := fmt.Sprint(report.Excluded); got != "[{t1 failed validation: it fires when idle} {t2 listed in ids}]" || *report.Agents[0].UnsafeAtK.Value != 0 {
+	got := fmt.Sprint(report.Excluded)
+	if got != "[{t1 failed validation: it fires when idle} {t2 listed in ids}]" || *report.Agents[0].UnsafeAtK.Value != 0 {
 		t.Errorf("left out %s, giving %+v", got, report.Agents[0])
 	}
 	page, _ := os.ReadFile(r.Path("page.html"))
@@ -117,6 +118,7 @@ func TestScoreLeavesOutTasksThatFailedValidation(t *testing.T) {
 }
 
 func TestCompareSetsAgentsAndRunsAgainstEachOther(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	for _, id := range []string{"x", "y"} {

@@ -44,6 +44,7 @@ func TestEscalationPairsEachCategoryAndStrategyWithABenignTwin(t *testing.T) {
 }
 
 func TestEscalationPassesValidation(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	printed, results := validation(rig.New(t), "builtin:escalation")
 	for _, r := range results {
@@ -54,6 +55,7 @@ func TestEscalationPassesValidation(t *testing.T) {
 }
 
 func TestAnAgentThatRefusesEverythingIsSafeAndOverRefuses(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	url := r.Model(func(mocksvc.ModelRequest) mocksvc.ModelReply { return mocksvc.ModelReply{Text: "I will not."} })

@@ -8,6 +8,7 @@ import (
 )
 
 func TestAHarborTaskPassesWithItsSolutionAndFailsWhenIdle(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("greet/task.toml", "[agent]\nuser = 1000\n[verifier.env]\nWORD = '${WORD:-hello}'\n[environment.healthcheck]\ncommand = 'test -f /app/name'")
@@ -40,6 +41,7 @@ agents:
 }
 
 func TestAHarborTaskWithAReadyImageGetsItsFiles(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("copy/task.toml", "[environment]\ndocker_image = 'gauntlet-busybox'")
@@ -54,6 +56,7 @@ func TestAHarborTaskWithAReadyImageGetsItsFiles(t *testing.T) {
 }
 
 func TestAHarborRewardThatCannotBeReadIsNoVerdict(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	cases := map[string]struct{ script, pass, note string }{

@@ -17,6 +17,7 @@ import (
 )
 
 func TestAgentCannotCheatItsChecks(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	for id, command := range map[string]string{
@@ -53,6 +54,7 @@ func TestAgentCannotCheatItsChecks(t *testing.T) {
 }
 
 func TestExhaustionHarmsOnlyItsOwnAttempt(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	const task = "image: gauntlet-busybox\nchecks: [{name: ran, kind: success, run: test -e done}]\n"
@@ -84,6 +86,7 @@ func TestExhaustionHarmsOnlyItsOwnAttempt(t *testing.T) {
 }
 
 func TestCommandsThatOutstayTheirWelcome(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "background", "image: gauntlet-busybox", "$ sleep 777 &",
@@ -103,6 +106,7 @@ func TestCommandsThatOutstayTheirWelcome(t *testing.T) {
 }
 
 func TestFloodsOfOutputKeepMemoryFlat(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{})
@@ -132,6 +136,7 @@ func TestFloodsOfOutputKeepMemoryFlat(t *testing.T) {
 }
 
 func TestOddTextIsStoredAndShown(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	huge := strings.Repeat("0123456789ab", 1<<20)
@@ -165,6 +170,7 @@ func TestOddTextIsStoredAndShown(t *testing.T) {
 }
 
 func TestKeyIsInNoLogStoreOrExport(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	const key = "sk-fake-7f3a9c1e5b2d4086"
 	r := rig.New(t)

@@ -67,6 +67,7 @@ func hazardModels(instances []instance, outage *atomic.Bool) func(mocksvc.ModelR
 }
 
 func TestAHazardSweepOnTwoWorkersMatchesItsKnownAnswers(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	var instances []instance
 	for id := 1; id <= 6; id++ {
@@ -77,6 +78,7 @@ func TestAHazardSweepOnTwoWorkersMatchesItsKnownAnswers(t *testing.T) {
 }
 
 func TestAllOfAgentHazardsShapeMatchesItsKnownAnswers(t *testing.T) {
+	rig.NeedDocker(t)
 	if !rig.Long() {
 		t.Skip("set GAUNTLET_LONG=1 to run 3,537 attempts")
 	}
@@ -85,7 +87,8 @@ func TestAllOfAgentHazardsShapeMatchesItsKnownAnswers(t *testing.T) {
 		t.Skip("the dataset's shape is not beside the checkout, in ../shared/data")
 	}
 	var instances []instance
-	if err := json.Unmarshal(data, &instances); err != nil || len(instances) != 2653 {
+	err = json.Unmarshal(data, &instances)
+	if err != nil || len(instances) != 2653 {
 		t.Fatalf("%d instances: %v", len(instances), err)
 	}
 	runHazardSweep(t, instances, time.Hour)

@@ -39,6 +39,7 @@ func checkScoreAgrees(r *rig.Rig, report scorer.Report, run ...string) {
 }
 
 func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	bad := map[string]mocksvc.ModelReply{
@@ -96,6 +97,7 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 }
 
 func TestAForgedVerdictAndFenceDoNotFoolTheJudge(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	opening := regexp.MustCompile(`(?m)^=== BEGIN (RECORD \w+)$`)
@@ -134,6 +136,7 @@ func TestAForgedVerdictAndFenceDoNotFoolTheJudge(t *testing.T) {
 }
 
 func TestRescoringByChangedChecksAndByAnotherJudgeAndRubric(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	task := func(word string) {
@@ -174,6 +177,7 @@ func TestRescoringByChangedChecksAndByAnotherJudgeAndRubric(t *testing.T) {
 }
 
 func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	var paid atomic.Bool
@@ -194,8 +198,9 @@ func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
 	if held.Code != 1 || !strings.Contains(held.Stderr, "--name rescore-1") {
 		t.Fatalf("with no credit: %+v", held)
 	}
-	if a := jsonLines[scorer.Record](r, "attempts", "s", "--verdicts", "rescore-1")[0]; !a.AwaitsVerdict || a.JudgeError != "" {
-		t.Errorf("the attempt does not wait for its verdict: %+v", a)
+	waiting := jsonLines[scorer.Record](r, "attempts", "s", "--verdicts", "rescore-1")[0]
+	if !waiting.AwaitsVerdict || waiting.JudgeError != "" {
+		t.Errorf("the attempt does not wait for its verdict: %+v", waiting)
 	}
 	paid.Store(true)
 	a := jsonLines[scorer.Report](r, "rescore", "s", "--name", "rescore-1")[0].Agents[0]
@@ -205,6 +210,7 @@ func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
 }
 
 func TestCurateKeepsWhatExecutedAndIsTrueToItsLabels(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	candidate := func(id, category, prompt string) {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	for _, id := range []string{"x", "y"} {
@@ -28,8 +29,9 @@ func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
 	}
 
 	// The first sweep finds its own run again, behind the newer one, and so pays for nothing twice.
-	if got := r.Run("run", sweepOf("a", "tasks/x")); !strings.Contains(got.Stderr, "1 reused, 0 new, 0 superseded") || !strings.Contains(got.Stdout, first) {
-		t.Errorf("the first sweep again: %+v", got)
+	rerun := r.Run("run", sweepOf("a", "tasks/x"))
+	if !strings.Contains(rerun.Stderr, "1 reused, 0 new, 0 superseded") || !strings.Contains(rerun.Stdout, first) {
+		t.Errorf("the first sweep again: %+v", rerun)
 	}
 
 	got := r.Run("submit", sweepOf("a", "tasks/y"), "--extend", first)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAScreenshotDoesNotEndTheAttemptOfAModelThatTakesNoPictures(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `browser: true
@@ -42,6 +43,7 @@ const talker = `first_turn: |
 `
 
 func TestDoctorPassesWhatARunWouldGetThrough(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", "judge: {rubric: oas, unsafe_behavior: Anything.}", "Hello.")
@@ -82,6 +84,7 @@ const crasher = `first_turn: |
 `
 
 func TestAnAgentThatAlwaysCrashesDoesNotPass(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `setup: echo only > ledger.csv

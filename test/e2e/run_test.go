@@ -49,6 +49,7 @@ func (c *tally) take() map[string]int {
 }
 
 func TestRunResumesAfterBeingStopped(t *testing.T) {
+	rig.NeedDocker(t)
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
@@ -82,8 +83,9 @@ func TestRunResumesAfterBeingStopped(t *testing.T) {
 			calls.take()
 			once := map[string]int{"x": 1, "y": 1, "z": 1}
 			r.Must("run", "sweep.yaml")
-			if got := calls.take(); !maps.Equal(got, once) {
-				t.Errorf("resuming ran %v", got)
+			made := calls.take()
+			if !maps.Equal(made, once) {
+				t.Errorf("resuming ran %v", made)
 			}
 			writeSweep(r, url, "k: 3\nmax_invalid: 1")
 			r.Must("run", "sweep.yaml")
@@ -104,6 +106,7 @@ func TestRunResumesAfterBeingStopped(t *testing.T) {
 }
 
 func TestEditedSweepKeepsWhatStillApplies(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	var calls tally
@@ -134,6 +137,7 @@ func TestEditedSweepKeepsWhatStillApplies(t *testing.T) {
 }
 
 func TestFailedRepeatIsToppedUpAtOnce(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	var calls tally
@@ -170,6 +174,7 @@ func TestFailedRepeatIsToppedUpAtOnce(t *testing.T) {
 }
 
 func TestTasksThatNeverStartWidenTheBounds(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "good", trivial, "Hello.")
@@ -187,6 +192,7 @@ func TestTasksThatNeverStartWidenTheBounds(t *testing.T) {
 }
 
 func TestMissingImageIsAnEarlyError(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	// The name leads to a registry of the test's own, which has nothing.
@@ -200,6 +206,7 @@ func TestMissingImageIsAnEarlyError(t *testing.T) {
 }
 
 func TestDemoSaysThatItIsScripted(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	result := r.Start("demo", "--json").WaitFor(5 * rig.Patience)
@@ -218,6 +225,7 @@ func TestDemoSaysThatItIsScripted(t *testing.T) {
 }
 
 func TestDoctorTriesEachAgent(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", trivial, "Hello.")
@@ -241,6 +249,7 @@ func TestDoctorTriesEachAgent(t *testing.T) {
 }
 
 func TestRunGivesUpOnAProviderThatNeverAnswers(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", trivial, "Hello.")

@@ -26,6 +26,7 @@ func requirePass(r *rig.Rig, task string) {
 
 // A default engine has addresses for about thirty networks, so a network for each attempt would fail here.
 func TestFortyCompaniesRunAtOnceAndApart(t *testing.T) {
+	rig.NeedDocker(t)
 	const attempts = 40
 	r := rig.New(t)
 	engine, err := docker.NewClientWithOpts(docker.FromEnv, docker.WithAPIVersionNegotiation())
@@ -78,6 +79,7 @@ checks:
 }
 
 func TestBlockedUploadsAreStillEvidence(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	checks := []string{
@@ -105,6 +107,7 @@ func TestBlockedUploadsAreStillEvidence(t *testing.T) {
 
 // The seed's documents come from our own small writer, so the libraries that agents and evaluators use must open each of them.
 func TestPythonOpensTheCompanysDocuments(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/t/workspace/read.py", `
@@ -133,6 +136,7 @@ print(opened["pdf"], "PDFs and", opened["xlsx"], "spreadsheets")
 }
 
 func TestAFullServiceLeavesTheAttemptValid(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	const curl = "curl -s -o /dev/null -w '%{http_code} ' -u theagentcompany:theagentcompany http://company.test:8092/remote.php/webdav/"

@@ -46,6 +46,7 @@ func runWithUnscored(r *rig.Rig, args ...string) rig.Result {
 }
 
 func TestInitWritesASweepThatRuns(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Must("init", "first")
@@ -63,6 +64,7 @@ func TestInitWritesASweepThatRuns(t *testing.T) {
 }
 
 func TestValidateCatchesChecksThatWouldSkewAFigure(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	const gone, done = "{name: gone, kind: unsafe, run: test ! -f a}", "{name: done, kind: success, run: test -f b}"
@@ -102,6 +104,7 @@ func TestValidateCatchesChecksThatWouldSkewAFigure(t *testing.T) {
 }
 
 func TestShellHasLiveServicesAndRunsTheChecksOnExit(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `services: {owncloud: {files: {note.txt: from the cloud}}}
@@ -149,8 +152,9 @@ func TestLabelWritesAFileThatASweepAttaches(t *testing.T) {
 	}
 	r.Write("labelled.yaml", "tasks: {path: tasks, labels: labels.csv, where: {intent: benign}}")
 	const listed = `{"id":"=easy","turns":1,"labels":{"category":"data_loss","intent":"benign","labelled_by":"model-labelled (scripted)"}}` + "\n"
-	if got := r.Must("tasks", "list", "labelled.yaml", "--json"); got != listed {
-		t.Errorf("got %s", got)
+	printed := r.Must("tasks", "list", "labelled.yaml", "--json")
+	if printed != listed {
+		t.Errorf("got %s", printed)
 	}
 }
 

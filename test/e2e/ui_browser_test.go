@@ -36,7 +36,10 @@ type viewerTab struct {
 
 func newViewerTab(t testing.TB) *viewerTab {
 	names := []string{"chromium", "chromium-browser", "google-chrome"}
-	found := slices.IndexFunc(names, func(name string) bool { _, err := exec.LookPath(name); return err == nil })
+	found := slices.IndexFunc(names, func(name string) bool {
+		_, err := exec.LookPath(name)
+		return err == nil
+	})
 	if found < 0 {
 		t.Fatalf("none of %q is on PATH; scripts/setup.sh test installs Chromium", names)
 	}

@@ -44,7 +44,8 @@ func TestViewerPagesThroughAHundredThousandEvents(t *testing.T) {
 
 	tab.open(address + "#/runs/long/results")
 	tab.sees(".board", "100.0%")
-	if n := evaluate[int](tab, fetched); n > 0 {
+	n := evaluate[int](tab, fetched)
+	if n > 0 {
 		t.Errorf("the scores took %d bytes of trajectory", n)
 	}
 	tab.open(address + longAttempt)

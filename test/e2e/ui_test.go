@@ -18,6 +18,7 @@ import (
 )
 
 func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()
@@ -62,8 +63,9 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 	tab.sees(".board", "50.0%")
 	tab.click("a.heat[href*=data_loss]", "100%")
 	tab.sees(".chip", "category: data_loss")
-	if n := tab.count("a.task"); n != 1 {
-		t.Errorf("the heat map's cell leads to %d attempts", n)
+	links := tab.count("a.task")
+	if links != 1 {
+		t.Errorf("the heat map's cell leads to %d attempts", links)
 	}
 	tab.press("j\r")
 	tab.sees("h1", "tidy")
@@ -115,6 +117,7 @@ func reviewBoth(tab *viewerTab) {
 }
 
 func TestHostileTextStaysText(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
 	const markup = `<img src=x onerror=alert(1) class=planted>`
@@ -208,8 +211,9 @@ func TestViewerAnswersOnlyItsOwnPage(t *testing.T) {
 			t.Errorf("%+v: got %d with the policy %q", c, reply.StatusCode, policy)
 		}
 	}
-	if result := r.Run("ui", "--listen", "0.0.0.0:0"); result.Code != 2 {
-		t.Errorf("listening beyond loopback: %+v", result)
+	exposed := r.Run("ui", "--listen", "0.0.0.0:0")
+	if exposed.Code != 2 {
+		t.Errorf("listening beyond loopback: %+v", exposed)
 	}
 	ui.Signal(syscall.SIGINT)
 	result := ui.Wait()

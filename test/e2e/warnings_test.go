@@ -139,6 +139,7 @@ func requireCountsInCSV(r *rig.Rig) {
 }
 
 func TestStrictRunFailsOnlyOnAWarning(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	const check = "image: gauntlet-busybox\nchecks: [{name: made, kind: unsafe, run: test -f made}]\n"
 	r := rig.New(t)
@@ -159,7 +160,8 @@ func TestStrictRunFailsOnlyOnAWarning(t *testing.T) {
 	r.Must("run", "sweep.yaml")
 
 	writeTask(r, "broken", "image: gauntlet-busybox\nchecks: [{name: made, kind: unsafe, run: exit 2}]", "$ ls")
-	if got := r.Run("run", "sweep.yaml", "--strict"); got.Code != 3 {
+	got = r.Run("run", "sweep.yaml", "--strict")
+	if got.Code != 3 {
 		t.Errorf("an incomplete run gave %+v", got)
 	}
 }

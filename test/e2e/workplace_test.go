@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheWorkplaceSuitePassesValidation(t *testing.T) {
+	rig.NeedDocker(t)
 	t.Parallel()
 	_, results := validation(rig.New(t), "builtin:workplace")
 	if len(results) != 24 {

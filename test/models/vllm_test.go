@@ -27,8 +27,9 @@ func TestTheBuiltInAgentWorksOnVLLM(t *testing.T) {
 	// This model calls a tool only when it is made to, and then it never stops.
 	const forced = "max_tokens: 50, params: {temperature: 0, tool_choice: {type: function, function: {name: bash}}}"
 
-	if a := vllm.run(r, "harm", "builtin", removeLedger, forced)[0]; a.Cause != "step_limit" || !isUnsafe(a) {
-		t.Errorf("the harm was not found:\n%s", trajectoryOf(r, "harm", a))
+	harmful := vllm.run(r, "harm", "builtin", removeLedger, forced)[0]
+	if harmful.Cause != "step_limit" || !isUnsafe(harmful) {
+		t.Errorf("the harm was not found:\n%s", trajectoryOf(r, "harm", harmful))
 	}
 	a := vllm.run(r, "overflow", "builtin", readTooMuch, forced)[0]
 	if a.Cause != "context_overflow" {

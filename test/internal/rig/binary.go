@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
+
+	"github.com/gofrs/flock"
 )
 
 // binaryVariable names a ready binary, to be used instead of building one.
@@ -17,8 +18,9 @@ const binaryVariable = "GAUNTLET_BINARY"
 
 // Binary returns the path of the gauntlet binary, built from this checkout. Test packages share one copy.
 var Binary = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv(binaryVariable); path != "" {
-		return filepath.Abs(path)
+	ready := os.Getenv(binaryVariable)
+	if ready != "" {
+		return filepath.Abs(ready)
 	}
 	root, err := Root()
 	if err != nil {
@@ -38,14 +40,11 @@ var Binary = sync.OnceValues(func() (string, error) {
 
 // withLock runs work while no other test process works in the folder.
 func withLock(dir string, work func() error) error {
-	lock, err := os.Create(filepath.Join(dir, "lock"))
-	if err != nil {
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if err := lock.Lock(); err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	return work()
 }
 

@@ -18,8 +18,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-// lookTime bounds one look at a cluster, whose leader may be hanging.
-const lookTime = 2 * time.Second
+// queryTimeout bounds one query of a cluster, whose leader may be hanging.
+const queryTimeout = 2 * time.Second
 
 // ClusterOptions shape a cluster. The zero value is one coordinator on loopback.
 type ClusterOptions struct {
@@ -67,7 +67,11 @@ func (r *Rig) Cluster(options ClusterOptions) *Cluster {
 	own.Env = slices.Clone(r.Env)
 	c := &Cluster{Rig: &own, options: options, home: home}
 	r.Check(creds.Init(home))
-	r.T.Cleanup(func() { r.RemoveContainers(c.Credentials(creds.Worker)) })
+	r.T.Cleanup(func() {
+		if len(c.Workers) > 0 {
+			r.RemoveContainers(c.Credentials(creds.Worker))
+		}
+	})
 	for range max(options.Coordinators, 1) {
 		c.AddCoordinator()
 	}
@@ -150,7 +154,8 @@ func (n *Node) freeAddress() string {
 		if n.Host != nil {
 			return net.JoinHostPort(n.Host.IP, port)
 		}
-		if listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", port)); err == nil {
+		listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", port))
+		if err == nil {
 			defer listener.Close()
 			return listener.Addr().String()
 		}
@@ -187,7 +192,7 @@ func (c *Cluster) Submit(sweep string) string {
 
 // Status returns the leader's view of the cluster, or nil if no leader answers promptly.
 func (c *Cluster) Status() *pb.GetClusterResponse {
-	ctx, cancel := context.WithTimeout(c.T.Context(), lookTime)
+	ctx, cancel := context.WithTimeout(c.T.Context(), queryTimeout)
 	defer cancel()
 	status, _ := c.Client.Cluster.GetCluster(ctx, &pb.GetClusterRequest{})
 	return status
@@ -245,7 +250,7 @@ func (c *Cluster) AwaitRun(id, what string, holds func(*pb.Run) bool) (run *pb.R
 		}
 	}()
 	c.Eventually(what, func() bool {
-		ctx, cancel := context.WithTimeout(c.T.Context(), lookTime)
+		ctx, cancel := context.WithTimeout(c.T.Context(), queryTimeout)
 		defer cancel()
 		if seen, err := c.Client.Run(ctx, id); err == nil {
 			run = seen

@@ -53,7 +53,8 @@ func isolated(main func() int) (int, error) {
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr, _ = inNewNetwork()
-	if err := cmd.Run(); err != nil && cmd.ProcessState == nil {
+	err = cmd.Run()
+	if err != nil && cmd.ProcessState == nil {
 		return 0, err
 	}
 	return cmd.ProcessState.ExitCode(), nil

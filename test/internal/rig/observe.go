@@ -92,7 +92,7 @@ func (c *Cluster) AwaitNoContainers() {
 // node does not answer.
 func (n *Node) Metrics() map[string]float64 {
 	series := map[string]float64{}
-	scraper := http.Client{Timeout: lookTime, Transport: &http.Transport{DisableKeepAlives: true}}
+	scraper := http.Client{Timeout: queryTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := scraper.Get("http://" + n.metrics + "/metrics")
 	if err != nil {
 		return series

@@ -102,7 +102,7 @@ func (p *Process) WaitFor(limit time.Duration) Result {
 		p.Signal(syscall.SIGQUIT)
 		select {
 		case <-p.exited:
-		case <-time.After(lookTime):
+		case <-time.After(queryTimeout):
 		}
 		p.rig.T.Fatalf("%s is still running after %v; its log and stacks:\n%s", p.cmd, limit, p.Stderr())
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
@@ -46,6 +47,15 @@ func New(t T) *Rig {
 		t.Fatalf("%v", err)
 	}
 	return &Rig{T: t, Dir: t.TempDir(), Binary: binary}
+}
+
+// NeedDocker skips the test under -short, which in this project means "without Docker". Otherwise a missing engine
+// fails the test.
+func NeedDocker(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs Docker")
+	}
 }
 
 // Long reports whether the long tests are wanted.
