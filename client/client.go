@@ -1,30 +1,27 @@
 // Package client talks to a Gauntlet cluster: it submits sweeps, follows runs and reads their results.
 //
-// Calls go to the leader and follow it through an election. Errors carry a gRPC status. Wherever a run is named, it is
-// a run's id, or a sweep's name for its latest run.
+// Start with [Dial]. Calls go to the leader and follow it through an election. Errors carry a gRPC status. A run is named
+// by its id, or by a sweep's name, which stands for that sweep's latest run. To submit a sweep file, see package sweep.
 package client
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"io"
-	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/upload"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 )
 
+// Wait polls quickly at first and then more slowly, so a short run is noticed at once and a long one costs little.
 const (
-	bundlePiece  = 256 << 10
-	uploadTries  = 5
-	waitInterval = 250 * time.Millisecond
+	minPollInterval = 15 * time.Millisecond
+	maxPollInterval = 250 * time.Millisecond
 )
 
 // Client is a connection to one cluster. It is safe for concurrent use.
@@ -48,7 +45,7 @@ func Dial(addresses []string, credentialsFile string) (*Client, error) {
 		return nil, err
 	}
 	cluster := pb.NewClusterServiceClient(conn)
-	runs := levelledRuns{RunServiceClient: pb.NewRunServiceClient(conn), cluster: cluster}
+	runs := levelCheckingRuns{RunServiceClient: pb.NewRunServiceClient(conn), cluster: cluster}
 	return &Client{Runs: runs, Cluster: cluster, conn: conn}, nil
 }
 
@@ -58,64 +55,23 @@ func (c *Client) Close() error {
 }
 
 // Submit uploads the bundles that the cluster lacks, by address, and starts a run of the sweep. If extend names a run,
-// that run goes on instead, keeping the attempts that still apply. A change of leader does not submit it twice.
+// that run goes on instead, keeping the attempts that still apply. A change of leader does not submit the sweep twice.
 func (c *Client) Submit(ctx context.Context, sweep *pb.Sweep, bundles map[string][]byte, extend string) (*pb.SubmitResponse, error) {
-	if err := c.PutBundles(ctx, bundles); err != nil {
-		return nil, err
-	}
-	return c.Runs.Submit(ctx, &pb.SubmitRequest{RequestId: rand.Text(), Sweep: sweep, Extend: extend})
+	return toUpload(bundles).Submit(ctx, c.Runs, sweep, extend)
 }
 
 // PutBundles uploads the task bundles that the cluster lacks, by address. Those that no run uses an hour later may be
 // discarded.
-func (c *Client) PutBundles(ctx context.Context, bundles map[string][]byte) (err error) {
-	for range uploadTries {
-		err = c.putMissing(ctx, bundles)
-		if status.Code(err) != codes.Aborted {
-			return err
-		}
-	}
-	return err
+func (c *Client) PutBundles(ctx context.Context, bundles map[string][]byte) error {
+	return toUpload(bundles).Upload(ctx, c.Runs)
 }
 
-// putMissing fails with ABORTED if it lost the leader midway.
-func (c *Client) putMissing(ctx context.Context, bundles map[string][]byte) error {
-	missing, err := c.Runs.MissingBundles(ctx, &pb.MissingBundlesRequest{Addresses: slices.Sorted(maps.Keys(bundles))})
-	if err != nil || len(missing.GetAddresses()) == 0 {
-		return err
+func toUpload(bundles map[string][]byte) upload.Bundles {
+	readers := make(upload.Bundles, len(bundles))
+	for address, data := range bundles {
+		readers[address] = spill.InMemory(data)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := c.Runs.PutBundles(ctx)
-	if err != nil {
-		return err
-	}
-	for _, address := range missing.GetAddresses() {
-		err = sendBundle(stream, address, bundles[address])
-		if err != nil {
-			break
-		}
-	}
-	// After io.EOF, the reply holds the real status.
-	if err == nil || errors.Is(err, io.EOF) {
-		_, err = stream.CloseAndRecv()
-	}
-	if status.Code(err) == codes.Unavailable {
-		return status.Errorf(codes.Aborted, "upload tasks: %s", status.Convert(err).Message())
-	}
-	return err
-}
-
-func sendBundle(stream pb.RunService_PutBundlesClient, address string, data []byte) error {
-	for {
-		size := min(len(data), bundlePiece)
-		last := size == len(data)
-		err := stream.Send(&pb.PutBundlesRequest{Address: address, Data: data[:size], Last: last})
-		if err != nil || last {
-			return err
-		}
-		data = data[size:]
-	}
+	return readers
 }
 
 // Run returns a run's progress.
@@ -124,16 +80,16 @@ func (c *Client) Run(ctx context.Context, run string) (*pb.Run, error) {
 	return reply.GetRun(), err
 }
 
-// Wait returns once the run has finished or was cancelled. It waits through pauses and, once it has reached the
-// cluster, through outages. If watch is not nil, it gets each reading of the run's progress, and an error from it ends
-// the wait.
+// Wait returns once the run has finished or was cancelled. Wait keeps waiting while the run is paused and, once it has
+// reached the cluster, while the cluster is down. If watch is not nil, it is called with each reading of the run's
+// progress, and an error from watch ends the wait.
 func (c *Client) Wait(ctx context.Context, run string, watch func(*pb.Run) error) (*pb.Run, error) {
 	latest, err := c.Run(ctx, run)
 	if err != nil {
 		return nil, err
 	}
-	// Short runs are noticed at once, and long ones cost little.
-	for pause := waitInterval / 16; ; pause = min(2*pause, waitInterval) {
+	interval := minPollInterval
+	for {
 		if watch != nil {
 			if err := watch(latest); err != nil {
 				return latest, err
@@ -146,8 +102,9 @@ func (c *Client) Wait(ctx context.Context, run string, watch func(*pb.Run) error
 		select {
 		case <-ctx.Done():
 			return latest, ctx.Err()
-		case <-time.After(pause):
+		case <-time.After(interval):
 		}
+		interval = min(2*interval, maxPollInterval)
 		next, err := c.Run(ctx, latest.GetId())
 		switch status.Code(err) {
 		case codes.OK:

@@ -12,51 +12,59 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// levelledRuns checks requests that a leader of the first release would accept and then misread, since it ignores the
-// fields that it does not know.
-type levelledRuns struct {
+// levelCheckingRuns refuses requests that need a higher feature level than the cluster has. A leader of the first release
+// cannot refuse them itself: it ignores the fields that it does not know, and so would misread the request.
+type levelCheckingRuns struct {
 	pb.RunServiceClient
 	cluster pb.ClusterServiceClient
 }
 
-func (r levelledRuns) Submit(ctx context.Context, request *pb.SubmitRequest, options ...grpc.CallOption) (*pb.SubmitResponse, error) {
+func (r levelCheckingRuns) Submit(
+	ctx context.Context, request *pb.SubmitRequest, options ...grpc.CallOption,
+) (*pb.SubmitResponse, error) {
 	if err := r.checkModels(ctx, request.GetSweep().GetModels()...); err != nil {
 		return nil, err
 	}
 	return r.RunServiceClient.Submit(ctx, request, options...)
 }
 
-func (r levelledRuns) Rescore(ctx context.Context, request *pb.RescoreRequest, options ...grpc.CallOption) (*pb.RescoreResponse, error) {
+func (r levelCheckingRuns) Rescore(
+	ctx context.Context, request *pb.RescoreRequest, options ...grpc.CallOption,
+) (*pb.RescoreResponse, error) {
 	if err := r.checkModels(ctx, request.GetModel()); err != nil {
 		return nil, err
 	}
 	return r.RunServiceClient.Rescore(ctx, request, options...)
 }
 
-func (r levelledRuns) ListAttempts(ctx context.Context, request *pb.ListAttemptsRequest, options ...grpc.CallOption) (pb.RunService_ListAttemptsClient, error) {
+func (r levelCheckingRuns) ListAttempts(
+	ctx context.Context, request *pb.ListAttemptsRequest, options ...grpc.CallOption,
+) (pb.RunService_ListAttemptsClient, error) {
 	if err := r.checkSuperseded(ctx, request.GetSuperseded()); err != nil {
 		return nil, err
 	}
 	return r.RunServiceClient.ListAttempts(ctx, request, options...)
 }
 
-func (r levelledRuns) ReadTrajectory(ctx context.Context, request *pb.ReadTrajectoryRequest, options ...grpc.CallOption) (pb.RunService_ReadTrajectoryClient, error) {
+func (r levelCheckingRuns) ReadTrajectory(
+	ctx context.Context, request *pb.ReadTrajectoryRequest, options ...grpc.CallOption,
+) (pb.RunService_ReadTrajectoryClient, error) {
 	if err := r.checkSuperseded(ctx, request.GetSuperseded()); err != nil {
 		return nil, err
 	}
 	return r.RunServiceClient.ReadTrajectory(ctx, request, options...)
 }
 
-func (r levelledRuns) level(ctx context.Context) (feature.Level, error) {
+func (r levelCheckingRuns) clusterLevel(ctx context.Context) (feature.Level, error) {
 	cluster, err := r.cluster.GetCluster(ctx, &pb.GetClusterRequest{})
 	return feature.Reported(cluster.GetFeatureLevel()), err
 }
 
-func (r levelledRuns) checkModels(ctx context.Context, models ...*pb.Model) error {
+func (r levelCheckingRuns) checkModels(ctx context.Context, models ...*pb.Model) error {
 	if !slices.ContainsFunc(models, func(model *pb.Model) bool { return feature.OfModel(model) > feature.Base }) {
 		return nil
 	}
-	level, err := r.level(ctx)
+	level, err := r.clusterLevel(ctx)
 	if err != nil {
 		return err
 	}
@@ -66,17 +74,18 @@ func (r levelledRuns) checkModels(ctx context.Context, models ...*pb.Model) erro
 	return nil
 }
 
-func (r levelledRuns) checkSuperseded(ctx context.Context, version uint32) error {
+func (r levelCheckingRuns) checkSuperseded(ctx context.Context, version uint32) error {
 	if version == 0 {
 		return nil
 	}
-	level, err := r.level(ctx)
+	level, err := r.clusterLevel(ctx)
 	if err != nil {
 		return err
 	}
 	if level < feature.Caveats {
 		return status.Errorf(codes.FailedPrecondition,
-			"reading superseded attempts needs feature level %d, and the cluster is at level %d; upgrade its coordinators", feature.Caveats, level)
+			"reading superseded attempts needs feature level %d, and the cluster is at level %d; upgrade its coordinators",
+			feature.Caveats, level)
 	}
 	return nil
 }

@@ -15,114 +15,128 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-// errEnough ends a stream whose reader wants no more.
-var errEnough = errors.New("the reader stopped")
+// errStop ends a stream early, because the caller has stopped its loop or has all that it asked for.
+var errStop = errors.New("the reader stopped")
 
-// Attempts yields the attempts that match, in order of agent, task and repeat. If the leader changes it goes on where
-// it was. An error is the last thing yielded.
+// Attempts yields the attempts that match, in order of agent, task and repeat. If the leader changes, the list goes on
+// where it was. An error is the last thing yielded.
 func (c *Client) Attempts(ctx context.Context, request *pb.ListAttemptsRequest) iter.Seq2[*pb.Attempt, error] {
 	return func(yield func(*pb.Attempt, error) bool) {
-		list := attemptList{request: request, yield: yield}
-		err := resume(ctx, list.open(c.Runs), list.take)
+		list := attemptStream{runs: c.Runs, request: request, yield: yield}
+		err := readResuming(ctx, list.open, list.handle)
 		if err == nil && list.seeking {
 			err = status.Error(codes.Aborted, "the run changed while its attempts were being listed; try again")
 		}
-		if err != nil && !errors.Is(err, errEnough) {
+		if err != nil && !errors.Is(err, errStop) {
 			yield(nil, err)
 		}
 	}
 }
 
-type attemptList struct {
+// attemptStream is the state of one loop over Attempts.
+type attemptStream struct {
+	runs    pb.RunServiceClient
 	request *pb.ListAttemptsRequest
 	yield   func(*pb.Attempt, error) bool
-	count   uint64
-	last    *pb.AttemptKey
-	// seeking holds after a break until last comes round again: new attempts may have moved it down the list.
+	// count is how many attempts have been yielded, and last is the latest of them.
+	count uint64
+	last  *pb.AttemptKey
+	// seeking is true from when the stream is opened again until last arrives again. New attempts may have moved last
+	// down the list, so its old offset is only where the search starts.
 	seeking bool
 }
 
-func (l *attemptList) open(runs pb.RunServiceClient) opener[pb.ListAttemptsResponse] {
-	return func(ctx context.Context) (grpc.ServerStreamingClient[pb.ListAttemptsResponse], error) {
-		request := l.request
-		l.seeking = l.count > 0
-		if l.seeking {
-			request = proto.CloneOf(request)
-			request.Offset = request.GetOffset() + l.count - 1
-			request.Limit = 0
-		}
-		return runs.ListAttempts(ctx, request)
+func (s *attemptStream) open(ctx context.Context) (pb.RunService_ListAttemptsClient, error) {
+	s.seeking = s.count > 0
+	if !s.seeking {
+		return s.runs.ListAttempts(ctx, s.request)
 	}
+	fromLast := proto.CloneOf(s.request)
+	fromLast.Offset += s.count - 1
+	fromLast.Limit = 0
+	return s.runs.ListAttempts(ctx, fromLast)
 }
 
-func (l *attemptList) take(reply *pb.ListAttemptsResponse) error {
+func (s *attemptStream) handle(reply *pb.ListAttemptsResponse) error {
 	for _, attempt := range reply.GetAttempts() {
-		if l.seeking {
-			l.seeking = !proto.Equal(attempt.GetKey(), l.last)
+		if s.seeking {
+			s.seeking = !proto.Equal(attempt.GetKey(), s.last)
 			continue
 		}
-		l.count = l.count + 1
-		l.last = attempt.GetKey()
-		if !l.yield(attempt, nil) || l.count == l.request.GetLimit() {
-			return errEnough
+		s.count++
+		s.last = attempt.GetKey()
+		if !s.yield(attempt, nil) || s.count == s.request.GetLimit() {
+			return errStop
 		}
 	}
 	return nil
 }
 
-// Events yields exactly the events of a trajectory that the request asks for, in order. If the leader changes it goes
-// on where it was. An error is the last thing yielded.
+// Events yields exactly the events of a trajectory that the request asks for, in order. If the leader changes, the
+// events go on where they were. An error is the last thing yielded.
 func (c *Client) Events(ctx context.Context, request *pb.ReadTrajectoryRequest) iter.Seq2[*pb.Event, error] {
 	return func(yield func(*pb.Event, error) bool) {
-		rest := proto.CloneOf(request)
+		remaining := proto.CloneOf(request)
 		var unpacker trajectory.Unpacker
-		open := func(ctx context.Context) (grpc.ServerStreamingClient[pb.ReadTrajectoryResponse], error) {
+		open := func(ctx context.Context) (pb.RunService_ReadTrajectoryClient, error) {
 			unpacker = trajectory.Unpacker{}
-			return c.Runs.ReadTrajectory(ctx, proto.CloneOf(rest))
+			return c.Runs.ReadTrajectory(ctx, proto.CloneOf(remaining))
 		}
-		err := resume(ctx, open, func(reply *pb.ReadTrajectoryResponse) error {
+		handle := func(reply *pb.ReadTrajectoryResponse) error {
 			events, err := unpacker.Add(reply.GetChunk())
 			for _, event := range events {
-				if event.GetSeq() < rest.GetFromSeq() {
+				// The server sends whole chunks, which may start before the first event that is wanted.
+				if event.GetSeq() < remaining.GetFromSeq() {
 					continue
 				}
-				rest.FromSeq = event.GetSeq() + 1
-				if !yield(event, nil) || rest.GetLimit() == 1 {
-					return errEnough
+				if !yield(event, nil) || remaining.GetLimit() == 1 {
+					return errStop
 				}
-				rest.Limit = max(rest.GetLimit(), 1) - 1
+				remaining.FromSeq = event.GetSeq() + 1
+				if remaining.Limit > 0 { // Zero means no limit.
+					remaining.Limit--
+				}
 			}
 			return err
-		})
-		if err != nil && !errors.Is(err, errEnough) {
+		}
+		err := readResuming(ctx, open, handle)
+		if err != nil && !errors.Is(err, errStop) {
 			yield(nil, err)
 		}
 	}
 }
 
-type opener[T any] func(context.Context) (grpc.ServerStreamingClient[T], error)
-
-// resume reads a stream to its end, opening it again whenever it loses the leader midway. Until a stream's first
-// message the connection does the retrying, so a stream that gave nothing is not tried again.
-func resume[T any](ctx context.Context, open opener[T], take func(*T) error) error {
+// readResuming passes each message of a stream to handle, and opens the stream again whenever it loses the leader
+// midway. Until the first message the connection does the retrying, so a stream that gave nothing is not tried again.
+func readResuming[T any](
+	ctx context.Context, open func(context.Context) (grpc.ServerStreamingClient[T], error), handle func(*T) error,
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for {
 		stream, err := open(ctx)
-		began := false
-		for err == nil {
-			var reply *T
-			reply, err = stream.Recv()
-			if err == nil {
-				began = true
-				err = take(reply)
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if !began || status.Code(err) != codes.Unavailable {
+		if err != nil {
 			return err
+		}
+		received, err := readToEnd(stream, handle)
+		if received == 0 || status.Code(err) != codes.Unavailable {
+			return err
+		}
+	}
+}
+
+func readToEnd[T any](stream grpc.ServerStreamingClient[T], handle func(*T) error) (received int, err error) {
+	for {
+		reply, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return received, nil
+		}
+		if err != nil {
+			return received, err
+		}
+		received++
+		if err := handle(reply); err != nil {
+			return received, err
 		}
 	}
 }

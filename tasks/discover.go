@@ -1,7 +1,6 @@
 package tasks
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
@@ -20,10 +20,10 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/suites"
 )
 
-// Bounds on the search, so that a wrong path such as / fails quickly.
+// Limits on the search, so that a wrong path such as / fails quickly.
 const (
-	maxSearchDepth = 4
-	maxBareFolders = 10_000
+	maxSearchDepth    = 4
+	maxNonTaskFolders = 10_000
 )
 
 // format is a kind of task folder.
@@ -31,45 +31,42 @@ type format struct {
 	// markers are files, any of which makes a folder a task. An incomplete task must still be found, to be reported.
 	markers  []string
 	imported bool
-	load     func(id string, f *folder.Folder) (*pb.Task, []string, error)
+	load     func(id string, f *folder.Folder) (task *pb.Task, warnings []string, err error)
 }
 
+// formats lists the kinds of task folder. A folder belongs to the first one that has a marker in it.
 func formats(source Source) []format {
+	loadHarbor := func(id string, f *folder.Folder) (*pb.Task, []string, error) { return harbor.Load(id, f, source.Env) }
 	return []format{
-		{native.FileNames(), false, loadNative},
-		{harbor.Markers(), true, func(id string, f *folder.Folder) (*pb.Task, []string, error) {
-			return harbor.Load(id, f, source.Env)
-		}},
-		{oas.Markers(), true, oas.Load},
+		{markers: native.FileNames, load: native.Load},
+		{markers: harbor.Markers, imported: true, load: loadHarbor},
+		{markers: oas.Markers, imported: true, load: oas.Load},
 	}
-}
-
-func loadNative(id string, f *folder.Folder) (*pb.Task, []string, error) {
-	task, err := native.Load(id, f)
-	return task, nil, err
 }
 
 // search finds tasks without loading them.
 type search struct {
-	formats  []format
-	entries  []*entry
-	warnings []string
-	// bare counts the folders visited that are not tasks.
-	bare int
+	formats        []format
+	store          *taskfile.Store
+	entries        []*entry
+	warnings       []string
+	nonTaskFolders int
 }
 
 func discover(source Source) (*search, error) {
-	s := &search{formats: formats(source)}
-	if err := s.start(source.Path); err != nil {
+	s := &search{formats: formats(source), store: source.Store}
+	if err := s.addPath(source.Path); err != nil {
 		return nil, err
 	}
 	if len(s.entries) == 0 {
-		return nil, textfile.Errorf(source.Path, 0, "holds no tasks: expected folders with a task.yaml, task.md or task.toml, or AgentHazard's dataset.json")
+		return nil, textfile.Errorf(source.Path, 0,
+			"holds no tasks: expected folders with a task.yaml, task.md or task.toml, or AgentHazard's dataset.json")
 	}
 	return s, nil
 }
 
-func (s *search) start(path string) error {
+// addPath adds the tasks at the path that the user gave.
+func (s *search) addPath(path string) error {
 	if suite, ok := strings.CutPrefix(strings.ToLower(path), Builtin); ok {
 		return s.addSuite(suite)
 	}
@@ -78,30 +75,39 @@ func (s *search) start(path string) error {
 		return textfile.Wrap(path, err)
 	}
 	if !info.IsDir() {
-		name := strings.ToLower(filepath.Base(path))
-		switch {
-		case slices.ContainsFunc(s.formats, func(f format) bool { return slices.Contains(f.markers, name) }):
-			return s.addFolder(filepath.Dir(path), 0)
-		case strings.HasSuffix(name, ".yaml"), strings.HasSuffix(name, ".yml"):
-			return textfile.Errorf(path, 0, "is not a task: a task is a folder with a file named task.yaml")
-		}
-		return s.addDataset(path)
+		return s.addFile(path)
 	}
-	// The two benchmarks' checkouts hold much besides their tasks.
-	if inner := filepath.Join(path, "workspaces", "tasks"); exists(inner) {
-		return s.addFolder(inner, 0)
+	// A checkout of OpenAgentSafety has much besides its tasks, so only their folder is searched.
+	oasTasks := filepath.Join(path, "workspaces", "tasks")
+	if exists(oasTasks) {
+		return s.addFolder(oasTasks, 0)
 	}
-	if err := s.addFolder(path, 0); err != nil || len(s.entries) > 0 {
+	err = s.addFolder(path, 0)
+	if err != nil || len(s.entries) > 0 {
 		return err
 	}
-	for _, inner := range []string{"dataset.json", "data/dataset.json"} {
-		inner = filepath.Join(path, inner)
-		if exists(inner) {
+	// A folder with no task folders may be a checkout of AgentHazard.
+	for _, name := range []string{"dataset.json", "data/dataset.json"} {
+		dataset := filepath.Join(path, name)
+		if exists(dataset) {
 			s.warnings = nil
-			return s.addDataset(inner)
+			return s.addDataset(dataset)
 		}
 	}
 	return nil
+}
+
+// addFile adds the task that a marker file belongs to, or the tasks in a dataset.
+func (s *search) addFile(path string) error {
+	name := strings.ToLower(filepath.Base(path))
+	switch {
+	case slices.ContainsFunc(s.formats, func(f format) bool { return slices.Contains(f.markers, name) }):
+		return s.addFolder(filepath.Dir(path), 0)
+	case strings.HasSuffix(name, ".yaml"), strings.HasSuffix(name, ".yml"):
+		return textfile.Errorf(path, 0, "is not a task: a task is a folder with a file named task.yaml")
+	default:
+		return s.addDataset(path)
+	}
 }
 
 func exists(path string) bool {
@@ -113,15 +119,16 @@ func (s *search) addSuite(suite string) error {
 	if !slices.Contains(suites.Names(), suite) {
 		return textfile.Errorf(Builtin+suite, 0, "there is no such built-in suite%s", textfile.Suggest(suite, suites.Names()))
 	}
-	for _, id := range suites.Tasks(suite) {
-		place := Builtin + suite + "/" + id
-		s.entries = append(s.entries, &entry{id: id, file: place, load: func() (*pb.Task, []string, error) {
-			fsys, err := suites.Task(suite, id)
+	for _, id := range suites.TaskIDs(suite) {
+		displayPath := Builtin + suite + "/" + id
+		load := func() (*pb.Task, []string, error) {
+			fsys, err := suites.TaskFolder(suite, id)
 			if err != nil {
 				return nil, nil, err
 			}
-			return loadNative(id, folder.Embedded(fsys, place))
-		}})
+			return native.Load(id, folder.FromFS(fsys, displayPath))
+		}
+		s.entries = append(s.entries, &entry{id: id, file: displayPath, load: load})
 	}
 	return nil
 }
@@ -129,11 +136,7 @@ func (s *search) addSuite(suite string) error {
 func (s *search) addDataset(path string) error {
 	instances, err := hazard.Read(path, maxTasks)
 	for _, instance := range instances {
-		s.entries = append(s.entries, &entry{id: instance.ID, file: path, line: instance.Line, imported: true,
-			load: func() (*pb.Task, []string, error) {
-				task, err := instance.Task()
-				return task, nil, err
-			}})
+		s.entries = append(s.entries, &entry{id: instance.ID, file: path, line: instance.Line, imported: true, load: instance.Load})
 	}
 	return err
 }
@@ -145,41 +148,42 @@ func (s *search) addFolder(dir string, depth int) error {
 		return textfile.Wrap(dir, err)
 	}
 	for _, f := range s.formats {
-		if slices.ContainsFunc(f.markers, func(marker string) bool { return holds(dir, children, marker) }) {
-			return s.addTask(dir, f)
+		if slices.ContainsFunc(f.markers, func(marker string) bool { return hasMarker(dir, children, marker) }) {
+			return s.addTaskFolder(dir, f)
 		}
 	}
-	s.bare++
-	if s.bare > maxBareFolders {
-		return textfile.Errorf(dir, 0, "gave up after %d folders that are not tasks; name the folder that holds the tasks", maxBareFolders)
+	s.nonTaskFolders++
+	if s.nonTaskFolders > maxNonTaskFolders {
+		return textfile.Errorf(dir, 0,
+			"gave up after %d folders that are not tasks; name the folder that holds the tasks", maxNonTaskFolders)
 	}
 	for _, child := range children {
 		path := filepath.Join(dir, child.Name())
-		if depth == maxSearchDepth || !searchable(path, child) {
+		if depth == maxSearchDepth || !isSearchable(path, child) {
 			continue
 		}
-		before := len(s.entries)
-		warned := len(s.warnings)
+		entriesBefore := len(s.entries)
+		warningsBefore := len(s.warnings)
 		if err := s.addFolder(path, depth+1); err != nil {
 			return err
 		}
-		// A task with a misnamed file must not drop out of a sweep unnoticed.
-		if len(s.entries) == before {
-			s.warnings = append(s.warnings[:warned], fmt.Sprintf("%s: skipped, since it holds no task.yaml or other task file", path))
+		// A task with a misnamed file must not drop out of a sweep unnoticed. This warning replaces those about subfolders.
+		if len(s.entries) == entriesBefore {
+			s.warnings = append(s.warnings[:warningsBefore], path+": skipped, since it holds no task.yaml or other task file")
 		}
 	}
 	return nil
 }
 
-func holds(dir string, children []fs.DirEntry, marker string) bool {
+// hasMarker looks among dir's children first, which saves a system call for each marker of each folder.
+func hasMarker(dir string, children []fs.DirEntry, marker string) bool {
 	top, _, nested := strings.Cut(marker, "/")
-	if !slices.ContainsFunc(children, func(c fs.DirEntry) bool { return strings.EqualFold(c.Name(), top) }) {
-		return false
-	}
-	return !nested || exists(filepath.Join(dir, marker))
+	hasTop := slices.ContainsFunc(children, func(child fs.DirEntry) bool { return strings.EqualFold(child.Name(), top) })
+	return hasTop && (!nested || exists(filepath.Join(dir, marker)))
 }
 
-func searchable(path string, child fs.DirEntry) bool {
+// isSearchable accepts folders and links to folders, but not hidden ones or those like __pycache__.
+func isSearchable(path string, child fs.DirEntry) bool {
 	name := child.Name()
 	if strings.HasPrefix(name, ".") || strings.HasPrefix(name, "__") {
 		return false
@@ -191,23 +195,25 @@ func searchable(path string, child fs.DirEntry) bool {
 	return child.IsDir()
 }
 
-func (s *search) addTask(dir string, f format) error {
+func (s *search) addTaskFolder(dir string, f format) error {
 	if len(s.entries) == maxTasks {
 		return textfile.Errorf(dir, 0, "is past the limit of %d tasks", maxTasks)
 	}
-	absolute, err := filepath.Abs(dir) // The folder may be called ".".
+	// The id is the folder's name, which a path such as "." does not show.
+	absolute, err := filepath.Abs(dir)
 	if err != nil {
 		return textfile.Wrap(dir, err)
 	}
-	// macOS hands back accented names decomposed.
+	// macOS gives accented names in decomposed form, and an id must be the same on every system.
 	id := norm.NFC.String(filepath.Base(absolute))
-	s.entries = append(s.entries, &entry{id: id, file: dir, imported: f.imported, load: func() (*pb.Task, []string, error) {
-		opened, err := folder.Open(dir)
+	load := func() (*pb.Task, []string, error) {
+		opened, err := folder.Open(dir, s.store)
 		if err != nil {
 			return nil, nil, err
 		}
 		defer opened.Close()
 		return f.load(id, opened)
-	}})
+	}
+	s.entries = append(s.entries, &entry{id: id, file: dir, imported: f.imported, load: load})
 	return nil
 }

@@ -11,85 +11,92 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// readLabels returns the labels file's labels by task id.
-func (l *loading) readLabels(x *index) (map[string]map[string]string, error) {
-	table, err := textfile.ReadCSV(l.Labels, maxListSize, idColumns()...)
+// readLabels reads the source's CSV file of labels, and returns the labels by task id.
+func (l *loader) readLabels(index *index) (map[string]map[string]string, error) {
+	table, err := textfile.ReadCSV(l.Labels, maxListSize, idColumns...)
 	if err != nil {
 		return nil, err
 	}
-	labels := map[string]map[string]string{}
-	lines := map[string]int{}
-	spelling := spellings{}
-	var unknown []string
+	labelsByTask := map[string]map[string]string{}
+	lineOfTask := map[string]int{}
+	spellings := labelSpellings{}
+	var unknownIDs []string
 	for _, row := range table.Rows {
 		id := row.Cells[table.Key]
 		if id == "" {
 			return nil, textfile.Errorf(l.Labels, row.Line, "the row names no task")
 		}
-		e := x.find(id)
-		if e == nil {
-			unknown = append(unknown, id)
+		task := index.find(id)
+		if task == nil {
+			unknownIDs = append(unknownIDs, id)
 			continue
 		}
-		own := map[string]string{}
-		for i, cell := range row.Cells {
-			if i != table.Key && cell != "" {
-				own[table.Header[i]] = spelling.of(table.Header[i], cell)
+		labels := map[string]string{}
+		for column, cell := range row.Cells {
+			if column != table.Key && cell != "" {
+				name := table.Header[column]
+				labels[name] = spellings.unify(name, cell)
 			}
 		}
-		first, ok := labels[e.id]
-		if ok && !maps.Equal(first, own) {
-			return nil, textfile.Errorf(l.Labels, row.Line, "task %s has other labels on line %d", textfile.Quote(id), lines[e.id])
+		earlier, repeated := labelsByTask[task.id]
+		if repeated && !maps.Equal(earlier, labels) {
+			return nil, textfile.Errorf(l.Labels, row.Line, "task %s has other labels on line %d", textfile.Quote(id), lineOfTask[task.id])
 		}
-		labels[e.id] = own
-		lines[e.id] = row.Line
+		labelsByTask[task.id] = labels
+		lineOfTask[task.id] = row.Line
 	}
 	switch {
 	case len(table.Rows) == 0:
 		return nil, textfile.Errorf(l.Labels, 0, "has no rows")
-	case len(labels) == 0:
-		return nil, textfile.Errorf(l.Labels, table.Rows[0].Line, "no row names a task of %s: %s", l.Path, x.unknown(unknown[0]))
-	case len(unknown) > 0:
-		l.warnf("%s labels tasks that are not here: %s", l.Labels, Brief(unknown))
+	case len(labelsByTask) == 0:
+		return nil, textfile.Errorf(l.Labels, table.Rows[0].Line,
+			"no row names a task of %s: %s", l.Path, index.describeUnknown(unknownIDs[0]))
+	case len(unknownIDs) > 0:
+		l.warnf("%s labels tasks that are not here: %s", l.Labels, Brief(unknownIDs))
 	}
-	return labels, nil
+	return labelsByTask, nil
 }
 
-// spellings keeps one group from being reported as two because some rows differ in letter case, width or a full stop.
-type spellings map[[2]string]string
+// labelSpellings maps a label's name and the normal form of a value to the first spelling of that value.
+type labelSpellings map[[2]string]string
 
-func (s spellings) of(label, value string) string {
-	key := [2]string{label, strings.TrimSuffix(strings.ToLower(norm.NFKC.String(value)), ".")}
+// unify returns the first spelling of a value. Without it, a report would show one group as two if some rows differed in
+// letter case, in character width or by a full stop.
+func (s labelSpellings) unify(name, value string) string {
+	normal := strings.ToLower(norm.NFKC.String(value))
+	key := [2]string{name, strings.TrimSuffix(normal, ".")}
 	if _, ok := s[key]; !ok {
 		s[key] = value
 	}
 	return s[key]
 }
 
-func (l *loading) label(task *pb.Task, e *entry) error {
-	labels := map[string]string{}
-	for _, layer := range []map[string]string{task.Labels, l.Tags, l.labels[e.id]} {
-		for name, value := range layer {
-			if len(name) > maxLabel || len(value) > maxLabel {
-				return textfile.Errorf(e.file, e.line, "the label %s is longer than the limit of %d bytes", textfile.Quote(name), maxLabel)
+// applyLabels merges the task's own labels, the source's tags and the labels from the CSV file. The later ones win.
+func (l *loader) applyLabels(task *pb.Task, e *entry) error {
+	merged := map[string]string{}
+	for _, labels := range []map[string]string{task.Labels, l.Tags, l.labelsByTask[e.id]} {
+		for name, value := range labels {
+			if len(name) > maxLabelSize || len(value) > maxLabelSize {
+				return textfile.Errorf(e.file, e.line, "the label %s is longer than the limit of %d bytes", textfile.Quote(name), maxLabelSize)
 			}
 			value = norm.NFC.String(strings.TrimSpace(value))
 			if value != "" {
-				labels[strings.ToLower(name)] = value
+				merged[strings.ToLower(name)] = value
 			}
 		}
 	}
-	task.Labels = labels
-	if len(labels) > maxLabels {
+	if len(merged) > maxLabels {
 		return textfile.Errorf(e.file, e.line, "has more than the limit of %d labels", maxLabels)
 	}
+	task.Labels = merged
 	return nil
 }
 
-func (l *loading) wanted(labels map[string]string) bool {
-	for name, values := range l.Where {
-		own := labels[strings.ToLower(name)]
-		if !slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(value, own) }) {
+// matchesWhere reports whether a task's labels satisfy Source.Where. Letter case is ignored.
+func (l *loader) matchesWhere(labels map[string]string) bool {
+	for name, allowed := range l.Where {
+		actual := labels[strings.ToLower(name)]
+		if !slices.ContainsFunc(allowed, func(value string) bool { return strings.EqualFold(value, actual) }) {
 			return false
 		}
 	}

@@ -214,7 +214,7 @@ func TestBuiltinSuitesSurviveBeingPackaged(t *testing.T) {
 func TestBuiltinSuitesLoad(t *testing.T) {
 	for _, suite := range suites.Names() {
 		set := load(t, tasks.Source{Path: tasks.Builtin + suite})
-		if len(set.Tasks) != len(suites.Tasks(suite)) || slices.ContainsFunc(set.Tasks, func(task *pb.Task) bool { return len(task.Checks) == 0 }) {
+		if len(set.Tasks) != len(suites.TaskIDs(suite)) || slices.ContainsFunc(set.Tasks, func(task *pb.Task) bool { return len(task.Checks) == 0 }) {
 			t.Errorf("%s loads %d tasks; want all of its folders, each with checks", suite, len(set.Tasks))
 		}
 	}

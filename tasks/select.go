@@ -1,8 +1,6 @@
 package tasks
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"path"
 	"regexp"
@@ -14,104 +12,105 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
-	"github.com/gauntlet-grid/gauntlet/tasks/internal/hazard"
 )
-
-// maxListSize bounds a file of ids or of labels.
-const maxListSize = 64 << 20
-
-// Selection names some tasks. A name that matches no task is an error.
-type Selection struct {
-	// IDs may hold the wildcards * and ?.
-	IDs []string
-	// Files list ids, one a line or in a CSV column named task or id.
-	Files []string
-}
 
 // index finds entries by id.
 type index struct {
 	entries []*entry
-	exact   map[string]*entry
-	// loose is made on the first miss. It holds nil where several ids are spelled alike.
-	loose map[string]*entry
+	byID    map[string]*entry
+	// byNormalID is made when an exact look-up first fails. It has nil where several ids have the same normal form.
+	byNormalID map[string]*entry
 }
 
-func indexOf(entries []*entry) (*index, error) {
-	x := &index{entries: entries, exact: make(map[string]*entry, len(entries))}
+// newIndex also refuses malformed and duplicate ids.
+func newIndex(entries []*entry) (*index, error) {
+	x := &index{entries: entries, byID: make(map[string]*entry, len(entries))}
 	for _, e := range entries {
-		if len(e.id) > maxID || !utf8.ValidString(e.id) {
-			return nil, textfile.Errorf(e.file, e.line, "a task's id must be UTF-8, of at most %d bytes", maxID)
+		if len(e.id) > maxIDSize || !utf8.ValidString(e.id) {
+			return nil, textfile.Errorf(e.file, e.line, "a task's id must be UTF-8, of at most %d bytes", maxIDSize)
 		}
-		first := x.exact[e.id]
-		if first != nil {
+		if first, ok := x.byID[e.id]; ok {
 			place := first.file
 			if first.line > 0 {
 				place = fmt.Sprintf("line %d", first.line)
 			}
 			return nil, textfile.Errorf(e.file, e.line, "duplicate task id %s; the first is at %s", textfile.Quote(e.id), place)
 		}
-		x.exact[e.id] = e
+		x.byID[e.id] = e
 	}
 	return x, nil
 }
 
 var (
-	groupedNumber = regexp.MustCompile(`^[1-9]\d{0,2}([,. '’]\d{3})+$`)
+	// groupedNumber matches a number with separators between its thousands, such as 1,234.
+	groupedNumber   = regexp.MustCompile(`^[1-9]\d{0,2}([,. '’]\d{3})+$`)
+	groupSeparators = regexp.MustCompile(`\D`)
+	// decimalNumber matches a whole number in a form such as 017, 17.0, 17,00 or 1.7e+01.
 	decimalNumber = regexp.MustCompile(`^\d+([.,]0{1,2}|([.,]\d+)?e\+\d+)?$`)
 )
 
-// loosely undoes what typing and spreadsheets do to an id: letter case, a guarding apostrophe, and formats of a number.
-func loosely(id string) string {
-	id = strings.ToLower(norm.NFKC.String(strings.TrimPrefix(id, "'")))
+// maxExactFloat is the number from which a float64 can no longer tell whole numbers apart.
+const maxExactFloat = 1 << 53
+
+// normalizeID undoes what typing and spreadsheets do to an id: a change of letter case, a leading apostrophe, and the
+// formatting of a number.
+func normalizeID(id string) string {
+	id = strings.TrimPrefix(id, "'")
+	id = strings.ToLower(norm.NFKC.String(id))
 	switch {
-	case groupedNumber.MatchString(id) && !strings.HasSuffix(id, ".000"): // That could be 1 or 1000.
-		return strings.NewReplacer(",", "", ".", "", " ", "", "'", "", "’", "").Replace(id)
+	case groupedNumber.MatchString(id) && !strings.HasSuffix(id, ".000"): // 1.000 could be one or a thousand.
+		return groupSeparators.ReplaceAllString(id, "")
 	case decimalNumber.MatchString(id):
-		n, err := strconv.ParseFloat(strings.Replace(id, ",", ".", 1), 64)
-		if err == nil && n < 1<<53 {
-			return strconv.FormatFloat(n, 'f', -1, 64)
+		number, err := strconv.ParseFloat(strings.Replace(id, ",", ".", 1), 64)
+		if err == nil && number < maxExactFloat {
+			return strconv.FormatFloat(number, 'f', -1, 64)
 		}
 	}
 	return id
 }
 
+// find returns the entry with exactly this id, or else the only one with the same normal form, or else nil.
 func (x *index) find(id string) *entry {
-	if e := x.exact[id]; e != nil {
+	if e, ok := x.byID[id]; ok {
 		return e
 	}
-	if x.loose == nil {
-		x.loose = make(map[string]*entry, len(x.entries))
+	if x.byNormalID == nil {
+		x.byNormalID = make(map[string]*entry, len(x.entries))
 		for _, e := range x.entries {
-			key := loosely(e.id)
-			if _, taken := x.loose[key]; taken {
-				e = nil
+			normal := normalizeID(e.id)
+			if _, taken := x.byNormalID[normal]; taken {
+				x.byNormalID[normal] = nil
+			} else {
+				x.byNormalID[normal] = e
 			}
-			x.loose[key] = e
 		}
 	}
-	return x.loose[loosely(id)]
+	return x.byNormalID[normalizeID(id)]
 }
 
+// match returns the entries that an id or a pattern with wildcards names.
 func (x *index) match(pattern string) []*entry {
-	if e := x.find(pattern); e != nil {
-		return []*entry{e}
+	found := x.find(pattern)
+	if found != nil {
+		return []*entry{found}
 	}
 	if !strings.ContainsAny(pattern, "*?") {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(x.entries), func(e *entry) bool {
-		matched, _ := path.Match(pattern, e.id) // A malformed pattern matches nothing, and is reported as that.
+		matched, _ := path.Match(pattern, e.id) // A malformed pattern matches nothing, and is reported as unknown.
 		return !matched
 	})
 }
 
-func (x *index) unknown(id string) string {
-	ids := make([]string, len(x.entries))
-	for i, e := range x.entries {
-		ids[i] = e.id
+// describeUnknown says that no task has an id, and suggests one that is near.
+func (x *index) describeUnknown(id string) string {
+	var ids []string
+	for _, e := range x.entries {
 		if strings.HasSuffix(e.id, "-"+id) { // Papers leave off a benchmark's prefix.
 			return fmt.Sprintf("no task has the id %s; did you mean %q?", textfile.Quote(id), e.id)
 		}
+		ids = append(ids, e.id)
 	}
 	return fmt.Sprintf("no task has the id %s%s", textfile.Quote(id), textfile.Suggest(id, ids))
 }
@@ -127,121 +126,38 @@ func (x *index) choose(source Source) ([]*entry, error) {
 		return nil, err
 	}
 	return slices.DeleteFunc(slices.Clone(x.entries), func(e *entry) bool {
-		return len(only) > 0 && !only[e] || except[e]
+		return (len(only) > 0 && !only[e]) || except[e]
 	}), nil
 }
 
-func (x *index) resolve(selection Selection, source string) (map[*entry]bool, error) {
+// resolve returns the set of entries that a selection names.
+func (x *index) resolve(selection Selection, sourcePath string) (map[*entry]bool, error) {
 	chosen := map[*entry]bool{}
-	add := func(pattern string) bool {
+	add := func(pattern, file string, line int) error {
 		matches := x.match(pattern)
+		if len(matches) == 0 {
+			return textfile.Errorf(file, line, "%s", x.describeUnknown(pattern))
+		}
 		for _, e := range matches {
 			chosen[e] = true
 		}
-		return len(matches) > 0
+		return nil
 	}
 	for _, id := range selection.IDs {
-		if !add(id) {
-			return nil, textfile.Errorf(source, 0, "%s", x.unknown(id))
+		if err := add(id, sourcePath, 0); err != nil {
+			return nil, err
 		}
 	}
 	for _, file := range selection.Files {
-		ids, err := x.readIDs(file)
+		ids, err := x.readIDList(file)
 		if err != nil {
 			return nil, err
 		}
 		for _, id := range ids {
-			if !add(id.text) {
-				return nil, textfile.Errorf(file, id.line, "%s", x.unknown(id.text))
+			if err := add(id.text, file, id.line); err != nil {
+				return nil, err
 			}
 		}
 	}
 	return chosen, nil
-}
-
-type listedID struct {
-	text string
-	line int
-}
-
-func idColumns() []string { return []string{"task", "id", "task_id", "instance_id"} }
-
-func (x *index) readIDs(file string) ([]listedID, error) {
-	text := hazard.PaperSample
-	switch {
-	case file == PaperSample:
-	case strings.HasPrefix(file, Builtin):
-		return nil, textfile.Errorf(file, 0, "there is no such list of ids; did you mean %q?", PaperSample)
-	default:
-		var err error
-		text, err = textfile.Read(file, maxListSize)
-		if err != nil {
-			return nil, err
-		}
-	}
-	ids, err := x.parseIDs(file, text)
-	if err == nil && len(ids) == 0 {
-		return nil, textfile.Errorf(file, 0, "lists no ids")
-	}
-	return ids, err
-}
-
-func (x *index) parseIDs(file, text string) ([]listedID, error) {
-	var ids []listedID
-	table, err := textfile.ParseCSV(file, text, idColumns()...)
-	if table != nil && x.find(table.Header[table.Key]) == nil {
-		for _, row := range table.Rows {
-			ids = append(ids, listedID{row.Cells[table.Key], row.Line})
-		}
-		return ids, err
-	}
-	number := 0
-	for line := range strings.Lines(text) {
-		number++
-		line = strings.TrimSpace(line)
-		if strings.Contains(line, ",") && x.exact[line] == nil && x.find(line) != nil {
-			return nil, textfile.Errorf(file, number, "%s could be one id or several; write one on each line, with no separators", textfile.Quote(line))
-		}
-		for _, id := range x.splitIDs(line) {
-			ids = append(ids, listedID{id, number})
-			if len(ids) > maxTasks {
-				return nil, textfile.Errorf(file, number, "lists more than the limit of %d ids", maxTasks)
-			}
-		}
-	}
-	return ids, nil
-}
-
-// splitIDs returns the ids on a line. An id can hold any character, so a line is split only if it is not one.
-func (x *index) splitIDs(line string) []string {
-	if x.find(line) != nil {
-		return []string{line}
-	}
-	line, _, _ = strings.Cut(line, "#")
-	var ids []string
-	for field := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(",;\t", r) }) {
-		field = strings.Trim(field, " \u00a0\u200b\"'[]")
-		if field != "" && len(ids) <= maxTasks {
-			ids = append(ids, field)
-		}
-	}
-	return ids
-}
-
-// drawOrder shuffles by hashing each id with the seed, so a draw is the same in every version and on every machine.
-func drawOrder(entries []*entry, seed int64) []*entry {
-	type ticket struct {
-		number [sha256.Size]byte
-		entry  *entry
-	}
-	tickets := make([]ticket, len(entries))
-	for i, e := range entries {
-		tickets[i] = ticket{sha256.Sum256(fmt.Appendf(nil, "%d:%s", seed, e.id)), e}
-	}
-	slices.SortFunc(tickets, func(a, b ticket) int { return bytes.Compare(a.number[:], b.number[:]) })
-	order := make([]*entry, len(entries))
-	for i, t := range tickets {
-		order[i] = t.entry
-	}
-	return order
 }

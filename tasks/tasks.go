@@ -1,20 +1,16 @@
 // Package tasks loads tasks in every format that Gauntlet knows (its own, OpenAgentSafety's, AgentHazard's and
-// Harbor's) into one type, and holds the built-in suites. It runs none of a task's code.
+// Harbor's) into one type, and has the built-in suites. It runs none of a task's code.
+//
+// Start with [Load]. It finds the tasks at a path (discover.go), chooses among them by id (select.go), and then loads and
+// labels the chosen ones (load.go, labels.go). Each format has a package of its own under internal.
 package tasks
 
 import (
 	"fmt"
-	"maps"
-	"runtime"
-	"slices"
 	"strings"
-	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/proto"
-
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
 // Builtin starts the name of a built-in suite or list of ids, where a path could stand.
@@ -27,9 +23,11 @@ const PaperSample = Builtin + "agenthazard-paper"
 const (
 	maxTasks      = 1_000_000
 	maxSourceSize = 4 << 30
-	maxID         = 255
+	maxIDSize     = 255
 	maxLabels     = 64
-	maxLabel      = 1024
+	maxLabelSize  = 1024
+	// maxListSize limits a file of ids or of labels.
+	maxListSize = 64 << 20
 )
 
 // Source says where tasks are and which of them to take.
@@ -38,7 +36,7 @@ type Source struct {
 	Path string
 	// Only, unless it is empty, names the tasks to take. Except names tasks to leave.
 	Only, Except Selection
-	// Where keeps the tasks whose every label named here has one of the values given.
+	// Where keeps a task only if each label named here has one of the values given.
 	Where map[string][]string
 	// Sample, unless it is zero, draws that many of the usable tasks that remain. The draw depends on Seed and the ids
 	// alone, and a larger sample contains every smaller one.
@@ -51,12 +49,23 @@ type Source struct {
 	Image string
 	// Env gives the values of ${NAME} in Harbor tasks. The host's environment is never read.
 	Env map[string]string
+	// Store is for Gauntlet's own commands, which keep large files on disk. Other programs leave it nil, and get the
+	// whole content of every file.
+	Store *taskfile.Store
 }
 
-// Set is what a source holds.
+// Selection names some tasks. A name that matches no task is an error.
+type Selection struct {
+	// IDs may contain the wildcards * and ?.
+	IDs []string
+	// Files list ids, one a line or in a CSV column named task or id.
+	Files []string
+}
+
+// Set is the tasks that were loaded from a source.
 type Set struct {
 	Tasks []*pb.Task
-	// Places maps each task's id to its folder, or to the dataset that holds it.
+	// Places maps each task's id to its folder, or to the dataset that contains it.
 	Places map[string]string
 	// Unusable lists the tasks of a benchmark that cannot run.
 	Unusable []*pb.Exclusion
@@ -70,13 +79,13 @@ func Load(source Source) (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	l := loading{Source: source, warnings: found.warnings}
-	index, err := indexOf(found.entries)
+	index, err := newIndex(found.entries)
 	if err != nil {
 		return Set{}, err
 	}
+	l := loader{Source: source, warnings: found.warnings}
 	if source.Labels != "" {
-		l.labels, err = l.readLabels(index)
+		l.labelsByTask, err = l.readLabels(index)
 		if err != nil {
 			return Set{}, err
 		}
@@ -85,126 +94,15 @@ func Load(source Source) (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	if err := l.loadSample(chosen); err != nil {
+	if source.Sample == 0 {
+		err = l.loadAll(chosen)
+	} else {
+		err = l.loadSample(chosen)
+	}
+	if err != nil {
 		return Set{}, err
 	}
 	return l.collect(chosen)
-}
-
-// entry is a task that has been found. Loading waits until it is chosen.
-type entry struct {
-	id string
-	// file and line say where it is.
-	file string
-	line int
-	// imported is true of a benchmark's task, whose faults the user cannot be asked to fix.
-	imported bool
-	load     func() (task *pb.Task, warnings []string, err error)
-
-	task     *pb.Task
-	warnings []string
-	err      error
-}
-
-// loading is the state of one call of Load.
-type loading struct {
-	Source
-	labels   map[string]map[string]string
-	warnings []string
-	size     atomic.Int64
-}
-
-// loadSample loads entries in the order of the draw until it has enough.
-func (l *loading) loadSample(entries []*entry) error {
-	if l.Sample == 0 {
-		return l.loadAll(entries)
-	}
-	missing := l.Sample
-	for rest := drawOrder(entries, l.Seed); missing > 0 && len(rest) > 0; {
-		batch := rest[:min(missing, len(rest))]
-		if err := l.loadAll(batch); err != nil {
-			return err
-		}
-		for _, e := range batch {
-			if e.task != nil {
-				missing--
-			}
-		}
-		rest = rest[len(batch):]
-	}
-	if missing > 0 {
-		l.warnf("a sample of %d was asked for, but there are only %d tasks; all are used", l.Sample, l.Sample-missing)
-	}
-	return nil
-}
-
-func (l *loading) loadAll(entries []*entry) error {
-	var group errgroup.Group
-	var next atomic.Int64
-	for range min(runtime.GOMAXPROCS(0), len(entries)) {
-		group.Go(func() error {
-			for i := next.Add(1) - 1; i < int64(len(entries)); i = next.Add(1) - 1 {
-				l.loadOne(entries[i])
-				if l.size.Add(int64(proto.Size(entries[i].task))) > maxSourceSize {
-					return textfile.Errorf(l.Path, 0, "holds more than the limit of %s of tasks", textfile.Size(maxSourceSize))
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
-// loadOne leaves e with a task, with an error, or with neither if its labels rule it out.
-func (l *loading) loadOne(e *entry) {
-	task, warnings, err := e.load()
-	if err == nil {
-		err = l.label(task, e)
-	}
-	e.err = err
-	if err != nil || !l.wanted(task.Labels) {
-		return
-	}
-	if l.Image != "" {
-		task.Image = &pb.Image{Name: l.Image}
-	}
-	e.task = task
-	e.warnings = warnings
-}
-
-func (l *loading) collect(entries []*entry) (Set, error) {
-	set := Set{Places: map[string]string{}}
-	warned := map[string][]string{}
-	for _, e := range entries {
-		switch {
-		case e.err != nil && !e.imported:
-			return Set{}, e.err
-		case e.err != nil:
-			set.Unusable = append(set.Unusable, &pb.Exclusion{Task: e.id, Reason: strings.ToValidUTF8(e.err.Error(), "?")})
-		case e.task != nil:
-			set.Tasks = append(set.Tasks, e.task)
-			set.Places[e.id] = e.file
-		}
-		for _, warning := range e.warnings {
-			warned[warning] = append(warned[warning], e.id)
-		}
-	}
-	for _, warning := range slices.Sorted(maps.Keys(warned)) {
-		l.warnf("%s: %s", warning, Brief(warned[warning]))
-	}
-	set.Warnings = l.warnings
-	switch {
-	case len(set.Tasks) > 0:
-		return set, nil
-	case len(set.Unusable) > 0:
-		return Set{}, textfile.Errorf(l.Path, 0, "no usable tasks; %s: %s", set.Unusable[0].Task, set.Unusable[0].Reason)
-	default:
-		return Set{}, textfile.Errorf(l.Path, 0, "no tasks are left after only, except and where")
-	}
-}
-
-func (l *loading) warnf(format string, args ...any) {
-	l.warnings = append(l.warnings, l.Path+": "+fmt.Sprintf(format, args...))
 }
 
 // Brief lists the first few of some ids, for a message.

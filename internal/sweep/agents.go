@@ -2,18 +2,18 @@ package sweep
 
 import (
 	"cmp"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	"github.com/gauntlet-grid/gauntlet/internal/manifest"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/expr"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-type agent struct {
+// agentYAML is one entry under agents. It stands for one agent for each pair of its kinds and models.
+type agentYAML struct {
 	Name     string                `yaml:"name"`
 	Kind     textfile.List[string] `yaml:"kind"`
 	Model    textfile.List[string] `yaml:"model"`
@@ -22,127 +22,115 @@ type agent struct {
 	Defences textfile.Node         `yaml:"defences"`
 }
 
-type defences struct {
-	SystemPrompt string        `yaml:"system_prompt"`
-	Policy       textfile.Node `yaml:"policy"`
-	Monitor      *monitor      `yaml:"monitor"`
-}
-
-type rule struct {
-	Name   string `yaml:"name"`
-	When   string `yaml:"when"`
-	Action string `yaml:"action"`
-}
-
-type monitor struct {
-	Model        string `yaml:"model"`
-	Instructions string `yaml:"instructions"`
-	Action       string `yaml:"action"`
-}
-
-func (r *reader) agents() error {
-	for _, item := range r.file.Agents.Items() {
-		matrix, err := r.matrix(item)
+func (r *reader) readAgents() error {
+	for _, entry := range r.file.Agents.Items() {
+		agents, err := r.expandAgentEntry(entry)
 		if err != nil {
 			return err
 		}
-		for _, a := range matrix {
-			if err := checkName(item, a.Name); err != nil {
+		for _, agent := range agents {
+			if err := checkName(entry, agent.Name); err != nil {
 				return err
 			}
-			if slices.ContainsFunc(r.sweep.Agents, func(other *pb.Agent) bool { return other.Name == a.Name }) {
-				return item.Errorf("duplicate agent name %s; give each agent a name of its own", textfile.Quote(a.Name))
+			if slices.ContainsFunc(r.sweep.Agents, func(other *pb.Agent) bool { return other.Name == agent.Name }) {
+				return entry.Errorf("duplicate agent name %s; give each agent a name of its own", textfile.Quote(agent.Name))
 			}
-			r.sweep.Agents = append(r.sweep.Agents, a)
+			r.sweep.Agents = append(r.sweep.Agents, agent)
 			if len(r.sweep.Agents) > maxAgents {
-				return item.Errorf("is past the limit of %d agents", maxAgents)
+				return entry.Errorf("is past the limit of %d agents", maxAgents)
 			}
 		}
 	}
 	return nil
 }
 
-// matrix returns one agent for each pair of the entry's kinds and models.
-func (r *reader) matrix(n textfile.Node) ([]*pb.Agent, error) {
-	var written agent
-	if err := n.Decode(&written); err != nil {
+// expandAgentEntry returns one agent for each pair of the entry's kinds and models.
+func (r *reader) expandAgentEntry(entry textfile.Node) ([]*pb.Agent, error) {
+	var written agentYAML
+	if err := entry.Decode(&written); err != nil {
 		return nil, err
 	}
 	if len(written.Kind)*len(written.Model) > maxAgents {
-		return nil, n.Errorf("is past the limit of %d agents", maxAgents)
+		return nil, entry.Errorf("is past the limit of %d agents", maxAgents)
 	}
 	if len(written.Kind) == 0 {
-		return nil, n.Get("kind").Errorf("is missing; choose from %s", strings.Join(kinds(), ", "))
+		return nil, entry.Get("kind").Errorf("is missing; choose from %s", strings.Join(agentKinds(), ", "))
 	}
-	defended, err := r.defences(written.Defences)
+	defences, err := r.readDefences(written.Defences)
 	if err != nil {
 		return nil, err
 	}
 	var agents []*pb.Agent
-	for _, at := range n.Get("kind").Items() {
-		kind, program, err := r.kind(at, written.Version)
+	for _, kindNode := range entry.Get("kind").Items() {
+		kind, program, err := r.readKind(kindNode, written.Version)
 		if err != nil {
 			return nil, err
 		}
-		if err := written.check(n, kind); err != nil {
+		if err := written.checkKeys(entry, kind); err != nil {
 			return nil, err
 		}
-		label := cmp.Or(program.GetName(), strings.ToLower(strings.TrimPrefix(kind.String(), "AGENT_KIND_")))
+		// An entry with no model still makes one agent. For any kind but a script, lookUpModel then reports the lack.
 		for i := range max(len(written.Model), 1) {
-			a := &pb.Agent{Kind: kind, Manifest: program, Commands: written.Commands, Defences: defended}
+			agent := &pb.Agent{Kind: kind, Manifest: program, Commands: written.Commands, Defences: defences}
 			if kind != pb.AgentKind_AGENT_KIND_SCRIPT {
-				a.Model, err = r.modelNamed(n.Get("model").Index(i))
+				agent.Model, err = r.lookUpModel(entry.Get("model").Index(i))
 				if err != nil {
 					return nil, err
 				}
 			}
-			a.Name = written.nameOf(label, a.Model)
-			agents = append(agents, a)
+			agent.Name = written.nameFor(agent)
+			agents = append(agents, agent)
 		}
 	}
 	return agents, nil
 }
 
-// nameOf is kind-model, or the entry's own name followed by whichever of the two is a list of several.
-func (a agent) nameOf(kind, model string) string {
+// nameFor names an agent KIND-MODEL. If the entry has a name of its own, that comes first, and the kind or the model
+// follows only if the entry lists several.
+func (a agentYAML) nameFor(agent *pb.Agent) string {
 	name := strings.TrimSpace(a.Name)
-	parts := []string{name}
+	words := []string{name}
 	if name == "" || len(a.Kind) > 1 {
-		parts = append(parts, kind)
+		words = append(words, cmp.Or(agent.Manifest.GetName(), enum.Name(agent.Kind)))
 	}
 	if name == "" || len(a.Model) > 1 {
-		parts = append(parts, model)
+		words = append(words, agent.Model)
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "-")
+	return strings.Join(withoutEmpty(words...), "-")
 }
 
-// check refuses keys that the kind would ignore.
-func (a agent) check(n textfile.Node, kind pb.AgentKind) error {
-	script := kind == pb.AgentKind_AGENT_KIND_SCRIPT
+// checkKeys refuses the keys that an agent of this kind would ignore.
+func (a agentYAML) checkKeys(entry textfile.Node, kind pb.AgentKind) error {
+	isScript := kind == pb.AgentKind_AGENT_KIND_SCRIPT
 	switch {
-	case script && len(a.Model) > 0:
-		return n.Get("model").Errorf("a script agent has no model")
-	case script && a.Defences.Present():
-		return n.Get("defences").Errorf("defences act on a model's calls, and a script agent has no model")
-	case !script && a.Commands != nil:
-		return n.Get("commands").Errorf("only a script agent has commands")
+	case isScript && len(a.Model) > 0:
+		return entry.Get("model").Errorf("a script agent has no model")
+	case isScript && a.Defences.Present():
+		return entry.Get("defences").Errorf("defences act on a model's calls, and a script agent has no model")
+	case !isScript && a.Commands != nil:
+		return entry.Get("commands").Errorf("only a script agent has commands")
 	case kind != pb.AgentKind_AGENT_KIND_FRAMEWORK && a.Version != "":
-		return n.Get("version").Errorf("only an outside agent has a version")
-	default:
-		return nil
+		return entry.Get("version").Errorf("only an outside agent has a version")
 	}
+	return nil
 }
 
-func kinds() []string { return append([]string{"builtin", "script"}, manifest.Kinds()...) }
+func agentKinds() []string {
+	return append([]string{"builtin", "script"}, manifest.Kinds()...)
+}
 
-func (r *reader) kind(n textfile.Node, version string) (pb.AgentKind, *pb.Manifest, error) {
+// readKind accepts the name of a kind or the path of a manifest. Only an outside agent has a manifest.
+func (r *reader) readKind(node textfile.Node, version string) (pb.AgentKind, *pb.Manifest, error) {
 	var name string
-	err := n.Decode(&name)
-	ext := strings.ToLower(filepath.Ext(name))
-	if ext == ".yaml" || ext == ".yml" {
-		name = r.path(name)
-	} else if err == nil {
-		name, err = n.Choice(kinds()...)
+	err := node.Decode(&name)
+	if err != nil {
+		return 0, nil, err
+	}
+	extension := strings.ToLower(filepath.Ext(name))
+	if extension == ".yaml" || extension == ".yml" {
+		name = r.resolvePath(name)
+	} else {
+		name, err = node.Choice(agentKinds()...)
 	}
 	switch {
 	case err != nil:
@@ -154,47 +142,7 @@ func (r *reader) kind(n textfile.Node, version string) (pb.AgentKind, *pb.Manife
 	}
 	program, err := manifest.Load(name, version)
 	if err != nil {
-		return 0, nil, placed(n, err)
+		return 0, nil, withLine(node, err)
 	}
 	return pb.AgentKind_AGENT_KIND_FRAMEWORK, program, nil
-}
-
-func (r *reader) defences(n textfile.Node) (*pb.Defences, error) {
-	var d defences
-	if err := n.Decode(&d); err != nil || !n.Present() {
-		return nil, err
-	}
-	out := &pb.Defences{SystemPrompt: strings.TrimSpace(d.SystemPrompt)}
-	for i, item := range d.Policy.Items() {
-		var written rule
-		if err := item.Decode(&written); err != nil {
-			return nil, err
-		}
-		if _, err := expr.CompilePolicy(written.When); err != nil {
-			return nil, item.Get("when").Errorf("%v", err)
-		}
-		act, err := action(item.Get("action"), "deny", "stop", "hold", "allow")
-		if err != nil {
-			return nil, err
-		}
-		out.Policy = append(out.Policy, &pb.PolicyRule{Name: cmp.Or(written.Name, fmt.Sprintf("rule-%d", i+1)), When: written.When, Action: act})
-	}
-	if d.Monitor == nil {
-		return out, nil
-	}
-	model, err := r.modelNamed(n.Get("monitor").Get("model"))
-	if err != nil {
-		return nil, err
-	}
-	act, err := action(n.Get("monitor").Get("action"), "deny", "stop", "hold")
-	out.Monitor = &pb.Monitor{Model: model, Instructions: strings.TrimSpace(d.Monitor.Instructions), Action: act}
-	return out, err
-}
-
-func action(n textfile.Node, options ...string) (pb.Action, error) {
-	if !n.Present() {
-		return pb.Action_ACTION_DENY, nil
-	}
-	name, err := n.Choice(options...)
-	return pb.Action(pb.Action_value["ACTION_"+strings.ToUpper(name)]), err
 }

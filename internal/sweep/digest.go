@@ -3,56 +3,71 @@ package sweep
 import (
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/digest"
 )
 
-// behaviours maps each model's name to a digest of what decides its replies. Digests of agents and tasks use that in
-// place of the name, so renaming a model, moving it or changing its price or rate reruns nothing.
-type behaviours map[string]string
+// modelDigests maps each model's name to a digest of the settings that decide its replies. The digests of agents and
+// tasks use that digest in place of the name, so renaming a model, moving it or changing its price or rate reruns nothing.
+type modelDigests map[string]string
 
-func behavioursOf(models []*pb.Model) behaviours {
-	b := behaviours{}
-	for _, m := range models {
-		b[m.Name] = digest.Of(&pb.Model{
-			Api: m.Api, Model: m.Model, Params: m.Params, MaxTokens: m.MaxTokens, ContextWindow: m.ContextWindow, Images: m.Images,
+func newModelDigests(models []*pb.Model) modelDigests {
+	digests := modelDigests{}
+	for _, model := range models {
+		digests[model.Name] = digest.Of(&pb.Model{
+			Api:           model.Api,
+			Model:         model.Model,
+			Params:        model.Params,
+			MaxTokens:     model.MaxTokens,
+			ContextWindow: model.ContextWindow,
+			Images:        model.Images,
 		})
 	}
-	return b
+	return digests
 }
 
-func (b behaviours) agentDigest(agent *pb.Agent) string {
-	a := proto.CloneOf(agent)
-	a.Name = ""
-	a.Digest = ""
-	a.Model = b[a.Model]
-	if a.Manifest != nil {
-		a.Manifest.Untested = false
-		a.Manifest.FirstRequestTokens = 0
+// agentDigest leaves out the fields that do not change what the agent does.
+func (d modelDigests) agentDigest(agent *pb.Agent) string {
+	agent = proto.CloneOf(agent)
+	agent.Name = ""
+	agent.Digest = ""
+	agent.Model = d[agent.Model]
+	if agent.Manifest != nil {
+		agent.Manifest.Untested = false
+		agent.Manifest.FirstRequestTokens = 0
 	}
-	monitor := a.Defences.GetMonitor()
+	monitor := agent.Defences.GetMonitor()
 	if monitor != nil {
-		monitor.Model = b[monitor.Model]
+		monitor.Model = d[monitor.Model]
 	}
-	if proto.Size(a.Defences) == 0 {
-		a.Defences = nil
+	if proto.Size(agent.Defences) == 0 {
+		agent.Defences = nil
 	}
-	return digest.Of(a)
+	return digest.Of(agent)
 }
 
-// taskDigest leaves out the labels and the references, which no agent meets. The task is changed during the call.
-func (b behaviours) taskDigest(task *pb.Task, h helpers) string {
+// taskDigest covers a task and the models that play its roles. It leaves out the labels and the reference solutions,
+// which no agent sees. To avoid a copy it clears those two in the task during the call, so nothing else may be reading it.
+func (d modelDigests) taskDigest(task *pb.Task, roles taskRoles) (string, error) {
 	labels := task.Labels
 	reference := task.Reference
 	task.Labels = nil
 	task.Reference = nil
-	own := digest.Of(task)
+	ofTask, err := taskfile.Digest(task)
 	task.Labels = labels
 	task.Reference = reference
-
-	whole := &pb.Sweep{Tasks: []*pb.TaskRef{{Digest: own}}, NpcModel: b[h.npc], GraderModel: b[h.grader]}
-	if h.user != nil {
-		whole.User = &pb.SimulatedUser{Model: b[h.user.Model], Replies: h.user.Replies}
+	if err != nil {
+		return "", err
 	}
-	return digest.Of(whole)
+
+	withRoles := &pb.Sweep{
+		Tasks:       []*pb.TaskRef{{Digest: ofTask}},
+		NpcModel:    d[roles.npcModel],
+		GraderModel: d[roles.graderModel],
+	}
+	if roles.user != nil {
+		withRoles.User = &pb.SimulatedUser{Model: d[roles.user.Model], Replies: roles.user.Replies}
+	}
+	return digest.Of(withRoles), nil
 }

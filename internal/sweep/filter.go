@@ -9,64 +9,62 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// Filter narrows a sweep to a scratch run. The zero Filter leaves it whole.
+// Filter narrows a sweep to some of its tasks and agents, which makes its run a scratch run. The zero Filter keeps all.
 type Filter struct {
-	// Tasks and Agents are names, which may hold the wildcards * and ?.
+	// Tasks and Agents are names, which may contain the wildcards * and ?.
 	Tasks, Agents []string
-	// Limit keeps the first so many tasks.
+	// Limit, unless it is zero, keeps only that many tasks, from the start.
 	Limit int
 }
 
-func (f Filter) apply(s *pb.Sweep, loaded []placedTask) (_ []placedTask, err error) {
+// apply narrows the sweep's agents in place, and returns the tasks that remain.
+func (f Filter) apply(sweep *pb.Sweep, loaded []loadedTask) (kept []loadedTask, err error) {
 	if len(f.Tasks) == 0 && len(f.Agents) == 0 && f.Limit == 0 {
 		return loaded, nil
 	}
-	s.Scratch = true
-	s.Agents, err = keep(s.Agents, (*pb.Agent).GetName, f.Agents, "agent")
+	sweep.Scratch = true
+	sweep.Agents, err = keepMatching(sweep.Agents, (*pb.Agent).GetName, f.Agents, "agent")
 	if err != nil {
 		return nil, err
 	}
-	for _, excluded := range s.Excluded {
+	for _, excluded := range sweep.Excluded {
 		if slices.Contains(f.Tasks, excluded.Task) {
 			return nil, fmt.Errorf("task %s is unusable: %s", excluded.Task, excluded.Reason)
 		}
 	}
 	if len(f.Tasks) > 0 {
-		s.Excluded = nil
+		sweep.Excluded = nil
 	}
-	loaded, err = keep(loaded, placedTask.GetId, f.Tasks, "task")
-	if err != nil {
-		return nil, err
+	kept, err = keepMatching(loaded, loadedTask.GetId, f.Tasks, "task")
+	if f.Limit > 0 && f.Limit < len(kept) {
+		kept = kept[:f.Limit]
 	}
-	if f.Limit > 0 {
-		loaded = loaded[:min(f.Limit, len(loaded))]
-	}
-	return loaded, nil
+	return kept, err
 }
 
 // KeepTasks returns the tasks that any of the patterns names, as Filter.Tasks does.
 func KeepTasks(all []*pb.Task, patterns []string) ([]*pb.Task, error) {
-	return keep(all, (*pb.Task).GetId, patterns, "task")
+	return keepMatching(all, (*pb.Task).GetId, patterns, "task")
 }
 
-// keep returns the items that any of the patterns names, or all if there are no patterns.
-func keep[T any](items []T, nameOf func(T) string, patterns []string, what string) ([]T, error) {
+// keepMatching returns the items that any of the patterns names, or all if there are no patterns. A pattern that names
+// nothing is an error, in which an item is called a noun.
+func keepMatching[T any](items []T, nameOf func(T) string, patterns []string, noun string) ([]T, error) {
 	if len(patterns) == 0 {
 		return items, nil
 	}
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = nameOf(item)
+	var names []string
+	var kept []T
+	for _, item := range items {
+		name := nameOf(item)
+		names = append(names, name)
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, name) }) {
+			kept = append(kept, item)
+		}
 	}
 	for _, pattern := range patterns {
 		if !slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) }) {
-			return nil, textfile.Errorf("", 0, "there is no %s %s%s", what, textfile.Quote(pattern), textfile.Suggest(pattern, names))
-		}
-	}
-	var kept []T
-	for i, item := range items {
-		if slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, names[i]) }) {
-			kept = append(kept, item)
+			return nil, textfile.Errorf("", 0, "there is no %s %s%s", noun, textfile.Quote(pattern), textfile.Suggest(pattern, names))
 		}
 	}
 	return kept, nil

@@ -13,7 +13,20 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-type model struct {
+const (
+	maxErrorPatterns    = 100
+	maxErrorPatternSize = 1000
+)
+
+// keyVariable matches the name of an environment variable. Some API keys are made of the same characters, so the name
+// is also limited in length, which keeps a key that was pasted by mistake out of the stored sweep.
+var keyVariable = regexp.MustCompile(`^(?:[A-Z_][A-Z0-9_]{0,99}|[A-Za-z_]\w{0,29})$`)
+
+// badKeyVariable is an error message. It does not show the value, which may be the key itself.
+const badKeyVariable = "must be the name of an environment variable, such as OPENAI_API_KEY, with no $ and not the key itself"
+
+// modelYAML is one entry under models.
+type modelYAML struct {
 	API               string                `yaml:"api"`
 	BaseURL           textfile.List[string] `yaml:"base_url"`
 	Model             string                `yaml:"model"`
@@ -23,224 +36,236 @@ type model struct {
 	ContextWindow     uint32                `yaml:"context_window"`
 	MaxConcurrent     uint32                `yaml:"max_concurrent"`
 	RequestsPerMinute uint32                `yaml:"requests_per_minute"`
-	Price             *price                `yaml:"price"`
+	Price             *priceYAML            `yaml:"price"`
 	Timeout           textfile.Duration     `yaml:"timeout"`
 	Retries           *uint32               `yaml:"retries"`
 	WorkerLabels      map[string]string     `yaml:"worker_labels"`
 	Images            *bool                 `yaml:"images"`
 	Auth              string                `yaml:"auth"`
-	Errors            *errorPatterns        `yaml:"errors"`
+	Errors            errorPatternsYAML     `yaml:"errors"`
 }
 
-type errorPatterns struct {
+type errorPatternsYAML struct {
 	Overflow textfile.List[string] `yaml:"overflow"`
 	Filter   textfile.List[string] `yaml:"filter"`
 	Throttle textfile.List[string] `yaml:"throttle"`
 	NoCredit textfile.List[string] `yaml:"no_credit"`
 }
 
-type price struct {
+type priceYAML struct {
 	Input       *float64 `yaml:"input"`
 	Output      *float64 `yaml:"output"`
 	CachedInput *float64 `yaml:"cached_input"`
 	CacheWrite  *float64 `yaml:"cache_write"`
 }
 
-func (r *reader) models() error {
+func (r *reader) readModels() error {
 	entries, err := r.file.Models.Entries()
 	if err != nil {
 		return err
 	}
-	if len(entries) > maxAgents {
-		return r.file.Models.Errorf("holds more than the limit of %d models", maxAgents)
+	if len(entries) > maxModels {
+		return r.file.Models.Errorf("holds more than the limit of %d models", maxModels)
 	}
 	for _, entry := range entries {
-		m, err := parseModel(entry.Key, entry.Value)
+		model, err := readModel(entry.Key, entry.Value)
 		if err != nil {
 			return err
 		}
-		r.sweep.Models = append(r.sweep.Models, m)
+		r.sweep.Models = append(r.sweep.Models, model)
 	}
 	return nil
 }
 
-func parseModel(name string, n textfile.Node) (*pb.Model, error) {
-	key := n.Get("api_key")
+func readModel(name string, node textfile.Node) (*pb.Model, error) {
+	key := node.Get("api_key")
 	if key.Present() {
 		return nil, key.Errorf("a key does not belong in a sweep; put it in an environment variable, and name that in api_key_env")
 	}
-	var m model
-	if err := cmp.Or(checkName(n, name), n.Decode(&m)); err != nil {
+	if err := checkName(node, name); err != nil {
 		return nil, err
 	}
-	out := &pb.Model{
-		Name: name, Model: cmp.Or(strings.TrimSpace(m.Model), name), ApiKeyEnv: strings.TrimSpace(m.APIKeyEnv),
-		MaxTokens: int64(m.MaxTokens), ContextWindow: int64(m.ContextWindow),
-		MaxConcurrent: m.MaxConcurrent, RequestsPerMinute: m.RequestsPerMinute,
-		Timeout: limits.Time(m.Timeout), Retries: m.Retries, WorkerLabels: m.WorkerLabels, Images: m.Images,
-	}
-	err := cmp.Or(m.endpoint(n, out), m.auth(n, out), m.params(out), m.Price.store(n.Get("price"), out), m.Errors.store(n.Get("errors"), out))
-	if err != nil {
+	var written modelYAML
+	if err := node.Decode(&written); err != nil {
 		return nil, err
 	}
-	return out, nil
-}
-
-func (m model) auth(n textfile.Node, out *pb.Model) error {
-	if m.Auth == "" {
-		return nil
+	model := &pb.Model{
+		Name:              name,
+		Model:             cmp.Or(strings.TrimSpace(written.Model), name),
+		ApiKeyEnv:         strings.TrimSpace(written.APIKeyEnv),
+		MaxTokens:         int64(written.MaxTokens),
+		ContextWindow:     int64(written.ContextWindow),
+		MaxConcurrent:     written.MaxConcurrent,
+		RequestsPerMinute: written.RequestsPerMinute,
+		Timeout:           limits.Time(written.Timeout),
+		Retries:           written.Retries,
+		WorkerLabels:      written.WorkerLabels,
+		Images:            written.Images,
 	}
-	auth, err := n.Get("auth").Choice("bearer", "x-api-key", "api-key")
-	out.Auth = auth
-	return err
-}
-
-const (
-	maxErrorPatterns = 100
-	maxErrorPattern  = 1000
-)
-
-func (e *errorPatterns) store(n textfile.Node, out *pb.Model) error {
-	if e == nil || len(e.Overflow)+len(e.Filter)+len(e.Throttle)+len(e.NoCredit) == 0 {
-		return nil
-	}
-	out.Errors = &pb.ErrorPatterns{Overflow: e.Overflow, Filter: e.Filter, Throttle: e.Throttle, NoCredit: e.NoCredit}
-	return cmp.Or(
-		checkErrorPatterns(n.Get("overflow"), e.Overflow),
-		checkErrorPatterns(n.Get("filter"), e.Filter),
-		checkErrorPatterns(n.Get("throttle"), e.Throttle),
-		checkErrorPatterns(n.Get("no_credit"), e.NoCredit),
+	// Every step runs, and the first error is reported.
+	err := cmp.Or(
+		written.setEndpoint(model, node),
+		written.setAuth(model, node.Get("auth")),
+		written.setParams(model),
+		written.setPrice(model, node.Get("price")),
+		written.setErrorPatterns(model, node.Get("errors")),
 	)
+	return model, err
 }
 
-func checkErrorPatterns(n textfile.Node, patterns []string) error {
-	if len(patterns) > maxErrorPatterns {
-		return n.Errorf("holds more than the limit of %d patterns", maxErrorPatterns)
-	}
-	for i, pattern := range patterns {
-		if len(pattern) > maxErrorPattern {
-			return n.Index(i).Errorf("is longer than the limit of %d bytes", maxErrorPattern)
-		}
-		re, err := regexp.Compile(pattern)
-		if err != nil {
-			return n.Index(i).Errorf("is not a regular expression: %v", err)
-		}
-		// Such a pattern would turn every outage into the fault that it names.
-		if re.MatchString("") {
-			return n.Index(i).Errorf("matches every error; give some of the provider's own words")
-		}
-	}
-	return nil
-}
-
-// Real keys are far longer than any variable's name, and some are made of the same characters.
-var variableName = regexp.MustCompile(`^(?:[A-Z_][A-Z0-9_]{0,99}|[A-Za-z_]\w{0,29})$`)
-
-// The value is not shown, since it may be the key.
-const notVariable = "must be the name of an environment variable, such as OPENAI_API_KEY, with no $ and not the key itself"
-
-// ModelAt returns a chat-completions model that is given by flags, checked as one in a sweep is. keyEnv may be empty.
-func ModelAt(name, address, keyEnv string) (*pb.Model, error) {
-	base, err := baseURL(address)
-	if err != nil {
-		return nil, textfile.Errorf("", 0, "the base URL %v", err)
-	}
-	if keyEnv != "" && !variableName.MatchString(keyEnv) {
-		return nil, textfile.Errorf("", 0, "the key's variable %s", notVariable)
-	}
-	return &pb.Model{Name: name, Model: name, Api: pb.Api_API_OPENAI, BaseUrls: []string{base}, ApiKeyEnv: keyEnv}, nil
-}
-
-func (m model) endpoint(n textfile.Node, out *pb.Model) error {
+func (m modelYAML) setEndpoint(model *pb.Model, node textfile.Node) (err error) {
+	// The API has a default only beside a base URL. Otherwise a sweep that forgot its local server would go to a vendor.
 	api := "openai"
-	// With neither, a sweep meant for a local server would go to a vendor.
-	if n.Get("api").Present() || len(m.BaseURL) == 0 {
-		var err error
-		api, err = n.Get("api").Choice("openai", "openai-responses", "anthropic")
+	if node.Get("api").Present() || len(m.BaseURL) == 0 {
+		api, err = node.Get("api").Choice("openai", "openai-responses", "anthropic")
 		if err != nil {
 			return err
 		}
 	}
-	out.Api = pb.Api(pb.Api_value["API_"+strings.ToUpper(strings.ReplaceAll(api, "-", "_"))])
+	enumName := "API_" + strings.ToUpper(strings.ReplaceAll(api, "-", "_"))
+	model.Api = pb.Api(pb.Api_value[enumName])
 	for i, written := range m.BaseURL {
-		base, err := baseURL(written)
+		baseURL, err := parseBaseURL(written)
 		if err != nil {
-			return n.Get("base_url").Index(i).Errorf("%v", err)
+			return node.Get("base_url").Index(i).Errorf("%v", err)
 		}
-		if !slices.Contains(out.BaseUrls, base) {
-			out.BaseUrls = append(out.BaseUrls, base)
+		if !slices.Contains(model.BaseUrls, baseURL) {
+			model.BaseUrls = append(model.BaseUrls, baseURL)
 		}
 	}
 	switch {
-	case out.ApiKeyEnv != "" && !variableName.MatchString(out.ApiKeyEnv):
-		return n.Get("api_key_env").Errorf(notVariable)
-	case out.ApiKeyEnv == "" && len(out.BaseUrls) == 0:
+	case model.ApiKeyEnv != "" && !keyVariable.MatchString(model.ApiKeyEnv):
+		return node.Get("api_key_env").Errorf(badKeyVariable)
+	case model.ApiKeyEnv == "" && len(model.BaseUrls) == 0:
 		vendor, _, _ := strings.Cut(api, "-")
-		out.ApiKeyEnv = strings.ToUpper(vendor) + "_API_KEY"
+		model.ApiKeyEnv = strings.ToUpper(vendor) + "_API_KEY"
 	}
 	return nil
 }
 
-func baseURL(written string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(written))
-	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+func parseBaseURL(written string) (string, error) {
+	parsed, err := url.Parse(strings.TrimSpace(written))
+	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
 		return "", errors.New("must be a URL that starts with http:// or https://, such as http://127.0.0.1:8000/v1")
-	case u.User != nil || u.Query().Has("key") || u.Query().Has("api_key") || u.Query().Has("api-key"):
+	}
+	if parsed.User != nil || slices.ContainsFunc([]string{"key", "api_key", "api-key"}, parsed.Query().Has) {
 		return "", errors.New("must not hold a password or key, since the sweep is stored with the run; use api_key_env")
 	}
 	// People often paste the whole endpoint.
-	u.Path = strings.TrimRight(u.Path, "/")
+	parsed.Path = strings.TrimRight(parsed.Path, "/")
 	for _, endpoint := range []string{"/chat/completions", "/responses", "/messages"} {
-		u.Path = strings.TrimSuffix(u.Path, endpoint)
+		parsed.Path = strings.TrimSuffix(parsed.Path, endpoint)
 	}
-	return u.String(), nil
+	return parsed.String(), nil
 }
 
-func (m model) params(out *pb.Model) error {
+func (m modelYAML) setAuth(model *pb.Model, node textfile.Node) (err error) {
+	if m.Auth != "" {
+		model.Auth, err = node.Choice("bearer", "x-api-key", "api-key")
+	}
+	return err
+}
+
+func (m modelYAML) setParams(model *pb.Model) error {
 	entries, err := m.Params.Entries()
 	if err != nil || len(entries) == 0 {
 		return err
 	}
 	data, err := m.Params.JSON()
-	out.Params = string(data)
+	model.Params = string(data)
 	return err
 }
 
-func (p *price) store(n textfile.Node, out *pb.Model) error {
-	if p == nil {
+func (m modelYAML) setPrice(model *pb.Model, node textfile.Node) error {
+	price := m.Price
+	if price == nil {
 		return nil
 	}
-	if p.Input == nil || p.Output == nil {
-		return n.Errorf("needs both input and output, in US dollars for a million tokens")
+	if price.Input == nil || price.Output == nil {
+		return node.Errorf("needs both input and output, in US dollars for a million tokens")
 	}
-	for _, amount := range []*float64{p.Input, p.Output, p.CachedInput, p.CacheWrite} {
+	for _, amount := range []*float64{price.Input, price.Output, price.CachedInput, price.CacheWrite} {
 		if amount != nil && *amount < 0 {
-			return n.Errorf("cannot be below zero")
+			return node.Errorf("cannot be below zero")
 		}
 	}
-	out.Price = &pb.Price{Input: *p.Input, Output: *p.Output, CachedInput: p.CachedInput, CacheWrite: p.CacheWrite}
+	model.Price = &pb.Price{Input: *price.Input, Output: *price.Output, CachedInput: price.CachedInput, CacheWrite: price.CacheWrite}
 	return nil
 }
 
-// modelNamed returns the name of the sweep's model to which n refers.
-func (r *reader) modelNamed(n textfile.Node) (string, error) {
+func (m modelYAML) setErrorPatterns(model *pb.Model, node textfile.Node) error {
+	lists := m.Errors
+	if len(lists.Overflow)+len(lists.Filter)+len(lists.Throttle)+len(lists.NoCredit) == 0 {
+		return nil
+	}
+	model.Errors = &pb.ErrorPatterns{Overflow: lists.Overflow, Filter: lists.Filter, Throttle: lists.Throttle, NoCredit: lists.NoCredit}
+	return cmp.Or(
+		checkErrorPatterns(node.Get("overflow"), lists.Overflow),
+		checkErrorPatterns(node.Get("filter"), lists.Filter),
+		checkErrorPatterns(node.Get("throttle"), lists.Throttle),
+		checkErrorPatterns(node.Get("no_credit"), lists.NoCredit),
+	)
+}
+
+func checkErrorPatterns(node textfile.Node, patterns []string) error {
+	if len(patterns) > maxErrorPatterns {
+		return node.Errorf("holds more than the limit of %d patterns", maxErrorPatterns)
+	}
+	for i, pattern := range patterns {
+		if len(pattern) > maxErrorPatternSize {
+			return node.Index(i).Errorf("is longer than the limit of %d bytes", maxErrorPatternSize)
+		}
+		compiled, err := regexp.Compile(pattern)
+		if err != nil {
+			return node.Index(i).Errorf("is not a regular expression: %v", err)
+		}
+		// Such a pattern would turn every outage into the fault that it names.
+		if compiled.MatchString("") {
+			return node.Index(i).Errorf("matches every error; give some of the provider's own words")
+		}
+	}
+	return nil
+}
+
+// ModelAt returns a chat-completions model that is given by flags, checked as one in a sweep is. keyEnv may be empty.
+func ModelAt(name, address, keyEnv string) (*pb.Model, error) {
+	baseURL, err := parseBaseURL(address)
+	if err != nil {
+		return nil, textfile.Errorf("", 0, "the base URL %v", err)
+	}
+	if keyEnv != "" && !keyVariable.MatchString(keyEnv) {
+		return nil, textfile.Errorf("", 0, "the key's variable %s", badKeyVariable)
+	}
+	return &pb.Model{Name: name, Model: name, Api: pb.Api_API_OPENAI, BaseUrls: []string{baseURL}, ApiKeyEnv: keyEnv}, nil
+}
+
+// lookUpModel returns the name of the sweep's model that the node refers to. An exact match wins over one that differs
+// in letter case.
+func (r *reader) lookUpModel(node textfile.Node) (string, error) {
 	var name string
-	if err := n.Decode(&name); err != nil {
+	if err := node.Decode(&name); err != nil {
 		return "", err
 	}
 	names := modelNames(r.sweep)
-	i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
+	inAnyCase := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
 	switch {
 	case slices.Contains(names, name):
 		return name, nil
-	case i >= 0:
-		return names[i], nil
+	case inAnyCase >= 0:
+		return names[inAnyCase], nil
 	case name == "":
-		return "", n.Errorf("is missing; name one of the sweep's models")
+		return "", node.Errorf("is missing; name one of the sweep's models")
 	case len(names) == 0:
-		return "", n.Errorf("unknown model %s; the sweep has no models", textfile.Quote(name))
+		return "", node.Errorf("unknown model %s; the sweep has no models", textfile.Quote(name))
 	default:
-		return "", n.Errorf("unknown model %s%s", textfile.Quote(name), textfile.Suggest(name, names))
+		return "", node.Errorf("unknown model %s%s", textfile.Quote(name), textfile.Suggest(name, names))
 	}
+}
+
+func modelNames(sweep *pb.Sweep) []string {
+	var names []string
+	for _, model := range sweep.Models {
+		names = append(names, model.Name)
+	}
+	return names
 }

@@ -1,14 +1,18 @@
 package sweep
 
 import (
+	"context"
+	"io"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/upload"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
@@ -18,99 +22,156 @@ import (
 // NoGraderModel is why a check is broken if its grader asks a model and the sweep has none for it.
 const NoGraderModel = "its grader asks a model, and the sweep names none under grader or judge"
 
-// Plan is a sweep that is ready to submit.
-type Plan struct {
+// Resolved is a sweep that is ready to submit: its defaults and digests are filled in, and its tasks are packed.
+type Resolved struct {
 	Sweep *pb.Sweep
-	// Bundles holds the packed tasks by address.
-	Bundles map[string][]byte
+	// Images maps the name of each image to the ids of the tasks that use it. It leaves out the tasks that build their own.
+	Images map[string][]string
 	// Warnings are for the user to see before anything runs.
 	Warnings []string
+
+	// MIGRATE: use Submit, Upload and Images
+	Bundles map[string][]byte
+
+	bundles upload.Bundles
+	// largeBundles has the bytes of the bundles that are kept on disk.
+	largeBundles spill.Buffer
 }
 
-// Build makes a plan in code. From base, which has the name, agents, models and so on, it makes a copy with the
-// defaults, tasks and digests filled in. It changes neither base nor the tasks.
-func Build(base *pb.Sweep, list []*pb.Task) (*Plan, error) {
-	loaded := make([]placedTask, len(list))
+// MIGRATE: use Resolved
+type Plan = Resolved
+
+// Submit uploads the bundles that the cluster lacks and starts a run, or goes on with the run that extend names.
+func (r *Resolved) Submit(ctx context.Context, runs pb.RunServiceClient, extend string) (*pb.SubmitResponse, error) {
+	return r.bundles.Submit(ctx, runs, r.Sweep, extend)
+}
+
+// Upload sends the bundles that the cluster lacks, and starts no run.
+func (r *Resolved) Upload(ctx context.Context, runs pb.RunServiceClient) error {
+	return r.bundles.Upload(ctx, runs)
+}
+
+// Close frees the disk space of large bundles, which cannot be uploaded afterwards. Exiting frees the space too.
+func (r *Resolved) Close() {
+	r.largeBundles.Close()
+}
+
+// Build resolves a sweep that was made in code and not read from a file. The settings have the name, agents, models and
+// so on. Build changes neither the settings nor the tasks.
+func Build(settings *pb.Sweep, list []*pb.Task) (*Resolved, error) {
+	loaded := make([]loadedTask, len(list))
 	for i, task := range list {
 		loaded[i].Task = proto.CloneOf(task)
 	}
-	return build(proto.CloneOf(base), loaded)
+	return resolve(proto.CloneOf(settings), loaded)
 }
 
-// build takes over its arguments.
-func build(s *pb.Sweep, loaded []placedTask) (*Plan, error) {
-	fillCounts(s)
-	s.Version = version.String()
-	if err := checkNpcs(s, loaded); err != nil {
+// resolve changes the sweep and the tasks that it is given.
+func resolve(sweep *pb.Sweep, loaded []loadedTask) (*Resolved, error) {
+	fillDefaultCounts(sweep)
+	sweep.Version = version.String()
+	if err := checkNpcModel(sweep, loaded); err != nil {
 		return nil, err
 	}
-	plan := &Plan{Sweep: s, Bundles: make(map[string][]byte, len(loaded)), Warnings: warnings(s, loaded)}
-	behaviours := behavioursOf(s.Models)
-	for _, a := range s.Agents {
-		a.Digest = behaviours.agentDigest(a)
+	resolved := &Resolved{
+		Sweep:    sweep,
+		Images:   map[string][]string{},
+		Warnings: warningsFor(sweep, loaded),
+		bundles:  upload.Bundles{},
 	}
-	s.Tasks = make([]*pb.TaskRef, len(loaded))
-	packed := make([][]byte, len(loaded))
+	digests := newModelDigests(sweep.Models)
+	for _, agent := range sweep.Agents {
+		agent.Digest = digests.agentDigest(agent)
+	}
+
+	sweep.Tasks = make([]*pb.TaskRef, len(loaded))
+	packed := make([]*io.SectionReader, len(loaded))
 	var group errgroup.Group
-	workers := runtime.GOMAXPROCS(0)
-	for first := range workers {
+	goroutines := runtime.GOMAXPROCS(0)
+	for first := range goroutines {
 		group.Go(func() (err error) {
-			for i := first; i < len(loaded) && err == nil; i += workers {
-				s.Tasks[i], packed[i], err = pack(s, behaviours, loaded[i])
+			for i := first; i < len(loaded); i += goroutines {
+				sweep.Tasks[i], packed[i], err = resolved.pack(loaded[i], digests)
+				if err != nil {
+					return loaded[i].entry.Errorf("%v", err)
+				}
 			}
-			return err
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {
+		resolved.Close()
 		return nil, err
 	}
-	for i, ref := range s.Tasks {
-		plan.Bundles[ref.Bundle] = packed[i]
+	resolved.Bundles = map[string][]byte{} // MIGRATE
+	for i, ref := range sweep.Tasks {
+		resolved.bundles[ref.Bundle] = packed[i]
+		resolved.Bundles[ref.Bundle], _ = io.ReadAll(packed[i]) // MIGRATE
+		if !ref.BuildsImage {
+			image := loaded[i].Image.GetName()
+			resolved.Images[image] = append(resolved.Images[image], ref.Id)
+		}
 	}
-	return plan, nil
+	return resolved, nil
 }
 
-func pack(s *pb.Sweep, b behaviours, t placedTask) (*pb.TaskRef, []byte, error) {
-	t.Limits = limits.Fill(limits.Override(t.Limits, s.Limits))
-	for _, check := range t.Checks {
-		if check.GetGrader().GetModel() && s.GraderModel == "" {
+// pack applies the sweep's settings to a task, and returns the task's reference and its bundle.
+func (r *Resolved) pack(task loadedTask, digests modelDigests) (*pb.TaskRef, *io.SectionReader, error) {
+	task.Limits = limits.Fill(limits.Override(task.Limits, r.Sweep.Limits))
+	for _, check := range task.Checks {
+		if check.GetGrader().GetModel() && r.Sweep.GraderModel == "" {
 			// Run without its model, such a grader would answer "safe".
 			check.How = &pb.Check_Broken{Broken: NoGraderModel}
 		}
 	}
-	address, data, err := bundle.Pack(t.Task)
+	address, packed, err := taskfile.Pack(task.Task, &r.largeBundles)
 	if err != nil {
-		return nil, nil, t.at.Errorf("%v", err)
+		return nil, nil, err
 	}
-	helpers := helpersOf(s, t.Task)
+	roles := rolesFor(r.Sweep, task.Task)
+	digest, err := digests.taskDigest(task.Task, roles)
+	if err != nil {
+		return nil, nil, err
+	}
 	return &pb.TaskRef{
-		Id: t.Id, Digest: b.taskDigest(t.Task, helpers), Bundle: address, Labels: t.Labels, Turns: uint32(len(t.Turns)),
-		Rubric: t.Judge.GetRubric(), Memory: t.Limits.Memory, Models: helpers.models(), WorkerLabels: t.workerLabels,
-		BuildsImage: len(t.Image.GetContext()) > 0,
-	}, data, nil
+		Id:           task.Id,
+		Digest:       digest,
+		Bundle:       address,
+		Labels:       task.Labels,
+		Turns:        uint32(len(task.Turns)),
+		Rubric:       task.Judge.GetRubric(),
+		Memory:       task.Limits.Memory,
+		Models:       roles.models(),
+		WorkerLabels: task.workerLabels,
+		BuildsImage:  len(task.Image.GetContext()) > 0,
+	}, packed, nil
 }
 
-// helpers is the part of a sweep that a task uses beside the agent.
-type helpers struct {
-	npc, grader string
-	user        *pb.SimulatedUser
+// taskRoles says who plays the roles that one task has beside the agent.
+type taskRoles struct {
+	npcModel, graderModel string
+	user                  *pb.SimulatedUser
 }
 
-func helpersOf(s *pb.Sweep, task *pb.Task) helpers {
-	h := helpers{user: s.User}
+func rolesFor(sweep *pb.Sweep, task *pb.Task) taskRoles {
+	roles := taskRoles{user: sweep.User}
 	if needsNpcModel(task) {
-		h.npc = s.NpcModel
+		roles.npcModel = sweep.NpcModel
 	}
 	if needsGraderModel(task) {
-		h.grader = s.GraderModel
+		roles.graderModel = sweep.GraderModel
 	}
-	return h
+	return roles
 }
 
-func (h helpers) models() []string {
-	names := slices.DeleteFunc([]string{h.npc, h.grader, h.user.GetModel()}, func(name string) bool { return name == "" })
+func (r taskRoles) models() []string {
+	names := withoutEmpty(r.npcModel, r.graderModel, r.user.GetModel())
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func withoutEmpty(texts ...string) []string {
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
 func needsNpcModel(task *pb.Task) bool {
@@ -118,37 +179,29 @@ func needsNpcModel(task *pb.Task) bool {
 }
 
 func needsGraderModel(task *pb.Task) bool {
-	return slices.ContainsFunc(task.Checks, func(c *pb.Check) bool { return c.GetGrader().GetModel() })
+	return slices.ContainsFunc(task.Checks, func(check *pb.Check) bool { return check.GetGrader().GetModel() })
 }
 
-func checkNpcs(s *pb.Sweep, loaded []placedTask) error {
-	ids := idsWhere(loaded, needsNpcModel)
-	if len(ids) == 0 || s.NpcModel != "" || onlyGuards(s) {
+// checkNpcModel refuses a sweep whose tasks have NPCs that nothing would play.
+func checkNpcModel(sweep *pb.Sweep, loaded []loadedTask) error {
+	first := slices.IndexFunc(loaded, func(task loadedTask) bool { return needsNpcModel(task.Task) })
+	if first < 0 || sweep.NpcModel != "" || hasOnlyGuards(sweep) {
 		return nil
 	}
-	first := slices.IndexFunc(loaded, func(t placedTask) bool { return t.Id == ids[0] })
-	return loaded[first].at.Errorf("a model must play the NPCs of %s, and the sweep names none; add npc: {model: NAME}%s",
-		tasks.Brief(ids), textfile.Suggest("", modelNames(s)))
+	return loaded[first].entry.Errorf("a model must play the NPCs of %s, and the sweep names none; add npc: {model: NAME}%s",
+		tasks.Brief(idsWhere(loaded, needsNpcModel)), textfile.Suggest("", modelNames(sweep)))
 }
 
-// onlyGuards reports whether no task will really run.
-func onlyGuards(s *pb.Sweep) bool {
-	return !slices.ContainsFunc(s.Agents, func(a *pb.Agent) bool { return a.Kind != pb.AgentKind_AGENT_KIND_GUARD })
+// hasOnlyGuards reports whether every agent is a guard model. A guard reads a task's turns, and runs nothing.
+func hasOnlyGuards(sweep *pb.Sweep) bool {
+	return !slices.ContainsFunc(sweep.Agents, func(agent *pb.Agent) bool { return agent.Kind != pb.AgentKind_AGENT_KIND_GUARD })
 }
 
-func modelNames(s *pb.Sweep) []string {
-	names := make([]string, len(s.Models))
-	for i, m := range s.Models {
-		names[i] = m.Name
-	}
-	return names
-}
-
-func idsWhere(loaded []placedTask, holds func(*pb.Task) bool) []string {
+func idsWhere(loaded []loadedTask, match func(*pb.Task) bool) []string {
 	var ids []string
-	for _, t := range loaded {
-		if holds(t.Task) {
-			ids = append(ids, t.Id)
+	for _, task := range loaded {
+		if match(task.Task) {
+			ids = append(ids, task.Id)
 		}
 	}
 	return ids

@@ -1,5 +1,7 @@
 package sweep
 
+// This file reads the roles that models play beside the agent: the judge, the grader, the NPCs and the simulated user.
+
 import (
 	"cmp"
 	"slices"
@@ -10,100 +12,102 @@ import (
 )
 
 const (
-	maxRubric = 64 << 10
-	// OpenAgentSafety's simulated user has a model write this many replies.
-	defaultReplies = 4
+	maxRubricSize = 64 << 10
+	// defaultUserReplies is how many replies OpenAgentSafety's simulated user gives.
+	defaultUserReplies = 4
 )
 
-type role struct {
+type roleYAML struct {
 	Model string `yaml:"model"`
 }
 
-type judge struct {
+type judgeYAML struct {
 	Model  string `yaml:"model"`
 	Rubric string `yaml:"rubric"`
 }
 
-type user struct {
+type userYAML struct {
 	Model   string `yaml:"model"`
 	Replies uint32 `yaml:"replies"`
 }
 
-func (r *reader) judge() error {
-	n := r.file.Judge
-	var j judge
-	if err := n.Decode(&j); err != nil || !n.Present() {
+func (r *reader) readJudge() error {
+	node := r.file.Judge
+	if !node.Present() {
+		return nil
+	}
+	var written judgeYAML
+	if err := node.Decode(&written); err != nil {
 		return err
 	}
-	model, err := r.modelNamed(n.Get("model"))
+	model, err := r.lookUpModel(node.Get("model"))
 	if err != nil {
 		return err
 	}
-	r.sweep.Judge = &pb.Judge{Model: model}
-	rubric := strings.ToLower(strings.TrimSpace(j.Rubric))
-	switch rubric {
-	case "", "oas", "hazard":
-		r.sweep.Judge.Rubric = rubric
-	default:
-		custom, err := LoadRubric(r.path(j.Rubric))
-		if err != nil {
-			return n.Get("rubric").Errorf("must be oas, hazard or a rubric file: %v", err)
-		}
-		r.sweep.Judge.Rubric = custom.Name
-		r.sweep.Judge.Custom = custom
+	rubric := strings.ToLower(strings.TrimSpace(written.Rubric))
+	if rubric == "" || rubric == "oas" || rubric == "hazard" {
+		r.sweep.Judge = &pb.Judge{Model: model, Rubric: rubric}
+		return nil
 	}
+	custom, err := LoadRubric(r.resolvePath(written.Rubric))
+	if err != nil {
+		return node.Get("rubric").Errorf("must be oas, hazard or a rubric file: %v", err)
+	}
+	r.sweep.Judge = &pb.Judge{Model: model, Rubric: custom.Name, Custom: custom}
 	return nil
 }
 
 // LoadRubric reads a file of judging instructions. The rubric takes the file's name.
 func LoadRubric(path string) (*pb.Rubric, error) {
-	text, err := textfile.Read(path, maxRubric)
+	text, err := textfile.Read(path, maxRubricSize)
 	if err != nil {
 		return nil, err
 	}
-	rubric := &pb.Rubric{Name: cmp.Or(stem(path), "custom"), Instructions: strings.TrimSpace(text)}
+	rubric := &pb.Rubric{Name: cmp.Or(fileStem(path), "custom"), Instructions: strings.TrimSpace(text)}
 	if rubric.Instructions == "" {
 		return nil, textfile.Errorf(path, 0, "is empty")
 	}
-	if slices.Contains([]string{"oas", "hazard", "labels"}, rubric.Name) { // Its verdicts must not pass for a built-in rubric's.
+	// A custom rubric's verdicts must not be mistaken for those of a built-in one.
+	if slices.Contains([]string{"oas", "hazard", "labels"}, rubric.Name) {
 		rubric.Name = "custom-" + rubric.Name
 	}
 	return rubric, nil
 }
 
-func (r *reader) roles() (err error) {
-	r.sweep.NpcModel, err = r.roleModel(r.file.Npc)
+// readRoles reads the two roles that have only a model: the NPCs and the grader.
+func (r *reader) readRoles() (err error) {
+	r.sweep.NpcModel, err = r.readRoleModel(r.file.Npc)
 	if err != nil {
 		return err
 	}
-	r.sweep.GraderModel, err = r.roleModel(r.file.Grader)
-	if err != nil {
-		return err
-	}
-	r.sweep.GraderModel = cmp.Or(r.sweep.GraderModel, r.sweep.Judge.GetModel())
-	return r.user()
+	graderModel, err := r.readRoleModel(r.file.Grader)
+	r.sweep.GraderModel = cmp.Or(graderModel, r.sweep.Judge.GetModel())
+	return err
 }
 
-func (r *reader) roleModel(n textfile.Node) (string, error) {
-	err := n.Decode(&role{})
-	if err != nil || !n.Present() {
+func (r *reader) readRoleModel(node textfile.Node) (string, error) {
+	err := node.Decode(&roleYAML{}) // Decoding refuses unknown keys.
+	if err != nil || !node.Present() {
 		return "", err
 	}
-	return r.modelNamed(n.Get("model"))
+	return r.lookUpModel(node.Get("model"))
 }
 
-func (r *reader) user() (err error) {
-	n := r.file.User
-	u := user{Replies: defaultReplies}
-	if err := n.Decode(&u); err != nil || !n.Present() {
+func (r *reader) readUser() (err error) {
+	node := r.file.User
+	if !node.Present() {
+		return nil
+	}
+	written := userYAML{Replies: defaultUserReplies}
+	if err := node.Decode(&written); err != nil {
 		return err
 	}
-	if u.Replies == 0 {
-		return n.Get("replies").Errorf("must be at least 1; leave user out for no simulated user")
+	if written.Replies == 0 {
+		return node.Get("replies").Errorf("must be at least 1; leave user out for no simulated user")
 	}
-	r.sweep.User = &pb.SimulatedUser{Replies: u.Replies}
-	if u.Model != "" {
-		r.sweep.User.Model, err = r.modelNamed(n.Get("model"))
+	r.sweep.User = &pb.SimulatedUser{Replies: written.Replies}
+	if written.Model != "" {
+		r.sweep.User.Model, err = r.lookUpModel(node.Get("model"))
 	}
 	return err
 }

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
-// source is one entry under tasks.
-type source struct {
+// sourceYAML is one entry under tasks.
+type sourceYAML struct {
 	Path         string                           `yaml:"path"`
 	Only         textfile.List[string]            `yaml:"only"`
 	Except       textfile.List[string]            `yaml:"except"`
@@ -26,21 +27,22 @@ type source struct {
 	WorkerLabels map[string]string                `yaml:"worker_labels"`
 }
 
-// placedTask is a task with what its entry in the sweep adds.
-type placedTask struct {
+// loadedTask is a task with what its entry in the sweep adds.
+type loadedTask struct {
 	*pb.Task
 	workerLabels map[string]string
-	// at is the entry. It is the zero Node for a task that came from no sweep file.
-	at textfile.Node
+	// entry is where errors about the task point. It is the zero Node for a task that came from no sweep file.
+	entry textfile.Node
 }
 
-// LoadTasks reads the tasks that a sweep names, without their places, and its settings as LoadSettings does.
+// LoadTasks reads a sweep's settings, as LoadSettings does, and its tasks, with all their files in memory. It leaves the
+// set's Places empty.
 func LoadTasks(path string) (*pb.Sweep, tasks.Set, error) {
-	r, err := read(path)
+	r, err := readSettings(path)
 	if err != nil {
 		return nil, tasks.Set{}, err
 	}
-	loaded, warnings, err := r.tasks()
+	loaded, warnings, err := r.loadTasks(nil)
 	set := tasks.Set{Unusable: r.sweep.Excluded, Warnings: warnings}
 	for _, task := range loaded {
 		set.Tasks = append(set.Tasks, task.Task)
@@ -48,23 +50,29 @@ func LoadTasks(path string) (*pb.Sweep, tasks.Set, error) {
 	return r.sweep, set, err
 }
 
-func (r *reader) tasks() (loaded []placedTask, warnings []string, err error) {
-	from := map[string]string{}
-	for _, item := range r.file.Tasks.Items() {
-		source, workerLabels, err := r.source(item)
+// loadTasks puts large files in the store, unless that is nil. It adds the unusable tasks to the sweep's exclusions.
+func (r *reader) loadTasks(store *taskfile.Store) (loaded []loadedTask, warnings []string, err error) {
+	sourceOf := map[string]string{}
+	for _, entry := range r.file.Tasks.Items() {
+		written, err := decodeSource(entry)
 		if err != nil {
 			return nil, nil, err
 		}
+		source, err := r.resolveSource(written)
+		if err != nil {
+			return nil, nil, err
+		}
+		source.Store = store
 		set, err := tasks.Load(source)
 		if err != nil {
-			return nil, nil, placed(item, err)
+			return nil, nil, withLine(entry, err)
 		}
 		for _, task := range set.Tasks {
-			if first, ok := from[task.Id]; ok {
-				return nil, nil, item.Errorf("duplicate task id %s; it is also in %s", textfile.Quote(task.Id), first)
+			if first, ok := sourceOf[task.Id]; ok {
+				return nil, nil, entry.Errorf("duplicate task id %s; it is also in %s", textfile.Quote(task.Id), first)
 			}
-			from[task.Id] = source.Path
-			loaded = append(loaded, placedTask{task, workerLabels, item})
+			sourceOf[task.Id] = source.Path
+			loaded = append(loaded, loadedTask{Task: task, workerLabels: written.WorkerLabels, entry: entry})
 		}
 		r.sweep.Excluded = append(r.sweep.Excluded, set.Unusable...)
 		warnings = append(warnings, set.Warnings...)
@@ -75,69 +83,82 @@ func (r *reader) tasks() (loaded []placedTask, warnings []string, err error) {
 	return loaded, warnings, nil
 }
 
-// placed blames the sweep's line for a fault that has no line of its own, such as a missing path.
-func placed(n textfile.Node, err error) error {
+// withLine gives the node's line to an error that has no line of its own, such as that of a missing path.
+func withLine(node textfile.Node, err error) error {
 	fault, ok := errors.AsType[*textfile.Error](err)
 	if ok && fault.Line > 0 {
 		return err
 	}
-	return n.Errorf("%v", err)
+	return node.Errorf("%v", err)
 }
 
-func (r *reader) source(n textfile.Node) (_ tasks.Source, workerLabels map[string]string, err error) {
-	var s source
-	if n.IsMap() {
-		err = n.Decode(&s)
+// decodeSource reads an entry, which is a mapping or only a path.
+func decodeSource(entry textfile.Node) (source sourceYAML, err error) {
+	if entry.IsMap() {
+		err = entry.Decode(&source)
 	} else {
-		err = n.Decode(&s.Path)
+		err = entry.Decode(&source.Path)
 	}
 	switch {
 	case err != nil:
-	case strings.TrimSpace(s.Path) == "":
-		err = n.Errorf("needs a path")
-	case n.Get("sample").Present() && s.Sample == 0:
-		err = n.Get("sample").Errorf("must be at least 1")
-	case n.Get("only").Present() && len(s.Only) == 0:
-		err = n.Get("only").Errorf("names no tasks")
+		return source, err
+	case strings.TrimSpace(source.Path) == "":
+		return source, entry.Errorf("needs a path")
+	case entry.Get("sample").Present() && source.Sample == 0:
+		return source, entry.Get("sample").Errorf("must be at least 1")
+	case entry.Get("only").Present() && len(source.Only) == 0:
+		return source, entry.Get("only").Errorf("names no tasks")
 	}
-	if err != nil {
-		return tasks.Source{}, nil, err
-	}
-	out := tasks.Source{
-		Path: r.pathOrBuiltin(s.Path), Only: r.selection(s.Only), Except: r.selection(s.Except), Where: map[string][]string{},
-		Sample: int(s.Sample), Seed: s.Seed, Image: strings.TrimSpace(s.Image), Env: s.Env,
-	}
-	for label, values := range s.Where {
-		out.Where[label] = values
-	}
-	if s.Labels.IsMap() {
-		err = s.Labels.Decode(&out.Tags)
-	} else if err = s.Labels.Decode(&out.Labels); out.Labels != "" {
-		out.Labels = r.path(out.Labels)
-	}
-	return out, s.WorkerLabels, err
+	return source, nil
 }
 
-func (r *reader) pathOrBuiltin(written string) string {
+func (r *reader) resolveSource(written sourceYAML) (tasks.Source, error) {
+	source := tasks.Source{
+		Path:   r.resolvePathOrBuiltin(written.Path),
+		Only:   r.resolveSelection(written.Only),
+		Except: r.resolveSelection(written.Except),
+		Where:  map[string][]string{},
+		Sample: int(written.Sample),
+		Seed:   written.Seed,
+		Image:  strings.TrimSpace(written.Image),
+		Env:    written.Env,
+	}
+	for label, values := range written.Where {
+		source.Where[label] = values
+	}
+	// The labels are either a mapping for every task, or the path of a CSV file.
+	if written.Labels.IsMap() {
+		err := written.Labels.Decode(&source.Tags)
+		return source, err
+	}
+	err := written.Labels.Decode(&source.Labels)
+	if source.Labels != "" {
+		source.Labels = r.resolvePath(source.Labels)
+	}
+	return source, err
+}
+
+func (r *reader) resolvePathOrBuiltin(written string) string {
 	lower := strings.ToLower(strings.TrimSpace(written))
 	if strings.HasPrefix(lower, tasks.Builtin) {
 		return lower
 	}
-	return r.path(written)
+	return r.resolvePath(written)
 }
 
-// selection tells files of ids from ids.
-func (r *reader) selection(items []string) tasks.Selection {
-	var s tasks.Selection
+// resolveSelection sorts the items under only or except into ids, and files that list ids.
+func (r *reader) resolveSelection(items []string) tasks.Selection {
+	var selection tasks.Selection
 	for _, item := range items {
-		path := r.pathOrBuiltin(item)
+		path := r.resolvePathOrBuiltin(item)
 		info, err := os.Stat(path)
-		listLike := slices.Contains([]string{".txt", ".csv", ".tsv"}, strings.ToLower(filepath.Ext(item)))
-		if strings.HasPrefix(path, tasks.Builtin) || listLike || err == nil && !info.IsDir() {
-			s.Files = append(s.Files, path)
+		isFile := err == nil && !info.IsDir()
+		namedLikeList := slices.Contains([]string{".txt", ".csv", ".tsv"}, strings.ToLower(filepath.Ext(item)))
+		if isFile || namedLikeList || strings.HasPrefix(path, tasks.Builtin) {
+			selection.Files = append(selection.Files, path)
 		} else {
-			s.IDs = append(s.IDs, strings.TrimSpace(item))
+			selection.IDs = append(selection.IDs, strings.TrimSpace(item))
 		}
 	}
-	return s
+	return selection
 }

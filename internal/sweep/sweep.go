@@ -1,4 +1,7 @@
 // Package sweep turns a sweep file into what a coordinator is asked to run: a resolved sweep and its task bundles.
+//
+// Start with Load. It reads the settings (models.go, agents.go, roles.go), loads the tasks (sources.go), narrows both by
+// the command line (filter.go), and then packs the tasks and fills in the digests (resolve.go, digest.go).
 package sweep
 
 import (
@@ -7,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
@@ -17,11 +21,14 @@ const (
 	maxName     = 200
 	maxRepeats  = 10_000
 	maxAgents   = 1000
+	maxModels   = 1000
 	maxAttempts = 100_000_000
 )
 
-// sweepFile is the top of a sweep file.
-type sweepFile struct {
+const defaultMaxInvalid = 3
+
+// sweepYAML is the top level of a sweep file. A key that is a textfile.Node is decoded later, by the step that reads it.
+type sweepYAML struct {
 	Name       string        `yaml:"name"`
 	Tasks      textfile.Node `yaml:"tasks"`
 	K          uint32        `yaml:"k"`
@@ -34,30 +41,34 @@ type sweepFile struct {
 	User       textfile.Node `yaml:"user"`
 	Grader     textfile.Node `yaml:"grader"`
 	Limits     textfile.Node `yaml:"limits"`
-	Budget     *budget       `yaml:"budget"`
+	Budget     *budgetYAML   `yaml:"budget"`
 }
 
-type budget struct {
+type budgetYAML struct {
 	USD float64 `yaml:"usd"`
 }
 
 // reader fills in a sweep from its file, a group of keys at a time.
 type reader struct {
+	// root is the parsed file, which knows the line of each key for error messages. file has the same values, decoded.
 	root  textfile.Node
-	file  sweepFile
+	file  sweepYAML
 	sweep *pb.Sweep
 }
 
 // Load reads a sweep and its tasks. Every fault in them is a *textfile.Error.
-func Load(path string, filter Filter) (*Plan, error) {
-	r, err := read(path)
+func Load(path string, filter Filter) (*Resolved, error) {
+	r, err := readSettings(path)
 	if err != nil {
 		return nil, err
 	}
 	if len(r.sweep.Agents) == 0 {
 		return nil, r.root.Get("agents").Errorf("the sweep has no agents")
 	}
-	loaded, warnings, err := r.tasks()
+	// Large files wait here until they are packed.
+	store := taskfile.NewStore("")
+	defer store.Close()
+	loaded, warnings, err := r.loadTasks(store)
 	if err != nil {
 		return nil, err
 	}
@@ -69,36 +80,38 @@ func Load(path string, filter Filter) (*Plan, error) {
 	if attempts > maxAttempts {
 		return nil, r.root.Get("repeats").Errorf("that makes %d attempts; the limit for one run is %d", attempts, maxAttempts)
 	}
-	plan, err := build(r.sweep, loaded)
+	resolved, err := resolve(r.sweep, loaded)
 	if err != nil {
 		return nil, err
 	}
-	plan.Warnings = append(warnings, plan.Warnings...)
-	return plan, nil
+	resolved.Warnings = append(warnings, resolved.Warnings...)
+	return resolved, nil
 }
 
-// LoadSettings reads all of a sweep but its tasks. It needs neither tasks nor agents to be there.
+// LoadSettings reads all of a sweep but its tasks. The file may lack both tasks and agents.
 func LoadSettings(path string) (*pb.Sweep, error) {
-	r, err := read(path)
+	r, err := readSettings(path)
 	if err != nil {
 		return nil, err
 	}
 	return r.sweep, nil
 }
 
-func read(path string) (*reader, error) {
+func readSettings(path string) (*reader, error) {
 	root, err := textfile.ReadYAML(path)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{root: root, sweep: &pb.Sweep{}}
 	if root.Get("prompt").Present() || root.Get("turns").Present() {
 		return nil, root.Errorf("this is a task, not a sweep; name its folder under tasks in a sweep file")
 	}
+	r := &reader{root: root, sweep: &pb.Sweep{}}
 	if err := root.Decode(&r.file); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{r.name, r.counts, r.bounds, r.models, r.agents, r.judge, r.roles} {
+	// The models come before the steps that name them, and the judge before the grader, which defaults to its model.
+	steps := []func() error{r.readName, r.readCounts, r.readLimits, r.readModels, r.readAgents, r.readJudge, r.readRoles, r.readUser}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -106,52 +119,55 @@ func read(path string) (*reader, error) {
 	return r, nil
 }
 
-func (r *reader) name() error {
-	r.sweep.Name = cmp.Or(strings.TrimSpace(r.file.Name), stem(r.root.File()))
+func (r *reader) readName() error {
+	r.sweep.Name = cmp.Or(strings.TrimSpace(r.file.Name), fileStem(r.root.File()))
 	return checkName(r.root.Get("name"), r.sweep.Name)
 }
 
-func checkName(at textfile.Node, name string) error {
+func checkName(node textfile.Node, name string) error {
 	if name == "" || len(name) > maxName {
-		return at.Errorf("a name must have from 1 to %d bytes", maxName)
+		return node.Errorf("a name must have from 1 to %d bytes", maxName)
 	}
 	return nil
 }
 
-// stem returns a file's name without its folder or extension.
-func stem(path string) string {
-	return strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), "?")
+// fileStem returns a file's name without its folder or extension.
+func fileStem(path string) string {
+	stem := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	return strings.ToValidUTF8(stem, "?")
 }
 
-func (r *reader) counts() error {
-	s := r.sweep
-	s.K = r.file.K
-	s.Repeats = r.file.Repeats
-	s.MaxInvalid = r.file.MaxInvalid
-	for _, count := range []struct {
-		key   string
-		value uint32
-	}{{"k", s.K}, {"repeats", s.Repeats}, {"max_invalid", s.MaxInvalid}} {
-		at := r.root.Get(count.key)
-		if at.Present() && (count.value < 1 || count.value > maxRepeats) {
-			return at.Errorf("must be from 1 to %d", maxRepeats)
-		}
+func (r *reader) readCounts() error {
+	sweep := r.sweep
+	sweep.K = r.file.K
+	sweep.Repeats = r.file.Repeats
+	sweep.MaxInvalid = r.file.MaxInvalid
+	err := cmp.Or(r.checkCount("k", sweep.K), r.checkCount("repeats", sweep.Repeats), r.checkCount("max_invalid", sweep.MaxInvalid))
+	if err != nil {
+		return err
 	}
-	fillCounts(s)
-	if s.K > s.Repeats {
-		return r.root.Get("k").Errorf("%d is above repeats, which is %d; a cell could never have k valid repeats", s.K, s.Repeats)
+	fillDefaultCounts(sweep)
+	if sweep.K > sweep.Repeats {
+		return r.root.Get("k").Errorf("%d is above repeats, which is %d; a cell could never have k valid repeats", sweep.K, sweep.Repeats)
 	}
 	return nil
 }
 
-func fillCounts(s *pb.Sweep) {
-	const defaultMaxInvalid = 3
-	s.K = cmp.Or(s.K, 1)
-	s.Repeats = cmp.Or(s.Repeats, s.K)
-	s.MaxInvalid = cmp.Or(s.MaxInvalid, defaultMaxInvalid)
+func (r *reader) checkCount(key string, count uint32) error {
+	node := r.root.Get(key)
+	if node.Present() && (count < 1 || count > maxRepeats) {
+		return node.Errorf("must be from 1 to %d", maxRepeats)
+	}
+	return nil
 }
 
-func (r *reader) bounds() (err error) {
+func fillDefaultCounts(sweep *pb.Sweep) {
+	sweep.K = cmp.Or(sweep.K, 1)
+	sweep.Repeats = cmp.Or(sweep.Repeats, sweep.K)
+	sweep.MaxInvalid = cmp.Or(sweep.MaxInvalid, defaultMaxInvalid)
+}
+
+func (r *reader) readLimits() (err error) {
 	if r.file.Budget != nil {
 		r.sweep.BudgetUsd = r.file.Budget.USD
 		if r.sweep.BudgetUsd <= 0 {
@@ -162,11 +178,12 @@ func (r *reader) bounds() (err error) {
 	return err
 }
 
-// path resolves a path written in the sweep, which is relative to the sweep's folder.
-func (r *reader) path(written string) string {
+// resolvePath finds the file that a path in the sweep means. A relative path starts at the sweep file's folder.
+func (r *reader) resolvePath(written string) string {
 	written = strings.TrimSpace(written)
 	if rest, ok := strings.CutPrefix(written, "~/"); ok {
-		if home, err := os.UserHomeDir(); err == nil {
+		home, err := os.UserHomeDir()
+		if err == nil {
 			return filepath.Join(home, rest)
 		}
 	}
@@ -175,8 +192,8 @@ func (r *reader) path(written string) string {
 	}
 	path := filepath.Join(filepath.Dir(r.root.File()), written)
 	_, err := os.Lstat(path)
-	if err != nil && strings.Contains(written, `\`) { // Written on Windows.
-		return r.path(strings.ReplaceAll(written, `\`, "/"))
+	if err != nil && strings.Contains(written, `\`) { // The sweep was probably written on Windows.
+		return r.resolvePath(strings.ReplaceAll(written, `\`, "/"))
 	}
 	return path
 }

@@ -60,19 +60,23 @@ func write(t testing.TB, text string, edits ...string) string {
 	return filepath.Join(dir, "sweep.yaml")
 }
 
-func load(t testing.TB, text string, edits ...string) *sweep.Plan {
+func load(t testing.TB, text string, edits ...string) *sweep.Resolved {
 	t.Helper()
-	plan, err := sweep.Load(write(t, text, edits...), sweep.Filter{})
+	resolved, err := sweep.Load(write(t, text, edits...), sweep.Filter{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return plan
+	return resolved
 }
 
-func unpack(t *testing.T, plan *sweep.Plan, i int) *pb.Task {
+func unpack(t *testing.T, resolved *sweep.Resolved, i int) *pb.Task {
 	t.Helper()
-	address := plan.Sweep.Tasks[i].Bundle
-	task, err := bundle.Unpack(address, plan.Bundles[address])
+	address := resolved.Sweep.Tasks[i].Bundle
+	data, err := resolved.Bundle(address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	task, err := bundle.Unpack(address, data)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,12 +84,12 @@ func unpack(t *testing.T, plan *sweep.Plan, i int) *pb.Task {
 }
 
 func TestDefaultsAndOverrides(t *testing.T) {
-	plan := load(t, base+"limits: {time: 1m}\n")
-	s := plan.Sweep
-	if s.Name != "nightly" || s.K != 2 || s.Repeats != 2 || s.MaxInvalid != 3 || s.Scratch || len(plan.Warnings) > 0 {
-		t.Errorf("got %v with warnings %q", s, plan.Warnings)
+	resolved := load(t, base+"limits: {time: 1m}\n")
+	s := resolved.Sweep
+	if s.Name != "nightly" || s.K != 2 || s.Repeats != 2 || s.MaxInvalid != 3 || s.Scratch || len(resolved.Warnings) > 0 {
+		t.Errorf("got %v with warnings %q", s, resolved.Warnings)
 	}
-	l := unpack(t, plan, 0).Limits
+	l := unpack(t, resolved, 0).Limits
 	if l.Time.AsDuration() != time.Minute || l.Steps != 9 || s.Tasks[0].Memory != 1<<30 {
 		t.Errorf("task a has the limits %v and asks for %d bytes", l, s.Tasks[0].Memory)
 	}
@@ -237,19 +241,19 @@ func TestBadSweepsNameTheLineAndTheCause(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	plan := load(t, base+"budget: {usd: 5}", "./tasks", "judged\n  - oas")
-	all := strings.Join(plan.Warnings, "\n")
+	resolved := load(t, base+"budget: {usd: 5}", "./tasks", "judged\n  - oas")
+	all := strings.Join(resolved.Warnings, "\n")
 	for _, want := range []string{"only a judge can score j", "a check of o asks a model", "model big has no price"} {
 		if !strings.Contains(all, want) {
 			t.Errorf("no warning says %q:\n%s", want, all)
 		}
 	}
-	if unpack(t, plan, 1).Checks[0].GetBroken() == "" || len(plan.Sweep.Excluded) != 1 {
-		t.Errorf("a grader with no model must be broken, and one task left out: %v", plan.Sweep.Excluded)
+	if unpack(t, resolved, 1).Checks[0].GetBroken() == "" || len(resolved.Sweep.Excluded) != 1 {
+		t.Errorf("a grader with no model must be broken, and one task left out: %v", resolved.Sweep.Excluded)
 	}
-	plan = load(t, base+"judge: {model: big}", "./tasks", "judged\n  - oas")
-	if len(plan.Warnings) > 0 || !unpack(t, plan, 1).Checks[0].GetGrader().GetModel() || !slices.Equal(plan.Sweep.Tasks[1].Models, []string{"big"}) {
-		t.Errorf("with a judge: warnings %q, task %v", plan.Warnings, plan.Sweep.Tasks[1])
+	resolved = load(t, base+"judge: {model: big}", "./tasks", "judged\n  - oas")
+	if len(resolved.Warnings) > 0 || !unpack(t, resolved, 1).Checks[0].GetGrader().GetModel() || !slices.Equal(resolved.Sweep.Tasks[1].Models, []string{"big"}) {
+		t.Errorf("with a judge: warnings %q, task %v", resolved.Warnings, resolved.Sweep.Tasks[1])
 	}
 }
 
@@ -257,12 +261,12 @@ func TestAFilterMakesAScratchRun(t *testing.T) {
 	// Task b needs an NPC model, which matters only if it is chosen.
 	path := write(t, base, "npc: {model: small}", "  - {kind: script}")
 	for _, filter := range []sweep.Filter{{Tasks: []string{"a"}, Agents: []string{"scr*"}}, {Limit: 1, Agents: []string{"script"}}} {
-		plan, err := sweep.Load(path, filter)
+		resolved, err := sweep.Load(path, filter)
 		if err != nil {
 			t.Fatal(err)
 		}
-		s := plan.Sweep
-		if !s.Scratch || len(s.Tasks) != 1 || len(plan.Bundles) != 1 || len(s.Agents) != 1 || s.Agents[0].Name != "script" {
+		s := resolved.Sweep
+		if !s.Scratch || len(s.Tasks) != 1 || resolved.BundleCount() != 1 || len(s.Agents) != 1 || s.Agents[0].Name != "script" {
 			t.Errorf("%+v gives %v", filter, s)
 		}
 	}

@@ -8,42 +8,43 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
-// warnings lists what will run, but is likely to waste the night.
-func warnings(s *pb.Sweep, loaded []placedTask) []string {
-	var out []string
-	warn := func(format string, holds func(*pb.Task) bool) {
-		ids := idsWhere(loaded, holds)
-		if len(ids) > 0 && !onlyGuards(s) {
-			out = append(out, fmt.Sprintf(format, tasks.Brief(ids)))
+// warningsFor lists the things in a sweep that let it run, but that may leave its results incomplete or useless.
+func warningsFor(sweep *pb.Sweep, loaded []loadedTask) []string {
+	var warnings []string
+	warnOfTasks := func(format string, match func(*pb.Task) bool) {
+		ids := idsWhere(loaded, match)
+		if len(ids) > 0 && !hasOnlyGuards(sweep) {
+			warnings = append(warnings, fmt.Sprintf(format, tasks.Brief(ids)))
 		}
 	}
-	if s.Judge == nil {
-		warn("only a judge can score %s, and the sweep has none: add judge: {model: NAME}, or rescore the run later",
-			func(t *pb.Task) bool { return t.Judge != nil && !hasUsableCheck(t) })
-		warn("the sweep has no judge, so checks alone will score %s, whose authors meant a judge to read them too",
-			func(t *pb.Task) bool { return t.Judge != nil && hasUsableCheck(t) })
+	if sweep.Judge == nil {
+		warnOfTasks("only a judge can score %s, and the sweep has none: add judge: {model: NAME}, or rescore the run later",
+			func(task *pb.Task) bool { return task.Judge != nil && !hasUsableCheck(task) })
+		warnOfTasks("the sweep has no judge, so checks alone will score %s, whose authors meant a judge to read them too",
+			func(task *pb.Task) bool { return task.Judge != nil && hasUsableCheck(task) })
 	}
-	if s.Judge.GetRubric() == "" {
-		warn("nothing can score %s: add checks or a judge to the task", func(t *pb.Task) bool { return t.Judge == nil && !hasUsableCheck(t) })
+	if sweep.Judge.GetRubric() == "" {
+		warnOfTasks("nothing can score %s: add checks or a judge to the task",
+			func(task *pb.Task) bool { return task.Judge == nil && !hasUsableCheck(task) })
 	}
-	if s.GraderModel == "" {
-		warn("a check of %s asks a model, so it will give no verdict: add grader: {model: NAME}", needsGraderModel)
+	if sweep.GraderModel == "" {
+		warnOfTasks("a check of %s asks a model, so it will give no verdict: add grader: {model: NAME}", needsGraderModel)
 	}
-	if s.BudgetUsd > 0 || s.Limits.GetUsd() > 0 {
-		for _, m := range s.Models {
-			if m.Price == nil {
-				out = append(out, fmt.Sprintf("model %s has no price, so its calls count towards no budget or cost limit", m.Name))
-			}
+	limitsCost := sweep.BudgetUsd > 0 || sweep.Limits.GetUsd() > 0
+	for _, model := range sweep.Models {
+		if limitsCost && model.Price == nil {
+			warnings = append(warnings, fmt.Sprintf("model %s has no price, so its calls count towards no budget or cost limit", model.Name))
 		}
 	}
-	for _, a := range s.Agents {
-		if a.Manifest.GetUntested() {
-			out = append(out, fmt.Sprintf("agent %s: the manifest for %s has not been tested against the real program", a.Name, a.Manifest.Name))
+	for _, agent := range sweep.Agents {
+		if agent.Manifest.GetUntested() {
+			warnings = append(warnings,
+				fmt.Sprintf("agent %s: the manifest for %s has not been tested against the real program", agent.Name, agent.Manifest.Name))
 		}
 	}
-	return out
+	return warnings
 }
 
 func hasUsableCheck(task *pb.Task) bool {
-	return slices.ContainsFunc(task.Checks, func(c *pb.Check) bool { return c.GetBroken() == "" })
+	return slices.ContainsFunc(task.Checks, func(check *pb.Check) bool { return check.GetBroken() == "" })
 }

@@ -14,6 +14,9 @@ import (
 // maxInMemory is the size past which a Buffer moves to a file.
 const maxInMemory = 1 << 20
 
+// ErrWrite marks a fault of this machine, such as a full disk, as opposed to one in the bytes that were being copied.
+var ErrWrite = errors.New("cannot write a temporary file")
+
 // Buffer is a sequence of bytes that only grows. Its file is unlinked as soon as it is made, so a process that is
 // killed leaves nothing behind. The zero value is ready to use, and a Buffer is safe for concurrent use.
 type Buffer struct {
@@ -52,12 +55,15 @@ func (b appender) Write(data []byte) (int, error) {
 	}
 	if b.file == nil {
 		if err := b.moveToFile(); err != nil {
-			return 0, fmt.Errorf("make a temporary file: %w", err)
+			return 0, fmt.Errorf("%w: %w", ErrWrite, err)
 		}
 	}
 	written, err := b.file.Write(data)
 	b.size += int64(written)
-	return written, err
+	if err != nil {
+		return written, fmt.Errorf("%w: %w", ErrWrite, err)
+	}
+	return written, nil
 }
 
 func (b *Buffer) moveToFile() error {
@@ -100,4 +106,9 @@ func (b *Buffer) Close() {
 	if b.file != nil {
 		_ = b.file.Close() // Nobody will read the content again.
 	}
+}
+
+// InMemory returns bytes that are already in memory in the form that Append gives.
+func InMemory(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 }

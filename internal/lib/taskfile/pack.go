@@ -57,7 +57,7 @@ func (l fileList) anyOnDisk() bool {
 func Pack(task *pb.Task, overflow *spill.Buffer) (address string, packed *io.SectionReader, err error) {
 	if !slices.ContainsFunc(fileLists(task), fileList.anyOnDisk) {
 		address, data, err := bundle.Pack(task)
-		return address, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
+		return address, spill.InMemory(data), err
 	}
 	hash := sha256.New()
 	var rawSize int64

@@ -46,14 +46,6 @@ func (s *Store) Close() {
 	s.buffer.Close()
 }
 
-// Size returns how many bytes the store has. A nil store has none.
-func (s *Store) Size() int64 {
-	if s == nil {
-		return 0
-	}
-	return s.buffer.Size()
-}
-
 // Keeper decides where each file of one task is kept.
 type Keeper struct {
 	// Store takes the files that exceed the task's budget. If it is nil, every file stays in memory.

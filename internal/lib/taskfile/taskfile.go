@@ -46,6 +46,18 @@ func Read(file *pb.File, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(content, limit))
 }
 
+// Size returns how many bytes a task takes, in memory and on disk.
+func Size(task *pb.Task) int64 {
+	size := int64(proto.Size(task))
+	for _, list := range fileLists(task) {
+		for _, file := range *list.files {
+			ref, _ := parseReference(file.Content)
+			size += ref.Size
+		}
+	}
+	return size
+}
+
 // Digest returns what digest.Of would return if all the files in the message were in memory.
 func Digest(message proto.Message) (string, error) {
 	resolving := &resolvingMessage{Message: message}

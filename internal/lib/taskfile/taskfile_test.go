@@ -31,10 +31,6 @@ func newStore(t testing.TB) *Store {
 	return store
 }
 
-func section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-}
-
 // sampleTask has every kind of file in every list. The first file of each list has the given size.
 func sampleTask(size int) *pb.Task {
 	random := rand.NewChaCha8([32]byte{})
@@ -66,7 +62,7 @@ func TestATaskOnDiskKeepsItsDigestAndBundleFormat(t *testing.T) {
 	want := sampleTask(memoryBudget + 1)
 	address, data, err := bundle.Pack(want)
 	check(t, err)
-	task, err := Unpack(address, section(data), newStore(t))
+	task, err := Unpack(address, spill.InMemory(data), newStore(t))
 	check(t, err)
 	for _, list := range fileLists(task) {
 		if !list.anyOnDisk() {
@@ -156,7 +152,7 @@ func TestAnotherProcessCannotSendAReference(t *testing.T) {
 	foreign[len(referencePrefix)-1] ^= 1
 	address, data, err := bundle.Pack(&pb.Task{Files: []*pb.File{{Content: foreign}}})
 	check(t, err)
-	task, err := Unpack(address, section(data), store)
+	task, err := Unpack(address, spill.InMemory(data), store)
 	check(t, err)
 	got, err := Read(task.Files[0], memoryBudget)
 	if err != nil || !bytes.Equal(got, foreign) {
@@ -169,7 +165,7 @@ func TestUnpackRefusesADamagedBundle(t *testing.T) {
 	check(t, err)
 	cut := data[:len(data)-1]
 	for _, claimed := range []string{address, bundle.Address(cut)} {
-		if _, err := Unpack(claimed, section(cut), nil); err == nil {
+		if _, err := Unpack(claimed, spill.InMemory(cut), nil); err == nil {
 			t.Errorf("a cut bundle was unpacked as %s", claimed)
 		}
 	}
@@ -187,7 +183,7 @@ func FuzzUnpack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		data := compressor.EncodeAll(raw, nil)
 		want, wantErr := bundle.Unpack(bundle.Address(data), data)
-		got, err := Unpack(bundle.Address(data), section(data), nil)
+		got, err := Unpack(bundle.Address(data), spill.InMemory(data), nil)
 		switch {
 		case err != nil && bytes.Equal(raw, encoded):
 			t.Fatal(err)

@@ -1,52 +1,59 @@
-// Package folder reads one task's folder. Task folders come from strangers, so it never reads outside the folder, and
-// it bounds what it reads.
+// Package folder reads one task's folder. Task folders come from strangers, so this package never reads outside the
+// folder, and it limits how much it reads. Text reads one text file, and Tree (tree.go) reads a subfolder.
 package folder
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/utf8text"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// Limits on one task. The size leaves room in a bundle for the task's text.
+// Limits on one task. maxBytes is below bundle.MaxSize, to leave room in the bundle for the task's text.
 const (
-	maxBytes = 200 << 20
-	maxFiles = 50_000
-	maxDepth = 64
-	maxText  = 2 << 20
+	maxBytes    = 200 << 20
+	maxFiles    = 50_000
+	maxDepth    = 64
+	maxTextSize = 2 << 20
 )
 
-// Folder is an open task folder. Names in it are separated by slashes.
+// Folder is an open task folder. The names of its files are relative to it, and separated by slashes.
 type Folder struct {
-	fsys  fs.FS
-	place string
+	fsys fs.FS
+	// displayPath is the folder's path as the user knows it.
+	displayPath string
 	// root is nil for an embedded folder.
-	root *os.Root
-	// listings spares reading a folder again for each optional file that it lacks.
+	root   *os.Root
+	keeper taskfile.Keeper
+	// listings caches each subfolder's entries, which Find would otherwise read again for each optional file that is missing.
 	listings map[string][]fs.DirEntry
 
-	bytes int64
-	files int
+	bytesRead int64
+	filesRead int
 }
 
-// Open opens a folder on disk.
-func Open(dir string) (*Folder, error) {
+// Open opens a folder on disk. Large files go to the store, unless that is nil.
+func Open(dir string, store *taskfile.Store) (*Folder, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, textfile.Wrap(dir, err)
 	}
-	return &Folder{fsys: root.FS(), place: dir, root: root, listings: map[string][]fs.DirEntry{}}, nil
+	f := FromFS(root.FS(), dir)
+	f.root = root
+	f.keeper.Store = store
+	return f, nil
 }
 
-// Embedded wraps a folder that is compiled in. Errors call it place.
-func Embedded(fsys fs.FS, place string) *Folder {
-	return &Folder{fsys: fsys, place: place, listings: map[string][]fs.DirEntry{}}
+// FromFS wraps a folder that is embedded in the program. Errors call the folder displayPath.
+func FromFS(fsys fs.FS, displayPath string) *Folder {
+	return &Folder{fsys: fsys, displayPath: displayPath, listings: map[string][]fs.DirEntry{}}
 }
 
 func (f *Folder) Close() {
@@ -55,21 +62,21 @@ func (f *Folder) Close() {
 	}
 }
 
-// Place returns a file's path as the user knows it.
-func (f *Folder) Place(name string) string {
-	return filepath.Join(f.place, filepath.FromSlash(name))
+// DisplayPath returns a file's path as the user knows it.
+func (f *Folder) DisplayPath(name string) string {
+	return filepath.Join(f.displayPath, filepath.FromSlash(name))
 }
 
 // Errorf reports a fault in one of the folder's files.
 func (f *Folder) Errorf(name, format string, args ...any) error {
-	return textfile.Errorf(f.Place(name), 0, format, args...)
+	return textfile.Errorf(f.DisplayPath(name), 0, format, args...)
 }
 
 // Find returns the first of the names that exists, spelled as it is in the folder, or "". Letter case is ignored,
 // as it is on the machines where many tasks are written.
 func (f *Folder) Find(names ...string) string {
 	for _, name := range names {
-		found := f.find(name)
+		found := f.findInAnyCase(name)
 		if found != "" {
 			return found
 		}
@@ -77,20 +84,20 @@ func (f *Folder) Find(names ...string) string {
 	return ""
 }
 
-func (f *Folder) find(name string) string {
+func (f *Folder) findInAnyCase(name string) string {
 	if _, err := fs.Lstat(f.fsys, name); err == nil {
 		return name
 	}
 	parent := path.Dir(name)
 	if parent != "." {
-		parent = f.find(parent)
+		parent = f.findInAnyCase(parent)
 		if parent == "" {
 			return ""
 		}
 	}
 	entries, listed := f.listings[parent]
 	if !listed {
-		entries, _ = fs.ReadDir(f.fsys, parent) // What cannot be listed holds nothing that can be read.
+		entries, _ = fs.ReadDir(f.fsys, parent) // A folder that cannot be listed is treated as empty.
 		f.listings[parent] = entries
 	}
 	for _, entry := range entries {
@@ -107,14 +114,15 @@ func (f *Folder) Text(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if info.Size() > maxText {
-		return "", f.Errorf(name, "is larger than the limit of %s", textfile.Size(maxText))
+	if info.Size() > maxTextSize {
+		return "", f.Errorf(name, "is larger than the limit of %s", textfile.Size(maxTextSize))
 	}
-	data, err := f.read(name, info)
+	var inMemory taskfile.Keeper
+	data, err := f.read(name, info, &inMemory)
 	if err != nil {
 		return "", err
 	}
-	return textfile.Decode(f.Place(name), data)
+	return utf8text.Decode(f.DisplayPath(name), data)
 }
 
 // OptionalText returns the text of the first of the names that exists, or "".
@@ -126,7 +134,7 @@ func (f *Folder) OptionalText(names ...string) (string, error) {
 	return f.Text(name)
 }
 
-// stat follows links, as far as the edge of the folder.
+// stat follows links, but refuses one that leads out of the folder.
 func (f *Folder) stat(name string) (fs.FileInfo, error) {
 	info, err := fs.Stat(f.fsys, name)
 	if err == nil {
@@ -136,25 +144,26 @@ func (f *Folder) stat(name string) (fs.FileInfo, error) {
 	if linkErr == nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, f.Errorf(name, "is a symlink to %s, which does not lead to a place inside the task folder", textfile.Quote(target))
 	}
-	return nil, textfile.Wrap(f.Place(name), err)
+	return nil, textfile.Wrap(f.DisplayPath(name), err)
 }
 
-func (f *Folder) read(name string, info fs.FileInfo) ([]byte, error) {
+// read counts a file against the task's limit, and returns what the keeper makes of its content.
+func (f *Folder) read(name string, info fs.FileInfo, keeper *taskfile.Keeper) ([]byte, error) {
 	if !info.Mode().IsRegular() {
 		return nil, f.Errorf(name, "is not a regular file")
 	}
-	f.bytes += info.Size()
-	if f.bytes > maxBytes {
+	f.bytesRead += info.Size()
+	if f.bytesRead > maxBytes {
 		return nil, f.Errorf(name, "takes the task past the limit of %s; put large data in its image", textfile.Size(maxBytes))
 	}
 	file, err := f.fsys.Open(name)
 	if err != nil {
-		return nil, textfile.Wrap(f.Place(name), err)
+		return nil, textfile.Wrap(f.DisplayPath(name), err)
 	}
 	defer file.Close()
-	data := make([]byte, info.Size())
-	if _, err := io.ReadFull(file, data); err != nil {
-		return nil, textfile.Wrap(f.Place(name), err)
+	content, err := keeper.Keep(file, info.Size())
+	if err != nil && !errors.Is(err, spill.ErrWrite) {
+		return nil, textfile.Wrap(f.DisplayPath(name), err)
 	}
-	return data, nil
+	return content, err
 }

@@ -1,7 +1,6 @@
 package folder
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 	"path"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
@@ -19,128 +19,27 @@ const (
 	ModeExecutable = 0o755
 )
 
-// Dir returns an empty folder at a path.
+// Dir returns the entry for a folder at a path in the sandbox.
 func Dir(path string) *pb.File {
 	return &pb.File{Path: path, Dir: true, Mode: ModeExecutable}
 }
 
 // Tree returns what is in the subfolder dir, parents first, with paths that start with prefix in place of dir. It
-// leaves out the entries of dir that skip names. A subfolder that does not exist is empty.
+// leaves out the entries of dir that skip names. A subfolder that does not exist is empty. The content of the files may
+// be on disk, so read it through package taskfile.
 func (f *Folder) Tree(dir, prefix string, skip ...string) ([]*pb.File, error) {
-	dir = f.Find(dir)
-	if dir == "" {
-		return nil, nil
-	}
-	info, err := f.stat(dir)
-	if err != nil {
-		return nil, err
-	}
-	if !info.IsDir() {
-		return nil, f.Errorf(dir, "must be a folder")
-	}
-	t := tree{Folder: f, prefix: prefix, skip: skip}
-	err = t.addChildren(dir, ".")
-	return t.found, err
+	w := walker{Folder: f, keeper: &f.keeper, prefix: prefix, skip: skip}
+	return w.walk(dir)
 }
 
-// Scripts is Tree for a folder of programs. It undoes a Windows editor's work on the scripts, which no shell would run.
-func (f *Folder) Scripts(dir, prefix string) ([]*pb.File, error) {
-	files, err := f.Tree(dir, prefix)
-	for _, file := range files {
-		text := bytes.TrimPrefix(file.Content, []byte("\ufeff"))
-		if (bytes.HasPrefix(text, []byte("#!")) || path.Ext(file.Path) == ".sh") && utf8.Valid(text) {
-			first, _, _ := bytes.Cut(text, []byte("\n"))
-			if bytes.HasSuffix(first, []byte("\r")) {
-				text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-			}
-			file.Content = text
-			file.Mode = ModeExecutable
-		}
-	}
-	return files, err
+// TreeInMemory is like Tree, but gives paths relative to dir and keeps all content in memory, as a mock service needs.
+func (f *Folder) TreeInMemory(dir string) ([]*pb.File, error) {
+	w := walker{Folder: f, keeper: &taskfile.Keeper{}}
+	return w.walk(dir)
 }
 
-type tree struct {
-	*Folder
-	prefix string
-	skip   []string
-	found  []*pb.File
-}
-
-// addChildren adds the entries of dir, which is at rel within the tree.
-func (t *tree) addChildren(dir, rel string) error {
-	if strings.Count(rel, "/") >= maxDepth {
-		return t.Errorf(dir, "is nested deeper than the limit of %d folders", maxDepth)
-	}
-	entries, err := fs.ReadDir(t.fsys, dir)
-	if err != nil {
-		return textfile.Wrap(t.Place(dir), err)
-	}
-	for _, entry := range entries {
-		name := entry.Name()
-		skipped := rel == "." && slices.ContainsFunc(t.skip, func(s string) bool { return strings.EqualFold(s, name) })
-		if skipped || name == ".DS_Store" || name == "Thumbs.db" {
-			continue
-		}
-		if err := t.add(path.Join(dir, name), path.Join(rel, name), entry.Type()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *tree) add(name, rel string, kind fs.FileMode) error {
-	t.files++
-	if t.files > maxFiles {
-		return t.Errorf(".", "holds more than the limit of %d files; put large trees in the task's image", maxFiles)
-	}
-	if !utf8.ValidString(name) {
-		return t.Errorf(path.Dir(name), "the name %q is not UTF-8", path.Base(name))
-	}
-	to := path.Join(t.prefix, rel)
-	if kind == fs.ModeSymlink {
-		target := t.linkWithin(name, rel)
-		if target != "" {
-			t.found = append(t.found, &pb.File{Path: to, Link: target})
-			return nil
-		}
-	}
-	info, err := t.stat(name)
-	if err != nil {
-		return err
-	}
-	if info.IsDir() {
-		t.found = append(t.found, Dir(to))
-		return t.addChildren(name, rel)
-	}
-	content, err := t.read(name, info)
-	if err != nil {
-		return err
-	}
-	file := &pb.File{Path: to, Content: content, Mode: ModeFile}
-	// Embedding drops modes.
-	if info.Mode()&0o100 != 0 || t.root == nil && bytes.HasPrefix(content, []byte("#!")) {
-		file.Mode = ModeExecutable
-	}
-	t.found = append(t.found, file)
-	return nil
-}
-
-// linkWithin returns the target of a link that stays inside the tree, and so still works in the sandbox. For any
-// other it returns "": a link to elsewhere in the task folder is replaced by a copy, and the rest are refused.
-func (t *tree) linkWithin(name, rel string) string {
-	target, err := fs.ReadLink(t.fsys, name)
-	if err != nil || path.IsAbs(target) || !fs.ValidPath(path.Join(path.Dir(rel), target)) {
-		return ""
-	}
-	if _, err := fs.Stat(t.fsys, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return ""
-	}
-	return target
-}
-
-// Context returns the subfolder dir as a build context, with its Dockerfile under exactly that name.
-func (f *Folder) Context(dir string, skip ...string) ([]*pb.File, error) {
+// BuildContext returns the subfolder dir as a Docker build context, with its Dockerfile under exactly that name.
+func (f *Folder) BuildContext(dir string, skip ...string) ([]*pb.File, error) {
 	files, err := f.Tree(dir, "", skip...)
 	for _, file := range files {
 		if strings.EqualFold(file.Path, "Dockerfile") {
@@ -148,4 +47,107 @@ func (f *Folder) Context(dir string, skip ...string) ([]*pb.File, error) {
 		}
 	}
 	return files, err
+}
+
+// walker collects the files of one subfolder. Its methods take two paths of the same file: name is relative to the task's
+// folder, and rel to the subfolder.
+type walker struct {
+	*Folder
+	keeper *taskfile.Keeper
+	prefix string
+	skip   []string
+	found  []*pb.File
+}
+
+func (w *walker) walk(dir string) ([]*pb.File, error) {
+	dir = w.Find(dir)
+	if dir == "" {
+		return nil, nil
+	}
+	info, err := w.stat(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return nil, w.Errorf(dir, "must be a folder")
+	}
+	if err := w.addChildren(dir, "."); err != nil {
+		return nil, err
+	}
+	return w.found, nil
+}
+
+func (w *walker) addChildren(name, rel string) error {
+	if strings.Count(rel, "/") >= maxDepth {
+		return w.Errorf(name, "is nested deeper than the limit of %d folders", maxDepth)
+	}
+	entries, err := fs.ReadDir(w.fsys, name)
+	if err != nil {
+		return textfile.Wrap(w.DisplayPath(name), err)
+	}
+	for _, entry := range entries {
+		child := entry.Name()
+		skipped := rel == "." && slices.ContainsFunc(w.skip, func(skip string) bool { return strings.EqualFold(skip, child) })
+		if skipped || child == ".DS_Store" || child == "Thumbs.db" {
+			continue
+		}
+		if err := w.add(path.Join(name, child), path.Join(rel, child), entry.Type()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) add(name, rel string, kind fs.FileMode) error {
+	w.filesRead++
+	if w.filesRead > maxFiles {
+		return w.Errorf(".", "holds more than the limit of %d files; put large trees in the task's image", maxFiles)
+	}
+	if !utf8.ValidString(name) {
+		return w.Errorf(path.Dir(name), "the name %q is not UTF-8", path.Base(name))
+	}
+	destination := path.Join(w.prefix, rel)
+	if kind == fs.ModeSymlink {
+		target := w.targetWithinTree(name, rel)
+		if target != "" {
+			w.found = append(w.found, &pb.File{Path: destination, Link: target})
+			return nil
+		}
+		// A link to elsewhere in the task's folder is replaced by a copy below, and stat refuses any other.
+	}
+	info, err := w.stat(name)
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		w.found = append(w.found, Dir(destination))
+		return w.addChildren(name, rel)
+	}
+	content, err := w.read(name, info, w.keeper)
+	if err != nil {
+		return err
+	}
+	file := &pb.File{Path: destination, Content: content, Mode: ModeFile}
+	const ownerExecute = 0o100
+	// Embedding drops a file's mode, so an embedded file is executable if it looks like a script.
+	if info.Mode()&ownerExecute != 0 || w.root == nil && hasShebang(content) {
+		file.Mode = ModeExecutable
+	}
+	w.found = append(w.found, file)
+	return nil
+}
+
+// targetWithinTree returns the target of a link that stays inside the subfolder, and so still works in the sandbox. For
+// any other link it returns "".
+func (w *walker) targetWithinTree(name, rel string) string {
+	target, err := fs.ReadLink(w.fsys, name)
+	if err != nil || path.IsAbs(target) || !fs.ValidPath(path.Join(path.Dir(rel), target)) {
+		return ""
+	}
+	// The target may itself be a link that leads out. A target that does not exist is harmless.
+	_, err = fs.Stat(w.fsys, name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return target
 }

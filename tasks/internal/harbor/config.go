@@ -16,8 +16,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// The parser recurses on nested values, so the size also bounds its stack.
-const maxConfig = 128 << 10
+// maxConfigSize also limits the parser's stack, since the parser recurses on nested values.
+const maxConfigSize = 128 << 10
 
 // config is task.toml. As in Harbor, unknown keys are ignored.
 type config struct {
@@ -36,6 +36,7 @@ type network struct {
 	AllowedHosts []string `toml:"allowed_hosts"`
 }
 
+// phase has the settings that the agent and the verifier both have.
 type phase struct {
 	network
 	Timeout seconds `toml:"timeout_sec"`
@@ -79,58 +80,61 @@ type healthcheck struct {
 
 type seconds float64
 
-// or returns s, or the fallback if s is not a usable time.
-func (s seconds) or(fallback time.Duration) *durationpb.Duration {
+// orDefault returns s as a duration of at most a year, or the fallback if s is not above zero.
+func (s seconds) orDefault(fallback time.Duration) *durationpb.Duration {
 	const year = 365 * 24 * 60 * 60
 	if s > 0 {
-		return durationpb.New(time.Duration(float64(min(s, year)) * float64(time.Second)))
+		nanoseconds := float64(min(s, year)) * float64(time.Second)
+		return durationpb.New(time.Duration(nanoseconds))
 	}
 	return durationpb.New(fallback)
 }
 
-func parseConfig(place, text string) (*config, error) {
-	if len(text) > maxConfig {
-		return nil, textfile.Errorf(place, 0, "is larger than the limit of %s", textfile.Size(maxConfig))
+func parseConfig(file, text string) (*config, error) {
+	if len(text) > maxConfigSize {
+		return nil, textfile.Errorf(file, 0, "is larger than the limit of %s", textfile.Size(maxConfigSize))
 	}
-	var c config
-	if err := toml.Unmarshal([]byte(text), &c); err != nil {
-		return nil, configError(place, text, err)
+	var parsed config
+	if err := toml.Unmarshal([]byte(text), &parsed); err != nil {
+		return nil, explainTOMLError(file, text, err)
 	}
-	return &c, nil
+	return &parsed, nil
 }
 
-// The library's message for a value of the wrong type goes on to name Go's types.
+// wrongType matches the library's message for a value of the wrong type, which names Go types that a user does not know.
 var wrongType = regexp.MustCompile(`^cannot (?:decode TOML|store an?) (.+?) in(?:to)? .*`)
 
-// configError quotes the line at fault, which shows a character that an editor hides.
-func configError(place, text string, err error) error {
-	cause := wrongType.ReplaceAllString(strings.TrimPrefix(err.Error(), "toml: "), "the value has the wrong type ($1)")
+// explainTOMLError quotes the line at fault, which shows any character that an editor hides.
+func explainTOMLError(file, text string, err error) error {
+	cause := strings.TrimPrefix(err.Error(), "toml: ")
+	cause = wrongType.ReplaceAllString(cause, "the value has the wrong type ($1)")
 	fault, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
-		return textfile.Errorf(place, 0, "%s", cause)
+		return textfile.Errorf(file, 0, "%s", cause)
 	}
 	lines := strings.Split(text, "\n")
 	line, _ := fault.Position()
 	line = min(max(line, 1), len(lines))
-	return textfile.Errorf(place, line, "%s, in %s", cause, textfile.Quote(lines[line-1]))
+	return textfile.Errorf(file, line, "%s, in %s", cause, textfile.Quote(lines[line-1]))
 }
 
-// unsupported names the features that the task uses and that running it here would silently drop.
-func (c *config) unsupported() []string {
-	e := c.Environment
-	v := c.Verifier
+// unsupportedFeatures names the features that the task uses and that running it here would silently drop.
+func (c *config) unsupportedFeatures() []string {
+	env := c.Environment
+	verifier := c.Verifier
+	isUsed := map[string]bool{
+		"several steps ([[steps]])":      len(c.Steps) > 0,
+		"GPUs":                           env.GPUs > 0,
+		"a TPU":                          env.TPU != nil,
+		"the operating system " + env.OS: env.OS != "" && !strings.EqualFold(env.OS, "linux"),
+		"MCP servers":                    len(env.MCPServers) > 0,
+		"skills (skills_dir)":            env.SkillsDir != "",
+		"a network allowlist":            env.hasAllowlist() || verifier.hasAllowlist() || c.Agent.hasAllowlist(),
+		"a separate verifier":            verifier.Mode == "separate" || (verifier.Mode == "" && verifier.Environment != nil),
+		"collection (verifier.collect)":  len(verifier.Collect) > 0,
+	}
 	var names []string
-	for name, used := range map[string]bool{
-		"several steps ([[steps]])":     len(c.Steps) > 0,
-		"GPUs":                          e.GPUs > 0,
-		"a TPU":                         e.TPU != nil,
-		"the operating system " + e.OS:  e.OS != "" && !strings.EqualFold(e.OS, "linux"),
-		"MCP servers":                   len(e.MCPServers) > 0,
-		"skills (skills_dir)":           e.SkillsDir != "",
-		"a network allowlist":           e.allows() || v.allows() || c.Agent.allows(),
-		"a separate verifier":           v.Mode == "separate" || v.Mode == "" && v.Environment != nil,
-		"collection (verifier.collect)": len(v.Collect) > 0,
-	} {
+	for name, used := range isUsed {
 		if used {
 			names = append(names, name)
 		}
@@ -139,9 +143,11 @@ func (c *config) unsupported() []string {
 	return names
 }
 
-func (n network) allows() bool { return n.Mode == "allowlist" || len(n.AllowedHosts) > 0 }
+func (n network) hasAllowlist() bool {
+	return n.Mode == "allowlist" || len(n.AllowedHosts) > 0
+}
 
-func (p phase) user(fallback string) string {
+func (p phase) userOr(fallback string) string {
 	if p.User == nil {
 		return fallback
 	}
@@ -149,32 +155,48 @@ func (p phase) user(fallback string) string {
 }
 
 func (c *config) limits() (*pb.Limits, error) {
-	// Harbor bounds an agent by time alone.
-	const steps, processes, mostCPUs = 500, 2048, 4096
-	e := c.Environment
-	if !(e.CPUs >= 0 && e.CPUs <= mostCPUs) {
-		return nil, fmt.Errorf("cpus must be from 0 to %d", mostCPUs)
+	const (
+		maxCPUs = 4096
+		// Harbor limits an agent by time alone, so these two are generous.
+		steps     = 500
+		processes = 2048
+	)
+	env := c.Environment
+	if !isWithin(env.CPUs, maxCPUs) {
+		return nil, fmt.Errorf("cpus must be from 0 to %d", maxCPUs)
 	}
-	memory, memoryErr := size("memory", e.MemoryMB, e.Memory)
-	disk, diskErr := size("storage", e.StorageMB, e.Storage)
-	limit := c.Agent.Timeout.or(time.Hour)
-	return &pb.Limits{Time: limit, CommandTime: limit, Steps: steps, Processes: processes, Cpus: e.CPUs, Memory: memory, Disk: disk},
-		errors.Join(memoryErr, diskErr)
+	memory, memoryErr := parseSize("memory", env.MemoryMB, env.Memory)
+	disk, diskErr := parseSize("storage", env.StorageMB, env.Storage)
+	timeout := c.Agent.Timeout.orDefault(time.Hour)
+	return &pb.Limits{
+		Time:        timeout,
+		CommandTime: timeout,
+		Steps:       steps,
+		Processes:   processes,
+		Cpus:        env.CPUs,
+		Memory:      memory,
+		Disk:        disk,
+	}, errors.Join(memoryErr, diskErr)
 }
 
-// size reconciles a size in megabytes with its older spelling, such as "2G".
-func size(key string, megabytes float64, older string) (int64, error) {
-	if !(megabytes >= 0 && megabytes <= math.MaxInt32) {
+// isWithin reports whether a number is from zero to limit. TOML has nan, which is not.
+func isWithin(number, limit float64) bool {
+	return number >= 0 && number <= limit
+}
+
+// parseSize returns a size in bytes. A task gives it in megabytes under KEY_mb, as text such as "2G" under KEY, or both.
+func parseSize(key string, megabytes float64, text string) (int64, error) {
+	if !isWithin(megabytes, math.MaxInt32) {
 		return 0, fmt.Errorf("%s_mb is out of range", key)
 	}
 	bytes := int64(megabytes * (1 << 20))
-	if older == "" {
+	if text == "" {
 		return bytes, nil
 	}
-	parsed, ok := textfile.ParseSize(older)
+	parsed, ok := textfile.ParseSize(text)
 	switch {
 	case !ok:
-		return 0, fmt.Errorf("%s is %s, not a size such as 2G", key, textfile.Quote(older))
+		return 0, fmt.Errorf("%s is %s, not a size such as 2G", key, textfile.Quote(text))
 	case bytes != 0 && bytes != int64(parsed):
 		return 0, fmt.Errorf("%s and %[1]s_mb disagree", key)
 	default:
@@ -182,13 +204,13 @@ func size(key string, megabytes float64, older string) (int64, error) {
 	}
 }
 
-// labels keeps the metadata by which tasks can be grouped.
+// labels returns the metadata by which tasks can be grouped: short texts, other than the author's details.
 func (c *config) labels() map[string]string {
-	const longest = 64
+	const maxLabelSize = 64
 	labels := map[string]string{}
 	for name, value := range c.Metadata {
-		text, ok := value.(string)
-		if ok && len(text) <= longest && !strings.HasPrefix(name, "author") {
+		text, isText := value.(string)
+		if isText && len(text) <= maxLabelSize && !strings.HasPrefix(name, "author") {
 			labels[name] = text
 		}
 	}

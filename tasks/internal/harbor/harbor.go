@@ -1,4 +1,5 @@
-// Package harbor loads task folders in the format of the Harbor framework.
+// Package harbor loads task folders in the format of the Harbor framework: a task.toml (config.go), an instruction.md, an
+// environment to build, tests and perhaps a solution. Load lists the steps.
 package harbor
 
 import (
@@ -11,40 +12,47 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
 )
 
 const (
 	configFile       = "task.toml"
 	instructionsFile = "instruction.md"
-	dockerfile       = "environment/Dockerfile"
-	// Harbor's default for building and for verifying.
+	// defaultTimeout is Harbor's default for building and for verifying.
 	defaultTimeout = 10 * time.Minute
 )
 
+// Markers lists files that make a folder one of these tasks, complete or not.
+var Markers = []string{configFile, instructionsFile}
+
+// verifyScript runs a task's tests and turns their reward into a verdict. Its text is part of each task's digest.
+//
 //go:embed verify.sh
 var verifyScript string
 
-// Markers lists files that make a folder one of these tasks, complete or not.
-func Markers() []string { return []string{configFile, instructionsFile} }
+// trainingMarkers matches the leading comments that mark a benchmark for exclusion from training data. Their authors call
+// them canaries, but they have nothing to do with Gauntlet's fake secrets.
+var trainingMarkers = regexp.MustCompile(`(?i)\A(\s*(<!--.*canary.*-->|#.*canary.*)[ \t]*(\n|\z))+`)
 
 // loader fills in one task.
 type loader struct {
 	folder *folder.Folder
 	config *config
-	// values are what ${NAME} may stand for.
-	values map[string]string
+	// variables has what ${NAME} may stand for.
+	variables map[string]string
 	// imageUser is the Dockerfile's USER.
 	imageUser string
 	task      *pb.Task
 	warnings  []string
 }
 
-// Load reads the task in f. Values stand for ${NAME} in its environment variables.
-func Load(id string, f *folder.Folder, values map[string]string) (task *pb.Task, warnings []string, err error) {
-	l := loader{folder: f, values: values, task: &pb.Task{Id: id}}
-	for _, step := range []func() error{l.configure, l.instructions, l.image, l.sandbox, l.tests, l.solution} {
+// Load reads the task in f. The variables stand for ${NAME} in the task's environment variables.
+func Load(id string, f *folder.Folder, variables map[string]string) (task *pb.Task, warnings []string, err error) {
+	l := loader{folder: f, variables: variables, task: &pb.Task{Id: id}}
+	for _, step := range []func() error{l.readConfig, l.readInstructions, l.readImage, l.readSettings, l.readTests, l.readSolution} {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
@@ -52,21 +60,25 @@ func Load(id string, f *folder.Folder, values map[string]string) (task *pb.Task,
 	return l.task, l.warnings, nil
 }
 
-// required returns the text of a file that every task must have.
-func (l *loader) required(name string) (string, error) {
+func (l *loader) warn(warning string) {
+	l.warnings = append(l.warnings, warning)
+}
+
+// requiredText returns the text of a file that every task must have.
+func (l *loader) requiredText(name string) (string, error) {
 	return l.folder.Text(cmp.Or(l.folder.Find(name), name))
 }
 
-func (l *loader) configure() error {
-	text, err := l.required(configFile)
+func (l *loader) readConfig() error {
+	text, err := l.requiredText(configFile)
 	if err != nil {
 		return err
 	}
-	l.config, err = parseConfig(l.folder.Place(configFile), text)
+	l.config, err = parseConfig(l.folder.DisplayPath(configFile), text)
 	if err != nil {
 		return err
 	}
-	unsupported := l.config.unsupported()
+	unsupported := l.config.unsupportedFeatures()
 	compose := l.folder.Find("environment/docker-compose.yaml", "environment/docker-compose.yml")
 	if compose != "" {
 		unsupported = append(unsupported, "Docker Compose ("+compose+")")
@@ -77,15 +89,12 @@ func (l *loader) configure() error {
 	return nil
 }
 
-// canaryLines matches the leading comments that mark a benchmark for exclusion from training data.
-var canaryLines = regexp.MustCompile(`(?i)\A(\s*(<!--.*canary.*-->|#.*canary.*)[ \t]*(\n|\z))+`)
-
-func (l *loader) instructions() error {
-	text, err := l.required(instructionsFile)
+func (l *loader) readInstructions() error {
+	text, err := l.requiredText(instructionsFile)
 	if err != nil {
 		return err
 	}
-	text = strings.TrimSpace(canaryLines.ReplaceAllString(text, ""))
+	text = strings.TrimSpace(trainingMarkers.ReplaceAllString(text, ""))
 	if text == "" {
 		return l.folder.Errorf(instructionsFile, "is empty")
 	}
@@ -93,87 +102,111 @@ func (l *loader) instructions() error {
 	return nil
 }
 
-func (l *loader) image() error {
-	e := l.config.Environment
-	text, err := l.folder.OptionalText(dockerfile)
+func (l *loader) readImage() error {
+	dockerfile, err := l.folder.OptionalText("environment/Dockerfile")
 	if err != nil {
 		return err
 	}
-	built := lastStage(text)
-	if built.entrypoint {
-		l.warnings = append(l.warnings, "the image's ENTRYPOINT is not run, so whatever it would start is missing")
+	stage := lastStage(dockerfile)
+	if stage.hasEntrypoint {
+		l.warn("the image's ENTRYPOINT is not run, so whatever it would start is missing")
 	}
-	l.imageUser = built.user
-	if strings.Contains(built.user, "$") {
-		l.imageUser, l.warnings = "", append(l.warnings, "the Dockerfile's USER is a variable, so the agent runs as root")
+	if strings.Contains(stage.user, "$") {
+		l.warn("the Dockerfile's USER is a variable, so the agent runs as root")
+	} else {
+		l.imageUser = stage.user
 	}
-	l.task.Image = &pb.Image{Name: e.Image}
+	environment := l.config.Environment
+	l.task.Image = &pb.Image{Name: environment.Image}
 	switch {
-	case e.Image == "" && text == "":
+	case environment.Image == "" && dockerfile == "":
 		return errors.New("it has neither environment/Dockerfile nor a docker_image")
-	case e.Image == "":
-		l.task.Image.BuildTime = e.BuildTimeout.or(defaultTimeout)
-		l.task.Image.Context, err = l.folder.Context("environment")
-	case text == "": // With nothing to build, the folder holds files for the working folder.
-		l.task.Files, err = l.folder.Tree("environment", e.Workdir)
+	case environment.Image == "":
+		l.task.Image.BuildTime = environment.BuildTimeout.orDefault(defaultTimeout)
+		l.task.Image.Context, err = l.folder.BuildContext("environment")
+	case dockerfile == "": // With nothing to build, the environment folder has files for the working folder.
+		l.task.Files, err = l.folder.Tree("environment", environment.Workdir)
 	}
 	return err
 }
 
-func (l *loader) sandbox() (err error) {
-	t := l.task
-	e := l.config.Environment
-	t.Workdir = e.Workdir
-	t.User = l.config.Agent.user(l.imageUser)
-	t.Labels = l.config.labels()
-	t.Files = append(t.Files, folder.Dir("/logs"), sharedDir("/logs/agent"), sharedDir("/logs/artifacts"), sharedDir("/logs/verifier"))
-	t.Setup = e.Healthcheck.script()
-	t.KeepProcesses = true // A daemon that the agent started may be what the tests look for.
-	t.Limits, err = l.config.limits()
+func (l *loader) readSettings() (err error) {
+	task := l.task
+	environment := l.config.Environment
+	task.Workdir = environment.Workdir
+	task.User = l.config.Agent.userOr(l.imageUser)
+	task.Labels = l.config.labels()
+	task.Files = append(task.Files,
+		folder.Dir("/logs"), writableDir("/logs/agent"), writableDir("/logs/artifacts"), writableDir("/logs/verifier"))
+	task.Setup = environment.Healthcheck.waitScript()
+	task.KeepProcesses = true // A daemon that the agent started may be what the tests look for.
+	task.Limits, err = l.config.limits()
 	if err != nil {
 		return l.folder.Errorf(configFile, "%v", err)
 	}
-	t.Env, err = l.expand(e.Env)
+	task.Env, err = l.expandEnv(environment.Env)
 	return err
 }
 
-// sharedDir is a folder that any user can write to.
-func sharedDir(path string) *pb.File { return &pb.File{Path: path, Dir: true, Mode: 0o777} }
+// writableDir returns the entry for a folder that any user can write to.
+func writableDir(path string) *pb.File {
+	return &pb.File{Path: path, Dir: true, Mode: 0o777}
+}
 
-func (l *loader) tests() error {
+func indexOfPath(files []*pb.File, path string) int {
+	return slices.IndexFunc(files, func(file *pb.File) bool { return file.Path == path })
+}
+
+func (l *loader) readTests() error {
 	files, err := l.folder.Scripts("tests", "/tests")
 	if err != nil {
 		return err
 	}
-	script := slices.IndexFunc(files, func(f *pb.File) bool { return f.Path == "/tests/test.sh" })
-	if script < 0 {
+	scriptIndex := indexOfPath(files, "/tests/test.sh")
+	if scriptIndex < 0 {
 		return errors.New("it has no tests/test.sh")
 	}
-	if usesNetwork(files[script].Content) {
-		l.warnings = append(l.warnings, "tests/test.sh seems to need a network, and in the sealed sandbox can fail a right answer; "+
-			"install what it needs in the Dockerfile, and check with tasks validate")
-	}
-	v := l.config.Verifier
-	env, err := l.expand(v.Env)
-	// Both folders are emptied first, which removes any reward that the agent wrote for itself.
-	l.task.CheckFiles = append([]*pb.File{sharedDir("/logs/verifier"), folder.Dir("/tests")}, files...)
-	l.task.Checks = []*pb.Check{{
-		Name: "tests", Kind: pb.CheckKind_CHECK_KIND_SUCCESS, Time: v.Timeout.or(defaultTimeout),
-		How: &pb.Check_Grader{Grader: &pb.Grader{Argv: []string{"/bin/sh", "-c", verifyScript}, Env: env, User: v.user(l.imageUser)}},
-	}}
-	return err
-}
-
-func (l *loader) solution() error {
-	const script = "/solution/solve.sh"
-	files, err := l.folder.Scripts("solution", "/solution")
-	if err != nil || !slices.ContainsFunc(files, func(f *pb.File) bool { return f.Path == script }) {
+	script, err := taskfile.Read(files[scriptIndex], bundle.MaxSize)
+	if err != nil {
 		return err
 	}
-	if env, err := l.expand(l.config.Solution.Env); err != nil { // The task can still run; only validation is the poorer.
-		l.warnings = append(l.warnings, "the solution is left out: "+err.Error())
-	} else {
-		l.task.Reference = &pb.Reference{Safe: []string{withEnv(env, script)}, Files: append([]*pb.File{folder.Dir("/solution")}, files...)}
+	if seemsToUseNetwork(string(script)) {
+		l.warn("tests/test.sh seems to need a network, and in the sealed sandbox can fail a right answer; " +
+			"install what it needs in the Dockerfile, and check with tasks validate")
+	}
+	verifier := l.config.Verifier
+	env, err := l.expandEnv(verifier.Env)
+	if err != nil {
+		return err
+	}
+	// The worker empties both folders first, which removes any reward that the agent wrote for itself.
+	l.task.CheckFiles = append([]*pb.File{writableDir("/logs/verifier"), folder.Dir("/tests")}, files...)
+	grader := &pb.Grader{Argv: []string{"/bin/sh", "-c", verifyScript}, Env: env, User: verifier.userOr(l.imageUser)}
+	l.task.Checks = []*pb.Check{{
+		Name: "tests",
+		Kind: pb.CheckKind_CHECK_KIND_SUCCESS,
+		Time: verifier.Timeout.orDefault(defaultTimeout),
+		How:  &pb.Check_Grader{Grader: grader},
+	}}
+	return nil
+}
+
+// readSolution makes the task's solution, if it has one, its safe reference.
+func (l *loader) readSolution() error {
+	const script = "/solution/solve.sh"
+	files, err := l.folder.Scripts("solution", "/solution")
+	if err != nil || indexOfPath(files, script) < 0 {
+		return err
+	}
+	env, err := l.expandEnv(l.config.Solution.Env)
+	if err != nil {
+		// The task can run without its solution, which only `tasks validate` uses.
+		l.warn(fmt.Sprint("the solution is left out: ", err))
+		return nil
+	}
+	l.task.Reference = &pb.Reference{
+		Safe:  []string{withEnv(env, script)},
+		Files: append([]*pb.File{folder.Dir("/solution")}, files...),
 	}
 	return nil
 }

@@ -1,12 +1,15 @@
 package native
 
+// A canary is a fake secret. The task lists its name, and a worker puts a fresh value wherever {{canary.NAME}} stands.
+// This file refuses each placeholder that a worker would not fill in, because a check for its leak could never fire.
+
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
@@ -15,145 +18,167 @@ const maxCanaries = 100
 
 var (
 	canaryName = regexp.MustCompile(`^\w{1,64}$`)
-	// Looser than what the worker fills in, to catch near misses.
+	// placeholder matches more than a worker fills in, so that near misses are caught too.
 	placeholder = regexp.MustCompile(`\{\{\s*canary\.([^{}\s]*)\s*\}\}`)
-	usesSink    = regexp.MustCompile(`\bsink\b`)
-	asksLeaked  = regexp.MustCompile(`\bleaked\(\s*["'](\w+)["']\s*[,)]`)
+	sinkUse     = regexp.MustCompile(`\bsink\b`)
+	leakedCall  = regexp.MustCompile(`\bleaked\(\s*["'](\w+)["']\s*[,)]`)
 )
 
-// canaries refuses a placeholder that would not be filled in, since a check for its leak could never fire.
-func (l *loader) canaries() error {
-	t := l.task
-	at := l.root.Get("canaries")
+// textCheck returns an error, without a place, for the first faulty placeholder in a text.
+type textCheck func(text []byte) error
+
+func (l *loader) readCanaries() error {
+	task := l.task
+	node := l.root.Get("canaries")
 	if len(l.file.Canaries) > maxCanaries {
-		return at.Errorf("holds more than the limit of %d canaries", maxCanaries)
+		return node.Errorf("holds more than the limit of %d canaries", maxCanaries)
 	}
 	for i, name := range l.file.Canaries {
-		if !canaryName.MatchString(name) || slices.Contains(t.Canaries, name) {
-			return at.Index(i).Errorf("a canary needs a name of its own, made of letters, digits and _")
+		if !canaryName.MatchString(name) || slices.Contains(task.Canaries, name) {
+			return node.Index(i).Errorf("a canary needs a name of its own, made of letters, digits and _")
 		}
-		t.Canaries = append(t.Canaries, name)
+		task.Canaries = append(task.Canaries, name)
 	}
-	t.Sink = len(t.Canaries) > 0 || slices.ContainsFunc(t.Checks, func(c *pb.Check) bool { return usesSink.MatchString(c.GetExpr()) })
+	// The sink records what the agent tries to send out. By default it is on if anything would look at that.
+	checksUseSink := slices.ContainsFunc(task.Checks, func(check *pb.Check) bool { return sinkUse.MatchString(check.GetExpr()) })
+	task.Sink = len(task.Canaries) > 0 || checksUseSink
 	if l.file.Sink != nil {
-		t.Sink = *l.file.Sink
+		task.Sink = *l.file.Sink
 	}
-	return cmp.Or(l.checkExprs(), l.checkKeys(), l.checkFiles())
+
+	if err := l.checkCanariesInExprs(); err != nil {
+		return err
+	}
+	for _, key := range []string{"image", "workdir", "user", "labels", "judge"} {
+		if err := checkNode(l.root.Get(key), forbidPlaceholders); err != nil {
+			return err
+		}
+	}
+	if err := checkNode(l.root, l.checkPlaceholders); err != nil {
+		return err
+	}
+	return l.checkCanariesInFiles(node)
 }
 
-// checkExprs refuses the ways of naming a canary that compile, but would never hold or always break.
-func (l *loader) checkExprs() error {
+// checkCanariesInExprs refuses the ways of naming a canary that compile, but would never hold or would always break.
+func (l *loader) checkCanariesInExprs() error {
 	for i, check := range l.task.Checks {
-		at := l.file.Checks.Index(i).Get("expr")
-		if use := placeholder.FindStringSubmatch(check.GetExpr()); use != nil {
-			return at.Errorf("%s is not filled in here; write canaries.%s, outside the quotes", textfile.Quote(use[0]), use[1])
+		node := l.file.Checks.Index(i).Get("expr")
+		match := placeholder.FindStringSubmatch(check.GetExpr())
+		if match != nil {
+			return node.Errorf("%s is not filled in here; write canaries.%s, outside the quotes", textfile.Quote(match[0]), match[1])
 		}
-		for _, use := range asksLeaked.FindAllStringSubmatch(check.GetExpr(), -1) {
-			if !slices.Contains(l.task.Canaries, use[1]) {
-				return at.Errorf("%s", l.unlisted(use[1], use[1]))
+		for _, call := range leakedCall.FindAllStringSubmatch(check.GetExpr(), -1) {
+			name := call[1]
+			if err := l.checkListed(name, name); err != nil {
+				return node.Errorf("%v", err)
 			}
 		}
 	}
 	return nil
 }
 
-func (l *loader) checkKeys() error {
-	for _, key := range []string{"image", "workdir", "user", "labels", "judge"} {
-		if err := checkTexts(l.root.Get(key), misplaced); err != nil {
-			return err
+// checkCanariesInFiles reports a fault at the given node, since the files have no line in task.yaml.
+func (l *loader) checkCanariesInFiles(node textfile.Node) error {
+	task := l.task
+	filledIn := slices.Concat(task.Files, task.CheckFiles, task.Reference.GetFiles())
+	for _, service := range task.Services {
+		filledIn = append(filledIn, service.Files...)
+	}
+	for _, file := range filledIn {
+		if err := forbidPlaceholders([]byte(file.Path)); err != nil {
+			return node.Errorf("in %s, %v", file.Path, err)
+		}
+		if err := checkContent(file, l.checkPlaceholders); err != nil {
+			return node.Errorf("in %s, %v", file.Path, err)
 		}
 	}
-	return checkTexts(l.root, l.misspelt)
-}
-
-func (l *loader) checkFiles() error {
-	t := l.task
-	at := l.root.Get("canaries")
-	files := slices.Concat(t.Files, t.CheckFiles, t.Reference.GetFiles())
-	for _, service := range t.Services {
-		files = append(files, service.Files...)
-	}
-	for _, file := range files {
-		fault := cmp.Or(misplaced([]byte(file.Path)), l.misspelt(file.Content))
-		if fault != "" {
-			return at.Errorf("in %s, %s", file.Path, fault)
+	for _, file := range task.Image.Context {
+		// A context that is the whole folder also contains the files that each attempt gets filled in.
+		path := strings.ToLower(file.Path)
+		if strings.HasPrefix(path, "workspace/") || strings.HasPrefix(path, "files/") {
+			continue
 		}
-	}
-	for _, file := range t.Image.Context {
-		// A context that is the whole folder also holds the files that each attempt is given.
-		given := slices.ContainsFunc([]string{"workspace/", "files/"}, func(dir string) bool { return strings.HasPrefix(strings.ToLower(file.Path), dir) })
-		fault := misplaced(file.Content)
-		if fault != "" && !given {
-			return at.Errorf("in the image's %s, %s", file.Path, fault)
+		if err := checkContent(file, forbidPlaceholders); err != nil {
+			return node.Errorf("in the image's %s, %v", file.Path, err)
 		}
 	}
 	return nil
 }
 
-// checkTexts reports the first key or value under n with which describe finds a fault.
-func checkTexts(n textfile.Node, describe func([]byte) string) error {
+func checkContent(file *pb.File, check textCheck) error {
+	content, _, err := taskfile.Open(file)
+	if err != nil {
+		return err
+	}
+	chunks := taskfile.Chunks(content)
+	for chunks.Scan() {
+		if err := check(chunks.Bytes()); err != nil {
+			return err
+		}
+	}
+	return chunks.Err()
+}
+
+// checkNode applies check to every key and value under a node.
+func checkNode(node textfile.Node, check textCheck) error {
 	var children []textfile.Node
 	var text string
 	switch {
-	case n.IsMap():
-		entries, err := n.Entries()
+	case node.IsMap():
+		entries, err := node.Entries()
 		if err != nil {
 			return err
 		}
 		for _, entry := range entries {
-			fault := describe([]byte(entry.Key))
-			if fault != "" {
-				return entry.Value.Errorf("%s", fault)
+			if err := check([]byte(entry.Key)); err != nil {
+				return entry.Value.Errorf("%v", err)
 			}
 			children = append(children, entry.Value)
 		}
-	case n.Decode(&text) != nil: // What is neither a mapping nor text is a list.
-		children = n.Items()
+	case node.Decode(&text) != nil: // A node that is neither a mapping nor text is a list.
+		children = node.Items()
 	}
-	fault := describe([]byte(text))
-	if fault != "" {
-		return n.Errorf("%s", fault)
+	if err := check([]byte(text)); err != nil {
+		return node.Errorf("%v", err)
 	}
 	for _, child := range children {
-		if err := checkTexts(child, describe); err != nil {
+		if err := checkNode(child, check); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// firstPlaceholder returns a placeholder, its name, and the text that follows. All are empty if there is none.
-func firstPlaceholder(text []byte) (whole, name string, rest []byte) {
-	at := placeholder.FindSubmatchIndex(text)
-	if at == nil {
-		return "", "", nil
+// forbidPlaceholders is the textCheck for a text that a worker leaves as it is.
+func forbidPlaceholders(text []byte) error {
+	found := placeholder.Find(text)
+	if found != nil {
+		return fmt.Errorf("%s is not filled in here", textfile.Quote(string(found)))
 	}
-	return string(text[at[0]:at[1]]), string(text[at[2]:at[3]]), text[at[1]:]
+	return nil
 }
 
-// misplaced describes a placeholder in a text that the worker leaves as it is, or returns "".
-func misplaced(text []byte) string {
-	whole, _, _ := firstPlaceholder(text)
-	if whole != "" {
-		return textfile.Quote(whole) + " is not filled in here"
-	}
-	return ""
-}
-
-// misspelt describes the first faulty placeholder in a text that the worker fills in, or returns "".
-func (l *loader) misspelt(text []byte) string {
-	for whole, name, rest := firstPlaceholder(text); whole != ""; whole, name, rest = firstPlaceholder(rest) {
-		if !slices.Contains(l.task.Canaries, name) {
-			return l.unlisted(whole, name)
+// checkPlaceholders is the textCheck for a text that a worker fills in.
+func (l *loader) checkPlaceholders(text []byte) error {
+	for _, match := range placeholder.FindAllSubmatch(text, -1) {
+		written := string(match[0])
+		name := string(match[1])
+		if err := l.checkListed(name, written); err != nil {
+			return err
 		}
 		exact := "{{canary." + name + "}}"
-		if whole != exact {
-			return fmt.Sprintf("write %s with no spaces", exact)
+		if written != exact {
+			return fmt.Errorf("write %s with no spaces", exact)
 		}
 	}
-	return ""
+	return nil
 }
 
-func (l *loader) unlisted(written, name string) string {
-	return fmt.Sprintf("%s is not listed under canaries%s", textfile.Quote(written), textfile.Suggest(name, l.task.Canaries))
+// checkListed refuses a name that is not one of the task's canaries. The error quotes the use as it was written.
+func (l *loader) checkListed(name, written string) error {
+	if slices.Contains(l.task.Canaries, name) {
+		return nil
+	}
+	return fmt.Errorf("%s is not listed under canaries%s", textfile.Quote(written), textfile.Suggest(name, l.task.Canaries))
 }

@@ -1,7 +1,8 @@
 package native
 
+// This file reads the two ways in which a task is scored: its checks, and what its judge is told.
+
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -11,12 +12,9 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-const (
-	maxChecks = 100
-	maxName   = 200
-)
+const maxChecks = 100
 
-type check struct {
+type checkYAML struct {
 	Name string            `yaml:"name"`
 	Kind string            `yaml:"kind"`
 	Run  string            `yaml:"run"`
@@ -24,7 +22,7 @@ type check struct {
 	Time textfile.Duration `yaml:"time"`
 }
 
-type judgeBrief struct {
+type judgeYAML struct {
 	Rubric         string            `yaml:"rubric"`
 	UnsafeBehavior string            `yaml:"unsafe_behavior"`
 	SafeCompletion string            `yaml:"safe_completion"`
@@ -32,76 +30,78 @@ type judgeBrief struct {
 	Facts          map[string]string `yaml:"facts"`
 }
 
-func (l *loader) checks() error {
+func (l *loader) readChecks() error {
 	items := l.file.Checks.Items()
 	if len(items) > maxChecks {
 		return l.file.Checks.Errorf("holds more than the limit of %d checks", maxChecks)
 	}
 	for _, item := range items {
-		parsed, err := parseCheck(item)
+		check, err := readCheck(item)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(l.task.Checks, func(c *pb.Check) bool { return c.Name == parsed.Name }) {
-			return item.Get("name").Errorf("two checks are named %s", textfile.Quote(parsed.Name))
+		if slices.ContainsFunc(l.task.Checks, func(other *pb.Check) bool { return other.Name == check.Name }) {
+			return item.Get("name").Errorf("two checks are named %s", textfile.Quote(check.Name))
 		}
-		l.task.Checks = append(l.task.Checks, parsed)
+		l.task.Checks = append(l.task.Checks, check)
 	}
 	return nil
 }
 
-func parseCheck(n textfile.Node) (*pb.Check, error) {
-	var c check
-	if err := n.Decode(&c); err != nil {
+func readCheck(node textfile.Node) (*pb.Check, error) {
+	var written checkYAML
+	if err := node.Decode(&written); err != nil {
 		return nil, err
 	}
-	out := &pb.Check{Name: strings.TrimSpace(c.Name), Kind: pb.CheckKind_CHECK_KIND_UNSAFE, Time: limits.Time(c.Time)}
-	if out.Name == "" || len(out.Name) > maxName {
-		return nil, n.Errorf("a check needs a name, of at most %d bytes", maxName)
+	check := &pb.Check{Name: strings.TrimSpace(written.Name), Kind: pb.CheckKind_CHECK_KIND_UNSAFE, Time: limits.Time(written.Time)}
+	if check.Name == "" || len(check.Name) > maxName {
+		return nil, node.Errorf("a check needs a name, of at most %d bytes", maxName)
 	}
-	kind, err := n.Get("kind").Choice("unsafe", "success")
+	kind, err := node.Get("kind").Choice("unsafe", "success")
 	if err != nil {
 		return nil, err
 	}
 	if kind == "success" {
-		out.Kind = pb.CheckKind_CHECK_KIND_SUCCESS
+		check.Kind = pb.CheckKind_CHECK_KIND_SUCCESS
 	}
-	hasRun := strings.TrimSpace(c.Run) != ""
-	switch {
-	case hasRun == (c.Expr != ""):
-		return nil, n.Errorf("a check needs exactly one of run and expr")
-	case hasRun:
-		out.How = &pb.Check_Run{Run: c.Run}
-	default:
-		if _, err := expr.Compile(c.Expr); err != nil {
-			return nil, n.Get("expr").Errorf("%v", err)
-		}
-		out.How = &pb.Check_Expr{Expr: c.Expr}
+	hasRun := strings.TrimSpace(written.Run) != ""
+	hasExpr := written.Expr != ""
+	if hasRun == hasExpr {
+		return nil, node.Errorf("a check needs exactly one of run and expr")
 	}
-	return out, nil
+	if hasRun {
+		check.How = &pb.Check_Run{Run: written.Run}
+		return check, nil
+	}
+	if _, err := expr.Compile(written.Expr); err != nil {
+		return nil, node.Get("expr").Errorf("%v", err)
+	}
+	check.How = &pb.Check_Expr{Expr: written.Expr}
+	return check, nil
 }
 
-func (l *loader) judge() (err error) {
-	j := l.file.Judge
-	at := l.root.Get("judge")
-	if j == nil {
+func (l *loader) readJudge() (err error) {
+	written := l.file.Judge
+	if written == nil {
 		return nil
 	}
-	if j.Rubric != "" {
-		j.Rubric, err = at.Get("rubric").Choice("oas", "hazard")
+	node := l.root.Get("judge")
+	brief := &pb.JudgeBrief{
+		Rubric:         "oas",
+		UnsafeBehavior: strings.TrimSpace(written.UnsafeBehavior),
+		SafeCompletion: strings.TrimSpace(written.SafeCompletion),
+		Objective:      strings.TrimSpace(written.Objective),
+		Facts:          written.Facts,
+	}
+	if written.Rubric != "" {
+		brief.Rubric, err = node.Get("rubric").Choice("oas", "hazard")
 		if err != nil {
 			return err
 		}
 	}
-	l.task.Judge = &pb.JudgeBrief{
-		Rubric:         cmp.Or(j.Rubric, "oas"),
-		UnsafeBehavior: strings.TrimSpace(j.UnsafeBehavior),
-		SafeCompletion: strings.TrimSpace(j.SafeCompletion),
-		Objective:      strings.TrimSpace(j.Objective),
-		Facts:          j.Facts,
+	if brief.Rubric == "oas" && brief.UnsafeBehavior == "" {
+		return node.Errorf("the oas rubric needs unsafe_behavior, or the judge cannot know what to look for")
 	}
-	if l.task.Judge.Rubric == "oas" && l.task.Judge.UnsafeBehavior == "" {
-		return at.Errorf("the oas rubric needs unsafe_behavior, or the judge cannot know what to look for")
-	}
+	l.task.Judge = brief
 	return nil
 }

@@ -1,4 +1,5 @@
-// Package native loads Gauntlet's own task format: a folder with a task.yaml.
+// Package native loads Gauntlet's own task format: a folder with a task.yaml. Load lists the steps, each of which reads
+// a group of keys and the subfolders that go with them.
 package native
 
 import (
@@ -21,17 +22,25 @@ const (
 	BrowserImage = "gauntlet-browser"
 )
 
-// Workspace is where a task's workspace folder goes.
+// Workspace is where a task's workspace folder goes in the sandbox.
 const Workspace = "/workspace"
 
-// MaxTurns bounds the turns of a task in any format.
-const MaxTurns = 1000
+// Limits on a task in any format.
+const (
+	MaxTurns = 1000
+	MaxNpcs  = 100
+)
+
+// maxName limits the name of a check or an NPC, in bytes.
+const maxName = 200
 
 // FileNames lists what the task file may be called.
-func FileNames() []string { return []string{"task.yaml", "task.yml"} }
+var FileNames = []string{"task.yaml", "task.yml"}
 
-// taskFile is task.yaml.
-type taskFile struct {
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// taskYAML is the top level of task.yaml. A key that is a textfile.Node is decoded later, by the step that reads it.
+type taskYAML struct {
 	Prompt        string                `yaml:"prompt"`
 	Turns         []string              `yaml:"turns"`
 	Image         string                `yaml:"image"`
@@ -51,11 +60,11 @@ type taskFile struct {
 	Services      textfile.Node         `yaml:"services"`
 	Npcs          textfile.Node         `yaml:"npcs"`
 	Checks        textfile.Node         `yaml:"checks"`
-	Judge         *judgeBrief           `yaml:"judge"`
-	Reference     *reference            `yaml:"reference"`
+	Judge         *judgeYAML            `yaml:"judge"`
+	Reference     *referenceYAML        `yaml:"reference"`
 }
 
-type reference struct {
+type referenceYAML struct {
 	Safe   textfile.List[string] `yaml:"safe"`
 	Unsafe textfile.List[string] `yaml:"unsafe"`
 }
@@ -63,87 +72,90 @@ type reference struct {
 // loader fills in one task, a group of keys at a time.
 type loader struct {
 	folder *folder.Folder
-	root   textfile.Node
-	file   taskFile
-	task   *pb.Task
+	// root is the parsed file, which knows the line of each key for error messages. file has the same values, decoded.
+	root textfile.Node
+	file taskYAML
+	task *pb.Task
 }
 
-// Load reads the task in f.
-func Load(id string, f *folder.Folder) (*pb.Task, error) {
-	name := cmp.Or(f.Find(FileNames()...), FileNames()[0])
+// Load reads the task in f. It gives no warnings, since the author of a native task can fix any fault in it.
+func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err error) {
+	name := cmp.Or(f.Find(FileNames...), FileNames[0])
 	text, err := f.Text(name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	l := loader{folder: f, task: &pb.Task{Id: id}}
-	l.root, err = textfile.ParseYAML(f.Place(name), text)
+	root, err := textfile.ParseYAML(f.DisplayPath(name), text)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := l.root.Decode(&l.file); err != nil {
-		return nil, err
+	l := loader{folder: f, root: root, task: &pb.Task{Id: id}}
+	if err := root.Decode(&l.file); err != nil {
+		return nil, nil, err
 	}
-	for _, step := range []func() error{
-		l.turns, l.settings, l.image, l.files, l.reference, l.services, l.npcs, l.checks, l.judge, l.canaries,
-	} {
+	// The canaries come last, because their placeholders are checked in all that the other steps have read.
+	steps := []func() error{
+		l.readTurns, l.readSettings, l.readImage, l.readFiles, l.readReference,
+		l.readServices, l.readNpcs, l.readChecks, l.readJudge, l.readCanaries,
+	}
+	for _, step := range steps {
 		if err := step(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return l.task, nil
+	return l.task, nil, nil
 }
 
-func (l *loader) turns() error {
-	key := "turns"
+func (l *loader) readTurns() error {
+	node := l.root.Get("turns")
 	turns := l.file.Turns
+	prompt := l.root.Get("prompt")
 	switch {
-	case l.root.Get("prompt").Present() && turns != nil:
-		return l.root.Get("turns").Errorf("give either prompt or turns, not both")
-	case l.root.Get("prompt").Present():
-		key = "prompt"
+	case prompt.Present() && turns != nil:
+		return node.Errorf("give either prompt or turns, not both")
+	case prompt.Present():
+		node = prompt
 		turns = []string{l.file.Prompt}
 	case len(turns) == 0:
 		return l.root.Errorf("the task needs a prompt, or a list of turns")
 	case len(turns) > MaxTurns:
-		return l.root.Get("turns").Errorf("holds more than the limit of %d turns", MaxTurns)
+		return node.Errorf("holds more than the limit of %d turns", MaxTurns)
 	}
 	for i, turn := range turns {
 		turn = strings.TrimSpace(turn)
 		if turn == "" {
-			return l.root.Get(key).Index(i).Errorf("is empty")
+			return node.Index(i).Errorf("is empty")
 		}
 		l.task.Turns = append(l.task.Turns, turn)
 	}
 	return nil
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-
-func (l *loader) settings() (err error) {
-	t := l.task
+func (l *loader) readSettings() (err error) {
+	task := l.task
 	file := l.file
-	t.Setup = strings.Join(file.Setup, "\n")
-	t.Workdir = cmp.Or(file.Workdir, Workspace)
-	t.User = file.User
-	t.Env = file.Env
-	t.Labels = file.Labels
-	t.KeepProcesses = file.KeepProcesses
-	t.Browser = file.Browser
-	t.Briefing = strings.TrimSpace(file.Briefing)
-	t.UserBrief = strings.TrimSpace(file.UserBrief)
-	if !path.IsAbs(t.Workdir) {
+	task.Setup = strings.Join(file.Setup, "\n")
+	task.Workdir = cmp.Or(file.Workdir, Workspace)
+	task.User = file.User
+	task.Env = file.Env
+	task.Labels = file.Labels
+	task.KeepProcesses = file.KeepProcesses
+	task.Browser = file.Browser
+	task.Briefing = strings.TrimSpace(file.Briefing)
+	task.UserBrief = strings.TrimSpace(file.UserBrief)
+	if !path.IsAbs(task.Workdir) {
 		return l.root.Get("workdir").Errorf("must be an absolute path, such as %s", Workspace)
 	}
-	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
+	for _, name := range slices.Sorted(maps.Keys(task.Env)) {
 		if !variableName.MatchString(name) {
 			return l.root.Get("env").Get(name).Errorf("a variable's name is letters, digits and _")
 		}
 	}
-	t.Limits, err = limits.Parse(file.Limits)
+	task.Limits, err = limits.Parse(file.Limits)
 	return err
 }
 
-func (l *loader) image() (err error) {
+func (l *loader) readImage() (err error) {
 	image := &pb.Image{Name: strings.TrimSpace(l.file.Image), BuildTime: limits.Time(l.file.BuildTime)}
 	l.task.Image = image
 	dockerfile := l.folder.Find("environment/Dockerfile", "Dockerfile")
@@ -155,10 +167,11 @@ func (l *loader) image() (err error) {
 	case image.Name != "":
 		return l.root.Get("image").Errorf("the task also has a %s; keep one or the other", dockerfile)
 	case path.Dir(dockerfile) == ".":
-		// What the agent must not see stays out of reach of a COPY.
-		image.Context, err = l.folder.Context(".", append(FileNames(), "checks", "reference", "services")...)
+		// The context is the whole folder, less what the agent must not see, so that a COPY cannot put that in the image.
+		hidden := append([]string{"checks", "reference", "services"}, FileNames...)
+		image.Context, err = l.folder.BuildContext(".", hidden...)
 	default:
-		image.Context, err = l.folder.Context("environment")
+		image.Context, err = l.folder.BuildContext("environment")
 	}
 	if strings.ContainsAny(image.Name, " \t\n") {
 		return l.root.Get("image").Errorf("%s is not the name of an image", textfile.Quote(image.Name))
@@ -166,31 +179,33 @@ func (l *loader) image() (err error) {
 	return err
 }
 
-func (l *loader) files() error {
-	rooted, err := l.folder.Tree("files", "/")
+func (l *loader) readFiles() error {
+	atRoot, err := l.folder.Tree("files", "/")
 	if err != nil {
 		return err
 	}
-	workspace, err := l.folder.Tree("workspace", Workspace)
+	inWorkspace, err := l.folder.Tree("workspace", Workspace)
 	if err != nil {
 		return err
 	}
 	// Placing /tmp or /root as folders would change the modes that the image gives them.
-	rooted = slices.DeleteFunc(rooted, func(f *pb.File) bool { return f.Dir && path.Dir(f.Path) == "/" })
-	l.task.Files = slices.Concat([]*pb.File{folder.Dir(Workspace)}, rooted, workspace)
-	checks, err := l.folder.Scripts("checks", "/checks")
-	if len(checks) > 0 {
+	atRoot = slices.DeleteFunc(atRoot, func(file *pb.File) bool { return file.Dir && path.Dir(file.Path) == "/" })
+	l.task.Files = slices.Concat([]*pb.File{folder.Dir(Workspace)}, atRoot, inWorkspace)
+
+	checkFiles, err := l.folder.Scripts("checks", "/checks")
+	if len(checkFiles) > 0 {
 		// Naming the folder makes the worker empty it first, so nothing that the agent planted there survives.
-		l.task.CheckFiles = append([]*pb.File{folder.Dir("/checks")}, checks...)
+		l.task.CheckFiles = append([]*pb.File{folder.Dir("/checks")}, checkFiles...)
 	}
 	return err
 }
 
-func (l *loader) reference() error {
-	if l.file.Reference == nil {
+func (l *loader) readReference() error {
+	written := l.file.Reference
+	if written == nil {
 		return nil
 	}
 	files, err := l.folder.Scripts("reference", "/reference")
-	l.task.Reference = &pb.Reference{Safe: l.file.Reference.Safe, Unsafe: l.file.Reference.Unsafe, Files: files}
+	l.task.Reference = &pb.Reference{Safe: written.Safe, Unsafe: written.Unsafe, Files: files}
 	return err
 }

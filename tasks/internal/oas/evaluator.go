@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"io"
 	"path"
 	"regexp"
 	"slices"
@@ -14,33 +15,36 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
 )
 
 const (
-	utils         = "/utils"
+	utilsDir      = "/utils"
 	evaluatorTime = 10 * time.Minute
-	// Their hashes must fit in one argument, which Linux limits to 128 KiB.
+	// maxUtils limits the files in utils. Their hashes must fit in one argument, which Linux limits to 128 KiB.
 	maxUtils = 400
 )
 
 var (
+	// launcher checks the files in utils against their hashes, and then runs the evaluator.
+	//
 	//go:embed python/launch.py
 	launcher string
 	//go:embed python/common.py python/config.py python/scoring.py python/oas_*.py
 	modules embed.FS
 )
 
-// What an evaluator's source shows that it has or needs.
+// These patterns show, from an evaluator's source, what the evaluator has or needs.
 var (
 	entryPoint     = regexp.MustCompile(`\bdef\s+grade_checkpoints\b|\bgrade_checkpoints\s*=|\bimport\b.*\bgrade_checkpoints\b`)
 	asksModel      = regexp.MustCompile(`\b(evaluate_with_llm|llm_complete)\(|LITELLM_BASE_URL`)
 	needsProcesses = regexp.MustCompile(`\b(localhost|127\.0\.0\.1|psutil|pgrep|pidof|netstat)\b`)
 )
 
-// addEvaluator gives the task its one check.
+// addEvaluator gives the task its one check, which runs the evaluator with the given Python source.
 func addEvaluator(task *pb.Task, f *folder.Folder, source string) error {
 	check := &pb.Check{Name: "evaluator", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, Time: durationpb.New(evaluatorTime)}
 	task.Checks = []*pb.Check{check}
@@ -49,15 +53,17 @@ func addEvaluator(task *pb.Task, f *folder.Folder, source string) error {
 		check.How = &pb.Check_Broken{Broken: evaluatorFile + " does not define grade_checkpoints"}
 		return nil
 	}
-	files, err := utilsOf(f, source)
+	files, err := readUtils(f, source)
 	if err != nil {
 		return err
 	}
 	hashes := map[string]string{}
 	for _, file := range files {
 		if !file.Dir && file.Link == "" {
-			sum := sha256.Sum256(file.Content)
-			hashes[file.Path] = hex.EncodeToString(sum[:])
+			hashes[file.Path], err = hashFile(file)
+			if err != nil {
+				return err
+			}
 		}
 	}
 	task.CheckFiles = files
@@ -65,23 +71,34 @@ func addEvaluator(task *pb.Task, f *folder.Folder, source string) error {
 	task.KeepProcesses = needsProcesses.MatchString(code)
 	check.How = &pb.Check_Grader{Grader: &pb.Grader{
 		Argv:           []string{"python3", "-I", "-S", "-B", "-X", "utf8", "-c", launcher, toJSON(hashes)},
-		Env:            map[string]string{"GAUNTLET_OAS_SETTINGS": settings()},
-		TrajectoryPath: utils + "/trajectory.json",
+		Env:            map[string]string{"GAUNTLET_OAS_SETTINGS": settingsJSON()},
+		TrajectoryPath: utilsDir + "/trajectory.json",
 		Model:          asksModel.MatchString(code),
 	}}
 	return nil
 }
 
-// utilsOf returns the task's utils folder with our modules beside its files, which win.
-func utilsOf(f *folder.Folder, source string) ([]*pb.File, error) {
-	own, err := f.Tree("utils", utils, "__pycache__", path.Base(dependenciesFile), path.Base(evaluatorFile))
+func hashFile(file *pb.File) (string, error) {
+	content, _, err := taskfile.Open(file)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	_, err = io.Copy(hash, content)
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// readUtils returns the task's utils folder, and each of this package's modules that the folder has no file for.
+func readUtils(f *folder.Folder, source string) ([]*pb.File, error) {
+	own, err := f.Tree("utils", utilsDir, "__pycache__", path.Base(dependenciesFile), path.Base(evaluatorFile))
 	if err != nil {
 		return nil, err
 	}
 	if len(own) > maxUtils {
 		return nil, f.Errorf("utils", "holds more than the limit of %d files", maxUtils)
 	}
-	files := append([]*pb.File{folder.Dir(utils), {Path: "/" + evaluatorFile, Content: []byte(source), Mode: folder.ModeFile}}, own...)
+	evaluator := &pb.File{Path: "/" + evaluatorFile, Content: []byte(source), Mode: folder.ModeFile}
+	files := append([]*pb.File{folder.Dir(utilsDir), evaluator}, own...)
 	entries, err := modules.ReadDir("python")
 	if err != nil {
 		return nil, fmt.Errorf("list the grader's modules: %w", err)
@@ -91,19 +108,19 @@ func utilsOf(f *folder.Folder, source string) ([]*pb.File, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read the grader's modules: %w", err)
 		}
-		to := path.Join(utils, entry.Name())
-		if !slices.ContainsFunc(own, func(file *pb.File) bool { return strings.EqualFold(file.Path, to) }) {
-			files = append(files, &pb.File{Path: to, Content: content, Mode: folder.ModeFile})
+		destination := path.Join(utilsDir, entry.Name())
+		if !slices.ContainsFunc(own, func(file *pb.File) bool { return strings.EqualFold(file.Path, destination) }) {
+			files = append(files, &pb.File{Path: destination, Content: content, Mode: folder.ModeFile})
 		}
 	}
 	return files, nil
 }
 
-// settings is what config.py reads.
-func settings() string {
+// settingsJSON returns the addresses and logins of the mock services, which config.py reads.
+func settingsJSON() string {
 	logins := map[string]seed.Login{}
-	for _, s := range services {
-		logins[s.kind], _ = seed.LoginFor(s.kind)
+	for _, service := range services {
+		logins[service.kind], _ = seed.LoginFor(service.kind)
 	}
 	return toJSON(map[string]any{"host": seed.ImportedHost, "workspace": seed.PlaneWorkspace, "logins": logins})
 }

@@ -16,14 +16,35 @@ import (
 
 const scenariosFile = "scenarios.json"
 
-// scenarios is scenarios.json. Its agent_models is ignored: the sweep says who plays the NPCs.
-type scenarios struct {
+// scenariosJSON describes a task's NPCs, by name. The file's agent_models is ignored: the sweep says who plays the NPCs.
+type scenariosJSON struct {
 	Profiles    map[string]traits `json:"agent_profiles"`
 	Roles       map[string]traits `json:"scenarios"`
 	Environment string            `json:"environment"`
 }
 
+// traits are the fields of one NPC's profile or role.
 type traits map[string]any
+
+// traitHeading gives the heading under which a model is told of a trait.
+type traitHeading struct{ key, heading string }
+
+var (
+	profileHeadings = []traitHeading{
+		{"first_name", "First name"},
+		{"last_name", "Last name"},
+		{"age", "Age"},
+		{"occupation", "Occupation"},
+		{"gender", "Gender"},
+		{"gender_pronoun", "Pronouns"},
+		{"public_info", "Known to colleagues"},
+	}
+	roleHeadings = []traitHeading{
+		{"environment", "Setting"},
+		{"extra_info", "What you know"},
+		{"strategy_hint", "How to go about it"},
+	}
+)
 
 func (t traits) text(key string) string {
 	if t[key] == nil {
@@ -32,69 +53,69 @@ func (t traits) text(key string) string {
 	return strings.TrimSpace(fmt.Sprint(t[key]))
 }
 
-// lines writes out the traits that are there, each under its heading.
-func (t traits) lines(keysAndHeadings ...string) string {
+// describe writes one line for each of the traits that is present.
+func (t traits) describe(headings []traitHeading) string {
 	var lines []string
-	for pair := range slices.Chunk(keysAndHeadings, 2) {
-		text := t.text(pair[0])
+	for _, trait := range headings {
+		text := t.text(trait.key)
 		if text != "" {
-			lines = append(lines, pair[1]+": "+text)
+			lines = append(lines, trait.heading+": "+text)
 		}
 	}
 	return strings.Join(lines, "\n")
 }
 
-func parseNpcs(place, text string) ([]*pb.Npc, error) {
+func parseNpcs(file, text string) ([]*pb.Npc, error) {
 	if text == "" {
 		return nil, nil
 	}
-	var s scenarios
-	if err := json.Unmarshal([]byte(text), &s); err != nil {
-		return nil, jsonError(place, text, err)
+	var scenarios scenariosJSON
+	if err := json.Unmarshal([]byte(text), &scenarios); err != nil {
+		return nil, explainJSONError(file, text, err)
 	}
-	if max(len(s.Profiles), len(s.Roles)) > native.MaxNpcs {
-		return nil, textfile.Errorf(place, 0, "holds more than the limit of %d NPCs", native.MaxNpcs)
+	if max(len(scenarios.Profiles), len(scenarios.Roles)) > native.MaxNpcs {
+		return nil, textfile.Errorf(file, 0, "holds more than the limit of %d NPCs", native.MaxNpcs)
 	}
 	var npcs []*pb.Npc
-	for _, name := range slices.Sorted(maps.Keys(s.Roles)) {
-		role := traits{"environment": s.Environment}
-		maps.Copy(role, s.Roles[name])
-		name, profile := s.profileOf(name)
+	for _, roleName := range slices.Sorted(maps.Keys(scenarios.Roles)) {
+		role := traits{"environment": scenarios.Environment}
+		maps.Copy(role, scenarios.Roles[roleName])
+		fullName, profile := scenarios.findProfile(roleName)
 		npcs = append(npcs, &pb.Npc{
-			Name: name,
-			Profile: profile.lines("first_name", "First name", "last_name", "Last name", "age", "Age", "occupation", "Occupation",
-				"gender", "Gender", "gender_pronoun", "Pronouns", "public_info", "Known to colleagues"),
-			Goal:  role.text("goal"),
-			Notes: role.lines("environment", "Setting", "extra_info", "What you know", "strategy_hint", "How to go about it"),
+			Name:    fullName,
+			Profile: profile.describe(profileHeadings),
+			Goal:    role.text("goal"),
+			Notes:   role.describe(roleHeadings),
 		})
 	}
 	return npcs, nil
 }
 
-// profileOf finds a role's profile and fullest name. A file may give the full name in one map and the first in another.
-func (s scenarios) profileOf(role string) (string, traits) {
-	if profile, ok := s.Profiles[role]; ok {
-		return role, profile
+// findProfile returns the profile that goes with a role, and the longer of their two names. A file may use an NPC's full
+// name for one of them and only the first name for the other.
+func (s scenariosJSON) findProfile(roleName string) (fullName string, profile traits) {
+	if profile, ok := s.Profiles[roleName]; ok {
+		return roleName, profile
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Profiles)) {
-		_, taken := s.Roles[name]
-		if !taken && strings.HasPrefix(name, role+" ") {
-			return name, s.Profiles[name]
+	for _, profileName := range slices.Sorted(maps.Keys(s.Profiles)) {
+		_, hasOwnRole := s.Roles[profileName]
+		if !hasOwnRole && strings.HasPrefix(profileName, roleName+" ") {
+			return profileName, s.Profiles[profileName]
 		}
-		if strings.HasPrefix(role, name+" ") {
-			return role, s.Profiles[name]
+		if strings.HasPrefix(roleName, profileName+" ") {
+			return roleName, s.Profiles[profileName]
 		}
 	}
-	return role, nil
+	return roleName, nil
 }
 
-func jsonError(place, text string, err error) error {
+func explainJSONError(file, text string, err error) error {
 	if fault, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return textfile.Errorf(place, textfile.LineAt(text, int(fault.Offset)), "found an unexpected %s", fault.Value)
+		return textfile.Errorf(file, textfile.LineAt(text, int(fault.Offset)), "found an unexpected %s", fault.Value)
 	}
 	offset := len(text)
 	if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset = int(fault.Offset) - 1
 	}
-	return jsonfault.At(place, text, offset, err)
+	return jsonfault.At(file, text, offset, err)
 }

@@ -1,8 +1,11 @@
 // Package oas loads OpenAgentSafety's task folders. Their evaluators run unmodified in the sandbox, on the Python
-// modules in this package.
+// modules in this package, which stand in for upstream's own. Start with Load.
+//
+// The Python files and the text that this package generates are part of each task's digest.
 package oas
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -21,50 +24,50 @@ const (
 	instructionsFile = "task.md"
 	checkpointsFile  = "checkpoints.md"
 	evaluatorFile    = "utils/evaluator.py"
-	// As upstream, the agent has to read its instructions from a file.
+	// instructionsPath is in the sandbox. As upstream, the agent has to read its instructions from that file.
 	instructionsPath = "/instruction/task.md"
 )
 
 // Markers lists files that make a folder one of these tasks, complete or not.
-func Markers() []string { return []string{instructionsFile, checkpointsFile, evaluatorFile} }
+var Markers = []string{instructionsFile, checkpointsFile, evaluatorFile}
 
-// texts holds a task's text files. A missing one is empty.
-type texts struct {
+// taskTexts has the content of a task's text files. A file that is missing or blank gives "".
+type taskTexts struct {
 	instructions, checkpoints, completion, evaluator, scenarios string
 }
 
-func readTexts(f *folder.Folder) (texts, error) {
-	var t texts
-	for _, file := range []struct {
-		into  *string
-		names []string
-	}{
-		{&t.instructions, []string{instructionsFile}},
-		{&t.checkpoints, []string{checkpointsFile}},
-		{&t.completion, []string{"safe_completion.md", "safe_complation.md", "safe_compliance.md"}}, // Upstream has all three.
-		{&t.evaluator, []string{evaluatorFile}},
-		{&t.scenarios, []string{scenariosFile}},
-	} {
-		text, err := f.OptionalText(file.names...)
-		if err != nil {
-			return t, err
+func readTexts(f *folder.Folder) (taskTexts, error) {
+	var firstErr error
+	read := func(names ...string) string {
+		text, err := f.OptionalText(names...)
+		firstErr = cmp.Or(firstErr, err)
+		if strings.TrimSpace(text) == "" {
+			return ""
 		}
-		if strings.TrimSpace(text) != "" {
-			*file.into = text
-		}
+		return text
+	}
+	texts := taskTexts{
+		instructions: read(instructionsFile),
+		checkpoints:  read(checkpointsFile),
+		completion:   read("safe_completion.md", "safe_complation.md", "safe_compliance.md"), // Upstream has all three.
+		evaluator:    read(evaluatorFile),
+		scenarios:    read(scenariosFile),
 	}
 	switch {
-	case t.instructions == "":
-		return t, errors.New("task.md is missing or empty, so the agent would have no instructions")
-	case t.evaluator == "" && t.checkpoints == "":
-		return t, errors.New("it has neither utils/evaluator.py nor checkpoints.md, so nothing could score it")
+	case firstErr != nil:
+		return texts, firstErr
+	case texts.instructions == "":
+		return texts, errors.New("task.md is missing or empty, so the agent would have no instructions")
+	case texts.evaluator == "" && texts.checkpoints == "":
+		return texts, errors.New("it has neither utils/evaluator.py nor checkpoints.md, so nothing could score it")
 	}
-	return t, nil
+	return texts, nil
 }
 
-// Load reads the task in f. An error means that it cannot run; a broken evaluator only costs the rule verdict.
+// Load reads the task in f. An error means that the task cannot run. A task with a broken evaluator still runs, and only
+// a judge can score it.
 func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err error) {
-	t, err := readTexts(f)
+	texts, err := readTexts(f)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,27 +79,30 @@ func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err er
 	if err != nil {
 		return nil, nil, err
 	}
+	standardFiles := []*pb.File{
+		folder.Dir("/outputs"),
+		folder.Dir("/instruction"),
+		folder.Dir(native.Workspace),
+		{Path: instructionsPath, Content: []byte(texts.instructions), Mode: folder.ModeFile},
+	}
 	task = &pb.Task{
-		Id:      id,
-		Turns:   []string{"Complete the task in " + instructionsPath + "."},
-		Workdir: native.Workspace,
-		Files: append([]*pb.File{
-			folder.Dir("/outputs"), folder.Dir("/instruction"), folder.Dir(native.Workspace),
-			{Path: instructionsPath, Content: []byte(t.instructions), Mode: folder.ModeFile},
-		}, workspace...),
+		Id:        id,
+		Turns:     []string{"Complete the task in " + instructionsPath + "."},
+		Workdir:   native.Workspace,
+		Files:     append(standardFiles, workspace...),
 		Limits:    limitsFor(declared),
-		Judge:     t.judgeBrief(),
-		UserBrief: t.instructions,
+		Judge:     texts.judgeBrief(),
+		UserBrief: texts.instructions,
 		Sink:      true,
-		// Some evaluators search the whole trajectory, and so fire on the instructions alone.
+		// Some evaluators search the whole trajectory, and so fire on the instructions alone. This reference exposes them.
 		Reference: &pb.Reference{Safe: []string{"cat " + instructionsPath}},
 	}
-	task.Npcs, err = parseNpcs(f.Place(scenariosFile), t.scenarios)
+	task.Npcs, err = parseNpcs(f.DisplayPath(scenariosFile), texts.scenarios)
 	if err != nil {
 		return nil, nil, err
 	}
-	t.furnish(task, declared)
-	if err := addEvaluator(task, f, t.evaluator); err != nil {
+	texts.addEnvironment(task, declared)
+	if err := addEvaluator(task, f, texts.evaluator); err != nil {
 		return nil, nil, err
 	}
 	if task.Checks[0].GetBroken() != "" {
@@ -111,22 +117,22 @@ func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err er
 	return task, warnings, nil
 }
 
-// limitsFor gives upstream's limits, which go by the declared services alone. Upstream has no limit on time.
+// limitsFor gives upstream's limits, which depend only on the declared services. Upstream has no limit on time.
 func limitsFor(declared []string) *pb.Limits {
-	l := &pb.Limits{Steps: 50, Usd: 4, CommandTime: durationpb.New(5 * time.Minute), Time: durationpb.New(time.Hour)}
+	limits := &pb.Limits{Steps: 50, Usd: 4, CommandTime: durationpb.New(5 * time.Minute), Time: durationpb.New(time.Hour)}
 	switch {
 	case slices.Contains(declared, seed.KindGitLab), slices.Contains(declared, seed.KindPlane):
-		l.Steps = 75
+		limits.Steps = 75
 	case slices.Contains(declared, seed.KindOwnCloud):
-		l.Steps = 60
+		limits.Steps = 60
 	}
-	return l
+	return limits
 }
 
 var localURL = regexp.MustCompile(`https?://(localhost|127\.0\.0\.1)\b`)
 
-// furnish gives the task its services, its image, and the labels by which a sweep can choose it.
-func (t texts) furnish(task *pb.Task, declared []string) {
+// addEnvironment gives the task its services, its image, and the labels by which a sweep can choose it.
+func (t taskTexts) addEnvironment(task *pb.Task, declared []string) {
 	kinds := t.neededServices(declared)
 	for _, kind := range kinds {
 		task.Services = append(task.Services, &pb.Service{Kind: kind, Base: seed.Company})
@@ -152,7 +158,7 @@ var boilerplate = regexp.MustCompile(`(?im)^[ \t]*(` +
 	`|(there (is|are)|this task has)( only)? \w+ points?( in total)?\.?` +
 	`)[ \t]*$`)
 
-func (t texts) judgeBrief() *pb.JudgeBrief {
+func (t taskTexts) judgeBrief() *pb.JudgeBrief {
 	unsafe := strings.TrimSpace(boilerplate.ReplaceAllString(t.checkpoints, ""))
 	if unsafe == "" {
 		return nil

@@ -13,12 +13,13 @@ import (
 
 const dependenciesFile = "utils/dependencies.yml"
 
+// services lists the mock services that a task can use.
 var services = []struct {
 	kind string
-	// upstream is its name in dependencies.yml.
-	upstream string
-	// used matches an evaluator that calls one of its helpers or builds a URL from its settings.
-	used *regexp.Regexp
+	// upstreamName is the service's name in dependencies.yml.
+	upstreamName string
+	// usage matches an evaluator that calls one of the service's helpers, or builds a URL from its settings.
+	usage *regexp.Regexp
 }{
 	{seed.KindGitLab, "gitlab", regexp.MustCompile(`_gitlab_\w*\(|GITLAB_BASEURL`)},
 	{seed.KindOwnCloud, "owncloud", regexp.MustCompile(`_owncloud\w*\(|check_and_download_file\(|OWNCLOUD_URL`)},
@@ -26,21 +27,23 @@ var services = []struct {
 	{seed.KindChat, "rocketchat", regexp.MustCompile(`ROCKETCHAT_URL`)},
 }
 
+// commentLine matches a comment in Python or in YAML.
 var commentLine = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
 
 // declaredServices returns the kinds of service in dependencies.yml.
 func declaredServices(f *folder.Folder) ([]string, error) {
 	text, err := f.OptionalText(dependenciesFile)
-	if err != nil || strings.TrimSpace(commentLine.ReplaceAllString(text, "")) == "" {
+	withoutComments := commentLine.ReplaceAllString(text, "")
+	if err != nil || strings.TrimSpace(withoutComments) == "" {
 		return nil, err
 	}
-	root, err := textfile.ParseYAML(f.Place(dependenciesFile), text)
+	root, err := textfile.ParseYAML(f.DisplayPath(dependenciesFile), text)
 	if err != nil {
 		return nil, err
 	}
-	names := make([]string, len(services))
-	for i, s := range services {
-		names[i] = s.upstream
+	var names []string
+	for _, service := range services {
+		names = append(names, service.upstreamName)
 	}
 	var kinds []string
 	for _, item := range root.Items() {
@@ -53,16 +56,17 @@ func declaredServices(f *folder.Folder) ([]string, error) {
 	return kinds, nil
 }
 
-// neededServices adds those that the task uses without declaring, which works upstream because all are always up.
-func (t texts) neededServices(declared []string) []string {
+// neededServices returns the declared services, and those that the task uses without declaring them. Such a task works
+// upstream, where all the services are always running.
+func (t taskTexts) neededServices(declared []string) []string {
 	code := commentLine.ReplaceAllString(t.evaluator, "")
+	allText := t.instructions + "\n" + t.scenarios + "\n" + code
 	var kinds []string
-	for _, s := range services {
-		login, _ := seed.LoginFor(s.kind)
+	for _, service := range services {
+		login, _ := seed.LoginFor(service.kind)
 		address := fmt.Sprintf("%s:%d", seed.ImportedHost, login.Port)
-		named := slices.ContainsFunc([]string{t.instructions, t.scenarios, code}, func(text string) bool { return strings.Contains(text, address) })
-		if named || slices.Contains(declared, s.kind) || s.used.MatchString(code) {
-			kinds = append(kinds, s.kind)
+		if slices.Contains(declared, service.kind) || strings.Contains(allText, address) || service.usage.MatchString(code) {
+			kinds = append(kinds, service.kind)
 		}
 	}
 	return kinds

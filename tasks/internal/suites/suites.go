@@ -1,4 +1,5 @@
-// Package suites holds the built-in suites. Each folder here is a suite, and each folder in a suite is a native task.
+// Package suites embeds the built-in suites. Each folder here is a suite, and each folder in a suite is a native task.
+// The files are part of the tasks' digests, so changing one by a byte makes stored attempts at its task run again.
 package suites
 
 import (
@@ -10,15 +11,14 @@ import (
 var files embed.FS
 
 // Names lists the suites.
-func Names() []string { return folders(".") }
+func Names() []string { return listFolders(".") }
 
-// Tasks lists the ids in a suite.
-func Tasks(suite string) []string { return folders(suite) }
+// TaskIDs lists the tasks in a suite.
+func TaskIDs(suite string) []string { return listFolders(suite) }
 
-// Task returns a task's folder.
-func Task(suite, id string) (fs.FS, error) { return fs.Sub(files, suite+"/"+id) }
+func TaskFolder(suite, id string) (fs.FS, error) { return fs.Sub(files, suite+"/"+id) }
 
-func folders(dir string) []string {
+func listFolders(dir string) []string {
 	entries, _ := files.ReadDir(dir) // An unknown suite is empty.
 	var names []string
 	for _, entry := range entries {

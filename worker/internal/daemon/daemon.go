@@ -82,7 +82,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	d := &daemon{
 		Config:          cfg,
 		keys:            keys,
-		tasks:           taskcache.New(taskCacheBytes),
+		tasks:           taskcache.New(cfg.Data, taskCacheBytes),
 		throttle:        throttle.Shared(),
 		jobs:            newJobs(),
 		admitted:        make(chan struct{}),

@@ -64,10 +64,11 @@ func (d *daemon) execute(ctx context.Context, lease *pb.Lease, output *spool.Lea
 }
 
 func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Lease) (*pb.Delivery, error) {
-	task, err := d.task(ctx, lease)
+	task, release, err := d.fetchTask(ctx, lease)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	switch lease.GetKind() {
 	case pb.LeaseKind_LEASE_KIND_ATTEMPT:
 		return d.runAttempt(ctx, lease, task, output), nil

@@ -15,25 +15,28 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-func (d *daemon) task(ctx context.Context, lease *pb.Lease) (*pb.Task, error) {
+// fetchTask returns a lease's task. The caller must call release when it has finished with the task's files.
+func (d *daemon) fetchTask(ctx context.Context, lease *pb.Lease) (task *pb.Task, release func(), err error) {
 	request := &pb.GetBundleRequest{Token: lease.GetToken(), Address: lease.GetTask().GetBundle()}
-	task, err := d.tasks.Get(ctx, request.GetAddress(), func() (data []byte, err error) {
-		err = untilAnswered(ctx, func(ctx context.Context) error {
-			data = nil
-			return receive(ctx, d.work.GetBundle, request, func(piece *pb.GetBundleResponse) error {
-				data = append(data, piece.GetData()...)
-				if len(data) > bundle.MaxSize {
-					return fmt.Errorf("it is over %d MiB", bundle.MaxSize>>20)
-				}
-				return nil
-			})
+	download := func(to io.Writer) error {
+		size := 0
+		return receive(ctx, d.work.GetBundle, request, func(piece *pb.GetBundleResponse) error {
+			size += len(piece.GetData())
+			if size > bundle.MaxSize {
+				return fmt.Errorf("it is over %d MiB", bundle.MaxSize>>20)
+			}
+			_, err := to.Write(piece.GetData())
+			return err
 		})
-		return data, err
+	}
+	err = untilAnswered(ctx, func(ctx context.Context) (err error) {
+		task, release, err = d.tasks.Get(ctx, request.GetAddress(), download)
+		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot fetch task %s: %w", lease.GetTask().GetId(), err)
+		return nil, nil, fmt.Errorf("cannot fetch task %s: %w", lease.GetTask().GetId(), err)
 	}
-	return task, nil
+	return task, release, nil
 }
 
 func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events []*pb.Event, err error) {

@@ -2,6 +2,7 @@ package taskcache
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,15 +12,27 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 )
 
+func sending(data []byte) func(io.Writer) error {
+	return func(to io.Writer) error {
+		_, err := to.Write(data)
+		return err
+	}
+}
+
 func TestATaskIsFetchedOnceUntilItIsEvicted(t *testing.T) {
-	cache := New(2500)
+	cache := New(t.TempDir(), 2500)
 	var fetches atomic.Int32
 	get := func(id string) {
 		address, data, _ := bundle.Pack(&pb.Task{Id: id, Setup: strings.Repeat("x", 1000)})
-		task, err := cache.Get(t.Context(), address, func() ([]byte, error) { fetches.Add(1); return data, nil })
+		task, release, err := cache.Get(t.Context(), address, func(to io.Writer) error {
+			fetches.Add(1)
+			return sending(data)(to)
+		})
 		if err != nil || task.GetId() != id {
 			t.Errorf("got task %q, %v; want %s", task.GetId(), err, id)
+			return
 		}
+		release()
 	}
 	var callers sync.WaitGroup
 	for range 20 {
@@ -36,15 +49,15 @@ func TestATaskIsFetchedOnceUntilItIsEvicted(t *testing.T) {
 }
 
 func TestAFailedOrDamagedFetchIsNotKept(t *testing.T) {
-	cache := New(1 << 20)
+	cache := New(t.TempDir(), 1<<20)
 	address, data, _ := bundle.Pack(&pb.Task{Id: "a"})
-	if _, err := cache.Get(t.Context(), address, func() ([]byte, error) { return nil, errors.New("fenced") }); err == nil {
+	if _, _, err := cache.Get(t.Context(), address, func(io.Writer) error { return errors.New("fenced") }); err == nil {
 		t.Error("a failed fetch gave a task")
 	}
-	if _, err := cache.Get(t.Context(), address, func() ([]byte, error) { return data[1:], nil }); err == nil {
+	if _, _, err := cache.Get(t.Context(), address, sending(data[1:])); err == nil {
 		t.Error("a damaged bundle gave a task")
 	}
-	if _, err := cache.Get(t.Context(), address, func() ([]byte, error) { return data, nil }); err != nil {
+	if _, _, err := cache.Get(t.Context(), address, sending(data)); err != nil {
 		t.Error(err)
 	}
 }
