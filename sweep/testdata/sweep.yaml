@@ -1,0 +1,5 @@
+name: example
+tasks: ./tasks
+agents:
+  - kind: script
+    commands: ["echo hello"]
