@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -26,7 +27,7 @@ func (t *Term) Acquire(ctx context.Context, workerID string, ask *pb.AcquireRequ
 	var briefs []*pb.Lease
 	err = t.machine.View(func(tx *state.Tx) error {
 		for _, lease := range leases {
-			brief := tx.Brief(lease)
+			brief := query.WorkerLease(tx, lease)
 			if brief != nil {
 				briefs = append(briefs, brief)
 			}

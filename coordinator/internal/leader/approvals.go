@@ -58,7 +58,7 @@ func (a approvals) exchange(w *worker, listed []*pb.HeldCall) (decisions []*pb.D
 		}
 		call := a[w.id][id]
 		if call == nil {
-			call = &pendingCall{run: state.RunOf(counter), approval: entry.Approval}
+			call = &pendingCall{run: state.RunNumber(counter), approval: entry.Approval}
 		}
 		calls[id] = call
 		if call.decision != nil {

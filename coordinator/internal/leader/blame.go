@@ -81,7 +81,7 @@ func (b *blame) assess(w *worker, results []*leaseResult) {
 		if result.lease.Kind != pb.LeaseKind_LEASE_KIND_ATTEMPT {
 			continue
 		}
-		task := taskID{state.RunOf(result.lease.Counter), result.lease.Task}
+		task := taskID{state.RunNumber(result.lease.Counter), result.lease.Task}
 		switch {
 		case cause.Valid(result.outcome.Cause):
 			*history = failureHistory{proven: true}
@@ -138,7 +138,7 @@ func (h *failureHistory) removeStrikes(task taskID) {
 // replaceable reports whether another worker could have run the lease in the place of w.
 func (b *blame) replaceable(w *worker, lease state.Lease) bool {
 	machine := b.node.Machine()
-	run := machine.Live().Active[state.RunOf(lease.Counter)]
+	run := machine.Live().Active[state.RunNumber(lease.Counter)]
 	if run == nil {
 		return false
 	}

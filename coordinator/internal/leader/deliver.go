@@ -3,6 +3,7 @@ package leader
 import (
 	"cmp"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -31,12 +32,14 @@ func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receip
 
 	proposals := make([][]*replica.Proposal, len(deliveries))
 	for i, delivery := range deliveries {
+		idleChunks := query.IdleChunks(t.machine, delivery)
 		for _, piece := range splitDelivery(delivery) {
 			command := &sp.Deliver{
 				Worker:       workerID,
 				Delivery:     piece,
 				Pardon:       results[i].pardoned,
 				CausedOutage: results[i].causedOutage,
+				IdleChunks:   idleChunks,
 			}
 			proposal := t.raft.node.Propose(&sp.Command{Body: &sp.Command_Deliver{Deliver: command}})
 			proposals[i] = append(proposals[i], proposal)

@@ -185,7 +185,7 @@ func (d *dispatcher) chooseQueue(o *offer, g *grant) (best *queue) {
 	for i := range o.queues {
 		q := &o.queues[i]
 		moreUrgent := best == nil || q.before(best)
-		if !moreUrgent || q.left == 0 || q.needs.Memory > g.freeMemory || !q.needs.Suits(w.info) {
+		if !moreUrgent || q.left == 0 || q.needs.Memory > g.freeMemory || !q.needs.MetBy(w.info) {
 			continue
 		}
 		if q.kind == sp.Queue_QUEUE_DEFERRED && o.deferredRoom == 0 {

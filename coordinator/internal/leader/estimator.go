@@ -34,7 +34,7 @@ type workSample struct {
 }
 
 func workLeft(run *sp.Run) float64 {
-	work := verdictWeight * float64(state.Judging(run))
+	work := verdictWeight * float64(state.CountUnjudged(run))
 	if !run.Cancelled {
 		work += float64(run.Totals.Pending + run.Totals.Running)
 	}
@@ -52,7 +52,7 @@ func (e estimator) sample(live *state.Live, now time.Duration) {
 		current := workSample{now, workLeft(run)}
 		history := e[number]
 		if history == nil {
-			if state.Leased(run) > 0 {
+			if state.CountLeases(run) > 0 {
 				e[number] = &workHistory{run.Generation, []workSample{current}}
 			}
 			continue

@@ -142,7 +142,7 @@ func (f *fleet) isReady(w *worker) bool {
 // hasSubstitute reports whether another worker, with no recent failures, could do the work in the place of w.
 func (f *fleet) hasSubstitute(w *worker, run *sp.Run, needs *plan.Needs) bool {
 	for _, other := range f.workers {
-		if other != w && !other.failures.suspect() && f.isReady(other) && worksFor(other.info, run) && needs.Suits(other.info) {
+		if other != w && !other.failures.suspect() && f.isReady(other) && worksFor(other.info, run) && needs.MetBy(other.info) {
 			return true
 		}
 	}

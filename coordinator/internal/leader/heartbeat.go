@@ -57,7 +57,7 @@ func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *p
 
 	for _, token := range beat.Held {
 		lease := t.fleet.confirm(w, token, live.Epoch)
-		run := live.Active[state.RunOf(token.Counter)]
+		run := live.Active[state.RunNumber(token.Counter)]
 		switch {
 		case lease == nil || lease.expiring || run == nil:
 			unknown = append(unknown, token)
@@ -83,7 +83,7 @@ func fencedAmong(machine *state.Machine, workerID string, tokens []*pb.Token) (f
 	}
 	err = machine.View(func(tx *state.Tx) error {
 		for _, token := range tokens {
-			if tx.Fenced(workerID, token) {
+			if tx.IsFenced(workerID, token) {
 				fenced = append(fenced, token)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -69,7 +70,7 @@ func (f *fleet) renewGranted(w *worker, requestID string) (leases []state.Lease)
 func (f *fleet) supersedeEarlierWorkers(w *worker, live *state.Live) {
 	for _, other := range f.workers {
 		for counter, lease := range other.leases {
-			run := live.Active[state.RunOf(counter)]
+			run := live.Active[state.RunNumber(counter)]
 			if other != w && lease.Local && run.GetId() == w.info.Run {
 				lease.deadline = min(lease.deadline, f.now+gracePeriod)
 			}
@@ -123,7 +124,12 @@ func (t *Term) commitExpiries(expiries []expiry) (firstErr error) {
 	proposals := make([]*replica.Proposal, len(expiries))
 	for i, e := range expiries {
 		token := &pb.Token{Epoch: epoch, Counter: e.counter}
-		command := &sp.Expire{Token: token, Interrupted: e.neverStarted, Detail: e.detail}
+		command := &sp.Expire{
+			Token:       token,
+			Interrupted: e.neverStarted,
+			Detail:      e.detail,
+			IdleChunks:  query.IdleChunks(t.machine, &pb.Delivery{Token: token}),
+		}
 		proposals[i] = t.raft.node.Propose(&sp.Command{Body: &sp.Command_Expire{Expire: command}})
 	}
 	for i, e := range expiries {

@@ -42,7 +42,7 @@ func listOffers(machine *state.Machine) []*offer {
 		if run.State != pb.RunState_RUN_STATE_RUNNING {
 			continue
 		}
-		o := &offer{run: run, leased: state.Leased(run)}
+		o := &offer{run: run, leased: state.CountLeases(run)}
 		o.queues = slices.DeleteFunc(listQueues(machine, run), func(q queue) bool { return q.needs.Held(run.Holds) })
 		for _, q := range o.queues {
 			o.left += q.left
@@ -59,7 +59,7 @@ func listOffers(machine *state.Machine) []*offer {
 func listQueues(machine *state.Machine, run *sp.Run) []queue {
 	var queues []queue
 	for i, set := range run.Sets {
-		if set.Queued > 0 && state.Judged(run, set) {
+		if set.Queued > 0 && state.MayJudge(run, set) {
 			needs := plan.ModelNeeds(set.Model)
 			if set.ChecksInvalid {
 				// An older worker cannot tell that evidence was cut, and would call an attempt safe on incomplete evidence.

@@ -31,7 +31,7 @@ func (o *outages) assess(results []*leaseResult, now time.Duration) {
 	active := o.machine.Live().Active
 	for _, result := range results {
 		lease := result.lease
-		run := active[state.RunOf(lease.Counter)]
+		run := active[state.RunNumber(lease.Counter)]
 		if run == nil || lease.Kind == pb.LeaseKind_LEASE_KIND_JUDGE {
 			continue
 		}
@@ -89,7 +89,7 @@ func (o *outages) exchangeProbes(w *worker, recoveries []*pb.RunHold, now time.D
 				inv.probeAnswered(recovery.GetHold().GetModel())
 			}
 		}
-		if !worksFor(w.info, run) || !needs.Equipped(w.info) {
+		if !worksFor(w.info, run) || !needs.MetIgnoringOutages(w.info) {
 			continue
 		}
 		for _, model := range inv.dueProbes(now) {

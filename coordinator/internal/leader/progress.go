@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -22,7 +23,7 @@ const (
 
 // Progress returns a run's status, including what only the leader knows: why the run waits, and how long it has left.
 func (t *Term) Progress(run *sp.Run) *pb.Run {
-	progress := state.Progress(run)
+	progress := query.Progress(run)
 	if state.Ended(run) {
 		return progress
 	}
@@ -38,7 +39,7 @@ func (t *Term) Progress(run *sp.Run) *pb.Run {
 	if len(progress.Approvals) > 0 {
 		progress.Waiting = append(progress.Waiting, fmt.Sprintf("tool calls are held for approval: %d", len(progress.Approvals)))
 	}
-	progress.Stuck = !mayStart && state.Leased(run) == 0
+	progress.Stuck = !mayStart && state.CountLeases(run) == 0
 	left, known := t.estimator.timeLeft(run, t.fleet.now)
 	if known && !progress.Stuck {
 		progress.TimeLeft = durationpb.New(left)
@@ -73,7 +74,7 @@ func deferredReasons(machine *state.Machine, run *sp.Run) (reasons []string) {
 	var cells []state.DeferredCell
 	// An error means either that the run is gone, or that the file is damaged, which the machine reports by itself.
 	_ = machine.View(func(tx *state.Tx) error {
-		current, err := tx.Find(run.Id)
+		current, err := tx.FindRun(run.Id)
 		if err != nil {
 			return err
 		}
@@ -115,25 +116,25 @@ func findObstacles(f *fleet, run *sp.Run, queues []queue) (reasons []string, may
 
 	leasable := false
 	for _, q := range queues {
-		equipped := slices.ContainsFunc(workers, func(w *worker) bool { return q.needs.Equipped(w.info) })
+		equipped := slices.ContainsFunc(workers, func(w *worker) bool { return q.needs.MetIgnoringOutages(w.info) })
 		if equipped && !q.needs.Held(lastingHolds) {
 			mayStart = true
 		}
 		if equipped && q.needs.Held(run.Holds) {
 			continue // holdReasons explains this queue.
 		}
-		if slices.ContainsFunc(workers, func(w *worker) bool { return q.needs.Suits(w.info) }) {
+		if slices.ContainsFunc(workers, func(w *worker) bool { return q.needs.MetBy(w.info) }) {
 			leasable = true
 			continue
 		}
 		reason := fmt.Sprintf("no worker can take work for %s: %s lacks %s",
-			q.describe(run), example.name(), q.needs.Lacks(example.info))
+			q.describe(run), example.name(), q.needs.DescribeMissing(example.info))
 		if len(reasons) < maxWorkerReasons && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
 	}
 	anyIdle := slices.ContainsFunc(workers, func(w *worker) bool { return len(w.leases) == 0 })
-	if leasable && state.Leased(run) == 0 && !anyIdle {
+	if leasable && state.CountLeases(run) == 0 && !anyIdle {
 		reasons = append(reasons, "the workers are busy with other runs")
 	}
 	return reasons, mayStart

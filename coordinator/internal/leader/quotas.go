@@ -50,9 +50,9 @@ func (q quotas) downModels(live *state.Live, worker *pb.WorkerInfo) (down []*pb.
 			if runPlan == nil {
 				continue
 			}
-			model := state.Model(run, runPlan, hold.Model)
+			model := state.FindModel(run, runPlan, hold.Model)
 			needs := plan.ModelNeeds(model)
-			if model != nil && needs.Equipped(worker) {
+			if model != nil && needs.MetIgnoringOutages(worker) {
 				down = append(down, &pb.Probe{Run: run.Id, Model: model})
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -38,14 +39,14 @@ type Folder struct {
 	Machine *state.Machine
 
 	dir    string
-	lock   *os.File
+	lock   io.Closer
 	log    *logStore
 	failed chan error
 }
 
 // OpenFolder makes the files if there are none, and checks that they belong together.
 func OpenFolder(dir string) (*Folder, error) {
-	lock, err := disk.Lock(dir)
+	lock, err := disk.LockFolder(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (f *Folder) open() (err error) {
 		return err
 	}
 	f.log = log
-	err = disk.Guard(log.path, func() error { return errors.Join(f.loadID(), f.alignLog()) })
+	err = disk.CatchPanic(log.path, func() error { return errors.Join(f.loadID(), f.alignLog()) })
 	if err != nil {
 		return err
 	}
@@ -172,7 +173,7 @@ func (f *Folder) Bootstrap(address string) error {
 	self := raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(f.ID), Address: raft.ServerAddress(peer.String())}
 	var epoch [8]byte
 	rand.Read(epoch[2:]) // The epoch has only 48 random bits, so that it stays exact as a JSON number.
-	return f.Machine.Found(state.Founding{
+	return f.Machine.Bootstrap(state.NewCluster{
 		Members:   raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{self}}),
 		Term:      term,
 		Epoch:     binary.BigEndian.Uint64(epoch[:]),

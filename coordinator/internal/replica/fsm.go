@@ -54,7 +54,7 @@ func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 			entries[i].Members = log.Data
 			continue
 		}
-		data, ok := disk.Unseal(nil, log.Data)
+		data, ok := disk.StripChecksum(nil, log.Data)
 		entries[i].Commands = &sp.Entry{}
 		if !ok || proto.Unmarshal(data, entries[i].Commands) != nil {
 			return nil, disk.Damaged(f.log.path, fmt.Sprintf("entry %d fails its checksum", log.Index))

@@ -48,18 +48,18 @@ func openLog(path string, fail func(error) error) (*logStore, error) {
 
 // guard runs a write, and stops the member if the write fails or meets damage.
 func (s *logStore) guard(write func() error) error {
-	return s.fail(disk.Guard(s.path, func() error { return disk.Explain(s.path, write()) }))
+	return s.fail(disk.CatchPanic(s.path, func() error { return disk.WriteError(s.path, write()) }))
 }
 
 // IsMonotonic has Raft empty the log after installing a snapshot, so that no stale entry is left below it.
 func (*logStore) IsMonotonic() bool { return true }
 
 func (s *logStore) GetLog(index uint64, log *raft.Log) error {
-	err := disk.Guard(s.path, func() error { return s.BoltStore.GetLog(index, log) })
+	err := disk.CatchPanic(s.path, func() error { return s.BoltStore.GetLog(index, log) })
 	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return err
 	}
-	_, checksumOK := disk.Unseal(nil, log.Data)
+	_, checksumOK := disk.StripChecksum(nil, log.Data)
 	corrupt := log.Type == raft.LogCommand && !checksumOK
 	if err != nil || log.Index != index || corrupt {
 		return s.fail(disk.Damaged(s.path, fmt.Sprintf("entry %d cannot be read", index)))

@@ -18,7 +18,7 @@ func (e WrongFolderError) Error() string { return string(e) }
 
 // Restore fills an empty folder with a state file, detached from its cluster. A failure leaves the folder empty.
 func Restore(dir string, stateBytes io.Reader) error {
-	lock, err := disk.Lock(dir)
+	lock, err := disk.LockFolder(dir)
 	if err != nil {
 		return err
 	}

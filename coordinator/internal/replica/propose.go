@@ -40,7 +40,7 @@ type proposalQueue struct {
 // Propose queues a command for the log, and returns at once. Commands that commit do so in the order in which they were proposed.
 func (n *Node) Propose(command *sp.Command) *Proposal {
 	p := &Proposal{node: n, command: command, size: proto.Size(command), done: make(chan struct{})}
-	if err := state.Vet(command); err != nil {
+	if err := state.Validate(command); err != nil {
 		finish([]*Proposal{p}, nil, err)
 		return p
 	}
@@ -126,12 +126,12 @@ func (n *Node) appendEntry(batch []*Proposal) func() ([]state.Result, error) {
 	for i, p := range batch {
 		entry.Commands[i] = p.command
 	}
-	buffer := make([]byte, 0, proto.Size(entry)+disk.SealSize) // with room for the checksum
+	buffer := make([]byte, 0, proto.Size(entry)+disk.ChecksumSize) // with room for the checksum
 	data, err := proto.MarshalOptions{}.MarshalAppend(buffer, entry)
 	if err != nil {
 		return func() ([]state.Result, error) { return nil, err }
 	}
-	future := n.raft.Apply(disk.Seal(nil, data), 0)
+	future := n.raft.Apply(disk.AppendChecksum(nil, data), 0)
 	return func() ([]state.Result, error) {
 		if err := future.Error(); err != nil {
 			return nil, translateError(err)

@@ -131,7 +131,7 @@ func (s *sink) Write(data []byte) (n int, err error) {
 // failOn stops the member if there is an error in writing the file.
 func (s *sink) failOn(err error) error {
 	folder := s.snapshots.folder
-	return folder.fail(disk.Explain(folder.path(incomingFile), err))
+	return folder.fail(disk.WriteError(folder.path(incomingFile), err))
 }
 
 // Close syncs and verifies the snapshot. It removes one that is damaged, and the leader then sends another.

@@ -31,7 +31,7 @@ func TestSnapshotAboveTheMembersLevelStopsIt(t *testing.T) {
 	check(db.Update(func(tx *bolt.Tx) error {
 		bucket, err := tx.CreateBucket([]byte("header"))
 		check(err)
-		return bucket.Put([]byte("-"), disk.Seal([]byte("-"), header))
+		return bucket.Put([]byte("-"), disk.AppendChecksum([]byte("-"), header))
 	}))
 	check(db.Close())
 	newer, err := os.ReadFile(path)
