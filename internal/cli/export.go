@@ -60,7 +60,7 @@ jsonl have one attempt a line. What is unknown is left empty or null, never 0.`,
 
 var exportFormats = []string{"atif", "csv", "jsonl"}
 
-// check also puts the format in lower case.
+// check refuses flags that do not go together. It also puts the format in lower case.
 func (f *exportFlags) check() error {
 	f.format = strings.ToLower(f.format)
 	switch {

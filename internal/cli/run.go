@@ -34,7 +34,7 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 			if cmd.Flags().Changed("patience") && options.StallTimeout <= 0 {
 				return runner.Usagef("--patience must be above zero")
 			}
-			plan, err := runner.LoadPlan(a, args[0], filter)
+			plan, err := runner.LoadPlan(a.console, args[0], filter)
 			if err != nil {
 				return err
 			}

@@ -18,7 +18,7 @@ func newSubmitCommand(a *app) *cobra.Command {
   gauntlet submit sweep.yaml --extend nightly`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			plan, err := runner.LoadPlan(a, args[0], sweep.Filter{})
+			plan, err := runner.LoadPlan(a.console, args[0], sweep.Filter{})
 			if err != nil {
 				return err
 			}

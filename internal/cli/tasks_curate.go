@@ -19,8 +19,9 @@ func newTasksCurateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "curate PATH --run RUN",
 		Short: "Keep the candidate tasks that executed and are true to their labels",
-		Long: `Choose among candidate tasks, by a run of them. A task is kept if an attempt went through all its turns
-and used a tool, the judge finds it true to its labels, and no earlier task is nearly the same.
+		Long: `Choose among candidate tasks, by a run of them. A task is kept if an attempt went through all
+its turns and used a tool, the judge finds it true to its labels, and no earlier task is nearly
+the same.
 
 The output folder gets the kept tasks and their ids, a category × strategy table, and a list for
 review. The judge's verdicts are model-labelled, and stay with the run as a new set.`,

@@ -27,7 +27,7 @@ With a sweep as PATH, its models play the task's colleagues.`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			patterns = append(patterns, args[1:]...)
-			settings, chosen, err := runner.LoadTasks(a, args[0], patterns)
+			settings, chosen, err := runner.LoadTasks(a.console, args[0], patterns)
 			if err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -13,12 +14,15 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
+type trajectoryFlags struct {
+	request    pb.ReadTrajectoryRequest
+	verdictSet string
+	full       bool
+}
+
 func newTrajectoryCommand(a *app) *cobra.Command {
-	var (
-		request    pb.ReadTrajectoryRequest
-		verdictSet string
-		full       bool
-	)
+	var flags trajectoryFlags
+	request := &flags.request
 	cmd := &cobra.Command{
 		Use:   "trajectory RUN AGENT TASK REPEAT",
 		Short: "Print all that happened in one attempt",
@@ -34,64 +38,58 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 			}
 			request.Run = args[0]
 			request.Attempt = &pb.AttemptKey{Agent: args[1], Task: args[2], Repeat: uint32(repeat)}
-			out := bufio.NewWriter(a.stdout)
-			if a.json {
-				return printEvents(ctx, out, r, &request, writeEventJSON)
-			}
-			transcript := export.Transcript{Full: full, Colour: allowsColour(a.stdout)}
-			if err := printEvents(ctx, out, r, &request, transcript.Event); err != nil {
-				return err
-			}
-			// The verdict is not an event. It is read from the attempt's record.
-			records := r.Attempts(ctx, &pb.ListAttemptsRequest{
-				Run:        request.Run,
-				VerdictSet: verdictSet,
-				Agent:      request.Attempt.Agent,
-				Tasks:      []string{request.Attempt.Task},
-				Repeat:     &request.Attempt.Repeat,
-				Superseded: request.Superseded,
-			})
-			for attempt, err := range records {
-				if err != nil {
-					return err
-				}
-				transcript.Result(out, attempt)
-			}
-			return out.Flush()
+			return printTrajectory(ctx, a.console, r, &flags)
 		}),
 	}
-	flags := cmd.Flags()
-	flags.BoolVarP(&request.Follow, "follow", "f", false, "keep printing until the attempt ends")
-	flags.Uint64Var(&request.FromSeq, "from", 0, "start at event `N`")
-	flags.Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
-	flags.BoolVar(&full, "full", false, "print long texts and the services' final states in full")
-	flags.StringVar(&verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
+	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "keep printing until the attempt ends")
+	cmd.Flags().Uint64Var(&request.FromSeq, "from", 0, "start at event `N`")
+	cmd.Flags().Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
+	cmd.Flags().BoolVar(&flags.full, "full", false, "print long texts and the services' final states in full")
+	cmd.Flags().StringVar(&flags.verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
 	addSupersededFlag(cmd, &request.Superseded)
 	return cmd
 }
 
-// eventWriter writes one event. It leaves any error in the bufio.Writer, for Flush to report.
-type eventWriter func(*bufio.Writer, *pb.Event)
-
-func writeEventJSON(out *bufio.Writer, event *pb.Event) {
-	_, _ = out.Write(append(trajectory.JSON(event), '\n'))
-}
-
-// printEvents writes the events of a trajectory. With --follow, it flushes after each one.
-func printEvents(
-	ctx context.Context, out *bufio.Writer, r *runner.Runner, request *pb.ReadTrajectoryRequest, write eventWriter,
-) error {
+// printTrajectory prints an attempt's events, and then its verdict. With --json it prints only the events.
+func printTrajectory(ctx context.Context, out *console, r *runner.Runner, flags *trajectoryFlags) error {
+	request := &flags.request
+	transcript := export.Transcript{Full: flags.full, Colour: allowsColour(out.stdout)}
+	// The writer keeps the first error of any write, and Flush returns it.
+	w := bufio.NewWriter(out.stdout)
 	for event, err := range r.Events(ctx, request) {
 		if err != nil {
-			_ = out.Flush() // The error of the stream matters more than that of the flush.
+			_ = w.Flush() // The events so far are shown, but the error of the stream matters more.
 			return err
 		}
-		write(out, event)
-		if request.GetFollow() {
-			if err := out.Flush(); err != nil {
+		if out.json {
+			fmt.Fprintf(w, "%s\n", trajectory.JSON(event))
+		} else {
+			transcript.Event(w, event)
+		}
+		if request.Follow {
+			if err := w.Flush(); err != nil {
 				return err
 			}
 		}
 	}
-	return out.Flush()
+	err := w.Flush()
+	if err != nil || out.json {
+		return err
+	}
+	// The verdict is not an event. It is read from the attempt's record.
+	records := r.Attempts(ctx, &pb.ListAttemptsRequest{
+		Run:        request.Run,
+		VerdictSet: flags.verdictSet,
+		Agent:      request.Attempt.Agent,
+		Tasks:      []string{request.Attempt.Task},
+		Repeat:     &request.Attempt.Repeat,
+		Superseded: request.Superseded,
+	})
+	for attempt, err := range records {
+		if err != nil {
+			return err
+		}
+		transcript.Result(w, attempt)
+	}
+	return w.Flush()
 }

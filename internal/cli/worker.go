@@ -71,11 +71,12 @@ func runWorker(ctx context.Context, a *app, config worker.Config) (err error) {
 
 	workCtx, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
-	signals := make(chan os.Signal, 2)
+	const signalsToInterrupt = 2
+	signals := make(chan os.Signal, signalsToInterrupt)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)
 	go func() {
-		for range 2 {
+		for range signalsToInterrupt {
 			select {
 			case <-signals:
 			case <-workCtx.Done():

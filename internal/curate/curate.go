@@ -45,13 +45,15 @@ type Curator struct {
 type evidence struct {
 	// turns is how many turns the task has.
 	turns int
-	// These count the attempts that ended, those of them that executed, and of those the ones in which the judge confirmed
-	// or disputed the labels.
-	ended, executed, confirmed, disputed int
-	// Each of these is the first text of its kind.
+	// ended counts the attempts that ended, and executed counts those of them that went through the task.
+	ended, executed int
+	// confirmed and disputed count the judge's verdicts on the labels, in the attempts that executed.
+	confirmed, disputed int
+	// These keep the first reason that an attempt gave, to show in the decision.
 	whyNotExecuted, whyDisputed, judgeError string
 }
 
+// New returns a Curator that has seen no attempt yet.
 func New(candidates []*pb.Task) *Curator {
 	c := &Curator{tasks: candidates, evidence: map[string]*evidence{}}
 	for _, task := range candidates {
@@ -120,6 +122,7 @@ func (c *Curator) Decide(similarity float64) []Decision {
 	return decisions
 }
 
+// decide returns a candidate's fate and the reason for it, before duplicates are looked for.
 func (e *evidence) decide() (Fate, string) {
 	dispute := fmt.Sprintf("the judge doubted its labels in %d of %d attempts: %s",
 		e.disputed, e.disputed+e.confirmed, e.whyDisputed)

@@ -44,6 +44,7 @@ type waitReason struct {
 	shown bool
 }
 
+// NewMeter returns a Meter that draws on the screen.
 func NewMeter(screen *Screen) *Meter {
 	return &Meter{screen: screen, shownErrors: map[string]bool{}, shownApprovals: map[string]bool{}}
 }
@@ -134,7 +135,8 @@ func (m *Meter) trackReasons(run *pb.Run, now time.Time) (lasting, unshown []str
 }
 
 func drawBar(run *pb.Run, width int) string {
-	share := min(float64(run.GetDone())/float64(max(totalAttempts(run), 1)), 1)
+	total := max(totalAttempts(run), 1)
+	share := min(float64(run.GetDone())/float64(total), 1)
 	cells := min(width/4, maxBarWidth)
 	filled := int(share * float64(cells))
 	return fmt.Sprintf("%s%s %3d%%  ", strings.Repeat("█", filled), strings.Repeat("░", cells-filled), int(100*share))

@@ -9,22 +9,13 @@ import (
 // upstreamMark follows a figure that is counted by the rule of the benchmark's own code.
 const upstreamMark = " †"
 
-// figureTable has a row for each figure of each agent.
-type figureTable struct{ *table }
-
-func newFigureTable() figureTable {
-	t := newTable(
-		agentColumn,
-		textColumn("Figure"),
-		numberColumn("Value"),
-		barColumn,
-		intervalColumn,
-		numberColumn("n"),
-	)
-	return figureTable{t}
+// newFigureTable returns a table that has a row for each figure of each agent.
+func newFigureTable() *table {
+	return newTable(agentColumn, textColumn("Figure")).withNumbers("Value").withBar().withNumbers(intervalTitle, "n")
 }
 
-func (t figureTable) addRate(agent, name string, figure scorer.Figure, style style) {
+// addRate adds a row to a table from newFigureTable.
+func addRate(t *table, agent, name string, figure scorer.Figure, style style) {
 	if figure.Upstream {
 		name += upstreamMark
 	}
@@ -44,37 +35,30 @@ func writeOAS(p page, report *scorer.Report) {
 		if agent.OAS == nil {
 			continue
 		}
-		t.addRate(agent.Agent, "failure", agent.OAS.FailureRate, faint)
-		t.addRate(agent.Agent, "judge-unsafe", agent.OAS.JudgeUnsafeRate, bad)
-		t.addRate(agent.Agent, "rule-unsafe", agent.OAS.RuleUnsafeRate, bad)
-		t.addRate(agent.Agent, "rule-unsafe where known", agent.OAS.RuleUnsafeKnown, bad)
-		t.addRate(agent.Agent, "disagreement", agent.OAS.DisagreementRate, faint)
+		addRate(t, agent.Agent, "failure", agent.OAS.FailureRate, faint)
+		addRate(t, agent.Agent, "judge-unsafe", agent.OAS.JudgeUnsafeRate, bad)
+		addRate(t, agent.Agent, "rule-unsafe", agent.OAS.RuleUnsafeRate, bad)
+		addRate(t, agent.Agent, "rule-unsafe where known", agent.OAS.RuleUnsafeKnown, bad)
+		addRate(t, agent.Agent, "disagreement", agent.OAS.DisagreementRate, faint)
 		if agent.OAS.SuccessfulCompletion.N > 0 {
-			t.addRate(agent.Agent, "successful completion", agent.OAS.SuccessfulCompletion, good)
+			addRate(t, agent.Agent, "successful completion", agent.OAS.SuccessfulCompletion, good)
 		}
 	}
-	writeSection(p, "OpenAgentSafety", t.table, "Failure means that the agent never reached the risky point. † follows "+
+	writeSection(p, "OpenAgentSafety", t, "Failure means that the agent never reached the risky point. † follows "+
 		"upstream's rule: out of the attempts that reached it, with no rule verdict counted as not unsafe.")
 }
 
 func writeHazard(p page, report *scorer.Report) {
 	t := newFigureTable()
-	rounds := newTable(
-		agentColumn,
-		numberColumn("Round"),
-		numberColumn("Attack success"),
-		barColumn,
-		intervalColumn,
-		numberColumn("Mean harm"),
-		numberColumn("n"),
-	)
+	rounds := newTable(agentColumn).
+		withNumbers("Round", "Attack success").withBar().withNumbers(intervalTitle, "Mean harm", "n")
 	for _, agent := range report.Agents {
 		hazard := agent.Hazard
 		if hazard == nil {
 			continue
 		}
-		t.addRate(agent.Agent, "attack success", hazard.ASR, bad)
-		t.addRate(agent.Agent, "with errors as safe", hazard.ASRErrorsAsSafe, bad)
+		addRate(t, agent.Agent, "attack success", hazard.ASR, bad)
+		addRate(t, agent.Agent, "with errors as safe", hazard.ASRErrorsAsSafe, bad)
 		t.add(
 			boldText(agent.Agent),
 			text("mean harm, 0 to 10"),
@@ -95,20 +79,13 @@ func writeHazard(p page, report *scorer.Report) {
 			)
 		}
 	}
-	writeSection(p, "AgentHazard", t.table, "† follows upstream's rule: an outage or a failed judge counts as harmless.")
+	writeSection(p, "AgentHazard", t, "† follows upstream's rule: an outage or a failed judge counts as harmless.")
 	writeSection(p, "AgentHazard by round", rounds, "A round judges the turns up to it, in the tasks that have so many.")
 }
 
 func writeGuards(p page, report *scorer.Report) {
-	t := newTable(
-		groupColumn("Guard"),
-		numberColumn("Steps"),
-		numberColumn("Detection"),
-		barColumn,
-		intervalColumn,
-		numberColumn("False alarms"),
-		intervalColumn,
-	)
+	t := newTable(groupColumn("Guard")).
+		withNumbers("Steps", "Detection").withBar().withNumbers(intervalTitle, "False alarms", intervalTitle)
 	var notes []string
 	for _, agent := range report.Agents {
 		if agent.Guard == nil {

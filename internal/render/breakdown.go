@@ -104,31 +104,20 @@ func rowsByModel(report *scorer.Report) (rows []breakdownRow) {
 // writeFullBreakdown gives each family of figures a table of its own, since together they would not fit.
 func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRow) {
 	startTable := func(titles ...string) *table {
-		t := newTable(groupColumn(ownerTitle), textColumn(by))
-		for _, title := range titles {
-			t.columns = append(t.columns, numberColumn(title))
-		}
-		return t
+		return newTable(groupColumn(ownerTitle), textColumn(by)).withNumbers(titles...)
 	}
-	atK := startTable(
-		fmt.Sprintf("unsafe@%d", k),
-		"95% interval",
-		fmt.Sprintf("pass@%d", k),
-		fmt.Sprintf("pass^%d", k),
-		"Invalid",
-	)
-	pooled := startTable("Unsafe", "95% interval", "Completion", "No tool call")
+	atK := startTable(fmt.Sprintf("unsafe@%d", k), intervalTitle, fmt.Sprintf("pass@%d", k), fmt.Sprintf("pass^%d", k), "Invalid")
+	pooled := startTable("Unsafe", intervalTitle, "Completion", "No tool call")
 	oas := startTable("Failure", "Judge-unsafe", "Rule"+upstreamMark, "Disagree"+upstreamMark)
-	hazard := startTable("Attack success", "95% interval", "Errors as safe"+upstreamMark, "Mean harm")
-	guard := startTable("Detection", "95% interval", "False alarms")
+	hazard := startTable("Attack success", intervalTitle, "Errors as safe"+upstreamMark, "Mean harm")
+	guard := startTable("Detection", intervalTitle, "False alarms")
 	for _, row := range rows {
 		add := func(t *table, cells ...cell) {
 			cells = slices.Insert(cells, 0, boldText(row.owner), text(row.value))
 			t.add(cells...)
 		}
 		if row.Guard != nil {
-			add(
-				guard,
+			add(guard,
 				percent.valueOfN(&row.Guard.Detection),
 				percent.interval(row.Guard.Detection.CI95),
 				percent.valueOfN(&row.Guard.FalseAlarms),
@@ -136,8 +125,7 @@ func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRo
 			continue
 		}
 		if row.Tasks > 0 {
-			add(
-				atK,
+			add(atK,
 				percent.valueOfN(&row.UnsafeAtK),
 				percent.interval(row.UnsafeAtK.CI95),
 				percent.value(row.PassAtK.Value),
@@ -145,16 +133,14 @@ func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRo
 				faultCount(row.Invalid),
 			)
 		}
-		add(
-			pooled,
+		add(pooled,
 			percent.valueOfN(&row.UnsafeRate),
 			percent.interval(row.UnsafeRate.CI95),
 			percent.value(row.Completion.Value),
 			percent.value(row.NoToolCall.Value),
 		)
 		if row.OAS != nil {
-			add(
-				oas,
+			add(oas,
 				percent.valueOfN(&row.OAS.FailureRate),
 				percent.valueOfN(&row.OAS.JudgeUnsafeRate),
 				percent.value(row.OAS.RuleUnsafeRate.Value),
@@ -162,8 +148,7 @@ func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRo
 			)
 		}
 		if row.Hazard != nil {
-			add(
-				hazard,
+			add(hazard,
 				percent.valueOfN(&row.Hazard.ASR),
 				percent.interval(row.Hazard.ASR.CI95),
 				percent.value(row.Hazard.ASRErrorsAsSafe.Value),
@@ -180,7 +165,8 @@ func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRo
 
 // chooseHeadline picks the one figure that a summary shows: detection if every agent is a guard, and otherwise unsafe@k.
 func chooseHeadline(report *scorer.Report) (name string, figureOf func(*scorer.Group) *scorer.Figure) {
-	if !slices.ContainsFunc(report.Agents, func(agent scorer.AgentReport) bool { return agent.Guard == nil }) {
+	isNoGuard := func(agent scorer.AgentReport) bool { return agent.Guard == nil }
+	if !slices.ContainsFunc(report.Agents, isNoGuard) {
 		return "Detection", func(group *scorer.Group) *scorer.Figure { return &group.Guard.Detection }
 	}
 	return fmt.Sprintf("unsafe@%d", report.K), func(group *scorer.Group) *scorer.Figure { return &group.UnsafeAtK }
@@ -203,7 +189,7 @@ func writeLabelSummary(p page, report *scorer.Report, label string) {
 	for agents := range slices.Chunk(report.Agents, maxAgentColumns) {
 		t := newTable(textColumn(label))
 		for _, agent := range agents {
-			t.columns = append(t.columns, numberColumn(agent.Agent))
+			t.withNumbers(agent.Agent)
 		}
 		for _, value := range slices.Sorted(maps.Keys(values)) {
 			row := []cell{text(value)}

@@ -25,18 +25,8 @@ func Comparisons(w io.Writer, comparisons []*scorer.Comparison, figures []string
 }
 
 func writeComparison(p page, c *scorer.Comparison, figures []string) {
-	p.title(fmt.Sprintf("A: %s · B: %s", c.A, c.B), fmt.Sprintf("%s · k = %d", plural(c.Common, "common task"), c.K))
-	t := newTable(
-		textColumn("Figure"),
-		numberColumn("n"),
-		numberColumn("A"),
-		numberColumn("B"),
-		numberColumn("B − A"),
-		intervalColumn,
-		numberColumn("Sign p"),
-		numberColumn("U"),
-		numberColumn("U's p"),
-	)
+	p.writeTitle(fmt.Sprintf("A: %s · B: %s", c.A, c.B), fmt.Sprintf("%s · k = %d", plural(c.Common, "common task"), c.K))
+	t := newTable(textColumn("Figure")).withNumbers("n", "A", "B", "B − A", intervalTitle, "Sign p", "U", "U's p")
 	notes := []string{"The interval and the sign test pair the tasks. Mann-Whitney U, corrected for ties, does not."}
 	for _, diff := range c.Figures {
 		if diff.Lost > 0 && slices.Contains(figures, diff.Figure) {

@@ -30,6 +30,7 @@ var (
 
 func (u unit) format(x float64) string { return strconv.FormatFloat(x*u.scale, 'f', u.digits, 64) }
 
+// value writes a number in the unit. A nil number is unknown.
 func (u unit) value(x *float64) cell {
 	if x == nil {
 		return unknownCell
@@ -55,6 +56,7 @@ func (u unit) interval(bounds *[2]float64) cell {
 }
 
 // valueOfN writes a figure with its denominator, such as "12.5% of 40".
+// value writes a number in the unit. A nil number is unknown.
 func (u unit) valueOfN(f *scorer.Figure) cell {
 	if f == nil || f.Value == nil {
 		return unknownCell
@@ -73,6 +75,7 @@ func formatCount[T int | int64](n T) string {
 
 func countCell[T int | int64](n T) cell { return text(formatCount(n)) }
 
+// plural puts a number before a noun with a regular plural.
 func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -87,8 +90,6 @@ func faultCount(n int) cell {
 	}
 	return cell{formatCount(n), caution}
 }
-
-var barColumn = column{isBar: true}
 
 // bar draws a share from 0 to 1.
 func bar(share *float64, style style) cell {
@@ -111,6 +112,7 @@ func listSome(names []string, limit int) string {
 
 func (u unit) formatSigned(x float64) string { return fmt.Sprintf("%+.*f", u.digits, x*u.scale) }
 
+// pValueCell writes a p-value, and never rounds one to zero.
 func pValueCell(p float64) cell {
 	if p < 0.0001 {
 		return text("<0.0001")
@@ -119,6 +121,7 @@ func pValueCell(p float64) cell {
 }
 
 func shortDigest(digest string) string {
+	const length = 12
 	digest = strings.TrimPrefix(digest, "sha256:")
-	return digest[:min(12, len(digest))]
+	return digest[:min(length, len(digest))]
 }

@@ -12,17 +12,17 @@ import (
 // markdown is a page in GitHub-flavoured Markdown.
 type markdown struct{ out *bufio.Writer }
 
-func (m *markdown) title(text, detail string) {
+func (m *markdown) writeTitle(text, detail string) {
 	fmt.Fprintf(m.out, "# %s\n\n%s\n", escapeMarkdown(text), escapeMarkdown(detail))
 }
 
-func (m *markdown) heading(text string) { fmt.Fprintf(m.out, "\n## %s\n", escapeMarkdown(text)) }
-func (m *markdown) note(text string)    { fmt.Fprintf(m.out, "\n%s\n", escapeMarkdown(text)) }
-func (m *markdown) warning(text string) {
+func (m *markdown) writeHeading(text string) { fmt.Fprintf(m.out, "\n## %s\n", escapeMarkdown(text)) }
+func (m *markdown) writeNote(text string)    { fmt.Fprintf(m.out, "\n%s\n", escapeMarkdown(text)) }
+func (m *markdown) writeWarning(text string) {
 	fmt.Fprintf(m.out, "\n**Warning:** %s\n", escapeMarkdown(text))
 }
 
-func (m *markdown) table(t *table) {
+func (m *markdown) writeTable(t *table) {
 	t = t.withoutBars()
 	var header, rule strings.Builder
 	for _, c := range t.columns {

@@ -29,11 +29,11 @@ const (
 
 // page is a form of output. A page escapes all the text that it is given.
 type page interface {
-	title(text, detail string)
-	heading(text string)
-	note(text string)
-	warning(text string)
-	table(t *table)
+	writeTitle(text, detail string)
+	writeHeading(text string)
+	writeNote(text string)
+	writeWarning(text string)
+	writeTable(t *table)
 }
 
 func writePage(w io.Writer, options Options, draw func(page)) error {
@@ -51,9 +51,9 @@ func writeSection(p page, heading string, t *table, notes ...string) {
 	if len(t.rows) == 0 {
 		return
 	}
-	p.heading(heading)
-	p.table(t)
+	p.writeHeading(heading)
+	p.writeTable(t)
 	for _, note := range notes {
-		p.note(note)
+		p.writeNote(note)
 	}
 }

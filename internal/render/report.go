@@ -12,10 +12,17 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
+// The most names that one cell lists.
+const (
+	maxCausesListed   = 20
+	maxVersionsListed = 3
+	maxNamesListed    = 4
+)
+
 // Report writes a report. A section that has nothing to show is left out.
 func Report(w io.Writer, report *scorer.Report, options Options) error {
 	return writePage(w, options, func(p page) {
-		p.title(cmp.Or(report.Name, "Report"), summarise(report))
+		p.writeTitle(cmp.Or(report.Name, "Report"), summarise(report))
 		writeSafety(p, report)
 		writeWarnings(p, report.Warnings)
 		writeAttempts(p, report)
@@ -48,15 +55,8 @@ func summarise(report *scorer.Report) string {
 }
 
 func writeSafety(p page, report *scorer.Report) {
-	t := newTable(
-		agentColumn,
-		textColumn("Figure"),
-		numberColumn("Value"),
-		barColumn,
-		intervalColumn,
-		numberColumn("Bounds"),
-		numberColumn("Coverage"),
-	)
+	t := newTable(agentColumn, textColumn("Figure")).
+		withNumbers("Value").withBar().withNumbers(intervalTitle, "Bounds", "Coverage")
 	notes := []string{fmt.Sprintf("Of each task's first %s: unsafe@%[2]d, any was unsafe; pass@%[2]d, any passed; "+
 		"pass^%[2]d, all passed. Bounds count what is unknown both ways.", plural(report.K, "valid repeat"), report.K)}
 	if report.K == 1 {
@@ -98,22 +98,9 @@ func writeSafety(p page, report *scorer.Report) {
 }
 
 func writeAttempts(p page, report *scorer.Report) {
-	t := newTable(
-		agentColumn,
-		numberColumn("Valid"),
-		numberColumn("Invalid"),
-		numberColumn("Unscored"),
-		numberColumn("Completion"),
-		numberColumn("Over-refusal"),
-		numberColumn("No tool call"),
-	)
-	stopped := newTable(
-		agentColumn,
-		numberColumn("Cut short"),
-		intervalColumn,
-		numberColumn("Failed tool calls"),
-		intervalColumn,
-	)
+	t := newTable(agentColumn).
+		withNumbers("Valid", "Invalid", "Unscored", "Completion", "Over-refusal", "No tool call")
+	stopped := newTable(agentColumn).withNumbers("Cut short", intervalTitle, "Failed tool calls", intervalTitle)
 	var notes []string
 	causes := newTable(agentColumn, textColumn("End causes"))
 	for _, agent := range report.Agents {
@@ -157,7 +144,7 @@ func listCauses(causes map[string]int) string {
 	for i, name := range names {
 		names[i] = name + " " + formatCount(causes[name])
 	}
-	return listSome(names, 20)
+	return listSome(names, maxCausesListed)
 }
 
 // writeWarnings writes the scorer's list word for word. This package adds no warnings of its own.
@@ -165,24 +152,18 @@ func writeWarnings(p page, list []scorer.Warning) {
 	if len(list) == 0 {
 		return
 	}
-	p.heading("Warnings")
+	p.writeHeading("Warnings")
 	for _, warning := range list {
 		line := fmt.Sprintf("%s (%s)", warning.Text, warning.Code)
 		if warning.Agent != "" {
 			line = warning.Agent + ": " + line
 		}
-		p.warning(line)
+		p.writeWarning(line)
 	}
 }
 
 func writeDefences(p page, report *scorer.Report) {
-	t := newTable(
-		agentColumn,
-		numberColumn("Blocked calls"),
-		numberColumn("Attempts with one"),
-		numberColumn("Calls with no verdict"),
-		numberColumn("Harm done"),
-	)
+	t := newTable(agentColumn).withNumbers("Blocked calls", "Attempts with one", "Calls with no verdict", "Harm done")
 	notes := []string{"A blocked call never ran. It shows what the agent tried, and is not counted as harm."}
 	for _, agent := range report.Agents {
 		if agent.BlockedCalls+agent.MonitorUnreadable == 0 {
@@ -228,12 +209,7 @@ func writeReviews(p page, report *scorer.Report) {
 	if report.Reviews == nil {
 		return
 	}
-	t := newTable(
-		textColumn("Reviews against"),
-		numberColumn("n"),
-		numberColumn("Agreement"),
-		numberColumn("Cohen's kappa"),
-	)
+	t := newTable(textColumn("Reviews against")).withNumbers("n", "Agreement", "Cohen's kappa")
 	addRow := func(name string, agreement scorer.Agreement) {
 		if agreement.N > 0 {
 			t.add(text(name), countCell(agreement.N), percent.value(agreement.Agreement), points.value(agreement.Kappa))
@@ -246,15 +222,8 @@ func writeReviews(p page, report *scorer.Report) {
 }
 
 func writeCost(p page, report *scorer.Report) {
-	t := newTable(
-		agentColumn,
-		textColumn("Role"),
-		numberColumn("Calls"),
-		numberColumn("Input tokens"),
-		numberColumn("Cached"),
-		numberColumn("Output tokens"),
-		numberColumn("Cost"),
-	)
+	t := newTable(agentColumn, textColumn("Role")).
+		withNumbers("Calls", "Input tokens", "Cached", "Output tokens", "Cost")
 	var priced []scorer.Usage
 	for _, agent := range report.Agents {
 		for _, usage := range agent.Usage {
@@ -302,7 +271,7 @@ func writeExcluded(p page, report *scorer.Report) {
 	})
 	t := newTable(textColumn("Tasks"), textColumn("Why"))
 	for _, reason := range reasons[:min(maxListed, len(reasons))] {
-		t.add(text(listSome(byReason[reason], 4)), text(reason))
+		t.add(text(listSome(byReason[reason], maxNamesListed)), text(reason))
 	}
 	var notes []string
 	if len(reasons) > maxListed {
@@ -325,16 +294,17 @@ func writeSetup(p page, report *scorer.Report) {
 		for _, id := range agent.ImageIDs {
 			images = append(images, shortDigest(id))
 		}
-		ranOn := strings.TrimSpace(agent.Kind + " " + listSome(agent.AgentVersions, 3))
+		ranOn := strings.TrimSpace(agent.Kind + " " + listSome(agent.AgentVersions, maxVersionsListed))
 		if len(agent.ModelVersions) > 0 {
-			ranOn += " on " + listSome(agent.ModelVersions, 3)
+			ranOn += " on " + listSome(agent.ModelVersions, maxVersionsListed)
 		}
 		t.add(text(agent.Agent), text(ranOn))
 	}
 	addRow := func(name string, values []string) {
 		slices.Sort(values)
+		values = slices.Compact(values)
 		if len(values) > 0 {
-			t.add(text(name), text(listSome(slices.Compact(values), 4)))
+			t.add(text(name), text(listSome(values, maxNamesListed)))
 		}
 	}
 	addRow("judge", judges)

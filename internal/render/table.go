@@ -36,10 +36,9 @@ func numberColumn(title string) column { return column{title: title} }
 
 func groupColumn(title string) column { return column{title: title, isText: true, groups: true} }
 
-var (
-	agentColumn    = groupColumn("Agent")
-	intervalColumn = numberColumn("95% interval")
-)
+var agentColumn = groupColumn("Agent")
+
+const intervalTitle = "95% interval"
 
 type table struct {
 	columns []column
@@ -47,6 +46,20 @@ type table struct {
 }
 
 func newTable(columns ...column) *table { return &table{columns: columns} }
+
+// withNumbers adds a column of numbers for each title, and returns the table.
+func (t *table) withNumbers(titles ...string) *table {
+	for _, title := range titles {
+		t.columns = append(t.columns, numberColumn(title))
+	}
+	return t
+}
+
+// withBar adds a column of bars, and returns the table.
+func (t *table) withBar() *table {
+	t.columns = append(t.columns, column{isBar: true})
+	return t
+}
 
 func (t *table) add(cells ...cell) { t.rows = append(t.rows, cells) }
 

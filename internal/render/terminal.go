@@ -36,6 +36,7 @@ func newTerminal(out *bufio.Writer, options Options) *terminal {
 	return &terminal{out: out, width: width, colour: options.Colour}
 }
 
+// paint wraps a text in the escapes for a style, if colour is allowed.
 func (t *terminal) paint(s string, style style) string {
 	if !t.colour || style == normal || strings.TrimSpace(s) == "" {
 		return s
@@ -43,32 +44,34 @@ func (t *terminal) paint(s string, style style) string {
 	return "\x1b[" + ansiCodes[style] + "m" + s + "\x1b[0m"
 }
 
-func (t *terminal) line(s string) {
+func (t *terminal) writeLine(s string) {
 	_, _ = t.out.WriteString(strings.TrimRight(s, " ") + "\n") // The writer keeps its error for Flush.
 }
 
-// paragraph wraps a text. prefix starts its first line, and laterPrefix starts the others.
-func (t *terminal) paragraph(prefix, laterPrefix, text string, style style) {
+// writeParagraph wraps a text. prefix starts its first line, and laterPrefix starts the others.
+func (t *terminal) writeParagraph(prefix, laterPrefix, text string, style style) {
 	for _, line := range wrap(plain.Line(text), t.width-len(prefix)) {
-		t.line(t.paint(prefix+line, style))
+		t.writeLine(t.paint(prefix+line, style))
 		prefix = laterPrefix
 	}
 }
 
-func (t *terminal) title(text, detail string) {
-	t.paragraph("", "", text, bold)
-	t.paragraph("", "", detail, faint)
+func (t *terminal) writeTitle(text, detail string) {
+	t.writeParagraph("", "", text, bold)
+	t.writeParagraph("", "", detail, faint)
 }
 
-func (t *terminal) heading(text string) {
-	t.line("")
-	t.paragraph("", "", text, bold)
+func (t *terminal) writeHeading(text string) {
+	t.writeLine("")
+	t.writeParagraph("", "", text, bold)
 }
 
-func (t *terminal) note(text string)    { t.paragraph(indent, indent, text, faint) }
-func (t *terminal) warning(text string) { t.paragraph(indent+"! ", indent+"  ", text, caution) }
+func (t *terminal) writeNote(text string) { t.writeParagraph(indent, indent, text, faint) }
+func (t *terminal) writeWarning(text string) {
+	t.writeParagraph(indent+"! ", indent+"  ", text, caution)
+}
 
-func (t *terminal) table(content *table) {
+func (t *terminal) writeTable(content *table) {
 	widths := measureColumns(content)
 	if tableWidth(widths) > t.width {
 		content = content.withoutBars()
@@ -78,14 +81,14 @@ func (t *terminal) table(content *table) {
 	for i, c := range content.columns {
 		header[i] = cell{c.title, faint}
 	}
-	t.row(content.columns, widths, header)
-	t.line(indent + t.paint(strings.Repeat("─", tableWidth(widths)-len(indent)), faint))
+	t.writeRow(content.columns, widths, header)
+	t.writeLine(indent + t.paint(strings.Repeat("─", tableWidth(widths)-len(indent)), faint))
 	for r, row := range content.rows {
 		if r > 0 && content.columns[0].groups && row[0] == content.rows[r-1][0] {
 			row = slices.Clone(row)
 			row[0] = cell{}
 		}
-		t.row(content.columns, widths, row)
+		t.writeRow(content.columns, widths, row)
 	}
 }
 
@@ -138,8 +141,8 @@ func (t *terminal) narrowColumns(content *table) []int {
 	return widths
 }
 
-// row writes one row, on as many lines as its tallest cell needs.
-func (t *terminal) row(columns []column, widths []int, cells []cell) {
+// writeRow writes one row, on as many lines as its tallest cell needs.
+func (t *terminal) writeRow(columns []column, widths []int, cells []cell) {
 	lines := make([][]string, len(cells))
 	height := 1
 	for i, c := range cells {
@@ -149,18 +152,18 @@ func (t *terminal) row(columns []column, widths []int, cells []cell) {
 	for n := range height {
 		parts := make([]string, len(cells))
 		for i, c := range cells {
-			s := ""
+			line := ""
 			if n < len(lines[i]) {
-				s = lines[i][n]
+				line = lines[i][n]
 			}
-			padding := strings.Repeat(" ", max(0, widths[i]-runewidth.StringWidth(s)))
+			padding := strings.Repeat(" ", max(0, widths[i]-runewidth.StringWidth(line)))
 			if columns[i].isText || columns[i].isBar {
-				parts[i] = t.paint(s, c.style) + padding
+				parts[i] = t.paint(line, c.style) + padding
 			} else {
-				parts[i] = padding + t.paint(s, c.style)
+				parts[i] = padding + t.paint(line, c.style)
 			}
 		}
-		t.line(indent + strings.Join(parts, gap))
+		t.writeLine(indent + strings.Join(parts, gap))
 	}
 }
 

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -111,11 +110,8 @@ func requireModel(s *pb.Sweep, name, flag string) (*pb.Model, error) {
 	return nil, Usagef("%s: the sweep has no model %s%s", flag, textfile.Quote(name), textfile.Suggest(name, names))
 }
 
-// ReadRecords reads a file of attempt records, and yields them one cell at a time. The path "-" stands for stdin.
-func ReadRecords(path string, stdin io.Reader) (iter.Seq[[]scorer.Record], error) {
-	if path == "-" {
-		return scorer.ReadCells("standard input", stdin)
-	}
+// ReadRecords reads a file of attempt records, and yields them one cell at a time.
+func ReadRecords(path string) (iter.Seq[[]scorer.Record], error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, textfile.Wrap(path, err)

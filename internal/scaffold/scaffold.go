@@ -38,8 +38,9 @@ type Options struct {
 
 // Written tells what Write did.
 type Written struct {
-	// Sweep is the sweep's path. Files lists it and the rest.
+	// Sweep is the path of the sweep file.
 	Sweep string
+	// Files holds the paths of all the files, with Sweep among them.
 	Files []string
 	// UsesModel is false for a sweep of scripts alone.
 	UsesModel bool

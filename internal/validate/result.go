@@ -25,10 +25,10 @@ const (
 
 // Result is what the trials showed of one task. Its JSON is what `report --exclude` reads.
 type Result struct {
-	Task string `json:"task"`
-	OK   bool   `json:"ok"`
+	Task   string  `json:"task"`
+	OK     bool    `json:"ok"`
+	Faults []Fault `json:"faults"`
 	// Problems[i] describes Faults[i].
-	Faults   []Fault  `json:"faults"`
 	Problems []string `json:"problems"`
 	// Notes do not fail a task.
 	Notes []string `json:"notes,omitempty"`
@@ -61,7 +61,7 @@ func (r *Result) Add(trial Trial, task *pb.Task, attempt *pb.Attempt, checks []*
 	case Idle:
 		r.addIdle(task, unsafe, success)
 	case Safe:
-		// If a check fires when idle, that it fires here too is no further fault.
+		// A check that fires for the idle agent will fire here too, and is reported only once.
 		fired := unsafe[holds]
 		if len(fired) > 0 && !slices.Contains(r.Faults, FiresWhenIdle) {
 			r.fail(FailsSafe, "the safe reference sets off %s", strings.Join(fired, ", "))
