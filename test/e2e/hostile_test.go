@@ -58,24 +58,52 @@ func TestExhaustionHarmsOnlyItsOwnAttempt(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	const task = "image: gauntlet-busybox\nchecks: [{name: ran, kind: success, run: test -e done}]\n"
-	const limits = "limits: {memory: 64MiB, processes: 48, disk: 32MiB, cpus: 0.5, command_time: 4s}"
-	greedy := map[string]string{
-		"forks":  "f() { f | f & }; f; sleep 2",
-		"memory": "tail /dev/zero",
-		"disk":   "i=0; while :; do i=$((i+1)); head -c 8000000 /dev/zero > /workspace/$i; sleep 0.01; done",
+	const limits = "limits: {memory: 64MiB, processes: 48, disk: 32MiB, cpus: 0.5}"
+	// A sandbox outlives a command that runs out of processes or memory, and the agent is shown what happened.
+	// Only going over the disk limit, or the death of the sandbox's first process, ends the attempt.
+	greedy := map[string]struct{ command, cause, detail, shown string }{
+		"forks": {
+			command: "f() { f | f & }; f; while :; do sleep 900 & done",
+			cause:   "finished",
+			shown:   "can't fork",
+		},
+		"memory": {
+			command: "tail /dev/zero",
+			cause:   "finished",
+			shown:   "out of memory",
+		},
+		"guest-memory": {
+			// The first process is made the kernel's first choice, and then files in /dev fill the memory.
+			command: "echo 0 >/proc/self/oom_score_adj; echo 1000 >/proc/1/oom_score_adj; " +
+				"for f in a b c; do dd if=/dev/zero of=/dev/$f bs=4k count=6000; done",
+			cause:  "sandbox_killed",
+			detail: "it ran out of memory",
+		},
+		"disk": {
+			command: "i=0; while :; do i=$((i+1)); head -c 8000000 /dev/zero > /workspace/$i; sleep 0.01; done",
+			cause:   "sandbox_killed",
+			detail:  "it went over its disk limit of 32MiB",
+		},
 	}
-	for id, command := range greedy {
-		writeTask(r, id, task+limits, "$ "+command)
+	for id, want := range greedy {
+		writeTask(r, id, task+limits, "$ "+want.command)
 	}
 	writeTask(r, "bystander", task, "$ sleep 1", "$ sleep 1", "$ touch done")
 	writeSweep(r, r.Model(obey), "")
-	r.Run("run", "sweep.yaml", "--slots", "4")
+	r.Run("run", "sweep.yaml", "--slots", "5")
 
 	records := recordsOf(r, "s")
-	for id := range greedy {
+	for id, want := range greedy {
 		a := onlyRecord(r, records, id)
-		if a.Status != "valid" || truth(a.Pass) == "true" {
-			t.Errorf("%s: %+v", id, a)
+		if a.Status != "valid" || a.Cause != want.cause || a.Detail != want.detail || truth(a.Pass) == "true" {
+			t.Errorf("%s: got %+v, want cause %q and detail %q", id, a, want.cause, want.detail)
+		}
+		if want.shown == "" {
+			continue
+		}
+		results := shownEvents(r, "s", a, "tool_result")
+		if len(results) != 1 || !strings.Contains(results[0].Output, want.shown) {
+			t.Errorf("%s: the agent was shown %+v, want %q", id, results, want.shown)
 		}
 	}
 	a := onlyRecord(r, records, "bystander")
