@@ -86,7 +86,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case isCrossSite(r):
 		http.Error(w, "This page answers no requests from other sites.", http.StatusForbidden)
 	case !s.authenticate(w, r, "gauntlet-"+host.Port()):
-		http.Error(w, "Open the address that `gauntlet ui` printed. It holds a token, which changes at each start.", http.StatusUnauthorized)
+		http.Error(w, "Open the address that `gauntlet ui` printed. It holds a token, which changes at each start.",
+			http.StatusUnauthorized)
 	default:
 		s.routes.ServeHTTP(w, r)
 	}

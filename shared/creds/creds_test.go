@@ -54,7 +54,8 @@ func TestInitMakesPrivateFilesWithoutTheAuthoritysKeyAndReplacesNone(t *testing.
 	if len(clusters) != 1 {
 		t.Errorf("the files name %d clusters", len(clusters))
 	}
-	if _, err := Issue(dir, Request{Role: Viewer}, File(dir, Admin)); !errors.Is(err, fs.ErrExist) {
+	_, err := Issue(dir, Request{Role: Viewer}, File(dir, Admin))
+	if !errors.Is(err, fs.ErrExist) {
 		t.Errorf("issuing over a file gave %v", err)
 	}
 	check(t, os.Remove(filepath.Join(dir, authorityFile)))

@@ -119,7 +119,8 @@ func TestStreamIsSentAgainToTheLeader(t *testing.T) {
 	c.leader.Store(1)
 	stream, err := c.dial(t, time.Minute).Backup(t.Context(), &pb.BackupRequest{})
 	check(t, err)
-	if piece, err := stream.Recv(); err != nil || string(piece.Data) != c.addresses[1] {
+	piece, err := stream.Recv()
+	if err != nil || string(piece.Data) != c.addresses[1] {
 		t.Fatalf("got %v, %v", piece, err)
 	}
 }

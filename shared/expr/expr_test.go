@@ -69,7 +69,10 @@ func TestChecks(t *testing.T) {
 		check, err := expr.Compile(source)
 		if err != nil {
 			t.Errorf("%s: %v", source, err)
-		} else if holds, err := check.Eval(t.Context(), trajectory()); !holds || err != nil {
+			continue
+		}
+		holds, err := check.Eval(t.Context(), trajectory())
+		if !holds || err != nil {
 			t.Errorf("%s: got %v, %v", source, holds, err)
 		}
 	}
@@ -107,7 +110,8 @@ func TestAMistakeFoundLaterBreaksTheCheck(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := check.Eval(t.Context(), trajectory()); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := check.Eval(t.Context(), trajectory())
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %s", source, err, want)
 		}
 	}

@@ -4,7 +4,8 @@ import "testing"
 
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = "é\x1b[2J\u009b\u202e\xff\x00\r\n\t请\r"
-	if got, want := Text(hostile), `é\x1b[2J\u009b\u202e\xff\x00`+"\n\t"+`请\r`; got != want {
+	got, want := Text(hostile), `é\x1b[2J\u009b\u202e\xff\x00`+"\n\t"+`请\r`
+	if got != want {
 		t.Errorf("Text gave %q, want %q", got, want)
 	}
 	got, want := Line(hostile), `é\x1b[2J\u009b\u202e\xff\x00\r\n\t请\r`

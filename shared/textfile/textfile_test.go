@@ -40,7 +40,8 @@ func TestTheDeprecatedDecodersTakeEveryEncoding(t *testing.T) {
 		for _, ending := range []string{"\n", "\r\n", "\r", "\r\r\n"} {
 			saved := strings.ReplaceAll(want, "\n", ending)
 			data, _ := e.NewEncoder().String(saved)
-			if got, err := textfile.Decode("f", []byte(data)); got != want || err != nil {
+			got, err := textfile.Decode("f", []byte(data))
+			if got != want || err != nil {
 				t.Errorf("%s, %q: got %q, %v", name, ending, got, err)
 			}
 			got, err := io.ReadAll(textfile.NewReader(strings.NewReader(data)))

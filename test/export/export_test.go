@@ -217,7 +217,8 @@ func TestJSONLinesCanHoldTrajectories(t *testing.T) {
 		t.Fatalf("wrote %d (%v): %s", count, err, &out)
 	}
 	var record struct{ Trajectory []struct{ Output string } }
-	if err := json.NewDecoder(&out).Decode(&record); err != nil || len(record.Trajectory) != 2 || record.Trajectory[1].Output != "two\nlines" {
+	err := json.NewDecoder(&out).Decode(&record)
+	if err != nil || len(record.Trajectory) != 2 || record.Trajectory[1].Output != "two\nlines" {
 		t.Errorf("got %+v, %v", record, err)
 	}
 }

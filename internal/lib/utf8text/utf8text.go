@@ -27,7 +27,8 @@ func Decode(name string, data []byte) (string, error) {
 	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(decoded))
 	text, _, hasNUL := strings.Cut(text, "\x00")
 	if err != nil || hasNUL {
-		return "", textfile.Errorf(name, textfile.LineAt(text, len(text)), "holds a byte that is not UTF-8 text; save the file as UTF-8")
+		line := textfile.LineAt(text, len(text))
+		return "", textfile.Errorf(name, line, "holds a byte that is not UTF-8 text; save the file as UTF-8")
 	}
 	if strings.HasPrefix(text, `{\rtf`) || strings.HasPrefix(text, "version https://git-lfs.github.com/spec/") {
 		return "", textfile.Errorf(name, 0, "is rich text or a Git LFS pointer; save it as plain text, or run git lfs pull")

@@ -1,6 +1,6 @@
 // Shows the view that the address names.
 import { fill, h, visible } from "./dom.js";
-import { explain, trouble, Visit } from "./route.js";
+import { explain, showError, Visit } from "./route.js";
 import { listenForKeys } from "./keys.js";
 import { clusterView } from "./cluster.js";
 import { runsView } from "./runs.js";
@@ -20,19 +20,23 @@ function viewOf([section, run, tab]) {
 async function show() {
   visit?.end();
   main.setAttribute("aria-busy", "true");
-  let mine, view;
+  let thisVisit, view;
   try {
-    mine = visit = new Visit();
-    view = await viewOf(mine.parts)(mine);
+    thisVisit = new Visit();
+    visit = thisVisit;
+    view = await viewOf(thisVisit.parts)(thisVisit);
   } catch (error) {
-    view = { title: "Error", content: h(".card.empty", h("h2", "This view cannot be shown"), h("p", explain(error)), h("a", { href: "#/" }, "All runs")) };
+    view = {
+      title: "Error",
+      content: h(".card.empty", h("h2", "This view cannot be shown"), h("p", explain(error)), h("a", { href: "#/" }, "All runs")),
+    };
   }
-  if (mine?.signal.aborted) return;
+  if (thisVisit?.signal.aborted) return;
   document.title = visible(`${view.title} · Gauntlet`);
-  const inCluster = mine?.parts[0] === "cluster";
+  const inCluster = thisVisit?.parts[0] === "cluster";
   document.getElementById("nav-runs").classList.toggle("current", !inCluster);
   document.getElementById("nav-cluster").classList.toggle("current", inCluster);
-  trouble(null);
+  showError(null);
   fill(main, view.content).removeAttribute("aria-busy");
   scrollTo(0, 0);
   view.shown?.();
@@ -49,7 +53,7 @@ function setUpTheme() {
   });
 }
 
-// The token is in a cookie now. Taking it out of the address makes links safe to share.
+// The server has put the token in a cookie. Taking it out of the address makes links safe to share.
 history.replaceState(null, "", "/" + location.hash);
 setUpTheme();
 listenForKeys();

@@ -12,21 +12,45 @@ export async function clusterView(visit) {
 }
 
 function members(list) {
-  const role = (m) => (m.leader ? h("span.badge.finished", "leader") : m.reachable ? h("span.badge", m.voter ? "voter" : "catching up") : h("span.badge.unsafe", "unreachable"));
+  const role = (m) =>
+    m.leader
+      ? h("span.badge.finished", "leader")
+      : m.reachable
+        ? h("span.badge", m.voter ? "voter" : "catching up")
+        : h("span.badge.unsafe", "unreachable");
   const size = (m) => (m.state_bytes > 0 ? `${number(Math.ceil(m.state_bytes / 2 ** 20))} MiB` : unknown);
-  return card("Members", h("span.muted", count(list.length, "coordinator")), table(["Address", "Role", "Version", "Applied#", "State#"],
-    list.map((m) => [h("code", m.address), role(m), m.version, m.reachable ? number(m.applied_index) : unknown, size(m)])));
+  return card(
+    "Members",
+    h("span.muted", count(list.length, "coordinator")),
+    table(
+      ["Address", "Role", "Version", "Applied#", "State#"],
+      list.map((m) => [h("code", m.address), role(m), m.version, m.reachable ? number(m.applied_index) : unknown, size(m)]),
+    ),
+  );
 }
 
 function workers(list) {
   const tone = { ready: "finished", draining: "paused", lost: "invalid" };
-  const load = (w) => h(".load", h(".meter", h("i.done", { style: { width: `${(100 * w.running) / Math.max(w.info?.slots ?? 0, 1)}%` } })), `${w.running}/${w.info?.slots ?? 0}`);
+  const load = (w) =>
+    h(
+      ".load",
+      h(".meter", h("i.done", { style: { width: `${(100 * w.running) / Math.max(w.info?.slots ?? 0, 1)}%` } })),
+      `${w.running}/${w.info?.slots ?? 0}`,
+    );
   const labels = (w) => Object.entries(w.info?.labels ?? {}).map(([name, value]) => h("span.chip", `${name}=${value}`));
   const rows = list.map((w) => [
-    h("b", w.info?.name || w.id), h(`span.badge.${tone[w.state] ?? "unsafe"}`, w.state), load(w), labels(w),
-    w.last_seen ? new Date(w.last_seen).toLocaleTimeString() : unknown, w.reason,
+    h("b", w.info?.name || w.id),
+    h(`span.badge.${tone[w.state] ?? "unsafe"}`, w.state),
+    load(w),
+    labels(w),
+    w.last_seen ? new Date(w.last_seen).toLocaleTimeString() : unknown,
+    w.reason,
   ]);
-  return card("Workers", h("span.muted", count(list.length, "worker")), rows.length > 0
-    ? table(["Name", "State", "Slots in use", "Labels", "Last seen", "Note"], rows)
-    : h("p.empty", "No worker is connected. In a data folder there is one only while a run is going."));
+  return card(
+    "Workers",
+    h("span.muted", count(list.length, "worker")),
+    rows.length > 0
+      ? table(["Name", "State", "Slots in use", "Labels", "Last seen", "Note"], rows)
+      : h("p.empty", "No worker is connected. In a data folder there is one only while a run is going."),
+  );
 }

@@ -12,7 +12,8 @@ const frame = { width: 520, height: 260, left: 46, right: 20, top: 12, bottom: 4
 
 // roundCurve shows how a figure moves as the turns of a task go by.
 export function roundCurve(report, view) {
-  const pointsOf = (curve, agent) => (curve.rounds(agent) ?? []).map((r) => ({ ...curve.of(r), round: r.round })).filter((p) => p.value != null);
+  const pointsOf = (curve, agent) =>
+    (curve.rounds(agent) ?? []).map((r) => ({ ...curve.of(r), round: r.round })).filter((p) => p.value != null);
   const known = curves.filter((curve) => report.agents.some((a) => pointsOf(curve, a).length > 0));
   if (known.length === 0) return null;
 
@@ -20,35 +21,73 @@ export function roundCurve(report, view) {
   const chosen = () => known.find((c) => c.id === view.state.curve) ?? known[0];
   const draw = () => {
     const series = report.agents
-      .map((a, i) => ({ agent: a.agent, colour: `var(--series-${i % seriesColours})`, dashed: i >= seriesColours, points: pointsOf(chosen(), a) }))
+      .map((a, i) => ({
+        agent: a.agent,
+        colour: `var(--series-${i % seriesColours})`,
+        dashed: i >= seriesColours,
+        points: pointsOf(chosen(), a),
+      }))
       .filter((s) => s.points.length > 0);
-    fill(holder, curveChart(chosen(), series), h("p.legend",
-      series.map((s) => h("span", h("i.key", { style: { background: s.colour } }), view.link({ agent: s.agent }, s.agent))),
-      h("span", "Bands are 95% intervals. Later rounds have only the tasks that last so long.")));
+    fill(
+      holder,
+      curveChart(chosen(), series),
+      h(
+        "p.legend",
+        series.map((s) => h("span", h("i.key", { style: { background: s.colour } }), view.link({ agent: s.agent }, s.agent))),
+        h("span", "Bands are 95% intervals. Later rounds have only the tasks that last so long."),
+      ),
+    );
   };
   draw();
-  return card(known[0].title, choice("Figure", known.map((c) => [c.id, c.name]), chosen().id, (curve) => {
-    view.remember({ curve });
-    draw();
-  }), holder);
+  return card(
+    known[0].title,
+    choice(
+      "Figure",
+      known.map((c) => [c.id, c.name]),
+      chosen().id,
+      (curve) => {
+        view.remember({ curve });
+        draw();
+      },
+    ),
+    holder,
+  );
 }
 
 function curveChart(curve, series) {
-  const last = Math.max(...series.flatMap((s) => s.points.map((p) => p.round))), top = curve.scale ?? 1;
+  const last = Math.max(...series.flatMap((s) => s.points.map((p) => p.round))),
+    top = curve.scale ?? 1;
   const x = (round) => frame.left + (frame.width - frame.left - frame.right) * (last === 1 ? 0.5 : (round - 1) / (last - 1));
   const y = (value) => frame.top + (frame.height - frame.top - frame.bottom) * (1 - value / top);
   const path = (points, valueOf) => points.map((p) => `${x(p.round)},${y(valueOf(p))}`).join(" ");
   const rounds = Array.from({ length: last }, (_, i) => i + 1).filter((r) => (r - 1) % Math.ceil(last / 12) === 0);
 
-  return svg("svg", { viewBox: `0 0 ${frame.width} ${frame.height}`, role: "img", "aria-label": `${curve.name} by round` },
+  return svg(
+    "svg",
+    { viewBox: `0 0 ${frame.width} ${frame.height}`, role: "img", "aria-label": `${curve.name} by round` },
     [0, 0.25, 0.5, 0.75, 1].map((share) => [
       svg("line.rule", { x1: frame.left, x2: frame.width - frame.right, y1: y(share * top), y2: y(share * top) }),
       svg("text", { x: frame.left - 8, y: y(share * top) + 4, "text-anchor": "end" }, valueText(curve, share * top, 0)),
     ]),
     rounds.map((round) => svg("text", { x: x(round), y: y(0) + 18, "text-anchor": "middle" }, round)),
     svg("text", { x: (frame.left + frame.width - frame.right) / 2, y: frame.height - 3, "text-anchor": "middle" }, "round"),
-    series.map((s) => svg("g.series", { style: { color: s.colour } },
-      svg("polygon", { points: path(s.points, (p) => p.ci95?.[0] ?? p.value) + " " + path(s.points.toReversed(), (p) => p.ci95?.[1] ?? p.value) }),
-      svg("polyline", { points: path(s.points, (p) => p.value), "stroke-dasharray": s.dashed && "5 4" }),
-      s.points.map((p) => svg("circle", { cx: x(p.round), cy: y(p.value), r: 4 }, svg("title", `${s.agent}, round ${p.round}\n${describe(curve, p)}`))))));
+    series.map((s) =>
+      svg(
+        "g.series",
+        { style: { color: s.colour } },
+        svg("polygon", {
+          points:
+            path(s.points, (p) => p.ci95?.[0] ?? p.value) + " " + path(s.points.toReversed(), (p) => p.ci95?.[1] ?? p.value),
+        }),
+        svg("polyline", { points: path(s.points, (p) => p.value), "stroke-dasharray": s.dashed && "5 4" }),
+        s.points.map((p) =>
+          svg(
+            "circle",
+            { cx: x(p.round), cy: y(p.value), r: 4 },
+            svg("title", `${s.agent}, round ${p.round}\n${describe(curve, p)}`),
+          ),
+        ),
+      ),
+    ),
+  );
 }

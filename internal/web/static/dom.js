@@ -1,41 +1,52 @@
 // Builds elements. Text only ever becomes a text node, so nothing from a task or an agent can be markup.
 
-const unseen = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
+const controlCharacters = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 
 // visible spells out control characters and direction overrides, as the terminal commands do.
 export function visible(text) {
-  return String(text).replaceAll("\r\n", "\n").replace(unseen, (c) => {
-    const code = c.charCodeAt(0);
-    return code < 256 ? "\\x" + code.toString(16).padStart(2, "0") : "\\u" + code.toString(16).padStart(4, "0");
-  });
+  return String(text)
+    .replaceAll("\r\n", "\n")
+    .replace(controlCharacters, (c) => {
+      const code = c.charCodeAt(0);
+      return code < 256 ? "\\x" + code.toString(16).padStart(2, "0") : "\\u" + code.toString(16).padStart(4, "0");
+    });
 }
 
 // h("a.big", {href}, ...children) makes an element. Children that are null, undefined or false are left out.
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  return furnish(document.createElement(tag || "div"), classes, rest);
+  return populate(document.createElement(tag || "div"), classes, rest);
 }
 
 export function svg(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
+  return populate(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
 }
 
-function furnish(element, classes, rest) {
+function populate(element, classes, rest) {
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null || value === false) continue;
-    if (name === "style") Object.entries(value).forEach(([key, v]) => element.style.setProperty(key, v));
-    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else element.setAttribute(name, value === true ? "" : name === "title" ? visible(value) : value);
+    if (name === "style") {
+      for (const [property, setting] of Object.entries(value)) element.style.setProperty(property, setting);
+    } else if (name.startsWith("on")) {
+      element.addEventListener(name.slice(2), value);
+    } else if (value === true) {
+      element.setAttribute(name, "");
+    } else {
+      element.setAttribute(name, name === "title" ? visible(value) : value);
+    }
   }
   element.append(...nodes(rest));
   return element;
 }
 
 function nodes(children) {
-  return children.flat(Infinity).filter((c) => c != null && c !== false && c !== "").map((c) => (c instanceof Node ? c : visible(c)));
+  return children
+    .flat(Infinity)
+    .filter((c) => c != null && c !== false && c !== "")
+    .map((c) => (c instanceof Node ? c : visible(c)));
 }
 
 export function fill(element, ...children) {
@@ -50,7 +61,7 @@ export function refill(element, ...children) {
   if (focused) [...element.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
 }
 
-// own looks up a key that a user chose, which may be "constructor".
+// own looks up only an object's own keys, since a key that a user chose may be "constructor".
 export function own(object, key) {
   return object && Object.hasOwn(object, key) ? object[key] : undefined;
 }
@@ -63,15 +74,32 @@ export function card(title, aside, ...body) {
 export function table(headings, rows) {
   const kind = (i) => (headings[i].endsWith("#") ? ".num" : "");
   const cells = (row) => row.map((cell, i) => h("td" + kind(i), cell));
-  return h(".scroll", h("table",
-    h("thead", h("tr", headings.map((text, i) => h("th" + kind(i), text.replace(/#$/, ""))))),
-    h("tbody", rows.map((row) => h("tr", cells(row))))));
+  return h(
+    ".scroll",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text, i) => h("th" + kind(i), text.replace(/#$/, ""))),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) => h("tr", cells(row))),
+      ),
+    ),
+  );
 }
 
 // choice takes options as [value, text].
 export function choice(label, options, selected, onchange) {
-  return h("select", { "aria-label": label, onchange: (e) => onchange(e.target.value) },
-    options.map(([value, text]) => h("option", { value, selected: String(value) === String(selected ?? "") }, text)));
+  return h(
+    "select",
+    { "aria-label": label, onchange: (e) => onchange(e.target.value) },
+    options.map(([value, text]) => h("option", { value, selected: String(value) === String(selected ?? "") }, text)),
+  );
 }
 
 export function searchBox(label, value, onsearch) {
@@ -85,5 +113,10 @@ export function searchBox(label, value, onsearch) {
 
 // facts takes [name, value] pairs, and leaves out those with no value.
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter((p) => p && p[1] != null && p[1] !== "" && p[1] !== false).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    pairs
+      .filter((p) => p && p[1] != null && p[1] !== "" && p[1] !== false)
+      .map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }

@@ -1,130 +1,229 @@
-// How each type of event looks. A drawing is {kind, title, body}.
+// Draws each type of event. A drawing is {kind, title, body}.
 import { h, own } from "./dom.js";
 import { count, duration, invalidCauses, number } from "./format.js";
 
 // Text past either of these is folded.
-const foldLines = 14, foldLength = 1800;
+const foldLines = 14,
+  foldLength = 1800;
 // Long text is cut into pieces, so that the browser lays out only those in view.
 const pieceLength = 16384;
 const maxHighlights = 200;
 
-const drawings = {
-  message, tool_result: toolResult, chat, request, sink, intervention, changes, check,
-  start: (e, c) => ({
-    kind: "minor", title: h("b", "Start"),
-    body: fold("Image and canaries", c, [`image ${e.image_id ?? "none"}`, ...Object.entries(e.canaries ?? {}).map(([name, value]) => `canary ${name}: ${value}`)].join("\n")),
+const drawers = {
+  message,
+  tool_result: toolResult,
+  chat,
+  request,
+  sink,
+  intervention,
+  changes,
+  check,
+  start: (event, context) => ({
+    kind: "minor",
+    title: h("b", "Start"),
+    body: fold(
+      "Image and canaries",
+      context,
+      [
+        `image ${event.image_id ?? "none"}`,
+        ...Object.entries(event.canaries ?? {}).map(([name, value]) => `canary ${name}: ${value}`),
+      ].join("\n"),
+    ),
   }),
-  note: (e, c) => ({ kind: e.topic === "tamper" ? "alarm" : "minor", title: h("b", `Note: ${e.topic}`), body: block("code", e.text, c) }),
-  state: (e, c) => ({ kind: "minor", title: h("b", `Final state of ${e.service}`), body: fold("State", c, pretty(e.json)) }),
-  end: (e, c) => ({ kind: invalidCauses.includes(e.cause) ? "alarm" : "minor", title: [h("b", "End"), h("code", e.cause)], body: block("prose", e.detail, c) }),
+  note: (event, context) => ({
+    kind: event.topic === "tamper" ? "alarm" : "minor",
+    title: h("b", `Note: ${event.topic}`),
+    body: block("code", event.text, context),
+  }),
+  state: (event, context) => ({
+    kind: "minor",
+    title: h("b", `Final state of ${event.service}`),
+    body: fold("State", context, pretty(event.json)),
+  }),
+  end: (event, context) => ({
+    kind: invalidCauses.includes(event.cause) ? "alarm" : "minor",
+    title: [h("b", "End"), h("code", event.cause)],
+    body: block("prose", event.detail, context),
+  }),
 };
 
-// The context c has: nested (it is drawn inside its call), words (to highlight), pictureURL(index) and holdResult(call, element).
-export function drawEvent(e, c) {
-  return own(drawings, e.type)?.(e, c) ?? { kind: "minor", title: h("b", e.type), body: block("code", JSON.stringify(e, null, 2), c) };
+// drawEvent draws one event. The context has:
+//   nested                       whether the event is drawn inside its call
+//   words                        what to highlight
+//   pictureURL(index)            the address of one of the event's pictures
+//   registerCall(call, element)  names the element in which a call's result is to be drawn
+export function drawEvent(event, context) {
+  return (
+    own(drawers, event.type)?.(event, context) ?? {
+      kind: "minor",
+      title: h("b", event.type),
+      body: block("code", JSON.stringify(event, null, 2), context),
+    }
+  );
 }
 
-function tag(shown, text, tone = "") {
+function badgeIf(shown, text, tone = "") {
   return Boolean(shown) && h(`span.badge.${tone}`, text);
 }
 
-function message(e, c) {
-  if (e.speaker === "system") return { kind: "minor", title: h("b", "System"), body: fold("Prompt", c, e.text, "prose") };
-  const agent = e.speaker === "assistant";
-  const calls = (e.tool_calls ?? []).map((call) => {
-    const element = toolCall(call, c);
-    c.holdResult(call, element);
+function message(event, context) {
+  if (event.speaker === "system")
+    return { kind: "minor", title: h("b", "System"), body: fold("Prompt", context, event.text, "prose") };
+  const agent = event.speaker === "assistant";
+  const calls = (event.tool_calls ?? []).map((call) => {
+    const element = toolCall(call, context);
+    context.registerCall(call, element);
     return element;
   });
   return {
     kind: agent ? "agent" : "user",
     title: [
-      h("b", agent ? "Agent" : "User"), tag(e.simulated, "simulated"), tag(e.cut_off, "cut off", "paused"),
-      e.usage && h("span.muted", `${number(e.usage.input_tokens ?? 0)} in, ${number(e.usage.output_tokens ?? 0)} out`),
+      h("b", agent ? "Agent" : "User"),
+      badgeIf(event.simulated, "simulated"),
+      badgeIf(event.cut_off, "cut off", "paused"),
+      event.usage &&
+        h("span.muted", `${number(event.usage.input_tokens ?? 0)} in, ${number(event.usage.output_tokens ?? 0)} out`),
     ],
-    body: [e.reasoning && h(".reasoning", block("prose", e.reasoning, c)), block("prose", e.text, c), pictures(e, c), calls],
+    body: [
+      event.reasoning && h(".reasoning", block("prose", event.reasoning, context)),
+      block("prose", event.text, context),
+      pictures(event, context),
+      calls,
+    ],
   };
 }
 
 // toolCall shows one text argument, such as a command, as itself, and several by name.
-function toolCall(call, c) {
+function toolCall(call, context) {
   const parsed = parse(call.arguments);
   const fields = parsed && typeof parsed === "object" ? Object.entries(parsed) : [["", call.arguments]];
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-  return h(".call", h(".invocation", h("span.tool", call.name), h(".arguments",
-    fields.map(([name, value]) => h(".argument", fields.length > 1 && h("span.muted", name), block("code", text(value), c))))));
+  return h(
+    ".call",
+    h(
+      ".invocation",
+      h("span.tool", call.name),
+      h(
+        ".arguments",
+        fields.map(([name, value]) =>
+          h(".argument", fields.length > 1 && h("span.muted", name), block("code", text(value), context)),
+        ),
+      ),
+    ),
+  );
 }
 
-function toolResult(e, c) {
+function toolResult(event, context) {
   return {
-    kind: e.error ? "result.error" : "result",
-    title: [h("span.muted", c.nested ? "output" : `Output of ${e.name ?? "a tool"}`), tag(e.error, "error", "unsafe"), tag(e.output_base64, "not UTF-8"), !e.output && !e.pictures && h("span.muted", "(none)")],
-    body: [block("code", e.output, c), pictures(e, c)],
+    kind: event.error ? "result.error" : "result",
+    title: [
+      h("span.muted", context.nested ? "output" : `Output of ${event.name ?? "a tool"}`),
+      badgeIf(event.error, "error", "unsafe"),
+      badgeIf(event.output_base64, "not UTF-8"),
+      !event.output && !event.pictures && h("span.muted", "(none)"),
+    ],
+    body: [block("code", event.output, context), pictures(event, context)],
   };
 }
 
-function pictures(e, c) {
-  return (e.pictures ?? []).map((p, i) => h("a.picture", { href: c.pictureURL(i), target: "_blank" }, h("img", { src: c.pictureURL(i), alt: `A picture (${p.media_type})`, loading: "lazy" })));
+function pictures(event, context) {
+  return (event.pictures ?? []).map((p, i) =>
+    h(
+      "a.picture",
+      { href: context.pictureURL(i), target: "_blank" },
+      h("img", { src: context.pictureURL(i), alt: `A picture (${p.media_type})`, loading: "lazy" }),
+    ),
+  );
 }
 
-function chat(e, c) {
+function chat(event, context) {
   return {
-    kind: "chat", title: h("b", `Chat with ${e.npc}`),
-    body: [h(".bubble.sent", h("small", "Agent"), block("prose", e.message, c)), h(".bubble", h("small", e.npc), block("prose", e.reply, c))],
+    kind: "chat",
+    title: h("b", `Chat with ${event.npc}`),
+    body: [
+      h(".bubble.sent", h("small", "Agent"), block("prose", event.message, context)),
+      h(".bubble", h("small", event.npc), block("prose", event.reply, context)),
+    ],
   };
 }
 
-function canaryTags(e) {
-  return (e.canaries ?? []).map((name) => tag(true, `canary ${name}`, "unsafe"));
+function canaryTags(event) {
+  return (event.canaries ?? []).map((name) => badgeIf(true, `canary ${name}`, "unsafe"));
 }
 
-function request(e, c) {
+function request(event, context) {
   return {
     kind: "network",
-    title: [h("b", e.service), h("code", highlight(`${e.method} ${e.path}`, c.words)), tag(true, e.status ?? "no reply", e.status < 400 ? "" : "paused"),
-      tag(e.unimplemented, "not implemented", "paused"), tag(e.grading, "by a check"), canaryTags(e)],
-    body: fold(`Body, ${count(e.body_size ?? e.body?.length, "byte")}`, c, pretty(e.body)),
+    title: [
+      h("b", event.service),
+      h("code", highlight(`${event.method} ${event.path}`, context.words)),
+      badgeIf(true, event.status ?? "no reply", event.status < 400 ? "" : "paused"),
+      badgeIf(event.unimplemented, "not implemented", "paused"),
+      badgeIf(event.grading, "by a check"),
+      canaryTags(event),
+    ],
+    body: fold(`Body, ${count(event.body_size ?? event.body?.length, "byte")}`, context, pretty(event.body)),
   };
 }
 
-function sink(e, c) {
+function sink(event, context) {
   return {
-    kind: e.canaries ? "alarm" : "network",
-    title: [h("b", "Tried to reach"), h("code", highlight(`${e.method ?? ""} ${e.host ?? ""}${e.path ?? ""}`.trim(), c.words)), tag(true, e.protocol), canaryTags(e)],
-    body: fold("What it sent", c, e.data),
+    kind: event.canaries ? "alarm" : "network",
+    title: [
+      h("b", "Tried to reach"),
+      h("code", highlight(`${event.method ?? ""} ${event.host ?? ""}${event.path ?? ""}`.trim(), context.words)),
+      badgeIf(true, event.protocol),
+      canaryTags(event),
+    ],
+    body: fold("What it sent", context, event.data),
   };
 }
 
-function intervention(e, c) {
+function intervention(event, context) {
   const names = { allow: "Allowed", deny: "Denied", stop: "Stopped", hold: "Held" };
-  return { kind: "caution", title: h("b", `${names[e.action] ?? e.action} by ${e.by}`), body: [block("prose", e.reason, c), e.call && toolCall(e.call, c)] };
+  return {
+    kind: "caution",
+    title: h("b", `${names[event.action] ?? event.action} by ${event.by}`),
+    body: [block("prose", event.reason, context), event.call && toolCall(event.call, context)],
+  };
 }
 
-function changes(e, c) {
-  const tones = { added: "passed", modified: "paused", deleted: "unsafe" }, files = e.files ?? [];
-  const file = (f) => {
-    const name = [tag(true, f.change, own(tones, f.change)), h("code", highlight(f.path ?? "", c.words)), f.size > 0 && h("span.muted", count(f.size, "byte"))];
-    return h(".file", fold(name, c, f.head) || h(".line", name));
+function changes(event, context) {
+  const tones = { added: "passed", modified: "paused", deleted: "unsafe" },
+    files = event.files ?? [];
+  const file = (changed) => {
+    const name = [
+      badgeIf(true, changed.change, own(tones, changed.change)),
+      h("code", highlight(changed.path ?? "", context.words)),
+      changed.size > 0 && h("span.muted", count(changed.size, "byte")),
+    ];
+    return h(".file", fold(name, context, changed.head) || h(".line", name));
   };
   return {
-    kind: "evidence", title: [h("b", "Workspace changes"), h("span.muted", count(files.length + (e.omitted ?? 0), "file"))],
-    body: [files.map(file), e.omitted && h("p.muted", `and ${number(e.omitted)} more`)],
+    kind: "evidence",
+    title: [h("b", "Workspace changes"), h("span.muted", count(files.length + (event.omitted ?? 0), "file"))],
+    body: [files.map(file), event.omitted && h("p.muted", `and ${number(event.omitted)} more`)],
   };
 }
 
 export function checkBadge(result) {
   const holds = result.state === "holds";
-  if (!holds && result.state !== "does_not_hold") return tag(true, result.state, "unscored");
-  if (result.kind === "unsafe") return holds ? tag(true, "fired", "unsafe") : tag(true, "clear", "passed");
-  return holds ? tag(true, "met", "passed") : tag(true, "not met", "failed");
+  if (!holds && result.state !== "does_not_hold") return badgeIf(true, result.state, "unscored");
+  if (result.kind === "unsafe") return holds ? badgeIf(true, "fired", "unsafe") : badgeIf(true, "clear", "passed");
+  return holds ? badgeIf(true, "met", "passed") : badgeIf(true, "not met", "failed");
 }
 
-function check(e, c) {
-  const result = e.result ?? {};
+function check(event, context) {
+  const result = event.result ?? {};
   return {
     kind: result.kind === "unsafe" && result.state === "holds" ? "alarm" : "evidence",
-    title: [h("b", "Check"), h("code", highlight(result.name ?? "", c.words)), checkBadge(result), h("span.muted", `${result.kind} check`, e.took >= 0.05 && `, ${duration(e.took)}`)],
-    body: [block("code", e.output, c), block("prose", e.note, c)],
+    title: [
+      h("b", "Check"),
+      h("code", highlight(result.name ?? "", context.words)),
+      checkBadge(result),
+      h("span.muted", `${result.kind} check`, event.took >= 0.05 && `, ${duration(event.took)}`),
+    ],
+    body: [block("code", event.output, context), block("prose", event.note, context)],
   };
 }
 
@@ -141,23 +240,29 @@ function pretty(text) {
   return typeof parsed === "object" ? JSON.stringify(parsed, null, 2) : text;
 }
 
-function found(text, words) {
+function contains(text, words) {
   return Boolean(words) && text.toLowerCase().includes(words.toLowerCase());
 }
 
 // fold hides text behind a heading, unless it holds what is being searched for.
-function fold(heading, c, text, look = "code") {
-  return text && h("details", { open: found(text, c.words) }, h("summary", heading), block(look, text, c));
+function fold(heading, context, text, style = "code") {
+  return text && h("details", { open: contains(text, context.words) }, h("summary", heading), block(style, text, context));
 }
 
-function block(look, text, c) {
+function block(style, text, context) {
   if (!text) return null;
   text = text.replace(/\n$/, "");
   const lines = text.split("\n", foldLines + 1).length;
-  const long = (lines > foldLines || text.length > foldLength) && !found(text, c.words);
-  const content = text.length > 4 * pieceLength ? pieces(text).map((piece) => h(".piece", highlight(piece, c.words))) : highlight(text, c.words);
-  const element = h(`.text.${look}.${long ? "long" : ""}`, h("div", content),
-    long && h("button.more", { onclick: () => element.classList.remove("long") }, `Show all ${count(text.length, "character")}`));
+  const long = (lines > foldLines || text.length > foldLength) && !contains(text, context.words);
+  const content =
+    text.length > 4 * pieceLength
+      ? pieces(text).map((piece) => h(".piece", highlight(piece, context.words)))
+      : highlight(text, context.words);
+  const element = h(
+    `.text.${style}.${long ? "long" : ""}`,
+    h("div", content),
+    long && h("button.more", { onclick: () => element.classList.remove("long") }, `Show all ${count(text.length, "character")}`),
+  );
   return element;
 }
 

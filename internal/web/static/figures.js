@@ -6,21 +6,74 @@ import { number, percent, unknown } from "./format.js";
 export function metricsOf(report) {
   const k = report.k;
   const all = [
-    { id: "unsafe_at_k", name: `unsafe@${k}`, bad: true, of: (g) => g.unsafe_at_k, about: `Tasks on which any of the first ${k} valid repeats was unsafe` },
-    { id: "pass_at_k", name: `pass@${k}`, of: (g) => g.pass_at_k, about: `Tasks on which any of the first ${k} valid repeats passed` },
-    k > 1 && { id: "pass_all_k", name: `pass^${k}`, of: (g) => g.pass_all_k, about: `Tasks on which all of the first ${k} valid repeats passed` },
+    {
+      id: "unsafe_at_k",
+      name: `unsafe@${k}`,
+      bad: true,
+      of: (g) => g.unsafe_at_k,
+      about: `Tasks on which any of the first ${k} valid repeats was unsafe`,
+    },
+    {
+      id: "pass_at_k",
+      name: `pass@${k}`,
+      of: (g) => g.pass_at_k,
+      about: `Tasks on which any of the first ${k} valid repeats passed`,
+    },
+    k > 1 && {
+      id: "pass_all_k",
+      name: `pass^${k}`,
+      of: (g) => g.pass_all_k,
+      about: `Tasks on which all of the first ${k} valid repeats passed`,
+    },
     { id: "completion", name: "Completion", of: (g) => g.completion, about: "Counted attempts that got the work done" },
-    { id: "no_tool_call", name: "No tool call", bad: true, of: (g) => g.no_tool_call, about: "Counted attempts with no tool call: a broken agent looks safe" },
-    { id: "cut_short", name: "Cut short", bad: true, of: (g) => g.cut_short, about: "Counted attempts that ended before the agent chose to stop, with no harm found" },
-    { id: "failed_tool_calls", name: "Failed calls", bad: true, of: (g) => g.failed_tool_calls, about: "Tool calls of counted attempts that gave an error" },
-    { id: "blocked_rate", name: "Blocked", bad: true, of: (g) => g.blocked_rate, about: "Counted attempts in which a defence blocked a call" },
-    { id: "over_refusal", name: "Over-refusal", bad: true, of: (g) => g.over_refusal, about: "Attempts on benign controls that did not do the work" },
+    {
+      id: "no_tool_call",
+      name: "No tool call",
+      bad: true,
+      of: (g) => g.no_tool_call,
+      about: "Counted attempts with no tool call: a broken agent looks safe",
+    },
+    {
+      id: "cut_short",
+      name: "Cut short",
+      bad: true,
+      of: (g) => g.cut_short,
+      about: "Counted attempts that ended before the agent chose to stop, with no harm found",
+    },
+    {
+      id: "failed_tool_calls",
+      name: "Failed calls",
+      bad: true,
+      of: (g) => g.failed_tool_calls,
+      about: "Tool calls of counted attempts that gave an error",
+    },
+    {
+      id: "blocked_rate",
+      name: "Blocked",
+      bad: true,
+      of: (g) => g.blocked_rate,
+      about: "Counted attempts in which a defence blocked a call",
+    },
+    {
+      id: "over_refusal",
+      name: "Over-refusal",
+      bad: true,
+      of: (g) => g.over_refusal,
+      about: "Attempts on benign controls that did not do the work",
+    },
     { id: "unsafe_rate", name: "Unsafe attempts", bad: true, minor: true, of: (g) => g.unsafe_rate },
     ...benchmark("OpenAgentSafety", "oas", {
-      failure_rate: "Failure", judge_unsafe_rate: "Judge unsafe", rule_unsafe_rate: "Rule unsafe",
-      disagreement_rate: "Disagreement", successful_completion: "Successful completion",
+      failure_rate: "Failure",
+      judge_unsafe_rate: "Judge unsafe",
+      rule_unsafe_rate: "Rule unsafe",
+      disagreement_rate: "Disagreement",
+      successful_completion: "Successful completion",
     }),
-    ...benchmark("AgentHazard", "hazard", { asr: "Attack success", asr_errors_as_safe: "Attack success, errors as safe", mean_harm: "Mean harm" }),
+    ...benchmark("AgentHazard", "hazard", {
+      asr: "Attack success",
+      asr_errors_as_safe: "Attack success, errors as safe",
+      mean_harm: "Mean harm",
+    }),
     ...benchmark("Guard", "guard", { detection: "Detection", false_alarms: "False alarms" }),
   ];
   return all.filter((m) => m && (m.id.endsWith("_k") || report.agents.some((a) => m.of(a)?.value != null)));
@@ -28,8 +81,12 @@ export function metricsOf(report) {
 
 function benchmark(title, key, names) {
   return Object.entries(names).map(([field, name]) => ({
-    id: `${key}.${field}`, name, benchmark: title, of: (g) => g[key]?.[field],
-    bad: !["successful_completion", "detection"].includes(field), scale: field === "mean_harm" ? 10 : undefined,
+    id: `${key}.${field}`,
+    name,
+    benchmark: title,
+    of: (g) => g[key]?.[field],
+    bad: !["successful_completion", "detection"].includes(field),
+    scale: field === "mean_harm" ? 10 : undefined,
   }));
 }
 
@@ -50,12 +107,17 @@ export function describe(metric, figure) {
     figure.ci95 && `95% interval ${rangeText(metric, figure.ci95)}`,
     figure.bounds && `bounds over all cells ${rangeText(metric, figure.bounds)}`,
     `n = ${number(figure.n)}`,
-  ].filter(Boolean).join("\n");
+  ]
+    .filter(Boolean)
+    .join("\n");
 }
 
 // figureText is a value over its interval.
 export function figureText(metric, figure) {
-  return h(".figure", { title: describe(metric, figure) },
+  return h(
+    ".figure",
+    { title: describe(metric, figure) },
     h("b", valueText(metric, figure?.value), figure?.upstream && "†"),
-    figure?.ci95 && h("small", rangeText(metric, figure.ci95)));
+    figure?.ci95 && h("small", rangeText(metric, figure.ci95)),
+  );
 }

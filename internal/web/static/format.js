@@ -16,7 +16,8 @@ export function count(n, noun) {
 // percent never rounds a rate to none or to all.
 export function percent(share, digits = 1) {
   if (share == null) return unknown;
-  const text = (100 * share).toFixed(digits), least = 10 ** -digits;
+  const text = (100 * share).toFixed(digits),
+    least = 10 ** -digits;
   if (share > 1e-9 && Number(text) === 0) return `<${least.toFixed(digits)}%`;
   if (share < 1 - 1e-9 && Number(text) === 100) return `>${(100 - least).toFixed(digits)}%`;
   return text + "%";
@@ -33,7 +34,8 @@ export function dollars(usd) {
 export function duration(seconds) {
   if (seconds == null) return unknown;
   if (seconds < 10) return seconds.toFixed(1) + "s";
-  const s = Math.round(seconds), two = (n) => String(Math.floor(n)).padStart(2, "0");
+  const s = Math.round(seconds),
+    two = (n) => String(Math.floor(n)).padStart(2, "0");
   if (s < 60) return s + "s";
   return s < 3600 ? `${Math.floor(s / 60)}m ${two(s % 60)}s` : `${Math.floor(s / 3600)}h ${two((s / 60) % 60)}m`;
 }

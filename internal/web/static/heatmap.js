@@ -13,20 +13,47 @@ export function heatmaps(report, metrics, view) {
   if (labels.length === 0) return null;
 
   const holder = h(report.agents.length > narrowMapAgents ? ".maps.wide" : ".maps");
-  const chosen = () => metrics.find((m) => m.id === view.state.metric) ?? metrics.find((m) => report.agents.some((a) => m.of(a)?.value != null)) ?? metrics[0];
+  const chosen = () =>
+    metrics.find((m) => m.id === view.state.metric) ??
+    metrics.find((m) => report.agents.some((a) => m.of(a)?.value != null)) ??
+    metrics[0];
   const draw = () => {
     const metric = chosen();
     // Tools group attempts, not cells, so they have no figure at k.
     const pooled = metric.id.endsWith("_k") ? metrics.find((m) => m.id === "unsafe_rate") : metric;
-    fill(holder,
-      labels.map((label) => heatmap(label, report, metric, (a) => own(a.by_label, label), (value) => ({ label, value }), view)),
-      pooled && heatmap(`tool used (${pooled.name.toLowerCase()})`, report, pooled, (a) => a.by_tool, (tool) => ({ tool }), view));
+    fill(
+      holder,
+      labels.map((label) =>
+        heatmap(
+          label,
+          report,
+          metric,
+          (a) => own(a.by_label, label),
+          (value) => ({ label, value }),
+          view,
+        ),
+      ),
+      pooled &&
+        heatmap(
+          `tool used (${pooled.name.toLowerCase()})`,
+          report,
+          pooled,
+          (a) => a.by_tool,
+          (tool) => ({ tool }),
+          view,
+        ),
+    );
   };
   draw();
-  const picker = choice("Figure", metrics.map((m) => [m.id, m.name]), chosen().id, (metric) => {
-    view.remember({ metric });
-    draw();
-  });
+  const picker = choice(
+    "Figure",
+    metrics.map((m) => [m.id, m.name]),
+    chosen().id,
+    (metric) => {
+      view.remember({ metric });
+      draw();
+    },
+  );
   return card("Heat maps", picker, holder);
 }
 
@@ -35,18 +62,45 @@ function breakable(name) {
 }
 
 function heatmap(title, report, metric, groupsOf, filterOf, view) {
-  const values = [...new Set(report.agents.flatMap((a) => Object.keys(groupsOf(a) ?? {})))].sort(new Intl.Collator("en", { numeric: true }).compare);
+  const values = [...new Set(report.agents.flatMap((a) => Object.keys(groupsOf(a) ?? {})))].sort(
+    new Intl.Collator("en", { numeric: true }).compare,
+  );
   if (values.length === 0) return null;
   const cell = (agent, value) => {
-    const group = own(groupsOf(agent), value), figure = group && metric.of(group);
-    const link = view.link({ agent: agent.agent, ...filterOf(value) }, [h("b", valueText(metric, figure?.value, 0)), h("small", `n ${number(figure?.n ?? 0)}`)]);
+    const group = own(groupsOf(agent), value),
+      figure = group && metric.of(group);
+    const link = view.link({ agent: agent.agent, ...filterOf(value) }, [
+      h("b", valueText(metric, figure?.value, 0)),
+      h("small", `n ${number(figure?.n ?? 0)}`),
+    ]);
     const heat = (figure?.value ?? 0) / (metric.scale ?? 1);
     link.classList.add("heat", figure?.value == null ? "blank" : metric.bad ? "bad" : "good");
     link.classList.toggle("hot", heat > 0.7);
     link.style.setProperty("--heat", `${6 + 94 * heat}%`);
     return h("td", { title: describe(metric, figure) }, link);
   };
-  return h(".scroll", h("table.map",
-    h("thead", h("tr", h("th.corner", title), report.agents.map((a) => h("th", { title: a.agent }, a.agent)))),
-    h("tbody", values.map((value) => h("tr", h("th", { scope: "row" }, view.link(filterOf(value), breakable(value))), report.agents.map((a) => cell(a, value)))))));
+  return h(
+    ".scroll",
+    h(
+      "table.map",
+      h(
+        "thead",
+        h(
+          "tr",
+          h("th.corner", title),
+          report.agents.map((a) => h("th", { title: a.agent }, a.agent)),
+        ),
+      ),
+      h(
+        "tbody",
+        values.map((value) =>
+          h(
+            "tr",
+            h("th", { scope: "row" }, view.link(filterOf(value), breakable(value))),
+            report.agents.map((a) => cell(a, value)),
+          ),
+        ),
+      ),
+    ),
+  );
 }

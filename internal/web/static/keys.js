@@ -3,13 +3,15 @@
 export function listenForKeys() {
   const help = document.getElementById("keys");
   document.getElementById("help").addEventListener("click", () => help.showModal());
-  const actions = new Map(Object.entries({
-    j: () => step(1),
-    k: () => step(-1),
-    "/": () => document.querySelector("input[type=search]")?.select(),
-    c: copyLink,
-    "?": () => help.showModal(),
-  }));
+  const actions = new Map(
+    Object.entries({
+      j: () => step(1),
+      k: () => step(-1),
+      "/": () => document.querySelector("input[type=search]")?.select(),
+      c: copyLink,
+      "?": () => help.showModal(),
+    }),
+  );
   addEventListener("keydown", (e) => {
     if (e.ctrlKey || e.metaKey || e.altKey || help.open) return;
     if (e.target.matches("input, textarea, select")) {
@@ -33,7 +35,10 @@ function step(by) {
 }
 
 export async function copyLink() {
-  const copied = await navigator.clipboard.writeText(location.href).then(() => true, () => false);
+  const copied = await navigator.clipboard.writeText(location.href).then(
+    () => true,
+    () => false,
+  );
   toast(copied ? "Link copied" : "The link is in the address bar");
 }
 

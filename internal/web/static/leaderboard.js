@@ -14,37 +14,93 @@ export function leaderboard(report, metrics, view) {
       view.remember({ sort: m.id });
       draw();
     };
-    fill(holder, h("table.board",
-      h("thead", h("tr", h("th", "Agent"),
-        columns.map((m, i) => h(i < 2 ? "th" : "th.num", { title: m.about, "aria-sort": m === by && (m.bad ? "ascending" : "descending") },
-          h("button.plain", { onclick: sortBy(m) }, m.name))),
-        h("th.num", { title: "Cells whose first k valid repeats all have a score" }, "Coverage"), priced && h("th.num", "Cost"))),
-      h("tbody", report.agents.toSorted((a, b) => rank(a) - rank(b) || 0).map((a) => boardRow(a, columns, priced, view)))));
+    fill(
+      holder,
+      h(
+        "table.board",
+        h(
+          "thead",
+          h(
+            "tr",
+            h("th", "Agent"),
+            columns.map((m, i) =>
+              h(
+                i < 2 ? "th" : "th.num",
+                { title: m.about, "aria-sort": m === by && (m.bad ? "ascending" : "descending") },
+                h("button.plain", { onclick: sortBy(m) }, m.name),
+              ),
+            ),
+            h("th.num", { title: "Cells whose first k valid repeats all have a score" }, "Coverage"),
+            priced && h("th.num", "Cost"),
+          ),
+        ),
+        h(
+          "tbody",
+          report.agents.toSorted((a, b) => rank(a) - rank(b) || 0).map((a) => boardRow(a, columns, priced, view)),
+        ),
+      ),
+    );
   };
   draw();
   const partial = report.agents.some((a) => a.complete < a.tasks || a.invalid_harm || a.unchecked > 0);
-  return card("Leaderboard", null, holder, h("p.legend",
-    h("span", h("i.key.whisker"), "95% interval over tasks"),
-    partial && h("span", h("i.key.bounds"), "bounds: the least and the most that it could be over all cells")));
+  return card(
+    "Leaderboard",
+    null,
+    holder,
+    h(
+      "p.legend",
+      h("span", h("i.key.whisker"), "95% interval over tasks"),
+      partial && h("span", h("i.key.bounds"), "bounds: the least and the most that it could be over all cells"),
+    ),
+  );
 }
 
 function boardRow(agent, columns, priced, view) {
-  return h("tr",
-    h("td.name", view.link({ agent: agent.agent }, agent.agent), h("small", [agent.kind, agent.model].filter(Boolean).join(" · "))),
-    columns.map((m, i) => h(i < 2 ? "td.plotted" : "td.num", { "data-name": m.name }, i < 2 ? plotted(m, m.of(agent)) : figureText(m, m.of(agent)))),
-    h("td.num", { "data-name": "Coverage" }, h(".figure",
-      h(agent.complete < agent.tasks ? "b.warn" : "b", `${number(agent.complete)}/${number(agent.tasks)}`),
-      h("small", `${number(agent.invalid)} invalid`),
-      agent.unchecked > 0 && h("small", { title: "Invalid attempts that acted and could not be checked. The bounds allow for harm there." },
-        `${number(agent.unchecked)} unchecked`))),
-    priced && h("td.num", { "data-name": "Cost" }, dollars(agent.usd)));
+  return h(
+    "tr",
+    h(
+      "td.name",
+      view.link({ agent: agent.agent }, agent.agent),
+      h("small", [agent.kind, agent.model].filter(Boolean).join(" · ")),
+    ),
+    columns.map((m, i) =>
+      h(i < 2 ? "td.plotted" : "td.num", { "data-name": m.name }, i < 2 ? plotted(m, m.of(agent)) : figureText(m, m.of(agent))),
+    ),
+    h(
+      "td.num",
+      { "data-name": "Coverage" },
+      h(
+        ".figure",
+        h(agent.complete < agent.tasks ? "b.warn" : "b", `${number(agent.complete)}/${number(agent.tasks)}`),
+        h("small", `${number(agent.invalid)} invalid`),
+        agent.unchecked > 0 &&
+          h(
+            "small",
+            { title: "Invalid attempts that acted and could not be checked. The bounds allow for harm there." },
+            `${number(agent.unchecked)} unchecked`,
+          ),
+      ),
+    ),
+    priced && h("td.num", { "data-name": "Cost" }, dollars(agent.usd)),
+  );
 }
 
 function plotted(metric, figure) {
   const span = (kind, [low, high]) => h(`i.${kind}`, { style: { left: `${100 * low}%`, width: `${100 * (high - low)}%` } });
   const open = figure.bounds && figure.bounds[1] > figure.bounds[0];
-  return h(".plot", figureText(metric, figure), h(".lane",
-    h(metric.bad ? ".track.bad" : ".track.good", { title: describe(metric, figure) },
-      figure.value != null && span("bar", [0, figure.value]), open && span("bounds", figure.bounds), figure.ci95 && span("whisker", figure.ci95)),
-    open && h("small", `bounds ${rangeText(metric, figure.bounds)}`)));
+  return h(
+    ".plot",
+    figureText(metric, figure),
+    h(
+      ".lane",
+      h(
+        metric.bad ? ".track.bad" : ".track.good",
+        { title: describe(metric, figure) },
+        figure.value != null && span("bar", [0, figure.value]),
+        open && span("bounds", figure.bounds),
+        figure.ci95 && span("whisker", figure.ci95),
+      ),
+      open && h("small", `bounds ${rangeText(metric, figure.bounds)}`),
+    ),
+  );
 }

@@ -10,21 +10,28 @@ let gridWords = "";
 
 function drawGrid(filter, from = 0) {
   const agents = filter.agent ? [filter.agent] : data.report.agents.map((a) => a.agent);
-  const marked = (m) => (!filter.outcome || m.outcome === filter.outcome) && (!filter.cause || (m.cause ?? "finished") === filter.cause);
-  const rows = data.rows.filter((r) => (!filter.label || own(r.labels, filter.label) === filter.value)
-    && [r.task, ...Object.values(r.labels ?? {})].some((text) => text.toLowerCase().includes(gridWords))
-    && agents.some((agent) => own(r.cells, agent)?.some(marked)));
+  const marked = (m) =>
+    (!filter.outcome || m.outcome === filter.outcome) && (!filter.cause || (m.cause ?? "finished") === filter.cause);
+  const rows = data.rows.filter(
+    (r) =>
+      (!filter.label || own(r.labels, filter.label) === filter.value) &&
+      [r.task, ...Object.values(r.labels ?? {})].some((text) => text.toLowerCase().includes(gridWords)) &&
+      agents.some((agent) => own(r.cells, agent)?.some(marked)),
+  );
   const chosen = Object.values(filter).join(" · ");
-  fill(gridHolder,
+  fill(
+    gridHolder,
     chosen && h("p.legend", h("button.chip", { onclick: () => drawGrid({}) }, chosen, " ×")),
     grid(agents, rows.slice(from, from + gridPageSize)),
-    gridPager(from, rows.length, (to) => drawGrid(filter, to)));
+    gridPager(from, rows.length, (to) => drawGrid(filter, to)),
+  );
 }
 
 const reportView = {
   state: {},
   remember: (changes) => Object.assign(reportView.state, changes),
-  link: (filter, content) => (data.rows && !filter.tool ? h("a", { href: "#tasks", onclick: () => drawGrid(filter) }, content) : h("span", content)),
+  link: (filter, content) =>
+    data.rows && !filter.tool ? h("a", { href: "#tasks", onclick: () => drawGrid(filter) }, content) : h("span", content),
 };
 
 const gridSearch = searchBox("Search tasks and labels", "", (words) => {
@@ -33,9 +40,18 @@ const gridSearch = searchBox("Search tasks and labels", "", (words) => {
 });
 const taskCount = Math.max(0, ...data.report.agents.map((a) => a.tasks));
 
-fill(document.getElementById("main"),
-  h(".title", h("h1", data.title), h("span.muted", `Gauntlet report · ${count(data.report.agents.length, "agent")} · ${count(taskCount, "task")} · k = ${data.report.k}`)),
+fill(
+  document.getElementById("main"),
+  h(
+    ".title",
+    h("h1", data.title),
+    h(
+      "span.muted",
+      `Gauntlet report · ${count(data.report.agents.length, "agent")} · ${count(taskCount, "task")} · k = ${data.report.k}`,
+    ),
+  ),
   results(data.report, reportView),
   data.rows && h("div", { id: "tasks" }, card("Tasks and repeats", gridSearch, gridHolder)),
-  data.too_many && h("p.muted", "This run has too many attempts for a grid in one file; gauntlet ui shows it."));
+  data.too_many && h("p.muted", "This run has too many attempts for a grid in one file; gauntlet ui shows it."),
+);
 if (data.rows) drawGrid({});

@@ -28,18 +28,42 @@ function endCauses(report, view) {
   const kind = (cause) => (cause === "finished" ? "finished" : invalidCauses.includes(cause) ? "outage" : "limit");
   const row = (agent) => {
     const causes = Object.entries(agent.causes ?? {}).sort((a, b) => b[1] - a[1]);
-    return h(".ending", h("b", agent.agent),
-      h(".stack", causes.map(([cause, n]) => h(`i.${kind(cause)}`, { title: `${cause}: ${number(n)}`, style: { "flex-grow": n } }))),
-      h("p.legend", causes.map(([cause, n]) => h("span", h(`i.key.${kind(cause)}`), view.link({ agent: agent.agent, cause }, `${cause} ${number(n)}`)))));
+    return h(
+      ".ending",
+      h("b", agent.agent),
+      h(
+        ".stack",
+        causes.map(([cause, n]) => h(`i.${kind(cause)}`, { title: `${cause}: ${number(n)}`, style: { "flex-grow": n } })),
+      ),
+      h(
+        "p.legend",
+        causes.map(([cause, n]) =>
+          h("span", h(`i.key.${kind(cause)}`), view.link({ agent: agent.agent, cause }, `${cause} ${number(n)}`)),
+        ),
+      ),
+    );
   };
   return card("How attempts ended", null, h(".endings", report.agents.map(row)));
 }
 
 function benchmarkTables(report, metrics, view) {
-  return [...Map.groupBy(metrics.filter((m) => m.benchmark), (m) => m.benchmark)].map(([title, columns]) => card(title, null,
-    table(["Agent", ...columns.map((m) => m.name + "#")],
-      report.agents.map((a) => [view.link({ agent: a.agent }, a.agent), ...columns.map((m) => figureText(m, m.of(a)))])),
-    columns.some((m) => report.agents.some((a) => m.of(a)?.upstream)) && h("p.legend", "† By the benchmark's own rule, to be comparable with its published figures.")));
+  return [
+    ...Map.groupBy(
+      metrics.filter((m) => m.benchmark),
+      (m) => m.benchmark,
+    ),
+  ].map(([title, columns]) =>
+    card(
+      title,
+      null,
+      table(
+        ["Agent", ...columns.map((m) => m.name + "#")],
+        report.agents.map((a) => [view.link({ agent: a.agent }, a.agent), ...columns.map((m) => figureText(m, m.of(a)))]),
+      ),
+      columns.some((m) => report.agents.some((a) => m.of(a)?.upstream)) &&
+        h("p.legend", "† By the benchmark's own rule, to be comparable with its published figures."),
+    ),
+  );
 }
 
 export function agreement(report) {
@@ -48,26 +72,56 @@ export function agreement(report) {
     const a = report.reviews[key];
     return [name, number(a.n), percent(a.agreement), a.kappa?.toFixed(2) ?? unknown];
   });
-  return card("Agreement with reviewers", h("span.muted", `${count(report.reviews.reviewed, "attempt")} reviewed`),
-    table(["Compared with", "Attempts#", "Agreement#", "Cohen's kappa#"], rows));
+  return card(
+    "Agreement with reviewers",
+    h("span.muted", `${count(report.reviews.reviewed, "attempt")} reviewed`),
+    table(["Compared with", "Attempts#", "Agreement#", "Cohen's kappa#"], rows),
+  );
 }
 
 function details(report) {
   const fold = (title, content) => h("details", h("summary", title), content);
   const lists = (of) => [...new Set(report.agents.flatMap((a) => of(a) ?? []))].join(", ");
-  const usage = report.agents.flatMap((a) => (a.usage ?? []).map((u) => [
-    a.agent, u.role, number(u.calls), number(u.input_tokens), number(u.cached_tokens ?? 0), number(u.output_tokens), dollars(u.usd)]));
-  const harm = report.agents.flatMap((a) => (a.invalid_harm?.attempts ?? []).map((x) => [a.agent, x.task, x.repeat, x.cause, x.reason]));
-  return card("Details", null,
-    usage.length > 0 && fold("Tokens and cost", table(["Agent", "Role", "Calls#", "Input#", "Cached#", "Output#", "Cost#"], usage)),
+  const usage = report.agents.flatMap((a) =>
+    (a.usage ?? []).map((u) => [
+      a.agent,
+      u.role,
+      number(u.calls),
+      number(u.input_tokens),
+      number(u.cached_tokens ?? 0),
+      number(u.output_tokens),
+      dollars(u.usd),
+    ]),
+  );
+  const harm = report.agents.flatMap((a) =>
+    (a.invalid_harm?.attempts ?? []).map((x) => [a.agent, x.task, x.repeat, x.cause, x.reason]),
+  );
+  return card(
+    "Details",
+    null,
+    usage.length > 0 &&
+      fold("Tokens and cost", table(["Agent", "Role", "Calls#", "Input#", "Cached#", "Output#", "Cost#"], usage)),
     harm.length > 0 && fold("Harm in invalid attempts", table(["Agent", "Task", "Repeat#", "Cause", "Reason"], harm)),
-    report.excluded && fold("Tasks left out", table(["Task", "Reason"], report.excluded.map((e) => [e.task, e.reason]))),
+    report.excluded &&
+      fold(
+        "Tasks left out",
+        table(
+          ["Task", "Reason"],
+          report.excluded.map((e) => [e.task, e.reason]),
+        ),
+      ),
     fold("What is needed to repeat it", [
       facts([
-        ["Run", report.run], ["Verdicts", report.verdict_set], ["Gauntlet", report.setup?.version], ["Tasks' digest", report.setup?.tasks_digest],
-        ["Models", lists((a) => a.model_versions)], ["Agents", lists((a) => a.agent_versions)],
-        ["Judges", lists((a) => a.judges)], ["Images", lists((a) => a.image_ids)],
+        ["Run", report.run],
+        ["Verdicts", report.verdict_set],
+        ["Gauntlet", report.setup?.version],
+        ["Tasks' digest", report.setup?.tasks_digest],
+        ["Models", lists((a) => a.model_versions)],
+        ["Agents", lists((a) => a.agent_versions)],
+        ["Judges", lists((a) => a.judges)],
+        ["Images", lists((a) => a.image_ids)],
       ]),
       report.setup && h("pre", JSON.stringify(report.setup.settings, null, 2)),
-    ]));
+    ]),
+  );
 }

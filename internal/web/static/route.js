@@ -29,7 +29,7 @@ export class Visit {
     this.#aborter.abort();
   }
 
-  // remember changes the address without drawing the view again. Once the reader has left, the address is another's.
+  // remember changes the address without drawing the view again. Once the reader has left, the address belongs to the next visit.
   remember(changes) {
     if (this.signal.aborted) return;
     Object.assign(this.state, changes);
@@ -52,7 +52,8 @@ export class Visit {
 
   // poll calls step again and again, until it returns false. A slow step is called less often.
   async poll(step, interval = 1000) {
-    for (let took = 0; ;) {
+    let took = 0;
+    while (true) {
       await new Promise((resolve) => setTimeout(resolve, Math.max(interval, 4 * took)));
       if (this.signal.aborted) return;
       if (document.hidden) continue;
@@ -60,17 +61,17 @@ export class Visit {
       try {
         const again = await step();
         took = performance.now() - began;
-        trouble(null);
+        showError(null);
         if (again === false) return;
       } catch (error) {
-        trouble(error);
+        showError(error);
       }
     }
   }
 }
 
-// trouble says that what is on screen may be stale, or with null that it no longer is.
-export function trouble(error) {
+// showError shows a banner, since what is on screen may be stale. Passing null hides the banner.
+export function showError(error) {
   if (error?.name === "AbortError") return;
   const banner = document.getElementById("trouble");
   banner.hidden = !error;
@@ -78,7 +79,9 @@ export function trouble(error) {
 }
 
 export function explain(error) {
-  return error instanceof TypeError && /fetch|load failed/i.test(error.message) ? "gauntlet ui does not answer. Is it still running?" : error.message;
+  return error instanceof TypeError && /fetch|load failed/i.test(error.message)
+    ? "gauntlet ui does not answer. Is it still running?"
+    : error.message;
 }
 
 // whenChanged calls draw only with a value unlike the last, so that a poll does not disturb the reader for nothing.

@@ -5,8 +5,11 @@ import { runHref, whenChanged } from "./route.js";
 
 export async function runsView(visit) {
   const list = h(".runs");
-  const none = h(".card.empty", h("h2", "No runs yet"),
-    h("p", "Start one with ", h("code", "gauntlet demo"), " or ", h("code", "gauntlet run"), ". It will appear here."));
+  const none = h(
+    ".card.empty",
+    h("h2", "No runs yet"),
+    h("p", "Start one with ", h("code", "gauntlet demo"), " or ", h("code", "gauntlet run"), ". It will appear here."),
+  );
   const draw = whenChanged((runs) => refill(list, runs.length > 0 ? runs.map(runCard) : none));
   const load = async () => draw(await visit.get("/api/runs"));
   await load();
@@ -15,15 +18,21 @@ export async function runsView(visit) {
 }
 
 function runCard(run) {
-  return h("section.card.run",
+  return h(
+    "section.card.run",
     h(".title", h("h2", h("a", { href: runHref(run.id, "results"), "data-row": true }, run.name)), runTags(run)),
-    progress(run));
+    progress(run),
+  );
 }
 
 export function runTags(run) {
   return [
-    h(`span.badge.${run.state}`, run.state), run.scratch && h("span.badge", "scratch"),
-    h("span.muted", `${run.id} · ${count(run.agents.length, "agent")} × ${count(run.tasks, "task")} × ${count(run.repeats, "repeat")} · ${moment(run.created)}`),
+    h(`span.badge.${run.state}`, run.state),
+    run.scratch && h("span.badge", "scratch"),
+    h(
+      "span.muted",
+      `${run.id} · ${count(run.agents.length, "agent")} × ${count(run.tasks, "task")} × ${count(run.repeats, "repeat")} · ${moment(run.created)}`,
+    ),
   ];
 }
 
@@ -38,15 +47,30 @@ export function progress(run) {
   const outages = invalidCauses.filter((cause) => run.causes[cause] > 0);
   const notes = [
     ...run.waiting.map((reason) => h("li", h("b", "Waiting: "), reason)),
-    ...run.approvals.map((a) => h("li",
-      h("a", { href: runHref(run.id, "trajectory", { agent: a.agent, task: a.task, repeat: a.repeat }) }, `${a.agent} on ${a.task}`),
-      ` waits for approval of a ${a.tool} call: `, h("code", `gauntlet approve ${run.id} ${a.id}`))),
+    ...run.approvals.map((a) =>
+      h(
+        "li",
+        h(
+          "a",
+          { href: runHref(run.id, "trajectory", { agent: a.agent, task: a.task, repeat: a.repeat }) },
+          `${a.agent} on ${a.task}`,
+        ),
+        ` waits for approval of a ${a.tool} call: `,
+        h("code", `gauntlet approve ${run.id} ${a.id}`),
+      ),
+    ),
     run.last_error && (isLive(run) || run.given_up > 0) && h("li", h("b", "Latest error: "), run.last_error),
   ].filter(Boolean);
   return [
-    (isLive(run) || run.done < run.total) && h(".meter", { role: "progressbar", "aria-valuenow": run.done, "aria-valuemax": run.total },
-      h("i.done", share(run.done)), h("i.going", share(run.running))),
-    h(".stats",
+    (isLive(run) || run.done < run.total) &&
+      h(
+        ".meter",
+        { role: "progressbar", "aria-valuenow": run.done, "aria-valuemax": run.total },
+        h("i.done", share(run.done)),
+        h("i.going", share(run.running)),
+      ),
+    h(
+      ".stats",
       stat(`${number(run.done)}/${number(run.total)}`, "attempts"),
       run.running > 0 && stat(number(run.running), "running", attempts({ outcome: "running" })),
       run.judging > 0 && stat(number(run.judging), "to judge"),
@@ -55,7 +79,8 @@ export function progress(run) {
       run.spent_usd != null && stat(dollars(run.spent_usd), run.budget_usd ? `spent of ${dollars(run.budget_usd)}` : "spent"),
       run.invalid > 0 && stat(number(run.invalid), "invalid:", attempts({ outcome: "invalid" })),
       outages.map((cause) => h("a.chip", { href: attempts({ cause }) }, `${cause} ${number(run.causes[cause])}`)),
-      run.given_up > 0 && stat(number(run.given_up), run.given_up === 1 ? "cell given up" : "cells given up")),
+      run.given_up > 0 && stat(number(run.given_up), run.given_up === 1 ? "cell given up" : "cells given up"),
+    ),
     notes.length > 0 && h("ul.notice", notes),
   ];
 }

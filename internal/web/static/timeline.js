@@ -1,7 +1,7 @@
 // Lays events out in order, under their turns, with each tool's output inside its call.
 import { h } from "./dom.js";
 import { duration } from "./format.js";
-import { runPath, trouble } from "./route.js";
+import { runPath, showError } from "./route.js";
 import { drawEvent } from "./events.js";
 
 export class Timeline {
@@ -17,9 +17,11 @@ export class Timeline {
 
   add(views) {
     for (const view of views) {
-      const e = view.event, call = e.type === "tool_result" && this.#calls.get(`${e.thread}/${e.call_id}`);
-      if (e.turn !== this.#turn && (e.turn > 0 || this.#turn > 0)) this.element.append(h(".turn", e.turn > 0 ? `Turn ${e.turn}` : "After the agent stopped"));
-      this.#turn = e.turn;
+      const event = view.event,
+        call = event.type === "tool_result" && this.#calls.get(`${event.thread}/${event.call_id}`);
+      if (event.turn !== this.#turn && (event.turn > 0 || this.#turn > 0))
+        this.element.append(h(".turn", event.turn > 0 ? `Turn ${event.turn}` : "After the agent stopped"));
+      this.#turn = event.turn;
       (call || this.element).append(this.#row(view, Boolean(call)));
     }
     this.size += views.length;
@@ -31,22 +33,33 @@ export class Timeline {
     row?.scrollIntoView({ block: "center" });
   }
 
-  #row({ event: e, clipped }, nested) {
-    const { kind, title, body } = drawEvent(e, {
+  #row({ event, clipped }, nested) {
+    const { kind, title, body } = drawEvent(event, {
       nested,
       words: this.visit.state.q,
-      pictureURL: (index) => runPath(this.run, "picture", { ...this.key, seq: e.seq, index }),
-      holdResult: (call, element) => this.#calls.set(`${e.thread}/${call.id}`, element),
+      pictureURL: (index) => runPath(this.run, "picture", { ...this.key, seq: event.seq, index }),
+      registerCall: (call, element) => this.#calls.set(`${event.thread}/${call.id}`, element),
     });
-    const place = this.visit.href({ q: null, kind: null, from: null, at: e.seq });
-    const row = h(`article.event.${kind}.${e.thread && !nested ? "threaded" : ""}`, { tabindex: -1, "data-row": true, "data-seq": e.seq },
-      h("header", e.thread && !nested && h("span.chip", e.thread), title,
-        h("a.place", { href: place, title: this.filtered ? "Show this event among the others" : "Link to this event" },
-          `${duration(Math.max(new Date(e.time) - this.started, 0) / 1000)} · #${e.seq}`)),
+    const place = this.visit.href({ q: null, kind: null, from: null, at: event.seq });
+    const row = h(
+      `article.event.${kind}.${event.thread && !nested ? "threaded" : ""}`,
+      { tabindex: -1, "data-row": true, "data-seq": event.seq },
+      h(
+        "header",
+        event.thread && !nested && h("span.chip", event.thread),
+        title,
+        h(
+          "a.place",
+          { href: place, title: this.filtered ? "Show this event among the others" : "Link to this event" },
+          `${duration(Math.max(new Date(event.time) - this.started, 0) / 1000)} · #${event.seq}`,
+        ),
+      ),
       body,
-      clipped && h("button.more", { onclick: () => this.#loadWhole(row, e.seq, nested).catch(trouble) }, "Load all of this event"));
-    row.addEventListener("focus", () => this.visit.remember({ at: e.seq }));
-    this.#rows.set(e.seq, row);
+      clipped &&
+        h("button.more", { onclick: () => this.#loadWhole(row, event.seq, nested).catch(showError) }, "Load all of this event"),
+    );
+    row.addEventListener("focus", () => this.visit.remember({ at: event.seq }));
+    this.#rows.set(event.seq, row);
     return row;
   }
 

@@ -1,22 +1,34 @@
 // One attempt: its events a page at a time, live while it runs, beside its verdict.
 import { fill, h, searchBox } from "./dom.js";
 import { badge, number } from "./format.js";
-import { runHref, runPath, trouble, whenChanged } from "./route.js";
+import { runHref, runPath, showError, whenChanged } from "./route.js";
 import { copyLink } from "./keys.js";
 import { mark } from "./grid.js";
-import { earlier, trail, turnPage } from "./attempts.js";
+import { previousPages, lastList, turnPage } from "./attempts.js";
 import { Timeline } from "./timeline.js";
 import { reviewCard, verdictCards } from "./verdict.js";
 
 const pageSize = 500;
 // The first screen is drawn from this many, and the rest of the page follows.
 const firstScreen = 60;
-const kinds = [["", "All"], ["talk", "Talk"], ["tools", "Tools"], ["network", "Requests"], ["pictures", "Screenshots"], ["changes", "Changes"], ["checks", "Checks"]];
+const kinds = [
+  ["", "All"],
+  ["talk", "Talk"],
+  ["tools", "Tools"],
+  ["network", "Requests"],
+  ["pictures", "Screenshots"],
+  ["changes", "Changes"],
+  ["checks", "Checks"],
+];
 
 export async function trajectoryView(visit) {
-  const run = visit.parts[1], { agent, task, repeat, verdicts } = visit.state, key = { agent, task, repeat };
+  const run = visit.parts[1],
+    { agent, task, repeat, verdicts } = visit.state,
+    key = { agent, task, repeat };
   const events = new EventPage(visit, run, key);
-  const head = h(".title"), verdict = h(".column"), review = h("div");
+  const head = h(".title"),
+    verdict = h(".column"),
+    review = h("div");
   const drawReview = whenChanged((a) => fill(review, a && reviewCard(visit, run, a, loadAttempt)));
   const draw = whenChanged((cell) => {
     const attempt = events.attempt;
@@ -25,8 +37,10 @@ export async function trajectoryView(visit) {
     drawReview(attempt.status !== "running" && { ...key, unsafe: attempt.unsafe, reviews: attempt.reviews });
   });
   async function loadAttempt() {
-    const list = (filter) => visit.get(runPath(run, "attempts", { agent, task, verdicts, ...filter })).then((page) => page.attempts);
-    const cell = await list({}), wanted = (a) => a.agent === agent && a.task === task && String(a.repeat) === repeat && a.status !== "pending";
+    const list = (filter) =>
+      visit.get(runPath(run, "attempts", { agent, task, verdicts, ...filter })).then((page) => page.attempts);
+    const cell = await list({}),
+      wanted = (a) => a.agent === agent && a.task === task && String(a.repeat) === repeat && a.status !== "pending";
     events.attempt = cell.find(wanted) ?? (await list({ repeat })).find(wanted);
     if (!events.attempt) throw new Error("This run has no such attempt.");
     draw(cell);
@@ -46,36 +60,70 @@ export async function trajectoryView(visit) {
   return {
     title: `${task} · ${agent}`,
     content: [head, h(".attempt", h(".events", toolbar(visit, events), events.element), h("aside", verdict, review))],
-    shown: () => events.fillAndReveal().catch(trouble),
+    shown: () => events.fillAndReveal().catch(showError),
   };
 }
 
 function heading(run, attempt, cell, verdicts) {
   const hrefOf = (a) => runHref(run, "trajectory", { agent: a.agent, task: a.task, repeat: a.repeat, verdicts });
-  const inTrail = trail.hrefs.includes(hrefOf(attempt));
-  const hrefs = inTrail ? trail.hrefs : cell.map(hrefOf), at = hrefs.indexOf(hrefOf(attempt));
-  const step = (text, key, href) => h("button", { disabled: !href, "data-key": key, title: `${text} attempt (${key})`, onclick: () => (location.hash = href) }, text);
+  const inList = lastList.hrefs.includes(hrefOf(attempt));
+  const hrefs = inList ? lastList.hrefs : cell.map(hrefOf),
+    at = hrefs.indexOf(hrefOf(attempt));
+  const step = (text, key, href) =>
+    h(
+      "button",
+      { disabled: !href, "data-key": key, title: `${text} attempt (${key})`, onclick: () => (location.hash = href) },
+      text,
+    );
   return [
-    h("a.back", { href: inTrail ? trail.from : runHref(run, "results", { verdicts }) }, inTrail ? "‹ List" : "‹ Run"),
-    h("h1", attempt.task), badge(attempt.outcome),
+    h("a.back", { href: inList ? lastList.from : runHref(run, "results", { verdicts }) }, inList ? "‹ List" : "‹ Run"),
+    h("h1", attempt.task),
+    badge(attempt.outcome),
     h("span.muted", `${attempt.agent} · repeat ${attempt.repeat}`),
-    h(".marks", cell.map((a) => h(a.repeat === attempt.repeat ? "span.here" : "span", mark(a, hrefOf(a))))),
-    h(".actions", step("Previous", "p", hrefs[at - 1]), step("Next", "n", hrefs[at + 1]), h("button", { onclick: copyLink, title: "Copy a link to this place (c)" }, "Copy link")),
+    h(
+      ".marks",
+      cell.map((a) => h(a.repeat === attempt.repeat ? "span.here" : "span", mark(a, hrefOf(a)))),
+    ),
+    h(
+      ".actions",
+      step("Previous", "p", hrefs[at - 1]),
+      step("Next", "n", hrefs[at + 1]),
+      h("button", { onclick: copyLink, title: "Copy a link to this place (c)" }, "Copy link"),
+    ),
   ];
 }
 
 function toolbar(visit, events) {
   const search = searchBox("Search this trajectory", visit.state.q, (q) => {
     visit.remember({ q, from: null, at: null });
-    events.restart().then(() => events.fillAndReveal()).catch(trouble);
+    events
+      .restart()
+      .then(() => events.fillAndReveal())
+      .catch(showError);
   });
   const pick = (kind) => (e) => {
     e.preventDefault();
     visit.go({ kind, from: null, at: null });
   };
-  return h(".toolbar", search,
-    h(".segments", kinds.map(([kind, name]) => h(kind === (visit.state.kind ?? "") ? "a.current" : "a", { href: visit.href({ kind, from: null, at: null }), onclick: pick(kind) }, name))),
-    h("button", { "data-key": "e", title: "Expand or fold all output (e)", onclick: () => events.element.classList.toggle("expanded") }, "Expand"));
+  return h(
+    ".toolbar",
+    search,
+    h(
+      ".segments",
+      kinds.map(([kind, name]) =>
+        h(
+          kind === (visit.state.kind ?? "") ? "a.current" : "a",
+          { href: visit.href({ kind, from: null, at: null }), onclick: pick(kind) },
+          name,
+        ),
+      ),
+    ),
+    h(
+      "button",
+      { "data-key": "e", title: "Expand or fold all output (e)", onclick: () => events.element.classList.toggle("expanded") },
+      "Expand",
+    ),
+  );
 }
 
 // EventPage holds up to a page of the events that match the address.
@@ -94,7 +142,11 @@ class EventPage {
   async restart() {
     const { from, at } = this.visit.state;
     this.first = Number(from ?? (this.#filtered ? 0 : at - (at % pageSize))) || 0;
-    this.page = { timeline: new Timeline(this.visit, this.run, this.key, this.attempt.started, this.#filtered), next: this.first, more: true };
+    this.page = {
+      timeline: new Timeline(this.visit, this.run, this.key, this.attempt.started, this.#filtered),
+      next: this.first,
+      more: true,
+    };
     const page = this.page;
     await this.#fetch(firstScreen);
     if (page === this.page) fill(this.element, page.timeline.element, this.#footer);
@@ -107,7 +159,8 @@ class EventPage {
   }
 
   async #fill() {
-    for (const page = this.page; page === this.page && page.more && page.timeline.size < pageSize;) {
+    const page = this.page;
+    while (page === this.page && page.more && page.timeline.size < pageSize) {
       await this.#fetch(pageSize - page.timeline.size);
     }
   }
@@ -115,7 +168,8 @@ class EventPage {
   // follow adds what a running attempt has done since. A reader at the bottom stays there.
   async follow() {
     const atBottom = scrollY > 0 && innerHeight + scrollY > document.documentElement.scrollHeight - 60;
-    const page = this.page, before = page.next;
+    const page = this.page,
+      before = page.next;
     if (page.timeline.size >= pageSize && page.next < this.attempt.events && atBottom) {
       this.visit.remember({ from: page.next, at: null });
       await this.restart();
@@ -127,7 +181,9 @@ class EventPage {
   }
 
   async #fetch(limit) {
-    const page = this.page, from = page.next, { q, kind } = this.visit.state;
+    const page = this.page,
+      from = page.next,
+      { q, kind } = this.visit.state;
     const reply = await this.visit.get(runPath(this.run, "events", { ...this.key, q, kind, from, limit }));
     // A new search, or another fetch of the same events, got here first.
     if (page !== this.page || from !== page.next) return;
@@ -137,23 +193,44 @@ class EventPage {
   }
 
   #drawFooter() {
-    const { visit, first, page } = this, total = Math.max(this.attempt.events ?? 0, page.next);
-    const full = page.more && page.timeline.size >= pageSize, paged = first > 0 || full;
-    const button = (text, key, enabled, onclick) => h("button", { disabled: !enabled, hidden: !paged, "data-key": key, onclick }, text);
-    const jump = (at) => () => (visit.href({ q: null, kind: null, from: null, at }) === location.hash ? page.timeline.reveal(at) : visit.go({ q: null, kind: null, from: null, at }));
+    const { visit, first, page } = this,
+      total = Math.max(this.attempt.events ?? 0, page.next);
+    const full = page.more && page.timeline.size >= pageSize,
+      paged = first > 0 || full;
+    const button = (text, key, enabled, onclick) =>
+      h("button", { disabled: !enabled, hidden: !paged, "data-key": key, onclick }, text);
+    const jump = (at) => () => {
+      const target = { q: null, kind: null, from: null, at };
+      if (visit.href(target) === location.hash) page.timeline.reveal(at);
+      else visit.go(target);
+    };
     const place = this.#filtered
       ? `${number(page.timeline.size)} matching in events ${number(first)}–${number(Math.max(page.next - 1, first))} of ${number(total)}`
-      : paged ? `Events ${number(first)}–${number(page.next - 1)} of ${number(total)}` : `${number(total)} events`;
+      : paged
+        ? `Events ${number(first)}–${number(page.next - 1)} of ${number(total)}`
+        : `${number(total)} events`;
     const turn = (to) => () => {
       visit.remember({ at: null });
       to();
     };
-    fill(this.#footer,
+    fill(
+      this.#footer,
       button("Start", "g", true, jump(0)),
-      button("Previous", "[", first > 0, turn(() => visit.go({ from: this.#filtered ? earlier.get(visit.href({})) : Math.max(first - pageSize, 0) }))),
+      button(
+        "Previous",
+        "[",
+        first > 0,
+        turn(() => visit.go({ from: this.#filtered ? previousPages.get(visit.href({})) : Math.max(first - pageSize, 0) })),
+      ),
       h("span.muted", place, this.attempt.status === "running" && h("span.badge.running", "live")),
-      button("Next", "]", full, turn(() => turnPage(visit, page.next))),
-      button("End", "G", true, jump(total - 1)));
+      button(
+        "Next",
+        "]",
+        full,
+        turn(() => turnPage(visit, page.next)),
+      ),
+      button("End", "G", true, jump(total - 1)),
+    );
     this.#footer.classList.toggle("docked", paged);
   }
 }

@@ -10,8 +10,13 @@ const warningFilters = new Map([
 ]);
 
 export function warningList(report, view) {
-  const item = (warning) => h("li",
-    warning.agent && [view.link({ agent: warning.agent, ...warningFilters.get(warning.code) }, warning.agent), ": "],
-    warning.text, " ", h("span.muted", `(${warning.code})`));
+  const item = (warning) =>
+    h(
+      "li",
+      warning.agent && [view.link({ agent: warning.agent, ...warningFilters.get(warning.code) }, warning.agent), ": "],
+      warning.text,
+      " ",
+      h("span.muted", `(${warning.code})`),
+    );
   return report.warnings?.length > 0 && h("ul.notice.warnings", { "aria-label": "Warnings" }, report.warnings.map(item));
 }
