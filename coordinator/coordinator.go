@@ -170,7 +170,7 @@ func (m *Member) open(ctx context.Context) (err error) {
 	m.reportHealth()
 	m.running.Go(func() { m.loop.Run(m.ctx) })
 	m.running.Go(func() { _ = m.grpc.Serve(m.port.GRPC()) }) // Serve returns only when the port is closed.
-	return m.serveMetrics(ctx, registry)
+	return m.serveMetrics(registry)
 }
 
 // Addr is the HOST:PORT at which others reach this member.

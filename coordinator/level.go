@@ -6,6 +6,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/api"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 )
 
 const raiseInterval = time.Second
@@ -14,7 +15,7 @@ const raiseInterval = time.Second
 // the level as soon as the last of the other members has been upgraded.
 func (m *Member) upgradeLoop() {
 	for m.folder.Machine.Live().Level() < feature.Supported {
-		if !sleep(m.ctx, raiseInterval) {
+		if !wait.Sleep(m.ctx, raiseInterval) {
 			return
 		}
 		if m.loop.Current() == nil {
@@ -31,7 +32,8 @@ func (m *Member) raiseLevel(ctx context.Context) error {
 	err := api.RaiseLevel(ctx, m.node, m.config.Credentials)
 	after := m.folder.Machine.Live().Level()
 	if after > before {
-		m.config.Log.Info().Uint32("feature_level", after).Msg("the feature level has risen; older versions can no longer be members")
+		m.config.Log.Info().Uint32("feature_level", after).
+			Msg("the feature level has risen; older versions can no longer be members")
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/api"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 )
@@ -142,7 +143,7 @@ func (m *Member) reconcileMembership() {
 			}
 			lastContact = time.Now()
 		}
-		sleep(m.ctx, reconcileInterval)
+		wait.Sleep(m.ctx, reconcileInterval)
 	}
 }
 

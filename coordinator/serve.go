@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/metricsserver"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -56,17 +55,11 @@ func advertisedAddress(config Config, bound net.Addr) (address string, err error
 	return net.JoinHostPort(host, portNumber), nil
 }
 
-func (m *Member) serveMetrics(ctx context.Context, registry *prometheus.Registry) error {
+func (m *Member) serveMetrics(registry *prometheus.Registry) (err error) {
 	if m.config.Metrics == "" {
 		return nil
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.config.Metrics)
-	if err != nil {
-		return fmt.Errorf("serving metrics: %w", err)
-	}
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if !m.healthy() {
 			http.Error(w, "no leader", http.StatusServiceUnavailable)
@@ -74,8 +67,10 @@ func (m *Member) serveMetrics(ctx context.Context, registry *prometheus.Registry
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	m.metrics = &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	m.running.Go(func() { _ = m.metrics.Serve(listener) }) // Serve returns only when the server is closed.
+	m.metrics, err = metricsserver.Start(m.config.Metrics, registry, mux)
+	if err != nil {
+		return fmt.Errorf("serving metrics: %w", err)
+	}
 	return nil
 }
 
@@ -120,14 +115,4 @@ func (m *Member) supervise() {
 		m.err = cause // Any error in releasing is a consequence of the cause.
 	}
 	close(m.stopped)
-}
-
-// sleep waits for d. It returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -66,7 +66,7 @@ func (d *dispatcher) acquire(ctx context.Context, workerID string, ask *pb.Acqui
 	if waiting == nil {
 		return leases, err
 	}
-	d.wake()
+	d.wakeup.Notify()
 
 	poll, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()

@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -41,7 +42,7 @@ func (c *blobCollector) keep(addresses []string) {
 
 // run collects until the term ends.
 func (c *blobCollector) run() {
-	for sleep(c.raft.ctx, collectInterval) {
+	for wait.Sleep(c.raft.ctx, collectInterval) {
 		if err := c.collect(); err != nil {
 			c.log.Debug().Err(err).Msg("cannot discard unused bundles")
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -54,15 +55,6 @@ func (c committer) await(ctx context.Context, done <-chan struct{}) error {
 
 // pause sleeps between two polls. It fails if ctx or the term has ended.
 func (c committer) pause(ctx context.Context) error {
-	sleep(ctx, retryDelay)
+	wait.Sleep(ctx, retryDelay)
 	return cmp.Or(ctx.Err(), c.err())
-}
-
-// sleep waits for d, or until ctx ends. It reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -65,7 +65,7 @@ func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receip
 		}
 	}
 	if w.failures.onProbation() { // The worker may have been waiting for its one lease to end.
-		t.dispatcher.wake()
+		t.dispatcher.wakeup.Notify()
 	}
 	return receipts, firstErr
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -20,7 +21,8 @@ type dispatcher struct {
 	machine *state.Machine
 	fleet   *fleet
 	outages *outages
-	wakeup  chan struct{}
+	// wakeup starts a round when a worker or a request has changed. A change in the state machine starts one by itself.
+	wakeup wait.Signal
 	// requests wait for work, oldest first.
 	requests []*request
 }
@@ -35,14 +37,6 @@ type grant struct {
 	freeMemory int64
 }
 
-// wake starts a round, because a worker or a request has changed. A change in the state machine starts one by itself.
-func (d *dispatcher) wake() {
-	select {
-	case d.wakeup <- struct{}{}:
-	default:
-	}
-}
-
 // run dispatches until the term ends.
 func (d *dispatcher) run() {
 	for {
@@ -53,8 +47,8 @@ func (d *dispatcher) run() {
 		case <-d.machine.Changed():
 		}
 		if err := d.runRound(); err != nil {
-			sleep(d.raft.ctx, retryDelay)
-			d.wake()
+			wait.Sleep(d.raft.ctx, retryDelay)
+			d.wakeup.Notify()
 		}
 	}
 }
@@ -101,8 +95,8 @@ func (d *dispatcher) completeGrant(g *grant, leases []state.Lease) {
 	}
 }
 
-// planRound gives one lease to each request in turn, round-robin, so that a small run spreads over the fleet. It holds
-// fleet.mu for the rest of the functions in this file.
+// planRound gives one lease to each request in turn, round-robin, so that a small run spreads over the fleet. It takes
+// fleet.mu, which openGrants, chooseWork and chooseQueue expect to be held.
 func (d *dispatcher) planRound(offers []*offer) []*grant {
 	d.fleet.mu.Lock()
 	defer d.fleet.mu.Unlock()

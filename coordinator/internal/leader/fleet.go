@@ -161,8 +161,8 @@ func (t *Term) Workers() []*pb.Worker {
 		entry := &pb.Worker{Id: w.id, Info: w.info, Running: uint32(len(w.leases))}
 		entry.State, entry.Reason = t.fleet.stateOf(w)
 		if entry.State == stateSetAside {
-			wait := w.failures.asideUntil - t.fleet.now
-			entry.Reason += fmt.Sprintf("; it is tried again in %s", wait.Round(time.Second))
+			remaining := w.failures.asideUntil - t.fleet.now
+			entry.Reason += fmt.Sprintf("; it is tried again in %s", remaining.Round(time.Second))
 		}
 		if w.info != nil {
 			entry.LastSeen = timestamppb.New(w.lastSeenWall)

@@ -14,11 +14,11 @@ import (
 // to the log only when the worker reports spending or a change in a model's hold, or is leaving.
 func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	reply := &pb.HeartbeatResponse{FeatureLevel: t.machine.Live().Level()}
-	unknown, err := t.updateWorker(workerID, beat, reply)
+	unverified, err := t.updateWorker(workerID, beat, reply)
 	if err != nil {
 		return nil, err
 	}
-	reply.Fenced, err = fencedAmong(t.machine, workerID, unknown)
+	reply.Fenced, err = fencedAmong(t.machine, workerID, unverified)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (t *Term) Heartbeat(ctx context.Context, workerID string, beat *pb.Heartbea
 
 // updateWorker does the part of a heartbeat that needs only the term's memory, and fills in that part of the reply. It returns
 // the tokens that may have been fenced, which only the state machine can tell.
-func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *pb.HeartbeatResponse) (unknown []*pb.Token, err error) {
+func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *pb.HeartbeatResponse) ([]*pb.Token, error) {
 	live := t.machine.Live()
 	t.fleet.mu.Lock()
 	defer t.fleet.mu.Unlock()
@@ -55,12 +55,13 @@ func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *p
 	}
 	t.fleet.markSeen(w, beat.Worker)
 
+	var unverified []*pb.Token
 	for _, token := range beat.Held {
 		lease := t.fleet.confirm(w, token, live.Epoch)
 		run := live.Active[state.RunNumber(token.Counter)]
 		switch {
 		case lease == nil || lease.expiring || run == nil:
-			unknown = append(unknown, token)
+			unverified = append(unverified, token)
 		case run.State == pb.RunState_RUN_STATE_CANCELLED:
 			reply.Cancelled = append(reply.Cancelled, token)
 		}
@@ -73,7 +74,7 @@ func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *p
 	}
 	reply.Drain = w.drain.pending()
 	reply.Decisions = t.approvals.exchange(w, beat.Approvals)
-	return unknown, nil
+	return unverified, nil
 }
 
 // fencedAmong returns those of a worker's tokens whose leases have ended without it.
@@ -105,7 +106,12 @@ func (t *Term) leave(ctx context.Context, workerID string) error {
 	var expiries []expiry
 	for counter, lease := range w.leases {
 		lease.expiring = true
-		expiries = append(expiries, expiry{worker: w, counter: counter, neverStarted: true, detail: "its worker stopped before starting it"})
+		expiries = append(expiries, expiry{
+			worker:       w,
+			counter:      counter,
+			neverStarted: true,
+			detail:       "its worker stopped before starting it",
+		})
 	}
 	t.log.Info().Str("worker", w.name()).Msg("a worker has left")
 	t.fleet.mu.Unlock()

@@ -20,6 +20,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/quota"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 )
 
 // Loop starts a Term for each election that the member wins.
@@ -65,7 +66,7 @@ func (l *Loop) lead(ctx context.Context) {
 	for ctx.Err() == nil {
 		term, err := l.newTerm(ctx)
 		if err != nil {
-			sleep(ctx, retryDelay)
+			wait.Sleep(ctx, retryDelay)
 			continue
 		}
 		l.log.Info().Uint64("term", l.node.Term()).Msg("this member is the leader")
@@ -103,7 +104,7 @@ func (l *Loop) newTerm(ctx context.Context) (*Term, error) {
 		machine:    machine,
 		log:        l.log,
 		fleet:      fleet,
-		dispatcher: &dispatcher{raft: raft, machine: machine, fleet: fleet, outages: outages, wakeup: make(chan struct{}, 1)},
+		dispatcher: &dispatcher{raft: raft, machine: machine, fleet: fleet, outages: outages, wakeup: wait.NewSignal()},
 		blame:      &blame{node: l.node, fleet: fleet, tasks: map[taskID]*taskFailures{}},
 		outages:    outages,
 		approvals:  approvals{},

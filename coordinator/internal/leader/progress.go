@@ -86,8 +86,8 @@ func deferredReasons(machine *state.Machine, run *sp.Run) (reasons []string) {
 		if i == maxDeferredCells {
 			return append(reasons, fmt.Sprintf("%d more cells are put last for the same reason", len(cells)-i))
 		}
-		reason := fmt.Sprintf("%s is put last, because its model went down under %d of its attempts in a row", cell.Name, cell.Outages)
-		reasons = append(reasons, reason)
+		reasons = append(reasons, fmt.Sprintf("%s is put last, because its model went down under %d of its attempts in a row",
+			cell.Name, cell.Outages))
 	}
 	return reasons
 }

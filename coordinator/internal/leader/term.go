@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 )
 
 const (
@@ -46,18 +47,13 @@ func (t *Term) Done() <-chan struct{} { return t.raft.ctx.Done() }
 func (t *Term) tickLoop() {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
-	for {
-		select {
-		case <-t.Done():
-			return
-		case <-ticker.C:
-		}
+	for wait.For(t.raft.ctx, ticker.C) {
 		expiries := t.tick()
 		// An expiry that cannot be committed now is found again at the next tick.
 		if err := t.commitExpiries(expiries); err != nil {
 			t.log.Debug().Err(err).Msg("cannot expire leases")
 		}
-		t.dispatcher.wake()
+		t.dispatcher.wakeup.Notify()
 	}
 }
 

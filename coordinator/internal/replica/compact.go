@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 )
 
 // A span is spanEntries entries or spanBytes bytes of the log, whichever is reached first. The log is compacted each time that a
@@ -22,14 +24,7 @@ func (n *Node) compactLoop() {
 	n.fsm.entries.Add((last - first) / 2)
 	n.fsm.bytes.Add(n.folder.log.bytesAtOpen / 2)
 
-	ticker := time.NewTicker(compactInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-n.ctx.Done():
-			return
-		}
+	for wait.Sleep(n.ctx, compactInterval) {
 		spanApplied := n.fsm.entries.Load() >= spanEntries || n.fsm.bytes.Load() >= spanBytes
 		if !spanApplied || n.snapshots.catchingUp() {
 			continue

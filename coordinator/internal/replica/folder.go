@@ -30,6 +30,8 @@ const (
 	idKey     = "GauntletMember"
 	joinedKey = "GauntletJoined"
 	termKey   = "CurrentTerm"
+
+	idLength = 10
 )
 
 // Folder is a member's files, locked against other processes.
@@ -115,7 +117,7 @@ func (f *Folder) loadID() error {
 	case f.InCluster():
 		return disk.Damaged(f.log.path, "it does not say which member it belongs to")
 	}
-	f.ID = strings.ToLower(rand.Text()[:10])
+	f.ID = strings.ToLower(rand.Text()[:idLength])
 	return f.log.Set([]byte(idKey), []byte(f.ID))
 }
 

@@ -102,9 +102,8 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 		return true, nil
 	case applied == 0 || applied+maxLagToVote < n.Machine().Live().Index:
 		return false, nil
-	default:
-		return true, n.await(ctx, func() raft.Future { return n.raft.AddVoter(id, address, 0, 0) })
 	}
+	return true, n.await(ctx, func() raft.Future { return n.raft.AddVoter(id, address, 0, 0) })
 }
 
 // RaiseLevel raises the cluster's feature level, provided that its members are still exactly those that were found to

@@ -19,6 +19,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -49,7 +50,7 @@ type Node struct {
 	log       zerolog.Logger
 	// membersMu lets one change of the members or of the feature level run at a time.
 	membersMu sync.Mutex
-	// stop cancels ctx.
+	// stop cancels ctx, which ends the goroutines in running.
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -57,12 +58,16 @@ type Node struct {
 
 // Start runs Raft on the folder. A member that belongs to no cluster yet waits to be contacted.
 func Start(folder *Folder, stream raft.StreamLayer, log zerolog.Logger) (*Node, error) {
+	logs, err := raft.NewLogCache(2*maxAppendEntries, folder.log)
+	if err != nil {
+		return nil, err
+	}
 	n := &Node{
 		self:      port.ParsePeer(raft.ServerAddress(stream.Addr().String())),
 		folder:    folder,
 		fsm:       &fsm{folder: folder},
 		snapshots: &snapshots{folder: folder},
-		proposals: proposalQueue{arrived: make(chan struct{}, 1)},
+		proposals: proposalQueue{arrived: wait.NewSignal()},
 		log:       log,
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
@@ -78,11 +83,6 @@ func Start(folder *Folder, stream raft.StreamLayer, log zerolog.Logger) (*Node, 
 		MaxRPCsInFlight: 1,
 	})
 	n.transport.TimeoutScale = minSnapshotRate
-	logs, err := raft.NewLogCache(2*maxAppendEntries, folder.log)
-	if err != nil {
-		n.stop()
-		return nil, errors.Join(err, n.transport.Close())
-	}
 	n.raft, err = raft.NewRaft(raftConfig(n.self.ID, logger), n.fsm, logs, folder.log, n.snapshots, n.transport)
 	if err != nil {
 		n.stop()

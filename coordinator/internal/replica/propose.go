@@ -9,6 +9,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -34,7 +35,7 @@ type Proposal struct {
 type proposalQueue struct {
 	mu      sync.Mutex
 	queue   []*Proposal
-	arrived chan struct{}
+	arrived wait.Signal
 }
 
 // Propose queues a command for the log, and returns at once. Commands that commit do so in the order in which they were proposed.
@@ -47,10 +48,7 @@ func (n *Node) Propose(command *sp.Command) *Proposal {
 	n.proposals.mu.Lock()
 	n.proposals.queue = append(n.proposals.queue, p)
 	n.proposals.mu.Unlock()
-	select {
-	case n.proposals.arrived <- struct{}{}:
-	default:
-	}
+	n.proposals.arrived.Notify()
 	return p
 }
 
@@ -104,16 +102,14 @@ func (n *Node) proposeLoop() {
 		}
 		batch := n.proposals.take()
 		for len(batch) == 0 {
-			select {
-			case <-n.proposals.arrived:
-				batch = n.proposals.take()
-			case <-n.ctx.Done():
+			if !wait.For(n.ctx, n.proposals.arrived) {
 				return
 			}
+			batch = n.proposals.take()
 		}
-		wait := n.appendEntry(batch)
+		awaitResults := n.appendEntry(batch)
 		go func() {
-			results, err := wait()
+			results, err := awaitResults()
 			<-inFlight
 			finish(batch, results, err)
 		}()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -22,7 +23,7 @@ var errMemoryFreed = errors.New("the worker has more free memory than it offered
 // acquireLoop keeps the slots full until the worker starts to drain. A slot is free as soon as its attempt has ended: the
 // result is delivered, and the container removed, while the next attempt starts.
 func (d *daemon) acquireLoop(ctx context.Context) {
-	if !waitFor(d.accepting, d.admitted) {
+	if !wait.For(d.accepting, d.admitted) {
 		return
 	}
 	// Results that an earlier process left are delivered first, so that their cells can be topped up.
@@ -32,7 +33,7 @@ func (d *daemon) acquireLoop(ctx context.Context) {
 		if slots > 0 {
 			d.acquire(ctx)
 		} else {
-			waitFor(d.accepting, d.capacityChanged)
+			wait.For(d.accepting, d.capacityChanged)
 		}
 	}
 }
@@ -65,7 +66,7 @@ func (d *daemon) acquire(ctx context.Context) {
 			continue
 		}
 		d.handleRPCError(ctx, "cannot ask for work", err)
-		if !sleep(d.accepting, retryDelay) {
+		if !wait.Sleep(d.accepting, retryDelay) {
 			return
 		}
 		slots, _ := d.freeCapacity()
@@ -84,7 +85,7 @@ func (d *daemon) pollForLeases(ctx context.Context, requestID string) (*pb.Acqui
 	ctx, cancel := context.WithTimeout(ctx, acquireTimeout)
 	defer cancel()
 	go func() {
-		for sleep(ctx, memoryCheckInterval) {
+		for wait.Sleep(ctx, memoryCheckInterval) {
 			_, free := d.freeCapacity()
 			if free > offered {
 				abandon(errMemoryFreed)

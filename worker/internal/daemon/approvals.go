@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
@@ -21,7 +22,7 @@ const (
 
 // approvals has the tool calls that await approval. Every heartbeat lists them all, so a new leader learns of them too.
 type approvals struct {
-	changed notifier
+	changed wait.Signal
 	mu      sync.Mutex
 	pending map[string]pendingCall // by approval id
 }
@@ -31,7 +32,7 @@ type pendingCall struct {
 	decided chan *pb.Decision
 }
 
-func newApprovals(changed notifier) *approvals {
+func newApprovals(changed wait.Signal) *approvals {
 	return &approvals{changed: changed, pending: map[string]pendingCall{}}
 }
 
@@ -49,12 +50,12 @@ func (a *approvals) await(ctx context.Context, lease *pb.Lease, call *pb.ToolCal
 	a.mu.Lock()
 	a.pending[approval.Id] = pendingCall{&pb.HeldCall{Token: lease.GetToken(), Approval: approval}, decided}
 	a.mu.Unlock()
-	a.changed.notify()
+	a.changed.Notify()
 	defer func() {
 		a.mu.Lock()
 		delete(a.pending, approval.Id)
 		a.mu.Unlock()
-		a.changed.notify()
+		a.changed.Notify()
 	}()
 
 	select {

@@ -71,7 +71,7 @@ func (b *backend) check(ctx context.Context) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.sandboxes = sandboxes
-	if ctx.Err() == nil {
+	if ctx.Err() == nil { // A check that the caller cancelled says nothing about the back end.
 		b.problem = err
 	}
 	return err

@@ -46,7 +46,9 @@ func newTrajectoryBudget(workerMemory int64) *trajectoryBudget {
 
 // load waits until there is room for a trajectory, and then calls fetch. Unless load fails, the caller must call release when
 // it has finished with the events.
-func (b *trajectoryBudget) load(ctx context.Context, fetch func() ([]*pb.Event, error)) (events []*pb.Event, release func(), err error) {
+func (b *trajectoryBudget) load(
+	ctx context.Context, fetch func() ([]*pb.Event, error),
+) (events []*pb.Event, release func(), err error) {
 	if err := b.available.Acquire(ctx, maxTrajectoryCost); err != nil {
 		return nil, nil, err
 	}

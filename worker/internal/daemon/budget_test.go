@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
@@ -38,7 +39,7 @@ func startJudge(t *testing.T, budget *trajectoryBudget, mebibytes int) *judgeLea
 		}
 		defer release()
 		judge.loaded = true
-		waitFor(t.Context(), judge.end)
+		wait.For(t.Context(), judge.end)
 	}()
 	synctest.Wait()
 	return judge

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -21,6 +22,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/metricsserver"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
@@ -65,9 +68,9 @@ type daemon struct {
 	// abort stops the worker with an error.
 	abort context.CancelCauseFunc
 	// capacityChanged is notified when a slot, memory or room in the spool may have been freed.
-	capacityChanged notifier
+	capacityChanged wait.Signal
 	// statusChanged is notified when the worker has something to tell the leader before the next heartbeat is due.
-	statusChanged notifier
+	statusChanged wait.Signal
 }
 
 // fatalError is the reason why a worker cannot go on.
@@ -86,8 +89,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		throttle:        throttle.Shared(),
 		jobs:            newJobs(),
 		admitted:        make(chan struct{}),
-		capacityChanged: make(notifier, 1),
-		statusChanged:   make(notifier, 1),
+		capacityChanged: wait.NewSignal(),
+		statusChanged:   wait.NewSignal(),
 	}
 
 	if err := os.MkdirAll(d.Data, 0o700); err != nil {
@@ -121,9 +124,9 @@ func Run(ctx context.Context, cfg Config) (err error) {
 
 	d.metrics = newMetrics(d)
 	if d.Metrics != "" {
-		server, err := d.metrics.serve(d.Metrics)
+		server, err := metricsserver.Start(d.Metrics, d.metrics.registry, http.NewServeMux())
 		if err != nil {
-			return err
+			return fmt.Errorf("cannot serve metrics: %w", err)
 		}
 		defer server.Close()
 	}
@@ -147,7 +150,7 @@ func (d *daemon) runLoops(ctx context.Context) error {
 	defer stopBackground()
 
 	slots, memory := d.backend.capacity()
-	d.trajectories = newTrajectoryBudget(memory)
+	d.trajectories = newTrajectoryBudget(max(memory, d.Memory)) // memory is zero without a back end.
 	d.Log.Info().Str("name", d.Name).Str("id", d.id).Int("slots", slots).Int64("memory_mib", memory>>20).
 		Int("spooled", d.spool.Len()).Msg("worker started")
 	var loops sync.WaitGroup
@@ -188,7 +191,7 @@ func (d *daemon) beginDrain() {
 	running, _ := d.jobs.usage()
 	d.Log.Info().Int("running", running).Msg("draining: running attempts will finish first")
 	d.stopAccepting()
-	d.statusChanged.notify()
+	d.statusChanged.Notify()
 }
 
 // handleRPCError logs a failed call to the leader, or stops the worker if the cluster has refused it. A missing leader is
@@ -208,35 +211,5 @@ func (d *daemon) handleRPCError(ctx context.Context, what string, err error) {
 		d.Log.Debug().Err(err).Msg(what)
 	default:
 		d.Log.Warn().Err(err).Msg(what)
-	}
-}
-
-// notifier wakes one loop. It has a buffer of one, so notifications that arrive while the loop is busy count as one.
-type notifier chan struct{}
-
-func (n notifier) notify() {
-	select {
-	case n <- struct{}{}:
-	default:
-	}
-}
-
-// sleep waits for d. It returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// waitFor waits to receive from c. It returns false if ctx ends first.
-func waitFor(ctx context.Context, c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/spool"
 )
@@ -14,7 +15,7 @@ const deliverTimeout = time.Minute
 // deliverLoop sends the spool to the leader, one batch at a time. Whatever is spooled while a batch is under way makes the
 // next batch, so batches grow with the load.
 func (d *daemon) deliverLoop(ctx context.Context) {
-	if !waitFor(ctx, d.admitted) {
+	if !wait.For(ctx, d.admitted) {
 		return
 	}
 	for ctx.Err() == nil {
@@ -27,12 +28,12 @@ func (d *daemon) deliverLoop(ctx context.Context) {
 			return
 		case err != nil:
 			d.handleRPCError(ctx, "cannot deliver", err)
-			d.capacityChanged.notify()
-			sleep(ctx, retryDelay)
+			d.capacityChanged.Notify()
+			wait.Sleep(ctx, retryDelay)
 		case sent:
-			d.capacityChanged.notify()
+			d.capacityChanged.Notify()
 		default:
-			waitFor(ctx, d.spool.Ready())
+			wait.For(ctx, d.spool.Ready())
 		}
 	}
 }
@@ -58,6 +59,6 @@ func (d *daemon) sendBatch(ctx context.Context, batch []*pb.Delivery) ([]*pb.Rec
 // awaitDelivery returns once the spool is empty or ctx has ended.
 func (d *daemon) awaitDelivery(ctx context.Context) {
 	for d.spool.Len() > 0 && ctx.Err() == nil {
-		waitFor(ctx, d.capacityChanged)
+		wait.For(ctx, d.capacityChanged)
 	}
 }

@@ -102,7 +102,7 @@ func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task,
 		if err := d.backend.check(ctx); err != nil {
 			outcome.Cause = pb.Cause_CAUSE_INTERRUPTED
 			outcome.Detail = plain.Clip("the worker's engine is not working: "+err.Error(), ending.MaxDetail)
-			d.statusChanged.notify()
+			d.statusChanged.Notify()
 		}
 	}
 	return outcomeResult(outcome)

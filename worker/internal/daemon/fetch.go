@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
@@ -20,7 +21,7 @@ func (d *daemon) fetchTask(ctx context.Context, lease *pb.Lease) (task *pb.Task,
 	request := &pb.GetBundleRequest{Token: lease.GetToken(), Address: lease.GetTask().GetBundle()}
 	download := func(to io.Writer) error {
 		size := 0
-		return receive(ctx, d.work.GetBundle, request, func(piece *pb.GetBundleResponse) error {
+		return readStream(ctx, d.work.GetBundle, request, func(piece *pb.GetBundleResponse) error {
 			size += len(piece.GetData())
 			if size > bundle.MaxSize {
 				return fmt.Errorf("it is over %d MiB", bundle.MaxSize>>20)
@@ -29,7 +30,7 @@ func (d *daemon) fetchTask(ctx context.Context, lease *pb.Lease) (task *pb.Task,
 			return err
 		})
 	}
-	err = untilAnswered(ctx, func(ctx context.Context) (err error) {
+	err = retryWhileLeaderless(ctx, func() (err error) {
 		task, release, err = d.tasks.Get(ctx, request.GetAddress(), download)
 		return err
 	})
@@ -39,11 +40,13 @@ func (d *daemon) fetchTask(ctx context.Context, lease *pb.Lease) (task *pb.Task,
 	return task, release, nil
 }
 
+// fetchTrajectory downloads the events that a judge lease is about.
 func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events []*pb.Event, err error) {
-	err = untilAnswered(ctx, func(ctx context.Context) error {
+	request := &pb.GetEvidenceRequest{Token: lease.GetToken()}
+	err = retryWhileLeaderless(ctx, func() error {
 		var unpacker trajectory.Unpacker
 		events = nil
-		return receive(ctx, d.work.GetEvidence, &pb.GetEvidenceRequest{Token: lease.GetToken()}, func(piece *pb.GetEvidenceResponse) error {
+		return readStream(ctx, d.work.GetEvidence, request, func(piece *pb.GetEvidenceResponse) error {
 			more, err := unpacker.Add(piece.GetChunk())
 			events = append(events, more...)
 			return err
@@ -55,34 +58,39 @@ func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events [
 	return events, nil
 }
 
-// untilAnswered repeats try for as long as there is no leader.
-func untilAnswered(ctx context.Context, try func(context.Context) error) error {
+// retryWhileLeaderless repeats a call for as long as it fails because no leader answers.
+func retryWhileLeaderless(ctx context.Context, call func() error) error {
 	for {
-		err := try(ctx)
-		if status.Code(err) != codes.Unavailable || !sleep(ctx, retryDelay) {
+		err := call()
+		if status.Code(err) != codes.Unavailable || !wait.Sleep(ctx, retryDelay) {
 			return err
 		}
 	}
 }
 
-// receive calls a streaming method and passes each message to take.
-func receive[Request, Response any](
+// readStream calls a streaming method and passes each message to handle.
+func readStream[Request, Response any](
 	ctx context.Context,
 	method func(context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error),
-	request *Request, take func(*Response) error,
+	request *Request,
+	handle func(*Response) error,
 ) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := method(ctx, request)
-	for err == nil {
-		var response *Response
-		response, err = stream.Recv()
-		if err == nil {
-			err = take(response)
+	if err != nil {
+		return err
+	}
+	for {
+		response, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := handle(response); err != nil {
+			return err
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }

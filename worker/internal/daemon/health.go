@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 )
 
 const (
@@ -32,18 +34,18 @@ func (d *daemon) healthLoop(ctx context.Context) {
 		switch {
 		case problem != nil && !broken:
 			d.Log.Error().Err(problem).Msg("taking no leases until this is put right")
-			d.statusChanged.notify()
+			d.statusChanged.Notify()
 		case problem == nil && broken:
 			d.Log.Info().Msg("working again")
 			lastCleanup = time.Time{}
-			d.statusChanged.notify()
+			d.statusChanged.Notify()
 		}
 		broken = problem != nil
 		if d.spool.Overflowing() {
 			d.jobs.stopAll(fmt.Errorf("its events could be neither stored nor delivered: %w", d.spool.Err()))
 		}
-		d.capacityChanged.notify()
-		if !sleep(ctx, healthCheckInterval) {
+		d.capacityChanged.Notify()
+		if !wait.Sleep(ctx, healthCheckInterval) {
 			return
 		}
 		_ = d.backend.check(ctx) // problem returns the error.

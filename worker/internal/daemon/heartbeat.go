@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
@@ -37,7 +38,7 @@ func (d *daemon) heartbeatLoop(ctx context.Context) {
 			connected = false
 			d.metrics.connected.Set(0)
 			d.handleRPCError(ctx, "heartbeat failed", err)
-			sleep(ctx, retryDelay)
+			wait.Sleep(ctx, retryDelay)
 			continue
 		}
 		if !connected {
@@ -110,13 +111,13 @@ func (d *daemon) applyResponse(response *pb.HeartbeatResponse) {
 }
 
 func (d *daemon) awaitNextHeartbeat(ctx context.Context, grant *pb.QuotaGrant) {
-	wait := heartbeatInterval
+	delay := heartbeatInterval
 	if grant.GetAgain() != nil {
-		wait = min(wait, grant.GetAgain().AsDuration())
+		delay = min(delay, grant.GetAgain().AsDuration())
 	}
-	sleep(ctx, minHeartbeatGap)
+	wait.Sleep(ctx, minHeartbeatGap)
 	select {
-	case <-time.After(wait - minHeartbeatGap):
+	case <-time.After(delay - minHeartbeatGap):
 	case <-d.throttle.Urgent():
 	case <-d.statusChanged:
 	case <-ctx.Done():

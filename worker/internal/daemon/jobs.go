@@ -6,6 +6,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/footprint"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -29,7 +30,7 @@ func keyOf(token *pb.Token) tokenKey { return tokenKey{token.GetEpoch(), token.G
 func newJobs() *jobs { return &jobs{running: map[tokenKey]job{}} }
 
 // start takes a slot for the lease and runs work in a new goroutine. It notifies freed once the slot is free again.
-func (j *jobs) start(ctx context.Context, lease *pb.Lease, freed notifier, work func(context.Context)) {
+func (j *jobs) start(ctx context.Context, lease *pb.Lease, freed wait.Signal, work func(context.Context)) {
 	key := keyOf(lease.GetToken())
 	var memory int64
 	if lease.GetKind() == pb.LeaseKind_LEASE_KIND_ATTEMPT {
@@ -48,7 +49,7 @@ func (j *jobs) start(ctx context.Context, lease *pb.Lease, freed notifier, work 
 		delete(j.running, key)
 		j.memory -= memory
 		j.mu.Unlock()
-		freed.notify()
+		freed.Notify()
 	})
 }
 

@@ -1,15 +1,10 @@
 package daemon
 
 import (
-	"fmt"
-	"net"
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -27,7 +22,6 @@ type metrics struct {
 
 func newMetrics(d *daemon) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix("gauntlet_worker_", registry))
 
 	gauge := func(name, help string, read func() int) {
@@ -98,17 +92,4 @@ func resultName(result *pb.Delivery) string {
 		return "judged"
 	}
 	return "released"
-}
-
-// serve serves the metrics in the background, until the caller closes the server.
-func (m *metrics) serve(address string) (*http.Server, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve metrics: %w", err)
-	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	go server.Serve(listener) //nolint:errcheck // Serve returns only when the server is closed.
-	return server, nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
@@ -82,7 +83,7 @@ func (o *outages) decline(run string, model *pb.Model) {
 		ctx, cancel := context.WithTimeout(o.ctx, maxDeclineTime)
 		defer cancel()
 		delay := minProbeDelay
-		for sleep(ctx, delay) {
+		for wait.Sleep(ctx, delay) {
 			if o.probe(ctx, run, model) {
 				break
 			}

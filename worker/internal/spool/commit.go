@@ -51,7 +51,7 @@ func (s *Spool) commit() {
 		}
 		w.lease.dropUnsaved(w.packer.Chunks)
 	}
-	signal(s.ready)
+	s.ready.Notify()
 }
 
 // pack compresses buffered events outside the lock, so that Emit never waits for another lease's events.
@@ -120,12 +120,5 @@ func (l *Lease) dropUnsaved(index uint64) {
 	}
 	if len(l.unsaved) == 0 {
 		l.unsaved = nil // This frees the array, which still points to the dropped chunks.
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

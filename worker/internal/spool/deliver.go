@@ -128,7 +128,7 @@ func (p pending) chunk(tx *bolt.Tx, index uint64) (*pb.Chunk, error) {
 	if index >= p.saved {
 		return p.unsaved[index-p.saved], nil
 	}
-	data := tx.Bucket([]byte(chunksBucket)).Get(p.key.chunk(index))
+	data := tx.Bucket(chunksBucket).Get(p.key.chunk(index))
 	if data == nil {
 		return nil, fmt.Errorf("chunk %d of lease %d is missing", index, p.key.token().GetCounter())
 	}

@@ -20,13 +20,15 @@ import (
 
 // The file has three buckets. meta holds the format and the secret. leases maps a token to a header and, once there is
 // one, the result. chunks maps a token and an index to a chunk.
+var (
+	metaBucket   = []byte("meta")
+	leasesBucket = []byte("leases")
+	chunksBucket = []byte("chunks")
+)
+
 const (
 	format = "1"
-
-	metaBucket   = "meta"
-	leasesBucket = "leases"
-	chunksBucket = "chunks"
-
+	// lockTimeout is how long Open waits for another process to release the file.
 	lockTimeout = time.Second
 )
 
@@ -96,18 +98,18 @@ func catchDamage(f func() error) (err error) {
 }
 
 func (s *Spool) readLeases(tx *bolt.Tx) error {
-	if tx.Bucket([]byte(metaBucket)) == nil {
+	if tx.Bucket(metaBucket) == nil {
 		if err := initialise(tx); err != nil {
 			return err
 		}
 	}
-	meta := tx.Bucket([]byte(metaBucket))
+	meta := tx.Bucket(metaBucket)
 	found := string(meta.Get([]byte("format")))
 	if found != format {
 		return fmt.Errorf("it has format %q, and this version reads format %s", found, format)
 	}
 	s.secret = string(meta.Get([]byte("secret")))
-	return tx.Bucket([]byte(leasesBucket)).ForEach(func(k, value []byte) error {
+	return tx.Bucket(leasesBucket).ForEach(func(k, value []byte) error {
 		var h header
 		n, err := binary.Decode(value, binary.BigEndian, &h)
 		if err != nil {
@@ -126,12 +128,12 @@ func (s *Spool) readLeases(tx *bolt.Tx) error {
 }
 
 func initialise(tx *bolt.Tx) error {
-	for _, name := range []string{metaBucket, leasesBucket, chunksBucket} {
-		if _, err := tx.CreateBucket([]byte(name)); err != nil {
+	for _, name := range [][]byte{metaBucket, leasesBucket, chunksBucket} {
+		if _, err := tx.CreateBucket(name); err != nil {
 			return err
 		}
 	}
-	meta := tx.Bucket([]byte(metaBucket))
+	meta := tx.Bucket(metaBucket)
 	return errors.Join(meta.Put([]byte("format"), []byte(format)), meta.Put([]byte("secret"), []byte(rand.Text())))
 }
 
@@ -140,8 +142,8 @@ func initialise(tx *bolt.Tx) error {
 func (s *Spool) write(writes []write, retired []key) error {
 	return catchDamage(func() error {
 		return s.db.Update(func(tx *bolt.Tx) error {
-			leases := tx.Bucket([]byte(leasesBucket))
-			chunks := tx.Bucket([]byte(chunksBucket))
+			leases := tx.Bucket(leasesBucket)
+			chunks := tx.Bucket(chunksBucket)
 			for _, k := range retired {
 				err := errors.Join(leases.Delete(k[:]), deleteChunks(chunks, k, math.MaxUint64))
 				if err != nil {

@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
@@ -29,9 +30,9 @@ type Spool struct {
 	db     *bolt.DB
 	secret string
 	// commitNow asks for a commit before the next one is due.
-	commitNow chan struct{}
+	commitNow wait.Signal
 	// ready signals that there may be something to deliver.
-	ready chan struct{}
+	ready wait.Signal
 	// Closing stop ends commitLoop, which then closes stopped.
 	stop, stopped chan struct{}
 
@@ -73,8 +74,8 @@ type Lease struct {
 // Open opens or creates the spool at path. Leases that an earlier process left unfinished get lost(kind) as their result.
 func Open(path string, lost func(pb.LeaseKind) *pb.Delivery) (*Spool, error) {
 	s := &Spool{
-		commitNow: make(chan struct{}, 1),
-		ready:     make(chan struct{}, 1),
+		commitNow: wait.NewSignal(),
+		ready:     wait.NewSignal(),
 		stop:      make(chan struct{}),
 		stopped:   make(chan struct{}),
 		leases:    map[key]*Lease{},
@@ -130,7 +131,7 @@ func (l *Lease) Emit(event *pb.Event) {
 	l.events = append(l.events, event)
 	l.bufferedBytes += size
 	for l.bufferedBytes > maxBufferedBytes {
-		signal(s.commitNow)
+		s.commitNow.Notify()
 		s.bufferEmptied.Wait()
 	}
 }
@@ -141,7 +142,7 @@ func (l *Lease) Finish(result *pb.Delivery) {
 	l.spool.mu.Lock()
 	defer l.spool.mu.Unlock()
 	l.pendingResult = result
-	signal(l.spool.commitNow)
+	l.spool.commitNow.Notify()
 }
 
 // Tokens lists the leases whose results have not been acknowledged.

@@ -171,7 +171,7 @@ func TestARestartDeliversResultsAndReportsTheRestLost(t *testing.T) {
 	s = open(t, path)
 	defer s.Close()
 	_ = s.db.View(func(tx *bolt.Tx) error {
-		left := tx.Bucket([]byte(chunksBucket)).Stats().KeyN
+		left := tx.Bucket(chunksBucket).Stats().KeyN
 		if left > 0 || s.Len() > 0 {
 			t.Errorf("%d chunks and %d leases outlived their acknowledgement", left, s.Len())
 		}
@@ -227,7 +227,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	}
 	s := open(t, path)
 	refused("in use by another worker")
-	_ = s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte("format"), []byte("2")) })
+	_ = s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put([]byte("format"), []byte("2")) })
 	s.Close()
 	refused(`format "2"`)
 
