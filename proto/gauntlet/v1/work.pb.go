@@ -142,10 +142,12 @@ type Lease struct {
 	GraderModel string         `protobuf:"bytes,10,opt,name=grader_model,json=graderModel,proto3" json:"grader_model,omitempty"`
 	// The rest is for judge leases.
 	VerdictSet string `protobuf:"bytes,11,opt,name=verdict_set,json=verdictSet,proto3" json:"verdict_set,omitempty"`
-	// Absent when only checks are evaluated again; `prior` then supplies the judge's part.
+	// Absent when only checks are evaluated again.
 	Judge   *Judge   `protobuf:"bytes,12,opt,name=judge,proto3" json:"judge,omitempty"`
 	Outcome *Outcome `protobuf:"bytes,13,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	Prior   *Verdict `protobuf:"bytes,14,opt,name=prior,proto3" json:"prior,omitempty"`
+	// The earlier verdict, whose judge's part the worker copies into its own. It is sent only at feature level 1. Above
+	// that, verdict sets are joined when they are read.
+	Prior *Verdict `protobuf:"bytes,14,opt,name=prior,proto3" json:"prior,omitempty"`
 	// Evaluate the task's expr checks again.
 	Recheck       bool `protobuf:"varint,15,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	unknownFields protoimpl.UnknownFields
