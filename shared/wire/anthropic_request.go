@@ -128,6 +128,7 @@ func (d anthropic) readContent(r *Request, v gjson.Result) *content {
 	return c
 }
 
+// readBlock adds a block of content to c. A block of an unknown type, or one whose source is remote, is removed.
 func (anthropic) readBlock(r *Request, c *content, block members) {
 	kind := block.str("type")
 	switch kind {
@@ -307,6 +308,7 @@ func (anthropic) writeModelSettings(body jsonMap, m *pb.Model, maxTokens int64) 
 	)
 	budget := gjson.Get(m.GetParams(), "thinking.budget_tokens").Int()
 	if maxTokens <= budget {
+		// The cap is missing, or leaves no room beyond the budget in the model's params.
 		maxTokens = cmp.Or(m.GetMaxTokens(), budget+cmp.Or(maxTokens, defaultMaxTokens))
 	}
 	body["max_tokens"] = toJSON(maxTokens)

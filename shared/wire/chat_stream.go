@@ -79,19 +79,7 @@ func (c *chatDeltas) addCall(piece gjson.Result) {
 
 	call := c.byIndex[index]
 	if call == nil || call.endsBefore(id, name, arguments) {
-		previous := call
-		call = &streamedCall{}
-		if previous != nil {
-			c.sharedIndex = true
-			if name == previous.name && (id == "" || id == previous.id) {
-				call.twin = previous
-			}
-		}
-		if c.byIndex == nil {
-			c.byIndex = map[int64]*streamedCall{}
-		}
-		c.byIndex[index] = call
-		c.calls = append(c.calls, call)
+		call = c.startCall(index, id, name)
 	}
 	call.id = cmp.Or(call.id, id)
 	call.name = cmp.Or(call.name, name)
@@ -101,6 +89,23 @@ func (c *chatDeltas) addCall(piece gjson.Result) {
 			call.rest.addMember(field, 0)
 		}
 	}
+}
+
+// startCall adds a new call, which takes its index over from any earlier call.
+func (c *chatDeltas) startCall(index int64, id, name string) *streamedCall {
+	call := &streamedCall{}
+	if previous, ok := c.byIndex[index]; ok {
+		c.sharedIndex = true
+		if name == previous.name && (id == "" || id == previous.id) {
+			call.twin = previous
+		}
+	}
+	if c.byIndex == nil {
+		c.byIndex = map[int64]*streamedCall{}
+	}
+	c.byIndex[index] = call
+	c.calls = append(c.calls, call)
+	return call
 }
 
 // endsBefore reports whether a piece with the same index starts another call. Some servers give every call one index

@@ -12,7 +12,7 @@ var appendedKeys = []string{
 	"content", "text", "refusal", "thinking", "summary", "arguments", "partial_json", chatReasoningContent, chatReasoning,
 }
 
-// maxDeltaDepth is the depth below which a delta's values are kept whole instead of being merged.
+// maxDeltaDepth bounds the recursion into a reply. Values that are nested deeper are kept whole instead of being merged.
 const maxDeltaDepth = 6
 
 // streamedValue is a JSON value that a stream builds up from deltas. It keeps the fields that Gauntlet does not know,

@@ -112,6 +112,10 @@ func TestFaultsAreSortedByWhomTheyStop(t *testing.T) {
 			if held != (c.hold != none) || held && f.holds[0].GetKind() != c.hold {
 				t.Errorf("holds %v, want %v", f.holds, c.hold)
 			}
+			metOutage := f.session().Summary().MetOutage
+			if metOutage != (c.hold == pb.HoldKind_HOLD_KIND_DOWN) {
+				t.Errorf("MetOutage is %v with the hold %v", metOutage, c.hold)
+			}
 			story := f.story()
 			if story[2] != "bash: a" || len(story) > 3 && story[3] != "assistant: " {
 				t.Errorf("an error must not be stored as the model's words: %q", story)

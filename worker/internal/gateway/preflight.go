@@ -84,7 +84,8 @@ func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Messag
 		reply, err := t.askAsAgent(ctx, request)
 		if err != nil && strings.Contains(err.Error(), string(callInText)) {
 			return llm.Message{}, fmt.Errorf("the server returns tool calls as text; turn on its tool-call parser "+
-				"(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; llama.cpp: --jinja, with a template for tools): %w", err)
+				"(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; "+
+				"llama.cpp: --jinja, with a template for tools): %w", err)
 		}
 		if err != nil {
 			return llm.Message{}, fmt.Errorf("a request with a tool failed: %w", err)

@@ -47,8 +47,8 @@ func (s *secrets) redact(text string, minLength int) string {
 	return text
 }
 
-// redactReply takes keys out of a reply, and drops the raw body if it has one. It searches the decoded reply as well as
-// the body, since a stream can split a key between events.
+// redactReply takes keys out of a reply, and drops the raw body of a reply that had any. It searches the decoded
+// reply as well as the body, since a stream can split a key between events.
 func (s *secrets) redactReply(r *Reply) {
 	for _, key := range s.all() {
 		if len(key) >= minSecretInReply && bytes.Contains(r.Raw, []byte(key)) {
