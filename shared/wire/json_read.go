@@ -36,13 +36,14 @@ func isObject(text string) bool {
 func validUTF8(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // repairUnicode replaces invalid UTF-8 in text and, if the text is JSON, escapes of lone surrogates. Providers reject
-// both, and an agent makes a lone surrogate when it cuts a UTF-16 string in half. Text with neither flaw is unchanged.
+// both, and an agent makes a lone surrogate when it cuts a UTF-16 string in half. JSON with neither flaw is unchanged,
+// and other JSON also loses its white space.
 func repairUnicode(text string) string {
-	text = validUTF8(text)
-	value := jsontext.Value(text)
-	if value.IsValid(allowRepeatedKeys) {
+	if jsontext.Value(text).IsValid(allowRepeatedKeys) {
 		return text
 	}
+	text = validUTF8(text)
+	value := jsontext.Value(text)
 	if err := value.Format(allowRepeatedKeys, allowBrokenUnicode); err != nil {
 		return text
 	}
@@ -64,7 +65,8 @@ func membersOf(v gjson.Result) members {
 	if !v.IsObject() {
 		return nil
 	}
-	var found members
+	const usualMembers = 4
+	found := make(members, 0, usualMembers)
 	for key, value := range v.ForEach {
 		found = append(found, member{key.Str, value})
 		if len(found) == maxMembers {

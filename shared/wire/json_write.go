@@ -20,21 +20,23 @@ const (
 	absent rawJSON = ""
 )
 
-// toJSON encodes a Go value. A rawJSON is returned as it is.
-func toJSON(v any) rawJSON {
+// appendJSON encodes a Go value at the end of out. A rawJSON is appended as it is.
+func appendJSON(out []byte, v any) []byte {
 	switch v := v.(type) {
 	case rawJSON:
-		return v
+		return append(out, v...)
 	case string:
-		quoted, _ := jsontext.AppendQuote(nil, validUTF8(v)) // Only invalid UTF-8 is an error.
-		return rawJSON(quoted)
+		out, _ = jsontext.AppendQuote(out, validUTF8(v)) // Only invalid UTF-8 is an error.
+		return out
 	}
 	encoded, err := json.Marshal(v)
 	if err != nil {
-		return null // The value is NaN or an infinity, which JSON lacks.
+		return append(out, null...) // The value is NaN or an infinity, which JSON lacks.
 	}
-	return rawJSON(encoded)
+	return append(out, encoded...)
 }
+
+func toJSON(v any) rawJSON { return rawJSON(appendJSON(nil, v)) }
 
 // onlyIf encodes v if the condition is true, and otherwise returns absent.
 func onlyIf(condition bool, v any) rawJSON {
@@ -46,18 +48,19 @@ func onlyIf(condition bool, v any) rawJSON {
 
 // object builds an object from alternating keys and values, in the order given.
 func object(pairs ...any) rawJSON {
-	out := []byte{'{'}
+	const usualSize = 256
+	out := make([]byte, 0, usualSize)
+	out = append(out, '{')
 	for pair := range slices.Chunk(pairs, 2) {
-		value := toJSON(pair[1])
-		if value == absent {
+		if pair[1] == absent {
 			continue
 		}
 		if len(out) > 1 {
 			out = append(out, ',')
 		}
-		out = append(out, toJSON(pair[0])...)
+		out = appendJSON(out, pair[0])
 		out = append(out, ':')
-		out = append(out, value...)
+		out = appendJSON(out, pair[1])
 	}
 	return rawJSON(append(out, '}'))
 }
