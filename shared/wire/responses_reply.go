@@ -66,7 +66,7 @@ func isUnreadableCall(item gjson.Result) bool {
 	case "function_call", "custom_tool_call":
 		return false
 	case "":
-		return true
+		return true // An item with no type could be anything.
 	}
 	return item.Get("call_id").Str != ""
 }
@@ -101,6 +101,7 @@ func (d responses) readStream(stream parsedStream) (*llm.Response, error) {
 			output = append(output, event.Get("item"))
 		case "response.completed", "response.incomplete", "response.failed":
 			body := event.Get("response")
+			// The closing event repeats the items, and may have some that no earlier event sent.
 			final := elementsOf(body.Get("output"))
 			if len(final) > len(output) {
 				output = final

@@ -49,8 +49,8 @@ func Complete(
 // looksLikeWindow reports whether a count of input tokens is close to a multiple of 512 or 500, as the sizes of
 // windows are. About one in thirty whole prompts has such a count by chance.
 func looksLikeWindow(counted int64) bool {
-	top := counted + slack
-	return top >= minCutSize && (top%512 <= 2*slack || top%500 <= 2*slack)
+	upperBound := counted + slack
+	return upperBound >= minCutSize && (upperBound%512 <= 2*slack || upperBound%500 <= 2*slack)
 }
 
 func withPadding(request *llm.Request) *llm.Request {

@@ -19,7 +19,9 @@ const (
 	transient faultKind = iota
 	// throttled means that calls came too fast, or that the provider is overloaded.
 	throttled
+	// badKey means that the key is missing or was refused.
 	badKey
+	// noCredit means that the account has run out of money.
 	noCredit
 	// overQuota is a 429 about a quota, which some providers send for a minute's allowance and others for money.
 	overQuota

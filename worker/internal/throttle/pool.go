@@ -99,7 +99,8 @@ func stricter(a, b uint32) uint32 {
 	return min(a, b)
 }
 
-// limitsInForce returns what the leader has granted, or else the limits without a grant. No limit is given as infinity.
+// limitsInForce returns what the leader has granted, or else the limits without a grant. Where there is no limit, the
+// result is infinite.
 func (p *pool) limitsInForce() (concurrent, perMinute float64) {
 	own := p.lowestLimits()
 	concurrent = p.limitWithoutGrant(own.concurrent)
