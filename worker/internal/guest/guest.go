@@ -91,7 +91,8 @@ func compile(ctx context.Context, arch string) ([]byte, error) {
 
 	build := exec.CommandContext(ctx, goTool, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "guest", "./pid1")
 	build.Dir = dir
-	build.Env = append(build.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOFLAGS=-mod=mod", "GOWORK=off")
+	build.Env = append(build.Environ(),
+		"CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOFLAGS=-mod=mod", "GOWORK=off")
 	_, err = os.UserCacheDir()
 	if err != nil && os.Getenv("GOCACHE") == "" {
 		// The go command refuses to work without a cache.

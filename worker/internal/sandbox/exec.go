@@ -34,7 +34,7 @@ func (s *Sandbox) Exec(ctx context.Context, command Command) (Result, error) {
 		return tooLarge("command's input", len(command.Stdin), MaxTransfer), nil
 	}
 	command.MaxOutput = min(cmp.Or(command.MaxOutput, s.limits.GetOutput()), MaxTransfer)
-	return s.callForResult(ctx, protocol.Request{Exec: &command}, command.Timeout, command.MaxOutput)
+	return s.runCommand(ctx, protocol.Request{Exec: &command}, command.Timeout, command.MaxOutput)
 }
 
 // tooLarge returns a result and not an error, because the command may be an agent's.
@@ -43,12 +43,13 @@ func tooLarge(what string, size, limit int) Result {
 	return Result{Exit: protocol.ExitCannotRun, NotStarted: true, Stdout: message}
 }
 
-func (s *Sandbox) callForResult(ctx context.Context, request protocol.Request, timeout time.Duration, maxOutput int64) (Result, error) {
+// runCommand makes a call whose reply is a Result, with at most limit bytes of each output stream.
+func (s *Sandbox) runCommand(ctx context.Context, request protocol.Request, timeout time.Duration, limit int64) (Result, error) {
 	const outputStreams = 2
 	if timeout <= 0 {
 		timeout = noTimeout
 	}
-	result, err := callFor[Result](ctx, s, call{request: request, timeout: timeout, maxContent: outputStreams * maxOutput})
+	result, err := callFor[Result](ctx, s, call{request: request, timeout: timeout, maxContent: outputStreams * limit})
 	if result.TimedOut {
 		result.Exit = protocol.ExitKilled
 	}
@@ -83,7 +84,7 @@ func (s *Session) Run(ctx context.Context, text string, timeout time.Duration) (
 	}
 	maxOutput := min(s.sandbox.limits.GetOutput(), MaxTransfer)
 	run := &protocol.Run{Python: s.python, Text: []byte(text), Timeout: timeout, MaxOutput: maxOutput}
-	return s.sandbox.callForResult(ctx, protocol.Request{Run: run}, timeout, maxOutput)
+	return s.sandbox.runCommand(ctx, protocol.Request{Run: run}, timeout, maxOutput)
 }
 
 // KillAll ends the agent's processes, and returns once they are gone. Listeners stay, and so do the processes that were

@@ -42,21 +42,23 @@ func (s *Sandbox) WriteFiles(ctx context.Context, owner string, files []*pb.File
 
 // sendFiles returns an error only if a file cannot be read on this machine. It does not report a failed write, because
 // the guest stops reading when it fails, and its reply says why.
-func sendFiles(stream *protocol.Stream, files []*pb.File) error {
-	out := &watchedWriter{to: stream}
-	buffered := bufio.NewWriterSize(out, sendBufferSize)
+func sendFiles(stream *protocol.Stream, files []*pb.File) (err error) {
+	w := bufio.NewWriterSize(stream, sendBufferSize)
 	for _, file := range files {
-		err := sendFile(buffered, file)
-		if out.failed {
-			return nil
-		}
+		err = sendFile(w, file)
 		if err != nil {
-			_ = stream.CloseWrite() // The guest would otherwise wait for the rest.
-			return err
+			break
 		}
 	}
-	_ = buffered.Flush()
-	return nil
+	// Flush fails if any earlier write did, so an error that is left after it came from reading.
+	writeFailed := w.Flush() != nil
+	if writeFailed {
+		return nil
+	}
+	if err != nil {
+		_ = stream.CloseWrite() // The guest would otherwise wait for the rest.
+	}
+	return err
 }
 
 func sendFile(w io.Writer, file *pb.File) error {
@@ -74,18 +76,6 @@ func sendFile(w io.Writer, file *pb.File) error {
 	}
 	_, err = io.CopyN(w, content, size)
 	return err
-}
-
-// watchedWriter notes whether any write has failed.
-type watchedWriter struct {
-	to     io.Writer
-	failed bool
-}
-
-func (w *watchedWriter) Write(p []byte) (int, error) {
-	n, err := w.to.Write(p)
-	w.failed = w.failed || err != nil
-	return n, err
 }
 
 // WriteFile writes as an editor would: with the user's permissions, through links, and keeping the file's mode.

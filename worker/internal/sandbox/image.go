@@ -31,6 +31,9 @@ const (
 	defaultBuildTimeout = 30 * time.Minute
 )
 
+// A fetchFunc pulls or builds an image.
+type fetchFunc func(context.Context) error
+
 // Image returns the id of a task's image, and pulls or builds the image if the back end lacks it.
 // A nil spec means BaseImage.
 func (h *Host) Image(ctx context.Context, spec *pb.Image) (string, error) {
@@ -97,7 +100,7 @@ func readDockerfile(files []*pb.File) ([]byte, error) {
 
 // ensureImage returns the id of the named image, and calls fetch first if the back end lacks it.
 // A failure is an *ImageError only if the back end itself still works.
-func (h *Host) ensureImage(ctx context.Context, name string, timeout time.Duration, fetch func(context.Context) error) (string, error) {
+func (h *Host) ensureImage(ctx context.Context, name string, timeout time.Duration, fetch fetchFunc) (string, error) {
 	return h.images.get(ctx, name, imageTTL, func(ctx context.Context) (string, error) {
 		limited, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not ready after %s", timeout))
 		defer cancel()
@@ -112,7 +115,7 @@ func (h *Host) ensureImage(ctx context.Context, name string, timeout time.Durati
 	})
 }
 
-func (h *Host) findOrFetchImage(ctx context.Context, name string, fetch func(context.Context) error) (string, error) {
+func (h *Host) findOrFetchImage(ctx context.Context, name string, fetch fetchFunc) (string, error) {
 	image, err := h.backend.FindImage(ctx, name)
 	if err != nil || image.ID != "" {
 		return image.ID, err
@@ -122,7 +125,7 @@ func (h *Host) findOrFetchImage(ctx context.Context, name string, fetch func(con
 	}
 	image, err = h.backend.FindImage(ctx, name)
 	if err == nil && image.ID == "" {
-		return "", errors.New("it was removed as soon as it had been fetched")
+		return "", errors.New("the back end lost it as soon as it had been fetched")
 	}
 	return image.ID, err
 }

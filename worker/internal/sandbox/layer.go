@@ -25,14 +25,17 @@ type Mount struct {
 // Writable reports whether the mount came from a LayerDraft. Every other mount must be read-only.
 func (m Mount) Writable() bool { return m.writable }
 
+// A FillFunc puts the files into a new layer.
+type FillFunc func(context.Context, *LayerDraft) error
+
 // Layer returns the name of the layer for key. If the back end has none, fill makes it, and the layer is published only
 // if fill succeeds. fill runs under the host's context, since other callers may be waiting for the same layer.
-func (h *Host) Layer(ctx context.Context, key string, fill func(context.Context, *LayerDraft) error) (string, error) {
+func (h *Host) Layer(ctx context.Context, key string, fill FillFunc) (string, error) {
 	// The name is not remembered, because a back end may quietly mount an empty folder in place of a pruned layer.
 	return h.ensureLayer(ctx, key, 0, fill)
 }
 
-func (h *Host) ensureLayer(ctx context.Context, key string, ttl time.Duration, fill func(context.Context, *LayerDraft) error) (string, error) {
+func (h *Host) ensureLayer(ctx context.Context, key string, ttl time.Duration, fill FillFunc) (string, error) {
 	return h.layers.get(ctx, key, ttl, func(ctx context.Context) (string, error) {
 		layer, err := h.backend.FindLayer(ctx, key)
 		if err != nil || layer != "" {

@@ -2,14 +2,16 @@ package sandbox
 
 import (
 	"context"
+	"io"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 // A Process is a running program. Read gives its output, and Write feeds its input.
+// Close kills the program and everything that it started, unless it has already ended.
 type Process struct {
+	io.ReadWriteCloser
 	sandbox *Sandbox
-	stream  *protocol.Stream
 	pid     int
 }
 
@@ -30,14 +32,8 @@ func (s *Sandbox) spawn(ctx context.Context, spawn protocol.Spawn) (*Process, er
 	if err != nil {
 		return nil, err
 	}
-	return &Process{sandbox: s, stream: stream, pid: pid}, nil
+	return &Process{ReadWriteCloser: stream, sandbox: s, pid: pid}, nil
 }
-
-func (p *Process) Read(b []byte) (int, error)  { return p.stream.Read(b) }
-func (p *Process) Write(b []byte) (int, error) { return p.stream.Write(b) }
-
-// Close kills the process and everything that it started, unless the process has already ended.
-func (p *Process) Close() error { return p.stream.Close() }
 
 // Wait waits for the process to end, and returns its exit status.
 func (p *Process) Wait(ctx context.Context) (int, error) {

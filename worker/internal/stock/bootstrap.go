@@ -34,7 +34,8 @@ func Bootstrap(ctx context.Context, arch string, tar, progress io.Writer) error 
 	if tool != "" && os.Geteuid() == 0 {
 		return debootstrap(ctx, tool, arch, tar, progress)
 	}
-	return errors.New("building from Debian's packages needs mmdebstrap: run scripts/setup.sh, or apt-get install mmdebstrap uidmap")
+	return errors.New("building from Debian's packages needs mmdebstrap: " +
+		"run scripts/setup.sh, or apt-get install mmdebstrap uidmap")
 }
 
 func debootstrap(ctx context.Context, tool, arch string, tar, progress io.Writer) error {

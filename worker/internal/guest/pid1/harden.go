@@ -54,7 +54,7 @@ func startSpareThreads() {
 	released.Wait()
 }
 
-// removeSignalHandlers makes the guest deaf to the agent's signals. The kernel drops a signal that is sent to a
+// removeSignalHandlers makes the guest immune to the agent's signals. The kernel drops a signal that is sent to a
 // namespace's first process from inside, unless that process has a handler. The Go runtime installs handlers, and would
 // take a queued SIGSEGV for a real one.
 func removeSignalHandlers() {
@@ -65,6 +65,7 @@ func removeSignalHandlers() {
 			continue // The guest needs the first to reap children, and the runtime needs the second to preempt goroutines.
 		}
 		// The call fails for SIGKILL and SIGSTOP, which have no handler anyway.
-		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetSize, 0, 0)
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION,
+			uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetSize, 0, 0)
 	}
 }

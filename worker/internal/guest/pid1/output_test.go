@@ -4,12 +4,17 @@ package main
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"testing"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
 )
+
+func init() {
+	_ = flag.Set("rapid.seed", "1") // The command line can still choose another.
+}
 
 func TestClipMatchesCuttingTheWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

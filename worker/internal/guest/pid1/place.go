@@ -52,15 +52,33 @@ func placeFile(file protocol.File, content io.Reader, owner *user) error {
 	case err != nil:
 		return err
 	case file.Link != "":
-		return errors.Join(os.Symlink(file.Link, file.Path), chown(file.Path, owner))
+		return createLink(file, owner)
+	default:
+		return createFile(file, content, owner)
 	}
+}
+
+func createLink(link protocol.File, owner *user) error {
+	if err := os.Symlink(link.Link, link.Path); err != nil {
+		return err
+	}
+	return chown(link.Path, owner)
+}
+
+func createFile(file protocol.File, content io.Reader, owner *user) error {
 	out, err := os.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = io.CopyN(plainWriter{out}, content, file.Size)
-	// The mode is set last, because changing the owner clears the setuid bit.
-	return errors.Join(err, out.Close(), chown(file.Path, owner), chmod(file.Path, cmp.Or(file.Mode, 0o644)))
+	if err := errors.Join(err, out.Close()); err != nil {
+		return err
+	}
+	// The owner is set before the mode, because changing the owner clears the setuid bit.
+	if err := chown(file.Path, owner); err != nil {
+		return err
+	}
+	return chmod(file.Path, cmp.Or(file.Mode, 0o644))
 }
 
 // overwriteMounted writes into a file that cannot be replaced because the back end has mounted it, such as /etc/hosts.
@@ -83,7 +101,10 @@ func placeDir(path string, owner *user) error {
 	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
-	return errors.Join(os.Mkdir(path, 0o755), chown(path, owner))
+	if err := os.Mkdir(path, 0o755); err != nil {
+		return err
+	}
+	return chown(path, owner)
 }
 
 func chown(path string, owner *user) error {

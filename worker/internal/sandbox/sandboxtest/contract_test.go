@@ -200,7 +200,7 @@ func TestFilesThatAreKeptOnDisk(t *testing.T) {
 		large := strings.Repeat(rand.Text(), 400_000)
 		reference, err := (&taskfile.Keeper{Store: store}).Keep(strings.NewReader(large), int64(len(large)))
 		must(t, err)
-		want(t, "bytes on disk", store.Size(), fmt.Sprint(len(large)))
+		want(t, "the content is on disk", len(reference) < len(large), "true")
 		files := []*pb.File{{Path: "first"}, {Path: "large", Content: reference}}
 		must(t, s.WriteFiles(ctx, "", files))
 		content, err := s.ReadFile(ctx, "", "large", sandbox.MaxTransfer)

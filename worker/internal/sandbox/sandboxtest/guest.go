@@ -90,7 +90,8 @@ func (c *Container) operationFor(stream *protocol.Stream, r protocol.Request) op
 	case r.Place != nil:
 		return c.place(stream, r.Place.Count)
 	case r.WriteFile != nil:
-		return change(Call{Name: "WriteFile", Text: r.WriteFile.Path}, func() { c.WriteFile(r.WriteFile.Path, r.WriteFile.Content) })
+		file := r.WriteFile
+		return change(Call{Name: "WriteFile", Text: file.Path}, func() { c.WriteFile(file.Path, file.Content) })
 	case r.ReadFile != nil:
 		return c.readFile(*r.ReadFile)
 	case r.Remove != nil:
@@ -252,7 +253,8 @@ func (c *Container) changes(stream *protocol.Stream, want protocol.Contents) ope
 			length := min(size, want.Limit(summary.Count))
 			want.Total -= length
 			summary.Count++
-			_ = protocol.Send(&body, protocol.Change{Path: []byte(name), Change: kind, Size: size, Length: length, Cut: length < size})
+			header := protocol.Change{Path: []byte(name), Change: kind, Size: size, Length: length, Cut: length < size}
+			_ = protocol.Send(&body, header)
 			body.Write(c.files[name][:length])
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.baseline)) {
