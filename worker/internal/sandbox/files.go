@@ -51,9 +51,8 @@ func sendFiles(stream *protocol.Stream, files []*pb.File) (err error) {
 		}
 	}
 	// Flush fails if any earlier write did, so an error that is left after it came from reading.
-	writeFailed := w.Flush() != nil
-	if writeFailed {
-		return nil
+	if w.Flush() != nil {
+		return nil //nolint:nilerr // The guest's reply reports a failed write.
 	}
 	if err != nil {
 		_ = stream.CloseWrite() // The guest would otherwise wait for the rest.
