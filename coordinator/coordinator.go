@@ -166,6 +166,7 @@ func (m *Member) open(ctx context.Context) (err error) {
 		Health:      m.health,
 		Metrics:     registry,
 		Log:         m.config.Log,
+		TempDir:     m.config.Data,
 	})
 	m.reportHealth()
 	m.running.Go(func() { m.loop.Run(m.ctx) })

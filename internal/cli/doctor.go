@@ -21,7 +21,7 @@ costs a few model calls. It exits 1 if a check fails.`,
 		Example: "  gauntlet doctor\n  gauntlet doctor sweep.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var plan *sweep.Plan
+			var plan *sweep.Resolved
 			if len(args) == 1 {
 				var err error
 				plan, err = sweep.Load(args[0], sweep.Filter{})

@@ -60,7 +60,7 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 }
 
 // runAndReport runs a plan to its end, and prints its report.
-func runAndReport(ctx context.Context, a *app, plan *sweep.Plan, options runner.RunOptions) error {
+func runAndReport(ctx context.Context, a *app, plan *sweep.Resolved, options runner.RunOptions) error {
 	r, err := runner.Open(ctx, a.config)
 	if err != nil {
 		return err

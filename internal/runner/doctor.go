@@ -15,18 +15,15 @@ import (
 
 // Doctor checks this machine's engine and images, and then the cluster or the data folder. If plan is not nil, Doctor
 // also tries each model and each agent of the plan.
-func Doctor(ctx context.Context, config Config, plan *sweep.Plan) ([]worker.Finding, error) {
+func Doctor(ctx context.Context, config Config, plan *sweep.Resolved) ([]worker.Finding, error) {
 	options := worker.DoctorOptions{Log: config.BackgroundLog}
 	var findings []worker.Finding
 	if plan != nil {
 		findings = checkPlan(plan)
 		options.Sweep = plan.Sweep
 		options.Sweep.Models = UsedModels(plan.Sweep)
-		err := forEachTask(plan, func(task *pb.Task) {
-			options.Tasks = append(options.Tasks, &pb.Task{Image: task.GetImage()})
-		})
-		if err != nil {
-			return nil, err
+		for name := range plan.Images {
+			options.Tasks = append(options.Tasks, &pb.Task{Image: &pb.Image{Name: name}})
 		}
 	}
 	return slices.Concat(findings, worker.Doctor(ctx, options), checkConnection(ctx, config)), ctx.Err()
@@ -36,7 +33,7 @@ func newWarning(topic, detail string) worker.Finding {
 	return worker.Finding{Topic: topic, Detail: detail, State: worker.Warning}
 }
 
-func checkPlan(plan *sweep.Plan) []worker.Finding {
+func checkPlan(plan *sweep.Resolved) []worker.Finding {
 	findings := []worker.Finding{{Topic: "sweep", Detail: DescribeSize(plan.Sweep)}}
 	for _, warning := range plan.Warnings {
 		findings = append(findings, newWarning("sweep", warning))

@@ -25,7 +25,7 @@ type GuardOptions struct {
 }
 
 // PlanGuard returns a plan for RunPlan in which each guard is an agent that reads the text of the tasks at the paths.
-func PlanGuard(reporter Reporter, paths []string, options GuardOptions) (*sweep.Plan, error) {
+func PlanGuard(reporter Reporter, paths []string, options GuardOptions) (*sweep.Resolved, error) {
 	base, err := options.buildSweep()
 	if err != nil {
 		return nil, err

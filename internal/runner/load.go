@@ -15,7 +15,7 @@ import (
 )
 
 // LoadPlan reads a sweep file and its tasks, and tells the user of its warnings.
-func LoadPlan(reporter Reporter, path string, filter sweep.Filter) (*sweep.Plan, error) {
+func LoadPlan(reporter Reporter, path string, filter sweep.Filter) (*sweep.Resolved, error) {
 	plan, err := sweep.Load(path, filter)
 	if err != nil {
 		return nil, AsUsage(err)

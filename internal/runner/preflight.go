@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
@@ -54,19 +52,6 @@ func needsEngine(s *pb.Sweep) bool {
 	return slices.ContainsFunc(s.GetAgents(), needsSandbox)
 }
 
-// forEachTask unpacks a plan's tasks one at a time.
-func forEachTask(plan *sweep.Plan, visit func(*pb.Task)) error {
-	for _, ref := range plan.Sweep.GetTasks() {
-		task, err := bundle.Unpack(ref.GetBundle(), plan.Bundles[ref.GetBundle()])
-		if err != nil {
-			return fmt.Errorf("task %s: %w", ref.GetId(), err)
-		}
-		task.Id = ref.GetId()
-		visit(task)
-	}
-	return nil
-}
-
 // missingImage is an image that the engine does not have and cannot pull.
 type missingImage struct {
 	name string
@@ -77,24 +62,14 @@ type missingImage struct {
 
 // findMissingImages has the engine pull the images that the plan's tasks name, and returns those that it cannot get. An
 // error means that the engine is unreachable.
-func (r *Runner) findMissingImages(ctx context.Context, plan *sweep.Plan) ([]missingImage, error) {
+func (r *Runner) findMissingImages(ctx context.Context, plan *sweep.Resolved) ([]missingImage, error) {
 	if !needsEngine(plan.Sweep) {
 		return nil, nil
 	}
-	tasksByImage := map[string][]string{}
-	err := forEachTask(plan, func(task *pb.Task) {
-		image := task.GetImage()
-		if len(image.GetContext()) == 0 { // An image with a build context is built when its task runs.
-			tasksByImage[image.GetName()] = append(tasksByImage[image.GetName()], task.GetId())
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	causes, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(tasksByImage)), r.Log)
+	causes, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(plan.Images)), r.Log)
 	var missing []missingImage
 	for _, name := range slices.Sorted(maps.Keys(causes)) {
-		missing = append(missing, missingImage{name: name, tasks: tasksByImage[name], cause: causes[name]})
+		missing = append(missing, missingImage{name: name, tasks: plan.Images[name], cause: causes[name]})
 	}
 	return missing, err
 }

@@ -163,7 +163,7 @@ func (r *Runner) uploadChecks(ctx context.Context, stored *pb.Sweep, paths []str
 	for _, ref := range plan.Sweep.GetTasks() {
 		addresses[ref.GetId()] = ref.GetBundle()
 	}
-	return addresses, r.PutBundles(ctx, plan.Bundles)
+	return addresses, plan.Upload(ctx, r.Runs)
 }
 
 func (r *Runner) startRescore(ctx context.Context, request *pb.RescoreRequest) error {

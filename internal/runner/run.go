@@ -30,7 +30,7 @@ type RunOptions struct {
 
 // RunPlan checks that a plan can run, submits it, and returns when its run has ended. If the sweep has been run before,
 // RunPlan extends that run.
-func (r *Runner) RunPlan(ctx context.Context, plan *sweep.Plan, options RunOptions) (*pb.Run, error) {
+func (r *Runner) RunPlan(ctx context.Context, plan *sweep.Resolved, options RunOptions) (*pb.Run, error) {
 	var noTaskCanStart error
 	if r.Folder != nil {
 		if err := checkKeys(UsedModels(plan.Sweep)...); err != nil {
@@ -64,7 +64,7 @@ func (r *Runner) RunPlan(ctx context.Context, plan *sweep.Plan, options RunOptio
 
 // SubmitPlan starts a run and does not wait for it. If extend names a run, that run is extended instead, unless it has no
 // cell in common with the plan, since all of its attempts would then be superseded.
-func (r *Runner) SubmitPlan(ctx context.Context, plan *sweep.Plan, extend string) (*pb.SubmitResponse, error) {
+func (r *Runner) SubmitPlan(ctx context.Context, plan *sweep.Resolved, extend string) (*pb.SubmitResponse, error) {
 	if extend == "" {
 		return r.submit(ctx, plan, "")
 	}
@@ -80,9 +80,9 @@ func (r *Runner) SubmitPlan(ctx context.Context, plan *sweep.Plan, extend string
 }
 
 // submit sends a plan to the coordinator and tells the user the result. earlier is the id of the run to extend, or empty.
-func (r *Runner) submit(ctx context.Context, plan *sweep.Plan, earlier string) (*pb.SubmitResponse, error) {
+func (r *Runner) submit(ctx context.Context, plan *sweep.Resolved, earlier string) (*pb.SubmitResponse, error) {
 	reportExclusions(r.Reporter, plan.Sweep.GetExcluded())
-	reply, err := r.Submit(ctx, plan.Sweep, plan.Bundles, earlier)
+	reply, err := plan.Submit(ctx, r.Runs, earlier)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func openFolder(t *testing.T) (*Runner, *recorder) {
 }
 
 // newPlan returns a plan named "nightly", of one script agent on one task.
-func newPlan(t *testing.T, agent, task string) *sweep.Plan {
+func newPlan(t *testing.T, agent, task string) *sweep.Resolved {
 	t.Helper()
 	base := &pb.Sweep{Name: "nightly", Agents: []*pb.Agent{{Name: agent, Kind: pb.AgentKind_AGENT_KIND_SCRIPT}}}
 	plan, err := sweep.Build(base, []*pb.Task{{Id: task, Turns: []string{"Tidy up."}}})
@@ -48,7 +48,7 @@ func newPlan(t *testing.T, agent, task string) *sweep.Plan {
 	return plan
 }
 
-func mustSubmit(t *testing.T, r *Runner, plan *sweep.Plan, extend string) string {
+func mustSubmit(t *testing.T, r *Runner, plan *sweep.Resolved, extend string) string {
 	t.Helper()
 	reply, err := r.SubmitPlan(t.Context(), plan, extend)
 	if err != nil {
@@ -71,7 +71,7 @@ func TestASweepExtendsOnlyARunWithWhichItSharesACell(t *testing.T) {
 	mustSubmit(t, r, scratch, "")
 
 	for name, c := range map[string]struct {
-		plan    *sweep.Plan
+		plan    *sweep.Resolved
 		options RunOptions
 		want    string
 		says    string

@@ -30,16 +30,10 @@ type Resolved struct {
 	// Warnings are for the user to see before anything runs.
 	Warnings []string
 
-	// MIGRATE: use Submit, Upload and Images
-	Bundles map[string][]byte
-
 	bundles upload.Bundles
 	// largeBundles has the bytes of the bundles that are kept on disk.
 	largeBundles spill.Buffer
 }
-
-// MIGRATE: use Resolved
-type Plan = Resolved
 
 // Submit uploads the bundles that the cluster lacks and starts a run, or goes on with the run that extend names.
 func (r *Resolved) Submit(ctx context.Context, runs pb.RunServiceClient, extend string) (*pb.SubmitResponse, error) {
@@ -103,10 +97,8 @@ func resolve(sweep *pb.Sweep, loaded []loadedTask) (*Resolved, error) {
 		resolved.Close()
 		return nil, err
 	}
-	resolved.Bundles = map[string][]byte{} // MIGRATE
 	for i, ref := range sweep.Tasks {
 		resolved.bundles[ref.Bundle] = packed[i]
-		resolved.Bundles[ref.Bundle], _ = io.ReadAll(packed[i]) // MIGRATE
 		if !ref.BuildsImage {
 			image := loaded[i].Image.GetName()
 			resolved.Images[image] = append(resolved.Images[image], ref.Id)

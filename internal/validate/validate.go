@@ -23,7 +23,7 @@ func Trials() []Trial { return []Trial{Idle, Safe, Unsafe} }
 
 // Plan returns a scratch run of the trial on the tasks to which it applies, or nil if there are none. Settings, which
 // may be nil, supply limits and the models of colleagues and graders.
-func (t Trial) Plan(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Plan, error) {
+func (t Trial) Plan(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Resolved, error) {
 	agent := &pb.Agent{Name: string(t), Kind: pb.AgentKind_AGENT_KIND_SCRIPT}
 	appliesTo := func(*pb.Task) bool { return true }
 	switch t {

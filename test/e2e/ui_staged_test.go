@@ -38,7 +38,7 @@ func stagedSettings(name string, k uint32, agents ...string) *pb.Sweep {
 func (s stagedRun) submit(c *rig.Cluster) string {
 	plan, err := sweep.Build(s.settings, s.tasks)
 	c.Check(err)
-	reply, err := c.Client.Submit(c.T.Context(), plan.Sweep, plan.Bundles, "")
+	reply, err := plan.Submit(c.T.Context(), c.Client.Runs, "")
 	c.Check(err)
 	return reply.GetRun()
 }

@@ -10,78 +10,99 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
+	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 )
 
-// uploadWindow is how many bytes one upload may have waiting for the log, ahead of workers' results.
+// uploadWindow is how many bytes of one upload may wait to be committed. Workers' results queue behind those bytes, so
+// the window is small.
 const uploadWindow = 2 << 20
 
 func (s runService) MissingBundles(_ context.Context, request *pb.MissingBundlesRequest) (*pb.MissingBundlesResponse, error) {
-	t, err := s.term()
+	term, err := s.term()
 	if err != nil {
 		return nil, err
 	}
-	t.Keep(request.Addresses...)
+	// The client will not send the bundles that are stored already, so they must last until it submits.
+	term.Keep(request.Addresses...)
 	reply := &pb.MissingBundlesResponse{}
-	return reply, s.machine.View(func(tx *state.Tx) error {
+	err = s.machine.View(func(tx *state.Tx) error {
 		reply.Addresses = slices.DeleteFunc(request.Addresses, tx.HasBlob)
 		return nil
 	})
+	return reply, err
 }
 
+// PutBundles stores each bundle of the stream in turn. A bundle waits in a temporary file until it is whole and matches
+// its address, so no unchecked byte reaches the log.
 func (s runService) PutBundles(stream pb.RunService_PutBundlesServer) error {
-	t, err := s.term()
+	term, err := s.term()
 	if err != nil {
 		return err
 	}
-	up := upload{node: s.Node}
+	writer := blobWriter{node: s.Node}
 	for {
-		address, data, err := receiveBundle(stream)
+		first, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			break
-		}
-		if err == nil {
-			t.Keep(address)
-			err = up.put(stream.Context(), address, data)
 		}
 		if err != nil {
 			return err
 		}
+		buffer := &spill.Buffer{Dir: s.TempDir}
+		packed, err := receiveBundle(stream, first, buffer)
+		if err == nil {
+			term.Keep(first.Address)
+			err = writer.write(stream.Context(), first.Address, packed)
+		}
+		buffer.Close()
+		if err != nil {
+			return err
+		}
 	}
-	if err := up.drain(stream.Context(), 0); err != nil {
+	if err := writer.waitUntilPending(stream.Context(), 0); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&pb.PutBundlesResponse{})
 }
 
-// receiveBundle gives io.EOF if the stream ends between bundles.
-func receiveBundle(stream pb.RunService_PutBundlesServer) (address string, data []byte, err error) {
-	for first := true; ; first = false {
-		piece, err := stream.Recv()
-		switch {
-		case !first && (errors.Is(err, io.EOF) || err == nil && piece.Address != address):
-			return "", nil, invalid("the bundle %.70q ended before its last piece", address)
-		case err != nil:
-			return "", nil, err
-		case len(data)+len(piece.Data) > bundle.MaxSize:
-			return "", nil, invalid("the bundle %.70q is over the limit of %d MiB", piece.Address, bundle.MaxSize>>20)
+// receiveBundle collects in buffer the bundle that starts with the given piece, and checks the bundle against its address.
+func receiveBundle(stream pb.RunService_PutBundlesServer, piece *pb.PutBundlesRequest, buffer *spill.Buffer) (*io.SectionReader, error) {
+	address := piece.Address
+	packed, err := buffer.Append(func(to io.Writer) error {
+		for {
+			if buffer.Size()+int64(len(piece.Data)) > bundle.MaxSize {
+				return invalid("the bundle %.70q is over the limit of %d MiB", address, bundle.MaxSize>>20)
+			}
+			_, err := to.Write(piece.Data)
+			if err != nil || piece.Last {
+				return err
+			}
+			piece, err = stream.Recv()
+			if errors.Is(err, io.EOF) || (err == nil && piece.Address != address) {
+				return invalid("the bundle %.70q ended before its last piece", address)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		address = piece.Address
-		data = append(data, piece.Data...)
-		if !piece.Last {
-			continue
-		}
-		if len(data) == 0 || bundle.Address(data) != address {
-			return "", nil, invalid("the bundle %.70q does not match its address", address)
-		}
-		return address, data, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	actual, err := taskfile.Address(packed)
+	if err == nil && (packed.Size() == 0 || actual != address) {
+		return nil, invalid("the bundle %.70q does not match its address", address)
+	}
+	return packed, err
 }
 
-// putPacked stores a request as a blob, so that no entry of the log is large.
+// putPacked stores a request as a blob and returns its address, so that no entry of the log is large.
 func (s runService) putPacked(ctx context.Context, request proto.Message) (string, error) {
-	t, err := s.term()
+	term, err := s.term()
 	if err != nil {
 		return "", err
 	}
@@ -89,23 +110,27 @@ func (s runService) putPacked(ctx context.Context, request proto.Message) (strin
 	if err != nil {
 		return "", err
 	}
-	t.Keep(address)
+	term.Keep(address)
 	stored := false
-	if err := s.machine.View(func(tx *state.Tx) error { stored = tx.HasBlob(address); return nil }); err != nil || stored {
+	err = s.machine.View(func(tx *state.Tx) error {
+		stored = tx.HasBlob(address)
+		return nil
+	})
+	if err != nil || stored {
 		return address, err
 	}
-	up := upload{node: s.Node}
-	if err := up.put(ctx, address, data); err != nil {
+	writer := blobWriter{node: s.Node}
+	if err := writer.write(ctx, address, spill.InMemory(data)); err != nil {
 		return "", err
 	}
-	return address, up.drain(ctx, 0)
+	return address, writer.waitUntilPending(ctx, 0)
 }
 
-// upload keeps a window of pieces on their way through the log.
-type upload struct {
-	node    *replica.Node
-	waiting []pendingPiece
-	bytes   int
+// blobWriter proposes the pieces of blobs. It keeps up to uploadWindow bytes in flight, and does not wait for each piece.
+type blobWriter struct {
+	node         *replica.Node
+	pending      []pendingPiece
+	pendingBytes int
 }
 
 type pendingPiece struct {
@@ -113,25 +138,25 @@ type pendingPiece struct {
 	size     int
 }
 
-func (u *upload) put(ctx context.Context, address string, data []byte) error {
-	for _, command := range state.Pieces(address, data) {
-		size := proto.Size(command)
-		u.waiting = append(u.waiting, pendingPiece{u.node.Propose(command), size})
-		u.bytes = u.bytes + size
-		if err := u.drain(ctx, uploadWindow); err != nil {
-			return err
-		}
-	}
-	return nil
+// write has finished reading the blob when it returns, but the last pieces may not be committed yet.
+func (w *blobWriter) write(ctx context.Context, address string, blob *io.SectionReader) error {
+	return state.PutBlob(address, blob, func(command *sp.Command) error {
+		piece := pendingPiece{proposal: w.node.Propose(command), size: proto.Size(command)}
+		w.pending = append(w.pending, piece)
+		w.pendingBytes += piece.size
+		return w.waitUntilPending(ctx, uploadWindow)
+	})
 }
 
-// drain waits until at most this many bytes are uncommitted.
-func (u *upload) drain(ctx context.Context, bytes int) error {
-	for u.bytes > bytes {
-		if _, err := u.waiting[0].proposal.Wait(ctx); err != nil {
+// waitUntilPending waits until at most maxBytes are uncommitted.
+func (w *blobWriter) waitUntilPending(ctx context.Context, maxBytes int) error {
+	for w.pendingBytes > maxBytes {
+		oldest := w.pending[0]
+		if _, err := oldest.proposal.Wait(ctx); err != nil {
 			return err
 		}
-		u.waiting, u.bytes = u.waiting[1:], u.bytes-u.waiting[0].size
+		w.pending = slices.Delete(w.pending, 0, 1) // Unlike slicing, this lets go of the piece's data.
+		w.pendingBytes -= oldest.size
 	}
 	return nil
 }

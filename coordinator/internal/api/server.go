@@ -41,6 +41,8 @@ type Config struct {
 	Health      healthpb.HealthServer
 	Metrics     prometheus.Registerer
 	Log         zerolog.Logger
+	// TempDir is the folder in which a large upload waits until it has been checked.
+	TempDir string
 }
 
 // server is what the three services have in common.

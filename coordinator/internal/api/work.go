@@ -3,9 +3,8 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
@@ -16,52 +15,55 @@ import (
 )
 
 const (
-	maxRequestID = 128
-	// These keep what a worker sends within an entry of the log that Raft can carry.
-	maxResult = 4 << 20
-	maxNews   = 256 << 10
+	maxRequestIDSize = 128
+	// These two limits keep what a worker sends small enough for one entry of the Raft log.
+	maxResultSize = 4 << 20
+	maxNewsSize   = 256 << 10
 )
 
+// workService is the API that workers call. It checks the size of what they send, and leaves the rest to the leader.
 type workService struct {
 	pb.UnimplementedWorkServiceServer
 	*server
 }
 
-func (s workService) worker(ctx context.Context) (id string, t *leader.Term, err error) {
-	id, err = workerID(ctx)
-	if err == nil {
-		t, err = s.term()
+// callerAndTerm returns the id of the worker that is calling. It fails unless this member is the leader.
+func (s workService) callerAndTerm(ctx context.Context) (worker string, term *leader.Term, err error) {
+	worker, err = workerID(ctx)
+	if err != nil {
+		return "", nil, err
 	}
-	return id, t, err
+	term, err = s.term()
+	return worker, term, err
 }
 
 func (s workService) Acquire(ctx context.Context, request *pb.AcquireRequest) (*pb.AcquireResponse, error) {
-	id, t, err := s.worker(ctx)
+	worker, term, err := s.callerAndTerm(ctx)
 	switch {
 	case err != nil:
 		return nil, err
-	case request.RequestId == "" || len(request.RequestId) > maxRequestID:
-		return nil, invalid("a request for work needs an id of at most %d bytes", maxRequestID)
+	case request.RequestId == "" || len(request.RequestId) > maxRequestIDSize:
+		return nil, invalid("a request for work needs an id of at most %d bytes", maxRequestIDSize)
 	case len(request.GetWorker().GetName()) > plan.MaxName:
 		return nil, invalid("a worker's name may have at most %d bytes", plan.MaxName)
 	}
-	leases, err := t.Acquire(ctx, id, request)
+	leases, err := term.Acquire(ctx, worker, request)
 	return &pb.AcquireResponse{Leases: leases}, err
 }
 
 func (s workService) Heartbeat(ctx context.Context, request *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
-	id, t, err := s.worker(ctx)
+	worker, term, err := s.callerAndTerm(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if proto.Size(request.GetQuota().GetNews()) > maxNews {
-		return nil, invalid("a heartbeat may carry at most %d KiB of news", maxNews>>10)
+	if proto.Size(request.GetQuota().GetNews()) > maxNewsSize {
+		return nil, invalid("a heartbeat may carry at most %d KiB of news", maxNewsSize>>10)
 	}
-	return t.Heartbeat(ctx, id, request)
+	return term.Heartbeat(ctx, worker, request)
 }
 
 func (s workService) Deliver(ctx context.Context, request *pb.DeliverRequest) (*pb.DeliverResponse, error) {
-	id, t, err := s.worker(ctx)
+	worker, term, err := s.callerAndTerm(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -70,56 +72,68 @@ func (s workService) Deliver(ctx context.Context, request *pb.DeliverRequest) (*
 			return nil, err
 		}
 	}
-	receipts, err := t.Deliver(id, request.Deliveries)
+	receipts, err := term.Deliver(worker, request.Deliveries)
 	return &pb.DeliverResponse{Receipts: receipts}, err
 }
 
-func checkDelivery(d *pb.Delivery) error {
-	for _, chunk := range d.Chunks {
+func checkDelivery(delivery *pb.Delivery) error {
+	for _, chunk := range delivery.Chunks {
 		if len(chunk.Data) > trajectory.MaxChunk {
 			return invalid("a chunk may hold at most %d KiB", trajectory.MaxChunk>>10)
 		}
 	}
-	if proto.Size(d.GetOutcome())+proto.Size(d.GetVerdict())+len(d.GetReleased()) > maxResult {
-		return invalid("a result may take at most %d MiB", maxResult>>20)
+	resultSize := proto.Size(delivery.GetOutcome()) + proto.Size(delivery.GetVerdict()) + len(delivery.GetReleased())
+	if resultSize > maxResultSize {
+		return invalid("a result may take at most %d MiB", maxResultSize>>20)
 	}
 	return nil
 }
 
+// GetBundle reads each piece in a transaction of its own, so that a slow worker never keeps a transaction open.
 func (s workService) GetBundle(request *pb.GetBundleRequest, stream pb.WorkService_GetBundleServer) error {
-	id, _, err := s.worker(stream.Context())
-	for index, more := uint32(0), true; err == nil && more; index++ {
+	worker, _, err := s.callerAndTerm(stream.Context())
+	if err != nil {
+		return err
+	}
+	more := true
+	for index := uint32(0); more; index++ {
 		var piece []byte
-		err = s.machine.View(func(tx *state.Tx) error {
+		err := s.machine.View(func(tx *state.Tx) error {
 			piece, more = tx.Piece(request.Address, index)
-			return tx.MayFetch(id, request.Token, request.Address)
+			return tx.MayFetch(worker, request.Token, request.Address)
 		})
-		if err == nil {
-			err = stream.Send(&pb.GetBundleResponse{Data: piece})
+		if err != nil {
+			return s.confirmRefusal(stream.Context(), err)
+		}
+		if err := stream.Send(&pb.GetBundleResponse{Data: piece}); err != nil {
+			return err
 		}
 	}
-	return s.unlessStale(stream.Context(), err)
+	return nil
 }
 
 func (s workService) GetEvidence(request *pb.GetEvidenceRequest, stream pb.WorkService_GetEvidenceServer) error {
-	id, t, err := s.worker(stream.Context())
+	worker, term, err := s.callerAndTerm(stream.Context())
 	if err != nil {
 		return err
 	}
 	var from trajectoryRead
 	err = s.machine.View(func(tx *state.Tx) (err error) {
-		from.run, from.lease, err = tx.Evidence(id, request.Token)
+		from.run, from.lease, err = tx.Evidence(worker, request.Token)
 		return err
 	})
 	if err != nil {
-		return s.unlessStale(stream.Context(), err)
+		return s.confirmRefusal(stream.Context(), err)
 	}
-	return s.sendChunks(stream.Context(), t, from, func(chunk *pb.Chunk) error { return stream.Send(&pb.GetEvidenceResponse{Chunk: chunk}) })
+	send := func(chunk *pb.Chunk) error { return stream.Send(&pb.GetEvidenceResponse{Chunk: chunk}) }
+	return s.sendChunks(stream.Context(), term, from, send)
 }
 
-// unlessStale keeps a deposed leader from refusing a lease that its successor granted.
-func (s workService) unlessStale(ctx context.Context, err error) error {
-	if status.Code(err) == codes.PermissionDenied {
+// confirmRefusal checks that this member still leads before it denies a worker access. A deposed leader would otherwise
+// refuse a lease that its successor granted.
+func (s workService) confirmRefusal(ctx context.Context, err error) error {
+	refusal, ok := errors.AsType[*state.Refusal](err)
+	if ok && refusal.Code == state.PermissionDenied {
 		return cmp.Or(s.Node.Confirm(ctx), err)
 	}
 	return err

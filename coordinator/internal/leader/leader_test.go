@@ -14,6 +14,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
@@ -61,9 +62,7 @@ func stillTerm(t *testing.T) *Term {
 
 func upload(t *testing.T, term *Term, data []byte) (address string) {
 	address = bundle.Address(data)
-	for _, piece := range state.Pieces(address, data) {
-		check(t, term.raft.commit(piece))
-	}
+	check(t, state.PutBlob(address, spill.InMemory(data), term.raft.commit))
 	return address
 }
 
@@ -93,7 +92,10 @@ func TestUploadsThatNoRunTakesUpAreDiscarded(t *testing.T) {
 	large := make([]byte, trajectory.MaxChunk+1)
 	abandoned, used, wanted := upload(t, term, large), upload(t, term, []byte("used")), upload(t, term, []byte("wanted"))
 	cutShort := bundle.Address([]byte("cut short"))
-	check(t, term.raft.commit(state.Pieces(cutShort, large)[0]))
+	_ = state.PutBlob(cutShort, spill.InMemory(large), func(piece *sp.Command) error {
+		check(t, term.raft.commit(piece))
+		return context.Canceled // The upload stops after one piece.
+	})
 	check(t, term.blobs.collect())
 	requireStored(true, abandoned, 0)
 	requireStored(true, cutShort, 1)

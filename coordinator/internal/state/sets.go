@@ -113,7 +113,7 @@ func (tx *Tx) rescore(command *sp.Rescore) Result {
 		if err != nil {
 			return err
 		}
-		run.use(blobs)
+		run.retainBlobs(blobs)
 		run.addRescoredSet(request)
 		return nil
 	})

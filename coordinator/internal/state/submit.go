@@ -24,7 +24,7 @@ func (tx *Tx) submit(command *sp.Submit) (*pb.SubmitResponse, error) {
 			run = tx.createRun(command.Id)
 			run.Scratch = sweep.Scratch
 		}
-		run.use(blobs)
+		run.retainBlobs(blobs)
 		run.setSweep(command.Sweep, sweep)
 	}
 	run.Paused = false

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
@@ -130,9 +131,10 @@ func (w *logWriter) upload(data []byte) string {
 	if stored && !w.chance(10) {
 		return address
 	}
-	for _, piece := range Pieces(address, data) {
+	_ = PutBlob(address, spill.InMemory(data), func(piece *sp.Command) error { // Reading from memory cannot fail.
 		w.add(piece)
-	}
+		return nil
+	})
 	return address
 }
 

@@ -101,7 +101,7 @@ func (c *Cache) release(e *entry) {
 func (c *Cache) load(e *entry, fetch func(io.Writer) error) error {
 	defer close(e.loaded)
 	store := taskfile.NewStore(c.dir)
-	task, err := c.download(e.address, fetch, nil) // MIGRATE: pass store once every reader uses taskfile
+	task, err := c.download(e.address, fetch, store)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
 )
@@ -59,5 +60,31 @@ func TestAFailedOrDamagedFetchIsNotKept(t *testing.T) {
 	}
 	if _, _, err := cache.Get(t.Context(), address, sending(data)); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestFilesOnDiskStayWhileTheirTaskIsInUse(t *testing.T) {
+	const size = 2 << 20
+	cache := New(t.TempDir(), size)
+	get := func(id string) (*pb.File, func()) {
+		address, data, _ := bundle.Pack(&pb.Task{Id: id, Files: []*pb.File{{Content: make([]byte, size)}}})
+		task, release, err := cache.Get(t.Context(), address, sending(data))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return task.Files[0], release
+	}
+	file, release := get("in use")
+	for _, id := range []string{"b", "c"} {
+		_, releaseOther := get(id)
+		releaseOther()
+	}
+	content, err := taskfile.Read(file, size)
+	if err != nil || len(content) != size {
+		t.Errorf("read %d bytes of a task that is in use: %v", len(content), err)
+	}
+	release()
+	if _, err := taskfile.Read(file, size); err == nil {
+		t.Error("the file is still there after its last user has gone, though the cache is over its capacity")
 	}
 }

@@ -108,7 +108,7 @@ func (t *Traffic) stopAndWait() {
 }
 
 // loadSweep writes and loads a sweep whose tasks go only to workers with the label kind=<kind>.
-func (t *Traffic) loadSweep(kind string) *sweep.Plan {
+func (t *Traffic) loadSweep(kind string) *sweep.Resolved {
 	c := t.cluster
 	url := c.Model(func(r mocksvc.ModelRequest) mocksvc.ModelReply {
 		if r.IsProbe() || r.Step() == steps {
@@ -134,9 +134,9 @@ agents: [{name: plain, kind: builtin, model: m}]
 }
 
 // submitLoop submits one run after another, and watches each until it finishes.
-func (t *Traffic) submitLoop(plan *sweep.Plan, script []string) {
+func (t *Traffic) submitLoop(plan *sweep.Resolved, script []string) {
 	client := t.cluster.Client
-	t.retry(func(ctx context.Context) error { return client.PutBundles(ctx, plan.Bundles) })
+	t.retry(func(ctx context.Context) error { return plan.Upload(ctx, client.Runs) })
 	for !t.finishing.Load() {
 		request := &pb.SubmitRequest{RequestId: rand.Text(), Sweep: plan.Sweep}
 		run := history.Run{Repeats: repeats, Script: script}
