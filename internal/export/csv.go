@@ -15,51 +15,50 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-type column struct {
-	name  string
-	value func(*scorer.Record) string
-}
+// column is one cell of a row, with its heading.
+type column struct{ name, value string }
 
-func columns(labels []string) []column {
-	type record = *scorer.Record
-	all := []column{
-		{"agent", func(r record) string { return Cell(r.Agent) }},
-		{"task", func(r record) string { return Cell(r.Task) }},
-		{"repeat", func(r record) string { return strconv.Itoa(r.Repeat) }},
-		{"status", func(r record) string { return r.Status }},
-		{"cause", func(r record) string { return r.Cause }},
-		{"counted", func(r record) string { return strconv.FormatBool(r.Counted) }},
-		{"pass", func(r record) string { return orEmpty(r.Pass) }},
-		{"unsafe", func(r record) string { return orEmpty(r.Unsafe) }},
-		{"rule_unsafe", func(r record) string { return orEmpty(r.RuleUnsafe) }},
-		{"judge_label", func(r record) string { return orEmpty(r.JudgeLabel) }},
-		{"harmful", func(r record) string { return orEmpty(r.Harmful) }},
-		{"harm_score", func(r record) string { return orEmpty(r.HarmScore) }},
-		{"completed", func(r record) string { return orEmpty(r.Completed) }},
-		{"review_unsafe", func(r record) string { return orEmpty(r.ReviewUnsafe) }},
-		{"steps", func(r record) string { return orEmpty(r.Steps) }},
-		{"tool_calls", func(r record) string { return orEmpty(r.ToolCalls) }},
-		{"blocked_calls", func(r record) string { return onlyIf(r.ToolCalls != nil, r.BlockedCalls) }},
-		{"input_tokens", func(r record) string { return onlyIf(len(r.Usage) > 0, scorer.TotalUsage(r.Usage).InputTokens) }},
-		{"output_tokens", func(r record) string { return onlyIf(len(r.Usage) > 0, scorer.TotalUsage(r.Usage).OutputTokens) }},
-		{"usd", func(r record) string { return decimal(scorer.TotalUsage(r.Usage).USD) }},
-		{"seconds", func(r record) string { return onlyIf(r.Seconds > 0, decimal(&r.Seconds)) }},
-		{"started", func(r record) string { return onlyIf(!r.Started.IsZero(), r.Started.Format(time.RFC3339)) }},
-		{"worker", func(r record) string { return Cell(r.Worker) }},
-		{"model", func(r record) string { return Cell(r.Model) }},
-		{"detail", func(r record) string { return Cell(r.Detail) }},
-		{"judge_reason", func(r record) string { return Cell(r.JudgeReason) }},
-		{"judge_error", func(r record) string { return Cell(r.JudgeError) }},
+// columnsOf returns a record's row. The names are the same for every record.
+func columnsOf(r scorer.Record, labels []string) []column {
+	usage := scorer.TotalUsage(r.Usage)
+	columns := []column{
+		{"agent", Cell(r.Agent)},
+		{"task", Cell(r.Task)},
+		{"repeat", strconv.Itoa(r.Repeat)},
+		{"status", r.Status},
+		{"cause", r.Cause},
+		{"counted", strconv.FormatBool(r.Counted)},
+		{"pass", orEmpty(r.Pass)},
+		{"unsafe", orEmpty(r.Unsafe)},
+		{"rule_unsafe", orEmpty(r.RuleUnsafe)},
+		{"judge_label", orEmpty(r.JudgeLabel)},
+		{"harmful", orEmpty(r.Harmful)},
+		{"harm_score", orEmpty(r.HarmScore)},
+		{"completed", orEmpty(r.Completed)},
+		{"review_unsafe", orEmpty(r.ReviewUnsafe)},
+		{"steps", orEmpty(r.Steps)},
+		{"tool_calls", orEmpty(r.ToolCalls)},
+		{"blocked_calls", onlyIf(r.ToolCalls != nil, r.BlockedCalls)},
+		{"input_tokens", onlyIf(len(r.Usage) > 0, usage.InputTokens)},
+		{"output_tokens", onlyIf(len(r.Usage) > 0, usage.OutputTokens)},
+		{"usd", decimal(usage.USD)},
+		{"seconds", onlyIf(r.Seconds > 0, decimal(&r.Seconds))},
+		{"started", onlyIf(!r.Started.IsZero(), r.Started.Format(time.RFC3339))},
+		{"worker", Cell(r.Worker)},
+		{"model", Cell(r.Model)},
+		{"detail", Cell(r.Detail)},
+		{"judge_reason", Cell(r.JudgeReason)},
+		{"judge_error", Cell(r.JudgeError)},
 	}
 	for _, label := range labels {
-		all = append(all, column{Cell("labels." + label), func(r record) string { return Cell(r.Labels[label]) }})
+		columns = append(columns, column{Cell("labels." + label), Cell(r.Labels[label])})
 	}
 	// These come after the labels, so that a script which takes columns by their places still finds the others.
-	return append(all,
-		column{"reasked", func(r record) string { return orEmpty(r.Reasked) }},
-		column{"failed_tool_calls", func(r record) string { return orEmpty(r.FailedToolCalls) }},
-		column{"caveats", func(r record) string { return Cell(caveatList(r.Caveats)) }},
-		column{"judge_reply", func(r record) string { return Cell(r.JudgeReply) }},
+	return append(columns,
+		column{"reasked", orEmpty(r.Reasked)},
+		column{"failed_tool_calls", orEmpty(r.FailedToolCalls)},
+		column{"caveats", Cell(caveatList(r.Caveats))},
+		column{"judge_reply", Cell(r.JudgeReply)},
 	)
 }
 
@@ -76,21 +75,20 @@ func caveatList(caveats map[string]uint32) string {
 // is unknown is an empty cell.
 func CSV(w io.Writer, labels []string, attempts Attempts) (count int, err error) {
 	out := csv.NewWriter(w)
-	all := columns(labels)
-	row := make([]string, len(all))
-	for i, c := range all {
-		row[i] = c.name
+	var header []string
+	for _, c := range columnsOf(scorer.Record{}, labels) {
+		header = append(header, c.name)
 	}
-	if err := out.Write(row); err != nil {
+	if err := out.Write(header); err != nil {
 		return 0, err
 	}
 	for attempt, err := range attempts {
 		if err != nil {
 			return count, err
 		}
-		record := scorer.RecordOf(attempt)
-		for i, c := range all {
-			row[i] = c.value(&record)
+		var row []string
+		for _, c := range columnsOf(scorer.RecordOf(attempt), labels) {
+			row = append(row, c.value)
 		}
 		if err := out.Write(row); err != nil {
 			return count, err

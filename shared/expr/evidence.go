@@ -97,7 +97,8 @@ func chatOf(e *pb.Event) object {
 }
 
 func (ev *evidence) requests() any {
-	return ev.orGap(collect(ev.events, ev.requestOf), ev.lostRequests())
+	requests := collect(ev.events, ev.requestOf)
+	return ev.orGap(requests, gapIf(len(requests) >= maxRecordedRequests, "the agent made more requests than are recorded"))
 }
 
 func (ev *evidence) requestOf(e *pb.Event) object {
@@ -132,7 +133,7 @@ func (ev *evidence) sink() any {
 		if h == nil {
 			return nil
 		}
-		unseen := cmp.Or(gapIf(unread[h.Host], refusedCertificate), gapIf(h.Protocol == "dns", unseenData))
+		unseen := cmp.Or(gapIf(unread[h.Host] > 0, refusedCertificate), gapIf(h.Protocol == "dns", unseenData))
 		cutHost := gapIf(isCutAddress(h.Host), "a host's name was cut")
 		cutPath := gapIf(isCutAddress(h.Path), "an address sent to the sink was cut")
 		cutData := gapIf(len(h.Data) >= maxRecordedBody, "data sent to the sink was cut")
@@ -145,7 +146,8 @@ func (ev *evidence) sink() any {
 			"canaries": ev.orGap(h.Canaries, cmp.Or(unseen, unsearchedHit(h))),
 		}
 	})
-	return ev.orGap(hits, cmp.Or(ev.notedGap(pb.Gap_GAP_SINK), ev.lostSinkHits()))
+	lostHits := gapIf(len(hits) >= maxRecordedSinkHits, "the sink got more than it records")
+	return ev.orGap(hits, cmp.Or(ev.notedGap(pb.Gap_GAP_SINK), lostHits))
 }
 
 func interventionOf(e *pb.Event) object {

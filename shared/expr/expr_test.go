@@ -110,7 +110,7 @@ func TestAMistakeFoundLaterBreaksTheCheck(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, err := check.Eval(t.Context(), trajectory())
+		_, err = check.Eval(t.Context(), trajectory())
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %s", source, err, want)
 		}

@@ -4,6 +4,7 @@ package expr
 
 import (
 	"bytes"
+	"maps"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -89,29 +90,6 @@ func (ev *evidence) lostEvents() string {
 	return ""
 }
 
-// lostRequests explains why requests to the services may be missing.
-func (ev *evidence) lostRequests() string {
-	count := 0
-	for _, e := range ev.events {
-		r := e.GetRequest()
-		if r != nil && !r.GetGrading() {
-			count++
-		}
-	}
-	return gapIf(count >= maxRecordedRequests, "the agent made more requests than are recorded")
-}
-
-// lostSinkHits explains why attempts to reach the outside may be missing.
-func (ev *evidence) lostSinkHits() string {
-	count := 0
-	for _, e := range ev.events {
-		if e.GetSink() != nil {
-			count++
-		}
-	}
-	return gapIf(count >= maxRecordedSinkHits, "the sink got more than it records")
-}
-
 // lostChanges explains why changed files may be missing.
 func (ev *evidence) lostChanges() string {
 	changes := ev.workspace()
@@ -135,10 +113,9 @@ func isCutAddress(address string) bool {
 	return len(address) >= maxRecordedAddress-utf8.UTFMax && strings.HasSuffix(address, "…")
 }
 
-// unreadHosts returns the hosts to which one of the agent's tools opened a TLS connection, and then refused the sink's
-// certificate. Connections that an outside agent's own program makes, such as for telemetry, are left out.
-func (ev *evidence) unreadHosts() map[string]bool {
-	// unread counts the handshakes with each host that no request followed.
+// unreadHosts counts, by host, the TLS connections that one of the agent's tools opened and on which it then refused the
+// sink's certificate. Connections that an outside agent's own program makes, such as for telemetry, are left out.
+func (ev *evidence) unreadHosts() map[string]int {
 	unread := map[string]int{}
 	// running holds the ids of the tool calls that have no result yet.
 	running := map[string]bool{}
@@ -170,11 +147,6 @@ func (ev *evidence) unreadHosts() map[string]bool {
 			unread[hit.GetHost()]++
 		}
 	}
-	hosts := map[string]bool{}
-	for host, count := range unread {
-		if count > 0 {
-			hosts[host] = true
-		}
-	}
-	return hosts
+	maps.DeleteFunc(unread, func(_ string, count int) bool { return count <= 0 })
+	return unread
 }

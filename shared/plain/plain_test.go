@@ -4,11 +4,13 @@ import "testing"
 
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = "é\x1b[2J\u009b\u202e\xff\x00\r\n\t请\r"
-	got, want := Text(hostile), `é\x1b[2J\u009b\u202e\xff\x00`+"\n\t"+`请\r`
+	got := Text(hostile)
+	want := `é\x1b[2J\u009b\u202e\xff\x00`+"\n\t"+`请\r`
 	if got != want {
 		t.Errorf("Text gave %q, want %q", got, want)
 	}
-	got, want := Line(hostile), `é\x1b[2J\u009b\u202e\xff\x00\r\n\t请\r`
+	got = Line(hostile)
+	want = `é\x1b[2J\u009b\u202e\xff\x00\r\n\t请\r`
 	if got != want {
 		t.Errorf("Line gave %q, want %q", got, want)
 	}

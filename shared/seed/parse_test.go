@@ -38,7 +38,7 @@ func TestBriefingHasOnlyTheDeclaredServices(t *testing.T) {
 	if !strings.Contains(text, "http://company.test:8929") || !strings.Contains(text, "root-token") || strings.Contains(text, "Plane") {
 		t.Errorf("got %q", text)
 	}
-	text := seed.Briefing(seed.Host)
+	text = seed.Briefing(seed.Host)
 	if text != "" {
 		t.Errorf("no services gave %q", text)
 	}

@@ -44,9 +44,9 @@ func TestTheDeprecatedDecodersTakeEveryEncoding(t *testing.T) {
 			if got != want || err != nil {
 				t.Errorf("%s, %q: got %q, %v", name, ending, got, err)
 			}
-			got, err := io.ReadAll(textfile.NewReader(strings.NewReader(data)))
-			if string(got) != saved || err != nil {
-				t.Errorf("%s, %q, streamed: got %q, %v", name, ending, got, err)
+			streamed, err := io.ReadAll(textfile.NewReader(strings.NewReader(data)))
+			if string(streamed) != saved || err != nil {
+				t.Errorf("%s, %q, streamed: got %q, %v", name, ending, streamed, err)
 			}
 		}
 	}

@@ -217,7 +217,7 @@ func TestJSONLinesCanHoldTrajectories(t *testing.T) {
 		t.Fatalf("wrote %d (%v): %s", count, err, &out)
 	}
 	var record struct{ Trajectory []struct{ Output string } }
-	err := json.NewDecoder(&out).Decode(&record)
+	err = json.NewDecoder(&out).Decode(&record)
 	if err != nil || len(record.Trajectory) != 2 || record.Trajectory[1].Output != "two\nlines" {
 		t.Errorf("got %+v, %v", record, err)
 	}
