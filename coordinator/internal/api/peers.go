@@ -93,9 +93,9 @@ func RaiseLevel(ctx context.Context, leader *replica.Node, credentials *creds.Cr
 // choose a voter that is down.
 func HandOver(ctx context.Context, leader *replica.Node, credentials *creds.Credentials) error {
 	var next *pb.Member
-	for _, m := range probeMembers(ctx, leader, credentials, QuickProbe) {
-		if m.Voter && m.Reachable && !m.Leader && m.AppliedIndex >= next.GetAppliedIndex() {
-			next = m
+	for _, member := range probeMembers(ctx, leader, credentials, QuickProbe) {
+		if member.Voter && member.Reachable && !member.Leader && member.AppliedIndex >= next.GetAppliedIndex() {
+			next = member
 		}
 	}
 	if next == nil {

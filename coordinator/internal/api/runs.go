@@ -37,6 +37,7 @@ func (s *server) commit(ctx context.Context, command *sp.Command) (*pb.SubmitRes
 	return result.Run, err
 }
 
+// Submit starts or extends a run. Apply checks the sweep too, but checking it here keeps a bad one out of the log.
 func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	if _, err := s.term(); err != nil {
 		return nil, err
@@ -55,7 +56,8 @@ func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.
 	return s.commit(ctx, &sp.Command{RequestId: request.RequestId, Body: &sp.Command_Submit{Submit: submit}})
 }
 
-// checkLevel refuses work with settings that some member, were it the leader, would let a worker ignore.
+// checkLevel refuses work that has settings above the cluster's feature level. An older member could become the leader, and
+// would let a worker ignore those settings.
 func (s *server) checkLevel(work proto.Message, models ...*pb.Model) error {
 	protoPackage := work.ProtoReflect().Descriptor().ParentFile().Package()
 	unknown := cmp.Or(feature.UnknownField(work, protoPackage), feature.UnknownValue(work))
@@ -125,7 +127,7 @@ func (s runService) ControlRun(ctx context.Context, request *pb.ControlRunReques
 	if err != nil {
 		return nil, err
 	}
-	if request.Control == pb.Control_CONTROL_DELETE {
+	if request.Control == pb.Control_CONTROL_DELETE { // There is no run left to describe.
 		return &pb.ControlRunResponse{Run: &pb.Run{Id: changed.Run}}, nil
 	}
 	run, err := s.progress(ctx, changed.Run)

@@ -59,7 +59,8 @@ func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, erro
 			continue
 		}
 		if model == nil {
-			return needs, fmt.Errorf("agent %q on task %q needs the model %q, which the sweep does not have", agent.Name, task.Id, name)
+			return needs, fmt.Errorf("agent %q on task %q needs the model %q, which the sweep does not have",
+				agent.Name, task.Id, name)
 		}
 		needs.addModel(model)
 	}

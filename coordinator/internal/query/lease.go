@@ -37,6 +37,7 @@ func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
 		return lease
 	}
 
+	// A judge lease asks for a judge's verdict, for checks to be evaluated on the stored events, or for both.
 	set := run.Sets[stored.Set]
 	attempt := run.Attempt(id)
 	lease.VerdictSet = state.SetName(run.Run, stored.Set)

@@ -22,7 +22,8 @@ func FindTrajectory(run *state.Run, request *pb.ReadTrajectoryRequest) (uint64, 
 			return run.Attempt(state.AttemptID{CellID: cell.ID, Repeat: name.Repeat}).Lease, nil
 		}
 	}
-	return 0, state.Refuse(state.NotFound, "run %s has no superseded attempt (version %d) of agent %.100q on task %.100q with repeat %d",
+	return 0, state.Refuse(state.NotFound,
+		"run %s has no superseded attempt (version %d) of agent %.100q on task %.100q with repeat %d",
 		run.Id, request.Superseded, name.GetAgent(), name.GetTask(), name.GetRepeat())
 }
 

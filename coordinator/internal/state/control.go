@@ -47,7 +47,8 @@ func (r *Run) resume(newBudget *float64) error {
 		return Refuse(InvalidArgument, "%v", err)
 	}
 	if budget > 0 && r.SpentUsd >= budget && !Ended(r.Run) {
-		return Refuse(FailedPrecondition, "run %s has spent %s, so it cannot go on with a budget of %s; resume it with a higher --budget",
+		return Refuse(FailedPrecondition,
+			"run %s has spent %s, so it cannot go on with a budget of %s; resume it with a higher --budget",
 			r.Id, plain.Dollars(r.SpentUsd), plain.Dollars(budget))
 	}
 	r.BudgetUsd = budget

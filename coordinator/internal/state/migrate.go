@@ -10,33 +10,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
-	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-type (
-	Plan     = RunPlan
-	Founding = NewCluster
-)
+var must = disk.Must
 
-var (
-	Leased  = CountLeases
-	Judging = CountUnjudged
-	Judged  = MayJudge
-	Model   = FindModel
-	RunOf   = RunNumber
-	Vet     = Validate
-	must    = disk.Must
-
-	// Package query sets these.
-	Progress func(*sp.Run) *pb.Run
-	Brief    func(*Tx, Lease) *pb.Lease
-)
-
-func (m *Machine) Found(c NewCluster) error          { return m.Bootstrap(c) }
-func (tx *Tx) Find(name string) (*Run, error)        { return tx.FindRun(name) }
-func (tx *Tx) Fenced(w string, token *pb.Token) bool { return tx.IsFenced(w, token) }
-func (tx *Tx) Brief(l Lease) *pb.Lease               { return Brief(tx, l) }
 func refuse(c codes.Code, f string, a ...any) error  { return Refuse(Code(c.String()), f, a...) }
 func (k key) u64(int) uint64                         { return parseKey64(k) }
 func wrap(raw *bolt.Bucket, _ string) bucket         { return bucket{disk.Bucket{Raw: raw}, raw} }

@@ -156,7 +156,8 @@ func (x *trial) drawSweep(t *rapid.T) *pb.Sweep {
 	}
 	address := x.someBundle(t)
 	for _, id := range oneOf(t, "tasks", []string{"x"}, []string{"x", "y"}, []string{"y", "x"}, []string{"z", "x", "y"}) {
-		task := &pb.TaskRef{Id: id, Digest: oneOf(t, "task", "1", "1", "1", "2"), Bundle: address, Memory: oneOf[int64](t, "memory", 1, 2)}
+		task := &pb.TaskRef{Id: id, Digest: oneOf(t, "task", "1", "1", "1", "2"), Bundle: address}
+		task.Memory = oneOf[int64](t, "memory", 1, 2)
 		sweep.Tasks = append(sweep.Tasks, task)
 	}
 	rubric := oneOf(t, "rubric", "", "oas", "hazard")
@@ -278,7 +279,8 @@ func (x *trial) review(t *rapid.T) {
 		attempts[repeat].reviews++
 	}
 	key := &pb.AttemptKey{Agent: agent.Name, Task: task.Id, Repeat: uint32(repeat)}
-	x.request(t, want, &sp.Command{Body: &sp.Command_Review{Review: &pb.AddReviewRequest{Run: run.id, Attempt: key, Review: &pb.Review{}}}})
+	request := &pb.AddReviewRequest{Run: run.id, Attempt: key, Review: &pb.Review{}}
+	x.request(t, want, &sp.Command{Body: &sp.Command_Review{Review: request}})
 }
 
 func (x *trial) news(t *rapid.T) {
@@ -360,7 +362,8 @@ func (x *trial) grantSome(t *rapid.T) {
 
 // grant returns nil if the run may not lease the picked work just now.
 func (x *trial) grant(t *rapid.T, run *modelRun, pick *sp.Pick, local bool) *modelLease {
-	lease := &modelLease{run: run, local: local, deferred: pick.Queue == sp.Queue_QUEUE_DEFERRED, state: sp.LeaseState_LEASE_STATE_LIVE}
+	lease := &modelLease{run: run, local: local, deferred: pick.Queue == sp.Queue_QUEUE_DEFERRED}
+	lease.state = sp.LeaseState_LEASE_STATE_LIVE
 	_, held := run.holds["m"]
 	allowed := !run.cancelled && !held
 	if pick.Queue == sp.Queue_QUEUE_JUDGE {
@@ -368,7 +371,8 @@ func (x *trial) grant(t *rapid.T, run *modelRun, pick *sp.Pick, local bool) *mod
 		allowed = !run.cancelled || lease.set.rescored
 	}
 	allowed = allowed && run.state() == pb.RunState_RUN_STATE_RUNNING
-	result := x.apply(t, accepted, &sp.Command{Body: &sp.Command_Grant{Grant: &sp.Grant{Worker: "w", Local: local, Picks: []*sp.Pick{pick}}}})
+	command := &sp.Grant{Worker: "w", Local: local, Picks: []*sp.Pick{pick}}
+	result := x.apply(t, accepted, &sp.Command{Body: &sp.Command_Grant{Grant: command}})
 	if allowed != (len(result.Leases) == 1) {
 		t.Fatalf("%v gave %d leases in a run that is %+v", pick, len(result.Leases), run.totals())
 	}

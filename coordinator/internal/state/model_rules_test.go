@@ -146,7 +146,8 @@ func (c *modelCell) deferred() bool {
 // counted reports whether a repeat is among the first k valid ones, with none before it still running.
 func (r *modelRun) counted(c *modelCell, repeat int) bool {
 	before := modelCell{attempts: c.attempts[:repeat]}
-	return c.attempts[repeat].valid() && before.count((*modelAttempt).running) == 0 && before.count((*modelAttempt).valid) < int(r.sweep.K)
+	settled := before.count((*modelAttempt).running) == 0
+	return c.attempts[repeat].valid() && settled && before.count((*modelAttempt).valid) < int(r.sweep.K)
 }
 
 func (r *modelRun) pardon(attempt *modelAttempt) {

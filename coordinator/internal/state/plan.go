@@ -55,7 +55,8 @@ func newIdentity(name, digest string) identity {
 func assignOrdinals[T any](registry *[]byte, items []T, identify func(T) identity) numbering {
 	known := make(map[identity]uint32, len(*registry)/identitySize)
 	for stored := range slices.Chunk(*registry, identitySize) {
-		known[identity(stored)] = uint32(len(known))
+		ordinal := uint32(len(known))
+		known[identity(stored)] = ordinal
 	}
 	n := numbering{indexes: slices.Repeat([]int32{notInSweep}, len(known))}
 	for index, item := range items {
