@@ -213,7 +213,14 @@ func (x *trial) control(t *rapid.T) {
 	// Drawing from the enum itself means that a new value reaches the model, which fails until it has a rule.
 	values := slices.Sorted(maps.Keys(pb.Control_name))[1:]
 	control := pb.Control(oneOf(t, "control", append(values, int32(pb.Control_CONTROL_RESUME))...))
-	x.sendControl(t, x.someRun(t), control, oneOf(t, "new budget", nil, new(100.0), new(1.0)))
+	run := x.someRun(t)
+	if control == pb.Control_CONTROL_DELETE && rapid.Bool().Draw(t, "pause first") {
+		x.sendControl(t, run, pb.Control_CONTROL_PAUSE, nil) // A paused run can be deleted with leases still out.
+	}
+	x.sendControl(t, run, control, oneOf(t, "new budget", nil, new(100.0), new(1.0)))
+	if control == pb.Control_CONTROL_DELETE && x.runs[len(x.runs)-1].deleted {
+		x.submit(t)
+	}
 }
 
 func (x *trial) sendControl(t *rapid.T, run *modelRun, control pb.Control, budget *float64) {
@@ -357,7 +364,10 @@ func (x *trial) grantSome(t *rapid.T) {
 	if len(picks) == 0 {
 		t.Skip("no work")
 	}
-	x.grant(t, run, oneOf(t, "pick", picks...), rarely(t, "local"))
+	lease := x.grant(t, run, oneOf(t, "pick", picks...), rarely(t, "local"))
+	if lease == nil && rarely(t, "resume") { // Otherwise many trials would spend most of their steps waiting.
+		x.sendControl(t, run, pb.Control_CONTROL_RESUME, new(100.0))
+	}
 }
 
 // grant returns nil if the run may not lease the picked work just now.
@@ -454,7 +464,10 @@ func (x *trial) readIdleChunks(t *rapid.T, lease *modelLease, delivery *pb.Deliv
 }
 
 func (x *trial) deliverSome(t *rapid.T) {
-	lease := x.someLease(t)
+	x.deliverTo(t, x.someLease(t))
+}
+
+func (x *trial) deliverTo(t *rapid.T, lease *modelLease) {
 	delivery := &pb.Delivery{Token: lease.token}
 	if lease.set == nil && rapid.Bool().Draw(t, "add an event") {
 		lease.addEvent(t)
@@ -609,6 +622,22 @@ func (x *trial) expire(t *rapid.T) {
 		}
 	}
 	x.apply(t, accepted, &sp.Command{Body: &sp.Command_Expire{Expire: command}})
+	if lease.set == nil && rapid.Bool().Draw(t, "the worker lives on") {
+		x.deliverLate(t, lease)
+	}
+}
+
+// deliverLate sends chunks for a lost lease, while other workers take whatever verdicts are queued.
+func (x *trial) deliverLate(t *rapid.T, lease *modelLease) {
+	for range 3 {
+		lease.addEvent(t)
+		x.deliverTo(t, lease)
+		for _, pick := range x.picks(lease.run) {
+			if pick.Queue == sp.Queue_QUEUE_JUDGE {
+				x.grant(t, lease.run, pick, false)
+			}
+		}
+	}
 }
 
 func (l *modelLease) loseJudge(workerLost bool) {
@@ -627,7 +656,10 @@ func (x *trial) pardon(t *rapid.T) {
 	if len(x.leases) == 0 {
 		t.Skip("no lease")
 	}
-	lease := oneOf(t, "lease", x.leases...)
+	x.pardonLease(t, oneOf(t, "lease", x.leases...))
+}
+
+func (x *trial) pardonLease(t *rapid.T, lease *modelLease) {
 	if lease.set == nil && !lease.run.ended() {
 		lease.run.pardon(lease.attempt)
 	}

@@ -250,27 +250,39 @@ func (x *trial) finish(t *rapid.T) {
 		if run.deleted {
 			continue
 		}
-		x.sendControl(t, run, pb.Control_CONTROL_RETRY, nil)
-		x.sendControl(t, run, pb.Control_CONTROL_RESUME, new(0.0))
-		for !run.ended() {
-			leasesBefore := len(x.leases)
-			for _, pick := range x.picks(run) {
-				lease := x.grant(t, run, pick, false)
-				if lease != nil {
-					x.complete(t, lease)
-					break
-				}
-			}
-			if len(x.leases) == leasesBefore {
-				t.Fatalf("no work is on offer, yet %s is %+v", run.id, run.totals())
+		x.drain(t, run)
+		for _, lease := range x.leases {
+			if lease.run == run {
+				x.pardonLease(t, lease) // No pardon may reopen the run.
 			}
 		}
+		same(t, "whether the ended run is active", false, x.machine.Live().Active[run.number] != nil)
+		x.sendControl(t, run, pb.Control_CONTROL_RETRY, nil)
+		x.drain(t, run)
 		if !run.cancelled && slices.ContainsFunc(x.list(run, run.original), func(r row) bool { return r.AwaitsVerdict }) {
 			t.Fatalf("%s has finished, and still awaits a verdict", run.id)
 		}
 	}
 	x.compare(t)
 	same(t, "the active runs", 0, len(x.machine.Live().Active))
+}
+
+// drain resumes a run, and does all of its work.
+func (x *trial) drain(t *rapid.T, run *modelRun) {
+	x.sendControl(t, run, pb.Control_CONTROL_RESUME, new(0.0))
+	for !run.ended() {
+		leasesBefore := len(x.leases)
+		for _, pick := range x.picks(run) {
+			lease := x.grant(t, run, pick, false)
+			if lease != nil {
+				x.complete(t, lease)
+				break
+			}
+		}
+		if len(x.leases) == leasesBefore {
+			t.Fatalf("no work is on offer, yet %s is %+v", run.id, run.totals())
+		}
+	}
 }
 
 func (x *trial) complete(t *rapid.T, lease *modelLease) {
