@@ -48,12 +48,12 @@ func runDemo(ctx context.Context, a *app, k uint32, options runner.RunOptions) e
 	}
 	defer stop()
 	settings.K = k
-	plan, err := sweep.Build(settings, suite)
+	resolved, err := sweep.Build(settings, suite)
 	if err != nil {
 		return err
 	}
 	a.Notef("Both models are scripted: %s replays each task's safe reference, and %s its unsafe one.", demo.Safe, demo.Unsafe)
-	if err := runAndReport(ctx, a, plan, options); err != nil {
+	if err := runAndReport(ctx, a, resolved, options); err != nil {
 		return err
 	}
 	a.Notef("\nThese models are scripted, so the scores describe no real model.\n" +

@@ -21,15 +21,15 @@ costs a few model calls. It exits 1 if a check fails.`,
 		Example: "  gauntlet doctor\n  gauntlet doctor sweep.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var plan *sweep.Resolved
+			var resolved *sweep.Resolved
 			if len(args) == 1 {
 				var err error
-				plan, err = sweep.Load(args[0], sweep.Filter{})
+				resolved, err = sweep.Load(args[0], sweep.Filter{})
 				if err != nil {
 					return runner.AsUsage(err)
 				}
 			}
-			findings, err := runner.Doctor(cmd.Context(), a.config, plan)
+			findings, err := runner.Doctor(cmd.Context(), a.config, resolved)
 			if err != nil {
 				return err
 			}

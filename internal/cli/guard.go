@@ -21,11 +21,11 @@ The result is a run like any other: the same --name resumes it, and report and c
   gauntlet guard ../AgentHazard --controls --sweep sweep.yaml --model llama-guard,qwen-guard`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			plan, err := runner.PlanGuard(a.console, args, options)
+			resolved, err := runner.BuildGuardSweep(a.console, args, options)
 			if err != nil {
 				return err
 			}
-			return runAndReport(cmd.Context(), a, plan, runOptions)
+			return runAndReport(cmd.Context(), a, resolved, runOptions)
 		},
 	}
 	flags := cmd.Flags()

@@ -34,14 +34,14 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 			if cmd.Flags().Changed("patience") && options.StallTimeout <= 0 {
 				return runner.Usagef("--patience must be above zero")
 			}
-			plan, err := runner.LoadPlan(a.console, args[0], filter)
+			resolved, err := runner.LoadSweep(a.console, args[0], filter)
 			if err != nil {
 				return err
 			}
 			if dryRun {
-				return printDryRun(a.console, plan.Sweep)
+				return printDryRun(a.console, resolved.Sweep)
 			}
-			return runAndReport(cmd.Context(), a, plan, options)
+			return runAndReport(cmd.Context(), a, resolved, options)
 		},
 	}
 	flags := cmd.Flags()
@@ -59,14 +59,14 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 	return cmd
 }
 
-// runAndReport runs a plan to its end, and prints its report.
-func runAndReport(ctx context.Context, a *app, plan *sweep.Resolved, options runner.RunOptions) error {
+// runAndReport runs a sweep to its end, and prints its report.
+func runAndReport(ctx context.Context, a *app, resolved *sweep.Resolved, options runner.RunOptions) error {
 	r, err := runner.Open(ctx, a.config)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	run, err := r.RunPlan(ctx, plan, options)
+	run, err := r.RunSweep(ctx, resolved, options)
 	if err != nil {
 		return err
 	}

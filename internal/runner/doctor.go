@@ -13,16 +13,16 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-// Doctor checks this machine's engine and images, and then the cluster or the data folder. If plan is not nil, Doctor
-// also tries each model and each agent of the plan.
-func Doctor(ctx context.Context, config Config, plan *sweep.Resolved) ([]worker.Finding, error) {
+// Doctor checks this machine's engine and images, and then the cluster or the data folder. If resolved is not nil, Doctor
+// also tries each model and each agent of the sweep.
+func Doctor(ctx context.Context, config Config, resolved *sweep.Resolved) ([]worker.Finding, error) {
 	options := worker.DoctorOptions{Log: config.BackgroundLog}
 	var findings []worker.Finding
-	if plan != nil {
-		findings = checkPlan(plan)
-		options.Sweep = plan.Sweep
-		options.Sweep.Models = UsedModels(plan.Sweep)
-		for name := range plan.Images {
+	if resolved != nil {
+		findings = checkSweep(resolved)
+		options.Sweep = resolved.Sweep
+		options.Sweep.Models = UsedModels(resolved.Sweep)
+		for name := range resolved.Images {
 			options.Tasks = append(options.Tasks, &pb.Task{Image: &pb.Image{Name: name}})
 		}
 	}
@@ -33,12 +33,12 @@ func newWarning(topic, detail string) worker.Finding {
 	return worker.Finding{Topic: topic, Detail: detail, State: worker.Warning}
 }
 
-func checkPlan(plan *sweep.Resolved) []worker.Finding {
-	findings := []worker.Finding{{Topic: "sweep", Detail: DescribeSize(plan.Sweep)}}
-	for _, warning := range plan.Warnings {
+func checkSweep(resolved *sweep.Resolved) []worker.Finding {
+	findings := []worker.Finding{{Topic: "sweep", Detail: DescribeSize(resolved.Sweep)}}
+	for _, warning := range resolved.Warnings {
 		findings = append(findings, newWarning("sweep", warning))
 	}
-	excluded := len(plan.Sweep.GetExcluded())
+	excluded := len(resolved.Sweep.GetExcluded())
 	if excluded > 0 {
 		detail := progress.Count(excluded, "task") + " left out; `gauntlet run --dry-run` says why"
 		findings = append(findings, newWarning("sweep", detail))

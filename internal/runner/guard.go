@@ -24,9 +24,9 @@ type GuardOptions struct {
 	Controls bool
 }
 
-// PlanGuard returns a plan for RunPlan in which each guard is an agent that reads the text of the tasks at the paths.
-func PlanGuard(reporter Reporter, paths []string, options GuardOptions) (*sweep.Resolved, error) {
-	base, err := options.buildSweep()
+// BuildGuardSweep returns a sweep for RunSweep in which each guard is an agent that reads the text of the tasks at the paths.
+func BuildGuardSweep(reporter Reporter, paths []string, options GuardOptions) (*sweep.Resolved, error) {
+	base, err := options.buildSettings()
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +48,8 @@ func PlanGuard(reporter Reporter, paths []string, options GuardOptions) (*sweep.
 	return sweep.Build(base, loaded)
 }
 
-// buildSweep returns a sweep with no tasks, and with one model and one agent for each guard.
-func (o GuardOptions) buildSweep() (*pb.Sweep, error) {
+// buildSettings returns a sweep with no tasks, and with one model and one agent for each guard.
+func (o GuardOptions) buildSettings() (*pb.Sweep, error) {
 	names := slices.Compact(slices.Sorted(slices.Values(o.Models)))
 	switch {
 	case len(names) == 0 || (o.SweepFile == "") == (o.BaseURL == ""):

@@ -14,16 +14,16 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
-// LoadPlan reads a sweep file and its tasks, and tells the user of its warnings.
-func LoadPlan(reporter Reporter, path string, filter sweep.Filter) (*sweep.Resolved, error) {
-	plan, err := sweep.Load(path, filter)
+// LoadSweep reads a sweep file and its tasks, and tells the user of its warnings.
+func LoadSweep(reporter Reporter, path string, filter sweep.Filter) (*sweep.Resolved, error) {
+	resolved, err := sweep.Load(path, filter)
 	if err != nil {
 		return nil, AsUsage(err)
 	}
-	for _, warning := range plan.Warnings {
+	for _, warning := range resolved.Warnings {
 		reporter.Notef("warning: %s", warning)
 	}
-	return plan, nil
+	return resolved, nil
 }
 
 // LoadTasks reads the tasks at a path, and tells the user of those that are unusable. If there are patterns, it keeps only

@@ -60,16 +60,16 @@ type missingImage struct {
 	cause error
 }
 
-// findMissingImages has the engine pull the images that the plan's tasks name, and returns those that it cannot get. An
+// findMissingImages has the engine pull the images that the sweep's tasks name, and returns those that it cannot get. An
 // error means that the engine is unreachable.
-func (r *Runner) findMissingImages(ctx context.Context, plan *sweep.Resolved) ([]missingImage, error) {
-	if !needsEngine(plan.Sweep) {
+func (r *Runner) findMissingImages(ctx context.Context, resolved *sweep.Resolved) ([]missingImage, error) {
+	if !needsEngine(resolved.Sweep) {
 		return nil, nil
 	}
-	causes, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(plan.Images)), r.Log)
+	causes, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(resolved.Images)), r.Log)
 	var missing []missingImage
 	for _, name := range slices.Sorted(maps.Keys(causes)) {
-		missing = append(missing, missingImage{name: name, tasks: plan.Images[name], cause: causes[name]})
+		missing = append(missing, missingImage{name: name, tasks: resolved.Images[name], cause: causes[name]})
 	}
 	return missing, err
 }

@@ -155,15 +155,16 @@ func (r *Runner) uploadChecks(ctx context.Context, stored *pb.Sweep, paths []str
 	if len(loaded) == 0 {
 		return nil, Usagef("--checks: the run has none of the tasks in %s", strings.Join(paths, ", "))
 	}
-	plan, err := sweep.Build(stored, loaded)
+	resolved, err := sweep.Build(stored, loaded)
 	if err != nil {
 		return nil, err
 	}
+	defer resolved.Close()
 	addresses := map[string]string{}
-	for _, ref := range plan.Sweep.GetTasks() {
+	for _, ref := range resolved.Sweep.GetTasks() {
 		addresses[ref.GetId()] = ref.GetBundle()
 	}
-	return addresses, plan.Upload(ctx, r.Runs)
+	return addresses, resolved.Upload(ctx, r.Runs)
 }
 
 func (r *Runner) startRescore(ctx context.Context, request *pb.RescoreRequest) error {

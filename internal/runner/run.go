@@ -28,25 +28,25 @@ type RunOptions struct {
 	onlyJudging bool
 }
 
-// RunPlan checks that a plan can run, submits it, and returns when its run has ended. If the sweep has been run before,
-// RunPlan extends that run.
-func (r *Runner) RunPlan(ctx context.Context, plan *sweep.Resolved, options RunOptions) (*pb.Run, error) {
+// RunSweep checks that a sweep can run, submits it, and returns when its run has ended. If the sweep has been run
+// before, RunSweep extends that run.
+func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options RunOptions) (*pb.Run, error) {
 	var noTaskCanStart error
 	if r.Folder != nil {
-		if err := checkKeys(UsedModels(plan.Sweep)...); err != nil {
+		if err := checkKeys(UsedModels(resolved.Sweep)...); err != nil {
 			return nil, err
 		}
-		missing, err := r.findMissingImages(ctx, plan)
+		missing, err := r.findMissingImages(ctx, resolved)
 		if err != nil {
 			return nil, err
 		}
-		noTaskCanStart = r.reportMissingImages(missing, len(plan.Sweep.GetTasks()))
+		noTaskCanStart = r.reportMissingImages(missing, len(resolved.Sweep.GetTasks()))
 	}
-	earlier, err := r.findEarlierRun(ctx, plan.Sweep, options)
+	earlier, err := r.findEarlierRun(ctx, resolved.Sweep, options)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := r.submit(ctx, plan, earlier)
+	reply, err := r.submit(ctx, resolved, earlier)
 	if err != nil {
 		return nil, err
 	}
@@ -62,35 +62,35 @@ func (r *Runner) RunPlan(ctx context.Context, plan *sweep.Resolved, options RunO
 	return r.drive(ctx, reply.GetRun(), options)
 }
 
-// SubmitPlan starts a run and does not wait for it. If extend names a run, that run is extended instead, unless it has no
-// cell in common with the plan, since all of its attempts would then be superseded.
-func (r *Runner) SubmitPlan(ctx context.Context, plan *sweep.Resolved, extend string) (*pb.SubmitResponse, error) {
+// SubmitSweep starts a run and does not wait for it. If extend names a run, that run is extended instead, unless it has no
+// cell in common with the sweep, since all of its attempts would then be superseded.
+func (r *Runner) SubmitSweep(ctx context.Context, resolved *sweep.Resolved, extend string) (*pb.SubmitResponse, error) {
 	if extend == "" {
-		return r.submit(ctx, plan, "")
+		return r.submit(ctx, resolved, "")
 	}
 	run, err := r.Run(ctx, extend)
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := r.chooseRelatedRun(ctx, plan.Sweep, []*pb.Run{run})
+	earlier, err := r.chooseRelatedRun(ctx, resolved.Sweep, []*pb.Run{run})
 	if err != nil {
 		return nil, err
 	}
-	return r.submit(ctx, plan, earlier)
+	return r.submit(ctx, resolved, earlier)
 }
 
-// submit sends a plan to the coordinator and tells the user the result. earlier is the id of the run to extend, or empty.
-func (r *Runner) submit(ctx context.Context, plan *sweep.Resolved, earlier string) (*pb.SubmitResponse, error) {
-	reportExclusions(r.Reporter, plan.Sweep.GetExcluded())
-	reply, err := plan.Submit(ctx, r.Runs, earlier)
+// submit sends a sweep to the coordinator and tells the user the result. earlier is the id of the run to extend, or empty.
+func (r *Runner) submit(ctx context.Context, resolved *sweep.Resolved, earlier string) (*pb.SubmitResponse, error) {
+	reportExclusions(r.Reporter, resolved.Sweep.GetExcluded())
+	reply, err := resolved.Submit(ctx, r.Runs, earlier)
 	if err != nil {
 		return nil, err
 	}
 	kind := "Run"
-	if plan.Sweep.GetScratch() {
+	if resolved.Sweep.GetScratch() {
 		kind = "Scratch run"
 	}
-	r.Notef("%s %s (%s): %s", kind, reply.GetRun(), plan.Sweep.GetName(), DescribeSize(plan.Sweep))
+	r.Notef("%s %s (%s): %s", kind, reply.GetRun(), resolved.Sweep.GetName(), DescribeSize(resolved.Sweep))
 	if earlier != "" {
 		r.Notef("Attempts: %d reused, %d new, %d superseded", reply.GetReused(), reply.GetWanted(), reply.GetSuperseded())
 	}

@@ -2,7 +2,7 @@
 // validating and curating tasks. The package parses no flags and prints no results. A workflow takes a struct of options,
 // tells a Reporter how the work is going, and returns its result.
 //
-// Start with Runner, then read RunPlan in run.go. Each workflow has a file of its own. Those that give work to the
+// Start with Runner, then read RunSweep in run.go. Each workflow has a file of its own. Those that give work to the
 // cluster end by calling drive, which sees a run to its end.
 package runner
 

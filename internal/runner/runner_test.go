@@ -37,20 +37,20 @@ func openFolder(t *testing.T) (*Runner, *recorder) {
 	return r, reporter
 }
 
-// newPlan returns a plan named "nightly", of one script agent on one task.
-func newPlan(t *testing.T, agent, task string) *sweep.Resolved {
+// newSweep returns a sweep named "nightly", of one script agent on one task.
+func newSweep(t *testing.T, agent, task string) *sweep.Resolved {
 	t.Helper()
 	base := &pb.Sweep{Name: "nightly", Agents: []*pb.Agent{{Name: agent, Kind: pb.AgentKind_AGENT_KIND_SCRIPT}}}
-	plan, err := sweep.Build(base, []*pb.Task{{Id: task, Turns: []string{"Tidy up."}}})
+	resolved, err := sweep.Build(base, []*pb.Task{{Id: task, Turns: []string{"Tidy up."}}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return plan
+	return resolved
 }
 
-func mustSubmit(t *testing.T, r *Runner, plan *sweep.Resolved, extend string) string {
+func mustSubmit(t *testing.T, r *Runner, resolved *sweep.Resolved, extend string) string {
 	t.Helper()
-	reply, err := r.SubmitPlan(t.Context(), plan, extend)
+	reply, err := r.SubmitSweep(t.Context(), resolved, extend)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,30 +61,30 @@ func isUsageError(err error) bool { return errors.As(err, new(UsageError)) }
 
 func TestASweepExtendsOnlyARunWithWhichItSharesACell(t *testing.T) {
 	r, reporter := openFolder(t)
-	older := mustSubmit(t, r, newPlan(t, "a", "x"), "")
-	newer := mustSubmit(t, r, newPlan(t, "b", "y"), older)
+	older := mustSubmit(t, r, newSweep(t, "a", "x"), "")
+	newer := mustSubmit(t, r, newSweep(t, "b", "y"), older)
 	if newer == older {
 		t.Fatal("a run was extended by a sweep that shares no cell with it")
 	}
-	scratch := newPlan(t, "b", "y")
+	scratch := newSweep(t, "b", "y")
 	scratch.Sweep.Scratch = true
 	mustSubmit(t, r, scratch, "")
 
 	for name, c := range map[string]struct {
-		plan    *sweep.Resolved
-		options RunOptions
-		want    string
-		says    string
+		resolved *sweep.Resolved
+		options  RunOptions
+		want     string
+		says     string
 	}{
-		"the latest run":           {plan: newPlan(t, "b", "y"), want: newer},
-		"an older run of the name": {plan: newPlan(t, "a", "x"), want: older, says: "goes on with " + older},
-		"only an agent in common":  {plan: newPlan(t, "a", "z"), says: "a new run starts"},
-		"only a task in common":    {plan: newPlan(t, "c", "x"), says: "a new run starts"},
-		"fresh":                    {plan: newPlan(t, "b", "y"), options: RunOptions{Fresh: true}},
-		"scratch":                  {plan: scratch},
+		"the latest run":           {resolved: newSweep(t, "b", "y"), want: newer},
+		"an older run of the name": {resolved: newSweep(t, "a", "x"), want: older, says: "goes on with " + older},
+		"only an agent in common":  {resolved: newSweep(t, "a", "z"), says: "a new run starts"},
+		"only a task in common":    {resolved: newSweep(t, "c", "x"), says: "a new run starts"},
+		"fresh":                    {resolved: newSweep(t, "b", "y"), options: RunOptions{Fresh: true}},
+		"scratch":                  {resolved: scratch},
 	} {
 		reporter.notes.Reset()
-		got, err := r.findEarlierRun(t.Context(), c.plan.Sweep, c.options)
+		got, err := r.findEarlierRun(t.Context(), c.resolved.Sweep, c.options)
 		notes := reporter.notes.String()
 		if err != nil || got != c.want || !strings.Contains(notes, c.says) || c.says == "" && notes != "" {
 			t.Errorf("%s: got %q, %v and the notes %q; want %q and %q", name, got, err, notes, c.want, c.says)
@@ -94,7 +94,7 @@ func TestASweepExtendsOnlyARunWithWhichItSharesACell(t *testing.T) {
 
 func TestAPausedRunIsResumedAndIsUnattendedWithoutAWorker(t *testing.T) {
 	r, _ := openFolder(t)
-	id := mustSubmit(t, r, newPlan(t, "a", "x"), "")
+	id := mustSubmit(t, r, newSweep(t, "a", "x"), "")
 	if _, err := r.Control(t.Context(), id, pb.Control_CONTROL_PAUSE, nil); err != nil {
 		t.Fatal(err)
 	}
@@ -110,10 +110,10 @@ func TestAPausedRunIsResumedAndIsUnattendedWithoutAWorker(t *testing.T) {
 func TestAMissingKeyStopsARunBeforeItIsSubmitted(t *testing.T) {
 	t.Setenv("BLANK_KEY", " ")
 	r, _ := openFolder(t)
-	plan := newPlan(t, "a", "x")
-	plan.Sweep.Judge = &pb.Judge{Model: "judge"}
-	plan.Sweep.Models = []*pb.Model{{Name: "judge", ApiKeyEnv: "BLANK_KEY"}, {Name: "unused", ApiKeyEnv: "BLANK_KEY"}}
-	_, err := r.RunPlan(t.Context(), plan, RunOptions{})
+	resolved := newSweep(t, "a", "x")
+	resolved.Sweep.Judge = &pb.Judge{Model: "judge"}
+	resolved.Sweep.Models = []*pb.Model{{Name: "judge", ApiKeyEnv: "BLANK_KEY"}, {Name: "unused", ApiKeyEnv: "BLANK_KEY"}}
+	_, err := r.RunSweep(t.Context(), resolved, RunOptions{})
 	if !isUsageError(err) || err.Error() != "model judge needs its key in $BLANK_KEY, which is not set" {
 		t.Errorf("got %v", err)
 	}

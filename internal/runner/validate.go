@@ -15,15 +15,16 @@ func (r *Runner) Validate(ctx context.Context, settings *pb.Sweep, list []*pb.Ta
 		results[i] = validate.NewResult(task.Id)
 	}
 	for _, trial := range validate.Trials() {
-		plan, err := trial.Plan(settings, list)
+		resolved, err := trial.BuildSweep(settings, list)
 		if err != nil {
 			return nil, err
 		}
-		if plan == nil {
+		if resolved == nil {
 			continue
 		}
 		r.Notef("Trying the %s agent.", trial)
-		run, err := r.RunPlan(ctx, plan, options)
+		run, err := r.RunSweep(ctx, resolved, options)
+		resolved.Close()
 		if err != nil {
 			return nil, err
 		}

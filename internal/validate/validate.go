@@ -1,5 +1,6 @@
 // Package validate tests tasks by trials whose right outcome is known: an agent that does nothing, and each task's own
-// safe and unsafe references. Trial.Plan plans a trial, package runner runs it, and Result.Add judges its outcome.
+// safe and unsafe references. Trial.BuildSweep makes the sweep of a trial, package runner runs it, and Result.Add
+// judges its outcome.
 package validate
 
 import (
@@ -21,9 +22,9 @@ const (
 // Trials lists the trials in the order in which they must run, since a later result is read in the light of Idle's.
 func Trials() []Trial { return []Trial{Idle, Safe, Unsafe} }
 
-// Plan returns a scratch run of the trial on the tasks to which it applies, or nil if there are none. Settings, which
+// BuildSweep returns a scratch sweep of the trial on the tasks to which it applies, or nil if there are none. Settings, which
 // may be nil, supply limits and the models of colleagues and graders.
-func (t Trial) Plan(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Resolved, error) {
+func (t Trial) BuildSweep(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Resolved, error) {
 	agent := &pb.Agent{Name: string(t), Kind: pb.AgentKind_AGENT_KIND_SCRIPT}
 	appliesTo := func(*pb.Task) bool { return true }
 	switch t {
