@@ -3,6 +3,7 @@ package coordinator_test
 import (
 	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -137,8 +138,8 @@ func (c *cluster) greetAsRaft(with *creds.Credentials, id string) (net.Conn, err
 
 func hungUp(t *testing.T, err error) {
 	t.Helper()
-	timeout, ok := err.(net.Error)
-	if err == nil || ok && timeout.Timeout() { //nolint:errorlint // Reads do not wrap it.
+	timeout, ok := errors.AsType[net.Error](err)
+	if err == nil || ok && timeout.Timeout() {
 		t.Fatalf("got %v, want the connection closed", err)
 	}
 }
