@@ -5,7 +5,7 @@ import "testing"
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = "é\x1b[2J\u009b\u202e\xff\x00\r\n\t请\r"
 	got := Text(hostile)
-	want := `é\x1b[2J\u009b\u202e\xff\x00`+"\n\t"+`请\r`
+	want := `é\x1b[2J\u009b\u202e\xff\x00` + "\n\t" + `请\r`
 	if got != want {
 		t.Errorf("Text gave %q, want %q", got, want)
 	}
