@@ -21,6 +21,7 @@ type logStore struct {
 	fail func(error) error
 	// bytesAtOpen is the size of the entries when the log was opened.
 	bytesAtOpen uint64
+	mapping     *mappingLimiter
 }
 
 func openLog(path string, fail func(error) error) (*logStore, error) {
@@ -41,6 +42,10 @@ func openLog(path string, fail func(error) error) (*logStore, error) {
 	options.NoFreelistSync = true // Compaction frees many pages, and the file is small enough to scan.
 	err = s.guard(func() (err error) {
 		s.BoltStore, err = raftbolt.New(raftbolt.Options{Path: path, BoltOptions: options, MsgpackUseNewTimeFormat: true})
+		if err != nil {
+			return err
+		}
+		s.mapping, err = newMappingLimiter(s.BoltStore)
 		return err
 	})
 	return s, err
@@ -64,12 +69,16 @@ func (s *logStore) GetLog(index uint64, log *raft.Log) error {
 	if err != nil || log.Index != index || corrupt {
 		return s.fail(disk.Damaged(s.path, fmt.Sprintf("entry %d cannot be read", index)))
 	}
+	s.mapping.add(log.Data)
 	return nil
 }
 
 func (s *logStore) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
 func (s *logStore) StoreLogs(logs []*raft.Log) error {
+	for _, log := range logs {
+		s.mapping.add(log.Data)
+	}
 	return s.guard(func() error { return s.BoltStore.StoreLogs(logs) })
 }
 
