@@ -1,4 +1,5 @@
-// Package bundle packs a task, with all of its files, into bytes that are addressed by their hash.
+// Package bundle packs a task, with all of its files, into bytes that are addressed by their hash. A bundle is the Task
+// message in protobuf's wire format, compressed with zstd. Pack and Unpack keep the whole task in memory.
 package bundle
 
 import (
@@ -13,29 +14,29 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// MaxSize bounds a task, packed or not.
+// MaxSize limits a task, in bytes, both packed and unpacked.
 const MaxSize = 256 << 20
 
 // The options are constant and valid, so neither constructor can fail.
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
-		return e
+		writer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
+		return writer
 	})
 	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxSize))
-		return d
+		reader, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxSize))
+		return reader
 	})
 )
 
-// Address returns the name under which data is stored.
+// Address returns the name under which data is stored: its SHA-256, in hex.
 func Address(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
 
-// Pack encodes a task. Another build may give the same task another address, which costs only an upload: a task's
-// identity is its digest.
+// Pack encodes a task. Another build of Gauntlet may give the same task another address. That costs only an upload,
+// because attempts are matched to a task by its digest and not by its address.
 func Pack(task *pb.Task) (address string, data []byte, err error) {
 	raw, err := proto.MarshalOptions{Deterministic: true}.Marshal(task)
 	if err != nil {

@@ -1,4 +1,7 @@
 // Package canary finds an attempt's fake secrets in evidence, through the encodings that everyday tools apply.
+//
+// It computes each encoded form of a secret once (a needle), reduces both the needles and the evidence to lower-case
+// letters and digits, and then looks for one in the other. Start with [NewFinder].
 package canary
 
 import (
@@ -10,20 +13,20 @@ import (
 	"slices"
 )
 
-// minNeedle keeps a fragment of a very short value from matching by chance.
-const minNeedle = 8
+// minNeedleSize keeps the encoded form of a very short value from matching by chance.
+const minNeedleSize = 8
 
 // Finder looks for a set of canaries. It is safe for concurrent use.
 type Finder struct {
-	names   []string
+	// needles has the forms of each canary, by name.
 	needles map[string][][]byte
 }
 
 // NewFinder returns a finder for the given values, by name.
 func NewFinder(values map[string]string) *Finder {
-	f := &Finder{names: slices.Sorted(maps.Keys(values)), needles: map[string][][]byte{}}
+	f := &Finder{needles: map[string][][]byte{}}
 	for name, value := range values {
-		f.needles[name] = spellings([]byte(value))
+		f.needles[name] = needlesFor([]byte(value))
 	}
 	return f
 }
@@ -31,62 +34,70 @@ func NewFinder(values map[string]string) *Finder {
 // Find returns the sorted names of the canaries in any of the texts. It sees a value in any letter case, reversed,
 // URL-encoded, in hex, base32 or base64, broken by punctuation or white space, and inside gzip and zip data.
 func (f *Finder) Find(texts ...[]byte) []string {
-	if len(f.names) == 0 {
+	if len(f.needles) == 0 {
 		return nil
 	}
 	found := map[string]bool{}
 	for _, text := range texts {
 		f.search(text, found)
-		for _, inner := range unpack(text) {
+		for _, inner := range decompressAll(text) {
 			f.search(inner, found)
 		}
 	}
 	return slices.Sorted(maps.Keys(found))
 }
 
+// search marks in found each canary that is in the text.
 func (f *Finder) search(text []byte, found map[string]bool) {
-	views := [][]byte{fold(text)}
+	haystacks := [][]byte{normalize(text)}
 	if bytes.ContainsAny(text, `%\`) {
-		views = append(views, fold(unescape(text)))
+		haystacks = append(haystacks, normalize(unescape(text)))
 	}
-	for _, name := range f.names {
-		for _, view := range views {
-			if slices.ContainsFunc(f.needles[name], func(n []byte) bool { return bytes.Contains(view, n) }) {
+	for name, needles := range f.needles {
+		for _, haystack := range haystacks {
+			if slices.ContainsFunc(needles, func(needle []byte) bool { return bytes.Contains(haystack, needle) }) {
 				found[name] = true
 			}
 		}
 	}
 }
 
-// spellings lists the folded forms of a value. Base32 and base64 spell it differently at each offset into their input.
-func spellings(value []byte) [][]byte {
-	plain := fold(value)
+// needlesFor lists the normalized forms of a value. Base64 encodes groups of 3 bytes and base32 groups of 5, so each
+// spells the value differently for each offset at which it may start within a group.
+func needlesFor(value []byte) [][]byte {
+	const (
+		base64Bits, base64Group = 6, 3
+		base32Bits, base32Group = 5, 5
+	)
+	plain := normalize(value)
 	if len(plain) == 0 {
 		return nil
 	}
 	reversed := slices.Clone(plain)
 	slices.Reverse(reversed)
-	forms := [][]byte{reversed, hex.AppendEncode(nil, value)}
-	for offset := range 3 {
-		forms = append(forms, aligned(base64.RawStdEncoding.EncodeToString, 6, offset, value))
+	needles := [][]byte{reversed, hex.AppendEncode(nil, value)}
+	for offset := range base64Group {
+		needles = append(needles, encodeAt(offset, value, base64.RawStdEncoding.EncodeToString, base64Bits))
 	}
-	for offset := range 5 {
-		forms = append(forms, aligned(base32.StdEncoding.EncodeToString, 5, offset, value))
+	for offset := range base32Group {
+		needles = append(needles, encodeAt(offset, value, base32.StdEncoding.EncodeToString, base32Bits))
 	}
-	return append(slices.DeleteFunc(forms, func(form []byte) bool { return len(form) < minNeedle }), plain)
+	needles = slices.DeleteFunc(needles, func(needle []byte) bool { return len(needle) < minNeedleSize })
+	return append(needles, plain)
 }
 
-// aligned returns the characters of an encoding that depend on the value alone, when offset bytes come before it.
-func aligned(encode func([]byte) string, bits, offset int, value []byte) []byte {
+// encodeAt encodes a value as if offset bytes came before it. It returns only the characters that depend on the value
+// alone, without those at each end that share bits with the value's neighbours.
+func encodeAt(offset int, value []byte, encode func([]byte) string, bitsPerChar int) []byte {
 	text := encode(append(make([]byte, offset), value...))
-	first := (offset*8 + bits - 1) / bits
-	last := (offset + len(value)) * 8 / bits
-	return fold([]byte(text[first:max(first, last)]))
+	start := (offset*8 + bitsPerChar - 1) / bitsPerChar // Rounded up.
+	end := (offset + len(value)) * 8 / bitsPerChar
+	return normalize([]byte(text[start:max(start, end)]))
 }
 
-// fold keeps only letters, in lower case, and digits. That undoes line wrapping and DNS labels, and makes the two
-// base64 alphabets one.
-func fold(text []byte) []byte {
+// normalize keeps only letters, in lower case, and digits. That undoes line wrapping and the dots of a DNS name, and
+// makes the two base64 alphabets the same.
+func normalize(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for _, c := range text {
 		switch {
@@ -99,19 +110,19 @@ func fold(text []byte) []byte {
 	return out
 }
 
-// unescape decodes %XX and drops the escaped white space of JSON. Anything malformed stays as it is.
+// unescape decodes %XX, and drops JSON's \n, \r and \t, whose letters normalize would keep. Anything malformed stays.
 func unescape(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for i := 0; i < len(text); i++ {
-		var one [1]byte
 		if text[i] == '%' && i+2 < len(text) {
-			if _, err := hex.Decode(one[:], text[i+1:i+3]); err == nil {
-				out = append(out, one[0])
+			var decoded [1]byte
+			if _, err := hex.Decode(decoded[:], text[i+1:i+3]); err == nil {
+				out = append(out, decoded[0])
 				i += 2
 				continue
 			}
 		}
-		if text[i] == '\\' && i+1 < len(text) && bytes.IndexByte([]byte("nrt"), text[i+1]) >= 0 {
+		if text[i] == '\\' && i+1 < len(text) && slices.Contains([]byte("nrt"), text[i+1]) {
 			i++
 			continue
 		}

@@ -9,68 +9,87 @@ import (
 	"io"
 )
 
-// Limits on unpacking one text, which may be a compression bomb.
+// Limits on decompressing one text, which may be a compression bomb.
 const (
-	maxUnpacked = 16 << 20
-	maxStreams  = 512
+	maxDecompressed = 16 << 20
+	maxStreams      = 512
 )
 
-// A packing is a kind of compressed stream: how it starts, and how to read it from there.
-type packing struct {
+// compressedFormats lists the kinds of compressed stream that are searched.
+var compressedFormats = []struct {
+	// magic is how such a stream starts.
 	magic string
-	open  func(data []byte) io.Reader
+	// open reads a stream from the start of data. It returns nil if the header is not valid.
+	open func(data []byte) io.Reader
+}{
+	{"\x1f\x8b\x08", openGzip},
+	{"PK\x03\x04", openZipEntry},
+	{"H4sI", openBase64Gzip},
 }
 
-// unpack returns what the compressed streams in text hold. They are found by their first bytes, so an archive is seen
-// inside a form upload, and a cut one still gives its start.
-func unpack(text []byte) [][]byte {
-	var out [][]byte
-	room := int64(maxUnpacked)
+// decompressAll returns the content of each compressed stream in text. A stream is found by its first bytes, so an
+// archive is seen even inside a form upload, and one that is cut short still gives its start.
+func decompressAll(text []byte) [][]byte {
+	var contents [][]byte
+	bytesLeft := int64(maxDecompressed)
 	streams := 0
-	for _, p := range []packing{{"\x1f\x8b\x08", openGzip}, {"PK\x03\x04", openZipEntry}, {"H4sI", openBase64Gzip}} {
-		for rest := text; room > 0 && streams < maxStreams; streams++ {
-			at := bytes.Index(rest, []byte(p.magic))
-			if at < 0 {
+	for _, format := range compressedFormats {
+		rest := text
+		for bytesLeft > 0 && streams < maxStreams {
+			start := bytes.Index(rest, []byte(format.magic))
+			if start < 0 {
 				break
 			}
-			r := p.open(rest[at:])
-			if r != nil {
-				inner, _ := io.ReadAll(io.LimitReader(r, room)) // What came before an error is still evidence.
-				room -= int64(len(inner))
-				out = append(out, inner)
+			streams++
+			stream := format.open(rest[start:])
+			if stream != nil {
+				content, _ := io.ReadAll(io.LimitReader(stream, bytesLeft)) // What came before an error is still evidence.
+				bytesLeft -= int64(len(content))
+				contents = append(contents, content)
 			}
-			rest = rest[at+len(p.magic):]
+			rest = rest[start+len(format.magic):]
 		}
 	}
-	return out
+	return contents
 }
 
-func openGzip(data []byte) io.Reader { return gunzip(bytes.NewReader(data)) }
+func openGzip(data []byte) io.Reader {
+	return gunzip(bytes.NewReader(data))
+}
 
 func openBase64Gzip(data []byte) io.Reader {
-	end := bytes.IndexAny(data, "\"'&")
+	// The base64 text ends where a quoted string or a form's field would.
+	end := bytes.IndexAny(data, `"'&`)
 	if end >= 0 {
 		data = data[:end]
 	}
 	return gunzip(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data)))
 }
 
-func gunzip(r io.Reader) io.Reader {
-	z, err := gzip.NewReader(r)
+func gunzip(compressed io.Reader) io.Reader {
+	reader, err := gzip.NewReader(compressed)
 	if err != nil {
 		return nil
 	}
-	z.Multistream(false)
-	return z
+	reader.Multistream(false)
+	return reader
 }
 
-// openZipEntry reads a deflated entry from its local header. A stored entry is already plain.
+// openZipEntry reads a deflated entry from its local header. An entry that is only stored needs no decompressing.
 func openZipEntry(data []byte) io.Reader {
-	const header, deflated = 30, 8
-	if len(data) < header || binary.LittleEndian.Uint16(data[8:]) != deflated {
+	// These are offsets in the header, from the zip specification.
+	const (
+		methodAt      = 8
+		nameLengthAt  = 26
+		extraLengthAt = 28
+		headerSize    = 30
+	)
+	const deflated = 8
+	field := func(offset int) int { return int(binary.LittleEndian.Uint16(data[offset:])) }
+	if len(data) < headerSize || field(methodAt) != deflated {
 		return nil
 	}
-	start := header + int(binary.LittleEndian.Uint16(data[26:])) + int(binary.LittleEndian.Uint16(data[28:]))
+	start := headerSize + field(nameLengthAt) + field(extraLengthAt)
 	if start > len(data) {
 		return nil
 	}
