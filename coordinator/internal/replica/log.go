@@ -82,8 +82,26 @@ func (s *logStore) StoreLogs(logs []*raft.Log) error {
 	return s.guard(func() error { return s.BoltStore.StoreLogs(logs) })
 }
 
+// DeleteRange deletes the oldest entries a batch at a time, because deleting an entry makes its pages resident. A crash
+// between two batches leaves a log that is only less compacted. Any other range is deleted at once, or a crash could leave
+// a gap or stale entries.
 func (s *logStore) DeleteRange(first, last uint64) error {
-	return s.guard(func() error { return s.BoltStore.DeleteRange(first, last) })
+	return s.guard(func() error {
+		oldest, newest, err := s.bounds()
+		if err != nil {
+			return err
+		}
+		if first != oldest || last >= newest {
+			return s.BoltStore.DeleteRange(first, last)
+		}
+		for start := first; start <= last; start += entriesPerDelete {
+			if err := s.BoltStore.DeleteRange(start, min(start+entriesPerDelete-1, last)); err != nil {
+				return err
+			}
+			s.mapping.release()
+		}
+		return nil
+	})
 }
 
 func (s *logStore) Set(key, value []byte) error {

@@ -11,8 +11,11 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 )
 
-// bytesPerRelease is how many bytes of entries are read or written between two releases of the log's mapped pages.
-const bytesPerRelease = 8 << 20
+// The log's mapped pages are released each time that this many bytes have been read or written, or entries deleted.
+const (
+	bytesPerRelease  = 8 << 20
+	entriesPerDelete = 64
+)
 
 // mappingLimiter keeps the log's file out of the process's resident memory. Appending an entry reads the ones beside it
 // through bbolt's memory map, so a large upload would otherwise make the whole log resident.
@@ -32,9 +35,12 @@ func newMappingLimiter(store *raftbolt.BoltStore) (*mappingLimiter, error) {
 
 // add counts an entry that was read or written.
 func (l *mappingLimiter) add(entry []byte) {
-	if l.bytes.Add(int64(len(entry))) < bytesPerRelease {
-		return
+	if l.bytes.Add(int64(len(entry))) >= bytesPerRelease {
+		l.release()
 	}
+}
+
+func (l *mappingLimiter) release() {
 	l.bytes.Store(0)
 	_ = l.db.View(func(tx *bolt.Tx) error { // View fails only if the file is closed, and then nothing is mapped.
 		disk.ReleaseMappedPages(tx)
