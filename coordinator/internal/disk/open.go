@@ -86,7 +86,8 @@ func Check(path string, inspect func(*bolt.Tx) error) error {
 // Compact rewrites a closed file without its free pages. A crash leaves either the old file or the new one.
 func Compact(path string) error {
 	temp := path + ".compact"
-	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := os.Remove(temp)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	defer os.Remove(temp)

@@ -176,10 +176,10 @@ func (r *Run) retainBlobs(blobs []key) {
 }
 
 // blobLists has, for each of some runs, the list of the blobs that the run uses.
-type blobLists []bucket
+type blobLists []disk.Bucket
 
 func (l blobLists) contain(blob key) bool {
-	return slices.ContainsFunc(l, func(uses bucket) bool { return uses.Has(blob) })
+	return slices.ContainsFunc(l, func(uses disk.Bucket) bool { return uses.Has(blob) })
 }
 
 // noRun is a number that no run has.
@@ -190,7 +190,7 @@ func (tx *Tx) blobListsExcept(run uint64) (lists blobLists) {
 	data := tx.bucket(dataBucket).Raw
 	disk.Must(data.ForEachBucket(func(number []byte) error {
 		if parseKey64(number) != run {
-			lists = append(lists, openBucket(data.Bucket(number), []byte(usesBucket)))
+			lists = append(lists, disk.OpenBucket(data.Bucket(number), []byte(usesBucket)))
 		}
 		return nil
 	}))

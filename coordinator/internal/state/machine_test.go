@@ -19,7 +19,7 @@ import (
 
 func TestUnknownCommandAppliesNothingOfItsBatch(t *testing.T) {
 	m, err := Open(filepath.Join(t.TempDir(), "state"))
-	must(err)
+	disk.Must(err)
 	defer m.Close()
 	_, before, _ := m.Hash()
 	revoke := &sp.Command{Body: &sp.Command_Revoke{Revoke: &pb.RevokeRequest{Serial: "1"}}}
@@ -41,12 +41,12 @@ func TestUnknownCommandAppliesNothingOfItsBatch(t *testing.T) {
 func TestFileOfALaterFormatIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state")
 	m, err := Open(path)
-	must(err)
-	must(m.update(func(tx *Tx) error {
+	disk.Must(err)
+	disk.Must(m.update(func(tx *Tx) error {
 		tx.raiseLevel(feature.Supported + 1)
 		return nil
 	}))
-	must(m.Close())
+	disk.Must(m.Close())
 	_, err = Open(path)
 	if !errors.Is(err, ErrTooNew) {
 		t.Fatalf("got %v", err)
@@ -91,14 +91,14 @@ func TestBugInApplyIsNotCalledDamage(t *testing.T) {
 	entries := readStoredLog("level-1")
 	submitted := slices.IndexFunc(entries, func(e Entry) bool { return e.Commands.Commands[0].GetSubmit() != nil })
 	_, err := m.Apply(entries[:submitted+1])
-	must(err)
+	disk.Must(err)
 	// This is what a bug would leave behind: every record is whole, and the counts do not add up.
-	must(m.update(func(tx *Tx) error {
+	disk.Must(m.update(func(tx *Tx) error {
 		tx.Run(1).Lanes[0].Pending = 100
 		return nil
 	}))
 	_, before, err := m.Hash()
-	must(err)
+	disk.Must(err)
 
 	picks := slices.Repeat([]*sp.Pick{{Run: 1, Generation: 1, Queue: sp.Queue_QUEUE_FRESH}}, 100)
 	grant := &sp.Command{Body: &sp.Command_Grant{Grant: &sp.Grant{Picks: picks}}}
@@ -123,7 +123,7 @@ func TestMissingRecordIsDamageOnlyIfAChecksumFails(t *testing.T) {
 		t.Errorf("in a whole file: %v", err)
 	}
 	// The record of run 1 ends up under another key.
-	must(m.update(func(tx *Tx) error { return tx.bucket(runsBucket).Raw.Put(key64(3), disk.AppendChecksum(key64(1), nil)) }))
+	disk.Must(m.update(func(tx *Tx) error { return tx.bucket(runsBucket).Raw.Put(key64(3), disk.AppendChecksum(key64(1), nil)) }))
 	err = m.View(read)
 	if !errors.Is(err, disk.ErrDamaged) {
 		t.Errorf("with a damaged key: %v", err)
@@ -133,9 +133,9 @@ func TestMissingRecordIsDamageOnlyIfAChecksumFails(t *testing.T) {
 // A leader streams a snapshot on one goroutine while another describes it, so the stream may have ended first.
 func TestSnapshotKeepsItsSizeAfterItIsClosed(t *testing.T) {
 	snapshot, err := scratchMachine(t).Snapshot()
-	must(err)
+	disk.Must(err)
 	written, err := snapshot.WriteTo(io.Discard)
-	must(err)
+	disk.Must(err)
 	snapshot.Close()
 	if snapshot.Size() != written {
 		t.Errorf("the size is %d, and %d bytes were written", snapshot.Size(), written)

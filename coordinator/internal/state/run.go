@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/trajstore"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -13,25 +14,25 @@ type Run struct {
 	*sp.Run
 	tx *Tx
 	// buckets and plan are filled in when they are first used.
-	buckets map[string]bucket
+	buckets map[string]disk.Bucket
 	plan    *RunPlan
 }
 
 // bucket returns one of the run's own buckets.
-func (r *Run) bucket(name string) bucket {
+func (r *Run) bucket(name string) disk.Bucket {
 	if cached, ok := r.buckets[name]; ok {
 		return cached
 	}
 	if r.buckets == nil {
-		r.buckets = map[string]bucket{}
+		r.buckets = map[string]disk.Bucket{}
 	}
-	parent := openBucket(r.tx.bucket(dataBucket).Raw, key64(r.Number))
-	r.buckets[name] = openBucket(parent.Raw, []byte(name))
+	parent := disk.OpenBucket(r.tx.bucket(dataBucket).Raw, key64(r.Number))
+	r.buckets[name] = disk.OpenBucket(parent.Raw, []byte(name))
 	return r.buckets[name]
 }
 
 func (r *Run) Trajectories() trajstore.Store {
-	return trajstore.New(r.bucket(chunksBucket).Bucket, r.bucket(bytesBucket).Bucket)
+	return trajstore.New(r.bucket(chunksBucket), r.bucket(bytesBucket))
 }
 
 // Ended reports whether the run is finished or cancelled.

@@ -14,13 +14,15 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protodelim"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
 // TestStoredLogsGiveTheSameState guards rolling upgrades: members of two versions apply one log, and must store the same
 // bytes. If it fails, put the change behind a new feature level. Never rewrite the files of a level that is released.
 //
-// To confirm the hashes of level 1, copy this file to the first release, and delete the case of Refusal in codeName.
+// To confirm the hashes of level 1, copy this file to the first release. There, use must for disk.Must, and drop the case of
+// Refusal from codeName.
 func TestStoredLogsGiveTheSameState(t *testing.T) {
 	finalHashes := map[string]string{
 		"level-1": "d5e5fa8f01f321f515fab9692201432b7a01fbecc43b81f24bb2088690e2ac45",
@@ -30,7 +32,7 @@ func TestStoredLogsGiveTheSameState(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			entries := readStoredLog(name)
 			stored, err := os.ReadFile(filepath.Join("testdata", name+".hashes"))
-			must(err)
+			disk.Must(err)
 			want := strings.Split(string(stored), "\n")
 			stepwise := scratchMachine(t)
 			for i, entry := range entries {
@@ -43,7 +45,7 @@ func TestStoredLogsGiveTheSameState(t *testing.T) {
 			// How entries are batched differs between members, and must not matter.
 			batched := scratchMachine(t)
 			_, err = batched.Apply(entries)
-			must(err)
+			disk.Must(err)
 			for _, m := range []*Machine{stepwise, batched} {
 				_, hash, err := m.Hash()
 				if err != nil || hash != final {
@@ -56,19 +58,19 @@ func TestStoredLogsGiveTheSameState(t *testing.T) {
 
 func scratchMachine(t *testing.T) *Machine {
 	m, err := Open(filepath.Join(t.TempDir(), "state"))
-	must(err)
+	disk.Must(err)
 	m.db.NoSync = true
-	t.Cleanup(func() { must(m.Close()) })
+	t.Cleanup(func() { disk.Must(m.Close()) })
 	return m
 }
 
 // readStoredLog reads entries of one command each.
 func readStoredLog(name string) []Entry {
 	file, err := os.Open(filepath.Join("testdata", name+".log.gz"))
-	must(err)
+	disk.Must(err)
 	defer file.Close()
 	unzipped, err := gzip.NewReader(file)
-	must(err)
+	disk.Must(err)
 	reader := bufio.NewReader(unzipped)
 	var entries []Entry
 	for {
@@ -77,7 +79,7 @@ func readStoredLog(name string) []Entry {
 		if errors.Is(err, io.EOF) {
 			return entries
 		}
-		must(err)
+		disk.Must(err)
 		entries = append(entries, Entry{Index: uint64(len(entries) + 1), Term: 1, Commands: commands})
 	}
 }
@@ -90,9 +92,9 @@ func commandName(command *sp.Command) string {
 // applyAndDescribe gives the entry's line in a file of hashes: its index, command and status, and the state after it.
 func applyAndDescribe(m *Machine, entry Entry) string {
 	results, err := m.Apply([]Entry{entry})
-	must(err)
+	disk.Must(err)
 	_, hash, err := m.Hash()
-	must(err)
+	disk.Must(err)
 	return fmt.Sprintf("%d %s %v %.12s", entry.Index, commandName(entry.Commands.Commands[0]), codeName(results[0][0].Err), hash)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -24,7 +25,7 @@ type Tx struct {
 	runs map[uint64]*Run
 }
 
-func (tx *Tx) bucket(name string) bucket { return openBucket(tx.raw, []byte(name)) }
+func (tx *Tx) bucket(name string) disk.Bucket { return disk.OpenBucket(tx.raw, []byte(name)) }
 
 // Header returns what is stored about the state as a whole. Only commands may change it.
 func (tx *Tx) Header() *sp.Header {

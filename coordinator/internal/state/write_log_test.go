@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -72,13 +73,13 @@ func writeStoredLog(t *testing.T, level feature.Level) {
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
 	_, err := w.log.WriteTo(zipper)
-	must(err)
-	must(zipper.Close())
+	disk.Must(err)
+	disk.Must(zipper.Close())
 	base := filepath.Join("testdata", fmt.Sprint("level-", level))
-	must(os.WriteFile(base+".log.gz", zipped.Bytes(), 0o600))
-	must(os.WriteFile(base+".hashes", []byte(strings.Join(w.lines, "\n")+"\n"), 0o600))
+	disk.Must(os.WriteFile(base+".log.gz", zipped.Bytes(), 0o600))
+	disk.Must(os.WriteFile(base+".hashes", []byte(strings.Join(w.lines, "\n")+"\n"), 0o600))
 	_, hash, err := w.machine.Hash()
-	must(err)
+	disk.Must(err)
 	t.Log("the final hash is", hash)
 }
 
@@ -117,14 +118,14 @@ func (w *logWriter) add(command *sp.Command) {
 	index := uint64(len(w.lines) + 1)
 	commands := &sp.Entry{UnixMilli: int64(1000 * index), Commands: []*sp.Command{command}}
 	_, err := protodelim.MarshalTo(&w.log, commands)
-	must(err)
+	disk.Must(err)
 	w.lines = append(w.lines, applyAndDescribe(w.machine, Entry{Index: index, Term: 1, Commands: commands}))
 }
 
 func (w *logWriter) upload(data []byte) string {
 	address := bundle.Address(data)
 	var stored bool
-	must(w.machine.View(func(tx *Tx) error {
+	disk.Must(w.machine.View(func(tx *Tx) error {
 		stored = tx.HasBlob(address)
 		return nil
 	}))
@@ -140,7 +141,7 @@ func (w *logWriter) upload(data []byte) string {
 
 func (w *logWriter) uploadPacked(message proto.Message) string {
 	_, data, err := Pack(message)
-	must(err)
+	disk.Must(err)
 	return w.upload(data)
 }
 
@@ -152,7 +153,7 @@ func (w *logWriter) someLease() *madeUpLease {
 		return &madeUpLease{Lease: Lease{Lease: &sp.Lease{}}}
 	}
 	var live []*madeUpLease
-	must(w.machine.View(func(tx *Tx) error {
+	disk.Must(w.machine.View(func(tx *Tx) error {
 		for _, l := range w.leases {
 			if tx.IsLive(l.Counter) {
 				live = append(live, l)
@@ -232,7 +233,7 @@ func (w *logWriter) grant() {
 	}
 	worker := pick(w, "w1", "w2")
 	w.add(&sp.Command{Body: &sp.Command_Grant{Grant: &sp.Grant{Worker: worker, WorkerName: worker, Request: "q", Local: w.chance(5), Picks: picks}}})
-	must(w.machine.View(func(tx *Tx) error {
+	disk.Must(w.machine.View(func(tx *Tx) error {
 		for _, l := range tx.LiveLeases() {
 			if l.Counter&(1<<leaseBits-1) > live.Active[RunNumber(l.Counter)].GetLeases() {
 				w.leases = append(w.leases, &madeUpLease{Lease: l})
@@ -250,7 +251,7 @@ func (w *logWriter) expire() {
 
 // idleChunks reads a trajectory as a leader does. Sometimes it does not, as when a command was proposed before the level rose.
 func (w *logWriter) idleChunks(l *madeUpLease, incoming []*pb.Chunk) (idle uint64) {
-	must(w.machine.View(func(tx *Tx) error {
+	disk.Must(w.machine.View(func(tx *Tx) error {
 		run, _ := tx.FindLease(tokenOf(l))
 		if run != nil && tx.HasLevel(feature.Caveats) && !w.chance(5) {
 			idle = run.Trajectories().CountIdleChunks(l.Counter, incoming...)
@@ -271,7 +272,7 @@ func (w *logWriter) deliver() {
 		)
 		var err error
 		delivery.Chunks, err = l.packer.Pack([]*pb.Event{event})
-		must(err)
+		disk.Must(err)
 	}
 	delivery.TotalChunks = l.packer.Chunks
 	switch {
