@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
@@ -40,12 +39,9 @@ func (s runService) GetReport(ctx context.Context, request *pb.GetReportRequest)
 	if request.K > maxK {
 		return nil, invalid("k is %d; the limit is %d", request.K, maxK)
 	}
-	builder, err := readRun(ctx, s.server, request.Run, func(run *state.Run) (query.ReportBuilder, error) {
-		return query.ScoreRun(ctx, run, request)
-	})
-	if err != nil {
+	if _, err := s.confirmedTerm(ctx); err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(builder.Report())
+	text, err := query.ReportJSON(ctx, s.machine, request)
 	return &pb.GetReportResponse{Json: text}, err
 }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"encoding/json"
 
 	"google.golang.org/protobuf/proto"
 
@@ -10,40 +11,83 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// ReportBuilder has the sums of a run's attempts, from which it makes the report.
-type ReportBuilder = *scorer.Builder
+const (
+	// batchAttempts is roughly how many attempts the reader of a report passes on at a time.
+	batchAttempts = 1024
+	// maxBatchesAhead bounds the memory that decoded attempts take while they wait to be scored.
+	maxBatchesAhead = 4
+)
 
-// ScoreRun adds every attempt of the run's sweep to a report builder. It reads within the run's one transaction, so the
-// figures are those of one moment. The builder outlives the transaction.
-func ScoreRun(ctx context.Context, run *state.Run, request *pb.GetReportRequest) (ReportBuilder, error) {
-	set, err := run.FindSet(request.VerdictSet)
-	if err != nil {
-		return nil, err
-	}
-	builder := scorer.NewBuilder(scorer.Options{
-		K:          int(request.K),
-		Run:        run.Id,
-		VerdictSet: state.SetName(run.Run, set),
-		Sweep:      sweepWithJudgeOf(run, judgeSet(run, set)),
-		Exclude:    request.Exclude,
-	})
-	plan := run.Plan()
-	for agent := range plan.Agents {
-		for task := range plan.Tasks {
-			if err := ctx.Err(); err != nil {
-				return nil, err
+// batch is consecutive cells, each as all of its attempts. The attempts are copies, which outlive the transaction.
+type batch [][]*pb.Attempt
+
+// ReportJSON scores a run. It reads in one transaction, so the figures are those of one moment.
+//
+// Reading and scoring both take seconds in a large run, so they overlap. One goroutine owns the transaction, and sends
+// decoded attempts to the caller's goroutine, which scores them.
+func ReportJSON(ctx context.Context, machine *state.Machine, request *pb.GetReportRequest) ([]byte, error) {
+	ctx, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	batches := make(chan batch, maxBatchesAhead)
+	var builder *scorer.Builder // set before the first batch is sent
+	var readErr error           // set before batches is closed
+	go func() {
+		defer close(batches)
+		readErr = machine.View(func(tx *state.Tx) error {
+			run, err := tx.FindRun(request.Run)
+			if err != nil {
+				return err
 			}
-			cell := newCellReader(run, namedCell(plan, agent, task))
-			attempts := make([]*pb.Attempt, len(cell.statuses))
-			for repeat := range attempts {
-				attempts[repeat] = cell.attempt(repeat, set)
+			set, err := run.FindSet(request.VerdictSet)
+			if err != nil {
+				return err
 			}
+			builder = scorer.NewBuilder(scorer.Options{
+				K:          int(request.K),
+				Run:        run.Id,
+				VerdictSet: state.SetName(run.Run, set),
+				Sweep:      sweepWithJudgeOf(run, judgeSet(run, set)),
+				Exclude:    request.Exclude,
+			})
+			return sendCells(ctx, run, set, batches)
+		})
+	}()
+	for cells := range batches {
+		for _, attempts := range cells {
 			if err := builder.AddAttempts(attempts); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return builder, nil
+	if readErr != nil {
+		return nil, readErr
+	}
+	return json.Marshal(builder.Report())
+}
+
+// sendCells reads every cell of the run's sweep, in order.
+func sendCells(ctx context.Context, run *state.Run, set uint32, batches chan<- batch) error {
+	plan := run.Plan()
+	taskCount := len(plan.Tasks)
+	cellCount := len(plan.Agents) * taskCount
+	batchCells := max(1, batchAttempts/int(run.Repeats))
+	for start := 0; start < cellCount; start += batchCells {
+		var cells batch
+		for i := start; i < min(start+batchCells, cellCount); i++ {
+			cell := newCellReader(run, namedCell(plan, i/taskCount, i%taskCount))
+			attempts := make([]*pb.Attempt, len(cell.statuses))
+			for repeat := range attempts {
+				attempts[repeat] = cell.attempt(repeat, set)
+			}
+			cells = append(cells, attempts)
+		}
+		select {
+		case batches <- cells:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // sweepWithJudgeOf returns the run's sweep, with the set's judge in place of the sweep's, and with that judge's model.
