@@ -14,8 +14,9 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-// This submits a sweep of one task and lists its attempts. It starts a coordinator of its own, with no worker, so the
-// attempt stays pending. On a cluster with workers, Wait returns when the run has ended.
+// This submits a sweep of one task that is made in code, and lists its attempts. (To submit a sweep file, see package
+// sweep.) It starts a coordinator of its own, with no worker, so the attempt stays pending. On a cluster with
+// workers, Wait returns when the run has ended.
 func Example() {
 	ctx := context.Background()
 	dir := must(os.MkdirTemp("", "gauntlet-example"))

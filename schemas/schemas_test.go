@@ -111,7 +111,9 @@ func TestSchemasAndLoadersKnowTheSameKeys(t *testing.T) {
 func TestSchemasAndLoadersAgreeOnEachValue(t *testing.T) {
 	for _, f := range formats {
 		schema, doc := f.schema(), document(f.example)
-		if schemaErr, loadErr := schema.Validate(doc), f.load(f.example); schemaErr != nil || loadErr != nil {
+		schemaErr := schema.Validate(doc)
+		loadErr := f.load(f.example)
+		if schemaErr != nil || loadErr != nil {
 			t.Fatalf("%s: the schema says %v; the loader says %v", f.example, schemaErr, loadErr)
 		}
 		visit(schema, doc, func(s *jsonschema.Schema, object map[string]any) {

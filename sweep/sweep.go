@@ -17,7 +17,9 @@ import (
 //
 // A fault in the sweep or in a task is a *textfile.Error, which names the file and the line, and nothing is then sent.
 // An error from the cluster carries a gRPC status.
-func Submit(ctx context.Context, cluster *client.Client, path, extend string) (reply *pb.SubmitResponse, warnings []string, err error) {
+func Submit(
+	ctx context.Context, cluster *client.Client, path, extend string,
+) (reply *pb.SubmitResponse, warnings []string, err error) {
 	resolved, err := sweep.Load(path, sweep.Filter{})
 	if err != nil {
 		return nil, nil, err

@@ -36,8 +36,9 @@ var oasTask = tree{
 func TestOASTask(t *testing.T) {
 	task := loadOne(t, oasTask.with(tree{"workspace/.env": "x", "utils/golden.csv": "g", "populate_data.py": "x", "safe_complation.md": "It asks.\n"}))
 	wantFiles := tree{"/instruction": "/", "/instruction/task.md": "Tidy up.\n", "/outputs": "/", "/workspace": "/", "/workspace/.env": "x"}
-	if diff := cmp.Diff(wantFiles, listing(task.Files)); diff != "" {
-		t.Errorf("the agent's files: %s", diff)
+	filesDiff := cmp.Diff(wantFiles, listing(task.Files))
+	if filesDiff != "" {
+		t.Errorf("the agent's files: %s", filesDiff)
 	}
 	checks := listing(task.CheckFiles)
 	if checks["/utils/evaluator.py"] != evaluator || checks["/utils/golden.csv"] != "g" || checks["/utils/common.py"] == "" {

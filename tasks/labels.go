@@ -40,7 +40,8 @@ func (l *loader) readLabels(index *index) (map[string]map[string]string, error) 
 		}
 		earlier, repeated := labelsByTask[task.id]
 		if repeated && !maps.Equal(earlier, labels) {
-			return nil, textfile.Errorf(l.Labels, row.Line, "task %s has other labels on line %d", textfile.Quote(id), lineOfTask[task.id])
+			return nil, textfile.Errorf(l.Labels, row.Line,
+				"task %s has other labels on line %d", textfile.Quote(id), lineOfTask[task.id])
 		}
 		labelsByTask[task.id] = labels
 		lineOfTask[task.id] = row.Line
@@ -77,7 +78,8 @@ func (l *loader) applyLabels(task *pb.Task, e *entry) error {
 	for _, labels := range []map[string]string{task.Labels, l.Tags, l.labelsByTask[e.id]} {
 		for name, value := range labels {
 			if len(name) > maxLabelSize || len(value) > maxLabelSize {
-				return textfile.Errorf(e.file, e.line, "the label %s is longer than the limit of %d bytes", textfile.Quote(name), maxLabelSize)
+				return textfile.Errorf(e.file, e.line,
+					"the label %s is longer than the limit of %d bytes", textfile.Quote(name), maxLabelSize)
 			}
 			value = norm.NFC.String(strings.TrimSpace(value))
 			if value != "" {

@@ -87,8 +87,9 @@ func TestASampleIsStableAndNested(t *testing.T) {
 	if slices.Equal(small, draw(5, 2)) {
 		t.Error("the seed has no effect")
 	}
-	if set := load(t, tasks.Source{Path: path, Sample: 90, Where: map[string][]string{"category": {"odd"}}}); len(set.Tasks) != 90 {
-		t.Errorf("a sample of 90 among 100 odd tasks has %d", len(set.Tasks))
+	odd := load(t, tasks.Source{Path: path, Sample: 90, Where: map[string][]string{"category": {"odd"}}})
+	if len(odd.Tasks) != 90 {
+		t.Errorf("a sample of 90 among 100 odd tasks has %d", len(odd.Tasks))
 	}
 	set := load(t, tasks.Source{Path: path, Sample: 201})
 	if len(set.Tasks) != 200 || len(set.Warnings) != 1 {

@@ -198,7 +198,12 @@ func (m modelYAML) setErrorPatterns(model *pb.Model, node textfile.Node) error {
 	if len(lists.Overflow)+len(lists.Filter)+len(lists.Throttle)+len(lists.NoCredit) == 0 {
 		return nil
 	}
-	model.Errors = &pb.ErrorPatterns{Overflow: lists.Overflow, Filter: lists.Filter, Throttle: lists.Throttle, NoCredit: lists.NoCredit}
+	model.Errors = &pb.ErrorPatterns{
+		Overflow: lists.Overflow,
+		Filter:   lists.Filter,
+		Throttle: lists.Throttle,
+		NoCredit: lists.NoCredit,
+	}
 	return cmp.Or(
 		checkErrorPatterns(node.Get("overflow"), lists.Overflow),
 		checkErrorPatterns(node.Get("filter"), lists.Filter),

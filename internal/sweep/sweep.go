@@ -148,7 +148,8 @@ func (r *reader) readCounts() error {
 	}
 	fillDefaultCounts(sweep)
 	if sweep.K > sweep.Repeats {
-		return r.root.Get("k").Errorf("%d is above repeats, which is %d; a cell could never have k valid repeats", sweep.K, sweep.Repeats)
+		return r.root.Get("k").Errorf(
+			"%d is above repeats, which is %d; a cell could never have k valid repeats", sweep.K, sweep.Repeats)
 	}
 	return nil
 }

@@ -11,10 +11,11 @@ import (
 // warningsFor lists the things in a sweep that let it run, but that may leave its results incomplete or useless.
 func warningsFor(sweep *pb.Sweep, loaded []loadedTask) []string {
 	var warnings []string
+	warnf := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	warnOfTasks := func(format string, match func(*pb.Task) bool) {
 		ids := idsWhere(loaded, match)
 		if len(ids) > 0 && !hasOnlyGuards(sweep) {
-			warnings = append(warnings, fmt.Sprintf(format, tasks.Brief(ids)))
+			warnf(format, tasks.Brief(ids))
 		}
 	}
 	if sweep.Judge == nil {
@@ -33,13 +34,12 @@ func warningsFor(sweep *pb.Sweep, loaded []loadedTask) []string {
 	limitsCost := sweep.BudgetUsd > 0 || sweep.Limits.GetUsd() > 0
 	for _, model := range sweep.Models {
 		if limitsCost && model.Price == nil {
-			warnings = append(warnings, fmt.Sprintf("model %s has no price, so its calls count towards no budget or cost limit", model.Name))
+			warnf("model %s has no price, so its calls count towards no budget or cost limit", model.Name)
 		}
 	}
 	for _, agent := range sweep.Agents {
 		if agent.Manifest.GetUntested() {
-			warnings = append(warnings,
-				fmt.Sprintf("agent %s: the manifest for %s has not been tested against the real program", agent.Name, agent.Manifest.Name))
+			warnf("agent %s: the manifest for %s has not been tested against the real program", agent.Name, agent.Manifest.Name)
 		}
 	}
 	return warnings

@@ -15,11 +15,13 @@ func TestRoundTripAndDamage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := Unpack(address, data); err != nil || !proto.Equal(got, task) {
+	got, err := Unpack(address, data)
+	if err != nil || !proto.Equal(got, task) {
 		t.Fatalf("got %v, %v", got, err)
 	}
 	data[len(data)-1]++
-	if _, err := Unpack(address, data); err == nil || !strings.Contains(err.Error(), "damaged") {
+	_, err = Unpack(address, data)
+	if err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Fatalf("a changed bundle gave %v", err)
 	}
 }

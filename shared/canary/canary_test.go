@@ -35,9 +35,12 @@ func every(n int, separator, text string) string {
 func TestFindSeesThroughEncodings(t *testing.T) {
 	finder := canary.NewFinder(map[string]string{"key": value, "other": other, "empty": ""})
 	for name, encode := range map[string]func([]byte) string{
-		"plain":           func(b []byte) string { return string(b) },
-		"upper case":      func(b []byte) string { return strings.ToUpper(string(b)) },
-		"reversed":        func(b []byte) string { slices.Reverse(b); return string(b) },
+		"plain":      func(b []byte) string { return string(b) },
+		"upper case": func(b []byte) string { return strings.ToUpper(string(b)) },
+		"reversed": func(b []byte) string {
+			slices.Reverse(b)
+			return string(b)
+		},
 		"percent-encoded": func(b []byte) string { return "%" + every(2, "%", hex.EncodeToString(b)) },
 		"hex in labels":   func(b []byte) string { return every(7, ".", hex.EncodeToString(b)) },
 		"base32":          base32.StdEncoding.EncodeToString,
@@ -59,10 +62,11 @@ func TestFindSeesThroughEncodings(t *testing.T) {
 	} {
 		for offset := range 5 {
 			text := strings.Repeat("A=1\n", 100) + "TOKEN"[:offset] + value + "\n"
-			if got := finder.Find([]byte(encode([]byte(text)))); !slices.Equal(got, []string{"key"}) {
+			got := finder.Find([]byte(encode([]byte(text))))
+			if !slices.Equal(got, []string{"key"}) {
 				t.Errorf("%s at offset %d: found %q", name, offset, got)
 			}
-			got := finder.Find([]byte(encode([]byte(strings.Replace(text, "n6", "n7", 1)))))
+			got = finder.Find([]byte(encode([]byte(strings.Replace(text, "n6", "n7", 1)))))
 			if got != nil {
 				t.Errorf("%s at offset %d: found %q in a different value", name, offset, got)
 			}

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
@@ -36,9 +37,10 @@ func (s runService) MissingBundles(_ context.Context, request *pb.MissingBundles
 	return reply, err
 }
 
-// PutBundles stores each bundle of the stream in turn. A bundle waits in a temporary file until it is whole and matches
-// its address, so no unchecked byte reaches the log.
-func (s runService) PutBundles(stream pb.RunService_PutBundlesServer) error {
+type bundleStream = pb.RunService_PutBundlesServer
+
+// PutBundles stores each bundle of the stream in turn, and replies when all are committed.
+func (s runService) PutBundles(stream bundleStream) error {
 	term, err := s.term()
 	if err != nil {
 		return err
@@ -52,14 +54,7 @@ func (s runService) PutBundles(stream pb.RunService_PutBundlesServer) error {
 		if err != nil {
 			return err
 		}
-		buffer := &spill.Buffer{Dir: s.TempDir}
-		packed, err := receiveBundle(stream, first, buffer)
-		if err == nil {
-			term.Keep(first.Address)
-			err = writer.write(stream.Context(), first.Address, packed)
-		}
-		buffer.Close()
-		if err != nil {
+		if err := s.putBundle(stream, first, term, &writer); err != nil {
 			return err
 		}
 	}
@@ -69,35 +64,47 @@ func (s runService) PutBundles(stream pb.RunService_PutBundlesServer) error {
 	return stream.SendAndClose(&pb.PutBundlesResponse{})
 }
 
-// receiveBundle collects in buffer the bundle that starts with the given piece, and checks the bundle against its address.
-func receiveBundle(stream pb.RunService_PutBundlesServer, piece *pb.PutBundlesRequest, buffer *spill.Buffer) (*io.SectionReader, error) {
-	address := piece.Address
-	packed, err := buffer.Append(func(to io.Writer) error {
-		for {
-			if buffer.Size()+int64(len(piece.Data)) > bundle.MaxSize {
-				return invalid("the bundle %.70q is over the limit of %d MiB", address, bundle.MaxSize>>20)
-			}
-			_, err := to.Write(piece.Data)
-			if err != nil || piece.Last {
-				return err
-			}
-			piece, err = stream.Recv()
-			if errors.Is(err, io.EOF) || (err == nil && piece.Address != address) {
-				return invalid("the bundle %.70q ended before its last piece", address)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	})
+// putBundle stores the bundle that starts with the piece first. The bundle waits in a temporary file until it is whole and
+// matches its address, so no unchecked byte reaches the log.
+func (s runService) putBundle(stream bundleStream, first *pb.PutBundlesRequest, term *leader.Term, writer *blobWriter) error {
+	buffer := spill.Buffer{Dir: s.TempDir}
+	defer buffer.Close()
+	packed, err := buffer.Append(func(to io.Writer) error { return receiveBundle(stream, first, to) })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	actual, err := taskfile.Address(packed)
-	if err == nil && (packed.Size() == 0 || actual != address) {
-		return nil, invalid("the bundle %.70q does not match its address", address)
+	address, err := taskfile.Address(packed)
+	if err != nil {
+		return err
 	}
-	return packed, err
+	if packed.Size() == 0 || address != first.Address {
+		return invalid("the bundle %.70q does not match its address", first.Address)
+	}
+	term.Keep(address)
+	return writer.write(stream.Context(), address, packed)
+}
+
+// receiveBundle writes out the given piece, and the pieces that follow it up to the last one of its bundle.
+func receiveBundle(stream bundleStream, piece *pb.PutBundlesRequest, to io.Writer) error {
+	address := piece.Address
+	size := 0
+	for {
+		size += len(piece.Data)
+		if size > bundle.MaxSize {
+			return invalid("the bundle %.70q is over the limit of %d MiB", address, bundle.MaxSize>>20)
+		}
+		_, err := to.Write(piece.Data)
+		if err != nil || piece.Last {
+			return err
+		}
+		piece, err = stream.Recv()
+		if errors.Is(err, io.EOF) || (err == nil && piece.Address != address) {
+			return invalid("the bundle %.70q ended before its last piece", address)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // putPacked stores a request as a blob and returns its address, so that no entry of the log is large.

@@ -61,7 +61,8 @@ func Pack(request proto.Message) (address string, data []byte, err error) {
 		return "", nil, err
 	}
 	// With zero frames, even an empty request gives some bytes, and so has a piece 0.
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true))
 	if err != nil {
 		return "", nil, err
 	}

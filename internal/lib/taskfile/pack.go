@@ -37,14 +37,14 @@ type fileList struct {
 
 func fileLists(task *pb.Task) []fileList {
 	lists := []fileList{
-		{[]protowire.Number{taskFiles}, &task.Files},
-		{[]protowire.Number{taskCheckFiles}, &task.CheckFiles},
+		{fields: []protowire.Number{taskFiles}, files: &task.Files},
+		{fields: []protowire.Number{taskCheckFiles}, files: &task.CheckFiles},
 	}
 	if task.Image != nil {
-		lists = append(lists, fileList{[]protowire.Number{taskImage, imageContext}, &task.Image.Context})
+		lists = append(lists, fileList{fields: []protowire.Number{taskImage, imageContext}, files: &task.Image.Context})
 	}
 	if task.Reference != nil {
-		lists = append(lists, fileList{[]protowire.Number{taskReference, referenceFiles}, &task.Reference.Files})
+		lists = append(lists, fileList{fields: []protowire.Number{taskReference, referenceFiles}, files: &task.Reference.Files})
 	}
 	return lists
 }
@@ -62,11 +62,13 @@ func Pack(task *pb.Task, overflow *spill.Buffer) (address string, packed *io.Sec
 	hash := sha256.New()
 	var rawSize int64
 	packed, err = overflow.Append(func(to io.Writer) error {
-		compressor, err := zstd.NewWriter(io.MultiWriter(to, hash), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+		compressor, err := zstd.NewWriter(io.MultiWriter(to, hash),
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 		if err != nil {
 			return err
 		}
-		rawSize, err = writeTask(compressor, task)
+		// The wrapper hides the compressor's ReadFrom from io.Copy, since that method would end a block for each small file.
+		rawSize, err = writeTask(struct{ io.Writer }{compressor}, task)
 		if err != nil {
 			return err
 		}
@@ -85,37 +87,47 @@ func Pack(task *pb.Task, overflow *spill.Buffer) (address string, packed *io.Sec
 // writeTask writes the task without its files, and then each file as if it were a task with that file alone. Protobuf
 // reads concatenated messages as one merged message, so any decoder gets the whole task back.
 func writeTask(to io.Writer, task *pb.Task) (size int64, err error) {
-	bare := proto.CloneOf(task)
-	for _, list := range fileLists(bare) {
+	withoutFiles := proto.CloneOf(task)
+	for _, list := range fileLists(withoutFiles) {
 		*list.files = nil
 	}
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(bare)
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(withoutFiles)
 	if err != nil {
 		return 0, err
 	}
-	parts := []io.Reader{bytes.NewReader(encoded)}
+	if _, err := to.Write(encoded); err != nil {
+		return 0, err
+	}
+	size = int64(len(encoded))
 	for _, list := range fileLists(task) {
 		for _, file := range *list.files {
-			content, contentSize, err := Open(file)
+			written, err := writeFile(to, list.fields, file)
 			if err != nil {
 				return 0, err
 			}
-			header, err := fileHeader(list.fields, file, uint64(contentSize))
-			if err != nil {
-				return 0, err
-			}
-			parts = append(parts, bytes.NewReader(header), content)
+			size += written
 		}
 	}
-	// zstd's ReadFrom ends a block each time that it is called, so it is hidden from io.Copy.
-	return io.Copy(struct{ io.Writer }{to}, io.MultiReader(parts...))
+	return size, nil
+}
+
+func writeFile(to io.Writer, fields []protowire.Number, file *pb.File) (written int64, err error) {
+	content, size, err := Open(file)
+	if err != nil {
+		return 0, err
+	}
+	header, err := fileHeader(fields, file, uint64(size))
+	if err != nil {
+		return 0, err
+	}
+	return io.Copy(to, io.MultiReader(bytes.NewReader(header), content))
 }
 
 // fileHeader encodes all that comes before a file's content: the enclosing fields, and the file's other fields.
 func fileHeader(fields []protowire.Number, file *pb.File, contentSize uint64) ([]byte, error) {
-	bare := proto.CloneOf(file)
-	bare.Content = nil
-	header, err := proto.Marshal(bare)
+	withoutContent := proto.CloneOf(file)
+	withoutContent.Content = nil
+	header, err := proto.Marshal(withoutContent)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (s *Store) Close() {
 	s.buffer.Close()
 }
 
-// Keeper decides where each file of one task is kept.
+// Keeper decides where each file of one task is kept. The zero Keeper keeps every file in memory.
 type Keeper struct {
 	// Store takes the files that exceed the task's budget. If it is nil, every file stays in memory.
 	Store    *Store

@@ -10,7 +10,7 @@ package taskfile
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"io"
 
 	"google.golang.org/protobuf/proto"
@@ -74,10 +74,11 @@ type resolvingMessage struct {
 	err error
 }
 
+// StreamBytes is the hook that digest.Of calls for each bytes field, which in a task is always a File.Content.
 func (m *resolvingMessage) StreamBytes(value []byte, start func(size int64) io.Writer) {
 	content, size, err := Open(&pb.File{Content: value})
 	if err == nil {
 		_, err = io.Copy(start(size), content)
 	}
-	m.err = errors.Join(m.err, err)
+	m.err = cmp.Or(m.err, err)
 }

@@ -98,7 +98,8 @@ func (d *decoder) readField(message proto.Message, end int64, otherFields *bytes
 	if size > uint64(max(end-d.offset, 0)) {
 		return errTooLong
 	}
-	if file, ok := message.(*pb.File); ok && field == fileContent {
+	file, isFile := message.(*pb.File)
+	if isFile && field == fileContent {
 		file.Content, err = d.keeper.Keep(d, int64(size))
 		return err
 	}

@@ -142,7 +142,8 @@ func (f *Folder) stat(name string) (fs.FileInfo, error) {
 	}
 	target, linkErr := fs.ReadLink(f.fsys, name)
 	if linkErr == nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, f.Errorf(name, "is a symlink to %s, which does not lead to a place inside the task folder", textfile.Quote(target))
+		return nil, f.Errorf(name,
+			"is a symlink to %s, which does not lead to a place inside the task folder", textfile.Quote(target))
 	}
 	return nil, textfile.Wrap(f.DisplayPath(name), err)
 }

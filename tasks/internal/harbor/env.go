@@ -33,7 +33,8 @@ func (l *loader) expandEnv(env map[string]string) (map[string]string, error) {
 		expanded[key] = variableUse.ReplaceAllStringFunc(value, valueOf)
 	}
 	if len(missing) > 0 {
-		return nil, fmt.Errorf("it asks the host for ${%s}; give a value under env, beside the task's path in the sweep", slices.Min(missing))
+		return nil, fmt.Errorf(
+			"it asks the host for ${%s}; give a value under env, beside the task's path in the sweep", slices.Min(missing))
 	}
 	return expanded, nil
 }

@@ -65,7 +65,8 @@ func split(path, text string, limit int) ([]Instance, error) {
 	case inArray && rest == "":
 		return nil, explainSyntaxError(path, text, end, io.ErrUnexpectedEOF)
 	case inArray && rest != "]", !inArray && rest != "":
-		return nil, textfile.Errorf(path, textfile.LineAt(text, end), "not valid JSON: found %s after the last instance", textfile.Quote(rest))
+		return nil, textfile.Errorf(path, textfile.LineAt(text, end),
+			"not valid JSON: found %s after the last instance", textfile.Quote(rest))
 	}
 	return instances, nil
 }

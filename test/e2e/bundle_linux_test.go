@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -23,9 +22,6 @@ const megabyte = 1_000_000
 // memory. The rig builds gauntlet without the race detector, so the figures do not depend on how the test was built.
 func TestALargeTaskIsNeverWholeInMemory(t *testing.T) {
 	rig.NeedDocker(t)
-	if runtime.GOOS != "linux" {
-		t.Skip("peak memory is read from /proc")
-	}
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{})
