@@ -29,6 +29,8 @@ func TestRecordsAreReadAsPeopleSaveThem(t *testing.T) {
 		"UTF-16 with CRLF":         utf16,
 		"joined files with marks":  "\ufeff" + firstRecord + "\n\ufeff" + secondRecord,
 		"blank lines, other order": "\n" + secondRecord + "\r\r" + firstRecord + "\n \n",
+		"a comma after each line":  firstRecord + ",\n" + secondRecord + ",\n",
+		"an array with odd commas": "[" + firstRecord + "\n" + secondRecord + ",]",
 		"an indented array":        "[\n" + strings.ReplaceAll(firstRecord+","+secondRecord, ",", ",\n  ") + "\n]",
 		"a data frame's numbers":   change(`"17"`, "17.0", ":2,", ":2.0,", ":0,", ":0.0,", "false", "0.0", "true", "1.0", "null", "NaN", `"1"`, "1"),
 		"a spreadsheet's text":     change(":2,", `:"2",`, "false", `"FALSE"`, "null", `""`, `"valid"`, `" Valid"`, `"pass"`, `"Pass"`),

@@ -35,25 +35,19 @@ func newReader(r io.Reader) *reader {
 
 // next returns the text of the next object, which is valid JSON, or io.EOF.
 func (r *reader) next() (string, error) {
-	for {
-		r.source.limit = r.decoder.InputOffset() + maxRecordSize
-		inArray := r.decoder.StackDepth() > 0
-		token, err := r.decoder.ReadToken()
-		r.line = r.source.line
-		kind := token.Kind()
-		switch {
-		case errors.Is(err, io.ErrUnexpectedEOF) && inArray:
-			return "", errors.New("the file ends inside an array; it may have been cut off")
-		case err != nil:
-			return "", explain(err, "expected an attempt record, which is a JSON object")
-		case kind == '{':
-			text, err := r.readMembers()
-			return text, explain(err, "the record is not valid JSON")
-		case kind == ']', kind == '[' && !inArray:
-			continue
-		}
+	r.source.limit = r.decoder.InputOffset() + maxRecordSize
+	token, err := r.decoder.ReadToken()
+	r.line = r.source.line
+	switch {
+	case errors.Is(err, io.EOF) && r.source.inArray:
+		return "", errors.New("the file ends inside an array; it may have been cut off")
+	case err != nil:
+		return "", explain(err, "expected an attempt record, which is a JSON object")
+	case token.Kind() != '{':
 		return "", fmt.Errorf("expected an attempt record, which is a JSON object, but found %.30q", token.String())
 	}
+	text, err := r.readMembers()
+	return text, explain(err, "the record is not valid JSON")
 }
 
 // readMembers reads the rest of an object, and returns the whole object without its trajectory.

@@ -23,6 +23,7 @@ var (
 )
 
 // source feeds a file to the JSON decoder, with null in place of the NaN that Python writes for a missing number.
+// The brackets and commas around records become spaces, so a missing or trailing comma there does no harm.
 // It hands over at most one line at a time, so that it knows which line the decoder has reached.
 type source struct {
 	in    *bufio.Reader
@@ -35,6 +36,9 @@ type source struct {
 	lineEnds          int
 	previous          byte
 	inString, escaped bool
+	objectDepth       int
+	// inArray is set inside an array of records.
+	inArray bool
 }
 
 func newSource(r io.Reader) *source {
@@ -88,6 +92,15 @@ func (s *source) add(c byte) {
 	case s.inString:
 		s.escaped = c == '\\'
 	case strings.IndexByte(fillerBytes, c) >= 0:
+		c = ' '
+	case c == '{':
+		s.objectDepth++
+	case c == '}':
+		s.objectDepth--
+	case s.objectDepth == 0 && c == ',':
+		c = ' '
+	case s.objectDepth == 0 && (c == '[' && !s.inArray || c == ']' && s.inArray):
+		s.inArray = !s.inArray
 		c = ' '
 	case c == 'N' && s.skip("aN"):
 		s.piece.WriteString("null")

@@ -50,9 +50,6 @@ func NewColleagues(npcs []*pb.Npc, model Model, emit func(*pb.Event)) *Colleague
 	return c
 }
 
-// MIGRATE: use NewColleagues
-var NewCast = NewColleagues
-
 // Names lists the colleagues.
 func (c *Colleagues) Names() []string {
 	names := make([]string, len(c.people))
