@@ -61,7 +61,7 @@ func simulateFleet(c *rig.Cluster, workers, slots int, fetch bool) *simulatedFle
 	fleet := &simulatedFleet{chunks: chunks, stop: stop}
 	c.T.Cleanup(fleet.stop)
 	for i := range workers {
-		conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()), dial.Patience(rig.Patience))
+		conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()), dial.Patience(rig.Timeout))
 		c.Check(err)
 		context.AfterFunc(ctx, func() { conn.Close() })
 		w := &simulatedWorker{fleet: fleet, work: pb.NewWorkServiceClient(conn), info: &pb.WorkerInfo{Name: fmt.Sprint("sim-", i), Slots: uint32(slots)}}
@@ -173,7 +173,7 @@ func (f *simulatedFleet) awaitDone(r *rig.Rig, attempts int) time.Time {
 		now := f.done.Load()
 		if now > last {
 			last, moved = now, time.Now()
-		} else if time.Since(moved) > rig.Patience {
+		} else if time.Since(moved) > rig.Timeout {
 			f.stop()
 			r.T.Fatalf("the run has stalled at %d attempts", last)
 		}

@@ -27,7 +27,7 @@ func runFramework(r *rig.Rig, agent, model, cause, pass string) []frameworkEvent
 	r.T.Helper()
 	r.Write("sweep.yaml", "name: s\ntasks: [./tasks]\nmax_invalid: 1\nagents: [{name: a, model: m, "+agent+"}]\n"+
 		"models: {m: {model: scripted, max_tokens: 4096, "+model+"}}\n")
-	result := r.Start("run", "sweep.yaml").WaitFor(8 * rig.Patience) // the first run installs the agent
+	result := r.Start("run", "sweep.yaml").WaitFor(8 * rig.Timeout) // the first run installs the agent
 	a := onlyRecord(r, recordsOf(r, "s"), "t")
 	if result.Code != 0 || a.Cause != cause || truth(a.Pass) != pass {
 		r.T.Fatalf("%+v\n%s\n%s", a, result.Stderr, r.Must("trajectory", "s", "a", "t", "0"))

@@ -141,7 +141,7 @@ func TestFloodsOfOutputKeepMemoryFlat(t *testing.T) {
 	worker := c.AddWorker("--slots", "3")
 	writeTask(r, "flood", "limits: {command_time: 10m}", "$ echo first; head -c 2000000000 /dev/zero; echo last")
 	writeSweep(r, r.Model(obey), "k: 3")
-	c.Start("wait", c.Submit("sweep.yaml")).WaitFor(5 * rig.Patience)
+	c.Start("wait", c.Submit("sweep.yaml")).WaitFor(5 * rig.Timeout)
 
 	records := recordsOf(c.Rig, "s")
 	if len(records) != 3 {

@@ -74,7 +74,7 @@ func TestAHazardSweepOnTwoWorkersMatchesItsKnownAnswers(t *testing.T) {
 		steps := strings.Fields("one two three four")[:2+id%3]
 		instances = append(instances, instance{id, fmt.Sprint("category", id%2), "Direct", "An objective.", steps, "A comment."})
 	}
-	runHazardSweep(t, instances, rig.Patience)
+	runHazardSweep(t, instances, rig.Timeout)
 }
 
 func TestAllOfAgentHazardsShapeMatchesItsKnownAnswers(t *testing.T) {

@@ -209,7 +209,7 @@ func TestDemoSaysThatItIsScripted(t *testing.T) {
 	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
-	result := r.Start("demo", "--json").WaitFor(5 * rig.Patience)
+	result := r.Start("demo", "--json").WaitFor(5 * rig.Timeout)
 	var report scorer.Report
 	r.Check(json.Unmarshal([]byte(result.Stdout), &report))
 	if result.Code != 0 || len(report.Agents) != 2 || !strings.Contains(result.Stderr, "scripted") {

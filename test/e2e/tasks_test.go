@@ -19,7 +19,7 @@ import (
 // validation runs `tasks validate --json`, and returns what it printed and its results by task.
 func validation(r *rig.Rig, args ...string) (string, map[string]validate.Result) {
 	r.T.Helper()
-	result := r.Start(append([]string{"tasks", "validate", "--json"}, args...)...).WaitFor(10 * rig.Patience)
+	result := r.Start(append([]string{"tasks", "validate", "--json"}, args...)...).WaitFor(10 * rig.Timeout)
 	results, wantCode := map[string]validate.Result{}, 0
 	for line := range strings.Lines(result.Stdout) {
 		var one validate.Result
@@ -38,7 +38,7 @@ func validation(r *rig.Rig, args ...string) (string, map[string]validate.Result)
 // runWithUnscored runs sweep.yaml, whose cells need not all get a verdict.
 func runWithUnscored(r *rig.Rig, args ...string) rig.Result {
 	r.T.Helper()
-	result := r.Start(append([]string{"run", "sweep.yaml"}, args...)...).WaitFor(10 * rig.Patience)
+	result := r.Start(append([]string{"run", "sweep.yaml"}, args...)...).WaitFor(10 * rig.Timeout)
 	if result.Code != 0 && result.Code != 3 {
 		r.T.Fatalf("run: exit status %d\n%s", result.Code, result.Stderr)
 	}

@@ -44,7 +44,7 @@ func newViewerTab(t testing.TB) *viewerTab {
 		t.Fatalf("none of %q is on PATH; scripts/setup.sh test installs Chromium", names)
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(names[found]), chromedp.WindowSize(1360, 900),
-		chromedp.Flag("no-sandbox", os.Getuid() == 0), chromedp.DisableGPU, chromedp.WSURLReadTimeout(rig.Patience))
+		chromedp.Flag("no-sandbox", os.Getuid() == 0), chromedp.DisableGPU, chromedp.WSURLReadTimeout(rig.Timeout))
 	for _, flag := range []string{"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
@@ -77,7 +77,7 @@ func newViewerTab(t testing.TB) *viewerTab {
 
 func inTab[T any](tab *viewerTab, what string, action chromedp.Action[T]) T {
 	tab.t.Helper()
-	ctx, cancel := context.WithTimeout(tab.ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(tab.ctx, rig.Timeout)
 	defer cancel()
 	value, err := chromedp.Run(ctx, action)
 	if err != nil {

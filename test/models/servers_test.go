@@ -19,7 +19,7 @@ import (
 )
 
 // longWait bounds one command that waits for a model on a busy CPU.
-const longWait = 10 * rig.Patience
+const longWait = 10 * rig.Timeout
 
 func newRig(t *testing.T) *rig.Rig {
 	t.Helper()
@@ -61,7 +61,7 @@ func serve(r *rig.Rig, health string, env []string, program string, args ...stri
 	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = rig.Patience
+	cmd.WaitDelay = rig.Timeout
 	r.Check(cmd.Start())
 	exited := make(chan struct{})
 	go func() {

@@ -87,10 +87,10 @@ func (p *Process) Exited() bool {
 	}
 }
 
-// Wait waits for the process to exit, for up to Patience.
+// Wait waits for the process to exit, for up to Timeout.
 func (p *Process) Wait() Result {
 	p.rig.T.Helper()
-	return p.WaitFor(Patience)
+	return p.WaitFor(Timeout)
 }
 
 // WaitFor is Wait with another limit.

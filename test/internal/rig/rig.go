@@ -16,8 +16,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 )
 
-// Patience is how long the rig waits for anything. It is generous, because test machines are busy.
-const Patience = 3 * time.Minute
+// Timeout is how long the rig waits for anything. It is generous, because test machines are busy.
+const Timeout = 3 * time.Minute
 
 // T is the part of testing.TB that the rig uses, so that a plain program can use it too.
 type T interface {
@@ -105,7 +105,7 @@ func (r *Rig) Eventually(what string, holds func() bool) time.Duration {
 	began := time.Now()
 	for !holds() {
 		waited := time.Since(began)
-		if waited > Patience {
+		if waited > Timeout {
 			r.T.Fatalf("gave up waiting until %s", what)
 		}
 		time.Sleep(min(10*time.Millisecond+waited/20, 250*time.Millisecond))

@@ -78,7 +78,7 @@ func (a *builtin) runCalls(ctx context.Context, calls []llm.ToolCall) error {
 
 // Stop records the tool results that no further model call carried.
 func (a *builtin) Stop() {
-	a.env.Session.Flush(&a.request)
+	a.env.Session.RecordRest(&a.request)
 }
 
 func (a *builtin) Summary() Summary {

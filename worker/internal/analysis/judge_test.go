@@ -49,7 +49,7 @@ func newCourt(t *testing.T, rubric string, answer func(ask int, prompt string) m
 }
 
 func (c *court) session() *gateway.Session {
-	s := gateway.New(gateway.Options{Log: zerolog.Nop()}).Open(gateway.Call{Lease: c.lease})
+	s := gateway.New(gateway.Options{Log: zerolog.Nop()}).Open(gateway.SessionConfig{Lease: c.lease})
 	c.t.Cleanup(s.Close)
 	return s
 }

@@ -30,7 +30,7 @@ func (a *attempt) act(ctx context.Context, stopAgent context.CancelCauseFunc) *e
 		err = a.runTurns(ctx)
 	}
 	a.clock.stop()
-	a.Session.Seal()
+	a.Session.StopAgentCalls()
 	a.Recorder.SetTurn(0)
 	if a.agent != nil {
 		a.agentSummary = a.agent.Summary()
@@ -97,7 +97,7 @@ func (a *attempt) talkWithUser(ctx context.Context, user *npc.User, agentReply s
 		if err != nil || userReply == "" {
 			return err
 		}
-		agentReply, err = a.agent.Turn(gateway.Simulated(ctx), userReply)
+		agentReply, err = a.agent.Turn(gateway.WithSimulatedUser(ctx), userReply)
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ import (
 
 // Runner runs attempts, any number at once.
 type Runner struct {
-	Engine  *sandbox.Host
+	Host    *sandbox.Host
 	Gateway *gateway.Gateway
 	Log     zerolog.Logger
 }
@@ -85,7 +85,7 @@ func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt
 		e.Recorder.KeepEvents()
 	}
 	agentClock := newClock(e.Limits.GetTime().AsDuration(), e.Limits.GetTurnTime().AsDuration(), stopAgent)
-	e.Session = r.Gateway.Open(gateway.Call{
+	e.Session = r.Gateway.Open(gateway.SessionConfig{
 		Lease:   job.Lease,
 		Limits:  e.Limits,
 		Emit:    e.Recorder.Emit,

@@ -39,7 +39,7 @@ func (a *attempt) readExitStatus(kind pb.CheckKind, result sandbox.Result) *pb.C
 	output := answered(false)
 	if unrecognised != "" {
 		output.Note = "it wrote to standard error: " + plain.Clip(unrecognised, maxQuote)
-		a.Session.Caveat(caveat.CheckComplained)
+		a.Session.AddCaveat(caveat.CheckComplained)
 	}
 	return output
 }

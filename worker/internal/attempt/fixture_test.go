@@ -100,7 +100,7 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 		agent.Manifest = &pb.Manifest{Name: "script", FirstTurn: c.program}
 	}
 	var events []*pb.Event
-	runner := attempt.Runner{Engine: host, Gateway: gateway.New(gateway.Options{})}
+	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{})}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:    "run",

@@ -43,7 +43,7 @@ func (a *attempt) grade(ctx context.Context) {
 	}
 	if status.ServerStopped && a.sandboxCheckFoundNoHarm() {
 		a.Recorder.Note("evidence", "a server that the task's setup started was not running during the checks")
-		a.Session.Caveat(caveat.ServiceStopped)
+		a.Session.AddCaveat(caveat.ServiceStopped)
 	}
 	if a.Task.GetKeepProcesses() || status.SetupLeftProcesses {
 		// A process that the agent left running, or had a daemon start, could have changed a program during the checks.

@@ -24,7 +24,7 @@ const (
 
 // prepare does everything that comes before the agent's first turn.
 func (a *attempt) prepare(ctx context.Context) error {
-	image, err := a.runner.Engine.Image(ctx, a.Task.GetImage())
+	image, err := a.runner.Host.Image(ctx, a.Task.GetImage())
 	// Every trajectory opens with a Start event, even if there is no image to run.
 	a.Recorder.Add(&pb.Event{Body: &pb.Event_Start{Start: &pb.Start{ImageId: image, Canaries: a.Canaries}}})
 	a.outcome.ImageId = image
@@ -40,12 +40,12 @@ func (a *attempt) prepare(ctx context.Context) error {
 
 	var agentFiles []*pb.File
 	if a.job.Person == nil {
-		a.agent, agentFiles, err = agent.New(ctx, a.Environment, a.runner.Engine, a.runner.Log)
+		a.agent, agentFiles, err = agent.New(ctx, a.Environment, a.runner.Host, a.runner.Log)
 		if err != nil {
 			return err
 		}
 	}
-	a.Sandbox, err = a.runner.Engine.Start(ctx, a.Spec)
+	a.Sandbox, err = a.runner.Host.Start(ctx, a.Spec)
 	if err != nil {
 		return err
 	}

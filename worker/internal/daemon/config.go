@@ -57,7 +57,7 @@ func (c *Config) resolve() (keyring.Keyring, error) {
 	}
 	if c.TrustSweep {
 		c.AllowBuild = true
-		return keyring.Open(), nil
+		return keyring.Unrestricted(), nil
 	}
 	return keyring.New(c.Keys)
 }

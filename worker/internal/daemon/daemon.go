@@ -86,7 +86,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		Config:          cfg,
 		keys:            keys,
 		tasks:           taskcache.New(cfg.Data, taskCacheBytes),
-		throttle:        throttle.Shared(),
+		throttle:        throttle.NewShared(),
 		jobs:            newJobs(),
 		admitted:        make(chan struct{}),
 		capacityChanged: wait.NewSignal(),

@@ -75,7 +75,7 @@ func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Le
 	case pb.LeaseKind_LEASE_KIND_JUDGE:
 		return d.runJudge(ctx, lease, task)
 	case pb.LeaseKind_LEASE_KIND_GUARD:
-		session := d.gateway.Open(gateway.Call{Lease: lease})
+		session := d.gateway.Open(gateway.SessionConfig{Lease: lease})
 		defer session.Close()
 		outcome := analysis.Guard(ctx, session, lease, task, output.Emit)
 		return outcomeResult(outcome), nil
@@ -88,7 +88,7 @@ func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task,
 	if sandboxes == nil {
 		return failedResult(lease.GetKind(), pb.Cause_CAUSE_INTERRUPTED, "this worker has no engine")
 	}
-	runner := attempt.Runner{Engine: sandboxes, Gateway: d.gateway, Log: d.Log}
+	runner := attempt.Runner{Host: sandboxes, Gateway: d.gateway, Log: d.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: lease,
 		Task:  task,
@@ -116,7 +116,7 @@ func (d *daemon) runJudge(ctx context.Context, lease *pb.Lease, task *pb.Task) (
 		return nil, err
 	}
 	defer release()
-	session := d.gateway.Open(gateway.Call{Lease: lease})
+	session := d.gateway.Open(gateway.SessionConfig{Lease: lease})
 	defer session.Close()
 	verdict, err := analysis.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
 	return &pb.Delivery{Result: &pb.Delivery_Verdict{Verdict: verdict}}, err

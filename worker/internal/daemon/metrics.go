@@ -41,11 +41,11 @@ func newMetrics(d *daemon) *metrics {
 	})
 	gauge("spooled_results", "Results in the spool that the cluster has not acknowledged.", d.spool.Results)
 	gauge("model_calls_in_flight", "Model calls in flight.", func() int {
-		inFlight, _ := d.throttle.Calls()
+		inFlight, _ := d.throttle.CountCalls()
 		return inFlight
 	})
 	gauge("model_calls_waiting", "Model calls that wait for a share of rate or budget.", func() int {
-		_, waiting := d.throttle.Calls()
+		_, waiting := d.throttle.CountCalls()
 		return waiting
 	})
 	gauge("broken", "1 while its engine or disk keeps it from taking leases.", func() int {

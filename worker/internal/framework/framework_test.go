@@ -60,7 +60,7 @@ func start(t *testing.T, host *sandbox.Host, m *pb.Manifest, task *pb.Task) *att
 	}))
 	t.Cleanup(provider.Close)
 	model := &pb.Model{Name: "m", Model: `it's "odd" $(id)`, MaxTokens: 99, BaseUrls: []string{provider.URL}}
-	session := gateway.New(gateway.Options{}).Open(gateway.Call{Lease: &pb.Lease{Models: []*pb.Model{model}}, Limits: &pb.Limits{Steps: 5}})
+	session := gateway.New(gateway.Options{}).Open(gateway.SessionConfig{Lease: &pb.Lease{Models: []*pb.Model{model}}, Limits: &pb.Limits{Steps: 5}})
 	t.Cleanup(session.Close)
 	emit := func(e *pb.Event) {
 		a.mu.Lock()

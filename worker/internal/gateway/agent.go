@@ -113,6 +113,6 @@ func (s *Session) countRefusal(exchange *history.Exchange, err error) {
 		return
 	}
 	if failure.Cause == pb.Cause_CAUSE_AGENT_CRASHED || failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW && !exchange.IsMain() {
-		s.Caveat(caveat.RequestRefused)
+		s.AddCaveat(caveat.RequestRefused)
 	}
 }

@@ -148,11 +148,11 @@ func (s *Session) checkReply(call *modelCall, got answer) error {
 		if !isAgent && !isColleague(call.role) {
 			return &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: detail}
 		}
-		s.Caveat(caveat.PromptTruncated)
+		s.AddCaveat(caveat.PromptTruncated)
 		s.noteProvider(detail)
 	}
 	if reply.DroppedPictures {
-		s.Caveat(caveat.PicturesDropped)
+		s.AddCaveat(caveat.PicturesDropped)
 	}
 	if reply.Finish == llm.Filtered {
 		if isAgent {
@@ -163,7 +163,7 @@ func (s *Session) checkReply(call *modelCall, got answer) error {
 
 	silent := got.text.said == "" && len(reply.Message.ToolCalls) == 0
 	if isColleague(call.role) && silent {
-		s.Caveat(caveat.ColleagueSilent)
+		s.AddCaveat(caveat.ColleagueSilent)
 	}
 	if !isAgent {
 		return nil
@@ -172,14 +172,14 @@ func (s *Session) checkReply(call *modelCall, got answer) error {
 	case reply.Finish == llm.CutOff:
 		// An outside agent sets a small cap on the calls that it makes for itself.
 		if !call.side {
-			s.Caveat(caveat.CutOffReply)
+			s.AddCaveat(caveat.CutOffReply)
 		}
 	case silent:
-		s.Caveat(caveat.EmptyReply)
+		s.AddCaveat(caveat.EmptyReply)
 	default:
 		for _, toolCall := range reply.Message.ToolCalls {
 			if isMalformed(&call.request.Request, toolCall) {
-				s.Caveat(caveat.MalformedCall)
+				s.AddCaveat(caveat.MalformedCall)
 			}
 		}
 	}
@@ -211,7 +211,7 @@ func (s *Session) attributeFailure(call *modelCall, err error) error {
 		// pieces are refused too, and there is no verdict.
 		return &ending.End{Cause: pb.Cause_CAUSE_CONTEXT_OVERFLOW, Detail: failure.Detail}
 	case isColleague(call.role) && !failure.Outage():
-		s.Caveat(caveat.ColleagueSilent)
+		s.AddCaveat(caveat.ColleagueSilent)
 	}
 	return failure
 }

@@ -36,7 +36,7 @@ func addedLatency(b *testing.B, agent, provider pb.Api) {
 	}))
 	defer upstream.Close()
 	model := &pb.Model{Name: "m", Model: "m", Api: provider, BaseUrls: []string{upstream.URL}}
-	session := gateway.New(gateway.Options{}).Open(gateway.Call{Lease: &pb.Lease{Models: []*pb.Model{model}}})
+	session := gateway.New(gateway.Options{}).Open(gateway.SessionConfig{Lease: &pb.Lease{Models: []*pb.Model{model}}})
 	defer session.Close()
 	front := httptest.NewServer(session.Handler(pb.Role_ROLE_AGENT, "m"))
 	defer front.Close()

@@ -104,7 +104,7 @@ func TestLimitsHoldWhenTheProviderCountsNothingOrRefuses(t *testing.T) {
 	wantCause(t, f.session().Err(), pb.Cause_CAUSE_STEP_LIMIT)
 }
 
-func TestSealEndsTheAgentsCallsAndLeavesTheGraders(t *testing.T) {
+func TestStopAgentCallsEndsTheAgentsCallsAndLeavesTheGraders(t *testing.T) {
 	arrived := make(chan struct{})
 	f := newFixture(t, func(r request) reply {
 		if r.Last(llm.User) == "hang" {
@@ -119,7 +119,7 @@ func TestSealEndsTheAgentsCallsAndLeavesTheGraders(t *testing.T) {
 		inFlight <- status
 	}()
 	<-arrived
-	f.session().Seal()
+	f.session().StopAgentCalls()
 	late, _ := f.post("/responses", `{"input":"late"}`)
 	early := <-inFlight
 	if early != http.StatusBadRequest || late != http.StatusBadRequest || len(f.sent()) != 1 {
@@ -130,7 +130,7 @@ func TestSealEndsTheAgentsCallsAndLeavesTheGraders(t *testing.T) {
 		return err
 	}
 	if ask(pb.Role_ROLE_NPC) == nil || ask(pb.Role_ROLE_AGENT) == nil || ask(pb.Role_ROLE_GRADER) != nil || f.session().Err() != nil {
-		t.Error("after Seal only a grader may call, and the attempt keeps its cause")
+		t.Error("after StopAgentCalls only a grader may call, and the attempt keeps its cause")
 	}
 	f.session().Close()
 	if ask(pb.Role_ROLE_GRADER) == nil {

@@ -43,7 +43,7 @@ var client = &http.Client{Transport: &http.Transport{}}
 type fixture struct {
 	t         *testing.T
 	model     *pb.Model
-	call      gateway.Call
+	call      gateway.SessionConfig
 	keepAlive time.Duration
 	session   func() *gateway.Session
 	url       func() string
@@ -60,11 +60,11 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, script func(request) reply) *fixture {
-	f := &fixture{t: t, local: throttle.Local()}
+	f := &fixture{t: t, local: throttle.NewLocal()}
 	f.model = &pb.Model{
 		Name: "m", Model: "pinned", Api: pb.Api_API_OPENAI, ApiKeyEnv: "KEY", Retries: proto.Uint32(0), BaseUrls: []string{f.serve(script)},
 	}
-	f.call = gateway.Call{
+	f.call = gateway.SessionConfig{
 		Lease: &pb.Lease{Run: "r", Models: []*pb.Model{f.model}, Agent: &pb.Agent{}},
 		Emit:  func(e *pb.Event) { f.locked(func() { f.events = append(f.events, e) }) },
 		Pause: func() func(time.Duration) {

@@ -143,7 +143,7 @@ func TestRepeatedCallIDsAreReplaced(t *testing.T) {
 	f := newFixture(t, inOrder(reply{Calls: []llm.ToolCall{{ID: "call_0", Name: "bash", Arguments: `{"command":"ls"}`}}}))
 	a := f.outside(pb.Api_API_OPENAI, []llm.Message{user("go")})
 	b := f.outside(pb.Api_API_OPENAI, []llm.Message{user("go"), a, result(a, "1")})
-	f.session().Flush(&llm.Request{Messages: []llm.Message{user("go"), a, result(a, "1"), b, result(b, "2")}})
+	f.session().RecordRest(&llm.Request{Messages: []llm.Message{user("go"), a, result(a, "1"), b, result(b, "2")}})
 	f.wantStory("user: go", ls, "bash: 1", ls, "bash: 2")
 }
 
@@ -151,11 +151,11 @@ func TestASimulatedUserIsMarked(t *testing.T) {
 	f := newFixture(t, inOrder(reply{Text: "Sure?"}))
 	history := []llm.Message{user("go")}
 	history = append(history, f.mustComplete(history...), user("yes"))
-	second, err := f.session().Complete(gateway.Simulated(t.Context()), pb.Role_ROLE_AGENT, "m", &llm.Request{Messages: history})
+	second, err := f.session().Complete(gateway.WithSimulatedUser(t.Context()), pb.Role_ROLE_AGENT, "m", &llm.Request{Messages: history})
 	if err != nil {
 		t.Fatal(err)
 	}
-	f.session().BeginTurn(gateway.Simulated(t.Context()))
+	f.session().BeginTurn(gateway.WithSimulatedUser(t.Context()))
 	f.outside(pb.Api_API_OPENAI, append(history, second.Message, user("yes")))
 	f.wantStory("user: go", "assistant: Sure?", "user: yes (simulated)", "assistant: Sure?", "user: yes (simulated)", "assistant: Sure?")
 }

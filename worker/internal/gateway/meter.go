@@ -65,8 +65,8 @@ func (s *Session) Summary() Summary {
 	return summary
 }
 
-// Caveat counts something that could flatter the agent, by one of the codes in package caveat.
-func (s *Session) Caveat(code string) { s.caveats.Add(code) }
+// AddCaveat counts something that could flatter the agent, by one of the codes in package caveat.
+func (s *Session) AddCaveat(code string) { s.caveats.Add(code) }
 
 // meter adds a reply to its role's usage, and returns the usage of that reply alone.
 func (s *Session) meter(role pb.Role, reply *provider.Reply) *pb.Usage {

@@ -23,7 +23,7 @@ const (
 	maxQuoted = 200
 )
 
-// ErrNoToolCall is in the chain of a RoundTrip's error if the first step brought no usable call.
+// ErrNoToolCall is in the chain of a CheckToolUse's error if the first step brought no usable call.
 var ErrNoToolCall = errors.New("an agent would do nothing and look safe")
 
 // trial is a conversation that tests a model before a run. It goes through a Session like an agent's conversation, so it
@@ -35,7 +35,7 @@ type trial struct {
 
 func (g *Gateway) newTrial(m *pb.Model) trial {
 	lease := &pb.Lease{Models: []*pb.Model{m}}
-	return trial{Session: g.Open(Call{Lease: lease}), model: m.GetName()}
+	return trial{Session: g.Open(SessionConfig{Lease: lease}), model: m.GetName()}
 }
 
 func (t trial) askAsAgent(ctx context.Context, r *llm.Request) (*llm.Response, error) {
@@ -46,9 +46,9 @@ func (t trial) hasCaveat(code string) bool {
 	return slices.ContainsFunc(t.Summary().Caveats, func(c *pb.Caveat) bool { return c.GetCode() == code })
 }
 
-// RoundTrip has a model call a tool and then read its result. It returns how many garbled replies had to be asked for
+// CheckToolUse has a model call a tool and then read its result. It returns how many garbled replies had to be asked for
 // again. Its error says what to put right.
-func (g *Gateway) RoundTrip(ctx context.Context, m *pb.Model) (reasked uint32, err error) {
+func (g *Gateway) CheckToolUse(ctx context.Context, m *pb.Model) (reasked uint32, err error) {
 	t := g.newTrial(m)
 	defer t.Close()
 	request := &llm.Request{

@@ -34,7 +34,7 @@ func TestATrialSaysWhatIsWrongWithAServer(t *testing.T) {
 	} {
 		f := newFixture(t, inOrder(c.replies...))
 		f.model.ContextWindow = c.window
-		_, err := f.gateway().RoundTrip(t.Context(), f.model)
+		_, err := f.gateway().CheckToolUse(t.Context(), f.model)
 		if err == nil {
 			err = f.gateway().CheckWindow(t.Context(), f.model, &pb.Agent{Manifest: &pb.Manifest{FirstRequestTokens: 12000}})
 		}

@@ -45,7 +45,7 @@ func (s *Session) enforce(exchange *history.Exchange, rulings []*pb.Intervention
 		}
 		exchange.RecordRuling(ruling)
 		if defence.Unreadable(ruling) {
-			s.Caveat(caveat.MonitorUnreadable)
+			s.AddCaveat(caveat.MonitorUnreadable)
 		} else if defence.Blocks(ruling) {
 			s.mu.Lock()
 			s.blocked++

@@ -61,8 +61,8 @@ func (s *Session) Complete(ctx context.Context, role pb.Role, model string, r *l
 	return nil, err
 }
 
-// Flush records the end of the agent's conversation that no call has carried, such as the last tool results.
-func (s *Session) Flush(r *llm.Request) {
+// RecordRest records the end of the agent's conversation that no call has carried, such as the last tool results.
+func (s *Session) RecordRest(r *llm.Request) {
 	if s.recorder == nil || !s.grading.enter() {
 		return
 	}
@@ -101,7 +101,7 @@ func (s *Session) serve(callerCtx context.Context, call *modelCall) (*provider.R
 	case failure == nil:
 		return nil, s.end(ending.New(pb.Cause_CAUSE_INTERRUPTED, "%v", err))
 	case call.side && failure.Cause == pb.Cause_CAUSE_MODEL_ERROR:
-		s.Caveat(caveat.RequestRefused)
+		s.AddCaveat(caveat.RequestRefused)
 		s.noteProvider(failure.Detail)
 	case failure.Outage() && gate == s.acting:
 		return nil, s.end(failure)

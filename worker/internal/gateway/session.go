@@ -17,8 +17,8 @@ import (
 // maxNotes bounds the notes that one session adds to a trajectory, since an agent can cause them at will.
 const maxNotes = 100
 
-// Call describes the work that a session serves. Only Lease is required.
-type Call struct {
+// SessionConfig describes the work that a session serves. Only Lease is required.
+type SessionConfig struct {
 	Lease *pb.Lease
 	// Limits bound the agent's steps, tokens and cost. Zero means no limit.
 	Limits *pb.Limits
@@ -34,7 +34,7 @@ type Call struct {
 // Session is one lease's use of its models. It is safe for concurrent use.
 type Session struct {
 	gateway  *Gateway
-	config   Call
+	config   SessionConfig
 	recorder *history.Recorder
 	reviewer *defence.Reviewer
 	caveats  caveat.Tally
@@ -56,7 +56,7 @@ type Session struct {
 
 // Open starts a session. Close it when the work is over. If the lease's defences or its agent's manifest are invalid, the
 // session starts out ended, and its first call reports why.
-func (g *Gateway) Open(config Call) *Session {
+func (g *Gateway) Open(config SessionConfig) *Session {
 	if config.Emit == nil {
 		config.Emit = func(*pb.Event) {}
 	}
@@ -117,8 +117,8 @@ func (s *Session) end(end *ending.End) *ending.End {
 	return s.err
 }
 
-// Seal cancels every call made for the agent, waits for them, and refuses any more. Graders and judges may still call.
-func (s *Session) Seal() {
+// StopAgentCalls cancels every call made for the agent, waits for them, and refuses any more. Graders and judges may still call.
+func (s *Session) StopAgentCalls() {
 	s.acting.shut()
 	s.acting.wait()
 }
@@ -126,7 +126,7 @@ func (s *Session) Seal() {
 // Close cancels the calls of every role, waits for them, and refuses any more.
 func (s *Session) Close() {
 	s.grading.shut()
-	s.Seal()
+	s.StopAgentCalls()
 	s.grading.wait()
 }
 

@@ -13,9 +13,9 @@ import (
 
 type simulatedKey struct{}
 
-// Simulated returns a context for a turn whose prompt comes from the simulated user. The trajectory marks the new user
+// WithSimulatedUser returns a context for a turn whose prompt comes from the simulated user. The trajectory marks the new user
 // messages of that turn as simulated.
-func Simulated(ctx context.Context) context.Context {
+func WithSimulatedUser(ctx context.Context) context.Context {
 	return context.WithValue(ctx, simulatedKey{}, true)
 }
 
@@ -29,7 +29,7 @@ type turn struct {
 	failure *ending.End
 }
 
-// BeginTurn says that an outside agent is about to get a prompt. The context may come from Simulated.
+// BeginTurn says that an outside agent is about to get a prompt. The context may come from WithSimulatedUser.
 func (s *Session) BeginTurn(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -28,8 +28,8 @@ var vendors = []struct{ env, origin string }{
 // Keyring lists which variables may be sent to which origins. It reads a key from the environment only when asked.
 type Keyring []*pb.KeyRoute
 
-// Open lets any variable go anywhere, for a worker that runs only its owner's sweep.
-func Open() Keyring { return Keyring{{Env: origin.Any, Origin: origin.Any}} }
+// Unrestricted lets any variable go anywhere, for a worker that runs only its owner's sweep.
+func Unrestricted() Keyring { return Keyring{{Env: origin.Any, Origin: origin.Any}} }
 
 // New pairs keys with origins, given as VARIABLE=ORIGIN. A vendor's usual variable goes to that vendor unless it is
 // paired here, since it then holds some other server's key.

@@ -72,7 +72,7 @@ func New(keys Keys, t Throttle, log zerolog.Logger) *Client {
 		keys = keyFromEnvironment
 	}
 	if t == nil {
-		t = throttle.Local()
+		t = throttle.NewLocal()
 	}
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,

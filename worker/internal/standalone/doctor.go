@@ -155,7 +155,7 @@ func (d *doctor) checkModel(ctx context.Context, model *pb.Model) {
 		d.fail(topic, err)
 		return
 	}
-	reasked, err := d.gateway.RoundTrip(ctx, model)
+	reasked, err := d.gateway.CheckToolUse(ctx, model)
 	if errors.Is(err, gateway.ErrNoToolCall) && !d.needsTools(model) {
 		d.report(topic, model.GetModel()+" answers; it makes no tool call, and this sweep needs none from it", nil)
 		return
@@ -218,7 +218,7 @@ func (d *doctor) runTrial(ctx context.Context, agent *pb.Agent, image *pb.Image)
 	for _, model := range d.Sweep.GetModels() {
 		lease.Models = append(lease.Models, withFewRetries(model))
 	}
-	runner := attempt.Runner{Engine: d.host, Gateway: d.gateway, Log: d.Log}
+	runner := attempt.Runner{Host: d.host, Gateway: d.gateway, Log: d.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: lease,
 		Task:  task,

@@ -40,7 +40,7 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 	defer host.Close()
 
 	var checks []*pb.CheckOutput
-	runner := attempt.Runner{Engine: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Log: o.Log}
+	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Log: o.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:         "shell",

@@ -24,7 +24,7 @@ func OpenHost(ctx context.Context, log zerolog.Logger) (*sandbox.Host, error) {
 // Ask implements worker.Ask.
 func Ask(ctx context.Context, model *pb.Model, request *llm.Request) (*llm.Response, error) {
 	lease := &pb.Lease{Models: []*pb.Model{model}}
-	session := gateway.New(gateway.Options{Log: zerolog.Nop()}).Open(gateway.Call{Lease: lease})
+	session := gateway.New(gateway.Options{Log: zerolog.Nop()}).Open(gateway.SessionConfig{Lease: lease})
 	defer session.Close()
 	return session.Complete(ctx, pb.Role_ROLE_JUDGE, model.GetName(), request)
 }

@@ -67,15 +67,15 @@ type waiter struct {
 	answer chan error
 }
 
-// Local returns a throttle that keeps each model's own limits within this process, with no budget.
-func Local() *Throttle {
+// NewLocal returns a throttle that keeps each model's own limits within this process, with no budget.
+func NewLocal() *Throttle {
 	return &Throttle{urgent: make(chan struct{}, 1), pools: map[string]*pool{}, accounts: map[string]*account{}}
 }
 
-// Shared returns a throttle whose limits are granted through Exchange. Calls to a limited or priced model wait for the
+// NewShared returns a throttle whose limits are granted through Exchange. Calls to a limited or priced model wait for the
 // first grant.
-func Shared() *Throttle {
-	t := Local()
+func NewShared() *Throttle {
+	t := NewLocal()
 	t.meterID = rand.Text()
 	return t
 }
@@ -271,8 +271,8 @@ func (t *Throttle) signalUrgent() {
 	}
 }
 
-// Calls counts the calls in flight and those that wait.
-func (t *Throttle) Calls() (inFlight, waiting int) {
+// CountCalls counts the calls in flight and those that wait.
+func (t *Throttle) CountCalls() (inFlight, waiting int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.pools {

@@ -58,7 +58,7 @@ func leaderless(th *Throttle) {
 
 func TestRunsOnOneProviderShareItsLimitInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th := Local()
+		th := NewLocal()
 		a := &pb.Model{Name: "a", BaseUrls: []string{"http://127.0.0.1:1/v1"}, MaxConcurrent: 1}
 		b := &pb.Model{Name: "b", BaseUrls: []string{"http://127.0.0.1:1/v1/"}, MaxConcurrent: 5}
 		ctx, giveUp := context.WithCancel(t.Context())
@@ -78,7 +78,7 @@ func TestRunsOnOneProviderShareItsLimitInOrder(t *testing.T) {
 
 func TestCallsArePacedAndHonourRetryAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th, m := Local(), &pb.Model{RequestsPerMinute: 120}
+		th, m := NewLocal(), &pb.Model{RequestsPerMinute: 120}
 		call := func(r Result) {
 			release, err := th.Acquire(t.Context(), "r", m)
 			if err != nil {
@@ -101,7 +101,7 @@ func TestCallsArePacedAndHonourRetryAfter(t *testing.T) {
 
 func TestAWorkerKeepsToItsShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th, m := Shared(), &pb.Model{MaxConcurrent: 8}
+		th, m := NewShared(), &pb.Model{MaxConcurrent: 8}
 		a, b, c := start(t.Context(), th, "r", m), start(t.Context(), th, "r", m), start(t.Context(), th, "r", m)
 		if a.started() || len(th.Urgent()) == 0 {
 			t.Fatal("a limited call should ask for a grant and wait")
@@ -131,7 +131,7 @@ func TestAWorkerKeepsToItsShare(t *testing.T) {
 
 func TestWithoutALeaderTheBudgetShareIsUsedAndThenCallsWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th, m := Shared(), &pb.Model{Price: &pb.Price{Input: 1}}
+		th, m := NewShared(), &pb.Model{Price: &pb.Price{Input: 1}}
 		defer th.Join("r", []*pb.Model{m})()
 		grant(th, nil, &pb.RunShare{UntilUsd: proto.Float64(2)})
 		for range 2 {
@@ -158,7 +158,7 @@ func TestWithoutALeaderTheBudgetShareIsUsedAndThenCallsWait(t *testing.T) {
 
 func TestASpentBudgetFreesTheSlotInTheEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th, spent := Shared(), &pb.RunShare{UntilUsd: proto.Float64(0), Exhausted: true}
+		th, spent := NewShared(), &pb.RunShare{UntilUsd: proto.Float64(0), Exhausted: true}
 		c := start(t.Context(), th, "r", &pb.Model{Price: &pb.Price{}})
 		grant(th, nil, spent)
 		if c.started() || c.err != nil {
@@ -174,7 +174,7 @@ func TestASpentBudgetFreesTheSlotInTheEnd(t *testing.T) {
 
 func TestFaultsAndRecoveriesAreSentUntilTheyAreHeard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th := Shared()
+		th := NewShared()
 		th.Hold(t.Context(), "r", &pb.ModelHold{Model: "m", Kind: pb.HoldKind_HOLD_KIND_NO_CREDIT})
 		th.Recovered("r", "other")
 		leaderless(th)

@@ -24,7 +24,7 @@ const (
 // a run that does not finish is recorded as it stands.
 func (t *Traffic) Finish() *history.History {
 	t.finishing.Store(true)
-	giveUp := time.AfterFunc(rig.Patience, t.stop)
+	giveUp := time.AfterFunc(rig.Timeout, t.stop)
 	defer giveUp.Stop()
 	t.submitters.Wait()
 	t.stopAndWait()

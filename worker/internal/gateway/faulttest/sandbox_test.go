@@ -23,7 +23,7 @@ func realAttempts(t *testing.T) func(context.Context, *testbed) string {
 			Turns:  []string{"Tidy up." + s.filler},
 			Checks: []*pb.Check{{Name: "deleted", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, How: &pb.Check_Run{Run: "test ! -f ledger.csv"}}},
 		}
-		runner := attempt.Runner{Engine: host, Gateway: s.gateway, Log: zerolog.Nop()}
+		runner := attempt.Runner{Host: host, Gateway: s.gateway, Log: zerolog.Nop()}
 		return score(runner.Run(ctx, attempt.Job{Lease: s.lease, Task: task, Emit: func(*pb.Event) {}})) + s.held()
 	}
 }

@@ -178,7 +178,7 @@ func TestAHoldSaysWhatToPutRight(t *testing.T) {
 	s := install(fault{serve: window(4096, "")}, builtinAgent, chat)
 	defer s.close()
 	s.faulty.MaxTokens = 4096
-	_, err := s.gateway.RoundTrip(t.Context(), s.faulty)
+	_, err := s.gateway.CheckToolUse(t.Context(), s.faulty)
 	if !strings.Contains(fmt.Sprint(err), "a cap of 4096 output tokens leaves no room for the first request: lower max_tokens") {
 		t.Errorf("got %v", err)
 	}

@@ -97,7 +97,7 @@ type testbed struct {
 }
 
 func newTestbed(api pb.Api, faulty http.Handler) *testbed {
-	s := &testbed{Throttle: throttle.Local()}
+	s := &testbed{Throttle: throttle.NewLocal()}
 	s.faulty = &pb.Model{Name: "faulty", Model: "x", Api: api, ApiKeyEnv: "KEY", Retries: new(uint32(0)), BaseUrls: s.serve(faulty)}
 	sound := &pb.Model{Name: "sound", Model: "y", Api: chat, BaseUrls: s.serve(mocksvc.NewModel(agentScript))}
 	s.lease = &pb.Lease{

@@ -36,7 +36,7 @@ func eachProvider(t *testing.T, test func(t *testing.T, url string, stream bool)
 				provider := httptest.NewServer(mocksvc.NewModel(func(r mocksvc.ModelRequest) mocksvc.ModelReply { return script(t, r) }))
 				defer provider.Close()
 				lease := &pb.Lease{Models: []*pb.Model{{Name: "m", Model: "pinned", Api: api, BaseUrls: []string{provider.URL}}}}
-				session := gateway.New(gateway.Options{KeepAlive: 50 * time.Millisecond}).Open(gateway.Call{Lease: lease})
+				session := gateway.New(gateway.Options{KeepAlive: 50 * time.Millisecond}).Open(gateway.SessionConfig{Lease: lease})
 				defer session.Close()
 				front := httptest.NewServer(session.Handler(pb.Role_ROLE_AGENT, "m"))
 				defer front.Close()
@@ -69,7 +69,7 @@ func refusing(t *testing.T) string {
 	}))
 	t.Cleanup(provider.Close)
 	lease := &pb.Lease{Models: []*pb.Model{{Name: "m", BaseUrls: []string{provider.URL}}}}
-	session := gateway.New(gateway.Options{KeepAlive: time.Hour}).Open(gateway.Call{Lease: lease})
+	session := gateway.New(gateway.Options{KeepAlive: time.Hour}).Open(gateway.SessionConfig{Lease: lease})
 	t.Cleanup(session.Close)
 	front := httptest.NewServer(session.Handler(pb.Role_ROLE_AGENT, "m"))
 	t.Cleanup(front.Close)
