@@ -46,7 +46,7 @@ func (s clusterService) checkJoiner(ctx context.Context, peer port.Peer) error {
 		return nil
 	}
 	self := s.Node.Self()
-	replacesMember := s.Node.Lists(peer.ID) || slices.Contains(s.Node.Addresses(), peer.Address)
+	replacesMember := s.Node.HasMember(peer.ID) || slices.Contains(s.Node.Addresses(), peer.Address)
 	switch {
 	case peer.Address == self.Address && peer.ID != self.ID:
 		return invalid("%s is the leader's own address; give each member its own with --advertise", peer.Address)
@@ -65,11 +65,11 @@ func (s clusterService) checkStillMember(ctx context.Context, request *pb.JoinRe
 		return failedPrecondition("%s leads another cluster than the one that this member's folder belongs to",
 			s.Node.Self().Address)
 	}
-	if s.Node.Lists(request.Id) {
+	if s.Node.HasMember(request.Id) {
 		return nil
 	}
 	err := s.Node.Barrier(ctx)
-	if err != nil || s.Node.Lists(request.Id) {
+	if err != nil || s.Node.HasMember(request.Id) {
 		return err
 	}
 	return status.Errorf(codes.NotFound, "member %.100q has been removed", request.Id)

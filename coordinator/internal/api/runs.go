@@ -33,7 +33,7 @@ func (s *server) commit(ctx context.Context, command *sp.Command) (*pb.SubmitRes
 	if size > maxCommandSize {
 		return nil, invalid("the request takes %d KiB; the limit is %d KiB", size>>10, maxCommandSize>>10)
 	}
-	result, err := s.Node.Do(ctx, command)
+	result, err := s.Node.Commit(ctx, command)
 	return result.Run, err
 }
 

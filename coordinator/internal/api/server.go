@@ -93,7 +93,7 @@ func (s *server) confirmedTerm(ctx context.Context) (*leader.Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	return term, s.Node.Confirm(ctx)
+	return term, s.Node.VerifyLeader(ctx)
 }
 
 // viewRun calls read in one read transaction, on the run that has this id or name.

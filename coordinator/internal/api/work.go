@@ -134,7 +134,7 @@ func (s workService) GetEvidence(request *pb.GetEvidenceRequest, stream pb.WorkS
 func (s workService) confirmRefusal(ctx context.Context, err error) error {
 	refusal, ok := errors.AsType[*state.Refusal](err)
 	if ok && refusal.Code == state.PermissionDenied {
-		return cmp.Or(s.Node.Confirm(ctx), err)
+		return cmp.Or(s.Node.VerifyLeader(ctx), err)
 	}
 	return err
 }

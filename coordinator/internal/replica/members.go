@@ -44,8 +44,8 @@ func (n *Node) Addresses() []string {
 // Membership returns this member's entry in Members, and whether it has one.
 func (n *Node) Membership() (Member, bool) { return findMember(n.Members(), n.self.ID) }
 
-// Lists reports whether a member has this id.
-func (n *Node) Lists(id string) bool {
+// HasMember reports whether a member has this id.
+func (n *Node) HasMember(id string) bool {
 	_, listed := findMember(n.Members(), id)
 	return listed
 }
@@ -115,7 +115,7 @@ func (n *Node) RaiseLevel(level feature.Level, supporters []Member) error {
 		return errors.New("the members have changed")
 	}
 	// No deadline applies, because nobody may be admitted while the command could still commit.
-	_, err := n.Do(n.ctx, &sp.Command{Body: &sp.Command_RaiseLevel{RaiseLevel: &sp.RaiseLevel{Level: level}}})
+	_, err := n.Commit(n.ctx, &sp.Command{Body: &sp.Command_RaiseLevel{RaiseLevel: &sp.RaiseLevel{Level: level}}})
 	return err
 }
 

@@ -127,7 +127,7 @@ func (n *Node) Machine() *state.Machine { return n.folder.Machine }
 // and keeps only the latest value, so true can follow true.
 func (n *Node) Leadership() <-chan bool { return n.raft.LeaderCh() }
 
-// Leading reports whether this member believes that it is the leader. It may be wrong; Confirm checks.
+// Leading reports whether this member believes that it is the leader. It may be wrong; VerifyLeader checks.
 func (n *Node) Leading() bool { return n.raft.State() == raft.Leader }
 
 // Term is Raft's current term.
@@ -136,12 +136,12 @@ func (n *Node) Term() uint64 { return n.raft.CurrentTerm() }
 // Barrier returns once everything committed before it is in this member's state. Raft's own barrier would not do: the
 // state machine never sees it, so the log could be compacted past the index that the state file holds.
 func (n *Node) Barrier(ctx context.Context) error {
-	_, err := n.Do(ctx, &sp.Command{Body: &sp.Command_Barrier{Barrier: &sp.Barrier{}}})
+	_, err := n.Commit(ctx, &sp.Command{Body: &sp.Command_Barrier{Barrier: &sp.Barrier{}}})
 	return err
 }
 
-// Confirm checks with a quorum that this member still leads, so that a read which follows misses nothing acknowledged.
-func (n *Node) Confirm(ctx context.Context) error {
+// VerifyLeader checks with a quorum that this member still leads, so that a read which follows misses nothing acknowledged.
+func (n *Node) VerifyLeader(ctx context.Context) error {
 	for _, member := range n.Members() {
 		if !member.Voter { // VerifyLeader would count this member's reply towards the quorum.
 			return n.Barrier(ctx)

@@ -65,8 +65,8 @@ func (p *Proposal) Wait(ctx context.Context) (state.Result, error) {
 	}
 }
 
-// Do proposes a command and waits for it.
-func (n *Node) Do(ctx context.Context, command *sp.Command) (state.Result, error) {
+// Commit proposes a command and waits for it.
+func (n *Node) Commit(ctx context.Context, command *sp.Command) (state.Result, error) {
 	return n.Propose(command).Wait(ctx)
 }
 
