@@ -23,7 +23,7 @@ var errArgumentCount = errors.New("wrong number of arguments")
 var (
 	// commandInProse matches the code spans that are worth checking.
 	commandInProse = regexp.MustCompile(`^(gauntlet |make |go test |go run |scripts/|deploy/)`)
-	repositoryPath = regexp.MustCompile(`^(scripts/|deploy/|\./(client|cmd|test)\b)`)
+	repositoryPath = regexp.MustCompile(`^(scripts/|deploy/|\./(client|cmd|sweep|test)\b)`)
 	// madeByTheReader lists the paths that look like the repository's, but that git ignores.
 	madeByTheReader = []string{"deploy/keys.env"}
 )
