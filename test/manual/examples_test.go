@@ -174,7 +174,8 @@ func TestShownOutputMustMatch(t *testing.T) {
 		"a 5.0%\n":                  false,
 		"b 5.0%\na 100.0%\n":        false,
 	} {
-		if err := findLines(shown, printed); (err == nil) != matches {
+		err := findLines(shown, printed)
+		if (err == nil) != matches {
 			t.Errorf("%q: got %v", shown, err)
 		}
 	}

@@ -47,7 +47,8 @@ type marker struct {
 const kindRun = "run"
 
 var (
-	markerPattern = regexp.MustCompile(`^<!-- (?:(output)|(file|fragment|excerpt|exit|parse|unchecked|setup|continues): (\S.*)) -->$`)
+	markerPattern = regexp.MustCompile(
+		`^<!-- (?:(output)|(file|fragment|excerpt|exit|parse|unchecked|setup|continues): (\S.*)) -->$`)
 	// GitHub makes a heading's anchor by dropping these characters and replacing spaces with hyphens.
 	notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 )

@@ -136,7 +136,8 @@ func TestCommandsInProseExist(t *testing.T) {
 			}
 			checked[span] = true
 			// Prose often names a command without its arguments.
-			if err := checkWithoutRunning(r, span); err != nil && !errors.Is(err, errArgumentCount) {
+			err := checkWithoutRunning(r, span)
+			if err != nil && !errors.Is(err, errArgumentCount) {
 				t.Errorf("%s: %v", p.path, err)
 			}
 		}

@@ -92,8 +92,9 @@ func (s *shell) run(script string, lastStatus int) error {
 		if i == len(file.Stmts)-1 {
 			want = lastStatus
 		}
-		if int(status) != want {
-			return fmt.Errorf("line %d of the block exits %d, not %d:\n%s", statement.Pos().Line(), status, want, s.printed())
+		got := int(status)
+		if got != want {
+			return fmt.Errorf("line %d of the block exits %d, not %d:\n%s", statement.Pos().Line(), got, want, s.printed())
 		}
 	}
 	return nil
