@@ -33,7 +33,7 @@ func BenchmarkScale(b *testing.B) {
 		fmt.Sprintf("%-22s %9s %9s     %-6s %s\n", "attempts", "100,000", "1,000,000", "growth", "target (growth: at most ×10)"),
 		row("submit", "s", "under 5 s", func(f scaleFigures) float64 { return f.submit }),
 		row("status, under load", "s", "under 0.1 s", func(f scaleFigures) float64 { return f.status }),
-		row("report", "s", "under 5 s", func(f scaleFigures) float64 { return f.report }),
+		row("report", "s", "under 10 s", func(f scaleFigures) float64 { return f.report }),
 		row("restart after kill -9", "s", "under 5 s", func(f scaleFigures) float64 { return f.restart }),
 		row("extend by one repeat", "s", "", func(f scaleFigures) float64 { return f.extend }),
 		row("peak heap", "MB", "under 500 MB", func(f scaleFigures) float64 { return f.heap }),

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -112,7 +111,7 @@ func (s *shell) redirect(example string) string {
 	example = modelAddress.ReplaceAllString(example, "${1}"+s.modelURL)
 	return coordinatorAddress.ReplaceAllStringFunc(example, func(address string) string {
 		if s.addresses[address] == "" {
-			s.addresses[address] = s.freeAddress()
+			s.addresses[address] = rig.FreeAddress()
 		}
 		return s.addresses[address]
 	})
@@ -162,7 +161,7 @@ func (s *shell) startServer(caller interp.HandlerContext, args []string) {
 			terminal.Env = append(terminal.Env, name+"="+variable.String())
 		}
 	}
-	metrics := s.freeAddress()
+	metrics := rig.FreeAddress()
 	if args[0] != "ui" {
 		// On the page, each coordinator and worker has a host, and so a data folder, of its own.
 		args = slices.Concat(args, []string{"--data", s.t.TempDir(), "--metrics", metrics})
@@ -191,11 +190,4 @@ func scrape(address string) string {
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body) // The caller polls, so a short read only delays it.
 	return string(body)
-}
-
-func (s *shell) freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	s.rig.Check(err)
-	defer listener.Close()
-	return listener.Addr().String()
 }

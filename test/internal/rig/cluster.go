@@ -146,20 +146,28 @@ func (c *Cluster) node(name, command string, role creds.Role) *Node {
 // ports counts the ports handed out, so that parallel tests never get the same one.
 var ports atomic.Int64
 
-// freeAddress picks a port below those of outgoing connections, so that none takes it while the node is down. Each
-// process starts in a different place.
-func (n *Node) freeAddress() string {
+// nextPort picks a port below those of outgoing connections, so that none of them takes the port before its server
+// starts, or while that is down. Each process starts in a different place.
+func nextPort() string {
+	return strconv.Itoa(10000 + (os.Getpid()*617+int(ports.Add(1)))%10000)
+}
+
+// FreeAddress returns an address on loopback on which nothing listens.
+func FreeAddress() string {
 	for {
-		port := strconv.Itoa(10000 + (os.Getpid()*617+int(ports.Add(1)))%10000)
-		if n.Host != nil {
-			return net.JoinHostPort(n.Host.IP, port)
-		}
-		listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", port))
+		listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", nextPort()))
 		if err == nil {
 			defer listener.Close()
 			return listener.Addr().String()
 		}
 	}
+}
+
+func (n *Node) freeAddress() string {
+	if n.Host != nil {
+		return net.JoinHostPort(n.Host.IP, nextPort())
+	}
+	return FreeAddress()
 }
 
 // Start starts the node, with the same flags as before. It must not be running.
