@@ -43,6 +43,7 @@ warning, which --strict fails on.`,
 				return err
 			}
 			options.Args = args
+			options.Stdin = a.stdin
 			comparisons, err := runner.Compare(cmd.Context(), a.config, options)
 			if err != nil {
 				return err

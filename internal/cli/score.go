@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"io"
-	"iter"
 	"slices"
 	"strings"
 
@@ -28,7 +26,7 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 			if err != nil {
 				return err
 			}
-			cells, err := readRecords(args[0], a.stdin)
+			cells, err := runner.ReadRecords(args[0], a.stdin)
 			if err != nil {
 				return err
 			}
@@ -54,13 +52,6 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 	flags.addTo(cmd, "1")
 	addStrictFlag(cmd, &a.strict)
 	return cmd
-}
-
-func readRecords(path string, stdin io.Reader) (iter.Seq[[]scorer.Record], error) {
-	if path == "-" {
-		return scorer.ReadCells("standard input", stdin)
-	}
-	return runner.ReadRecords(path)
 }
 
 // lookalikes keeps up to two spellings of each name, by a form that ignores case, Unicode variants and final dots. A slip in

@@ -109,3 +109,14 @@ func TestTheKeptPartOfADatasetLoadsAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeptInstanceThatCannotBeFoundIsAnError(t *testing.T) {
+	dataset := filepath.Join(t.TempDir(), "dataset.json")
+	if err := os.WriteFile(dataset, []byte(`[{"id": 1}]`), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	err := copyInstances(dataset, filepath.Join(t.TempDir(), "kept.json"), map[string]bool{"1": true, "2": true})
+	if err == nil || !strings.Contains(err.Error(), "only 1 of the 2 kept instances") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -141,7 +141,7 @@ func copyInstances(from, to string, ids map[string]bool) error {
 		return true
 	})
 	if len(kept) != len(ids) {
-		return textfile.Errorf(from, 0, "only %decision of the %decision kept instances can be found by their id; use kept.txt",
+		return textfile.Errorf(from, 0, "only %d of the %d kept instances can be found by their id; use kept.txt",
 			len(kept), len(ids))
 	}
 	var out bytes.Buffer

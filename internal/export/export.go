@@ -107,11 +107,13 @@ func ToFile(path string, write func(io.Writer) error) error {
 		return err
 	}
 	defer file.Cleanup() //nolint:errcheck // After the rename there is nothing to remove.
-	if err := write(file); err != nil {
-		return err
-	}
 	// CloseAtomicallyReplace would wait for the disk, which is too slow for an export of one file for each attempt.
-	if err := file.Close(); err != nil {
+	err = write(file)
+	err = cmp.Or(err, file.Close())
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == file.Name() {
+		failed.Path = path
+	}
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

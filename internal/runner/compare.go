@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -24,12 +25,14 @@ type CompareOptions struct {
 	K int
 	// VerdictSets is empty, or names one set for both sides, or one for each.
 	VerdictSets []string
+	// Stdin is read in place of a file named "-". If there is no such file, "-" names a run.
+	Stdin io.Reader
 }
 
 // Compare sets the second side against the first, and returns one comparison for each pair of agents. It connects only if
 // a side is a run, so two files can be compared with no cluster and no data folder.
 func Compare(ctx context.Context, config Config, options CompareOptions) ([]*scorer.Comparison, error) {
-	reader := &sideReader{config: config}
+	reader := &sideReader{config: config, stdin: options.Stdin}
 	defer reader.close()
 	sides, err := reader.findSides(ctx, options.Args)
 	if err != nil {
@@ -95,6 +98,7 @@ func (s *side) unknownAgentError(known []string) error {
 // sideReader finds and reads the sides of a comparison.
 type sideReader struct {
 	config Config
+	stdin  io.Reader
 	// runner is nil until a side turns out to be a run.
 	runner *Runner
 }
@@ -194,7 +198,7 @@ func (r *sideReader) read(ctx context.Context, s *side) error {
 }
 
 func (r *sideReader) readFile(s *side) error {
-	cells, err := ReadRecords(s.source)
+	cells, err := ReadRecords(s.source, r.stdin)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"io"
 	"iter"
 	"os"
 	"path/filepath"
@@ -110,8 +111,11 @@ func requireModel(s *pb.Sweep, name, flag string) (*pb.Model, error) {
 	return nil, Usagef("%s: the sweep has no model %s%s", flag, textfile.Quote(name), textfile.Suggest(name, names))
 }
 
-// ReadRecords reads a file of attempt records, and yields them one cell at a time.
-func ReadRecords(path string) (iter.Seq[[]scorer.Record], error) {
+// ReadRecords reads a file of attempt records, and yields them one cell at a time. The path "-" means stdin.
+func ReadRecords(path string, stdin io.Reader) (iter.Seq[[]scorer.Record], error) {
+	if path == "-" {
+		return scorer.ReadCells("standard input", stdin)
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, textfile.Wrap(path, err)
