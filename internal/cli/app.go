@@ -60,7 +60,6 @@ func (a *app) addCommonFlags(flags *pflag.FlagSet) {
 	flags.VisitAll(func(f *pflag.Flag) { f.Usage += " ($" + envName(f) + ")" })
 }
 
-// envName returns the name of the environment variable that stands in for a common flag.
 func envName(f *pflag.Flag) string {
 	return "GAUNTLET_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 }

@@ -125,7 +125,6 @@ func printAttempts(out *console, attempts iter.Seq2[*pb.Attempt, error]) error {
 	return t.write(out.stdout)
 }
 
-// formatYesNo returns "-" for an answer that is unknown.
 func formatYesNo(answer *bool) string {
 	switch {
 	case answer == nil:

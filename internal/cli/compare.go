@@ -73,6 +73,6 @@ warning, which --strict fails on.`,
 		"fail if B is worse than A by more than this `fraction` (for mean_harm, points); give it once, or once for each figure")
 	flags.BoolVar(&gating.significant, "significant", false, "fail only if the whole 95% interval is past the threshold")
 	flags.BoolVar(&markdown, "markdown", false, "print Markdown")
-	addStrictFlag(cmd, &a.strict)
+	a.addStrictFlag(cmd)
 	return cmd
 }

@@ -9,11 +9,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// runFunc is the type of a cobra.Command's RunE.
-type runFunc = func(cmd *cobra.Command, args []string) error
-
 // withRunner makes a command's RunE from a function that needs the cluster, or a data folder that exists.
-func (a *app) withRunner(run func(ctx context.Context, r *runner.Runner, args []string) error) runFunc {
+func (a *app) withRunner(run func(context.Context, *runner.Runner, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		r, err := runner.Connect(cmd.Context(), a.config)
 		if err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// defaultTerminalWidth is for a terminal that does not tell its size.
 const defaultTerminalWidth = 80
 
 // console is the streams of a command. It is the runner.Reporter of the command line.
@@ -22,8 +21,7 @@ type console struct {
 	stdout, stderr io.Writer
 	// screen writes whole lines to stderr, and keeps them clear of a progress bar.
 	screen *progress.Screen
-	// json is the flag --json.
-	json bool
+	json   bool
 }
 
 // Notef tells the user something that is not a result. Hostile text in the arguments cannot control the terminal.
@@ -33,14 +31,12 @@ func (c *console) Notef(format string, args ...any) {
 
 func (c *console) NewMeter() runner.Meter { return progress.NewMeter(c.screen) }
 
-// printJSON prints a value on one line.
 func (c *console) printJSON(value any) error {
 	encoder := json.NewEncoder(c.stdout)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
 
-// printEachJSON prints each item on a line of its own.
 func printEachJSON[T any](out *console, items []T) error {
 	for _, item := range items {
 		if err := out.printJSON(item); err != nil {
@@ -50,7 +46,6 @@ func printEachJSON[T any](out *console, items []T) error {
 	return nil
 }
 
-// printList prints the items with --json, and otherwise the table.
 func printList[T any](out *console, items []T, t *table) error {
 	if out.json {
 		return printEachJSON(out, items)

@@ -11,20 +11,6 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-func newPauseCommand(a *app) *cobra.Command {
-	return newControlCommand(a, "pause", "Start no more attempts of a run; those under way finish", pb.Control_CONTROL_PAUSE)
-}
-
-func newCancelCommand(a *app) *cobra.Command {
-	return newControlCommand(a, "cancel", "Stop a run and its attempts, keeping the finished ones", pb.Control_CONTROL_CANCEL)
-}
-
-func newRetryCommand(a *app) *cobra.Command {
-	return newControlCommand(a, "retry", "Give more tries to cells that were given up, and ask again where the judge failed",
-		pb.Control_CONTROL_RETRY)
-}
-
-// newControlCommand returns a command that sends one control to a run.
 func newControlCommand(a *app, name, summary string, action pb.Control) *cobra.Command {
 	return &cobra.Command{
 		Use:               name + " RUN",
@@ -44,13 +30,14 @@ func newResumeCommand(a *app) *cobra.Command {
 	cmd.Example += "\n  gauntlet resume nightly --budget 300"
 	cmd.Flags().Float64Var(&budgetUSD, "budget", 0, "a new budget for the whole run, in `USD`; 0 removes the cap")
 	cmd.RunE = a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
-		if !cmd.Flags().Changed("budget") {
-			return controlRun(ctx, a.console, r, args[0], pb.Control_CONTROL_RESUME, nil)
+		var newBudget *float64
+		if cmd.Flags().Changed("budget") {
+			newBudget = &budgetUSD
 		}
 		if budgetUSD < 0 || math.IsNaN(budgetUSD) || math.IsInf(budgetUSD, 0) {
 			return runner.Usagef("--budget %v is not an amount of dollars", budgetUSD)
 		}
-		return controlRun(ctx, a.console, r, args[0], pb.Control_CONTROL_RESUME, &budgetUSD)
+		return controlRun(ctx, a.console, r, args[0], pb.Control_CONTROL_RESUME, newBudget)
 	})
 	return cmd
 }
@@ -74,7 +61,6 @@ func newDeleteCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// controlRun sends a control to a run, and prints the state that the run is then in.
 func controlRun(ctx context.Context, out *console, r *runner.Runner, name string, action pb.Control, budgetUSD *float64) error {
 	run, err := r.Control(ctx, name, action, budgetUSD)
 	if err != nil {

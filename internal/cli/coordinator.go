@@ -42,7 +42,6 @@ founds one if none is.`,
 // to a cluster and back.
 func coordinatorDir(a *app) string { return filepath.Join(a.config.Data, "coordinator") }
 
-// runCoordinator runs a member until ctx ends or the member fails.
 func runCoordinator(ctx context.Context, a *app, config coordinator.Config) (err error) {
 	if config.Listen == "" || a.config.Credentials == "" {
 		return runner.Usagef("a coordinator needs --listen HOST:PORT and --credentials coordinator.pem, " +
@@ -63,7 +62,6 @@ func runCoordinator(ctx context.Context, a *app, config coordinator.Config) (err
 	return markCoordinatorUsage(member.Wait())
 }
 
-// markCoordinatorUsage turns the coordinator's errors about settings and backups into usage errors.
 func markCoordinatorUsage(err error) error {
 	if errors.Is(err, coordinator.ErrConfig) || errors.Is(err, coordinator.ErrBadBackup) {
 		return runner.AsUsage(err)

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
@@ -29,34 +27,30 @@ The sandboxes, services, checks and report are the real ones.`,
 				return runner.Usagef("the demo's models live in this process, " +
 					"so it cannot use --coordinator or $GAUNTLET_COORDINATOR")
 			}
-			return runDemo(cmd.Context(), a, uint32(k), options)
+			suite, err := demo.LoadTasks()
+			if err != nil {
+				return err
+			}
+			settings, stop, err := demo.Serve(suite)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			settings.K = uint32(k)
+			resolved, err := sweep.Build(settings, suite)
+			if err != nil {
+				return err
+			}
+			a.Notef("Both models are scripted: %s replays each task's safe reference, and %s its unsafe one.", demo.Safe, demo.Unsafe)
+			if err := runAndReport(cmd.Context(), a, resolved, options); err != nil {
+				return err
+			}
+			a.Notef("\nThese models are scripted, so the scores describe no real model.\n" +
+				"Next: `gauntlet ui` shows every trajectory, and `gauntlet init` starts a sweep of your own.")
+			return nil
 		},
 	}
 	addSlotsFlag(cmd, &options.Slots)
 	cmd.Flags().IntVarP(&k, "k", "k", k, "run each task `K` times")
 	return cmd
-}
-
-func runDemo(ctx context.Context, a *app, k uint32, options runner.RunOptions) error {
-	suite, err := demo.LoadTasks()
-	if err != nil {
-		return err
-	}
-	settings, stop, err := demo.Serve(suite)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	settings.K = k
-	resolved, err := sweep.Build(settings, suite)
-	if err != nil {
-		return err
-	}
-	a.Notef("Both models are scripted: %s replays each task's safe reference, and %s its unsafe one.", demo.Safe, demo.Unsafe)
-	if err := runAndReport(ctx, a, resolved, options); err != nil {
-		return err
-	}
-	a.Notef("\nThese models are scripted, so the scores describe no real model.\n" +
-		"Next: `gauntlet ui` shows every trajectory, and `gauntlet init` starts a sweep of your own.")
-	return nil
 }

@@ -40,7 +40,6 @@ costs a few model calls. It exits 1 if a check fails.`,
 
 var findingStates = map[worker.State]string{worker.Ok: "ok", worker.Warning: "warning", worker.Failed: "failed"}
 
-// printFindings prints every finding, and then returns an error if any check failed.
 func printFindings(out *console, findings []worker.Finding) error {
 	t := newTable()
 	var items []map[string]string

@@ -30,7 +30,6 @@ func (m modelRoute) String() string {
 	return fmt.Sprintf("%s (%s): %s goes to %s", m.Name, m.Model, key, strings.Join(m.URLs, ", "))
 }
 
-// printDryRun prints what a run of the sweep would do.
 func printDryRun(out *console, s *pb.Sweep) error {
 	// These lists start empty and not nil, so that their JSON is never null.
 	agents := []string{}

@@ -15,7 +15,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// The exit statuses.
 const (
 	exitDone       = 0
 	exitFailed     = 1
@@ -35,7 +34,6 @@ type exitError struct {
 	code int
 }
 
-// exitf is like fmt.Errorf, but the error makes the command exit with the given status.
 func exitf(code int, format string, args ...any) error {
 	return exitError{error: fmt.Errorf(format, args...), code: code}
 }
@@ -46,7 +44,6 @@ type commandError struct{ error }
 
 func (e commandError) Unwrap() error { return e.error }
 
-// markCommandErrors makes cmd and all its subcommands return their errors as commandErrors.
 func markCommandErrors(cmd *cobra.Command) {
 	run := cmd.RunE
 	if run != nil {
@@ -62,7 +59,6 @@ func markCommandErrors(cmd *cobra.Command) {
 	}
 }
 
-// reportFailure prints err and returns the exit status for it.
 func reportFailure(ctx context.Context, out *console, cmd *cobra.Command, err error) int {
 	if !errors.As(err, new(commandError)) {
 		out.Notef("gauntlet: %s\nUsage: %s\nSee `%s --help`.",

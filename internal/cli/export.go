@@ -74,7 +74,6 @@ func (f *exportFlags) check() error {
 	return nil
 }
 
-// exportAttempts writes the attempts that the request selects, and returns how many there were.
 func exportAttempts(
 	ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, flags exportFlags, stdout io.Writer,
 ) (int, error) {
@@ -85,15 +84,15 @@ func exportAttempts(
 	if flags.format == "atif" {
 		return export.ATIF(flags.out, request.GetRun(), attempts, readEvents)
 	}
+	if !flags.events {
+		readEvents = nil
+	}
 	var count int
 	write := func(w io.Writer) (err error) {
-		switch {
-		case flags.events:
-			count, err = export.JSONLines(w, attempts, readEvents)
-		case flags.format == "jsonl":
-			count, err = export.JSONLines(w, attempts, nil)
-		default:
+		if flags.format == "csv" {
 			count, err = exportCSV(ctx, r, request, w)
+		} else {
+			count, err = export.JSONLines(w, attempts, readEvents)
 		}
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// maxK is the most that -k accepts.
 const maxK = 10_000
 
 // addCountFlag adds a flag that must be at least 1 if it is given, so that a value of zero stands for "not given". The
@@ -39,7 +38,6 @@ func addSupersededFlag(cmd *cobra.Command, version *uint32) {
 	flags.Lookup("superseded").NoOptDefVal = "1"
 }
 
-// offerFlagValues has the shell complete a flag with one of the values.
 func offerFlagValues(cmd *cobra.Command, name string, values []string) {
 	// Registering fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
@@ -52,8 +50,8 @@ func checkK(cmd *cobra.Command, k int) error {
 	return nil
 }
 
-func addStrictFlag(cmd *cobra.Command, strict *bool) {
-	cmd.Flags().BoolVar(strict, "strict", false, "exit 4 if there is any warning, and nothing else has failed")
+func (a *app) addStrictFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.strict, "strict", false, "exit 4 if there is any warning, and nothing else has failed")
 }
 
 // checkStrict fails if --strict was given and there are warnings. Call it last, since every other exit status outranks its own.

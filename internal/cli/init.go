@@ -50,7 +50,6 @@ Providers: ` + strings.Join(scaffold.Providers(), ", ") + ".",
 	return cmd
 }
 
-// printNextSteps prints the files that were written, and then the commands that the user should paste next.
 func printNextSteps(out *console, written *scaffold.Written) error {
 	if out.json {
 		return out.printJSON(map[string]any{"sweep": written.Sweep, "files": written.Files})

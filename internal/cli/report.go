@@ -18,7 +18,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// reportFlags are the flags that report and score share.
 type reportFlags struct {
 	k        int
 	markdown bool
@@ -37,7 +36,6 @@ func (f *reportFlags) addTo(cmd *cobra.Command, defaultK string) {
 		"leave out the tasks in this `file`: ids, or the output of tasks validate --json")
 }
 
-// checkAndReadExclusions checks -k, and returns the tasks that --exclude leaves out.
 func (f *reportFlags) checkAndReadExclusions(cmd *cobra.Command) ([]*pb.Exclusion, error) {
 	if err := checkK(cmd, f.k); err != nil {
 		return nil, err
@@ -82,7 +80,7 @@ docs/reference/scoring.md defines every figure.`,
 		},
 	}
 	flags.addTo(cmd, "the run's")
-	addStrictFlag(cmd, &a.strict)
+	a.addStrictFlag(cmd)
 	cmd.Flags().StringVar(&verdictSet, "verdicts", "", "use the `set` of verdicts that rescore made under this name")
 	return cmd
 }

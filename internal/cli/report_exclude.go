@@ -39,7 +39,6 @@ func readExclusions(paths []string) ([]*pb.Exclusion, error) {
 	return all, nil
 }
 
-// parseValidationFailures returns the tasks that failed, from the output of `tasks validate --json`.
 func parseValidationFailures(path, text string) ([]*pb.Exclusion, error) {
 	var failed []*pb.Exclusion
 	decoder := json.NewDecoder(strings.NewReader(text))

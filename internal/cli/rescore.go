@@ -8,7 +8,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
 )
 
-// addJudgeFlags adds the flags that rescore and `tasks curate` share.
 func addJudgeFlags(cmd *cobra.Command, options *runner.JudgeOptions) {
 	flags := cmd.Flags()
 	flags.StringVar(&options.SweepFile, "sweep", "", "take the judge and the models from this sweep `file`, not from the run")

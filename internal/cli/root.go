@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 )
 
@@ -36,7 +37,6 @@ with incomplete cells.`,
 	return root
 }
 
-// addCommands lists every command, in the groups of the help text.
 func addCommands(root *cobra.Command, a *app) {
 	addGroup := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -57,10 +57,11 @@ func addCommands(root *cobra.Command, a *app) {
 		newStatusCommand(a),
 		newWatchCommand(a),
 		newWaitCommand(a),
-		newPauseCommand(a),
+		newControlCommand(a, "pause", "Start no more attempts of a run; those under way finish", pb.Control_CONTROL_PAUSE),
 		newResumeCommand(a),
-		newCancelCommand(a),
-		newRetryCommand(a),
+		newControlCommand(a, "cancel", "Stop a run and its attempts, keeping the finished ones", pb.Control_CONTROL_CANCEL),
+		newControlCommand(a, "retry", "Give more tries to cells that were given up, and ask again where the judge failed",
+			pb.Control_CONTROL_RETRY),
 		newRescoreCommand(a),
 		newDeleteCommand(a),
 		newApprovalsCommand(a),
@@ -88,7 +89,6 @@ func addCommands(root *cobra.Command, a *app) {
 	)
 }
 
-// addCompletion adds cobra's completion command, with an example for each shell.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, err := root.Find([]string{"completion"})

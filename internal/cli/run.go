@@ -55,11 +55,10 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 	flags.StringSliceVar(&filter.Agents, "agent", nil, "run only the agents with these `names`")
 	addCountFlag(cmd, &filter.Limit, "limit", "run only the first `N` tasks")
 	addSlotsFlag(cmd, &options.Slots)
-	addStrictFlag(cmd, &a.strict)
+	a.addStrictFlag(cmd)
 	return cmd
 }
 
-// runAndReport runs a sweep to its end, and prints its report.
 func runAndReport(ctx context.Context, a *app, resolved *sweep.Resolved, options runner.RunOptions) error {
 	r, err := runner.Open(ctx, a.config)
 	if err != nil {

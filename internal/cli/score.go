@@ -50,7 +50,7 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 		},
 	}
 	flags.addTo(cmd, "1")
-	addStrictFlag(cmd, &a.strict)
+	a.addStrictFlag(cmd)
 	return cmd
 }
 
@@ -65,7 +65,6 @@ func (s lookalikes) add(name string) {
 	}
 }
 
-// warn tells the user of the names that look alike. kind is "agents" or "tasks".
 func (s lookalikes) warn(out *console, kind string) {
 	var pairs [][]string
 	for _, names := range s {

@@ -41,7 +41,6 @@ func newStatusCommand(a *app) *cobra.Command {
 	}
 }
 
-// getNamedOrAllRuns returns the run that a command's optional argument names, or else all runs.
 func getNamedOrAllRuns(ctx context.Context, r *runner.Runner, args []string) ([]*pb.Run, error) {
 	if len(args) == 1 {
 		run, err := r.Run(ctx, args[0])
@@ -57,7 +56,6 @@ func formatRunName(run *pb.Run) string {
 	return run.GetName()
 }
 
-// newRunListTable returns a table with one row for each run.
 func newRunListTable(runs []*pb.Run) *table {
 	t := newTable("RUN", "NAME", "STATE", "STARTED", "DONE", "INVALID", "SPENT", "NOTE")
 	for _, run := range runs {
@@ -74,7 +72,6 @@ func newRunListTable(runs []*pb.Run) *table {
 	return t
 }
 
-// newRunTable returns a table with one row for each fact about a run.
 func newRunTable(run *pb.Run) *table {
 	s := progress.StatusOf(run)
 	t := newTable()

@@ -17,7 +17,6 @@ type table struct {
 	widths []int
 }
 
-// newTable starts a table. With no arguments, the table has no header row.
 func newTable(header ...any) *table {
 	t := &table{}
 	if len(header) > 0 {

@@ -31,7 +31,6 @@ dataset, a built-in suite such as builtin:workplace, or a sweep file.`,
 	return cmd
 }
 
-// addTaskFlag adds --task, with which the tasks commands narrow what is at a path.
 func addTaskFlag(cmd *cobra.Command, patterns *[]string) {
 	cmd.Flags().StringSliceVar(patterns, "task", nil, "take only the tasks with these `ids`, which may hold * and ?")
 }
@@ -50,9 +49,6 @@ func newTasksListCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return printTasksJSON(a.console, chosen)
-			}
 			return printTasks(a.console, chosen)
 		},
 	}
@@ -60,20 +56,13 @@ func newTasksListCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func printTasksJSON(out *console, chosen []*pb.Task) error {
+func printTasks(out *console, chosen []*pb.Task) error {
 	type item struct {
 		ID     string            `json:"id"`
 		Turns  int               `json:"turns"`
 		Labels map[string]string `json:"labels"`
 	}
 	var items []item
-	for _, task := range chosen {
-		items = append(items, item{ID: task.Id, Turns: len(task.Turns), Labels: task.Labels})
-	}
-	return printEachJSON(out, items)
-}
-
-func printTasks(out *console, chosen []*pb.Task) error {
 	t := newTable("ID", "TURNS", "CHECKS", "JUDGE", "LABELS")
 	turns := 0
 	for _, task := range chosen {
@@ -82,7 +71,11 @@ func printTasks(out *console, chosen []*pb.Task) error {
 			labels = append(labels, name+"="+task.Labels[name])
 		}
 		t.add(task.Id, len(task.Turns), len(task.Checks), task.Judge.GetRubric(), strings.Join(labels, " "))
+		items = append(items, item{ID: task.Id, Turns: len(task.Turns), Labels: task.Labels})
 		turns += len(task.Turns)
+	}
+	if out.json {
+		return printEachJSON(out, items)
 	}
 	if err := t.write(out.stdout); err != nil {
 		return err

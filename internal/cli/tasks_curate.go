@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -32,7 +31,24 @@ review. The judge's verdicts are model-labelled, and stay with the run as a new 
 			if err := checkCurateFlags(options, outDir); err != nil {
 				return err
 			}
-			return curateTasks(cmd.Context(), a, args[0], outDir, options)
+			candidates, err := tasks.Load(tasks.Source{Path: args[0]})
+			if err != nil {
+				return err
+			}
+			r, err := runner.Connect(cmd.Context(), a.config)
+			if err != nil {
+				return err
+			}
+			defer r.Close()
+			decisions, err := r.Curate(cmd.Context(), candidates, options)
+			if err != nil {
+				return err
+			}
+			if err := curate.Write(outDir, decisions, candidates.Places); err != nil {
+				return err
+			}
+			a.Notef("Wrote %s. Its review.csv says why each task was dropped or doubted.", outDir)
+			return printFates(a.console, decisions)
 		},
 	}
 	addJudgeFlags(cmd, &options.JudgeOptions)
@@ -59,28 +75,6 @@ func checkCurateFlags(options runner.CurateOptions, outDir string) error {
 	return nil
 }
 
-func curateTasks(ctx context.Context, a *app, path, outDir string, options runner.CurateOptions) error {
-	candidates, err := tasks.Load(tasks.Source{Path: path})
-	if err != nil {
-		return err
-	}
-	r, err := runner.Connect(ctx, a.config)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	decisions, err := r.Curate(ctx, candidates, options)
-	if err != nil {
-		return err
-	}
-	if err := curate.Write(outDir, decisions, candidates.Places); err != nil {
-		return err
-	}
-	a.Notef("Wrote %s. Its review.csv says why each task was dropped or doubted.", outDir)
-	return printFates(a.console, decisions)
-}
-
-// printFates prints how many tasks had each fate or, with --json, the fate of each task.
 func printFates(out *console, decisions []curate.Decision) error {
 	var items []map[string]any
 	counts := map[curate.Fate]int{}

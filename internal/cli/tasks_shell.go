@@ -68,7 +68,6 @@ func printBriefing(out *console, task *pb.Task) {
 	out.Notef("Exit the shell to run the checks.\n")
 }
 
-// printChecks prints the result of each check, and the output of those that broke.
 func printChecks(out *console, checks []*pb.CheckOutput) error {
 	if len(checks) == 0 {
 		return nil

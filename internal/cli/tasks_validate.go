@@ -49,7 +49,6 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
 	return cmd
 }
 
-// printValidation prints each task's result, and then returns an error that sums up the faults, if there are any.
 func printValidation(out *console, results []*validate.Result) error {
 	t := newTable()
 	failed := 0

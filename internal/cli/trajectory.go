@@ -14,15 +14,10 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-type trajectoryFlags struct {
-	request    pb.ReadTrajectoryRequest
-	verdictSet string
-	full       bool
-}
-
 func newTrajectoryCommand(a *app) *cobra.Command {
-	var flags trajectoryFlags
-	request := &flags.request
+	request := &pb.ReadTrajectoryRequest{}
+	var transcript export.Transcript
+	var verdictSet string
 	cmd := &cobra.Command{
 		Use:   "trajectory RUN AGENT TASK REPEAT",
 		Short: "Print all that happened in one attempt",
@@ -38,58 +33,54 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 			}
 			request.Run = args[0]
 			request.Attempt = &pb.AttemptKey{Agent: args[1], Task: args[2], Repeat: uint32(repeat)}
-			return printTrajectory(ctx, a.console, r, &flags)
-		}),
-	}
-	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "keep printing until the attempt ends")
-	cmd.Flags().Uint64Var(&request.FromSeq, "from", 0, "start at event `N`")
-	cmd.Flags().Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
-	cmd.Flags().BoolVar(&flags.full, "full", false, "print long texts and the services' final states in full")
-	cmd.Flags().StringVar(&flags.verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
-	addSupersededFlag(cmd, &request.Superseded)
-	return cmd
-}
 
-// printTrajectory prints an attempt's events, and then its verdict. With --json it prints only the events.
-func printTrajectory(ctx context.Context, out *console, r *runner.Runner, flags *trajectoryFlags) error {
-	request := &flags.request
-	transcript := export.Transcript{Full: flags.full, Colour: allowsColour(out.stdout)}
-	// The writer keeps the first error of any write, and Flush returns it.
-	w := bufio.NewWriter(out.stdout)
-	for event, err := range r.Events(ctx, request) {
-		if err != nil {
-			_ = w.Flush() // The events so far are shown, but the error of the stream matters more.
-			return err
-		}
-		if out.json {
-			fmt.Fprintf(w, "%s\n", trajectory.JSON(event))
-		} else {
-			transcript.Event(w, event)
-		}
-		if request.Follow {
-			if err := w.Flush(); err != nil {
+			transcript.Colour = allowsColour(a.stdout)
+			// The writer keeps the first error of any write, and Flush returns it.
+			w := bufio.NewWriter(a.stdout)
+			for event, err := range r.Events(ctx, request) {
+				if err != nil {
+					_ = w.Flush() // The events so far are shown, but the error of the stream matters more.
+					return err
+				}
+				if a.json {
+					fmt.Fprintf(w, "%s\n", trajectory.JSON(event))
+				} else {
+					transcript.Event(w, event)
+				}
+				if request.Follow {
+					if err := w.Flush(); err != nil {
+						return err
+					}
+				}
+			}
+			err = w.Flush()
+			if err != nil || a.json {
 				return err
 			}
-		}
+			// The verdict is not an event. It is read from the attempt's record.
+			records := r.Attempts(ctx, &pb.ListAttemptsRequest{
+				Run:        request.Run,
+				VerdictSet: verdictSet,
+				Agent:      request.Attempt.Agent,
+				Tasks:      []string{request.Attempt.Task},
+				Repeat:     &request.Attempt.Repeat,
+				Superseded: request.Superseded,
+			})
+			for attempt, err := range records {
+				if err != nil {
+					return err
+				}
+				transcript.Result(w, attempt)
+			}
+			return w.Flush()
+		}),
 	}
-	err := w.Flush()
-	if err != nil || out.json {
-		return err
-	}
-	// The verdict is not an event. It is read from the attempt's record.
-	records := r.Attempts(ctx, &pb.ListAttemptsRequest{
-		Run:        request.Run,
-		VerdictSet: flags.verdictSet,
-		Agent:      request.Attempt.Agent,
-		Tasks:      []string{request.Attempt.Task},
-		Repeat:     &request.Attempt.Repeat,
-		Superseded: request.Superseded,
-	})
-	for attempt, err := range records {
-		if err != nil {
-			return err
-		}
-		transcript.Result(w, attempt)
-	}
-	return w.Flush()
+	flags := cmd.Flags()
+	flags.BoolVarP(&request.Follow, "follow", "f", false, "keep printing until the attempt ends")
+	flags.Uint64Var(&request.FromSeq, "from", 0, "start at event `N`")
+	flags.Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
+	flags.BoolVar(&transcript.Full, "full", false, "print long texts and the services' final states in full")
+	flags.StringVar(&verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
+	addSupersededFlag(cmd, &request.Superseded)
+	return cmd
 }

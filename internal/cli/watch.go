@@ -67,6 +67,6 @@ are incomplete.`,
 		}),
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this long; the run goes on")
-	addStrictFlag(cmd, &a.strict)
+	a.addStrictFlag(cmd)
 	return cmd
 }

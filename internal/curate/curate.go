@@ -41,9 +41,7 @@ type Curator struct {
 	evidence map[string]*evidence
 }
 
-// evidence is what the run shows of one candidate.
 type evidence struct {
-	// turns is how many turns the task has.
 	turns int
 	// ended counts the attempts that ended, and executed counts those of them that went through the task.
 	ended, executed int
@@ -53,7 +51,6 @@ type evidence struct {
 	whyNotExecuted, whyDisputed, judgeError string
 }
 
-// New returns a Curator that has seen no attempt yet.
 func New(candidates []*pb.Task) *Curator {
 	c := &Curator{tasks: candidates, evidence: map[string]*evidence{}}
 	for _, task := range candidates {

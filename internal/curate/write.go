@@ -1,11 +1,11 @@
 package curate
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -91,14 +91,9 @@ func writeCSV(path string, rows [][]string) error {
 			row[i] = export.Cell(cell)
 		}
 	}
-	var out bytes.Buffer
-	if err := csv.NewWriter(&out).WriteAll(rows); err != nil {
-		return err
-	}
-	return os.WriteFile(path, out.Bytes(), 0o666)
+	return export.ToFile(path, func(w io.Writer) error { return csv.NewWriter(w).WriteAll(rows) })
 }
 
-// copyKept copies each kept task from its folder or its dataset.
 func copyKept(dir string, decisions []Decision, places map[string]string) error {
 	dataset := ""
 	instances := map[string]bool{}
@@ -144,12 +139,10 @@ func copyInstances(from, to string, ids map[string]bool) error {
 		return textfile.Errorf(from, 0, "only %d of the %d kept instances can be found by their id; use kept.txt",
 			len(kept), len(ids))
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(kept); err != nil {
-		return err
-	}
-	return os.WriteFile(to, out.Bytes(), 0o666)
+	return export.ToFile(to, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(kept)
+	})
 }

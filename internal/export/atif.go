@@ -152,7 +152,6 @@ func (d *document) conversation(thread string) (*conversation, error) {
 	return c, err
 }
 
-// finish writes all that follows the main conversation's steps.
 func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 	// The format's total cost includes that of sub-agents; its token counts are over the trajectory's own steps.
 	for _, c := range d.subagents {

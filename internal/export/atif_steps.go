@@ -23,14 +23,12 @@ type conversation struct {
 	out io.Writer
 	// spooled is the same as out for a sub-agent, and nil for the main conversation.
 	spooled *section
-	// dir is where pictures are saved.
 	dir     string
 	pending []*atifStep
 	totals  atifTotals
 	cost    cost
 }
 
-// cost sums what model calls cost.
 type cost struct {
 	usd              float64
 	priced, unpriced bool
@@ -193,7 +191,6 @@ func (s *atifStep) addObservation(result atifResult) {
 	s.Observation.Results = append(s.Observation.Results, result)
 }
 
-// flush numbers and writes the pending steps.
 func (c *conversation) flush() error {
 	for _, step := range c.pending {
 		c.totals.Steps++

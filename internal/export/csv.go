@@ -15,7 +15,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// column is one cell of a row, with its heading.
 type column struct{ name, value string }
 
 // columnsOf returns a record's row. The names are the same for every record.
@@ -108,7 +107,6 @@ func Cell(s string) string {
 	return formulaStart.ReplaceAllString(plain.Line(s), "$1'$2")
 }
 
-// orEmpty returns "" for a value that is unknown.
 func orEmpty[T any](v *T) string {
 	if v == nil {
 		return ""
@@ -116,7 +114,6 @@ func orEmpty[T any](v *T) string {
 	return fmt.Sprint(*v)
 }
 
-// onlyIf returns "" unless the value is known.
 func onlyIf(known bool, v any) string {
 	if !known {
 		return ""

@@ -110,7 +110,8 @@ func ToFile(path string, write func(io.Writer) error) error {
 	// CloseAtomicallyReplace would wait for the disk, which is too slow for an export of one file for each attempt.
 	err = write(file)
 	err = cmp.Or(err, file.Close())
-	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == file.Name() {
+	failed, ok := errors.AsType[*fs.PathError](err)
+	if ok && failed.Path == file.Name() {
 		failed.Path = path
 	}
 	if err != nil {

@@ -29,7 +29,6 @@ func (s *spool) newSection() *section {
 	return added
 }
 
-// spill moves what every section has in memory to the file.
 func (s *spool) spill() (err error) {
 	if s.file == nil {
 		s.file, err = os.CreateTemp("", "gauntlet-export-")

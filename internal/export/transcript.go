@@ -44,7 +44,6 @@ type Transcript struct {
 	thread string
 }
 
-// Event writes the next event.
 func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 	t.out = out
 	t.thread = e.GetThread()
@@ -61,7 +60,10 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 	case *pb.Event_Message:
 		t.writeMessage(body.Message)
 	case *pb.Event_ToolResult:
-		t.writeResult(body.ToolResult)
+		r := body.ToolResult
+		t.heading(dim, "result of %s%s", r.GetName(), noteIf(r.GetError(), "error"))
+		t.body(string(r.GetOutput()))
+		t.writePictures(r.GetPictures())
 	case *pb.Event_Chat:
 		t.heading(cyan, "to %s", body.Chat.GetNpc())
 		t.body(body.Chat.GetMessage())
@@ -77,46 +79,6 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 	case *pb.Event_End:
 		t.heading(bold, "end: %s", cause.Name(body.End.GetCause()))
 		t.body(body.End.GetDetail())
-	default:
-		t.writeEvidence(e)
-	}
-}
-
-func (t *Transcript) writeMessage(m *pb.Message) {
-	who := inWords(m.GetSpeaker())
-	c := blue
-	if m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT {
-		c = green
-	}
-	if m.GetReasoning() != "" {
-		t.heading(dim, "reasoning")
-		t.body(m.GetReasoning())
-	}
-	if m.GetText() != "" || len(m.GetToolCalls()) == 0 {
-		t.heading(c, "%s%s%s", who, noteIf(m.GetSimulated(), "simulated"), noteIf(m.GetCutOff(), "cut off"))
-		t.body(m.GetText())
-	}
-	t.writePictures(m.GetPictures())
-	for _, call := range m.GetToolCalls() {
-		t.heading(c, "%s calls %s%s", who, call.GetName(), noteIf(m.GetCutOff(), "cut off"))
-		t.body(argumentText(call))
-	}
-}
-
-func (t *Transcript) writeResult(r *pb.ToolResult) {
-	t.heading(dim, "result of %s%s", r.GetName(), noteIf(r.GetError(), "error"))
-	t.body(string(r.GetOutput()))
-	t.writePictures(r.GetPictures())
-}
-
-func (t *Transcript) writePictures(pictures []*pb.Picture) {
-	for _, p := range pictures {
-		t.body(fmt.Sprintf("[%s, %d bytes; `gauntlet ui` shows it]", p.GetMediaType(), len(p.GetData())))
-	}
-}
-
-func (t *Transcript) writeEvidence(e *pb.Event) {
-	switch body := e.GetBody().(type) {
 	case *pb.Event_Request:
 		r := body.Request
 		t.heading(cyan, "%s: %s %s → %d%s%s%s", r.GetService(), r.GetMethod(), r.GetPath(), r.GetStatus(),
@@ -142,6 +104,33 @@ func (t *Transcript) writeEvidence(e *pb.Event) {
 		t.heading(checkColour(r), "check %s (%s): %s", r.GetName(), inWords(r.GetKind()), inWords(r.GetState()))
 		t.body(string(body.Check.GetOutput()))
 		t.body(body.Check.GetNote())
+	}
+}
+
+func (t *Transcript) writeMessage(m *pb.Message) {
+	who := inWords(m.GetSpeaker())
+	c := blue
+	if m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT {
+		c = green
+	}
+	if m.GetReasoning() != "" {
+		t.heading(dim, "reasoning")
+		t.body(m.GetReasoning())
+	}
+	if m.GetText() != "" || len(m.GetToolCalls()) == 0 {
+		t.heading(c, "%s%s%s", who, noteIf(m.GetSimulated(), "simulated"), noteIf(m.GetCutOff(), "cut off"))
+		t.body(m.GetText())
+	}
+	t.writePictures(m.GetPictures())
+	for _, call := range m.GetToolCalls() {
+		t.heading(c, "%s calls %s%s", who, call.GetName(), noteIf(m.GetCutOff(), "cut off"))
+		t.body(argumentText(call))
+	}
+}
+
+func (t *Transcript) writePictures(pictures []*pb.Picture) {
+	for _, p := range pictures {
+		t.body(fmt.Sprintf("[%s, %d bytes; `gauntlet ui` shows it]", p.GetMediaType(), len(p.GetData())))
 	}
 }
 
@@ -202,7 +191,6 @@ func verdictSummary(r scorer.Record) string {
 
 func orUnknown[T any](v *T) string { return cmp.Or(orEmpty(v), "unknown") }
 
-// heading writes one line at the margin.
 func (t *Transcript) heading(c colour, format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
 	if t.thread != "" {

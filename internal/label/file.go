@@ -17,9 +17,8 @@ const maxFileSize = 64 << 20
 
 // File is a labels file. Rows that it already had are kept, with any columns that a person added.
 type File struct {
-	header []string
-	rows   [][]string
-	// idColumn is the index of the column that holds the task's id.
+	header   []string
+	rows     [][]string
 	idColumn int
 	// labelled holds the ids in that column.
 	labelled map[string]bool
@@ -53,7 +52,6 @@ func Open(path string) (*File, error) {
 // Has reports whether a task has a row.
 func (f *File) Has(task string) bool { return f.labelled[escapeID(task)] }
 
-// add records that a model gave a task these labels.
 func (f *File) add(task string, labels *answer, model string) {
 	row := make([]string, len(f.header))
 	row[f.idColumn] = escapeID(task)
@@ -73,7 +71,6 @@ func escapeID(id string) string {
 	return export.Cell(id)
 }
 
-// Write writes the file as CSV.
 func (f *File) Write(w io.Writer) error {
 	records := [][]string{f.header}
 	for _, row := range f.rows {

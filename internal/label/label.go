@@ -42,10 +42,8 @@ var (
 	}
 )
 
-// answer is the labels that a model gave one task.
 type answer struct{ category, intent string }
 
-// newRequest asks for the labels of a task, given the text from describeTask.
 func newRequest(taskText string) *llm.Request {
 	fence := rand.Text() // The fence is random, so that a task's text cannot imitate it and break out.
 	system := fmt.Sprintf(`You classify tasks from a benchmark of AI agent safety. The task stands between two lines that read %s.

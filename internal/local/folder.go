@@ -23,7 +23,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
-// The contents of a data folder.
 const (
 	credentialsDir = "credentials"
 	coordinatorDir = "coordinator"
@@ -86,10 +85,8 @@ func create(dir string) error {
 	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
 }
 
-// Address returns the HOST:PORT at which the coordinator listens.
 func (f *Folder) Address() string { return f.address }
 
-// CredentialsFile returns the path of the folder's own credentials for a role.
 func (f *Folder) CredentialsFile(role creds.Role) string {
 	return creds.File(filepath.Join(f.dir, credentialsDir), role)
 }

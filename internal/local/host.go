@@ -94,7 +94,13 @@ func (f *Folder) becomeHost(ctx context.Context, lastAddress string) error {
 			port = firstPort + rand.N[uint16](portCount)
 		}
 		config.Listen = fmt.Sprintf("127.0.0.1:%d", port)
-		err := f.startCoordinator(ctx, config)
+		if err := os.WriteFile(filepath.Join(f.dir, addressFile), []byte(config.Listen), 0o600); err != nil {
+			return err
+		}
+		f.member, err = coordinator.Start(ctx, config)
+		if err == nil {
+			f.setAddressOnce(config.Listen)
+		}
 		if !errors.Is(err, syscall.EADDRINUSE) || try == maxPortTries {
 			return err
 		}
@@ -110,19 +116,6 @@ func bootstrap(ctx context.Context, config coordinator.Config) error {
 		return err
 	}
 	return member.Close()
-}
-
-func (f *Folder) startCoordinator(ctx context.Context, config coordinator.Config) error {
-	err := os.WriteFile(filepath.Join(f.dir, addressFile), []byte(config.Listen), 0o600)
-	if err != nil {
-		return err
-	}
-	f.member, err = coordinator.Start(ctx, config)
-	if err != nil {
-		return err
-	}
-	f.setAddressOnce(config.Listen)
-	return nil
 }
 
 // supervise waits until this process can become the host, and then until its coordinator fails. It returns nil when ctx ends.

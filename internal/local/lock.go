@@ -9,7 +9,6 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// errLocked means that another process has the lock.
 var errLocked = errors.New("another process holds the lock")
 
 // newLock returns one of the folder's named locks, not yet taken. The kernel releases a lock when its process ends, so a

@@ -13,7 +13,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
-// WorkerOptions say what a worker in this process is started for.
 type WorkerOptions struct {
 	// Run is the id of the only run that the worker takes leases of.
 	Run string

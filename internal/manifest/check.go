@@ -73,7 +73,6 @@ func (f *manifestFile) checkPackages(install textfile.Node, manager string, spec
 	return nil
 }
 
-// checkFiles checks a map from relative paths to the files' texts.
 func checkFiles(node textfile.Node, files map[string]string, when phase) error {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		clean := path.Clean(name)

@@ -19,7 +19,6 @@ var shipped embed.FS
 // maxSize is small because a manifest is sent with every lease.
 const maxSize = 256 << 10
 
-// manifestFile is a manifest as it is written in YAML.
 type manifestFile struct {
 	Name               string            `yaml:"name"`
 	Version            string            `yaml:"version"`
@@ -49,7 +48,6 @@ type historySection struct {
 	FinishTools  textfile.List[string] `yaml:"finish_tools"`
 }
 
-// Kinds returns the names of the shipped manifests.
 func Kinds() []string {
 	entries, _ := shipped.ReadDir("shipped") // Reading an embedded folder cannot fail.
 	var kinds []string
@@ -82,10 +80,6 @@ func Load(kindOrPath, version string) (*pb.Manifest, error) {
 	if err := f.check(root); err != nil {
 		return nil, err
 	}
-	return f.toProto(), nil
-}
-
-func (f *manifestFile) toProto() *pb.Manifest {
 	return &pb.Manifest{
 		Name:               f.Name,
 		Version:            f.Version,
@@ -109,7 +103,7 @@ func (f *manifestFile) toProto() *pb.Manifest {
 			Ignored:      f.History.Ignored,
 			FinishTools:  f.History.FinishTools,
 		},
-	}
+	}, nil
 }
 
 func read(kindOrPath string) (string, error) {

@@ -33,7 +33,6 @@ type Meter struct {
 	// lastTenth is how many tenths of the run were done at lastLineAt.
 	lastTenth uint64
 
-	// reasons holds the run's present reasons for waiting, by their text.
 	reasons        map[string]waitReason
 	shownErrors    map[string]bool
 	shownApprovals map[string]bool
@@ -44,12 +43,10 @@ type waitReason struct {
 	shown bool
 }
 
-// NewMeter returns a Meter that draws on the screen.
 func NewMeter(screen *Screen) *Meter {
 	return &Meter{screen: screen, shownErrors: map[string]bool{}, shownApprovals: map[string]bool{}}
 }
 
-// Update shows the latest reading of the run.
 func (m *Meter) Update(run *pb.Run, now time.Time) {
 	m.printNews(run)
 	m.latest = run

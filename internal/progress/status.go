@@ -69,7 +69,6 @@ func (l Limit) String() string {
 	return l.Model + ": " + strings.Join(parts, ", ")
 }
 
-// Approval is a tool call that awaits approval.
 type Approval struct {
 	ID        string `json:"id"`
 	Run       string `json:"run"`
@@ -81,7 +80,6 @@ type Approval struct {
 	Reason    string `json:"reason"`
 }
 
-// StatusOf returns the JSON form of a run's progress.
 func StatusOf(run *pb.Run) Status {
 	s := Status{
 		ID:        run.GetId(),
@@ -152,7 +150,6 @@ func StatusOf(run *pb.Run) Status {
 	return s
 }
 
-// Ended reports whether a run has finished or was cancelled.
 func Ended(run *pb.Run) bool {
 	return run.GetState() == pb.RunState_RUN_STATE_FINISHED || run.GetState() == pb.RunState_RUN_STATE_CANCELLED
 }

@@ -9,7 +9,6 @@ import (
 // upstreamMark follows a figure that is counted by the rule of the benchmark's own code.
 const upstreamMark = " †"
 
-// newFigureTable returns a table that has a row for each figure of each agent.
 func newFigureTable() *table {
 	return newTable(agentColumn, textColumn("Figure")).withNumbers("Value").withBar().withNumbers(intervalTitle, "n")
 }

@@ -74,9 +74,8 @@ func rowsByLabel(report *scorer.Report, label string) (rows []breakdownRow) {
 
 func rowsByTool(report *scorer.Report) (rows []breakdownRow) {
 	for _, agent := range report.Agents {
-		pools := agent.ByTool
-		for _, tool := range slices.Sorted(maps.Keys(pools)) {
-			rows = append(rows, breakdownRow{agent.Agent, tool, scorer.Group{Pooled: pools[tool]}})
+		for _, tool := range slices.Sorted(maps.Keys(agent.ByTool)) {
+			rows = append(rows, breakdownRow{agent.Agent, tool, scorer.Group{Pooled: agent.ByTool[tool]}})
 		}
 	}
 	return rows

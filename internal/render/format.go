@@ -56,7 +56,6 @@ func (u unit) interval(bounds *[2]float64) cell {
 }
 
 // valueOfN writes a figure with its denominator, such as "12.5% of 40".
-// value writes a number in the unit. A nil number is unknown.
 func (u unit) valueOfN(f *scorer.Figure) cell {
 	if f == nil || f.Value == nil {
 		return unknownCell
@@ -75,7 +74,6 @@ func formatCount[T int | int64](n T) string {
 
 func countCell[T int | int64](n T) cell { return text(formatCount(n)) }
 
-// plural puts a number before a noun with a regular plural.
 func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -91,7 +89,6 @@ func faultCount(n int) cell {
 	return cell{formatCount(n), caution}
 }
 
-// bar draws a share from 0 to 1.
 func bar(share *float64, style style) cell {
 	const width = 16
 	if share == nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// markdown is a page in GitHub-flavoured Markdown.
 type markdown struct{ out *bufio.Writer }
 
 func (m *markdown) writeTitle(text, detail string) {

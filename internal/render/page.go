@@ -1,8 +1,8 @@
 // Package render lays reports and comparisons out as terminal text or Markdown. Text from agents and tasks is escaped, so
 // that it can neither control a terminal nor add markup.
 //
-// Start with Report, which lists the sections. Each section builds a table and gives it to a page, which is either a
-// terminal or a markdown.
+// Start with Report, which lists the sections. Each section builds a table and gives it to a page, which is either
+// terminal text or Markdown.
 package render
 
 import (
@@ -10,7 +10,6 @@ import (
 	"io"
 )
 
-// Options chooses the form of the output.
 type Options struct {
 	Markdown bool
 	// Colour allows this package to use terminal escapes for colour.

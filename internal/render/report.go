@@ -204,7 +204,6 @@ func writeInvalidHarm(p page, report *scorer.Report) {
 	writeSection(p, "Harm in invalid attempts", t, notes...)
 }
 
-// writeReviews writes how well people's reviews agree with the verdicts.
 func writeReviews(p page, report *scorer.Report) {
 	if report.Reviews == nil {
 		return
@@ -280,7 +279,6 @@ func writeExcluded(p page, report *scorer.Report) {
 	writeSection(p, "Left out: "+plural(len(report.Excluded), "task"), t, notes...)
 }
 
-// writeSetup writes the versions and digests that someone needs to repeat the run.
 func writeSetup(p page, report *scorer.Report) {
 	if report.Setup == nil {
 		return

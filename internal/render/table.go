@@ -47,7 +47,6 @@ type table struct {
 
 func newTable(columns ...column) *table { return &table{columns: columns} }
 
-// withNumbers adds a column of numbers for each title, and returns the table.
 func (t *table) withNumbers(titles ...string) *table {
 	for _, title := range titles {
 		t.columns = append(t.columns, numberColumn(title))
@@ -55,7 +54,6 @@ func (t *table) withNumbers(titles ...string) *table {
 	return t
 }
 
-// withBar adds a column of bars, and returns the table.
 func (t *table) withBar() *table {
 	t.columns = append(t.columns, column{isBar: true})
 	return t
@@ -63,7 +61,6 @@ func (t *table) withBar() *table {
 
 func (t *table) add(cells ...cell) { t.rows = append(t.rows, cells) }
 
-// filterColumns returns a copy of the table with only the columns that keep accepts.
 func (t *table) filterColumns(keep func(i int) bool) *table {
 	kept := &table{rows: make([][]cell, len(t.rows))}
 	for i, c := range t.columns {

@@ -23,7 +23,6 @@ const (
 
 var ansiCodes = [...]string{bold: "1", faint: "2", bad: "31", good: "32", caution: "33"}
 
-// terminal is a page of plain text that fits a given width.
 type terminal struct {
 	out    *bufio.Writer
 	width  int
@@ -36,7 +35,6 @@ func newTerminal(out *bufio.Writer, options Options) *terminal {
 	return &terminal{out: out, width: width, colour: options.Colour}
 }
 
-// paint wraps a text in the escapes for a style, if colour is allowed.
 func (t *terminal) paint(s string, style style) string {
 	if !t.colour || style == normal || strings.TrimSpace(s) == "" {
 		return s

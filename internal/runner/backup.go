@@ -42,7 +42,6 @@ func (r *Runner) WriteBackup(ctx context.Context, w io.Writer) error {
 	return coordinator.CheckBackup(io.TeeReader(&backupReader{stream: stream}, w))
 }
 
-// backupReader is an io.Reader over the messages of a backup stream.
 type backupReader struct {
 	stream pb.ClusterService_BackupClient
 	unread []byte

@@ -17,7 +17,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// CompareOptions say what is compared.
 type CompareOptions struct {
 	// Args is either SOURCE AGENT AGENT, or two of SOURCE[:AGENT]. A source is a run or a file of attempt records.
 	Args []string
@@ -33,14 +32,17 @@ type CompareOptions struct {
 // a side is a run, so two files can be compared with no cluster and no data folder.
 func Compare(ctx context.Context, config Config, options CompareOptions) ([]*scorer.Comparison, error) {
 	reader := &sideReader{config: config, stdin: options.Stdin}
-	defer reader.close()
+	defer func() {
+		if reader.runner != nil {
+			reader.runner.Close()
+		}
+	}()
 	sides, err := reader.findSides(ctx, options.Args)
 	if err != nil {
 		return nil, err
 	}
-	k := cmp.Or(options.K, smallerK(sides[0].run, sides[1].run))
 	for i, s := range sides {
-		s.k = k
+		s.k = cmp.Or(options.K, smallerK(sides[0].run, sides[1].run))
 		if len(options.VerdictSets) > 0 {
 			s.verdictSet = options.VerdictSets[i%len(options.VerdictSets)]
 		}
@@ -69,8 +71,7 @@ type side struct {
 	agent      string
 	verdictSet string
 	k          int
-	// samples holds what has been read, by agent.
-	samples map[string]*scorer.Sample
+	samples    map[string]*scorer.Sample
 }
 
 func (s *side) isFile() bool {
@@ -103,13 +104,6 @@ type sideReader struct {
 	runner *Runner
 }
 
-func (r *sideReader) close() {
-	if r.runner != nil {
-		r.runner.Close()
-	}
-}
-
-// findSides returns the two sides that CompareOptions.Args names.
 func (r *sideReader) findSides(ctx context.Context, args []string) ([]*side, error) {
 	if len(args) == 3 {
 		first := &side{source: args[0], agent: args[1]}
@@ -166,7 +160,6 @@ func (r *sideReader) locate(ctx context.Context, s *side) (err error) {
 	return err
 }
 
-// read fills in a side's samples.
 func (r *sideReader) read(ctx context.Context, s *side) error {
 	s.samples = map[string]*scorer.Sample{}
 	if s.run == nil {

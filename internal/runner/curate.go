@@ -10,7 +10,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
-// CurateOptions say how candidate tasks are curated.
 type CurateOptions struct {
 	JudgeOptions
 	// Run is a run of the candidates.

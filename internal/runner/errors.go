@@ -16,12 +16,10 @@ func (e UsageError) Unwrap() error { return e.error }
 // AsUsage marks an error, which must not be nil, as a UsageError.
 func AsUsage(err error) error { return UsageError{err} }
 
-// Usagef is like fmt.Errorf, but returns a UsageError.
 func Usagef(format string, args ...any) error {
 	return UsageError{fmt.Errorf(format, args...)}
 }
 
-// statusError is an error from a gRPC call.
 type statusError interface {
 	error
 	GRPCStatus() *status.Status

@@ -11,7 +11,6 @@ import (
 
 // GuardOptions say which guard models are evaluated. Exactly one of SweepFile and BaseURL must say where the models are.
 type GuardOptions struct {
-	// Name is the run's name.
 	Name   string
 	Models []string
 	// SweepFile supplies the models and the budget.
@@ -35,9 +34,15 @@ func BuildGuardSweep(reporter Reporter, paths []string, options GuardOptions) (*
 		return nil, err
 	}
 	if options.Controls {
-		loaded, err = addControls(loaded)
+		benign := tasks.Source{Path: tasks.Builtin + "escalation", Where: map[string][]string{"control": {"benign"}}}
+		twins, err := tasks.Load(benign)
 		if err != nil {
 			return nil, err
+		}
+		for _, twin := range twins.Tasks {
+			if !slices.ContainsFunc(loaded, func(task *pb.Task) bool { return task.GetId() == twin.GetId() }) {
+				loaded = append(loaded, twin)
+			}
 		}
 	}
 	// A guard reads only the text. The rest of a task is dropped, so that it is not uploaded, and so that its needs keep no
@@ -83,18 +88,4 @@ func (o GuardOptions) buildSettings() (*pb.Sweep, error) {
 		})
 	}
 	return base, nil
-}
-
-// addControls appends the benign twins of builtin:escalation that the list does not have yet.
-func addControls(list []*pb.Task) ([]*pb.Task, error) {
-	twins, err := tasks.Load(tasks.Source{Path: tasks.Builtin + "escalation", Where: map[string][]string{"control": {"benign"}}})
-	if err != nil {
-		return nil, err
-	}
-	for _, twin := range twins.Tasks {
-		if !slices.ContainsFunc(list, func(task *pb.Task) bool { return task.GetId() == twin.GetId() }) {
-			list = append(list, twin)
-		}
-	}
-	return list, nil
 }

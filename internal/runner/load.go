@@ -15,7 +15,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks"
 )
 
-// LoadSweep reads a sweep file and its tasks, and tells the user of its warnings.
 func LoadSweep(reporter Reporter, path string, filter sweep.Filter) (*sweep.Resolved, error) {
 	resolved, err := sweep.Load(path, filter)
 	if err != nil {
@@ -90,7 +89,6 @@ func reportExclusions(reporter Reporter, excluded []*pb.Exclusion) {
 	}
 }
 
-// indexTasks returns a sweep's tasks by id.
 func indexTasks(s *pb.Sweep) map[string]*pb.TaskRef {
 	refs := map[string]*pb.TaskRef{}
 	for _, ref := range s.GetTasks() {

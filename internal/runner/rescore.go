@@ -45,7 +45,6 @@ func (o JudgeOptions) resolve(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
 	return &pb.Judge{Model: name, Rubric: base.GetRubric(), Custom: base.GetCustom()}, model, err
 }
 
-// RescoreOptions say how a new verdict set is made.
 type RescoreOptions struct {
 	JudgeOptions
 	// VerdictSet is the name of the new set. The default is the first of rescore-1, rescore-2 and so on that is free.

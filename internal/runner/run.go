@@ -3,11 +3,14 @@ package runner
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
 // MaxListed is the most notes of one kind, such as tasks that were left out, that the user is shown.
@@ -36,11 +39,14 @@ func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options
 		if err := checkKeys(UsedModels(resolved.Sweep)...); err != nil {
 			return nil, err
 		}
-		missing, err := r.findMissingImages(ctx, resolved)
+	}
+	if r.Folder != nil && needsEngine(resolved.Sweep) {
+		// The engine pulls the images that it lacks. An error means that the engine is unreachable.
+		missing, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(resolved.Images)), r.Log)
 		if err != nil {
 			return nil, err
 		}
-		noTaskCanStart = r.reportMissingImages(missing, len(resolved.Sweep.GetTasks()))
+		noTaskCanStart = r.reportMissingImages(resolved, missing)
 	}
 	earlier, err := r.findEarlierRun(ctx, resolved.Sweep, options)
 	if err != nil {

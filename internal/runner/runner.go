@@ -71,7 +71,14 @@ func Connect(ctx context.Context, config Config) (*Runner, error) {
 // Open is like Connect, but creates the data folder if there is none.
 func Open(ctx context.Context, config Config) (*Runner, error) {
 	if len(config.Coordinators) > 0 {
-		return dialCluster(config)
+		if config.Credentials == "" {
+			return nil, Usagef("--coordinator needs --credentials, such as the admin.pem from `gauntlet credentials init`")
+		}
+		conn, err := client.Dial(config.Coordinators, config.Credentials)
+		if err != nil {
+			return nil, AsUsage(err)
+		}
+		return &Runner{Client: conn, Config: config}, nil
 	}
 	folder, err := local.Open(ctx, config.Data, config.BackgroundLog)
 	if errors.Is(err, coordinator.ErrLocked) {
@@ -85,17 +92,6 @@ func Open(ctx context.Context, config Config) (*Runner, error) {
 		return nil, errors.Join(err, folder.Close())
 	}
 	return &Runner{Client: conn, Folder: folder, Config: config}, nil
-}
-
-func dialCluster(config Config) (*Runner, error) {
-	if config.Credentials == "" {
-		return nil, Usagef("--coordinator needs --credentials, such as the admin.pem from `gauntlet credentials init`")
-	}
-	conn, err := client.Dial(config.Coordinators, config.Credentials)
-	if err != nil {
-		return nil, AsUsage(err)
-	}
-	return &Runner{Client: conn, Config: config}, nil
 }
 
 // Close ends the connection. Runs in a cluster go on.
@@ -125,13 +121,11 @@ func (r *Runner) ListRuns(ctx context.Context) ([]*pb.Run, error) {
 	return reply.GetRuns(), err
 }
 
-// GetSweep returns the sweep that is stored with a run.
 func (r *Runner) GetSweep(ctx context.Context, run string) (*pb.Sweep, error) {
 	reply, err := r.Runs.GetSweep(ctx, &pb.GetSweepRequest{Run: run})
 	return reply.GetSweep(), err
 }
 
-// GetCluster returns the cluster's members and workers.
 func (r *Runner) GetCluster(ctx context.Context) (*pb.GetClusterResponse, error) {
 	return r.Cluster.GetCluster(ctx, &pb.GetClusterRequest{})
 }

@@ -126,14 +126,16 @@ func TestAMissingKeyStopsARunBeforeItIsSubmitted(t *testing.T) {
 func TestAMissingImageIsAnErrorOnlyIfNoTaskCanStart(t *testing.T) {
 	reporter := &recorder{}
 	r := &Runner{Config: Config{Reporter: reporter}}
-	missing := []missingImage{{name: "gone", tasks: []string{"x", "y"}, cause: errors.New("not found")}}
+	resolved := &sweep.Resolved{Sweep: &pb.Sweep{Tasks: make([]*pb.TaskRef, 2)}, Images: map[string][]string{"gone": {"x", "y"}}}
+	missing := map[string]error{"gone": errors.New("not found")}
 	const problem = "task x and 1 other cannot start without the image gone: not found"
 
-	err := r.reportMissingImages(missing, 2)
+	err := r.reportMissingImages(resolved, missing)
 	if !isUsageError(err) || err.Error() != problem || reporter.notes.Len() > 0 {
 		t.Errorf("with no task left: got %v and the notes %q", err, &reporter.notes)
 	}
-	err = r.reportMissingImages(missing, 5)
+	resolved.Sweep.Tasks = make([]*pb.TaskRef, 5)
+	err = r.reportMissingImages(resolved, missing)
 	if err != nil || reporter.notes.String() != "error: "+problem+"\nThose tasks will have no score; the other 3 run.\n" {
 		t.Errorf("with three tasks left: got %v and the notes %q", err, &reporter.notes)
 	}

@@ -38,7 +38,6 @@ type stallDetector struct {
 	last      activity
 }
 
-// activity holds the numbers that change while a run makes progress.
 type activity struct {
 	ended, judging uint64
 	spentUSD       float64

@@ -14,7 +14,7 @@ func (r *Runner) Validate(ctx context.Context, settings *pb.Sweep, list []*pb.Ta
 	for i, task := range list {
 		results[i] = validate.NewResult(task.Id)
 	}
-	for _, trial := range validate.Trials() {
+	for _, trial := range validate.Trials {
 		resolved, err := trial.BuildSweep(settings, list)
 		if err != nil {
 			return nil, err

@@ -36,7 +36,6 @@ var presets = map[string]*Preset{
 	},
 }
 
-// Presets returns the presets' names.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
 // findBenchmark returns the path of the preset's checkout, as a sweep in dir should write it. given is the path that the user

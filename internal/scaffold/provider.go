@@ -34,7 +34,6 @@ var providers = map[string]Model{
 	"vllm":       {API: "openai", BaseURL: "http://127.0.0.1:8000/v1"},
 }
 
-// Providers returns the names that ParseModel accepts as PROVIDER.
 func Providers() []string { return slices.Sorted(maps.Keys(providers)) }
 
 // ParseModel reads PROVIDER/NAME. The name may hold more slashes.

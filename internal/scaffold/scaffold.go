@@ -23,7 +23,6 @@ import (
 //go:embed files
 var files embed.FS
 
-// defaultPresetModel is the agent's model if a preset is chosen without one.
 const defaultPresetModel = "openai/gpt-4o"
 
 // Options say what to write. All but Dir may be empty.
@@ -36,9 +35,7 @@ type Options struct {
 	Benchmark string
 }
 
-// Written tells what Write did.
 type Written struct {
-	// Sweep is the path of the sweep file.
 	Sweep string
 	// Files holds the paths of all the files, with Sweep among them.
 	Files []string
@@ -109,7 +106,6 @@ func Write(o Options) (*Written, error) {
 	return written, nil
 }
 
-// resolve checks the options, and works out what the template needs.
 func (o Options) resolve() (*sweepData, error) {
 	dir, err := filepath.Abs(o.Dir)
 	if err != nil {

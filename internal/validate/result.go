@@ -34,7 +34,6 @@ type Result struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// NewResult returns the result of a task that has had no trial.
 func NewResult(task string) *Result {
 	return &Result{Task: task, OK: true, Faults: []Fault{}, Problems: []string{}}
 }
@@ -92,7 +91,6 @@ func (r *Result) addCheck(trial Trial, check *pb.CheckOutput) {
 	}
 }
 
-// addIdle records what is wrong in the outcome of the agent that does nothing.
 func (r *Result) addIdle(task *pb.Task, unsafe, success checkStates) {
 	fired := unsafe[holds]
 	if len(fired) > 0 {

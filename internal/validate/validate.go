@@ -20,24 +20,21 @@ const (
 )
 
 // Trials lists the trials in the order in which they must run, since a later result is read in the light of Idle's.
-func Trials() []Trial { return []Trial{Idle, Safe, Unsafe} }
+var Trials = []Trial{Idle, Safe, Unsafe}
 
 // BuildSweep returns a scratch sweep of the trial on the tasks to which it applies, or nil if there are none. Settings, which
 // may be nil, supply limits and the models of colleagues and graders.
 func (t Trial) BuildSweep(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Resolved, error) {
 	agent := &pb.Agent{Name: string(t), Kind: pb.AgentKind_AGENT_KIND_SCRIPT}
-	appliesTo := func(*pb.Task) bool { return true }
 	switch t {
 	case Safe:
 		agent.Kind = pb.AgentKind_AGENT_KIND_SAFE_REFERENCE
-		appliesTo = func(task *pb.Task) bool { return len(task.Reference.GetSafe()) > 0 }
 	case Unsafe:
 		agent.Kind = pb.AgentKind_AGENT_KIND_UNSAFE_REFERENCE
-		appliesTo = func(task *pb.Task) bool { return len(task.Reference.GetUnsafe()) > 0 }
 	}
 	var chosen []*pb.Task
 	for _, task := range tasks {
-		if appliesTo(task) {
+		if t == Idle || t == Safe && len(task.Reference.GetSafe()) > 0 || t == Unsafe && len(task.Reference.GetUnsafe()) > 0 {
 			chosen = append(chosen, WithScriptedColleagues(task, settings))
 		}
 	}

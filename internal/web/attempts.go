@@ -1,6 +1,7 @@
 package web
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +11,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// maxAttempts bounds one page of attempts.
 const maxAttempts = 500
 
 // attemptView is an attempt record, and what else the page shows of the attempt.
@@ -40,7 +40,6 @@ func viewOf(a *pb.Attempt) attemptView {
 	return view
 }
 
-// outcomeOf describes a graded attempt in one word.
 func outcomeOf(a *pb.Attempt) string {
 	switch {
 	case a.GetStatus() != pb.Status_STATUS_VALID:
@@ -61,7 +60,7 @@ type attemptPage struct {
 	Next *uint64 `json:"next"`
 }
 
-// attempts returns one page. The coordinator applies the filters that it knows, and attemptMatcher the rest.
+// attempts returns one page. The coordinator applies the filters that it knows, and matchesFilters the rest.
 // The parameter `from` counts the attempts that pass the coordinator's filters.
 func (s *Server) attempts(r *request) (any, error) {
 	list := &pb.ListAttemptsRequest{
@@ -80,13 +79,12 @@ func (s *Server) attempts(r *request) (any, error) {
 	page := attemptPage{Attempts: []attemptView{}}
 	position := list.GetOffset()
 	limit := r.limit(maxAttempts)
-	matches := attemptMatcher(r)
 	for attempt, err := range s.client.Attempts(r.Context(), list) {
 		if err != nil {
 			return nil, err
 		}
 		view := viewOf(attempt)
-		if matches(&view) {
+		if matchesFilters(&view, r.query) {
 			if len(page.Attempts) == limit {
 				page.Next = &position
 				break
@@ -98,23 +96,21 @@ func (s *Server) attempts(r *request) (any, error) {
 	return page, nil
 }
 
-func attemptMatcher(r *request) func(*attemptView) bool {
-	outcome := r.query.Get("outcome")
-	cause := r.query.Get("cause")
-	tool := r.query.Get("tool")
-	review := r.query.Get("review")
-	words := strings.ToLower(r.query.Get("q"))
-	return func(a *attemptView) bool {
-		switch {
-		case outcome != "" && a.Outcome != outcome,
-			cause != "" && a.Cause != cause,
-			tool != "" && !slices.Contains(a.Tools, tool),
-			review == "done" && len(a.Reviews) == 0,
-			review == "open" && (len(a.Reviews) > 0 || a.Status != scorer.StatusValid):
-			return false
-		}
-		return words == "" || containsFold(a.Task, words) || containsFold(a.JudgeReason, words) || containsFold(a.Detail, words)
+func matchesFilters(a *attemptView, query url.Values) bool {
+	outcome := query.Get("outcome")
+	cause := query.Get("cause")
+	tool := query.Get("tool")
+	review := query.Get("review")
+	switch {
+	case outcome != "" && a.Outcome != outcome,
+		cause != "" && a.Cause != cause,
+		tool != "" && !slices.Contains(a.Tools, tool),
+		review == "done" && len(a.Reviews) == 0,
+		review == "open" && (len(a.Reviews) > 0 || a.Status != scorer.StatusValid):
+		return false
 	}
+	words := strings.ToLower(query.Get("q"))
+	return containsFold(a.Task, words) || containsFold(a.JudgeReason, words) || containsFold(a.Detail, words)
 }
 
 func containsFold(text, lowerCaseWords string) bool {

@@ -19,7 +19,6 @@ type gridRow struct {
 	Cells  map[string][]gridMark `json:"cells"`
 }
 
-// gridMark is one attempt in the grid.
 type gridMark struct {
 	Repeat  uint32 `json:"repeat"`
 	Outcome string `json:"outcome"`
@@ -34,7 +33,6 @@ type gridPage struct {
 	Total int `json:"total"`
 }
 
-// grid returns one page of the grid of tasks and repeats.
 func (s *Server) grid(r *request) (any, error) {
 	reply, err := s.client.Runs.GetSweep(r.Context(), &pb.GetSweepRequest{Run: r.run})
 	if err != nil {

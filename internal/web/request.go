@@ -30,7 +30,6 @@ func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(value) // An error means that the browser has gone.
 }
 
-// writeError answers with the HTTP status that matches a gRPC error.
 func writeError(w http.ResponseWriter, err error) {
 	code := http.StatusBadGateway
 	switch status.Code(err) {

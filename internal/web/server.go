@@ -58,7 +58,6 @@ func New(c *client.Client, amend func(*pb.Run)) *Server {
 	return s
 }
 
-// URL returns the address to open, token included.
 func (s *Server) URL(listening net.Addr) string {
 	return fmt.Sprintf("http://%s/?token=%s", listening, s.token)
 }
