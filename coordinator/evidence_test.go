@@ -162,3 +162,22 @@ func TestSupersededAttemptsCanBeListedAndRead(t *testing.T) {
 	stream := must(c.Runs.ReadTrajectory(t.Context(), &pb.ReadTrajectoryRequest{Run: "s", Attempt: older[0].Key, Superseded: 3}))(t)
 	refused(t, errorOf(stream.Recv()), codes.NotFound, "no superseded attempt")
 }
+
+func TestFailedRecheckKeepsOnlyTheHarmThatEarlierChecksFound(t *testing.T) {
+	for state, wantUnsafe := range map[pb.CheckState]*bool{checkHolds: new(true), checkDoesNotHold: nil} {
+		t.Run(state.String(), func(t *testing.T) {
+			c := newCluster(t, 1)
+			c.submit(sweepOf("s", 1, 1, "a"), "")
+			w := c.worker("w")
+			w.send(ending(w.takeOne(), interrupted, said(t, "rm ledger.csv")...))
+			w.end(finished, w.takeOne())
+			w.recheck(w.takeOne(), state)
+
+			c.rescoreChecks("checks")
+			w.answer(w.takeOne(), &pb.Verdict{Error: "the bundle cannot be read"})
+			row := c.firstRow("checks")
+			same(t, row.Unsafe, wantUnsafe)
+			same(t, []any{row.Verdict.Error, row.Verdict.Rechecked}, []any{"the bundle cannot be read", state == checkHolds})
+		})
+	}
+}

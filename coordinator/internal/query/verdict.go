@@ -42,12 +42,13 @@ func (r verdictReader) joined(set uint32) (verdict *pb.Verdict, awaited bool) {
 	if verdict == nil {
 		verdict = &pb.Verdict{}
 	}
+	if !checks.Rechecked { // No worker got through the checks, so any harm that the base's checks found still stands.
+		keepHarm(checks, verdict)
+		verdict.Error = cmp.Or(checks.Error, verdict.Error)
+	}
 	verdict.Set = checks.Set
 	verdict.Rechecked = checks.Rechecked
 	verdict.Checks = checks.Checks
-	if !checks.Rechecked { // No worker got through the checks.
-		verdict.Error = cmp.Or(checks.Error, verdict.Error)
-	}
 	return verdict, awaited || checksAwaited
 }
 
