@@ -94,27 +94,13 @@ func (f *fleet) markSeen(w *worker, info *pb.WorkerInfo) {
 	w.left = false
 }
 
-// markLost marks the connected workers that have been silent for longer than a lease lasts, and returns them.
-func (f *fleet) markLost() (lost []*worker) {
-	for _, w := range f.workers {
-		if w.connected() && f.now-w.lastSeen > f.leaseTTL {
-			f.log.Warn().Str("worker", w.name()).Int("leases", len(w.leases)).Msg("a worker is lost")
-			w.lost = true
-			lost = append(lost, w)
-		}
-	}
-	return lost
-}
 
-// forgetDeparted drops the workers that are gone, once they have no lease and no waiting request.
-func (f *fleet) forgetDeparted() {
-	for id, w := range f.workers {
-		neverCalled := w.info == nil && f.now > gracePeriod
-		gone := w.left || neverCalled || f.now-w.lastSeen > forgetAfter
-		if gone && len(w.leases) == 0 && w.request == nil {
-			delete(f.workers, id)
-		}
-	}
+
+// mayForget reports whether the worker is gone, and has no lease and no waiting request.
+func (f *fleet) mayForget(w *worker) bool {
+	neverCalled := w.info == nil && f.now > gracePeriod
+	gone := w.left || neverCalled || f.now-w.lastSeen > forgetAfter
+	return gone && len(w.leases) == 0 && w.request == nil
 }
 
 // stateOf returns one of the state constants, and the reason for a state that needs one.

@@ -172,3 +172,23 @@ func TestDeliveryFailsIfAnyOfItsPartsDoes(t *testing.T) {
 		t.Errorf("the second part alone gave %v, %v", receipt, err)
 	}
 }
+
+func TestForgottenWorkerLeavesNoCallAwaitingApproval(t *testing.T) {
+	term := stillTerm(t)
+	term.fleet.leaseTTL = 2 * forgetAfter // The worker is then forgotten before it counts as lost.
+	w := term.fleet.get("w")
+	w.leases[1] = &liveLease{}
+	call := &pb.HeldCall{Token: &pb.Token{Counter: 1}, Approval: &pb.Approval{Id: "call"}}
+	_, err := term.Heartbeat(t.Context(), "w", &pb.HeartbeatRequest{Approvals: []*pb.HeldCall{call}})
+	check(t, err)
+	if len(term.approvals.undecided(0)) != 1 {
+		t.Fatal("the call does not await approval")
+	}
+
+	clear(w.leases)
+	term.fleet.now += forgetAfter
+	term.tick()
+	if len(term.Workers()) > 0 || len(term.approvals.undecided(0)) > 0 {
+		t.Errorf("the term still has the workers %v and the calls %v", term.Workers(), term.approvals.undecided(0))
+	}
+}

@@ -63,15 +63,21 @@ func (t *Term) tick() []expiry {
 	t.fleet.mu.Lock()
 	defer t.fleet.mu.Unlock()
 	t.fleet.now += tickInterval
-	for _, w := range t.fleet.markLost() {
-		t.disconnect(w)
+	for id, w := range t.fleet.workers {
+		if w.connected() && t.fleet.now-w.lastSeen > t.fleet.leaseTTL {
+			t.log.Warn().Str("worker", w.name()).Int("leases", len(w.leases)).Msg("a worker is lost")
+			w.lost = true
+			t.disconnect(w)
+		}
+		if t.fleet.mayForget(w) {
+			delete(t.fleet.workers, id)
+			delete(t.approvals, id)
+		}
 	}
-	expiries := t.fleet.overdueLeases()
-	t.fleet.forgetDeparted()
 	t.blame.forgetEndedRuns(live)
 	t.estimator.sample(live, t.fleet.now)
 	t.outages.advance(live, t.fleet.now)
-	return expiries
+	return t.fleet.overdueLeases()
 }
 
 // disconnect releases what a worker had, apart from its leases, once it is lost or has left. The caller must hold fleet.mu.
