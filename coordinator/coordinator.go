@@ -42,13 +42,11 @@ var (
 	ErrRemoved = errors.New("this member has been removed from its cluster; to add it again, start it on an empty folder")
 )
 
-// errClosed is the cause with which Close stops a member.
 var errClosed = errors.New("closed")
 
 const (
 	defaultLeaseTTL = 15 * time.Second
 	minLeaseTTL     = time.Second
-	// handOverTimeout bounds how long Close spends passing on the lead.
 	handOverTimeout = 3 * time.Second
 )
 

@@ -31,7 +31,6 @@ const (
 	leadPollInterval = 2 * time.Millisecond
 )
 
-// bootstrapIfNeeded founds a new cluster on the data folder, unless the member has a cluster to rejoin or to join.
 func (m *Member) bootstrapIfNeeded(ctx context.Context) error {
 	switch {
 	case m.folder.InCluster():
@@ -118,7 +117,7 @@ func (m *Member) reconcileMembership() {
 	lastContact := time.Now()
 	var lastWarning time.Time
 	for m.ctx.Err() == nil {
-		entry, listed := m.node.Membership()
+		entry, listed := m.node.FindMember(m.self.ID)
 		if listed {
 			lastListed = time.Now()
 		}

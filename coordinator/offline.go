@@ -35,8 +35,8 @@ func Restore(data string, r io.Reader) error {
 // Position returns the term and index of the last entry in a stopped member's log. After a lost quorum, the member to recover
 // is the one with the highest term, and among those the one with the highest index.
 func Position(data string) (term, index uint64, err error) {
-	p, err := replica.Inspect(data)
-	return p.Term, p.Index, asConfigError(err)
+	term, index, err = replica.Position(data)
+	return term, index, asConfigError(err)
 }
 
 // Recover is the way back from a lost quorum. It detaches a stopped member from its cluster, keeping every entry that it has

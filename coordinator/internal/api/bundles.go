@@ -155,7 +155,6 @@ func (w *blobWriter) write(ctx context.Context, address string, blob *io.Section
 	})
 }
 
-// waitUntilPending waits until at most maxBytes are uncommitted.
 func (w *blobWriter) waitUntilPending(ctx context.Context, maxBytes int) error {
 	for w.pendingBytes > maxBytes {
 		oldest := w.pending[0]

@@ -85,7 +85,6 @@ func (s clusterService) Backup(_ *pb.BackupRequest, stream pb.ClusterService_Bac
 	return backup.Write(backupWriter{stream}, snapshot.Size(), snapshot)
 }
 
-// backupWriter sends each write as one message of the stream.
 type backupWriter struct {
 	stream pb.ClusterService_BackupServer
 }

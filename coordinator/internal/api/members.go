@@ -35,22 +35,22 @@ func (s clusterService) Join(ctx context.Context, request *pb.JoinRequest) (*pb.
 	return &pb.JoinResponse{Voter: voter}, err
 }
 
-// checkJoiner refuses a member that is malformed, that there is no room for, or that the leader cannot reach.
 func (s clusterService) checkJoiner(ctx context.Context, peer port.Peer) error {
 	_, _, err := net.SplitHostPort(peer.Address)
 	if err != nil || peer.ID == "" || strings.Contains(peer.ID, "@") {
 		return invalid("a member needs an id and a HOST:PORT address")
 	}
-	members := s.Node.Members()
-	if slices.ContainsFunc(members, func(m replica.Member) bool { return m.ID == peer.ID && m.Address == peer.Address }) {
+	member, listed := s.Node.FindMember(peer.ID)
+	if listed && member.Address == peer.Address {
 		return nil
 	}
 	self := s.Node.Self()
-	replacesMember := s.Node.HasMember(peer.ID) || slices.Contains(s.Node.Addresses(), peer.Address)
+	addresses := s.Node.Addresses()
+	replacesMember := listed || slices.Contains(addresses, peer.Address)
 	switch {
 	case peer.Address == self.Address && peer.ID != self.ID:
 		return invalid("%s is the leader's own address; give each member its own with --advertise", peer.Address)
-	case len(members) >= maxMembers && !replacesMember:
+	case len(addresses) >= maxMembers && !replacesMember:
 		return invalid("the cluster has %d members, which is the limit", maxMembers)
 	case Probe(ctx, peer.Address, s.Credentials, QuickProbe).GetId() != peer.ID:
 		return failedPrecondition("the leader cannot reach this member at %s; check --advertise and the firewall", peer.Address)
@@ -65,11 +65,12 @@ func (s clusterService) checkStillMember(ctx context.Context, request *pb.JoinRe
 		return failedPrecondition("%s leads another cluster than the one that this member's folder belongs to",
 			s.Node.Self().Address)
 	}
-	if s.Node.HasMember(request.Id) {
+	if _, ok := s.Node.FindMember(request.Id); ok {
 		return nil
 	}
 	err := s.Node.Barrier(ctx)
-	if err != nil || s.Node.HasMember(request.Id) {
+	_, listed := s.Node.FindMember(request.Id)
+	if err != nil || listed {
 		return err
 	}
 	return status.Errorf(codes.NotFound, "member %.100q has been removed", request.Id)
@@ -97,7 +98,6 @@ func (s clusterService) RemoveMember(ctx context.Context, request *pb.RemoveMemb
 	return &pb.RemoveMemberResponse{}, s.Node.Remove(ctx, target.Id)
 }
 
-// checkQuorum refuses a removal unless more than half of the remaining voters are reachable.
 func checkQuorum(remaining []*pb.Member) error {
 	voters := 0
 	reachable := 0

@@ -15,7 +15,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 )
 
-// These are the timeouts of a probe.
 const (
 	QuickProbe = time.Second
 	// slowProbe is used where mistaking a busy member for a dead one would cause a request to be refused.

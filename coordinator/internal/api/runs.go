@@ -24,7 +24,6 @@ type runService struct {
 	*server
 }
 
-// commit proposes a user's command, and waits until it is applied.
 func (s *server) commit(ctx context.Context, command *sp.Command) (*pb.SubmitResponse, error) {
 	if _, err := s.term(); err != nil {
 		return nil, err
@@ -106,7 +105,6 @@ func (s runService) progress(ctx context.Context, name string) (*pb.Run, error) 
 	return term.Progress(run), nil
 }
 
-// findRun returns the current term, and the run that has this id or name.
 func (s runService) findRun(ctx context.Context, name string) (*leader.Term, *sp.Run, error) {
 	term, err := s.confirmedTerm(ctx)
 	if err != nil {
@@ -161,7 +159,6 @@ func (s runService) AddReview(ctx context.Context, request *pb.AddReviewRequest)
 	return &pb.AddReviewResponse{}, err
 }
 
-// Decide answers a tool call that awaits approval.
 func (s runService) Decide(ctx context.Context, request *pb.DecideRequest) (*pb.DecideResponse, error) {
 	action := request.Action
 	if action != pb.Action_ACTION_ALLOW && action != pb.Action_ACTION_DENY && action != pb.Action_ACTION_STOP {

@@ -2,7 +2,7 @@
 // package query, changes to the Raft log, and workers' calls to the leader's current term.
 //
 // Every call goes through auth.go first. There are three services: runs.go, attempts.go, trajectory.go and bundles.go serve
-// users, work.go serves workers, and cluster.go serves operators and other members.
+// users, work.go serves workers, and cluster.go and members.go serve operators and other members.
 package api
 
 import (
@@ -33,7 +33,6 @@ const (
 	streamWorkers = 64
 )
 
-// Config is what the server serves.
 type Config struct {
 	Node        *replica.Node
 	Loop        *leader.Loop
@@ -45,7 +44,6 @@ type Config struct {
 	TempDir string
 }
 
-// server is what the three services have in common.
 type server struct {
 	Config
 	machine *state.Machine
@@ -78,7 +76,6 @@ func New(config Config) *grpc.Server {
 	return grpcServer
 }
 
-// term returns the current term, or ErrNotLeader.
 func (s *server) term() (*leader.Term, error) {
 	term := s.Loop.Current()
 	if term == nil {

@@ -12,7 +12,6 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// followInterval is how often a stream that follows a running attempt looks for new chunks.
 const followInterval = 100 * time.Millisecond
 
 // trajectoryRead is a stream's position in a trajectory, and how far the stream is to go.

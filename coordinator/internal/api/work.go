@@ -27,7 +27,6 @@ type workService struct {
 	*server
 }
 
-// callerAndTerm returns the id of the worker that is calling. It fails unless this member is the leader.
 func (s workService) callerAndTerm(ctx context.Context) (worker string, term *leader.Term, err error) {
 	worker, err = workerID(ctx)
 	if err != nil {

@@ -18,12 +18,10 @@ const (
 	bufferSize = 256 << 10
 )
 
-// ErrInvalid means that a file is not a whole backup.
 var ErrInvalid = errors.New("not a usable backup")
 
 var errTruncated = fmt.Errorf("%w: it is cut short", ErrInvalid)
 
-// Write writes a state file of the given size as a backup.
 func Write(destination io.Writer, size int64, state io.WriterTo) error {
 	buffered := bufio.NewWriterSize(destination, bufferSize)
 	checksum := sha256.New()
@@ -59,9 +57,8 @@ func Open(source io.Reader) (io.Reader, error) {
 func isEOF(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
 
 type reader struct {
-	source   io.Reader
-	checksum hash.Hash
-	// remaining is how many bytes of the state file are still to be read.
+	source    io.Reader
+	checksum  hash.Hash
 	remaining int64
 	// finalErr is what every read past the end of the state file returns.
 	finalErr error

@@ -23,7 +23,6 @@ type Parent interface {
 	Cursor() *bolt.Cursor
 }
 
-// OpenBucket returns a bucket that must exist.
 func OpenBucket(parent Parent, name []byte) Bucket {
 	raw := parent.Bucket(name)
 	if raw == nil {

@@ -5,7 +5,6 @@ import (
 	"hash/crc32"
 )
 
-// ChecksumSize is how many bytes AppendChecksum adds.
 const ChecksumSize = 4
 
 var crcTable = crc32.MakeTable(crc32.Castagnoli)

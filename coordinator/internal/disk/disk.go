@@ -38,7 +38,6 @@ func LockFolder(dir string) (io.Closer, error) {
 	return lock, nil
 }
 
-// Damaged returns the error for a file that cannot be trusted.
 func Damaged(path string, why any) error {
 	return fmt.Errorf("%s is %w (%v); move the folder aside, then join the cluster again or restore a backup", path, ErrDamaged, why)
 }

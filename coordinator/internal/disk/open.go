@@ -15,11 +15,9 @@ const (
 	// lockTimeout keeps bbolt from waiting for ever for its own file lock. The folder's lock is what keeps processes apart.
 	lockTimeout = time.Second
 	// mapSize is address space, not memory. A file that outgrew its mapping would stall writes behind any long read.
-	mapSize = 256 << 30
-	// mapShrinkFactor divides the mapping's size each time that the system refuses it.
+	mapSize         = 256 << 30
 	mapShrinkFactor = 16
-	// growthStep is how much a file is extended by at a time.
-	growthStep = 4 << 20
+	growthStep      = 4 << 20
 	// compactTxSize bounds the memory that compaction takes.
 	compactTxSize = 32 << 20
 )

@@ -53,7 +53,6 @@ func explainPanic(path string, cause any) error {
 	return Damaged(path, cause)
 }
 
-// panickingFunction returns the name of the function that raised the current panic.
 func panickingFunction() string {
 	const maxDepth = 32
 	callers := make([]uintptr, maxDepth)

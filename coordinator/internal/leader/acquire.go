@@ -112,7 +112,6 @@ func (d *dispatcher) enqueue(ctx context.Context, workerID string, ask *pb.Acqui
 	return nil, w.request, nil
 }
 
-// withdraw withdraws the worker's waiting request, if it has one.
 func (d *dispatcher) withdraw(ctx context.Context, workerID string) error {
 	d.fleet.mu.Lock()
 	var waiting *request

@@ -43,7 +43,6 @@ type approvals map[string]map[string]*pendingCall
 type pendingCall struct {
 	run      uint64
 	approval *pb.Approval
-	// decision is nil until a person has decided.
 	decision *pb.Decision
 }
 
@@ -69,7 +68,6 @@ func (a approvals) exchange(w *worker, listed []*pb.HeldCall) (decisions []*pb.D
 	return decisions
 }
 
-// undecided lists the calls of a run that still need a decision, sorted by id.
 func (a approvals) undecided(run uint64) (list []*pb.Approval) {
 	for _, calls := range a {
 		for _, call := range calls {

@@ -62,7 +62,6 @@ type failureHistory struct {
 
 // strike is one failure. All the attempts that are lost in one crash of a worker make a single strike.
 type strike struct {
-	// unpardoned has the tokens of the failed attempts, until they are pardoned.
 	unpardoned []*pb.Token
 	// task is zero for a crash.
 	task taskID
@@ -135,7 +134,6 @@ func (h *failureHistory) removeStrikes(task taskID) {
 	}
 }
 
-// replaceable reports whether another worker could have run the lease in the place of w.
 func (b *blame) replaceable(w *worker, lease state.Lease) bool {
 	machine := b.node.Machine()
 	run := machine.Live().Active[state.RunNumber(lease.Counter)]
@@ -146,7 +144,6 @@ func (b *blame) replaceable(w *worker, lease state.Lease) bool {
 	return needs != nil && b.fleet.hasSubstitute(w, run, needs)
 }
 
-// setAside pardons the worker's earlier failures, and keeps work from it for a while.
 func (b *blame) setAside(w *worker, last *pb.Outcome) {
 	history := &w.failures
 	pardon := &sp.Pardon{}

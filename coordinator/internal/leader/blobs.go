@@ -20,7 +20,13 @@ const (
 )
 
 // Keep protects blobs that a client is about to use, for as long as a new upload would be protected.
-func (t *Term) Keep(addresses ...string) { t.blobs.keep(addresses) }
+func (t *Term) Keep(addresses ...string) {
+	t.blobs.mu.Lock()
+	defer t.blobs.mu.Unlock()
+	for _, address := range addresses {
+		delete(t.blobs.candidates, address)
+	}
+}
 
 // blobCollector is the garbage collector for uploads. It discards a blob that it has found unused twice in a row.
 type blobCollector struct {
@@ -32,15 +38,6 @@ type blobCollector struct {
 	candidates map[string]bool
 }
 
-func (c *blobCollector) keep(addresses []string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, address := range addresses {
-		delete(c.candidates, address)
-	}
-}
-
-// run collects until the term ends.
 func (c *blobCollector) run() {
 	for wait.Sleep(c.raft.ctx, collectInterval) {
 		if err := c.collect(); err != nil {

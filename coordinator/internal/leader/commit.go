@@ -41,7 +41,6 @@ func (c committer) commit(command *sp.Command) error {
 	return err
 }
 
-// await waits for done to be closed. It fails if ctx or the term ends first.
 func (c committer) await(ctx context.Context, done <-chan struct{}) error {
 	select {
 	case <-done:
@@ -53,7 +52,6 @@ func (c committer) await(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-// pause sleeps between two polls. It fails if ctx or the term has ended.
 func (c committer) pause(ctx context.Context) error {
 	wait.Sleep(ctx, retryDelay)
 	return cmp.Or(ctx.Err(), c.err())

@@ -22,8 +22,7 @@ type leaseResult struct {
 	causedOutage bool
 }
 
-// Deliver commits a worker's chunks and results, and returns a receipt for each delivery. The error is the first that any
-// delivery met.
+// Deliver commits a worker's chunks and results, and returns a receipt for each delivery, and the first error.
 func (t *Term) Deliver(workerID string, deliveries []*pb.Delivery) ([]*pb.Receipt, error) {
 	for _, delivery := range deliveries {
 		replaceUnknownResult(delivery)

@@ -30,14 +30,12 @@ type dispatcher struct {
 // grant is what one request gets in a round.
 type grant struct {
 	*request
-	command  *sp.Grant
-	proposal *replica.Proposal
-	// freeSlots and freeMemory count down as leases are added to the command.
+	command    *sp.Grant
+	proposal   *replica.Proposal
 	freeSlots  int
 	freeMemory int64
 }
 
-// run dispatches until the term ends.
 func (d *dispatcher) run() {
 	for {
 		select {
@@ -101,7 +99,7 @@ func (d *dispatcher) planRound(offers []*offer) []*grant {
 	d.fleet.mu.Lock()
 	defer d.fleet.mu.Unlock()
 	for _, o := range offers {
-		o.deferredRoom = d.outages.deferredRoom(o.run)
+		o.deferredRoom = d.outages.investigations[o.run.Number].deferredRoom(o.run.Totals.Running)
 	}
 	var grants []*grant
 	open := d.openGrants()
@@ -156,8 +154,7 @@ func (d *dispatcher) openGrants() []*grant {
 	return append(trusted, suspects...)
 }
 
-// chooseWork picks the run that has the fewest leases out, among those with work that the grant's worker can do. It returns
-// nils if there is no such run.
+// chooseWork picks the run that has the fewest leases out, among those with work that the grant's worker can do, if any.
 func (d *dispatcher) chooseWork(offers []*offer, g *grant) (best *offer, bestQueue *queue) {
 	for _, o := range offers {
 		fewerLeases := best == nil || o.leased < best.leased
@@ -173,7 +170,6 @@ func (d *dispatcher) chooseWork(offers []*offer, g *grant) (best *offer, bestQue
 	return best, bestQueue
 }
 
-// chooseQueue picks the run's most urgent queue among those whose work the grant's worker can do, or nil.
 func (d *dispatcher) chooseQueue(o *offer, g *grant) (best *queue) {
 	w := g.worker
 	for i := range o.queues {

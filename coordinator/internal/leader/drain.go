@@ -21,7 +21,10 @@ func (t *Term) Drain(ctx context.Context, idOrName string) error {
 		if err != nil {
 			return err
 		}
-		acknowledged = w.drain.request()
+		if w.drainAck == nil {
+			w.drainAck = make(chan struct{})
+		}
+		acknowledged = w.drainAck
 		return nil
 	})
 	if err != nil {
@@ -30,30 +33,14 @@ func (t *Term) Drain(ctx context.Context, idOrName string) error {
 	return t.raft.await(ctx, acknowledged)
 }
 
-// drainRequest is a request to drain that its worker has not yet acknowledged. The zero value is no request.
-type drainRequest struct {
-	acknowledged chan struct{}
-}
-
-func (d *drainRequest) pending() bool { return d.acknowledged != nil }
-
-// request returns a channel that is closed when the worker begins to drain, or disconnects.
-func (d *drainRequest) request() <-chan struct{} {
-	if !d.pending() {
-		d.acknowledged = make(chan struct{})
-	}
-	return d.acknowledged
-}
-
-// acknowledge also clears the request, so that the worker takes work again if it is restarted.
-func (d *drainRequest) acknowledge() {
-	if d.pending() {
-		close(d.acknowledged)
-		d.acknowledged = nil
+// acknowledgeDrain also clears the request, so that the worker takes work again if it is restarted.
+func (w *worker) acknowledgeDrain() {
+	if w.drainAck != nil {
+		close(w.drainAck)
+		w.drainAck = nil
 	}
 }
 
-// find returns the one connected worker that has this name, this id, or an id that starts like this.
 func (f *fleet) find(idOrName string) (*worker, error) {
 	var ids []string
 	for id, w := range f.workers {

@@ -67,7 +67,6 @@ func (e estimator) sample(live *state.Live, now time.Duration) {
 	}
 }
 
-// timeLeft has no estimate for a run that is not running, or whose work has not fallen since the oldest sample.
 func (e estimator) timeLeft(run *sp.Run, now time.Duration) (estimate time.Duration, ok bool) {
 	history := e[run.Number]
 	if history == nil || run.State != pb.RunState_RUN_STATE_RUNNING {

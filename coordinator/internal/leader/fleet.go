@@ -25,7 +25,6 @@ const (
 	stateLost     = "lost"
 )
 
-// forgetAfter is how long a lost worker stays listed.
 const forgetAfter = 10 * time.Minute
 
 // fleet tracks which workers are alive. lease.go has its methods that track their leases.
@@ -42,7 +41,6 @@ type fleet struct {
 	workers map[string]*worker
 }
 
-// worker is what this term knows of one worker.
 type worker struct {
 	id string
 	// info is nil for a worker that has leases from an earlier term and has not yet called in this one.
@@ -57,8 +55,9 @@ type worker struct {
 	// askedForWork is set by the worker's first Acquire, which it sends only after delivering what a restart left over.
 	askedForWork bool
 	// request is the worker's Acquire that is waiting in the dispatcher, if any.
-	request  *request
-	drain    drainRequest
+	request *request
+	// drainAck is nil unless the worker has been asked to drain. It is closed when the worker begins to, or disconnects.
+	drainAck chan struct{}
 	location locationClaim
 	failures failureHistory
 }
@@ -94,8 +93,6 @@ func (f *fleet) markSeen(w *worker, info *pb.WorkerInfo) {
 	w.left = false
 }
 
-
-
 // mayForget reports whether the worker is gone, and has no lease and no waiting request.
 func (f *fleet) mayForget(w *worker) bool {
 	neverCalled := w.info == nil && f.now > gracePeriod
@@ -103,7 +100,6 @@ func (f *fleet) mayForget(w *worker) bool {
 	return gone && len(w.leases) == 0 && w.request == nil
 }
 
-// stateOf returns one of the state constants, and the reason for a state that needs one.
 func (f *fleet) stateOf(w *worker) (name, reason string) {
 	switch {
 	case w.info == nil:
@@ -112,7 +108,7 @@ func (f *fleet) stateOf(w *worker) (name, reason string) {
 		return stateLost, "it has stopped calling"
 	case w.info.Problem != "":
 		return stateBroken, w.info.Problem
-	case w.info.Draining || w.drain.pending():
+	case w.info.Draining || w.drainAck != nil:
 		return stateDraining, ""
 	case w.failures.asideUntil > f.now:
 		return stateSetAside, w.failures.asideReason
@@ -135,7 +131,6 @@ func (f *fleet) hasSubstitute(w *worker, run *sp.Run, needs *plan.Needs) bool {
 	return false
 }
 
-// Workers lists the workers, sorted by name.
 func (t *Term) Workers() []*pb.Worker {
 	t.fleet.mu.Lock()
 	defer t.fleet.mu.Unlock()

@@ -70,24 +70,19 @@ func (t *Term) updateWorker(workerID string, beat *pb.HeartbeatRequest, reply *p
 		t.fleet.abandonUnconfirmed(w)
 	}
 	if w.info.Draining {
-		w.drain.acknowledge()
+		w.acknowledgeDrain()
 	}
-	reply.Drain = w.drain.pending()
+	reply.Drain = w.drainAck != nil
 	reply.Decisions = t.approvals.exchange(w, beat.Approvals)
 	return unverified, nil
 }
 
-// fencedAmong returns those of a worker's tokens whose leases have ended without it.
 func fencedAmong(machine *state.Machine, workerID string, tokens []*pb.Token) (fenced []*pb.Token, err error) {
 	if len(tokens) == 0 {
 		return nil, nil
 	}
 	err = machine.View(func(tx *state.Tx) error {
-		for _, token := range tokens {
-			if tx.IsFenced(workerID, token) {
-				fenced = append(fenced, token)
-			}
-		}
+		fenced = slices.DeleteFunc(tokens, func(token *pb.Token) bool { return !tx.IsFenced(workerID, token) })
 		return nil
 	})
 	return fenced, err

@@ -13,8 +13,7 @@ const vacantAfter = 2 * gracePeriod
 // locationClaim says which data folder acts under a worker's id. A copy of a folder has the same id as the original, and two
 // workers with one id would take each other's leases and remove each other's containers.
 type locationClaim struct {
-	current string
-	// contested is set, with its time, by a call from another location.
+	current     string
 	contested   bool
 	contestedAt time.Duration
 }
@@ -26,9 +25,7 @@ type locationClaim struct {
 func (f *fleet) claimLocation(w *worker, location string) error {
 	claim := &w.location
 	switch {
-	case location == "": // Workers of the first release do not report a location.
-		return nil
-	case location == claim.current:
+	case location == claim.current || location == "": // Workers of the first release do not report a location.
 		return nil
 	case claim.current == "" || w.left || w.lost || f.now-w.lastSeen > vacantAfter:
 		*claim = locationClaim{current: location}

@@ -29,15 +29,13 @@ const (
 
 // investigation is what this term knows about the outages of one run.
 type investigation struct {
-	// generation is that of the run when the investigation began.
 	generation uint64
 	// concurrency is how many of the run's attempts may be running, counting a deferred one that starts. Zero means no limit.
 	concurrency uint64
 	suspects    map[cellID]*suspect
 	// validByAgent counts the valid attempts since the investigation began.
 	validByAgent map[uint32]int
-	// cooldown is nil unless one is under way.
-	cooldown *cooldown
+	cooldown     *cooldown
 	// passedCooldown is the length of the cooldown that the next deferred attempt directly follows, or zero.
 	passedCooldown time.Duration
 }
@@ -50,8 +48,7 @@ type suspect struct {
 	validBefore int
 	// requiredCooldown is the shortest cooldown after which an outage counts against the cell.
 	requiredCooldown time.Duration
-	// failedTrials counts the outages that have counted against the cell.
-	failedTrials int
+	failedTrials     int
 }
 
 // cooldown is a pause in deferred work, during which the models must answer every probe.
@@ -73,8 +70,7 @@ type observation struct {
 	metOutage bool
 	deferred  bool
 	// alone means that the run had no other attempt running.
-	alone bool
-	// runHasValid means that the run has had a valid attempt at some time.
+	alone       bool
 	runHasValid bool
 	took        time.Duration
 	models      []*pb.Model
@@ -84,10 +80,10 @@ func newInvestigation(generation uint64) *investigation {
 	return &investigation{generation: generation, suspects: map[cellID]*suspect{}, validByAgent: map[uint32]int{}}
 }
 
-// deferredRoom returns how many deferred attempts may start, given how many attempts of the run are running.
+// deferredRoom returns how many deferred attempts may start beside those running. A nil investigation allows any number.
 func (inv *investigation) deferredRoom(running uint64) uint64 {
 	switch {
-	case inv.concurrency == 0:
+	case inv == nil || inv.concurrency == 0:
 		return maxLeasesPerRound
 	case inv.cooldown != nil || running >= inv.concurrency:
 		return 0

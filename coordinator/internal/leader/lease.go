@@ -52,7 +52,6 @@ func (f *fleet) confirm(w *worker, token *pb.Token, epoch uint64) *liveLease {
 	return lease
 }
 
-// renewGranted renews and returns the leases that were granted for one of the worker's requests, oldest first.
 func (f *fleet) renewGranted(w *worker, requestID string) (leases []state.Lease) {
 	for _, lease := range w.leases {
 		if lease.Request == requestID {
@@ -117,8 +116,7 @@ func (f *fleet) overdueLeases() (expiries []expiry) {
 	return expiries
 }
 
-// commitExpiries ends the leases through the log, and removes each from the fleet once its expiry has committed. It returns
-// the first error.
+// commitExpiries ends the leases through the log, and removes each from the fleet once its expiry has committed.
 func (t *Term) commitExpiries(expiries []expiry) (firstErr error) {
 	epoch := t.machine.Live().Epoch
 	proposals := make([]*replica.Proposal, len(expiries))

@@ -61,7 +61,6 @@ func (l *Loop) Run(ctx context.Context) {
 	}
 }
 
-// lead runs one term, until ctx ends.
 func (l *Loop) lead(ctx context.Context) {
 	for ctx.Err() == nil {
 		term, err := l.newTerm(ctx)

@@ -120,7 +120,6 @@ func (o *offer) take(q *queue) *sp.Pick {
 	return &sp.Pick{Run: o.run.Number, Generation: o.run.Generation, Queue: q.kind, Index: q.index}
 }
 
-// describe says, for a person, whose work is in the queue.
 func (q *queue) describe(run *sp.Run) string {
 	if q.kind == sp.Queue_QUEUE_JUDGE {
 		return "the judge"

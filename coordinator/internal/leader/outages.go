@@ -5,7 +5,6 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
-	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 )
@@ -16,14 +15,6 @@ type outages struct {
 	machine *state.Machine
 	// investigations are keyed by run number.
 	investigations map[uint64]*investigation
-}
-
-// deferredRoom returns how many more of the run's attempts may start before a deferred one has to wait.
-func (o *outages) deferredRoom(run *sp.Run) uint64 {
-	if inv, ok := o.investigations[run.Number]; ok {
-		return inv.deferredRoom(run.Totals.Running)
-	}
-	return maxLeasesPerRound
 }
 
 // assess passes results to their runs' investigations, and marks those whose cells are shown to cause the outages.
@@ -61,7 +52,6 @@ func (o *outages) assess(results []*leaseResult, now time.Duration) {
 	}
 }
 
-// advance drops the investigations of runs that have ended or changed, and moves the others' cooldowns on.
 func (o *outages) advance(live *state.Live, now time.Duration) {
 	for number, inv := range o.investigations {
 		run := live.Active[number]
@@ -75,7 +65,6 @@ func (o *outages) advance(live *state.Live, now time.Duration) {
 	}
 }
 
-// exchangeProbes takes the probes that a worker reports as answered, and returns those that it should send now.
 func (o *outages) exchangeProbes(w *worker, recoveries []*pb.RunHold, now time.Duration) (probes []*pb.Probe) {
 	active := o.machine.Live().Active
 	for number, inv := range o.investigations {

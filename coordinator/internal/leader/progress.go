@@ -15,7 +15,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// These bound how many reasons for waiting a run's status gives.
 const (
 	maxWorkerReasons = 8
 	maxDeferredCells = 3
@@ -47,7 +46,6 @@ func (t *Term) Progress(run *sp.Run) *pb.Run {
 	return progress
 }
 
-// holdCauses explains each kind of hold that lasts until a person resumes the run.
 var holdCauses = map[pb.HoldKind]string{
 	pb.HoldKind_HOLD_KIND_BAD_KEY:       "its key was refused",
 	pb.HoldKind_HOLD_KIND_NO_CREDIT:     "it has no credit",
@@ -140,7 +138,6 @@ func findObstacles(f *fleet, run *sp.Run, queues []queue) (reasons []string, may
 	return reasons, mayStart
 }
 
-// readyFor lists the workers that are taking this run's work. If there are none, whyNone says why.
 func (f *fleet) readyFor(run *sp.Run) (workers []*worker, whyNone string) {
 	whyNone = "no worker is connected"
 	for _, w := range f.workers {

@@ -18,7 +18,6 @@ type quotas struct {
 	ledger  *quota.Ledger
 }
 
-// exchange takes the use that a heartbeat reports, and returns the worker's shares.
 func (q quotas) exchange(workerID string, beat *pb.HeartbeatRequest) *pb.QuotaGrant {
 	live := q.machine.Live()
 	q.refreshLimits(live, beat.Quota)
@@ -36,7 +35,6 @@ func (q quotas) exchange(workerID string, beat *pb.HeartbeatRequest) *pb.QuotaGr
 	return q.ledger.Exchange(time.Now(), workerID, beat.Quota, facts)
 }
 
-// downModels lists the models that are on hold because they are down, and that this worker could probe.
 func (q quotas) downModels(live *state.Live, worker *pb.WorkerInfo) (down []*pb.Probe) {
 	if worker == nil {
 		return nil
@@ -88,14 +86,13 @@ func (q quotas) refreshLimits(live *state.Live, use *pb.QuotaUse) {
 	}
 }
 
-// modelsOf lists the models that the run's work may call.
 func (q quotas) modelsOf(run *sp.Run) (models []*pb.Model) {
 	runPlan := q.machine.Plan(run)
 	if runPlan != nil {
 		models = slices.Clone(runPlan.Models)
 	}
 	for _, set := range run.Sets {
-		if set.Rescored && set.Model != nil && set.Queued+set.Running > 0 {
+		if set.Rescored && set.Model != nil && state.HasWork(set) {
 			models = append(models, set.Model)
 		}
 	}

@@ -40,17 +40,14 @@ type Term struct {
 	blobs      *blobCollector // which uploads can be discarded
 }
 
-// Done is closed when the term is over.
 func (t *Term) Done() <-chan struct{} { return t.raft.ctx.Done() }
 
-// tickLoop advances the term's clock and expires leases, until the term ends.
 func (t *Term) tickLoop() {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for wait.For(t.raft.ctx, ticker.C) {
-		expiries := t.tick()
 		// An expiry that cannot be committed now is found again at the next tick.
-		if err := t.commitExpiries(expiries); err != nil {
+		if err := t.commitExpiries(t.tick()); err != nil {
 			t.log.Debug().Err(err).Msg("cannot expire leases")
 		}
 		t.dispatcher.wakeup.Notify()
@@ -83,7 +80,7 @@ func (t *Term) tick() []expiry {
 // disconnect releases what a worker had, apart from its leases, once it is lost or has left. The caller must hold fleet.mu.
 func (t *Term) disconnect(w *worker) {
 	delete(t.approvals, w.id)
-	w.drain.acknowledge()
+	w.acknowledgeDrain()
 	t.quotas.ledger.Forget(w.id)
 }
 

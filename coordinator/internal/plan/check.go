@@ -50,11 +50,11 @@ func CheckBudget(usd float64) error {
 }
 
 func (s *IndexedSweep) indexNames() (err error) {
-	s.agentIndex, err = indexByName("agent", s.Agents, (*pb.Agent).GetName)
+	s.AgentIndex, err = indexByName("agent", s.Agents, (*pb.Agent).GetName)
 	if err != nil {
 		return err
 	}
-	s.taskIndex, err = indexByName("task", s.Tasks, (*pb.TaskRef).GetId)
+	s.TaskIndex, err = indexByName("task", s.Tasks, (*pb.TaskRef).GetId)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,6 @@ func (s *IndexedSweep) indexNames() (err error) {
 	return err
 }
 
-// indexByName maps each item's name to its index, and refuses a name that is empty, too long or repeated.
 func indexByName[T any](kind string, items []T, nameOf func(T) string) (map[string]int, error) {
 	index := make(map[string]int, len(items))
 	for i, item := range items {

@@ -41,7 +41,6 @@ func ModelNeeds(called ...*pb.Model) Needs {
 	return needs
 }
 
-// RequireLevel restricts the work to workers of at least this feature level.
 func (n *Needs) RequireLevel(level feature.Level) { n.minLevel = max(n.minLevel, level) }
 
 func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {

@@ -22,9 +22,8 @@ type IndexedSweep struct {
 	classCount  int
 	classOfTask []int32
 
-	agentIndex map[string]int
-	taskIndex  map[string]int
-	modelIndex map[string]int
+	// These map a name, or a task's id, to its index in the sweep.
+	AgentIndex, TaskIndex, modelIndex map[string]int
 }
 
 // Lane is one agent on all of the tasks that need the same from a worker.
@@ -35,7 +34,6 @@ type Lane struct {
 	Needs Needs
 }
 
-// New checks a sweep and indexes it.
 func New(sweep *pb.Sweep) (*IndexedSweep, error) {
 	if err := checkLimits(sweep); err != nil {
 		return nil, err
@@ -101,21 +99,8 @@ func sortedLabels(labels map[string]string) []string {
 	return list
 }
 
-// LaneOf returns the index of a cell's lane, given the indexes of its agent and task.
 func (s *IndexedSweep) LaneOf(agent, task int) int {
 	return agent*s.classCount + int(s.classOfTask[task])
-}
-
-// AgentIndex returns an agent's index in the sweep.
-func (s *IndexedSweep) AgentIndex(name string) (int, bool) {
-	index, ok := s.agentIndex[name]
-	return index, ok
-}
-
-// TaskIndex returns a task's index in the sweep.
-func (s *IndexedSweep) TaskIndex(id string) (int, bool) {
-	index, ok := s.taskIndex[id]
-	return index, ok
 }
 
 // Model returns the sweep's model of this name, or nil.

@@ -17,19 +17,16 @@ import (
 )
 
 const (
-	// RaftProtocol is Raft's name in the TLS handshake.
 	RaftProtocol = "gauntlet-raft/1"
 
 	handshakeTimeout = 20 * time.Second
 	acceptRetryDelay = 100 * time.Millisecond
 )
 
-// Config sets up a port.
 type Config struct {
 	Credentials *creds.Credentials
 	// Self is this member as Raft knows it. Raft connections that are meant for another id are turned away.
-	Self Peer
-	// Revoked returns the serial numbers that are revoked as of now.
+	Self    Peer
 	Revoked func() []string
 	Log     zerolog.Logger
 }
@@ -59,7 +56,6 @@ type Conn struct {
 	port *Port
 }
 
-// Serve starts accepting on listener.
 func Serve(listener net.Listener, config Config) *Port {
 	p := &Port{
 		config:      config,
@@ -158,7 +154,6 @@ func (p *Port) CloseRevoked() {
 	}
 }
 
-// Close stops listening and closes every connection.
 func (p *Port) Close() {
 	p.cancel()
 	p.listener.Close()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 )
 
@@ -40,7 +41,6 @@ func (p Peer) String() string { return p.ID + "@" + p.Address }
 // Network makes a Peer a net.Addr.
 func (Peer) Network() string { return "tcp" }
 
-// Raft returns the layer on which Raft's transport accepts and makes connections.
 func (p *Port) Raft() raft.StreamLayer { return streamLayer{p.raft, p} }
 
 // Misdirected receives the address of a coordinator that dialled this one expecting another id. That is how a member that has
@@ -60,10 +60,8 @@ func (s streamLayer) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn
 		if err == nil {
 			return conn, nil
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, dialRetryDelay) {
 			return nil, err
-		case <-time.After(dialRetryDelay):
 		}
 	}
 }

@@ -25,7 +25,6 @@ type cellReader struct {
 	counted  []bool
 }
 
-// namedCell returns the cell whose agent and task have these indexes in the sweep.
 func namedCell(plan *state.RunPlan, agent, task int) state.NamedCell {
 	return state.NamedCell{ID: plan.CellID(agent, task), Agent: plan.Agents[agent], Task: plan.Tasks[task]}
 }
@@ -72,7 +71,6 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	return attempt
 }
 
-// timestamp converts a stored time, in which zero means none.
 func timestamp(unixMilli int64) *timestamppb.Timestamp {
 	if unixMilli == 0 {
 		return nil

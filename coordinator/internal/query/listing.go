@@ -32,7 +32,6 @@ type Listing struct {
 	toSkip, toSend uint64
 }
 
-// NewListing checks the request against the run, and selects the cells that pass its filters.
 func NewListing(run *state.Run, request *pb.ListAttemptsRequest) (*Listing, error) {
 	set, err := run.FindSet(request.VerdictSet)
 	if err != nil {
@@ -68,7 +67,7 @@ func (l *Listing) selectFromSweep(plan *state.RunPlan) error {
 		}
 	}
 	for _, id := range l.request.Tasks {
-		if index, ok := plan.TaskIndex(id); ok {
+		if index, ok := plan.TaskIndex[id]; ok {
 			l.tasks = append(l.tasks, index)
 		}
 	}
@@ -99,7 +98,6 @@ func (l *Listing) wantsLabels(task *pb.TaskRef) bool {
 	return true
 }
 
-// Done reports whether the last page has been read.
 func (l *Listing) Done() bool {
 	return l.toSend == 0 || l.nextCell == len(l.agents)*len(l.tasks)+len(l.superseded)
 }

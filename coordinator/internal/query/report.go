@@ -65,7 +65,6 @@ func ReportJSON(ctx context.Context, machine *state.Machine, request *pb.GetRepo
 	return json.Marshal(builder.Report())
 }
 
-// sendCells reads every cell of the run's sweep, in order.
 func sendCells(ctx context.Context, run *state.Run, set uint32, batches chan<- batch) error {
 	plan := run.Plan()
 	taskCount := len(plan.Tasks)

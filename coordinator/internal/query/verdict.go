@@ -17,7 +17,6 @@ func judgeSet(run *state.Run, set uint32) uint32 {
 	return set
 }
 
-// verdictReader reads the verdicts on one attempt.
 type verdictReader struct {
 	run     *state.Run
 	id      state.AttemptID

@@ -31,7 +31,6 @@ type brake struct {
 	lastEvent time.Time
 }
 
-// observe adjusts the brake to one worker's report.
 func (b *brake) observe(now time.Time, use *pb.PoolUse, sum totals) {
 	switch {
 	case use.GetThrottled() > 0:

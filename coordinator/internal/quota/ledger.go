@@ -8,6 +8,7 @@
 package quota
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -107,7 +108,6 @@ func (l *Ledger) Exchange(now time.Time, worker string, use *pb.QuotaUse, facts 
 	return grant
 }
 
-// Forget frees the shares of a worker that is lost or has left.
 func (l *Ledger) Forget(worker string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -122,27 +122,18 @@ func (l *Ledger) forget(worker string) {
 
 // dropUnlisted frees the worker's shares of the pools and runs that its report no longer mentions.
 func (l *Ledger) dropUnlisted(worker string, use *pb.QuotaUse) {
-	pools := map[string]bool{}
-	runs := map[string]bool{}
-	for _, u := range use.GetPools() {
-		pools[u.GetPool()] = true
-	}
-	for _, u := range use.GetRuns() {
-		runs[u.GetRun()] = true
-	}
 	for name, p := range l.pools {
-		if !pools[name] {
+		if !slices.ContainsFunc(use.GetPools(), func(u *pb.PoolUse) bool { return u.GetPool() == name }) {
 			delete(p.accounts, worker)
 		}
 	}
 	for run, b := range l.budgets {
-		if !runs[run] {
+		if !slices.ContainsFunc(use.GetRuns(), func(u *pb.RunUse) bool { return u.GetRun() == run }) {
 			delete(b, worker)
 		}
 	}
 }
 
-// prune forgets silent workers, and the pools, budgets and probes that are no longer in use.
 func (l *Ledger) prune(now time.Time) {
 	if now.Sub(l.prunedAt) < pruneInterval {
 		return

@@ -9,12 +9,10 @@ const unlimited = 100_000_000
 // Limits are those of one pool. Zero means no limit.
 type Limits struct{ Concurrent, PerMinute int }
 
-// LimitsOf returns the limits that a model's settings ask for.
 func LimitsOf(model *pb.Model) Limits {
 	return Limits{Concurrent: int(model.GetMaxConcurrent()), PerMinute: int(model.GetRequestsPerMinute())}
 }
 
-// Tighten returns the tighter of each limit.
 func (l Limits) Tighten(other Limits) Limits {
 	return Limits{Concurrent: tighter(l.Concurrent, other.Concurrent), PerMinute: tighter(l.PerMinute, other.PerMinute)}
 }

@@ -18,8 +18,7 @@ const (
 	rateTolerance = 0.8
 	// rateMargin keeps the fleet just under the provider's rate.
 	rateMargin = 0.99
-	// maxPause bounds the pause that a provider's Retry-After can ask for.
-	maxPause = time.Hour
+	maxPause   = time.Hour
 )
 
 // pool shares out the limits of one model at one provider with one key. A permit allows one call in flight.
@@ -32,7 +31,6 @@ type pool struct {
 
 // account is one worker's position in a pool.
 type account struct {
-	// use is the worker's latest report.
 	use *pb.PoolUse
 	// permits and perMinute are the most that the worker may be using.
 	permits   int
@@ -44,7 +42,6 @@ type account struct {
 // demand is the number of calls that the worker would like to have in flight.
 func (a *account) demand() int { return int(a.use.GetDemand()) }
 
-// totals sums up a pool's accounts.
 type totals struct {
 	// The limits are the lowest that any worker reports. Zero means no limit.
 	maxConcurrent, maxPerMinute int

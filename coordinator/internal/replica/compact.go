@@ -17,7 +17,6 @@ const (
 	compactInterval = time.Second
 )
 
-// compactLoop compacts the log until the node stops.
 func (n *Node) compactLoop() {
 	// Half of what the log already holds counts as applied, or a member that restarts often would never compact.
 	first, last, _ := n.folder.log.bounds() // An estimate of zero does no harm.

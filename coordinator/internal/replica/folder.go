@@ -61,7 +61,6 @@ func OpenFolder(dir string) (*Folder, error) {
 
 func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-// hasData reports whether the file exists and is not empty.
 func (f *Folder) hasData(name string) bool {
 	info, err := os.Stat(f.path(name))
 	return err == nil && info.Size() > 0
@@ -107,7 +106,6 @@ func (f *Folder) open() (err error) {
 	return disk.SyncDir(f.dir)
 }
 
-// loadID reads the member's id from the log, or chooses one if the log is new.
 func (f *Folder) loadID() error {
 	id, err := f.log.Get([]byte(idKey))
 	switch {
@@ -189,7 +187,6 @@ func (f *Folder) Joined() bool {
 	return err == nil
 }
 
-// MarkJoined records that this member has a vote.
 func (f *Folder) MarkJoined() error { return f.log.Set([]byte(joinedKey), []byte{1}) }
 
 // Failed receives the error after which the member must stop: a full disk, damage, or something above its feature level.
@@ -206,7 +203,6 @@ func (f *Folder) fail(err error) error {
 	return err
 }
 
-// Close releases the folder.
 func (f *Folder) Close() error { return errors.Join(f.closeFiles(), f.lock.Close()) }
 
 func (f *Folder) closeFiles() (err error) {

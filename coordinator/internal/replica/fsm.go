@@ -45,7 +45,6 @@ func (f *fsm) ApplyBatch(logs []*raft.Log) []any {
 	return responses
 }
 
-// apply decodes log entries, which are commands or changes of the members, and applies them to the state machine.
 func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 	entries := make([]state.Entry, len(logs))
 	for i, log := range logs {
@@ -66,7 +65,6 @@ func (f *Folder) apply(logs []*raft.Log) ([][]state.Result, error) {
 // Snapshot has nothing to write: all that is applied is already synced in the state file.
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return noopSnapshot{}, f.err }
 
-// noopSnapshot lets Raft compact its log without writing anything.
 type noopSnapshot struct{}
 
 func (noopSnapshot) Persist(sink raft.SnapshotSink) error { return sink.Close() }

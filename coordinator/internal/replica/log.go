@@ -17,9 +17,8 @@ import (
 // logStore calls fail, which stops the member.
 type logStore struct {
 	*raftbolt.BoltStore
-	path string
-	fail func(error) error
-	// bytesAtOpen is the size of the entries when the log was opened.
+	path        string
+	fail        func(error) error
 	bytesAtOpen uint64
 	mapping     *mappingLimiter
 }

@@ -33,7 +33,6 @@ func newMappingLimiter(store *raftbolt.BoltStore) (*mappingLimiter, error) {
 	return &mappingLimiter{db: (*bolt.DB)(field.UnsafePointer())}, nil
 }
 
-// add counts an entry that was read or written.
 func (l *mappingLimiter) add(entry []byte) {
 	if l.bytes.Add(int64(len(entry))) >= bytesPerRelease {
 		l.release()

@@ -14,10 +14,8 @@ import (
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
-// maxLagToVote is how many entries a new member may still be behind when it is given a vote.
 const maxLagToVote = 256
 
-// Member is one coordinator of the cluster.
 type Member struct {
 	port.Peer
 	Voter bool
@@ -32,7 +30,6 @@ func (n *Node) Members() []Member {
 	return members
 }
 
-// Addresses lists where the members are.
 func (n *Node) Addresses() []string {
 	var addresses []string
 	for _, member := range n.Members() {
@@ -41,19 +38,11 @@ func (n *Node) Addresses() []string {
 	return addresses
 }
 
-// Membership returns this member's entry in Members, and whether it has one.
-func (n *Node) Membership() (Member, bool) { return findMember(n.Members(), n.self.ID) }
-
-// HasMember reports whether a member has this id.
-func (n *Node) HasMember(id string) bool {
-	_, listed := findMember(n.Members(), id)
-	return listed
-}
-
-func findMember(members []Member, id string) (Member, bool) {
-	i := slices.IndexFunc(members, func(m Member) bool { return m.ID == id })
-	if i >= 0 {
-		return members[i], true
+func (n *Node) FindMember(id string) (Member, bool) {
+	for _, member := range n.Members() {
+		if member.ID == id {
+			return member, true
+		}
 	}
 	return Member{}, false
 }
@@ -82,8 +71,7 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 		return false, status.Errorf(codes.InvalidArgument,
 			"the cluster is at feature level %d, and this coordinator supports only level %d; upgrade it", level, supported)
 	}
-	members := n.Members()
-	for _, other := range members {
+	for _, other := range n.Members() {
 		// Another id at the same address is the peer's former self, from before it lost its data folder.
 		if other.Address == peer.Address && other.ID != peer.ID && other.ID != n.self.ID {
 			if err := n.remove(ctx, other.ID); err != nil {
@@ -93,7 +81,7 @@ func (n *Node) Admit(ctx context.Context, peer port.Peer, applied uint64, suppor
 	}
 	id := raft.ServerID(peer.ID)
 	address := raft.ServerAddress(peer.String())
-	member, known := findMember(members, peer.ID)
+	member, known := n.FindMember(peer.ID)
 	switch {
 	case !known || member.Address != peer.Address:
 		// A voter that has only moved keeps its vote.
@@ -119,7 +107,6 @@ func (n *Node) RaiseLevel(level feature.Level, supporters []Member) error {
 	return err
 }
 
-// Remove takes another member out of the cluster.
 func (n *Node) Remove(ctx context.Context, id string) error {
 	n.membersMu.Lock()
 	defer n.membersMu.Unlock()

@@ -38,7 +38,6 @@ const (
 // ErrNotLeader means that this member cannot commit. A command that it accepted may still be committed by the next leader.
 var ErrNotLeader = errors.New("this member is not the leader")
 
-// Node is one running member.
 type Node struct {
 	self      port.Peer
 	folder    *Folder
@@ -117,10 +116,8 @@ func raftConfig(id string, logger hclog.Logger) *raft.Config {
 	return c
 }
 
-// Self is this member.
 func (n *Node) Self() port.Peer { return n.self }
 
-// Machine is this member's copy of the state.
 func (n *Node) Machine() *state.Machine { return n.folder.Machine }
 
 // Leadership receives true when the member wins an election, and false when it loses the lead. The channel is for one reader,
@@ -130,7 +127,6 @@ func (n *Node) Leadership() <-chan bool { return n.raft.LeaderCh() }
 // Leading reports whether this member believes that it is the leader. It may be wrong; VerifyLeader checks.
 func (n *Node) Leading() bool { return n.raft.State() == raft.Leader }
 
-// Term is Raft's current term.
 func (n *Node) Term() uint64 { return n.raft.CurrentTerm() }
 
 // Barrier returns once everything committed before it is in this member's state. Raft's own barrier would not do: the
@@ -143,7 +139,7 @@ func (n *Node) Barrier(ctx context.Context) error {
 // VerifyLeader checks with a quorum that this member still leads, so that a read which follows misses nothing acknowledged.
 func (n *Node) VerifyLeader(ctx context.Context) error {
 	for _, member := range n.Members() {
-		if !member.Voter { // VerifyLeader would count this member's reply towards the quorum.
+		if !member.Voter { // Raft's own check would count this member's reply towards the quorum.
 			return n.Barrier(ctx)
 		}
 	}
@@ -165,7 +161,6 @@ func (n *Node) await(ctx context.Context, call func() raft.Future) error {
 	}
 }
 
-// translateError turns each of Raft's ways of saying that this member cannot commit into ErrNotLeader.
 func translateError(err error) error {
 	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipLost) ||
 		errors.Is(err, raft.ErrLeadershipTransferInProgress) || errors.Is(err, raft.ErrRaftShutdown) {

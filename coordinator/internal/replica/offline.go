@@ -58,22 +58,20 @@ func openExisting(dir string) (*Folder, error) {
 	return OpenFolder(dir)
 }
 
-// Position is how far a member's log goes. Of two members, the one with the higher term is further along, and within a
-// term the one with the higher index.
-type Position struct{ Term, Index uint64 }
-
-// Inspect returns a stopped member's position.
-func Inspect(dir string) (p Position, err error) {
+// Position returns the term and index of the last entry in a stopped member's log.
+func Position(dir string) (term, index uint64, err error) {
 	f, err := openExisting(dir)
 	if err != nil {
-		return p, err
+		return 0, 0, err
 	}
-	p = Position{f.Machine.Live().Term, f.Machine.Live().Index}
+	term = f.Machine.Live().Term
+	index = f.Machine.Live().Index
 	err = f.forEachUnapplied(func(log *raft.Log) error {
-		p = Position{log.Term, log.Index}
+		term = log.Term
+		index = log.Index
 		return nil
 	})
-	return p, errors.Join(err, f.Close())
+	return term, index, errors.Join(err, f.Close())
 }
 
 // Recover applies every entry in a stopped member's log, since any of them may have been acknowledged, and detaches the
@@ -107,8 +105,7 @@ func Compact(dir string) (before, after int64, err error) {
 	defer f.lock.Close()
 	before = f.size()
 	// The last applied entry stays, because the leader's next message is checked against it.
-	applied := f.Machine.Live().Index
-	lastToDelete := max(applied, 1) - 1
+	lastToDelete := max(f.Machine.Live().Index, 1) - 1
 	if err := errors.Join(f.log.DeleteRange(0, lastToDelete), f.closeFiles()); err != nil {
 		return 0, 0, err
 	}

@@ -31,7 +31,6 @@ type Proposal struct {
 	result  state.Result
 }
 
-// proposalQueue has the proposals that are not in an entry yet.
 type proposalQueue struct {
 	mu      sync.Mutex
 	queue   []*Proposal
@@ -65,7 +64,6 @@ func (p *Proposal) Wait(ctx context.Context) (state.Result, error) {
 	}
 }
 
-// Commit proposes a command and waits for it.
 func (n *Node) Commit(ctx context.Context, command *sp.Command) (state.Result, error) {
 	return n.Propose(command).Wait(ctx)
 }
@@ -122,7 +120,7 @@ func (n *Node) appendEntry(batch []*Proposal) func() ([]state.Result, error) {
 	for i, p := range batch {
 		entry.Commands[i] = p.command
 	}
-	buffer := make([]byte, 0, proto.Size(entry)+disk.ChecksumSize) // with room for the checksum
+	buffer := make([]byte, 0, proto.Size(entry)+disk.ChecksumSize)
 	data, err := proto.MarshalOptions{}.MarshalAppend(buffer, entry)
 	if err != nil {
 		return func() ([]state.Result, error) { return nil, err }
@@ -140,7 +138,6 @@ func (n *Node) appendEntry(batch []*Proposal) func() ([]state.Result, error) {
 	}
 }
 
-// finish wakes the proposals' waiters, each with its result or all with err.
 func finish(batch []*Proposal, results []state.Result, err error) {
 	for i, p := range batch {
 		p.result.Err = err

@@ -128,7 +128,6 @@ func (s *sink) Write(data []byte) (n int, err error) {
 	return n, s.failOn(err)
 }
 
-// failOn stops the member if there is an error in writing the file.
 func (s *sink) failOn(err error) error {
 	folder := s.snapshots.folder
 	return folder.fail(disk.WriteError(folder.path(incomingFile), err))

@@ -5,7 +5,6 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// authoriseLease returns a token's lease and its run, provided that the lease is live and belongs to the worker.
 func (tx *Tx) authoriseLease(worker string, token *pb.Token) (*Run, Lease, error) {
 	run, lease := tx.FindLease(token)
 	if run == nil || lease.Worker != worker || lease.State != sp.LeaseState_LEASE_STATE_LIVE {

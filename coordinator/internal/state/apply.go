@@ -14,7 +14,6 @@ type Entry struct {
 	Members     []byte
 }
 
-// Result is the result of one command.
 type Result struct {
 	// Err says why the command was refused. It is usually a Refusal.
 	Err error
@@ -101,12 +100,14 @@ func (tx *Tx) apply(command *sp.Command) (result Result) {
 	case *sp.Command_News:
 		tx.applyNews(body.News)
 	case *sp.Command_Revoke:
-		tx.revoke(body.Revoke.Serial)
+		header := tx.Header()
+		if !slices.Contains(header.Revoked, body.Revoke.Serial) {
+			header.Revoked = append(header.Revoked, body.Revoke.Serial)
+		}
 	}
 	return result
 }
 
-// changeRun applies a user's command to the run that has this id or name.
 func (tx *Tx) changeRun(name string, change func(*Run) error) Result {
 	run, err := tx.FindRun(name)
 	if err != nil {
@@ -117,11 +118,4 @@ func (tx *Tx) changeRun(name string, change func(*Run) error) Result {
 	}
 	run.updateState()
 	return Result{Run: &pb.SubmitResponse{Run: run.Id}}
-}
-
-func (tx *Tx) revoke(serial string) {
-	header := tx.Header()
-	if !slices.Contains(header.Revoked, serial) {
-		header.Revoked = append(header.Revoked, serial)
-	}
 }

@@ -33,11 +33,11 @@ func (r *Run) saveAttempt(id AttemptID, attempt *sp.Attempt) {
 // FindAttempt looks up the attempt that a user has named, among the cells of the run's current sweep.
 func (r *Run) FindAttempt(name *pb.AttemptKey) (AttemptID, error) {
 	plan := r.Plan()
-	agent, ok := plan.AgentIndex(name.GetAgent())
+	agent, ok := plan.AgentIndex[name.GetAgent()]
 	if !ok {
 		return AttemptID{}, Refuse(NotFound, "run %s has no agent %.100q", r.Id, name.GetAgent())
 	}
-	task, ok := plan.TaskIndex(name.GetTask())
+	task, ok := plan.TaskIndex[name.GetTask()]
 	if !ok {
 		return AttemptID{}, Refuse(NotFound, "run %s has no task %.100q", r.Id, name.GetTask())
 	}
@@ -50,7 +50,6 @@ func (r *Run) FindAttempt(name *pb.AttemptKey) (AttemptID, error) {
 	return id, nil
 }
 
-// withKnownCause replaces an outcome whose cause is missing or unknown with an invalid one.
 func withKnownCause(outcome *pb.Outcome) *pb.Outcome {
 	given := outcome.GetCause()
 	_, known := pb.Cause_name[int32(given)]

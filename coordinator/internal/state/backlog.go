@@ -43,7 +43,6 @@ func (r *Run) Covers(set uint32, id AttemptID, attempt *sp.Attempt, task *pb.Tas
 	return attempt.Judgeable && (JudgesTask(r.Sets[set], task) || r.RecheckBundle(set, id, attempt, task) != "")
 }
 
-// wantsVerdict reports whether the set covers the attempt, and the sweep still has the attempt's cell.
 func (r *Run) wantsVerdict(set uint32, id AttemptID, attempt *sp.Attempt) bool {
 	_, task, inSweep := r.Plan().Indexes(id.CellID)
 	return inSweep && r.Covers(set, id, attempt, r.Plan().Tasks[task])
@@ -59,7 +58,6 @@ func (r *Run) enqueue(set uint32, id AttemptID, tries *sp.Tries) {
 	}
 }
 
-// beingJudged returns the attempts on which the set has a live judge lease.
 func (r *Run) beingJudged(set uint32) map[AttemptID]bool {
 	attempts := map[AttemptID]bool{}
 	for _, lease := range r.tx.liveLeases(r.leasePrefix()) {
@@ -107,7 +105,6 @@ func isMissingOrFailed(verdicts []byte) bool {
 	return isMissing(verdicts) || stored.Verdicts[len(stored.Verdicts)-1].Error != ""
 }
 
-// mayEnqueue reports whether an attempt may be in the set's backlog, under the run's current sweep.
 func (r *Run) mayEnqueue(set uint32, id AttemptID) bool {
 	return r.Plan().Has(id.CellID) && r.isMaintained(set)
 }

@@ -14,7 +14,6 @@ func (m *Machine) Detach() error {
 	})
 }
 
-// NewCluster describes a cluster that is about to be bootstrapped.
 type NewCluster struct {
 	Members   []byte
 	Term      uint64

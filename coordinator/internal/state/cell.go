@@ -85,7 +85,6 @@ func (r *Run) Statuses(id CellID) []pb.Status {
 	return statuses
 }
 
-// cellCounts is what a cell's attempts add up to, under a run's settings.
 type cellCounts struct {
 	valid, running, invalid uint32
 	// failures is how many of the invalid attempts count towards max_invalid.
@@ -97,7 +96,6 @@ type cellCounts struct {
 	givenUp bool
 }
 
-// isDeferred reports whether all of the attempts that the cell wants must wait until other work is done.
 func (c cellCounts) isDeferred() bool { return c.outages >= minOutagesToDefer }
 
 func (c cellCounts) wantsFresh() bool { return c.wanted > c.topUps }

@@ -7,7 +7,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// control pauses, resumes, cancels, retries or deletes the run.
 func (r *Run) control(request *pb.ControlRunRequest) error {
 	switch request.Control {
 	case pb.Control_CONTROL_PAUSE:

@@ -49,14 +49,16 @@ func (r *Run) startAttempt(lease Lease, pick *sp.Pick, workerName string) bool {
 	}
 	isTopUp := pick.Queue == sp.Queue_QUEUE_TOP_UP
 	lease.Deferred = pick.Queue == sp.Queue_QUEUE_DEFERRED && r.tx.HasLevel(feature.Caveats)
-	nextCell := r.nextFresh
+	var id CellID
+	var found bool
 	switch {
 	case isTopUp:
-		nextCell = r.nextTopUp
+		id, found = r.nextTopUp(pick.Index)
 	case lease.Deferred:
-		nextCell = r.nextDeferred
+		id, found = r.nextTopUp(pick.Index | deferredFlag)
+	default:
+		id, found = r.nextFresh(pick.Index)
 	}
-	id, found := nextCell(pick.Index)
 	if !found {
 		return false
 	}
@@ -101,12 +103,10 @@ func (r *Run) nextFresh(laneIndex uint32) (CellID, bool) {
 	panic("a lane counts pending attempts that none of its cells wants")
 }
 
+// nextTopUp returns the lane's first top-up or, if the index has deferredFlag set, its first deferred cell.
 func (r *Run) nextTopUp(laneIndex uint32) (CellID, bool) {
-	k, _ := r.bucket(topUpsBucket).First(key32(laneIndex))
-	return r.parseTopUpKey(k)
-}
-
-func (r *Run) nextDeferred(laneIndex uint32) (CellID, bool) {
-	k, _ := r.bucket(topUpsBucket).First(key32(laneIndex | deferredFlag))
-	return r.parseTopUpKey(k)
+	for k := range r.bucket(topUpsBucket).All(key32(laneIndex)) {
+		return r.parseTopUpKey(k), true
+	}
+	return CellID{}, false
 }

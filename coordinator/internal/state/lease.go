@@ -12,13 +12,11 @@ const (
 	runPrefixSize = (64 - leaseBits) / 8
 )
 
-// Lease is a stored lease with its token's counter.
 type Lease struct {
 	*sp.Lease
 	Counter uint64
 }
 
-// RunNumber returns the number of the run that a lease belongs to.
 func RunNumber(counter uint64) uint64 { return counter >> leaseBits }
 
 func (r *Run) leasePrefix() key { return key64(r.Number << leaseBits)[:runPrefixSize] }
@@ -47,10 +45,8 @@ func (r *Run) Lease(counter uint64) Lease {
 
 func (r *Run) saveLease(lease Lease) { r.bucket(leasesBucket).Store(key64(lease.Counter), lease.Lease) }
 
-// IsLive reports whether the lease that has this counter is still out.
 func (tx *Tx) IsLive(counter uint64) bool { return tx.bucket(liveBucket).Has(key64(counter)) }
 
-// LiveLeases lists the leases that are out.
 func (tx *Tx) LiveLeases() []Lease { return tx.liveLeases(nil) }
 
 func (tx *Tx) liveLeases(prefix key) []Lease {

@@ -12,7 +12,6 @@ import (
 // one stops, because skipping it or guessing at it would make the member's state differ from the others'.
 var ErrTooNew = errors.New("from a newer version of Gauntlet")
 
-// Level returns the cluster's feature level.
 func (l *Live) Level() feature.Level { return l.Format }
 
 // HasLevel reports whether the cluster has reached a level. Everything that Apply does differently from the first release

@@ -21,6 +21,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
 
@@ -37,7 +38,7 @@ type Machine struct {
 	path    string
 	plans   planCache
 	live    atomic.Pointer[Live]
-	changed chan struct{}
+	changed wait.Signal
 	damaged chan error
 
 	dbMu sync.RWMutex // protects db, which Install replaces
@@ -55,7 +56,6 @@ type Live struct {
 	Bytes int64
 }
 
-// Open opens the state file at path, or creates an empty one.
 func Open(path string) (*Machine, error) {
 	if err := checkFile(path, maxVerifiedSize); err != nil {
 		return nil, err
@@ -64,14 +64,13 @@ func Open(path string) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Machine{path: path, db: db, changed: make(chan struct{}, 1), damaged: make(chan error, 1)}
+	m := &Machine{path: path, db: db, changed: wait.NewSignal(), damaged: make(chan error, 1)}
 	if err := disk.CatchPanic(path, m.load); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return m, nil
 }
 
-// load creates the schema if the file is new, and publishes the file's Live.
 func (m *Machine) load() error {
 	empty := false
 	err := m.db.View(func(raw *bolt.Tx) error {
@@ -99,10 +98,7 @@ func (m *Machine) load() error {
 
 func (m *Machine) publish(live *Live) {
 	m.live.Store(live)
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
+	m.changed.Notify()
 }
 
 // Live returns the state as of the latest commit. It is cheap enough to call for every request.

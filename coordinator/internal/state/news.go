@@ -70,7 +70,7 @@ func (r *Run) endOutage(model string) {
 // FindModel returns the model of this name among those that the run's remaining work may call, or nil.
 func FindModel(run *sp.Run, plan *RunPlan, name string) *pb.Model {
 	for _, set := range run.Sets {
-		if hasWork(set) && set.Model != nil && set.Model.Name == name {
+		if HasWork(set) && set.Model != nil && set.Model.Name == name {
 			return set.Model
 		}
 	}

@@ -42,11 +42,10 @@ type DeferredCell struct {
 	Outages uint32
 }
 
-// DeferredCells lists the run's deferred cells, lane by lane.
 func (r *Run) DeferredCells() []DeferredCell {
 	var cells []DeferredCell
 	for k := range r.bucket(topUpsBucket).From(nil, key32(deferredFlag)) {
-		id, _ := r.parseTopUpKey(k)
+		id := r.parseTopUpKey(k)
 		cells = append(cells, DeferredCell{Name: r.describeCell(id), Outages: r.cell(id).count(r.Run).outages})
 	}
 	return cells

@@ -21,7 +21,6 @@ type RunPlan struct {
 	agents, tasks   numbering
 }
 
-// numbering maps between indexes and ordinals.
 type numbering struct {
 	ordinals []uint32 // by index
 	indexes  []int32  // by ordinal
@@ -92,7 +91,6 @@ func (tx *Tx) readSweep(address string) (*plan.IndexedSweep, error) {
 	return plan.New(sweep)
 }
 
-// Plan returns the plan of the run's current sweep.
 func (r *Run) Plan() *RunPlan {
 	machine := r.tx.machine
 	if r.plan == nil {
@@ -126,19 +124,16 @@ func (m *Machine) Plan(run *sp.Run) *RunPlan {
 	return p
 }
 
-// CellID returns the ID of the cell whose agent and task have these indexes.
 func (p *RunPlan) CellID(agent, task int) CellID {
 	return CellID{Agent: p.agents.ordinals[agent], Task: p.tasks.ordinals[task]}
 }
 
-// Indexes returns the indexes of a cell's agent and task, if the sweep has both.
 func (p *RunPlan) Indexes(id CellID) (agent, task int, inSweep bool) {
 	agent = p.agents.index(id.Agent)
 	task = p.tasks.index(id.Task)
 	return agent, task, agent != notInSweep && task != notInSweep
 }
 
-// Has reports whether the sweep has the cell.
 func (p *RunPlan) Has(id CellID) bool {
 	_, _, inSweep := p.Indexes(id)
 	return inSweep

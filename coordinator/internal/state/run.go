@@ -12,13 +12,11 @@ import (
 // Run is one run within a transaction.
 type Run struct {
 	*sp.Run
-	tx *Tx
-	// buckets and plan are filled in when they are first used.
+	tx      *Tx
 	buckets map[string]disk.Bucket
 	plan    *RunPlan
 }
 
-// bucket returns one of the run's own buckets.
 func (r *Run) bucket(name string) disk.Bucket {
 	if cached, ok := r.buckets[name]; ok {
 		return cached
@@ -32,10 +30,9 @@ func (r *Run) bucket(name string) disk.Bucket {
 }
 
 func (r *Run) Trajectories() trajstore.Store {
-	return trajstore.New(r.bucket(chunksBucket), r.bucket(bytesBucket))
+	return trajstore.Store{Refs: r.bucket(chunksBucket), Data: r.bucket(bytesBucket)}
 }
 
-// Ended reports whether the run is finished or cancelled.
 func Ended(run *sp.Run) bool {
 	return run.State == pb.RunState_RUN_STATE_FINISHED || run.State == pb.RunState_RUN_STATE_CANCELLED
 }
@@ -58,12 +55,11 @@ func CountUnjudged(run *sp.Run) uint64 {
 	return count
 }
 
-// OverBudget reports whether the run has a budget and has spent it.
 func OverBudget(run *sp.Run) bool { return run.BudgetUsd > 0 && run.SpentUsd >= run.BudgetUsd }
 
 // updateState derives the run's state from its flags and counters. Every command that changes a run must call it last.
 func (r *Run) updateState() {
-	isRescoring := func(set *sp.VerdictSet) bool { return set.Rescored && hasWork(set) }
+	isRescoring := func(set *sp.VerdictSet) bool { return set.Rescored && HasWork(set) }
 	if !slices.ContainsFunc(r.Sets, isRescoring) {
 		r.Rescoring = false
 	}

@@ -84,7 +84,6 @@ func key64(number uint64) key { return binary.BigEndian.AppendUint64(nil, number
 // uint32At returns one of the numbers that key32 was given.
 func uint32At(k key, index int) uint32 { return binary.BigEndian.Uint32(k[4*index:]) }
 
-// parseKey64 undoes key64.
 func parseKey64(k key) uint64 { return binary.BigEndian.Uint64(k) }
 
 // hashKey makes a key of fixed length from text of any length.
@@ -100,7 +99,6 @@ func (id CellID) key() key { return key32(id.Agent, id.Task) }
 
 func parseCellKey(k key) CellID { return CellID{Agent: uint32At(k, 0), Task: uint32At(k, 1)} }
 
-// AttemptID names one attempt of a run.
 type AttemptID struct {
 	CellID
 	Repeat uint32

@@ -24,7 +24,6 @@ const (
 	maxSetName       = 100
 )
 
-// SetName returns the name by which users know a verdict set.
 func SetName(run *sp.Run, set uint32) string {
 	if set == run.Original {
 		return originalSetName
@@ -62,7 +61,7 @@ func IsChecksOnly(set *sp.VerdictSet) bool { return set.Rescored && set.Judge ==
 // MayJudge reports whether the set's queued verdicts may be leased. A cancelled run judges only what it was asked to rescore.
 func MayJudge(run *sp.Run, set *sp.VerdictSet) bool { return !run.Cancelled || set.Rescored }
 
-func hasWork(set *sp.VerdictSet) bool { return set.Queued+set.Running > 0 }
+func HasWork(set *sp.VerdictSet) bool { return set.Queued+set.Running > 0 }
 
 // isMaintained reports whether a set is still given verdicts. The set of a judge that the sweep no longer has is not.
 func (r *Run) isMaintained(set uint32) bool { return set == r.Original || r.Sets[set].Rescored }
@@ -98,7 +97,6 @@ func (r *Run) selectOriginalSet() {
 	r.enqueueWhere(r.Original, isMissing)
 }
 
-// rescore adds a verdict set to a run that has ended.
 func (tx *Tx) rescore(command *sp.Rescore) Result {
 	request := &pb.RescoreRequest{}
 	if err := tx.unpack(command.Request, request); err != nil {
@@ -123,7 +121,7 @@ func (r *Run) checkRescore(request *pb.RescoreRequest) error {
 	name := request.VerdictSet
 	_, err := r.FindSet(name)
 	nameTaken := err == nil && name != ""
-	hasWorkLeft := !r.Cancelled && (r.Totals.Pending > 0 || hasWork(r.Sets[r.Original]))
+	hasWorkLeft := !r.Cancelled && (r.Totals.Pending > 0 || HasWork(r.Sets[r.Original]))
 	switch {
 	case nameTaken:
 		return Refuse(AlreadyExists, "run %s already has a verdict set %q; verdicts are never replaced, so choose another name",

@@ -70,7 +70,6 @@ func (m *Machine) Install(path string) error {
 // Verify checks every value in a state file that is not open.
 func Verify(path string) error { return checkFile(path, math.MaxInt64) }
 
-// checkFile checks that this build can use a state file. If the file is under verifyBelow bytes, every checksum is verified.
 func checkFile(path string, verifyBelow int64) error {
 	return disk.Check(path, func(raw *bolt.Tx) error {
 		if isEmpty(raw) {

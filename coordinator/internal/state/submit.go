@@ -55,7 +55,6 @@ func (tx *Tx) runToExtend(command *sp.Submit) (*Run, error) {
 	return run, err
 }
 
-// checkSweep reads a submitted sweep and checks that its bundles are stored. It also returns the keys of the sweep's blobs.
 func (tx *Tx) checkSweep(address string) (*plan.IndexedSweep, []key, error) {
 	sweep, err := tx.readSweep(address)
 	if _, ok := errors.AsType[*Refusal](err); ok {

@@ -86,11 +86,7 @@ func (c cellCounts) topUpKey(lane, task uint32) key {
 	return key32(lane, task)
 }
 
-// parseTopUpKey returns the cell that a top-up key stands for, or false if the key is nil.
-func (r *Run) parseTopUpKey(k key) (CellID, bool) {
-	if k == nil {
-		return CellID{}, false
-	}
+func (r *Run) parseTopUpKey(k key) CellID {
 	plan := r.Plan()
 	lane := uint32At(k, 0)
 	task := uint32At(k, 1)
@@ -98,5 +94,5 @@ func (r *Run) parseTopUpKey(k key) (CellID, bool) {
 		lane &^= deferredFlag
 		task = uint32At(k, 2)
 	}
-	return CellID{Agent: plan.agents.ordinals[plan.Lanes[lane].Agent], Task: task}, true
+	return CellID{Agent: plan.agents.ordinals[plan.Lanes[lane].Agent], Task: task}
 }

@@ -67,7 +67,6 @@ func (r *Run) endJudging(lease Lease, verdict *pb.Verdict, reason string) {
 	r.addVerdict(lease, &pb.Verdict{Error: plain.Clip(why, maxDetail)})
 }
 
-// expireJudging queues the verdict of an expired lease again, unless too many workers have been lost on it.
 func (r *Run) expireJudging(lease Lease, cause pb.Cause) {
 	r.Sets[lease.Set].Running--
 	if countsAsFailure(cause) {

@@ -46,7 +46,7 @@ func TestCountIdleChunks(t *testing.T) {
 		refs, refsErr := tx.CreateBucket([]byte("refs"))
 		data, dataErr := tx.CreateBucket([]byte("data"))
 		disk.Must(errors.Join(refsErr, dataErr))
-		store := New(disk.Bucket{Raw: refs}, disk.Bucket{Raw: data})
+		store := Store{Refs: disk.Bucket{Raw: refs}, Data: disk.Bucket{Raw: data}}
 		for lease, c := range cases {
 			for _, chunk := range c.stored {
 				store.Add(uint64(lease), chunk)

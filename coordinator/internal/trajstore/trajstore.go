@@ -18,37 +18,35 @@ import (
 
 // Store is the trajectories of one run, within one transaction. A trajectory is named by the counter of its attempt's lease.
 type Store struct {
-	// refs maps a lease counter and a chunk's index to a ChunkRef.
-	refs disk.Bucket
-	// data maps a sequence number to a chunk's bytes. They are kept in order of arrival, because inserting them among other
+	// Refs maps a lease counter and a chunk's index to a ChunkRef.
+	Refs disk.Bucket
+	// Data maps a sequence number to a chunk's bytes. They are kept in order of arrival, because inserting them among other
 	// attempts' bytes would rewrite those as well.
-	data disk.Bucket
+	Data disk.Bucket
 }
-
-func New(refs, data disk.Bucket) Store { return Store{refs: refs, data: data} }
 
 // Add stores a chunk. The caller must add each trajectory's chunks in order, and each only once.
 func (s Store) Add(lease uint64, chunk *pb.Chunk) {
-	sequence, err := s.data.Raw.NextSequence()
+	sequence, err := s.Data.Raw.NextSequence()
 	disk.Must(err)
-	s.data.Put(numberKey(sequence), chunk.Data)
+	s.Data.Put(numberKey(sequence), chunk.Data)
 	ref := &sp.ChunkRef{FirstSeq: chunk.FirstSeq, Count: chunk.Count, More: chunk.More, Data: sequence}
-	s.refs.Store(refKey(lease, chunk.Index), ref)
+	s.Refs.Store(refKey(lease, chunk.Index), ref)
 }
 
 // Chunks yields copies of a trajectory's chunks, starting at fromIndex. It skips batches that end before the event fromSeq.
 func (s Store) Chunks(lease, fromIndex, fromSeq uint64) iter.Seq[*pb.Chunk] {
 	return func(yield func(*pb.Chunk) bool) {
 		prefix := numberKey(lease)
-		for key, value := range s.refs.From(prefix, refKey(lease, fromIndex)) {
+		for key, value := range s.Refs.From(prefix, refKey(lease, fromIndex)) {
 			ref := &sp.ChunkRef{}
 			disk.Must(proto.Unmarshal(value, ref))
 			if fromSeq > 0 && ref.FirstSeq+uint64(ref.Count) <= fromSeq {
 				continue
 			}
-			data := s.data.Get(numberKey(ref.Data))
+			data := s.Data.Get(numberKey(ref.Data))
 			if data == nil {
-				s.data.PanicMissing("a chunk's data")
+				s.Data.PanicMissing("a chunk's data")
 			}
 			chunk := &pb.Chunk{
 				Index:    binary.BigEndian.Uint64(key[len(prefix):]),
