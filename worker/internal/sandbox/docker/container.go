@@ -126,7 +126,7 @@ func (c *guestContainer) Close() error {
 }
 
 func (c *guestContainer) remove() {
-	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
 	defer cancel()
 	if err := c.backend.removeContainer(ctx, c.name); err != nil {
 		c.backend.options.Log.Warn().Err(err).Str("container", c.name).Msg("left for the next sweep")

@@ -25,7 +25,8 @@ import (
 
 const (
 	connectTimeout = 30 * time.Second
-	removeTimeout  = 2 * time.Minute
+	// engineTimeout bounds a call to the engine that should be quick.
+	engineTimeout = 2 * time.Minute
 )
 
 // backend is a connection to a Docker engine.

@@ -46,6 +46,9 @@ func (b *backend) BuildImage(ctx context.Context, name string, files []*pb.File)
 }
 
 func (b *backend) ensureEmptyImage(ctx context.Context) error {
+	// Every start and fill that needs the image waits for the lock, so the call that holds it must have a time limit.
+	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
+	defer cancel()
 	b.emptyMu.Lock()
 	defer b.emptyMu.Unlock()
 	found, err := b.FindImage(ctx, sandbox.EmptyImage)

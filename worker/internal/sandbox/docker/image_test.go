@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/client"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
@@ -47,6 +48,24 @@ func TestAMissingImageIsNamedAndAskedForOnce(t *testing.T) {
 		}
 	}
 	equal(t, "requests", first > 0 && asked.Load() == first, true)
+}
+
+// deadlineSpy stands in for an engine. It fails every request, and notes whether the last one had a time limit.
+type deadlineSpy struct{ limited bool }
+
+func (spy *deadlineSpy) RoundTrip(request *http.Request) (*http.Response, error) {
+	_, spy.limited = request.Context().Deadline()
+	return nil, errors.New("no engine")
+}
+
+func TestMakingTheEmptyImageHasATimeLimit(t *testing.T) {
+	t.Parallel()
+	spy := &deadlineSpy{}
+	engine, err := client.NewClientWithOpts(client.WithHTTPClient(&http.Client{Transport: spy}))
+	must(t, err)
+	err = (&backend{engine: engine}).ensureEmptyImage(t.Context())
+	equal(t, "failed", err != nil, true)
+	equal(t, "the request had a time limit", spy.limited, true)
 }
 
 func TestTaskImages(t *testing.T) {

@@ -70,7 +70,7 @@ func (b *backend) CreateLayer(ctx context.Context, key string, fill func(layer s
 	}
 	defer func() {
 		if published != name {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), engineTimeout)
 			defer cancel()
 			_ = b.engine.VolumeRemove(ctx, name, true) // If the volume is still mounted, Sweep removes it later.
 		}
