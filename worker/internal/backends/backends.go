@@ -1,7 +1,5 @@
 // Package backends lists the back ends that can run sandboxes, and opens one by name.
-//
-// To add a back end, write a package that implements sandbox.Backend and give it a line in the list below. The tests of
-// packages sandbox and sandboxtest then run against it.
+// The tests of packages sandbox and sandboxtest run against every back end that is listed here.
 package backends
 
 import (
@@ -21,7 +19,6 @@ var constructors = map[string]func(context.Context, sandbox.Options) (sandbox.Ba
 	"docker": docker.Connect,
 }
 
-// Names returns the names of the back ends, sorted.
 func Names() []string { return slices.Sorted(maps.Keys(constructors)) }
 
 // Open connects to the named back end, and returns a host that runs sandboxes on it.

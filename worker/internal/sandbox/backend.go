@@ -9,9 +9,14 @@ import (
 )
 
 // A Backend runs containers. Its methods must be safe for concurrent use.
-// The tests in this package and in sandboxtest run against every back end that package backends lists.
 type Backend interface {
-	ImageStore
+	// FindImage returns the named image, or a zero Image if the back end does not have it.
+	FindImage(ctx context.Context, name string) (Image, error)
+	PullImage(ctx context.Context, name string) error
+	// BuildImage builds a task's image from a Dockerfile and the files beside it.
+	BuildImage(ctx context.Context, name string, files []*pb.File) error
+	// BuildStockImage builds one of Gauntlet's own images, under the name of its recipe.
+	BuildStockImage(ctx context.Context, build StockBuild) error
 
 	// FindLayer returns the name of the layer that was published for key, or "" if there is none or it has been lost.
 	FindLayer(ctx context.Context, key string) (string, error)
@@ -29,22 +34,9 @@ type Backend interface {
 	// Check returns an error if the back end is not working.
 	Check(ctx context.Context) error
 	// Sweep removes the containers and unpublished layers that this worker left behind earlier.
-	// It returns the number of containers that it removed.
-	Sweep(ctx context.Context) (int, error)
+	Sweep(ctx context.Context) (removedContainers int, err error)
 	// Close waits until every container that was started here is gone, and then disconnects.
 	Close(ctx context.Context) error
-}
-
-// An ImageStore is the part of a Backend that holds images.
-type ImageStore interface {
-	// FindImage returns the named image, or a zero Image if the store does not have it.
-	FindImage(ctx context.Context, name string) (Image, error)
-	// PullImage fetches an image from its registry.
-	PullImage(ctx context.Context, name string) error
-	// BuildImage builds a task's image from a Dockerfile and the files beside it.
-	BuildImage(ctx context.Context, name string, files []*pb.File) error
-	// BuildStockImage builds one of Gauntlet's own images, under the name of its recipe.
-	BuildStockImage(ctx context.Context, build StockBuild) error
 }
 
 // A Container is one running guest. Read gives the guest's standard output, and Write feeds its standard input.
@@ -77,14 +69,12 @@ type Info struct {
 	Warnings []string
 }
 
-// Image is an image that a back end has.
 type Image struct {
 	ID string
 	// RecipeDigest is the digest of the recipe that a stock image was built from. It is empty for other images.
 	RecipeDigest string
 }
 
-// StockBuild describes the build of a stock image.
 type StockBuild struct {
 	Recipe stock.Recipe
 	// ParentID is the id of the image that Recipe.Parent names. If it is empty, the build starts from Debian.
@@ -97,7 +87,6 @@ type StockBuild struct {
 // EmptyImage is the id of an image that holds no programs. Every back end must be able to start it.
 const EmptyImage = "gauntlet-empty"
 
-// ContainerSpec describes a container to a back end.
 type ContainerSpec struct {
 	// Attempt labels the container.
 	Attempt  string
@@ -112,7 +101,6 @@ type ContainerSpec struct {
 	CPUs    float64
 }
 
-// Exit says how a guest ended.
 type Exit struct {
 	// Status is the guest's exit status, or 128 plus the number of the signal that killed it.
 	Status int
@@ -124,14 +112,12 @@ type Exit struct {
 	Stderr string
 }
 
-// Usage is what a container's processes are using.
 type Usage struct {
 	// Memory leaves out the page cache, which fills the limit of any container that has read enough.
 	Memory  int64
 	Threads int64
 }
 
-// DiskUsage is what a container has written.
 type DiskUsage struct {
 	Bytes int64
 	// Unmeasured lists the container's writable folders that Bytes leaves out. The guest measures those.

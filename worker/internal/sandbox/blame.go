@@ -21,7 +21,6 @@ const (
 	outOfThreads = "failed to create new OS thread"
 )
 
-// explainExit says why the guest's stream ended with streamErr.
 func (s *Sandbox) explainExit(streamErr error) error {
 	if errors.Is(streamErr, protocol.ErrProtocol) {
 		return fmt.Errorf("the sandbox's first process sent what it should not: %w", streamErr)
@@ -47,7 +46,6 @@ func (s *Sandbox) explainExit(streamErr error) error {
 	}
 }
 
-// explainSilence says why the guest does not answer.
 func (s *Sandbox) explainSilence(ctx context.Context) error {
 	if err := s.host.checkBackend(ctx); err != nil {
 		return err

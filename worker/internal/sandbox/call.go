@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -34,7 +35,7 @@ func (s *Sandbox) call(ctx context.Context, c call) error {
 	return err
 }
 
-// callFor makes a call and returns the value in its reply.
+// callFor makes a call to the guest, and returns the value in its reply.
 func callFor[T any](ctx context.Context, s *Sandbox, c call) (T, error) {
 	value, stream, err := openCall[T](ctx, s, c)
 	if err == nil {
@@ -46,10 +47,7 @@ func callFor[T any](ctx context.Context, s *Sandbox, c call) (T, error) {
 // openCall makes a call whose stream goes on after the reply. Unless there is an error, the caller must close the stream.
 func openCall[T any](ctx context.Context, s *Sandbox, c call) (T, *protocol.Stream, error) {
 	var none T
-	if err := s.Err(); err != nil {
-		return none, nil, err
-	}
-	if err := context.Cause(ctx); err != nil {
+	if err := cmp.Or(s.Err(), context.Cause(ctx)); err != nil {
 		return none, nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)

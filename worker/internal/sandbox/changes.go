@@ -64,7 +64,6 @@ func (s *Sandbox) Changes(ctx context.Context, options ChangeOptions) (*pb.Works
 	return reader.changes, nil
 }
 
-// changeReader turns the guest's stream of changed files into evidence.
 type changeReader struct {
 	from      io.Reader
 	maxLength int64

@@ -18,8 +18,7 @@ import (
 
 const (
 	sampleInterval = 100 * time.Millisecond
-	// These two intervals catch growth that deletions elsewhere have masked.
-	// Counting files walks the whole image, so it is done less often.
+	// These catch growth that deletions elsewhere have masked. Counting files walks the whole image, so it is rarer.
 	measureInterval = 30 * time.Second
 	countInterval   = 5 * time.Minute
 	maxCooldown     = time.Second
@@ -48,17 +47,14 @@ type diskState struct {
 	watched, sampling, measuring bool
 	// used is the result of the last measurement.
 	used int64
-	// growthAtStart is the watch's growth when the sandbox started.
-	growthAtStart growth
-	// growthAtMeasure is the watch's growth when the sandbox's bytes were last measured and its files last counted.
-	growthAtMeasure       growth
-	measuredAt, countedAt time.Time
+	// These are the watch's growth when the sandbox started, and when its bytes and its files were last measured.
+	growthAtStart, growthAtMeasure growth
+	measuredAt, countedAt          time.Time
 	// cooldown is the least time between measurements. Without it, a sandbox with very many files could take all of the
 	// back end's time.
 	cooldown time.Duration
 }
 
-// A measurement is a way to find out what a sandbox has written.
 type measurement int
 
 const (
@@ -142,7 +138,7 @@ func (w *diskWatch) sample(s *Sandbox) {
 	}
 }
 
-// measure finds out what a sandbox has written, and ends the sandbox if that is too much.
+// measure ends a sandbox that has written too much.
 func (w *diskWatch) measure(s *Sandbox, how measurement) {
 	began := time.Now()
 	used := s.diskUsed(how)

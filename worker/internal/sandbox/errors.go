@@ -19,8 +19,7 @@ var (
 	ErrBuildNotAllowed = errors.New("this worker may not build task images (start it with --allow-build)")
 	// ErrPortInUse means that something in the sandbox listens on the port already.
 	ErrPortInUse = errors.New("the port is in use")
-	// ErrTooLarge means that a file or a path is above its limit.
-	ErrTooLarge = errors.New("too large")
+	ErrTooLarge  = errors.New("too large")
 )
 
 // KilledError ends a sandbox that was seen to go over its own limits. That is the agent's doing, so the attempt is valid.

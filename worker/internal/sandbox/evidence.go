@@ -55,17 +55,11 @@ func (s *Sandbox) checkShell(ctx context.Context, user string) error {
 		s.host.Info().Arch, result.Exit, output)
 }
 
-// Background describes the processes that the agent has left running.
-type Background = protocol.Background
-
 // Settle gives the agent's background processes a moment to do what they were started for. It returns at once if there
 // are none, and within about ten seconds if they keep working.
 func (s *Sandbox) Settle(ctx context.Context) (Background, error) {
 	return callFor[Background](ctx, s, call{request: protocol.Request{Settle: true}})
 }
-
-// Status is what has happened to the sandbox since the baseline, other than to its files.
-type Status = protocol.Status
 
 // Status compares the sandbox's network and servers with the baseline.
 func (s *Sandbox) Status(ctx context.Context) (Status, error) {

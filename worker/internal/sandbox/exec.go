@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -17,11 +18,12 @@ const (
 	maxArguments = 2 << 20
 )
 
-// Command is a program to run in a sandbox.
-type Command = protocol.Command
-
-// Result is how a command ended.
-type Result = protocol.Result
+type (
+	Command    = protocol.Command
+	Result     = protocol.Result
+	Background = protocol.Background
+	Status     = protocol.Status
+)
 
 // Exec runs a command and waits for it, but not for what it leaves in the background. A time-out, or cancelling ctx,
 // kills everything that the command started.
@@ -91,4 +93,42 @@ func (s *Session) Run(ctx context.Context, text string, timeout time.Duration) (
 // running at the baseline, with their descendants.
 func (s *Sandbox) KillAll(ctx context.Context) error {
 	return s.call(ctx, call{request: protocol.Request{KillAll: true}})
+}
+
+// A Process is a running program. Read gives its output, and Write feeds its input.
+// Close kills the program and everything that it started, unless it has already ended.
+type Process struct {
+	io.ReadWriteCloser
+	sandbox *Sandbox
+	pid     int
+}
+
+// Spawn starts a command, whose Stdin, Timeout and MaxOutput are not used. ctx bounds only the start.
+func (s *Sandbox) Spawn(ctx context.Context, command Command) (*Process, error) {
+	return s.spawn(ctx, protocol.Spawn{Command: command})
+}
+
+// Terminal is like Spawn, but runs the command on a pseudo-terminal. An empty Argv means an interactive shell.
+func (s *Sandbox) Terminal(ctx context.Context, command Command, rows, columns int) (*Process, error) {
+	size := protocol.Size{Rows: uint16(rows), Columns: uint16(columns)}
+	return s.spawn(ctx, protocol.Spawn{Command: command, Terminal: &size})
+}
+
+func (s *Sandbox) spawn(ctx context.Context, spawn protocol.Spawn) (*Process, error) {
+	pid, stream, err := openCall[int](ctx, s, call{request: protocol.Request{Spawn: &spawn}})
+	if err != nil {
+		return nil, err
+	}
+	return &Process{ReadWriteCloser: stream, sandbox: s, pid: pid}, nil
+}
+
+// Wait waits for the process to end, and returns its exit status.
+func (p *Process) Wait(ctx context.Context) (int, error) {
+	return callFor[int](ctx, p.sandbox, call{request: protocol.Request{Wait: &p.pid}, timeout: noTimeout})
+}
+
+func (p *Process) Resize(ctx context.Context, rows, columns int) error {
+	size := protocol.Size{Rows: uint16(rows), Columns: uint16(columns)}
+	resize := &protocol.Resize{Process: p.pid, Size: size}
+	return p.sandbox.call(ctx, call{request: protocol.Request{Resize: resize}})
 }

@@ -75,7 +75,6 @@ func NewHost(backend Backend, options Options) *Host {
 	return h
 }
 
-// Info describes the back end.
 func (h *Host) Info() Info { return h.backend.Info() }
 
 // Check returns an error unless the back end works and has disk space.
@@ -101,7 +100,6 @@ func (h *Host) checkBackend(ctx context.Context) error {
 	return h.backend.Check(ctx)
 }
 
-// Sweep removes this worker's containers that no sandbox is using, and its half-filled layers.
 func (h *Host) Sweep(ctx context.Context) (removed int, err error) { return h.backend.Sweep(ctx) }
 
 // Close closes every sandbox, and waits until their containers are gone.

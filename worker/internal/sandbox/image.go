@@ -31,11 +31,9 @@ const (
 	defaultBuildTimeout = 30 * time.Minute
 )
 
-// A fetchFunc pulls or builds an image.
 type fetchFunc func(context.Context) error
 
-// Image returns the id of a task's image, and pulls or builds the image if the back end lacks it.
-// A nil spec means BaseImage.
+// Image returns the id of a task's image, which it pulls or builds if need be. A nil spec means BaseImage.
 func (h *Host) Image(ctx context.Context, spec *pb.Image) (string, error) {
 	if len(spec.GetContext()) > 0 {
 		return h.taskImage(ctx, spec)
@@ -51,7 +49,6 @@ func (h *Host) Image(ctx context.Context, spec *pb.Image) (string, error) {
 	})
 }
 
-// HasImage reports whether the back end has an image already.
 func (h *Host) HasImage(ctx context.Context, name string) (bool, error) {
 	image, err := h.backend.FindImage(ctx, name)
 	return image.ID != "", err

@@ -25,7 +25,6 @@ type Mount struct {
 // Writable reports whether the mount came from a LayerDraft. Every other mount must be read-only.
 func (m Mount) Writable() bool { return m.writable }
 
-// A FillFunc puts the files into a new layer.
 type FillFunc func(context.Context, *LayerDraft) error
 
 // Layer returns the name of the layer for key. If the back end has none, fill makes it, and the layer is published only

@@ -12,7 +12,6 @@ import (
 // arguments as a JSON array, prints the reply, and fails unless the status is 2xx.
 const GuestPath = protocol.GuestPath
 
-// Spec describes a sandbox.
 type Spec struct {
 	// Attempt labels the container.
 	Attempt string

@@ -30,7 +30,6 @@ type Recipe struct {
 	Digest string
 }
 
-// Names lists the stock images.
 func Names() []string { return []string{Base, Browser, Busybox} }
 
 // Find returns the recipe of a stock image.

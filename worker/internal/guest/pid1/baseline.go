@@ -20,13 +20,13 @@ func (g *guest) takeBaseline(programs []string) {
 	b := &baseline{workspace: scanWorkspace(g.workdir)}
 	g.processes.noteSetup()
 	b.network = readNetworkState()
-	if g.processes.setupProcesses() != nil {
+	if g.processes.setup.Load() != nil {
 		b.network.servers = listeningAddresses()
 	}
 	b.programs = g.newTamperWatch(programs)
 	taken := waitForFileClock()
-	b.workspace.since = taken
-	b.programs.since = taken
+	b.workspace.baselineTime = taken
+	b.programs.baselineTime = taken
 	g.baseline.Store(b)
 }
 

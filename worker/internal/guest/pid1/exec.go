@@ -69,8 +69,7 @@ func (g *guest) startCaptured(command protocol.Command) (process *child, stdout,
 	return process, stdout, stderr, err
 }
 
-// pipeFrom returns a descriptor from which data can be read.
-func pipeFrom(data []byte) (int, error) {
+func pipeFrom(data []byte) (readFD int, err error) {
 	readFD, writeFD, err := pipe()
 	if err != nil {
 		return 0, err

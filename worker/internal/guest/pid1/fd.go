@@ -10,8 +10,6 @@ import (
 	"unsafe"
 )
 
-// This file has the helpers for file descriptors.
-
 // pollable wraps a descriptor so that waiting on it occupies no thread.
 func pollable(fd int) *os.File {
 	_ = syscall.SetNonblock(fd, true) // This fails only for a bad descriptor, whose first use then fails too.

@@ -35,7 +35,6 @@ func (g *guest) writeFile(call protocol.WriteFile) error {
 	})
 }
 
-// absolute returns the absolute form of a path that may start at the working directory.
 func (g *guest) absolute(path string) string {
 	if filepath.IsAbs(path) {
 		return path

@@ -13,7 +13,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// hello prepares the sandbox. It is the first call.
 func (g *guest) hello(call protocol.Hello) (*protocol.Welcome, error) {
 	if err := checkSeal(); err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 // against the process limit.
 func (p *processTable) killAll(cancelled <-chan struct{}) error {
 	const firstPause, maxPause = 100 * time.Microsecond, 10 * time.Millisecond
-	setup := p.setupProcesses()
+	setup := p.setup.Load()
 	pause := firstPause
 	for !isClosed(cancelled) {
 		var anyLeft bool

@@ -36,7 +36,6 @@ func readNetworkState() *networkState {
 	return state
 }
 
-// status compares the network with the baseline.
 func (g *guest) status() (protocol.Status, error) {
 	baseline := g.baseline.Load()
 	if baseline == nil {
@@ -48,7 +47,7 @@ func (g *guest) status() (protocol.Status, error) {
 		ResolverChanged:    now.resolver != before.resolver,
 		Unroutable:         now.unroutable != before.unroutable,
 		Refused:            now.refused != before.refused,
-		SetupLeftProcesses: g.processes.setupProcesses() != nil,
+		SetupLeftProcesses: g.processes.setup.Load() != nil,
 		ServerStopped:      anyStopped(before.servers),
 	}, nil
 }

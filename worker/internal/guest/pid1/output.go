@@ -14,7 +14,7 @@ type capture struct {
 	kept  clipBuffer
 }
 
-// newCapture also returns the descriptor to give to the child. The caller closes it once the child has started.
+// newCapture returns the same descriptor as newDrain.
 func newCapture(limit int64) (c *capture, writeFD int, err error) {
 	c = &capture{kept: clipBuffer{limit: int(limit)}}
 	c.drain, writeFD, err = newDrain(&c.kept)

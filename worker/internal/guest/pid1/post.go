@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/textproto"
 	"strings"
 )
 
@@ -29,8 +30,11 @@ func post(url string, args []string, out io.Writer) error {
 	if _, err := fmt.Fprintf(conn, request, path, address, len(body), body); err != nil {
 		return err
 	}
-	statusLine, err := copyBody(out, bufio.NewReader(conn))
-	if err != nil {
+	response := textproto.NewReader(bufio.NewReader(conn))
+	statusLine, statusErr := response.ReadLine()
+	_, headerErr := response.ReadMIMEHeader()
+	_, bodyErr := io.Copy(out, response.R)
+	if err := cmp.Or(statusErr, headerErr, bodyErr); err != nil {
 		return fmt.Errorf("read the reply: %w", err)
 	}
 	_, status, _ := strings.Cut(statusLine, " ")
@@ -38,21 +42,4 @@ func post(url string, args []string, out io.Writer) error {
 		return fmt.Errorf("failed: %s", status)
 	}
 	return nil
-}
-
-// copyBody skips the headers of an HTTP response, and copies its body.
-func copyBody(out io.Writer, response *bufio.Reader) (statusLine string, err error) {
-	for {
-		line, err := response.ReadString('\n')
-		if err != nil {
-			return "", err
-		}
-		line = strings.TrimSpace(line)
-		if line == "" {
-			break
-		}
-		statusLine = cmp.Or(statusLine, line)
-	}
-	_, err = io.Copy(out, response)
-	return statusLine, err
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
@@ -30,17 +31,16 @@ const (
 type processTable struct {
 	// nullFD is kept open because the agent can delete /dev/null.
 	nullFD int
+	// setup is nil until the baseline, and stays nil if the task's setup left nothing running.
+	setup atomic.Pointer[setupProcesses]
 
 	mu       sync.Mutex
 	running  map[int]*child // by process id
 	lastMark uint64
 	// hardLimit is the hard value of rlimitLocks that goes with each mark.
 	hardLimit uint64
-	// setup is nil until the baseline, and stays nil if the task's setup left nothing running.
-	setup *setupProcesses
 }
 
-// A child is a process that the guest started.
 type child struct {
 	pid  int
 	mark uint64

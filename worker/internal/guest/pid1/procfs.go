@@ -13,8 +13,6 @@ import (
 	"syscall"
 )
 
-// This file reads what the kernel says of the container's processes.
-
 // Every command reads these two files. They stay open, because opening them would cost more than a short command does.
 var (
 	procDirFD = sync.OnceValue(func() int { return openFirst("/proc") })

@@ -51,7 +51,6 @@ func newGuest(conn *protocol.Conn) (*guest, error) {
 	return g, nil
 }
 
-// serve answers the one call that a stream carries.
 func (g *guest) serve(stream *protocol.Stream) {
 	defer stream.Close()
 	var r protocol.Request

@@ -3,7 +3,9 @@
 package main
 
 import (
+	"bytes"
 	"os"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -90,7 +92,7 @@ func (s *session) run(cancelled <-chan struct{}, call protocol.Run) (result prot
 	return result
 }
 
-// pid returns the interpreter's process id, or 0 if there is no interpreter.
+// pid returns 0 if there is no interpreter.
 func (s *session) pid() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -170,4 +172,57 @@ func (s *session) discardIfEnded() (lostState bool) {
 	old.output.finish()
 	old.reportDrain.flush(func() { s.saved = old.reports.saved })
 	return s.saved.restoreScript == nil
+}
+
+const maxReport = 4 << 20
+
+// reportReader parses what a session's interpreter says of itself. Each report ends with a NUL, and there are two kinds:
+//
+//	S<exit status> <working directory>     after every script
+//	D<script that restores its state>      when the interpreter exits
+type reportReader struct {
+	// status holds the latest exit status that has not been received.
+	status  chan int
+	saved   savedState
+	partial []byte
+}
+
+func (r *reportReader) Write(p []byte) (int, error) {
+	rest := p
+	for {
+		piece, after, complete := bytes.Cut(rest, []byte{0})
+		if len(r.partial) <= maxReport {
+			r.partial = append(r.partial, piece...)
+		}
+		if !complete {
+			return len(p), nil
+		}
+		r.parse(r.partial)
+		r.partial = nil
+		rest = after
+	}
+}
+
+func (r *reportReader) parse(report []byte) {
+	if len(report) == 0 || len(report) > maxReport {
+		return
+	}
+	body := report[1:]
+	switch report[0] {
+	case 'D':
+		r.saved.restoreScript = body
+	case 'S':
+		number, dir, _ := bytes.Cut(body, []byte(" "))
+		exit, _ := strconv.Atoi(string(number))
+		r.saved.dir = string(dir)
+		r.forgetStatus()
+		r.status <- exit
+	}
+}
+
+func (r *reportReader) forgetStatus() {
+	select {
+	case <-r.status:
+	default:
+	}
 }

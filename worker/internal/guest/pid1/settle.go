@@ -47,7 +47,7 @@ func (g *guest) sampleBackground(interpreters map[int]bool) (running, working bo
 		spawnedMarks[p.mark] = !p.ended()
 	}
 	g.mu.Unlock()
-	setup := g.processes.setupProcesses()
+	setup := g.processes.setup.Load()
 	all := listProcesses()
 	for pid, info := range all {
 		if !info.zombie && !interpreters[pid] && !spawnedMarks[markOf(pid)] && setup.excludes(pid, all) {

@@ -2,9 +2,7 @@
 
 package main
 
-import (
-	"syscall"
-)
+import "syscall"
 
 // agentHardLimit is the hard value of rlimitLocks for everything that starts after the baseline. Root in a sandbox cannot
 // raise a hard limit, so one of the agent's processes cannot pass itself off as one of the setup's.
@@ -31,18 +29,12 @@ func (p *processTable) noteSetup() {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.setup = setup
 	if syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: p.lastMark, Max: agentHardLimit}) == nil {
 		p.hardLimit = agentHardLimit
 		_, hard := lockLimits(syscall.Getpid())
 		setup.hardLimitWorks = hard != "" && hard != "unlimited"
 	}
-}
-
-func (p *processTable) setupProcesses() *setupProcesses {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.setup
+	p.setup.Store(setup)
 }
 
 // excludes reports whether a process neither ran at the baseline nor descends from one that did. s may be nil.

@@ -36,12 +36,11 @@ var (
 // A tamperWatch notices changes to the programs that checks use, to what those programs load, and to the places where
 // another file would be found first.
 type tamperWatch struct {
-	guest *guest
-	// since is when the baseline was taken.
-	since time.Time
-	files map[string]stamp
+	guest        *guest
+	baselineTime time.Time
+	files        map[string]stamp
 	// pythonTrees holds glob patterns for Python's libraries. Those have too many files to stamp in every attempt, so
-	// their change times are compared with since.
+	// their change times are compared with baselineTime.
 	pythonTrees map[string]bool
 	// Installing any library rewrites the linker's cache, so only the cache's entries for these libraries are compared.
 	libraries   map[string]bool
@@ -218,7 +217,7 @@ func (g *guest) tampered() ([]string, error) {
 }
 
 func (w *tamperWatch) linkerCacheChanged() bool {
-	if !stampAt(linkerCache).changedSince(w.since) {
+	if !stampAt(linkerCache).changedSince(w.baselineTime) {
 		return false
 	}
 	now := readLinkerCache()
@@ -235,12 +234,12 @@ func (w *tamperWatch) linkerCacheChanged() bool {
 func (w *tamperWatch) changedInPythonTree(root string) (changed []string) {
 	// A link that is itself new is not followed, so that the walk reports it.
 	link := linkStampAt(root)
-	if !link.isLink() || !link.changedSince(w.since) {
+	if !link.isLink() || !link.changedSince(w.baselineTime) {
 		root = followLinks(root)
 	}
 	for path, stat := range walk(root) {
 		now := stampOf(stat)
-		if !now.changedSince(w.since) || now.isDir() && !w.hasNewEntries(path, stat) {
+		if !now.changedSince(w.baselineTime) || now.isDir() && !w.hasNewEntries(path, stat) {
 			continue
 		}
 		isCompiled := !now.isDir() && filepath.Base(filepath.Dir(path)) == pycache
@@ -258,6 +257,6 @@ func (w *tamperWatch) changedInPythonTree(root string) (changed []string) {
 // hasNewEntries reports whether a folder's listing has changed, other than by compiled files. The folder's change time
 // cannot tell, because a write anywhere below it makes an overlay filesystem copy the folder.
 func (w *tamperWatch) hasNewEntries(dir string, stat *syscall.Stat_t) bool {
-	modified := stat.Mtim.Nano() >= w.since.UnixNano()
-	return modified && filepath.Base(dir) != pycache && !stampAt(filepath.Join(dir, pycache)).changedSince(w.since)
+	modified := stat.Mtim.Nano() >= w.baselineTime.UnixNano()
+	return modified && filepath.Base(dir) != pycache && !stampAt(filepath.Join(dir, pycache)).changedSince(w.baselineTime)
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
-// This file carries the sandbox's TCP connections and DNS queries to the worker.
-
 const (
 	acceptRetryInterval = 50 * time.Millisecond
 	dnsPort             = 53

@@ -27,7 +27,6 @@ func stampOf(stat *syscall.Stat_t) stamp {
 	return stamp{inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano(), mode: stat.Mode}
 }
 
-// stampAt returns the stamp of the file that a path leads to.
 func stampAt(path string) stamp {
 	var stat syscall.Stat_t
 	if syscall.Stat(path, &stat) != nil {
@@ -36,7 +35,7 @@ func stampAt(path string) stamp {
 	return stampOf(&stat)
 }
 
-// linkStampAt is like stampAt, but does not follow a link.
+// linkStampAt, unlike stampAt, does not follow a link.
 func linkStampAt(path string) stamp {
 	var stat syscall.Stat_t
 	if syscall.Lstat(path, &stat) != nil {

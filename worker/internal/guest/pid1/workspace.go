@@ -30,9 +30,8 @@ type workspace struct {
 	root  string
 	files map[string]stamp
 	// partial means that there were more than maxBaselineFiles files.
-	partial bool
-	// since is when the baseline was taken.
-	since time.Time
+	partial      bool
+	baselineTime time.Time
 }
 
 func scanWorkspace(dir string) *workspace {
@@ -50,7 +49,6 @@ func scanWorkspace(dir string) *workspace {
 	return w
 }
 
-// changeList holds changed files, up to the protocol's limits.
 type changeList struct {
 	protocol.Changes
 	files     []changedFile
@@ -106,7 +104,7 @@ func (w *workspace) listNewFiles(list *changeList) {
 			list.Incomplete = true
 		}
 		// A partial baseline lacks some old files, so only the change time can tell those from new ones.
-		isOld := w.files[path].exists() || w.partial && !now.changedSince(w.since)
+		isOld := w.files[path].exists() || w.partial && !now.changedSince(w.baselineTime)
 		if !isOld && !now.isDir() {
 			list.add(path, "added", now)
 		}
@@ -156,7 +154,6 @@ func (f changedFile) send(out io.Writer, limit int64) (int64, error) {
 	return io.CopyN(out, io.MultiReader(file, zeros{}), change.Length)
 }
 
-// zeros is an endless source of zero bytes.
 type zeros struct{}
 
 func (zeros) Read(p []byte) (int, error) {

@@ -24,7 +24,6 @@ const (
 	ExitKilled = ExitSignal + int(syscall.SIGKILL)
 )
 
-// Limits on the size of a message.
 const (
 	// MaxRequest bounds a Request, and so also a command's text and its standard input.
 	MaxRequest    = 64 << 20
@@ -58,7 +57,6 @@ type Request struct {
 	Usage     *Usage     `json:",omitempty"` // a number of bytes
 }
 
-// Reply holds a value or a failure.
 type Reply[T any] struct {
 	Value   T
 	Failure *Failure `json:",omitempty"`
@@ -74,7 +72,6 @@ type Failure struct {
 // Code classifies a failure. Error numbers would not do, since they differ between the worker's system and the guest's.
 type Code int
 
-// The failures that a worker tells apart.
 const (
 	Other Code = iota
 	NotExist
@@ -91,7 +88,6 @@ var codes = map[syscall.Errno]Code{
 	syscall.EADDRINUSE: InUse,
 }
 
-// NewReply returns the reply to a call that ended with value or err.
 func NewReply(value any, err error) Reply[any] {
 	if err == nil {
 		return Reply[any]{Value: value}
@@ -123,7 +119,6 @@ type Hello struct {
 	Hosts   []string
 }
 
-// Welcome is the guest's answer to Hello.
 type Welcome struct {
 	Workdir string
 	// Python means that the image has python3.
@@ -131,7 +126,6 @@ type Welcome struct {
 	Free   Free
 }
 
-// Command is a program to run in a sandbox.
 type Command struct {
 	Argv []string
 	// Env is added to the sandbox's environment.
@@ -155,7 +149,6 @@ type Run struct {
 	MaxOutput int64
 }
 
-// Result is how a command ended.
 type Result struct {
 	// Exit is 128 plus the number of a fatal signal, and 126 or 127 if NotStarted.
 	Exit int
@@ -171,17 +164,14 @@ type Result struct {
 	Restarted bool `json:",omitempty"`
 }
 
-// Spawn starts a process whose input and output are the call's stream.
 type Spawn struct {
 	Command Command
 	// Terminal, if it is set, is the size of a new pseudo-terminal to run on.
 	Terminal *Size
 }
 
-// Size is the size of a terminal.
 type Size struct{ Rows, Columns uint16 }
 
-// Resize sets the size of a spawned process's terminal.
 type Resize struct {
 	Process int
 	Size    Size
@@ -202,13 +192,12 @@ type File struct {
 	Size int64
 }
 
-// WriteFile writes a file with a user's permissions.
+// WriteFile and ReadFile act with User's permissions.
 type WriteFile struct {
 	User, Path string
 	Content    []byte
 }
 
-// ReadFile reads a file of at most Limit bytes with a user's permissions.
 type ReadFile struct {
 	User, Path string
 	Limit      int64

@@ -11,7 +11,6 @@ import (
 // Side names an end of the connection. The worker's streams have odd ids and the guest's even ones.
 type Side uint32
 
-// The two ends.
 const (
 	Guest Side = iota
 	Worker
@@ -124,7 +123,6 @@ func (c *Conn) register(credit int) *Stream {
 	return s
 }
 
-// isOurs reports whether a stream id belongs to this end.
 func (c *Conn) isOurs(id uint32) bool { return Side(id%2) == c.side }
 
 // streamFor returns the stream that a frame belongs to. For an open frame, that is a new stream.

@@ -7,7 +7,6 @@ import (
 	"io"
 )
 
-// lengthSize is the size of the length that begins a message.
 const lengthSize = 4
 
 // Send writes one message: the length of its JSON, and then the JSON.

@@ -198,7 +198,6 @@ func (s *Stream) send(kind frameKind, size int, payload []byte) error {
 	return err
 }
 
-// receive applies a frame from the peer.
 func (s *Stream) receive(f frame) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

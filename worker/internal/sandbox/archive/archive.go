@@ -18,7 +18,6 @@ import (
 // fixedTime stamps every file of a build context, so that a build cache recognises the files.
 var fixedTime = time.Unix(1e9, 0)
 
-// Files returns an archive of files.
 func Files(files []*pb.File) io.ReadCloser {
 	return stream(func(w *tar.Writer) error {
 		for _, file := range files {

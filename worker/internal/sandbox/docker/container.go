@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
@@ -15,13 +16,12 @@ import (
 
 // guestContainer is a running container, and the connection that is attached to its guest.
 type guestContainer struct {
-	backend  *backend
-	name     string
-	id       string
-	claim    *claim
-	attached types.HijackedResponse
-	output   demux
-	// inputClosed is set by CloseWrite.
+	backend     *backend
+	name        string
+	id          string
+	paused      atomic.Bool
+	attached    types.HijackedResponse
+	output      demux
 	inputClosed bool
 }
 
@@ -32,10 +32,10 @@ func (b *backend) Start(ctx context.Context, spec sandbox.ContainerSpec) (sandbo
 		}
 	}
 	c := &guestContainer{backend: b, name: "gauntlet-" + randomName()}
-	c.claim = b.claim(c.name)
+	b.inUse.Store(c.name, c)
 	if err := c.start(ctx, spec); err != nil {
 		c.remove() // Even a create call that failed may have made the container.
-		b.release(c.name)
+		b.inUse.Delete(c.name)
 		return nil, err
 	}
 	return c, nil
@@ -105,7 +105,7 @@ func (b *backend) hostConfig(spec sandbox.ContainerSpec) *container.HostConfig {
 
 func (c *guestContainer) Read(p []byte) (int, error)  { return c.output.Read(p) }
 func (c *guestContainer) Write(p []byte) (int, error) { return c.attached.Conn.Write(p) }
-func (c *guestContainer) WasPaused() bool             { return c.claim.paused.Load() }
+func (c *guestContainer) WasPaused() bool             { return c.paused.Load() }
 
 func (c *guestContainer) CloseWrite() error {
 	err := c.attached.CloseWrite()
@@ -114,7 +114,7 @@ func (c *guestContainer) CloseWrite() error {
 }
 
 func (c *guestContainer) Close() error {
-	defer c.backend.release(c.name)
+	defer c.backend.inUse.Delete(c.name)
 	// The engine removes a container whose guest has exited, so an ordinary end needs no further call.
 	exited := c.inputClosed && c.output.ended.Load()
 	// The connection is closed first, because the engine cannot finish with a container whose output is not being read.

@@ -19,8 +19,7 @@ type demux struct {
 	// remaining counts the unread bytes of the current frame.
 	remaining int64
 	stderr    strings.Builder
-	// ended is set when the frames have come to an end.
-	ended atomic.Bool
+	ended     atomic.Bool
 }
 
 func (d *demux) Read(p []byte) (int, error) {

@@ -29,14 +29,14 @@ const (
 	engineTimeout = 2 * time.Minute
 )
 
-// backend is a connection to a Docker engine.
 type backend struct {
 	engine  *client.Client
 	options sandbox.Options
 	// process tells this back end's containers from those of an earlier life of the same worker.
 	process      string
 	stopWatching context.CancelFunc
-	// These locks make sure that the Debian image and the empty image are each made only once.
+	// These locks make sure that the Debian image and the empty image are each made only once. A failure need not be
+	// remembered here, because the host asks for each stock image only once for all its slots.
 	debianMu, emptyMu sync.Mutex
 
 	// These are what the engine said of itself when it was connected.
@@ -46,9 +46,9 @@ type backend struct {
 	// clockSkew is how far the engine's clock is ahead of ours.
 	clockSkew time.Duration
 
-	mu sync.Mutex
-	// claims holds the containers and volumes that are in use, by name.
-	claims map[string]*claim
+	// inUse holds the names of the containers and volumes that Sweep must leave alone. A name must be stored before its
+	// container or volume is created. The value is the *guestContainer, or nil if there is no guest.
+	inUse sync.Map
 }
 
 // Connect finds the engine in the same way as the docker command.
@@ -57,7 +57,7 @@ func Connect(ctx context.Context, options sandbox.Options) (sandbox.Backend, err
 	if err != nil {
 		return nil, err
 	}
-	b := &backend{engine: engine, options: options, process: randomName(), claims: map[string]*claim{}}
+	b := &backend{engine: engine, options: options, process: randomName()}
 	if err := b.readInfo(ctx); err != nil {
 		return nil, errors.Join(err, engine.Close())
 	}

@@ -82,9 +82,9 @@ func (b *backend) notePauses(ctx context.Context) {
 	for {
 		select {
 		case message := <-messages:
-			claim := b.findClaim(message.Actor.Attributes["name"])
-			if claim != nil {
-				claim.paused.Store(true)
+			value, _ := b.inUse.Load(message.Actor.Attributes["name"])
+			if c, ok := value.(*guestContainer); ok {
+				c.paused.Store(true)
 			}
 		case <-failed:
 			return

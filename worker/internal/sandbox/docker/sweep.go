@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -39,30 +38,9 @@ func (b *backend) containerLabels(attempt string) map[string]string {
 
 func hasLabel(name, value string) filters.KeyValuePair { return filters.Arg("label", name+"="+value) }
 
-// A claim marks a container or a volume as in use, so that Sweep leaves it alone.
-type claim struct {
-	// paused is set when the engine reports a pause of the container.
-	paused atomic.Bool
-}
-
-// claim must be called before the container or volume is created.
-func (b *backend) claim(name string) *claim {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.claims[name] = &claim{}
-	return b.claims[name]
-}
-
-func (b *backend) release(name string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.claims, name)
-}
-
-func (b *backend) findClaim(name string) *claim {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.claims[name]
+func (b *backend) isInUse(name string) bool {
+	_, ok := b.inUse.Load(name)
+	return ok
 }
 
 func (b *backend) Sweep(ctx context.Context) (int, error) {
@@ -93,7 +71,7 @@ func (b *backend) isStray(c container.Summary, now time.Time) bool {
 		return false
 	}
 	if c.Labels[labelWorker] == b.options.Worker {
-		return b.findClaim(strings.TrimPrefix(c.Names[0], "/")) == nil
+		return !b.isInUse(strings.TrimPrefix(c.Names[0], "/"))
 	}
 	age := now.Sub(time.Unix(c.Created, 0))
 	return c.State == container.StateCreated && c.Labels[labelAttempt] != fillAttempt && age > abandonedAfter
@@ -107,7 +85,7 @@ func (b *backend) sweepVolumes(ctx context.Context) error {
 		return fmt.Errorf("list volumes: %w", err)
 	}
 	for _, v := range found.Volumes {
-		if b.findClaim(v.Name) != nil {
+		if b.isInUse(v.Name) {
 			continue
 		}
 		marker, err := b.engine.VolumeInspect(ctx, v.Labels[labelMarker])
@@ -118,7 +96,7 @@ func (b *backend) sweepVolumes(ctx context.Context) error {
 	return nil
 }
 
-// removeOwnContainers removes the containers that this back end made, and waits until they are gone.
+// removeOwnContainers returns only once the containers are gone.
 func (b *backend) removeOwnContainers(ctx context.Context) error {
 	for {
 		containers, err := b.listContainers(ctx, labelProcess, b.process)

@@ -62,8 +62,8 @@ func (b *backend) isLost(ctx context.Context, name string) bool {
 func (b *backend) CreateLayer(ctx context.Context, key string, fill func(layer string) error) (published string, err error) {
 	marker := markerName(key)
 	name := marker + "-" + randomName()
-	b.claim(name)
-	defer b.release(name)
+	b.inUse.Store(name, nil)
+	defer b.inUse.Delete(name)
 	labels := map[string]string{labelCluster: b.options.Cluster, labelWorker: b.options.Worker, labelMarker: marker}
 	if _, err := b.engine.VolumeCreate(ctx, volume.CreateOptions{Name: name, Labels: labels}); err != nil {
 		return "", fmt.Errorf("create a volume: %w", err)
@@ -92,8 +92,8 @@ func (b *backend) FillLayer(ctx context.Context, layer string, archive io.Reader
 		return err
 	}
 	name := "gauntlet-" + randomName()
-	b.claim(name)
-	defer b.release(name)
+	b.inUse.Store(name, nil)
+	defer b.inUse.Delete(name)
 	config := &container.Config{
 		Image:           sandbox.EmptyImage,
 		Cmd:             []string{"none"},

@@ -30,15 +30,11 @@ type Call struct {
 	Name string
 	// Text is a session's script, a command's arguments, the paths, or the port. Several are joined by spaces.
 	Text string
-	// Command is set for Exec. For Shell and Python, only its Timeout is set.
-	Command sandbox.Command
 }
 
 // A Container is the inside of one of a Fake's sandboxes. A test uses it to do what the agent's programs would, and what
 // an operator might. Its files are a map from path to content, with no folders, links, owners or modes.
 type Container struct {
-	Spec sandbox.ContainerSpec
-
 	fake          *Fake
 	conn          *protocol.Conn
 	input, output io.Closer
@@ -59,11 +55,10 @@ type Container struct {
 	ports           map[int]bool
 }
 
-func startContainer(fake *Fake, spec sandbox.ContainerSpec) (*Container, sandbox.Container) {
+func startContainer(fake *Fake) (*Container, sandbox.Container) {
 	guestInput, workerOutput := io.Pipe()
 	workerInput, guestOutput := io.Pipe()
 	c := &Container{
-		Spec:    spec,
 		fake:    fake,
 		conn:    protocol.NewConn(guestOutput, protocol.Guest),
 		input:   guestInput,
@@ -135,19 +130,11 @@ func (c *Container) Calls() []Call {
 	return slices.Clone(c.calls)
 }
 
-// ReadFile returns a file's content, and whether the file exists. A relative path starts at the working directory.
-func (c *Container) ReadFile(name string) ([]byte, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	content, ok := c.files[c.absolute(name)]
-	return content, ok
-}
-
-// WriteFile creates or replaces a file.
+// WriteFile creates or replaces a file. A relative path starts at the working directory.
 func (c *Container) WriteFile(name string, content []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.files[c.absolute(name)] = content
+	c.files[c.absoluteLocked(name)] = content
 }
 
 // Remove removes a file, or every file under a folder.
@@ -155,14 +142,13 @@ func (c *Container) Remove(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for file := range c.files {
-		if isWithin(file, c.absolute(name)) {
+		if isWithin(file, c.absoluteLocked(name)) {
 			delete(c.files, file)
 		}
 	}
 }
 
-// absolute needs c.mu to be held.
-func (c *Container) absolute(name string) string {
+func (c *Container) absoluteLocked(name string) string {
 	if path.IsAbs(name) {
 		return path.Clean(name)
 	}
@@ -173,42 +159,25 @@ func isWithin(file, dir string) bool {
 	return file == dir || strings.HasPrefix(file, strings.TrimSuffix(dir, "/")+"/")
 }
 
-// Dial connects to a port on which the worker listens.
-func (c *Container) Dial(ctx context.Context, port int) (net.Conn, error) {
+// HTTPClient returns a client that reaches every host on the sandbox's loopback, at the port that the URL names.
+func (c *Container) HTTPClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: c.dial, DisableKeepAlives: true}}
+}
+
+func (c *Container) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	_, portText, _ := net.SplitHostPort(address)
+	port, _ := strconv.Atoi(portText)
 	c.mu.Lock()
 	listening := c.ports[port]
 	c.mu.Unlock()
 	if !listening {
-		return nil, fmt.Errorf("nothing listens on port %d of the sandbox", port)
+		return nil, fmt.Errorf("nothing listens at %s in the sandbox", address)
 	}
 	stream, err := c.conn.Open(ctx, protocol.Inbound{Port: port})
 	if err != nil {
 		return nil, err
 	}
 	return stream, nil
-}
-
-// HTTPClient returns a client that reaches every host on the sandbox's loopback, at the port that the URL names.
-func (c *Container) HTTPClient() *http.Client {
-	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
-		_, port, _ := net.SplitHostPort(address)
-		number, err := strconv.Atoi(port)
-		if err != nil {
-			return nil, err
-		}
-		return c.Dial(ctx, number)
-	}
-	return &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
-}
-
-// Resolve sends the worker a DNS query, and returns its reply.
-func (c *Container) Resolve(ctx context.Context, query []byte) ([]byte, error) {
-	stream, err := c.conn.Open(ctx, protocol.Inbound{Query: query})
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	return io.ReadAll(stream)
 }
 
 // attachment is the side of a Container that the host sees.

@@ -31,13 +31,10 @@ type Fake struct {
 
 	// ImageErr makes every image missing, and is why it cannot be fetched. StartErr fails every start.
 	ImageErr, StartErr error
-	NoPython           bool
 
-	// These are the guest's answers to Tampered, Status, Settle and Changes.
-	Tampered          []string
-	Status            sandbox.Status
-	Background        sandbox.Background
-	IncompleteChanges bool
+	// These are the guest's answers to Tampered and Status.
+	Tampered []string
+	Status   sandbox.Status
 
 	// diskUsed is what all the containers have written.
 	diskUsed atomic.Int64
@@ -111,11 +108,11 @@ func (b *fakeBackend) FillLayer(_ context.Context, _ string, archive io.Reader) 
 	return err
 }
 
-func (b *fakeBackend) Start(_ context.Context, spec sandbox.ContainerSpec) (sandbox.Container, error) {
+func (b *fakeBackend) Start(_ context.Context, _ sandbox.ContainerSpec) (sandbox.Container, error) {
 	if b.fake.StartErr != nil {
 		return nil, b.fake.StartErr
 	}
-	c, attached := startContainer(b.fake, spec)
+	c, attached := startContainer(b.fake)
 	b.fake.mu.Lock()
 	defer b.fake.mu.Unlock()
 	b.fake.containers = append(b.fake.containers, c)

@@ -2,7 +2,6 @@ package sandboxtest_test
 
 import (
 	"errors"
-	"slices"
 	"testing"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -25,10 +24,7 @@ func TestTheFakeLogsCallsAndGivesScriptedAnswers(t *testing.T) {
 	want(t, "tampered", tampered, "[/bin/sh]")
 	status, _ := s.Status(ctx)
 	want(t, "refused", status.Refused, "true")
-	must(t, s.ServeDNS(ctx, func(query []byte) []byte { return slices.Concat(query, query) }))
-	reply, err := fake.Containers()[0].Resolve(ctx, []byte("ab"))
-	must(t, err)
-	want(t, "the DNS reply", string(reply), "abab")
+	must(t, s.ServeDNS(ctx, nil))
 
 	var log []string
 	for _, call := range fake.Containers()[0].Calls() {
