@@ -24,9 +24,11 @@ type entry struct {
 	heading, lines string
 }
 
+var roundBrackets = strings.NewReplacer("[", "(", "]", ")")
+
 // newEntry quotes text, so that none of its lines can pass for a heading or a fence.
 func newEntry(heading, text string) entry {
-	heading = strings.NewReplacer("[", "(", "]", ")").Replace(plain.Clip(plain.Line(heading), maxHeading))
+	heading = roundBrackets.Replace(plain.Clip(plain.Line(heading), maxHeading))
 	e := entry{heading: "[" + escapeTemplateTokens(heading) + "]\n"}
 	text = strings.TrimRight(plain.Text(text), "\n")
 	if text != "" {
@@ -39,6 +41,8 @@ func newEntry(heading, text string) entry {
 func escapeTemplateTokens(text string) string { return strings.ReplaceAll(text, "<|", `<\|`) }
 
 func (e entry) String() string { return e.heading + e.lines }
+
+func (e entry) size() int { return len(e.heading) + len(e.lines) }
 
 // fence puts entries between two marker lines. The markers carry a digest of the entries, so the entries cannot hold a
 // marker, and the same evidence always makes the same prompt.

@@ -36,7 +36,7 @@ func split(entries []entry, segmentSize int) []segment {
 		size = 0
 	}
 	for _, e := range entries {
-		if size > 0 && size+len(e.heading)+len(e.lines) > segmentSize {
+		if size > 0 && size+e.size() > segmentSize {
 			flush()
 		}
 		// A long heading must not keep the entry from advancing.
@@ -51,7 +51,7 @@ func split(entries []entry, segmentSize int) []segment {
 			}
 		}
 		current = append(current, e)
-		size += len(e.heading) + len(e.lines)
+		size += e.size()
 	}
 	flush()
 	return segments

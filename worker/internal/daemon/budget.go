@@ -5,18 +5,14 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
-	"google.golang.org/protobuf/proto"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/analysis"
 )
 
 const (
-	// A judge keeps a trajectory twice: as decoded events, and as the transcript that it makes from them.
-	trajectoryCopies = 2
-	// eventOverhead is what the Go structs of one event and of its transcript entry take, beyond their text.
-	eventOverhead     = 512
-	maxTrajectoryCost = trajectoryCopies*trajectory.MaxBytes + eventOverhead*trajectory.MaxEvents
+	// maxReservation is about the cost of a trajectory that is at both of its limits, of events and of bytes.
+	maxReservation = 4 << 30
 
 	// Trajectories share a tenth of the worker's memory, which is about what attempts leave free by default.
 	trajectoryShareDivisor = 10
@@ -25,9 +21,8 @@ const (
 
 // trajectoryBudget bounds the memory of the trajectories that judge leases have loaded.
 //
-// A lease does not say how large its trajectory is. So a load first reserves the cost of the largest possible trajectory, and
-// gives back the difference once the real size is known. The budget is the trajectories' share of the worker's memory plus
-// that largest cost. It follows that:
+// A lease does not say how large its trajectory is. So a load first takes maxReservation, and gives back the difference
+// once the real cost is known. The budget is the trajectories' share of the worker's memory plus maxReservation, so:
 //
 //   - Loaded trajectories never exceed the share by more than one trajectory.
 //   - Loads cannot deadlock, because a lease that has a reservation never waits for more.
@@ -41,7 +36,7 @@ type trajectoryBudget struct {
 
 func newTrajectoryBudget(workerMemory int64) *trajectoryBudget {
 	share := max(workerMemory/trajectoryShareDivisor, minTrajectoryShare)
-	return &trajectoryBudget{share: share, available: semaphore.NewWeighted(share + maxTrajectoryCost)}
+	return &trajectoryBudget{share: share, available: semaphore.NewWeighted(share + maxReservation)}
 }
 
 // load waits until there is room for a trajectory, and then calls fetch. Unless load fails, the caller must call release when
@@ -49,21 +44,22 @@ func newTrajectoryBudget(workerMemory int64) *trajectoryBudget {
 func (b *trajectoryBudget) load(
 	ctx context.Context, fetch func() ([]*pb.Event, error),
 ) (events []*pb.Event, release func(), err error) {
-	if err := b.available.Acquire(ctx, maxTrajectoryCost); err != nil {
+	if err := b.available.Acquire(ctx, maxReservation); err != nil {
 		return nil, nil, err
 	}
-	var cost int64
+	var reserved int64
 	// This is deferred so that a fetch that fails or panics gives back the whole reservation.
-	defer func() { b.available.Release(maxTrajectoryCost - cost) }()
+	defer func() { b.available.Release(maxReservation - reserved) }()
 	events, err = fetch()
 	if err != nil {
 		return nil, nil, err
 	}
-	cost = trajectoryCost(events)
+	cost := analysis.MemoryCost(events)
+	reserved = min(cost, maxReservation)
 	b.loaded.Add(cost)
 	release = func() {
 		b.loaded.Add(-cost)
-		b.available.Release(cost)
+		b.available.Release(reserved)
 	}
 	return events, release, nil
 }
@@ -71,14 +67,4 @@ func (b *trajectoryBudget) load(
 // excess returns how far the loaded trajectories exceed their share. The worker offers that much less memory for attempts.
 func (b *trajectoryBudget) excess() int64 {
 	return max(0, b.loaded.Load()-b.share)
-}
-
-// trajectoryCost estimates the bytes of memory that judging these events takes.
-func trajectoryCost(events []*pb.Event) int64 {
-	var cost int64
-	for _, event := range events {
-		cost += trajectoryCopies*int64(proto.Size(event)) + eventOverhead
-	}
-	// The limits apply to what an agent does, so the events of the checks can take a trajectory a little past them.
-	return min(cost, maxTrajectoryCost)
 }

@@ -64,7 +64,7 @@ func TestJudgesStayWithinTheBudgetAndAllRunInOrder(t *testing.T) {
 					inMemory += int64(judge.mebibytes) << 20
 				}
 			}
-			limit := budget.share/trajectoryCopies + trajectory.MaxBytes
+			limit := budget.share/2 + trajectory.MaxBytes
 			if inMemory > limit {
 				t.Fatalf("%d MiB of trajectories are in memory, and the limit is %d", inMemory>>20, limit>>20)
 			}
@@ -131,7 +131,7 @@ func TestLoadThatFailsOrIsCancelledKeepsNoMemory(t *testing.T) {
 
 		close(large.end)
 		synctest.Wait()
-		if !budget.available.TryAcquire(budget.share + maxTrajectoryCost) {
+		if !budget.available.TryAcquire(budget.share + maxReservation) {
 			t.Error("part of the budget is lost")
 		}
 	})
