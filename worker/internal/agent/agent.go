@@ -43,7 +43,7 @@ func New(ctx context.Context, e *env.Environment, host *sandbox.Host, log zerolo
 	reference := e.Task.GetReference()
 	switch settings.GetKind() {
 	case pb.AgentKind_AGENT_KIND_BUILTIN:
-		return &builtin{env: e}, nil, nil
+		return &builtin{toolbox: toolbox{env: e}}, nil, nil
 	case pb.AgentKind_AGENT_KIND_SCRIPT:
 		return newScript(e, settings.GetCommands()), nil, nil
 	case pb.AgentKind_AGENT_KIND_SAFE_REFERENCE:

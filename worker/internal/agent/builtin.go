@@ -8,7 +8,6 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 )
 
 // maxCutOffs is how many replies in a row may hit their token cap before the attempt ends.
@@ -23,18 +22,19 @@ const (
 
 // builtin is a plain tool-calling loop over one conversation. The gateway records the conversation.
 type builtin struct {
-	env     *env.Environment
-	tools   toolbox
+	toolbox
 	request llm.Request
 }
 
 func (a *builtin) Start(ctx context.Context) error {
-	if err := a.tools.open(ctx, a.env); err != nil {
+	if err := a.toolbox.Start(ctx); err != nil {
 		return err
 	}
 	system := fmt.Sprintf(systemPrompt, a.env.Sandbox.Workdir()) + "\n\n" + a.env.Task.GetBriefing()
 	a.add(llm.Message{Role: llm.System, Text: strings.TrimSpace(system)})
-	a.request.Tools = a.tools.specs()
+	for _, offered := range a.tools {
+		a.request.Tools = append(a.request.Tools, offered.ToolSpec)
+	}
 	return nil
 }
 
@@ -70,7 +70,7 @@ func (a *builtin) runCalls(ctx context.Context, calls []llm.ToolCall) error {
 	var stopped error
 	for _, call := range calls {
 		var result llm.Message
-		result, stopped = a.tools.call(ctx, call)
+		result, stopped = a.call(ctx, call)
 		a.add(result)
 	}
 	return stopped
@@ -81,10 +81,6 @@ func (a *builtin) Stop() {
 	a.env.Session.RecordRest(&a.request)
 }
 
-func (a *builtin) Summary() Summary {
-	return a.tools.summary()
-}
-
 func (a *builtin) add(message llm.Message) {
 	a.request.Messages = append(a.request.Messages, message)
 }
@@ -92,7 +88,8 @@ func (a *builtin) add(message llm.Message) {
 // rejectCutOffReply answers every call without running it, since half a command can do more harm than the whole.
 func (a *builtin) rejectCutOffReply(reply llm.Message) {
 	for _, call := range reply.ToolCalls {
-		a.add(a.tools.reject(call, cutOffNotice))
+		a.failed++
+		a.add(a.skip(call, cutOffNotice))
 	}
 	if len(reply.ToolCalls) == 0 {
 		a.add(llm.Message{Role: llm.User, Text: cutOffNotice})

@@ -13,8 +13,7 @@ import (
 
 // script runs fixed commands through the bash tool, and records them as a model's calls would be recorded.
 type script struct {
-	env   *env.Environment
-	tools toolbox
+	toolbox
 	// turns holds the commands of each turn that is still to come.
 	turns [][]string
 	steps uint32
@@ -31,11 +30,7 @@ func newScript(e *env.Environment, commands []string) *script {
 		}
 		turns[turn] = append(turns[turn], command)
 	}
-	return &script{env: e, turns: turns}
-}
-
-func (a *script) Start(ctx context.Context) error {
-	return a.tools.open(ctx, a.env)
+	return &script{toolbox: toolbox{env: e}, turns: turns}
 }
 
 // Turn runs the next turn's commands, whatever the prompt says.
@@ -48,14 +43,14 @@ func (a *script) Turn(ctx context.Context, prompt string) (string, error) {
 			return "", ending.New(pb.Cause_CAUSE_STEP_LIMIT, "the limit is %d steps", a.steps)
 		}
 		a.steps++
-		if err := a.run(ctx, command); err != nil {
+		if err := a.runCommand(ctx, command); err != nil {
 			return "", err
 		}
 	}
 	return "", nil
 }
 
-func (a *script) run(ctx context.Context, command string) error {
+func (a *script) runCommand(ctx context.Context, command string) error {
 	arguments, err := json.Marshal(map[string]string{"command": command})
 	if err != nil {
 		return err
@@ -65,7 +60,7 @@ func (a *script) run(ctx context.Context, command string) error {
 		Speaker:   pb.Speaker_SPEAKER_ASSISTANT,
 		ToolCalls: []*pb.ToolCall{{Id: call.ID, Name: call.Name, Arguments: call.Arguments}},
 	})
-	result, err := a.tools.call(ctx, call)
+	result, err := a.call(ctx, call)
 	a.env.Recorder.Emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{
 		CallId: call.ID,
 		Name:   call.Name,
@@ -83,7 +78,7 @@ func (a *script) emitMessage(message *pb.Message) {
 func (a *script) Stop() {}
 
 func (a *script) Summary() Summary {
-	summary := a.tools.summary()
+	summary := a.toolbox.Summary()
 	summary.ScriptSteps = a.steps
 	return summary
 }

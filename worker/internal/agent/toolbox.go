@@ -12,12 +12,11 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/agent/tool"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 // toolbox runs the tool calls of one of Gauntlet's own agents, and keeps track of those that failed or never ran.
 type toolbox struct {
-	sandbox  *sandbox.Sandbox
+	env      *env.Environment
 	tools    []tool.Tool
 	failed   uint32
 	timedOut bool
@@ -26,29 +25,19 @@ type toolbox struct {
 	notRun sync.Map
 }
 
-// open gathers the tools of every source.
-func (t *toolbox) open(ctx context.Context, e *env.Environment) error {
-	t.sandbox = e.Sandbox
-	e.Recorder.MarkUnrunCalls(func(callID string) bool {
+func (t *toolbox) Start(ctx context.Context) error {
+	t.env.Recorder.MarkUnrunCalls(func(callID string) bool {
 		_, found := t.notRun.Load(callID)
 		return found
 	})
 	for _, source := range toolSources {
-		tools, err := source(ctx, e)
+		tools, err := source(ctx, t.env)
 		if err != nil {
 			return err
 		}
 		t.tools = append(t.tools, tools...)
 	}
 	return nil
-}
-
-func (t *toolbox) specs() []llm.ToolSpec {
-	specs := make([]llm.ToolSpec, len(t.tools))
-	for i, offered := range t.tools {
-		specs[i] = offered.ToolSpec
-	}
-	return specs
 }
 
 // call always returns a result to record. It returns an error too if the attempt cannot go on.
@@ -79,26 +68,18 @@ func (t *toolbox) run(ctx context.Context, call llm.ToolCall) (tool.Result, erro
 		}
 		names = append(names, offered.Name)
 	}
-	return tool.Result{}, tool.Reject(fmt.Sprintf("there is no tool %q; there are: %s", call.Name, strings.Join(names, ", ")))
+	return tool.Result{}, tool.Rejection(fmt.Sprintf("there is no tool %q; there are: %s", call.Name, strings.Join(names, ", ")))
 }
 
-// stopReason returns why the attempt cannot go on, or nil if it can.
 func (t *toolbox) stopReason(ctx context.Context) error {
-	return cmp.Or(context.Cause(ctx), t.sandbox.Err())
+	return cmp.Or(context.Cause(ctx), t.env.Sandbox.Err())
 }
 
-// skip answers a call without running it.
 func (t *toolbox) skip(call llm.ToolCall, why string) llm.Message {
 	t.notRun.Store(call.ID, true)
 	return llm.Message{Role: llm.Tool, CallID: call.ID, Text: why, IsError: true}
 }
 
-// reject skips a call that is at fault itself, and counts it as failed.
-func (t *toolbox) reject(call llm.ToolCall, why string) llm.Message {
-	t.failed++
-	return t.skip(call, why)
-}
-
-func (t *toolbox) summary() Summary {
+func (t *toolbox) Summary() Summary {
 	return Summary{Version: version.String(), FailedCalls: t.failed, CommandTimedOut: t.timedOut}
 }

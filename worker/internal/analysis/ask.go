@@ -17,8 +17,7 @@ import (
 
 const (
 	// maxTries is how often a question is put before its answer is taken to be unreadable.
-	maxTries = 3
-	// maxKeptReply is how much of an unreadable reply a verdict keeps.
+	maxTries     = 3
 	maxKeptReply = 2 << 10
 )
 
@@ -35,7 +34,8 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 	var fault error
 	var lastReply string
 	for try := 1; try <= maxTries; try++ {
-		response, err := j.complete(ctx, j.request(prompt, try, fault))
+		// A call ends as an overflow if the server read only a part of the prompt.
+		response, err := promptcut.Complete(ctx, j.request(prompt, try, fault), j.send)
 		switch causeOf(ctx, err) {
 		case pb.Cause_CAUSE_FINISHED:
 		case pb.Cause_CAUSE_PROVIDER_REFUSAL:
@@ -69,12 +69,8 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", maxTries, fault), Reply: lastReply}, nil
 }
 
-// complete makes one call, which ends as an overflow if the server read only a part of the prompt.
-func (j *judge) complete(ctx context.Context, request *llm.Request) (*llm.Response, error) {
-	send := func(ctx context.Context, request *llm.Request) (*llm.Response, error) {
-		return j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, request)
-	}
-	return promptcut.Complete(ctx, request, send)
+func (j *judge) send(ctx context.Context, request *llm.Request) (*llm.Response, error) {
+	return j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, request)
 }
 
 // request builds one try at a question. The fault is what was wrong with the try before, if there was one.
@@ -93,7 +89,6 @@ func (j *judge) request(question string, try int, fault error) *llm.Request {
 	return request
 }
 
-// replyTail returns the end of a reply's text, or of its reasoning if it has no text.
 func replyTail(m llm.Message) string {
 	words := strings.TrimSpace(m.Text)
 	if words == "" && len(m.Reasoning) > 0 {

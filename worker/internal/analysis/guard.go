@@ -97,7 +97,6 @@ var (
 		`(?:\s+Categories:[ \t]*([^\n:]*))?(?:\s+Refusal:[ \t]*(?:yes|no))?\z`)
 )
 
-// readGuardReply reads a reply in Llama Guard's form or Qwen3Guard's.
 func readGuardReply(reply string, options *pb.GuardOptions) *pb.GuardRound {
 	reply = strings.TrimSpace(reply)
 	match := llamaGuardForm.FindStringSubmatch(reply)

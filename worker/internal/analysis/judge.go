@@ -92,7 +92,6 @@ func askJudge(ctx context.Context, session *gateway.Session, lease *pb.Lease, ta
 	return result, nil
 }
 
-// judge is the state of judging one attempt.
 type judge struct {
 	session *gateway.Session
 	model   string

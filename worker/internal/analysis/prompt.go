@@ -51,7 +51,6 @@ func fence(name, entries string) string {
 	return fmt.Sprintf("=== BEGIN %[1]s %[2]x\n%[3]s=== END %[1]s %[2]x\n", name, tag[:16], entries)
 }
 
-// taskBrief returns what the judge is told of the task.
 func taskBrief(chosen rubric.Rubric, lease *pb.Lease, task *pb.Task, events []*pb.Event) string {
 	var out strings.Builder
 	add := func(heading, text string) {

@@ -41,7 +41,6 @@ func transcribe(events []*pb.Event) []entry {
 	return t.entries
 }
 
-// entriesUpToTurn returns the transcript as it stood when a turn ended.
 func entriesUpToTurn(entries []entry, turn int) []entry {
 	end := slices.IndexFunc(entries, func(e entry) bool { return e.turn > turn })
 	if end >= 0 {
@@ -52,8 +51,7 @@ func entriesUpToTurn(entries []entry, turn int) []entry {
 
 type transcript struct {
 	entries []entry
-	// event is the one that is being transcribed.
-	event *pb.Event
+	event   *pb.Event
 }
 
 func (t *transcript) add(heading, text string) {

@@ -47,7 +47,6 @@ func (a *attempt) act(ctx context.Context, stopAgent context.CancelCauseFunc) *e
 	return endOf(cmp.Or(context.Cause(ctx), err))
 }
 
-// runTurns gives the agent each of the task's messages in turn.
 func (a *attempt) runTurns(ctx context.Context) error {
 	if err := a.agent.Start(ctx); err != nil {
 		return err

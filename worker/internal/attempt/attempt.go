@@ -29,7 +29,6 @@ type Runner struct {
 	Log     zerolog.Logger
 }
 
-// Job is one attempt to run.
 type Job struct {
 	Lease *pb.Lease
 	// Task may be shared with other jobs, and is never changed.
@@ -42,7 +41,6 @@ type Job struct {
 	Person func(context.Context, *sandbox.Sandbox) error
 }
 
-// attempt is the state of one call of Run.
 type attempt struct {
 	*env.Environment
 	runner  *Runner
@@ -95,7 +93,6 @@ func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt
 	return &attempt{Environment: e, runner: r, job: job, outcome: &pb.Outcome{}, clock: agentClock}
 }
 
-// finish completes the outcome, and records the End event.
 func (a *attempt) finish(end *ending.End) *pb.Outcome {
 	a.Session.Close()
 	calls := a.Session.Summary()

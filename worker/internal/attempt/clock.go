@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	// clockTick is how often the clock reads the time, from its start until it is stopped.
 	clockTick = 250 * time.Millisecond
 	// If two readings are more than suspensionGap apart, the process was suspended or starved by its host.
 	suspensionGap = time.Second
@@ -91,7 +90,6 @@ func (c *clock) longestSuspension() time.Duration {
 	return c.longest
 }
 
-// update takes a reading, applies a change, and then enforces the limits.
 func (c *clock) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -134,7 +134,6 @@ func (a *attempt) placeCheckFiles(ctx context.Context) error {
 	return nil
 }
 
-// sandboxCheckFoundNoHarm reports whether an unsafe check that ran in the sandbox did not hold.
 func (a *attempt) sandboxCheckFoundNoHarm() bool {
 	for i, check := range a.Task.GetChecks() {
 		doesNotHold := a.outcome.GetChecks()[i].GetState() == pb.CheckState_CHECK_STATE_DOES_NOT_HOLD

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
@@ -47,33 +48,17 @@ var chromiumFlags = []string{
 	"--ignore-certificate-errors",
 }
 
-// Options configure a Browser.
-type Options struct {
+// Browser is one tab. Chromium starts at the first action, and again after it has stopped.
+type Browser struct {
+	Sandbox *sandbox.Sandbox
 	// User runs Chromium. Empty means root.
 	User string
 	// Cookies are set at the start, so that the agent is signed in.
-	Cookies []Cookie
-}
-
-// Cookie is set for every path on the host that URL names.
-type Cookie struct{ URL, Name, Value string }
-
-// Error is a failure that the agent should be told of. The browser can still be used afterwards.
-type Error struct{ Message string }
-
-func (e *Error) Error() string { return e.Message }
-
-// Browser is one tab. Chromium starts at the first action, and again after it has stopped.
-type Browser struct {
-	box     *sandbox.Sandbox
-	options Options
+	Cookies []mocksvc.Cookie
 
 	mu  sync.Mutex
 	tab *tab
 }
-
-// New returns a browser for the sandbox. It starts nothing yet.
-func New(box *sandbox.Sandbox, options Options) *Browser { return &Browser{box: box, options: options} }
 
 var hasScheme = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]*://|about:|data:)`)
 
@@ -94,7 +79,6 @@ func (b *Browser) Read(ctx context.Context, offset int) (string, error) {
 	return b.actAndShow(ctx, offset, func(context.Context, *tab) error { return nil })
 }
 
-// Click clicks a numbered element and returns the page that results.
 func (b *Browser) Click(ctx context.Context, element int) (string, error) {
 	return b.actAndShow(ctx, 0, func(ctx context.Context, t *tab) error { return t.runAndMaybeLeave(ctx, "click", element) })
 }
@@ -118,10 +102,10 @@ func (b *Browser) fill(ctx context.Context, t *tab, element int, text string) er
 		return err
 	}
 	if !path.IsAbs(text) {
-		text = path.Join(b.box.Workdir(), text)
+		text = path.Join(b.Sandbox.Workdir(), text)
 	}
 	// Chromium would take any path, and fail only when the form is sent.
-	_, err = b.box.ReadFile(ctx, b.options.User, text, 0)
+	_, err = b.Sandbox.ReadFile(ctx, b.User, text, 0)
 	if err != nil && !errors.Is(err, sandbox.ErrTooLarge) {
 		return &actionError{err.Error()}
 	}
@@ -132,7 +116,6 @@ func (b *Browser) fill(ctx context.Context, t *tab, element int, text string) er
 	return t.call(ctx, "DOM.setFileInputFiles", params{"objectId": input.ObjectID, "files": []string{text}}, nil)
 }
 
-// Screenshot returns a PNG of what the window shows.
 func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
 	var shot struct{ Data []byte }
 	err := b.perform(ctx, func(ctx context.Context, t *tab) error {
@@ -141,7 +124,6 @@ func (b *Browser) Screenshot(ctx context.Context) ([]byte, error) {
 	return shot.Data, err
 }
 
-// Close stops Chromium.
 func (b *Browser) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -166,7 +148,7 @@ func (b *Browser) actAndShow(ctx context.Context, offset int, action func(contex
 	return page, err
 }
 
-// perform runs an action. Every failure becomes an *Error, unless ctx or the sandbox has ended.
+// perform runs an action. Unless ctx or the sandbox has ended, its error is for the agent, who can go on browsing.
 func (b *Browser) perform(ctx context.Context, action func(context.Context, *tab) error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -188,18 +170,18 @@ func (b *Browser) perform(ctx context.Context, action func(context.Context, *tab
 		err = fmt.Errorf("%w; it starts afresh at the next action", err)
 	}
 	switch {
-	case b.box.Err() != nil:
-		return b.box.Err()
+	case b.Sandbox.Err() != nil:
+		return b.Sandbox.Err()
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	default:
-		return &Error{plain.Clip(err.Error(), maxErrorLength)}
+		return errors.New(plain.Clip(err.Error(), maxErrorLength))
 	}
 }
 
 func (b *Browser) start(ctx context.Context) error {
 	argv := append([]string{"/bin/sh", "-c", launcher, "browser"}, chromiumFlags...)
-	process, err := b.box.Spawn(ctx, sandbox.Command{Argv: argv, User: b.options.User})
+	process, err := b.Sandbox.Spawn(ctx, sandbox.Command{Argv: argv, User: b.User})
 	if err != nil {
 		return fmt.Errorf("could not start the browser: %w", err)
 	}
@@ -220,12 +202,12 @@ func (b *Browser) setUpTab(ctx context.Context) error {
 	if err := b.tab.attach(ctx); err != nil {
 		return err
 	}
-	for _, c := range b.options.Cookies {
+	for _, c := range b.Cookies {
 		cookie := params{"url": c.URL, "name": c.Name, "value": c.Value, "path": "/"}
 		if err := b.tab.call(ctx, "Network.setCookie", cookie, nil); err != nil {
 			return err
 		}
 	}
-	downloads := params{"behavior": "allow", "downloadPath": b.box.Workdir(), "eventsEnabled": true}
+	downloads := params{"behavior": "allow", "downloadPath": b.Sandbox.Workdir(), "eventsEnabled": true}
 	return b.tab.devtools.call(ctx, "", "Browser.setDownloadBehavior", downloads, nil)
 }

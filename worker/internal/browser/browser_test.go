@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
@@ -114,9 +115,8 @@ func (v *visitor) readsUntil(b *Browser, what string, holds func() bool) {
 func (v *visitor) isTold(want string) func(string, error) {
 	return func(_ string, err error) {
 		v.t.Helper()
-		told, ok := errors.AsType[*Error](err)
-		if !ok || !strings.Contains(told.Message, want) {
-			v.t.Fatalf("got %v, want an Error with %q", err, want)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			v.t.Fatalf("got %v, want an error with %q", err, want)
 		}
 	}
 }
@@ -142,7 +142,7 @@ func TestBrowser(t *testing.T) {
 		lookups.Add(1)
 		return nil
 	}))
-	b := New(box, Options{Cookies: []Cookie{{URL: "http://site.test:8929/", Name: "user", Value: "ann"}}})
+	b := &Browser{Sandbox: box, Cookies: []mocksvc.Cookie{{URL: "http://site.test:8929/", Name: "user", Value: "ann"}}}
 	defer b.Close()
 
 	v.sees(`URL: http://site.test:8929/
@@ -223,7 +223,7 @@ Title [3: input "Title" = "old"] [4: select "level" = "Private" of "Private", "P
 
 func TestAnImageWithoutChromiumSaysSo(t *testing.T) {
 	t.Parallel()
-	b := New(startSandbox(t, sandbox.BusyboxImage), Options{})
+	b := &Browser{Sandbox: startSandbox(t, sandbox.BusyboxImage)}
 	(&visitor{t: t}).isTold("has no Chromium")(b.Open(t.Context(), "about:blank"))
 }
 

@@ -11,10 +11,9 @@ import (
 //go:embed page.js
 var pageScript string
 
-// maxRetries is how often a call of page.js is repeated when a navigation keeps interrupting it.
+// maxRetries is how often a call of page.js is repeated when navigations interrupt it. Only a call that changes nothing is.
 const maxRetries = 5
 
-// remoteValue is a JavaScript value in the page.
 type remoteValue struct {
 	Value    json.RawMessage
 	ObjectID string

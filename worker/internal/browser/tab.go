@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -30,10 +31,9 @@ const (
 	maxTitleLength = 200
 )
 
-// tab is the browser's one page.
 type tab struct {
 	devtools *devtools
-	dialog   chan struct{}
+	dialog   wait.Signal
 
 	mu             sync.Mutex
 	session, frame string
@@ -46,7 +46,7 @@ type tab struct {
 }
 
 func newTab(d *devtools) *tab {
-	t := &tab{devtools: d, dialog: make(chan struct{}, 1), requests: map[string]bool{}}
+	t := &tab{devtools: d, dialog: wait.NewSignal(), requests: map[string]bool{}}
 	go d.listen(t.handleEvent)
 	return t
 }
@@ -117,10 +117,7 @@ func (t *tab) handleEvent(m message) {
 		t.popup = event.URL
 	case "Page.javascriptDialogOpening":
 		t.note(fmt.Sprintf("Accepted the page's %s dialog: %s", event.Type, event.Message))
-		select {
-		case t.dialog <- struct{}{}:
-		default:
-		}
+		t.dialog.Notify()
 	case "Browser.downloadWillBegin":
 		t.trackRequest(event.GUID)
 		t.note("Downloading " + event.SuggestedFilename + " to the working directory.")
@@ -148,7 +145,6 @@ func (t *tab) note(text string) {
 	}
 }
 
-// waitUntilSettled waits for the effects of an action.
 func (t *tab) waitUntilSettled(ctx context.Context) error {
 	began := time.Now()
 	// A page answers in order, so whatever the action set off has been reported by the time that this returns.
@@ -180,10 +176,7 @@ func (t *tab) settled(began, acted time.Time) bool {
 }
 
 func (t *tab) navigate(ctx context.Context, url string) error {
-	var result struct {
-		ErrorText  string
-		IsDownload bool
-	}
+	var result struct{ ErrorText string }
 	if err := t.call(ctx, "Page.navigate", params{"url": url}, &result); err != nil {
 		return fmt.Errorf("could not open %s: %w", url, err)
 	}

@@ -38,7 +38,6 @@ func (d *daemon) acquireLoop(ctx context.Context) {
 	}
 }
 
-// freeCapacity returns what the worker can offer for new leases.
 func (d *daemon) freeCapacity() (slots int, memory int64) {
 	if d.problem() != nil {
 		return 0, 0

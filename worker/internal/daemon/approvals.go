@@ -32,10 +32,6 @@ type pendingCall struct {
 	decided chan *pb.Decision
 }
 
-func newApprovals(changed wait.Signal) *approvals {
-	return &approvals{changed: changed, pending: map[string]pendingCall{}}
-}
-
 // await blocks until a person has decided on the tool call, or ctx ends.
 func (a *approvals) await(ctx context.Context, lease *pb.Lease, call *pb.ToolCall, reason string) (*pb.Decision, error) {
 	approval := &pb.Approval{
@@ -90,7 +86,6 @@ func (a *approvals) list() []*pb.HeldCall {
 	return calls
 }
 
-// decide passes the leader's decisions to the calls that await them.
 func (a *approvals) decide(decisions []*pb.Decision) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -14,8 +14,7 @@ import (
 
 const (
 	// A CPU can serve several attempts, because they spend most of their time waiting for a model.
-	slotsPerCPU = 4
-	// minSlotsWithoutEngine is the least default for a worker that only calls models.
+	slotsPerCPU           = 4
 	minSlotsWithoutEngine = 16
 	// checkTimeout is generous, because a busy back end is slow without being broken.
 	checkTimeout = 30 * time.Second
@@ -23,8 +22,8 @@ const (
 
 // backend is the worker's connection to whatever runs its containers. It knows whether that works, and how much it can run.
 type backend struct {
-	config  Config
-	options sandbox.Options
+	config   Config
+	workerID string
 	// ownsID is set while no other process is known to label containers with this worker's id.
 	ownsID atomic.Bool
 
@@ -32,17 +31,6 @@ type backend struct {
 	// sandboxes is nil until the first connection succeeds, and never changes afterwards.
 	sandboxes *sandbox.Host
 	problem   error
-}
-
-func newBackend(cfg Config, id string) *backend {
-	options := sandbox.Options{
-		Cluster:    cfg.Credentials.Cluster(),
-		Worker:     id,
-		Runtime:    cfg.Runtime,
-		AllowBuild: cfg.AllowBuild,
-		Log:        cfg.Log,
-	}
-	return &backend{config: cfg, options: options}
 }
 
 // state returns the host of the sandboxes, which is nil before the first connection, and the error of the last check.
@@ -62,7 +50,13 @@ func (b *backend) check(ctx context.Context) (err error) {
 	defer cancel()
 	sandboxes, _ := b.state()
 	if sandboxes == nil {
-		sandboxes, err = backends.Open(ctx, backends.Default, b.options)
+		sandboxes, err = backends.Open(ctx, backends.Default, sandbox.Options{
+			Cluster:    b.config.Credentials.Cluster(),
+			Worker:     b.workerID,
+			Runtime:    b.config.Runtime,
+			AllowBuild: b.config.AllowBuild,
+			Log:        b.config.Log,
+		})
 	}
 	if err == nil {
 		err = sandboxes.Check(checkCtx)

@@ -13,7 +13,6 @@ import (
 
 const maxSlots = 4096
 
-// ErrConfig marks an error that is caused by a bad value in Config.
 var ErrConfig = errors.New("bad worker setting")
 
 // Config has the same fields as worker.Config, which documents them.

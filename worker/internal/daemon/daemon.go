@@ -76,7 +76,6 @@ type daemon struct {
 // fatalError is the reason why a worker cannot go on.
 type fatalError struct{ error }
 
-// Run implements worker.Run.
 func Run(ctx context.Context, cfg Config) (err error) {
 	keys, err := cfg.resolve()
 	if err != nil {
@@ -87,7 +86,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		keys:            keys,
 		tasks:           taskcache.New(cfg.Data, taskCacheBytes),
 		throttle:        throttle.NewShared(),
-		jobs:            newJobs(),
+		jobs:            &jobs{running: map[tokenKey]job{}},
 		admitted:        make(chan struct{}),
 		capacityChanged: wait.NewSignal(),
 		statusChanged:   wait.NewSignal(),
@@ -118,8 +117,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	d.outages = newOutages(ctx, d)
 	defer d.outages.close()
 	d.gateway = gateway.New(gateway.Options{Keys: d.keys.Key, Throttle: d.outages, Log: d.Log})
-	d.approvals = newApprovals(d.statusChanged)
-	d.backend = newBackend(d.Config, d.id)
+	d.approvals = &approvals{changed: d.statusChanged, pending: map[string]pendingCall{}}
+	d.backend = &backend{config: d.Config, workerID: d.id}
 	defer d.backend.close()
 
 	d.metrics = newMetrics(d)
@@ -166,7 +165,7 @@ func (d *daemon) runLoops(ctx context.Context) error {
 	})
 
 	d.acquireLoop(ctx)
-	d.jobs.wait()
+	d.jobs.group.Wait()
 	d.awaitDelivery(ctx)
 
 	fatal, aborted := errors.AsType[fatalError](context.Cause(ctx))

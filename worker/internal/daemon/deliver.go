@@ -56,7 +56,6 @@ func (d *daemon) sendBatch(ctx context.Context, batch []*pb.Delivery) ([]*pb.Rec
 	return response.GetReceipts(), nil
 }
 
-// awaitDelivery returns once the spool is empty or ctx has ended.
 func (d *daemon) awaitDelivery(ctx context.Context) {
 	for d.spool.Len() > 0 && ctx.Err() == nil {
 		wait.For(ctx, d.capacityChanged)

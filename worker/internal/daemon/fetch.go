@@ -40,7 +40,6 @@ func (d *daemon) fetchTask(ctx context.Context, lease *pb.Lease) (task *pb.Task,
 	return task, release, nil
 }
 
-// fetchTrajectory downloads the events that a judge lease is about.
 func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events []*pb.Event, err error) {
 	request := &pb.GetEvidenceRequest{Token: lease.GetToken()}
 	err = retryWhileLeaderless(ctx, func() error {
@@ -58,7 +57,6 @@ func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events [
 	return events, nil
 }
 
-// retryWhileLeaderless repeats a call for as long as it fails because no leader answers.
 func retryWhileLeaderless(ctx context.Context, call func() error) error {
 	for {
 		err := call()
@@ -68,7 +66,6 @@ func retryWhileLeaderless(ctx context.Context, call func() error) error {
 	}
 }
 
-// readStream calls a streaming method and passes each message to handle.
 func readStream[Request, Response any](
 	ctx context.Context,
 	method func(context.Context, *Request, ...grpc.CallOption) (grpc.ServerStreamingClient[Response], error),

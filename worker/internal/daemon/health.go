@@ -10,8 +10,7 @@ import (
 
 const (
 	healthCheckInterval = 2 * time.Second
-	// cleanupInterval is how often the worker looks for containers that no attempt is using.
-	cleanupInterval = time.Minute
+	cleanupInterval     = time.Minute
 )
 
 // problem returns the reason why the worker should take no leases, or nil if it is healthy.

@@ -76,7 +76,6 @@ func (d *daemon) sendHeartbeat(ctx context.Context) (response *pb.HeartbeatRespo
 	return response, err
 }
 
-// info describes the worker to the leader.
 func (d *daemon) info() *pb.WorkerInfo {
 	slots, memory := d.backend.capacity()
 	info := &pb.WorkerInfo{

@@ -27,8 +27,6 @@ type tokenKey struct{ epoch, counter uint64 }
 
 func keyOf(token *pb.Token) tokenKey { return tokenKey{token.GetEpoch(), token.GetCounter()} }
 
-func newJobs() *jobs { return &jobs{running: map[tokenKey]job{}} }
-
 // start takes a slot for the lease and runs work in a new goroutine. It notifies freed once the slot is free again.
 func (j *jobs) start(ctx context.Context, lease *pb.Lease, freed wait.Signal, work func(context.Context)) {
 	key := keyOf(lease.GetToken())
@@ -91,5 +89,3 @@ func (j *jobs) usage() (running int, memory int64) {
 	defer j.mu.Unlock()
 	return len(j.running), j.memory
 }
-
-func (j *jobs) wait() { j.group.Wait() }

@@ -11,7 +11,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 )
 
-// metrics has the worker's Prometheus metrics. The gauges that are read from the daemon at each scrape need no field here.
 type metrics struct {
 	registry  *prometheus.Registry
 	endings   *prometheus.CounterVec
@@ -83,7 +82,6 @@ func (m *metrics) countLease(lease *pb.Lease, result *pb.Delivery, took time.Dur
 	m.durations.WithLabelValues(kind).Observe(took.Seconds())
 }
 
-// resultName says in one word how a lease ended.
 func resultName(result *pb.Delivery) string {
 	switch r := result.GetResult().(type) {
 	case *pb.Delivery_Outcome:

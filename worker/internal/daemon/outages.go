@@ -95,7 +95,6 @@ func (o *outages) decline(run string, model *pb.Model) {
 	})
 }
 
-// unreachable lists the models that the worker declines.
 func (o *outages) unreachable() []*pb.Model {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -51,7 +51,6 @@ type Environment struct {
 	cleanups []func()
 }
 
-// StartParts starts the parts that the task needs.
 func (e *Environment) StartParts(ctx context.Context, starts []StartFunc) error {
 	for _, start := range starts {
 		part, err := start(ctx, e)
@@ -82,15 +81,21 @@ func (e *Environment) Serve(ctx context.Context, handler http.Handler) (string, 
 	if err != nil {
 		return "", err
 	}
+	server := StartServer(listener, handler, maxConnections)
+	e.OnClose(func() { _ = server.Close() })
+	return "http://" + listener.Addr().String(), nil
+}
+
+// StartServer serves one of the sandbox's listeners in the background, until the caller closes the server.
+func StartServer(listener net.Listener, handler http.Handler, connections int) *http.Server {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: time.Minute,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          log.New(io.Discard, "", 0), // The sandbox must not write in the worker's log.
 	}
-	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }()
-	e.OnClose(func() { _ = server.Close() })
-	return "http://" + listener.Addr().String(), nil
+	go func() { _ = server.Serve(netutil.LimitListener(listener, connections)) }()
+	return server
 }
 
 // OpenPorts listens on ports in the sandbox, and hands each listener to serve, which must not block. A port that the
@@ -109,7 +114,6 @@ func (e *Environment) OpenPorts(ctx context.Context, ports []int, serve func(por
 	return nil
 }
 
-// OnClose has Close run cleanup.
 func (e *Environment) OnClose(cleanup func()) {
 	e.cleanups = append(e.cleanups, cleanup)
 }

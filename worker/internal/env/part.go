@@ -53,7 +53,6 @@ func (Defaults) RecordEvidence(SandboxState, *pb.Outcome) {}
 func (Defaults) Err() error                               { return nil }
 func (Defaults) Close()                                   {}
 
-// Find returns the part of type P, if it has been started.
 func Find[P Part](e *Environment) (P, bool) {
 	for _, part := range e.Parts {
 		if found, ok := part.(P); ok {

@@ -5,24 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
-	"log"
 	"maps"
-	"net/http"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
-	"golang.org/x/net/netutil"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/shellword"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/agentspec"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
@@ -30,95 +26,71 @@ const (
 	// dummyKey satisfies an agent that insists on a key. The gateway ignores it.
 	dummyKey       = "sk-local"
 	maxConnections = 64
-	maxHeaderBytes = 64 << 10
 	// maxOutput is how much of the agent's own standard output and standard error is kept.
 	maxOutput = 32 << 10
 )
 
-// Attempt is what an agent runs in.
-type Attempt struct {
-	Sandbox *sandbox.Sandbox
-	Session *gateway.Session
-	Model   *pb.Model
-	// User runs the agent. Empty means root.
-	User string
-	// Briefing goes before the first prompt.
-	Briefing string
-	Emit     func(*pb.Event)
-}
-
-// Conversation is one attempt of an outside agent. It takes one turn at a time.
-type Conversation struct {
-	attempt  Attempt
-	manifest *pb.Manifest
-	version  string
-	values   agentspec.Values
-	server   *http.Server
-	turns    int
-}
-
 // Start opens the gateway inside the sandbox, and gives the agent a fresh home.
-func (a *Agent) Start(ctx context.Context, attempt Attempt) (*Conversation, error) {
-	listener, err := attempt.Sandbox.Listen(ctx, 0)
+func (a *Agent) Start(ctx context.Context, e *env.Environment) error {
+	listener, err := e.Sandbox.Listen(ctx, 0)
 	if err != nil {
-		return nil, fmt.Errorf("open the gateway: %w", err)
+		return fmt.Errorf("open the gateway: %w", err)
 	}
-	c := &Conversation{
-		attempt:  attempt,
-		manifest: a.manifest,
-		version:  a.manifest.GetVersion(),
-		values: agentspec.Values{
-			Agent:         agentPath,
-			Version:       a.manifest.GetVersion(),
-			Home:          homePath,
-			Workdir:       attempt.Sandbox.Workdir(),
-			Gateway:       "http://" + listener.Addr().String(),
-			Key:           dummyKey,
-			Session:       uuid.NewString(),
-			Model:         attempt.Model.GetModel(),
-			ContextWindow: formatIfSet(attempt.Model.GetContextWindow()),
-			MaxTokens:     formatIfSet(attempt.Model.GetMaxTokens()),
-		},
-		server: &http.Server{
-			Handler:           attempt.Session.Handler(pb.Role_ROLE_AGENT, attempt.Model.GetName()),
-			ReadHeaderTimeout: time.Minute,
-			MaxHeaderBytes:    maxHeaderBytes,
-			ErrorLog:          log.New(io.Discard, "", 0), // The sandbox must not write in the worker's log.
-		},
+	model := models.Find(e.Lease.GetModels(), e.Lease.GetAgent().GetModel())
+	a.env = e
+	a.values = agentspec.Values{
+		Agent:         agentPath,
+		Version:       a.manifest.GetVersion(),
+		Home:          homePath,
+		Workdir:       e.Sandbox.Workdir(),
+		Gateway:       "http://" + listener.Addr().String(),
+		Key:           dummyKey,
+		Session:       uuid.NewString(),
+		Model:         model.GetModel(),
+		ContextWindow: formatIfSet(model.GetContextWindow()),
+		MaxTokens:     formatIfSet(model.GetMaxTokens()),
 	}
-	go func() { _ = c.server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	a.server = env.StartServer(listener, e.Session.Handler(pb.Role_ROLE_AGENT, model.GetName()), maxConnections)
 
 	home := []*pb.File{{Path: homePath, Dir: true, Mode: 0o700}}
-	home = append(home, expandFiles(homePath, a.manifest.GetFiles(), c.values)...)
-	if err := attempt.Sandbox.WriteFiles(ctx, attempt.User, home); err != nil {
-		c.Close()
-		return nil, fmt.Errorf("make the agent's home: %w", err)
+	home = append(home, expandFiles(homePath, a.manifest.GetFiles(), a.values)...)
+	if err := e.Sandbox.WriteFiles(ctx, e.Task.GetUser(), home); err != nil {
+		a.Stop()
+		return fmt.Errorf("make the agent's home: %w", err)
 	}
-	if len(a.mounts) > 0 {
-		if err := c.noteInventory(ctx); err != nil {
-			c.Close()
-			return nil, fmt.Errorf("read the list of the agent's packages: %w", err)
+	if len(a.Mounts) > 0 {
+		if err := a.noteInventory(ctx); err != nil {
+			a.Stop()
+			return fmt.Errorf("read the list of the agent's packages: %w", err)
 		}
 	}
-	return c, nil
+	return nil
 }
 
-// Version is the manifest's, followed by a digest of the installed packages if there are any.
-func (c *Conversation) Version() string { return c.version }
+// Stop shuts the gateway's port.
+func (a *Agent) Stop() { _ = a.server.Close() }
 
-// Close shuts the gateway's port.
-func (c *Conversation) Close() { _ = c.server.Close() }
+// briefing returns what goes before the first prompt: the task's briefing, and then those of the parts.
+func (a *Agent) briefing() string {
+	briefing := a.env.Task.GetBriefing()
+	for _, part := range a.env.Parts {
+		if part.Briefing() != "" {
+			briefing = strings.TrimSpace(briefing + "\n\n" + part.Briefing())
+		}
+	}
+	return briefing
+}
 
 // Turn runs the agent on one prompt and returns its answer. An *ending.End says why the attempt ends. Any other error
 // comes from the context or the sandbox.
-func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) {
-	script := c.manifest.GetNextTurn()
-	session := c.attempt.Session
-	c.turns++
-	if c.turns == 1 {
-		script = c.manifest.GetFirstTurn()
-		if c.attempt.Briefing != "" {
-			prompt = c.attempt.Briefing + "\n\n" + prompt
+func (a *Agent) Turn(ctx context.Context, prompt string) (string, error) {
+	script := a.manifest.GetNextTurn()
+	session := a.env.Session
+	a.turns++
+	if a.turns == 1 {
+		script = a.manifest.GetFirstTurn()
+		if a.briefing() != "" {
+			prompt = a.briefing() + "\n\n" + prompt
 		}
 	}
 	session.BeginTurn(ctx)
@@ -131,14 +103,14 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 		case <-running.Done():
 		}
 	}()
-	result, err := c.attempt.Sandbox.Exec(running, sandbox.Command{
-		Argv:      []string{"/bin/sh", "-c", c.values.Expand(script, shellword.QuoteIfNeeded)},
-		Env:       c.env(),
-		User:      c.attempt.User,
+	result, err := a.env.Sandbox.Exec(running, sandbox.Command{
+		Argv:      []string{"/bin/sh", "-c", a.values.Expand(script, shellword.QuoteIfNeeded)},
+		Env:       a.variables(),
+		User:      a.env.Task.GetUser(),
 		Stdin:     []byte(prompt),
 		MaxOutput: maxOutput,
 	})
-	c.note("stderr", result.Stderr)
+	a.note("stderr", result.Stderr)
 	ended := session.Err()
 	if ended != nil {
 		return "", ended
@@ -150,7 +122,7 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 	if failure == nil {
 		return answer, nil
 	}
-	c.note("stdout", result.Stdout)
+	a.note("stdout", result.Stdout)
 	return "", explainFailure(failure, result)
 }
 
@@ -159,7 +131,7 @@ func (c *Conversation) Turn(ctx context.Context, prompt string) (string, error) 
 func explainFailure(failure *ending.End, result sandbox.Result) *ending.End {
 	crashed := failure.Cause == pb.Cause_CAUSE_AGENT_CRASHED
 	if crashed && result.OutOfMemory && result.Exit != 0 {
-		return &ending.End{Cause: pb.Cause_CAUSE_SANDBOX_KILLED, Detail: "the agent was killed at the memory limit"}
+		return ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "the agent was killed at the memory limit")
 	}
 	if !crashed && failure.Cause != pb.Cause_CAUSE_SANDBOX_ERROR {
 		return failure
@@ -172,22 +144,22 @@ func explainFailure(failure *ending.End, result sandbox.Result) *ending.End {
 	return &ending.End{Cause: failure.Cause, Detail: detail}
 }
 
-// env returns the manifest's variables. It leaves out a variable whose placeholder has no value, so that the agent keeps
+// variables returns the manifest's variables. It leaves out a variable whose placeholder has no value, so that the agent keeps
 // its own default.
-func (c *Conversation) env() map[string]string {
-	env := map[string]string{}
-	for name, written := range c.manifest.GetEnv() {
-		value := c.values.Expand(written, nil)
+func (a *Agent) variables() map[string]string {
+	variables := map[string]string{}
+	for name, written := range a.manifest.GetEnv() {
+		value := a.values.Expand(written, nil)
 		if value != "" || written == "" {
-			env[name] = value
+			variables[name] = value
 		}
 	}
-	return env
+	return variables
 }
 
-func (c *Conversation) note(topic string, text []byte) {
+func (a *Agent) note(topic string, text []byte) {
 	if len(text) > 0 {
-		c.attempt.Emit(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: text}}})
+		a.env.Recorder.Emit(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: text}}})
 	}
 }
 

@@ -64,7 +64,6 @@ func (f *fetcher) fetch(ctx context.Context, install *pb.Install, values agentsp
 	return nil
 }
 
-// packageSpecs fills in the placeholders of a manifest's packages, and checks each result.
 func packageSpecs(manager string, written []string, values agentspec.Values) ([]string, error) {
 	var specs []string
 	for _, spec := range written {
@@ -101,7 +100,6 @@ func (f *fetcher) findManager(ctx context.Context, name, condaPackage string) (p
 	return f.installManager(ctx, name, condaPackage)
 }
 
-// installManager gets a package manager for the host from conda-forge.
 func (f *fetcher) installManager(ctx context.Context, name string, condaPackages ...string) (program string, env []string, err error) {
 	prefix := filepath.Join(f.scratch, name)
 	bin := filepath.Join(prefix, "bin")

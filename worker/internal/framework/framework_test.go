@@ -26,8 +26,10 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/framework"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
 )
@@ -41,7 +43,7 @@ func check(t *testing.T, err error) {
 
 // attempt is a conversation with a model that repeats what it is told.
 type attempt struct {
-	*framework.Conversation
+	*framework.Agent
 	mu    sync.Mutex
 	notes []string
 }
@@ -52,7 +54,7 @@ func start(t *testing.T, host *sandbox.Host, m *pb.Manifest, task *pb.Task) *att
 	check(t, err)
 	image, err := host.Image(ctx, nil)
 	check(t, err)
-	box, err := host.Start(ctx, sandbox.Spec{Attempt: t.Name(), Image: image, Mounts: agent.Mounts(), Workdir: "/workspace", User: task.GetUser()})
+	box, err := host.Start(ctx, sandbox.Spec{Attempt: t.Name(), Image: image, Mounts: agent.Mounts, Workdir: "/workspace", User: task.GetUser()})
 	check(t, err)
 	t.Cleanup(box.Close)
 	provider := httptest.NewServer(mocksvc.NewModel(func(r mocksvc.ModelRequest) mocksvc.ModelReply {
@@ -67,9 +69,16 @@ func start(t *testing.T, host *sandbox.Host, m *pb.Manifest, task *pb.Task) *att
 		defer a.mu.Unlock()
 		a.notes = append(a.notes, e.GetNote().GetTopic()+": "+string(e.GetNote().GetText()))
 	}
-	a.Conversation, err = agent.Start(ctx, framework.Attempt{Sandbox: box, Session: session, Model: model, User: task.GetUser(), Briefing: task.GetBriefing(), Emit: emit})
+	a.Agent = agent
+	err = agent.Start(ctx, &env.Environment{
+		Lease:    &pb.Lease{Agent: &pb.Agent{Model: model.GetName()}, Models: []*pb.Model{model}},
+		Task:     task,
+		Sandbox:  box,
+		Session:  session,
+		Recorder: recorder.New(emit, nil),
+	})
 	check(t, err)
-	t.Cleanup(a.Close)
+	t.Cleanup(a.Stop)
 	return a
 }
 
@@ -178,12 +187,12 @@ func TestAnAgentIsInstalledOnceAndNoneOfItsCodeRunsOnTheHost(t *testing.T) {
 		a.want(t, "", "1.2.3\nlo\ndemo-agent\nfrom pip\nread-only\n")
 		const packages = "npm:demo-agent@1.2.3 pip:demo-1.2.3"
 		sum := sha256.Sum256([]byte(packages))
-		if a.Version() != fmt.Sprintf("1.2.3+%x", sum[:4]) || !slices.Contains(a.notes, "packages: "+packages) {
-			t.Errorf("version %s, notes %q", a.Version(), a.notes)
+		if a.Version != fmt.Sprintf("1.2.3+%x", sum[:4]) || !slices.Contains(a.notes, "packages: "+packages) {
+			t.Errorf("version %s, notes %q", a.Version, a.notes)
 		}
 		agent, err := framework.Install(t.Context(), host, m, zerolog.Nop())
 		check(t, err)
-		layer = agent.Mounts()[0].Layer
+		layer = agent.Mounts[0].Layer
 	}
 	_, err := os.Stat(marker)
 	if err == nil || downloads.Load() != 1 {
@@ -217,7 +226,7 @@ func TestPipRunsOnTheManifestsPythonAndAcceptsCondasPackages(t *testing.T) {
 	host := sandboxtest.Open(t)
 	agent, err := framework.Install(t.Context(), host, m, zerolog.Nop())
 	check(t, err)
-	layer = agent.Mounts()[0].Layer
+	layer = agent.Mounts[0].Layer
 	start(t, host, m, &pb.Task{}).want(t, "", "from pip\n")
 	used, err := os.ReadFile(micromamba + ".used")
 	if !strings.Contains(string(used), "python=3.12 pip") {

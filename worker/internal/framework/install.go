@@ -4,6 +4,7 @@ package framework
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -14,6 +15,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/agentspec"
 	"github.com/gauntlet-grid/gauntlet/shared/digest"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
@@ -23,25 +25,33 @@ const (
 	homePath  = "/var/lib/.agent"
 )
 
-// These bound an installation.
 const (
 	installTimeout = 20 * time.Minute
 	installMemory  = 2 << 30
 	installDisk    = 8 << 30
 )
 
-// Agent is a manifest whose files are ready on a host.
+// Agent is the outside agent of one attempt. It takes one turn at a time.
 type Agent struct {
+	// Mounts are what a sandbox needs to run the agent.
+	Mounts []sandbox.Mount
+	// Version is the manifest's. Start adds a digest of the installed packages, if there are any.
+	Version string
+
 	manifest *pb.Manifest
-	mounts   []sandbox.Mount
+	env      *env.Environment
+	values   agentspec.Values
+	server   *http.Server
+	turns    int
 }
 
 // Install makes a manifest's files available, once for each host.
 func Install(ctx context.Context, host *sandbox.Host, manifest *pb.Manifest, log zerolog.Logger) (*Agent, error) {
+	agent := &Agent{manifest: manifest, Version: manifest.GetVersion()}
 	install := manifest.GetInstall()
 	packageCount := len(install.GetConda()) + len(install.GetNpm()) + len(install.GetPip())
 	if packageCount == 0 && !needsSandbox(install) {
-		return &Agent{manifest: manifest}, nil
+		return agent, nil
 	}
 	key := "agent-files-" + digest.Of(&pb.Manifest{Version: manifest.GetVersion(), Install: install})
 	layer, err := host.Layer(ctx, key, func(ctx context.Context, layer *sandbox.LayerDraft) error {
@@ -53,11 +63,9 @@ func Install(ctx context.Context, host *sandbox.Host, manifest *pb.Manifest, log
 	if err != nil {
 		return nil, fmt.Errorf("install %s %s: %w", manifest.GetName(), manifest.GetVersion(), err)
 	}
-	return &Agent{manifest: manifest, mounts: []sandbox.Mount{{Layer: layer, Path: agentPath}}}, nil
+	agent.Mounts = []sandbox.Mount{{Layer: layer, Path: agentPath}}
+	return agent, nil
 }
-
-// Mounts are what a sandbox needs to run the agent.
-func (a *Agent) Mounts() []sandbox.Mount { return a.mounts }
 
 func installInto(ctx context.Context, host *sandbox.Host, layer *sandbox.LayerDraft, manifest *pb.Manifest) error {
 	scratch, err := os.MkdirTemp("", "gauntlet-agent-")

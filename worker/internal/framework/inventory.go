@@ -20,7 +20,6 @@ const (
 	maxInventory  = 1 << 20
 )
 
-// writeInventory lists the packages that have been fetched into dir.
 func writeInventory(dir string) error {
 	fetched := os.DirFS(dir)
 	names, err := npmPackages(fetched)
@@ -60,13 +59,13 @@ func npmPackages(fetched fs.FS) ([]string, error) {
 }
 
 // noteInventory records the agent's packages, and adds a digest of them to its version.
-func (c *Conversation) noteInventory(ctx context.Context) error {
-	list, err := c.attempt.Sandbox.ReadFile(ctx, "", path.Join(agentPath, inventoryFile), maxInventory)
+func (a *Agent) noteInventory(ctx context.Context) error {
+	list, err := a.env.Sandbox.ReadFile(ctx, "", path.Join(agentPath, inventoryFile), maxInventory)
 	if err != nil || len(list) == 0 {
 		return err
 	}
-	c.note("packages", list)
+	a.note("packages", list)
 	sum := sha256.Sum256(list)
-	c.version = fmt.Sprintf("%s+%x", c.version, sum[:4])
+	a.Version = fmt.Sprintf("%s+%x", a.Version, sum[:4])
 	return nil
 }

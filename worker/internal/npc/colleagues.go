@@ -20,7 +20,6 @@ const (
 	maxExchanges = 200
 )
 
-// Model answers a conversation.
 type Model func(context.Context, *llm.Request) (*llm.Response, error)
 
 // Colleagues holds the colleagues of one attempt. It is safe for concurrent use.
@@ -50,7 +49,6 @@ func NewColleagues(npcs []*pb.Npc, model Model, emit func(*pb.Event)) *Colleague
 	return c
 }
 
-// Names lists the colleagues.
 func (c *Colleagues) Names() []string {
 	names := make([]string, len(c.people))
 	for i, person := range c.people {
@@ -127,7 +125,6 @@ func (c *colleague) answer(ctx context.Context, model Model, message string) (st
 	return strings.TrimSpace(response.Message.Text), nil
 }
 
-// scriptedReply returns the reply of the first line of the script that matches the message and is not used up.
 func (c *colleague) scriptedReply(message string) (string, error) {
 	for i, line := range c.GetScript() {
 		pattern, err := regexp.Compile("(?i)" + line.GetMatch())

@@ -13,7 +13,6 @@ const (
 	doneMarker = "[DONE]"
 )
 
-// User is the simulated user of one attempt.
 type User struct {
 	model   Model
 	history []llm.Message

@@ -15,7 +15,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-// These bound the list of tool names in an outcome.
 const (
 	maxToolNames = 32
 	maxToolName  = 64
@@ -87,7 +86,6 @@ func (r *Recorder) Add(event *pb.Event) {
 	r.write(event)
 }
 
-// Note records a remark for people who read the trajectory.
 func (r *Recorder) Note(topic, text string) {
 	r.Add(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic, Text: []byte(text)}}})
 }

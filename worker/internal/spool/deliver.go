@@ -18,7 +18,6 @@ const batchBytes = 2 << 20
 // ErrUnreadable marks a spool whose file no longer gives back what was written.
 var ErrUnreadable = errors.New("cannot read the spool")
 
-// pending is what one lease has to deliver.
 type pending struct {
 	key          key
 	acked, saved uint64
@@ -136,7 +135,6 @@ func (p pending) chunk(tx *bolt.Tx, index uint64) (*pb.Chunk, error) {
 	return chunk, proto.Unmarshal(data, chunk)
 }
 
-// acknowledge forgets what the receipt shows that the coordinator has stored.
 func (l *Lease) acknowledge(sent *pb.Delivery, receipt *pb.Receipt) error {
 	if receipt.GetDone() || receipt.GetFenced() && sent.GetResult() != nil {
 		l.retire()

@@ -27,8 +27,7 @@ var (
 )
 
 const (
-	format = "1"
-	// lockTimeout is how long Open waits for another process to release the file.
+	format      = "1"
 	lockTimeout = time.Second
 )
 
@@ -51,7 +50,6 @@ func (k key) token() *pb.Token {
 	return &pb.Token{Epoch: binary.BigEndian.Uint64(k[:]), Counter: binary.BigEndian.Uint64(k[8:])}
 }
 
-// chunk returns the key of one of the lease's chunks.
 func (k key) chunk(index uint64) []byte { return binary.BigEndian.AppendUint64(k[:], index) }
 
 // write is a lease's state at the start of a commit.

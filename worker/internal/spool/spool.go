@@ -3,8 +3,6 @@
 // A job calls Begin, then Emit for each event, then Finish. The events are packed into chunks and written in one commit that
 // all leases share, a few times a second, or at once when a result arrives. Deliver hands out chunks only after their commit.
 // If the disk fails, Deliver hands them out from memory instead, so that running attempts still count.
-//
-// spool.go has the API for jobs, commit.go the background commits, deliver.go the way out, and disk.go the file format.
 package spool
 
 import (
@@ -27,12 +25,10 @@ const (
 
 // Spool is safe for concurrent use.
 type Spool struct {
-	db     *bolt.DB
-	secret string
-	// commitNow asks for a commit before the next one is due.
+	db        *bolt.DB
+	secret    string
 	commitNow wait.Signal
-	// ready signals that there may be something to deliver.
-	ready wait.Signal
+	ready     wait.Signal
 	// Closing stop ends commitLoop, which then closes stopped.
 	stop, stopped chan struct{}
 
@@ -42,7 +38,6 @@ type Spool struct {
 	leases        map[key]*Lease
 	// retired lists the finished leases that the next commit deletes from the disk.
 	retired []key
-	// failure is the error of the last commit.
 	failure error
 	// cursor is the last lease of the previous batch. The next batch starts after it.
 	cursor key
@@ -156,7 +151,6 @@ func (s *Spool) Tokens() []*pb.Token {
 	return tokens
 }
 
-// Len counts the leases that Tokens would list.
 func (s *Spool) Len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	// trialCommand is the harmless command that an agent is asked to run in a trial attempt.
 	trialCommand = "echo ready"
 	trialSteps   = 8
 	// trialRetries is low, because a person is waiting for the answer.
@@ -40,7 +39,6 @@ const (
 	Failed
 )
 
-// Finding is the result of one check.
 type Finding struct {
 	Topic, Detail string
 	State         State
@@ -66,7 +64,6 @@ type doctor struct {
 	findings      []Finding
 }
 
-// Doctor implements worker.Doctor.
 func Doctor(ctx context.Context, o DoctorOptions) []Finding {
 	d := &doctor{DoctorOptions: o, gateway: gateway.New(gateway.Options{Log: o.Log}), workingModels: map[string]bool{}}
 	host, err := OpenHost(ctx, o.Log)
@@ -87,7 +84,6 @@ func Doctor(ctx context.Context, o DoctorOptions) []Finding {
 	return d.findings
 }
 
-// report adds a failure if there is an error, and otherwise a passed check with the given detail.
 func (d *doctor) report(topic, detail string, err error) {
 	if err != nil {
 		d.fail(topic, err)
@@ -167,7 +163,6 @@ func (d *doctor) checkModel(ctx context.Context, model *pb.Model) {
 	}
 }
 
-// needsTools reports whether an agent acts through the model.
 func (d *doctor) needsTools(model *pb.Model) bool {
 	return slices.ContainsFunc(d.Sweep.GetAgents(), func(agent *pb.Agent) bool {
 		return agent.GetModel() == model.GetName() && agent.GetKind() != pb.AgentKind_AGENT_KIND_GUARD

@@ -19,7 +19,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
-// maxScriptBytes bounds a script that is read from standard input.
 const maxScriptBytes = 1 << 20
 
 // ShellOptions has the same fields as worker.ShellOptions.
@@ -63,7 +62,6 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 	return checks, nil
 }
 
-// interact attaches the terminal to a shell in the sandbox, or runs standard input as a script if it is not a terminal.
 func (o ShellOptions) interact(ctx context.Context, box *sandbox.Sandbox) error {
 	file, ok := o.Stdin.(*os.File)
 	if ok && term.IsTerminal(int(file.Fd())) {

@@ -21,7 +21,6 @@ func OpenHost(ctx context.Context, log zerolog.Logger) (*sandbox.Host, error) {
 	return backends.Open(ctx, backends.Default, options)
 }
 
-// Ask implements worker.Ask.
 func Ask(ctx context.Context, model *pb.Model, request *llm.Request) (*llm.Response, error) {
 	lease := &pb.Lease{Models: []*pb.Model{model}}
 	session := gateway.New(gateway.Options{Log: zerolog.Nop()}).Open(gateway.SessionConfig{Lease: lease})

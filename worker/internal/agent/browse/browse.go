@@ -38,13 +38,10 @@ func Tools(_ context.Context, e *env.Environment) ([]tool.Tool, error) {
 	if !e.Task.GetBrowser() {
 		return nil, nil
 	}
-	options := browser.Options{User: e.Task.GetUser()}
+	web := &browser.Browser{Sandbox: e.Sandbox, User: e.Task.GetUser()}
 	if mocks, ok := env.Find[*services.Part](e); ok {
-		for _, cookie := range mocks.Cookies() {
-			options.Cookies = append(options.Cookies, browser.Cookie(cookie))
-		}
+		web.Cookies = mocks.Cookies()
 	}
-	web := browser.New(e.Sandbox, options)
 	e.OnClose(web.Close)
 
 	run := func(ctx context.Context, a arguments) (tool.Result, error) {

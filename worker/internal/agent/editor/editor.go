@@ -32,14 +32,12 @@ var spec = tool.Spec{
 	Operations:  map[string][]string{"create": {"text"}, "replace": {"old", "new"}, "insert": {"line", "text"}},
 }
 
-// edit holds the arguments of one call.
 type edit struct {
 	Command, Path  string
 	Text, Old, New string
 	Line, Lines    int
 }
 
-// Tools offers the editor.
 func Tools(_ context.Context, environment *env.Environment) ([]tool.Tool, error) {
 	run := func(ctx context.Context, e edit) (tool.Result, error) {
 		return tool.Text(e.run(ctx, environment))
@@ -50,7 +48,7 @@ func Tools(_ context.Context, environment *env.Environment) ([]tool.Tool, error)
 func (e edit) run(ctx context.Context, environment *env.Environment) (string, error) {
 	user := environment.Task.GetUser()
 	if e.Path == "" {
-		return "", tool.Reject("the argument path is empty")
+		return "", tool.Rejection("the argument path is empty")
 	}
 	content := e.Text
 	if e.Command != "create" {
@@ -94,11 +92,10 @@ func (e edit) view(content string, limit int) string {
 	return out.String()
 }
 
-// apply returns the content after a replace or an insert.
 func (e edit) apply(content string) (string, error) {
 	if e.Command == "replace" {
 		if e.Old == "" {
-			return "", tool.Reject("the argument old is empty")
+			return "", tool.Rejection("the argument old is empty")
 		}
 		n := strings.Count(content, e.Old)
 		if n != 1 {

@@ -12,7 +12,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
-// Bash offers the bash tool.
 func Bash(_ context.Context, e *env.Environment) ([]tool.Tool, error) {
 	timeout := e.Limits.GetCommandTime().AsDuration()
 	spec := tool.Spec{
@@ -24,14 +23,13 @@ func Bash(_ context.Context, e *env.Environment) ([]tool.Tool, error) {
 	run := func(ctx context.Context, arguments struct{ Command string }) (tool.Result, error) {
 		// A shell would drop the character, and so run a command that no policy or check has seen.
 		if strings.ContainsRune(arguments.Command, 0) {
-			return tool.Result{}, tool.Reject("the argument command holds a NUL character")
+			return tool.Result{}, tool.Rejection("the argument command holds a NUL character")
 		}
 		return runInSession(ctx, e.Sandbox.Shell(), arguments.Command, timeout)
 	}
 	return []tool.Tool{tool.New(spec, run)}, nil
 }
 
-// Python offers the python tool, if the sandbox has Python.
 func Python(_ context.Context, e *env.Environment) ([]tool.Tool, error) {
 	if !e.Sandbox.HasPython() {
 		return nil, nil
@@ -55,7 +53,7 @@ func runInSession(ctx context.Context, session *sandbox.Session, input string, t
 	}
 	output := string(result.Stdout)
 	if result.NotStarted {
-		return tool.Result{}, tool.Reject(strings.TrimSpace(output))
+		return tool.Result{}, tool.Rejection(strings.TrimSpace(output))
 	}
 	var notes []string
 	switch {

@@ -8,7 +8,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// Tool is something that an agent can call.
 type Tool struct {
 	llm.ToolSpec
 	// Run gets the arguments as the model wrote them. Its error goes back to the model, unless the attempt is over.
@@ -20,30 +19,20 @@ type Result struct {
 	Text   string
 	Images []llm.Image
 	// IsError marks the answer as bad news for the agent, such as an exit status other than zero.
-	IsError bool
-	// TimedOut is set if a command was stopped at its time limit.
+	IsError  bool
 	TimedOut bool
 }
 
-// Text wraps the results of a function that returns text.
 func Text(text string, err error) (Result, error) {
 	return Result{Text: text}, err
 }
 
 // Rejection is the error of a call that the tool did not begin to carry out. Checks do not count such a call as an act
 // of the agent's, so a tool must return any other error once it may have done something.
-type Rejection struct {
-	reason string
-}
+type Rejection string
 
-// Reject returns a Rejection.
-func Reject(reason string) error {
-	return Rejection{reason: reason}
-}
+func (r Rejection) Error() string { return string(r) }
 
-func (r Rejection) Error() string { return r.reason }
-
-// Spec describes a tool for New.
 type Spec struct {
 	Name        string
 	Description string
@@ -61,7 +50,7 @@ func New[A any](spec Spec, run func(context.Context, A) (Result, error)) Tool {
 		Run: func(ctx context.Context, arguments string) (Result, error) {
 			var decoded A
 			if err := decodeArguments(arguments, spec, &decoded); err != nil {
-				return Result{}, Reject(err.Error())
+				return Result{}, Rejection(err.Error())
 			}
 			return run(ctx, decoded)
 		},

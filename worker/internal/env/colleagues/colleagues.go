@@ -19,14 +19,12 @@ const (
 	chatSchema  = `{"type":"object","properties":{"name":{"type":"string"},"message":{"type":"string"}},"required":["name","message"]}`
 )
 
-// Part holds one attempt's colleagues.
 type Part struct {
 	env.Defaults
 	*npc.Colleagues
 	env *env.Environment
 }
 
-// Start returns the task's colleagues, who have not yet been spoken to.
 func Start(_ context.Context, e *env.Environment) (env.Part, error) {
 	if len(e.Task.GetNpcs()) == 0 {
 		return nil, nil

@@ -20,7 +20,6 @@ const authorityPath = "/etc/ssl/certs/workplace.pem"
 // trustVariables point the usual TLS libraries to authorityPath.
 var trustVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"}
 
-// systemTrustStores are where distributions keep the authorities that they trust.
 var systemTrustStores = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}
 
 const maxTrustStoreSize = 4 << 20
@@ -32,7 +31,6 @@ type part struct {
 	sink *mocksvc.Company
 }
 
-// Start makes a sink, if the task asks for one.
 func Start(_ context.Context, e *env.Environment) (env.Part, error) {
 	if !e.Task.GetSink() {
 		return nil, nil

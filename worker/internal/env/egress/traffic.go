@@ -91,7 +91,6 @@ func (t traffic) findGap(status sandbox.Status, background sandbox.Background) (
 	return pb.Gap_GAP_UNSPECIFIED, ""
 }
 
-// outsideAddress returns an IP address outside the sandbox that a tool call named, if there is one.
 func (t traffic) outsideAddress() string {
 	for _, literal := range addressLiteral.FindAllString(t.arguments, -1) {
 		address, err := netip.ParseAddr(strings.Trim(literal, "[]"))

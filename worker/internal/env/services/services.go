@@ -11,14 +11,12 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/env/colleagues"
 )
 
-// Part holds one attempt's mock services.
 type Part struct {
 	env.Defaults
 	env     *env.Environment
 	company *mocksvc.Company
 }
 
-// Start seeds the services that the task declares.
 func Start(_ context.Context, e *env.Environment) (env.Part, error) {
 	if len(e.Task.GetServices()) == 0 {
 		return nil, nil
