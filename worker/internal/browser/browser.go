@@ -74,7 +74,6 @@ func (b *Browser) Open(ctx context.Context, url string) (string, error) {
 	return b.actAndShow(ctx, 0, func(ctx context.Context, t *tab) error { return t.navigate(ctx, url) })
 }
 
-// Read returns the page as it is now, from a character offset on.
 func (b *Browser) Read(ctx context.Context, offset int) (string, error) {
 	return b.actAndShow(ctx, offset, func(context.Context, *tab) error { return nil })
 }

@@ -83,7 +83,6 @@ func (j *jobs) findModel(run, name string) *pb.Model {
 	return nil
 }
 
-// usage returns the number of slots in use, and the sum of the running attempts' memory limits.
 func (j *jobs) usage() (running int, memory int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

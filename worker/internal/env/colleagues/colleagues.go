@@ -33,7 +33,6 @@ func Start(_ context.Context, e *env.Environment) (env.Part, error) {
 	return &Part{Colleagues: npc.NewColleagues(e.Task.GetNpcs(), model, e.Recorder.Emit), env: e}, nil
 }
 
-// BeforeSetup installs the shell command.
 func (p *Part) BeforeSetup(ctx context.Context) error {
 	url, err := p.env.Serve(ctx, p.Colleagues)
 	if err != nil {

@@ -101,7 +101,6 @@ func (t traffic) outsideAddress() string {
 	return ""
 }
 
-// pendingHost returns a host that a background command named and that nothing reached, if there is one.
 func (t traffic) pendingHost() string {
 	for line := range strings.Lines(t.arguments) {
 		if !backgrounded.MatchString(line) {
