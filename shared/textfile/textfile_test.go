@@ -149,13 +149,14 @@ func TestDecodeNamesTheLineAndTheCause(t *testing.T) {
 		"name: ! test -f a":             "is read as a YAML tag",
 		"name: a\n---\nname: b":         "f:2: a second YAML document",
 		"name:\u00a0a\ncount: 1":        "f:2: not valid YAML",
-		"```yaml\nname: a\n```":         "f: not valid YAML: found character that cannot start any token",
+		"```yaml\nname: a\n```":         "f:1: not valid YAML: found character that cannot start any token",
 		"# nothing\n":                   "f: is empty",
 		"- a":                           "f:1: expected keys and values, found a list",
 		"name: a\ninner:\n\tb: {}":      "f:3: not valid YAML",
-		"inner:\n  a:\n    name: a\n   count: 1\n#\n": "f:1: not valid YAML: did not find expected key",
+		"inner:\n  a:\n    name: a\n   count: 1\n#\n": "f:1: not valid YAML: did not find expected key (noticed on line 4)",
 		"count: 1\nname: a: b":                        `f:2: not valid YAML: mapping values are not allowed in this context`,
-		"count: 1\n\nname: *nowhere":                  "f: not valid YAML: unknown anchor 'nowhere'",
+		"count: 1\n\nname: *nowhere":                  "f:3: not valid YAML: unknown anchor 'nowhere' referenced (on this line or just above)",
+		"count: 1\nname: a\x1b[0m\non: yes\nrate: 1":  "f:2: not valid YAML: control characters are not allowed",
 	} {
 		_, err := decode(text)
 		wantError(t, err, want)

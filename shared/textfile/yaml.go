@@ -1,6 +1,7 @@
 package textfile
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"regexp"
@@ -56,7 +57,7 @@ func onlyDocument(name, text string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(name, err)
+			return nil, syntaxError(name, text, err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 			continue
 		case root != nil:
@@ -69,12 +70,47 @@ func onlyDocument(name, text string) (*yaml.Node, error) {
 // syntaxMessage splits the parser's message, which is the only place where it gives the line.
 var syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-// syntaxError places an error of the parser's. For some faults the parser names the start of the enclosing block, and
-// for a few it names no line.
-func syntaxError(name string, err error) error {
+// syntaxError places an error of the parser's. Its message may name the start of the enclosing block, or no line at
+// all, so the line on which the parser stopped reading is given too.
+func syntaxError(name, text string, err error) error {
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
-	return Errorf(name, line, "not valid YAML: %s", parts[2])
+	cause := "not valid YAML: " + parts[2]
+	stop := stoppingLine(text)
+	switch {
+	case line == 0:
+		return Errorf(name, stop, "%s (on this line or just above)", cause)
+	case line < stop:
+		return Errorf(name, line, "%s (noticed on line %d)", cause, stop)
+	}
+	return Errorf(name, line, "%s", cause)
+}
+
+// stoppingLine parses text that is not valid YAML, and returns the last line that the parser asked for.
+func stoppingLine(text string) int {
+	input := &lineReader{rest: text}
+	decoder := yaml.NewDecoder(input)
+	for {
+		if err := decoder.Decode(new(yaml.Node)); err != nil {
+			return LineAt(text, len(text)-len(input.rest)-1)
+		}
+	}
+}
+
+// lineReader returns at most one line from each Read.
+type lineReader struct{ rest string }
+
+func (r *lineReader) Read(p []byte) (int, error) {
+	if r.rest == "" {
+		return 0, io.EOF
+	}
+	n := copy(p, r.rest)
+	end := bytes.IndexByte(p[:n], '\n')
+	if end >= 0 {
+		n = end + 1
+	}
+	r.rest = r.rest[n:]
+	return n, nil
 }
 
 // treeChecker walks a document through every alias, as its readers will, so that they need no limits of their own.
