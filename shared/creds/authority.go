@@ -14,8 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/google/renameio/v2"
 )
 
 const (
@@ -155,13 +153,14 @@ func newKey() (*ecdsa.PrivateKey, []byte, error) {
 
 // create writes a private file whole or not at all. It fails with fs.ErrExist rather than replace one.
 func create(file string, data []byte) error {
-	temp, err := renameio.TempFile(filepath.Dir(file), file)
+	// Package renameio is not used, since it does not build on Windows and other programs import this package.
+	temp, err := os.CreateTemp(filepath.Dir(file), ".credentials-*")
 	if err != nil {
 		return err
 	}
-	defer temp.Cleanup() //nolint:errcheck // A temporary file that stays behind is private too.
+	defer os.Remove(temp.Name())
 	_, err = temp.Write(data)
-	if err := errors.Join(err, temp.Sync()); err != nil {
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
 	// Unlike a rename, a link fails if the file exists.
@@ -172,7 +171,7 @@ func create(file string, data []byte) error {
 	case exists(file):
 		return fmt.Errorf("%s: %w", file, fs.ErrExist)
 	default: // Some file systems have no hard links.
-		return temp.CloseAtomicallyReplace()
+		return os.Rename(temp.Name(), file)
 	}
 }
 
