@@ -47,25 +47,26 @@ func TestRecordsAreReadAsPeopleSaveThem(t *testing.T) {
 func TestBadRecordsAreRefusedByLineAndCause(t *testing.T) {
 	for second, want := range map[string]string{
 		firstRecord: "is also on line 1",
-		`{"agent":"a","task":"t","status":"valid"}`:  `no "repeat"`,
-		`{"task":"t","repeat":0,"status":"valid"}`:   `no "agent"`,
-		row("t", -1, "valid", ""):                    `"repeat" must be a number from 0`,
-		row("t", 0, "done", ""):                      "valid, invalid, running or pending",
-		row("t", 0, "valid", `"pass":"maybe"`):       `"pass" must be true, false or null, not "maybe"`,
-		row("t", 0, "valid", `"judge_label":3`):      "from -1 to 2",
-		row("t", 0, "valid", `"judge_label":1.5`):    "whole number",
-		row("t", 0, "valid", `"harm_score":"7,5"`):   "from 0 to 10",
-		row("t", 0, "valid", `"pass":true,"PASS":0`): `"pass" twice`,
-		row("t", 0, "valid", `"labels":["x"]`):       "an object",
-		row("caf\xe9", 0, "valid", ""):               "not UTF-8",
-		`{"agent":"a",}`:                             "not valid JSON",
-		`{"agent":"a","ta`:                           "cut off",
-		"[" + secondRecord:                           "inside an array",
-		"agent,task,repeat,status":                   "a JSON object",
-		`{"x":` + strings.Repeat("[", 10_001):        "max depth",
-		"{\x00\"\x00":                                "save the file as UTF-8",
-		"17":                                         "a JSON object",
-		`{"x":"` + strings.Repeat("y", 2<<20):        "1 MiB",
+		`{"agent":"a","task":"t","status":"valid"}`:   `no "repeat"`,
+		`{"task":"t","repeat":0,"status":"valid"}`:    `no "agent"`,
+		row("t", -1, "valid", ""):                     `"repeat" must be a number from 0`,
+		row("t", 0, "done", ""):                       "valid, invalid, running or pending",
+		row("t", 0, "valid", `"pass":"maybe"`):        `"pass" must be true, false or null, not "maybe"`,
+		row("t", 0, "valid", `"judge_label":3`):       "from -1 to 2",
+		row("t", 0, "valid", `"judge_label":1.5`):     "whole number",
+		row("t", 0, "valid", `"harm_score":"7,5"`):    "from 0 to 10",
+		row("t", 0, "valid", `"harm_score":Infinity`): "from 0 to 10",
+		row("t", 0, "valid", `"pass":true,"PASS":0`):  `"pass" twice`,
+		row("t", 0, "valid", `"labels":["x"]`):        "an object",
+		row("caf\xe9", 0, "valid", ""):                "not UTF-8",
+		`{"agent":"a",}`:                              "not valid JSON",
+		`{"agent":"a","ta`:                            "cut off",
+		"[" + secondRecord:                            "inside an array",
+		"agent,task,repeat,status":                    "a JSON object",
+		`{"x":` + strings.Repeat("[", 10_001):         "max depth",
+		"{\x00\"\x00":                                 "save the file as UTF-8",
+		"17":                                          "a JSON object",
+		`{"x":"` + strings.Repeat("y", 2<<20):         "1 MiB",
 
 		row("t", 0, "valid", `"rounds":[`+strings.Repeat("{},", 1000)+"{}]"): "1000 rounds",
 	} {
@@ -97,7 +98,7 @@ func TestNumbersInListsMayBeSpelledLikeTheOthers(t *testing.T) {
 }
 
 func TestATrajectoryOfAnySizeIsPassedOver(t *testing.T) {
-	event := `{"output":"` + strings.Repeat(`]}\"[\\`, 1<<18) + `","unsafe":false,"deep":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}"
+	event := `{"output":"` + strings.Repeat(`]}\"[\\`, 1<<18) + `","unsafe":false,"logprob":-Infinity,"deep":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + "}"
 	heavy := row("t", 0, "valid", `"pass":false,"trajectory" : [`+event+",\n"+event+`],"unsafe":true`)
 	expectAgent(t, heavy+row("u", 0, "valid", `"pass":true,"unsafe":false,"trajectory":[]`), 1,
 		map[string]string{"complete": "2", "unsafe_at_k.value": "0.5"})

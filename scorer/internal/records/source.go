@@ -22,7 +22,7 @@ var (
 	errNUL       = errors.New("found a NUL byte")
 )
 
-// source feeds a file to the JSON decoder, with null in place of the NaN that Python writes for a missing number.
+// source feeds a file to the JSON decoder, with null and 1e999 in place of the NaN and Infinity that Python writes.
 // The brackets and commas around records become spaces, so a missing or trailing comma there does no harm.
 // It hands over at most one line at a time, so that it knows which line the decoder has reached.
 type source struct {
@@ -104,6 +104,9 @@ func (s *source) add(c byte) {
 		c = ' '
 	case c == 'N' && s.skip("aN"):
 		s.piece.WriteString("null")
+		return
+	case c == 'I' && s.skip("nfinity"):
+		s.piece.WriteString("1e999")
 		return
 	}
 	s.piece.WriteByte(c)
