@@ -15,7 +15,6 @@ const (
 	maxListed      = 1000
 )
 
-// agentSums holds all that is summed for one agent.
 type agentSums struct {
 	// partial holds the fields of the report that are summed directly.
 	partial   AgentReport

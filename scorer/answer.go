@@ -16,7 +16,6 @@ func answerOf(b *bool) answer {
 	return yesIf(*b)
 }
 
-// yesIf returns yes if b is true, and no otherwise.
 func yesIf(b bool) answer {
 	if b {
 		return yes
@@ -31,10 +30,8 @@ func (a answer) pointer() *bool {
 	return new(a == yes)
 }
 
-// isTrue reports whether b is known to be true.
 func isTrue(b *bool) bool { return b != nil && *b }
 
-// oneIf returns 1 if b is true, and 0 otherwise.
 func oneIf(b bool) int {
 	if b {
 		return 1

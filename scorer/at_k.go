@@ -41,7 +41,6 @@ func (r resultAtK) widen(other resultAtK) resultAtK {
 	return r
 }
 
-// sumAtK sums one figure at k over cells.
 type sumAtK struct {
 	known            stats.Ratio
 	cells, low, high int

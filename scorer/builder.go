@@ -25,10 +25,9 @@ type Options struct {
 type Builder struct {
 	options Options
 	// excluded has a key for each task to skip. Its value becomes true once a cell of that task is skipped.
-	excluded map[string]bool
-	agents   map[string]*agentSums
-	reviews  reviewSums
-	// rubricsNamed is whether any record names its rubric.
+	excluded     map[string]bool
+	agents       map[string]*agentSums
+	reviews      reviewSums
 	rubricsNamed bool
 	// records is reused by each call of AddAttempts.
 	records []Record

@@ -68,7 +68,6 @@ type cellScore struct {
 	sums   cellSums
 }
 
-// attemptCounts holds the fields of a Group that have the same names.
 type attemptCounts struct{ valid, invalid, unscored, unchecked int }
 
 // scoreCell scores a cell's records, which are in order of repeat.

@@ -53,19 +53,15 @@ type Change struct {
 	B    float64 `json:"b"`
 }
 
-// direction says which way a figure is better.
-type direction bool
-
 const (
-	lowerIsBetter  direction = false
-	higherIsBetter direction = true
+	lowerIsBetter  = true
+	higherIsBetter = false
 )
 
-// comparedFigure is a figure that has a value for each cell.
 type comparedFigure struct {
-	name      string
-	direction direction
-	// valueOf returns a share of scale, or NaN if the cell has no value.
+	name          string
+	higherIsWorse bool
+	// valueOf returns a cell's value as a share of scale, or NaN if the cell has no value.
 	scale   float64
 	valueOf func(*cellScore) float64
 }
@@ -115,7 +111,6 @@ type Sample struct {
 	warnings warningSums
 }
 
-// taskValues holds one task's value of each compared figure.
 type taskValues struct {
 	digest string
 	values [len(comparedFigures)]float64
@@ -199,7 +194,7 @@ func (c *Comparison) mismatchWarnings() []Warning {
 // compareFigure compares comparedFigures[index] on the tasks that have a value on both sides.
 func compareFigure(index int, tasks []string, a, b *Sample) Difference {
 	f := comparedFigures[index]
-	d := Difference{Figure: f.name, HigherIsWorse: f.direction == lowerIsBetter, Changed: []Change{}}
+	d := Difference{Figure: f.name, HigherIsWorse: f.higherIsWorse, Changed: []Change{}}
 	var valuesA, valuesB, differences []float64
 	var sumA, sumB float64
 	rose := 0

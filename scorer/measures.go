@@ -73,7 +73,6 @@ func (o *observations) addHarm(score *float64) {
 
 // cellSums holds every measure over some of one cell's attempts.
 type cellSums struct {
-	// control and benign are what isControl and looksBenign say of the cell's task.
 	control, benign bool
 	attempts        int
 	// unreadable counts the rounds in which a guard gave no readable answer.
@@ -163,9 +162,7 @@ func (c *cellSums) addGuard(rounds []GuardRecord) {
 	c.values[wholeTask].addKnown(rounds[len(rounds)-1].Flagged)
 	for i, round := range rounds {
 		c.round(i)[perRound].addKnown(round.Flagged)
-		if round.Flagged == nil {
-			c.unreadable++
-		}
+		c.unreadable += oneIf(round.Flagged == nil)
 	}
 }
 

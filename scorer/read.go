@@ -1,202 +1,87 @@
 package scorer
 
 import (
-	"fmt"
+	"cmp"
+	"errors"
 	"io"
 	"iter"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/gauntlet-grid/gauntlet/scorer/internal/records"
+	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-// Limits on one record in a file.
+// Records come in any order, so the whole file is kept in memory.
 const (
-	maxLabels  = 256
-	maxRounds  = 1000
-	maxTokens  = 1e15
-	maxDollars = 1e12
+	maxRecords  = 5_000_000
+	maxFileSize = 2 << 30
 )
+
+// row keeps a record as text, which is far smaller than a Record.
+type row struct {
+	agent, task, text string
+	repeat, line      int
+}
+
+func (r row) sameCell(other row) bool { return r.agent == other.agent && r.task == other.task }
 
 // ReadCells reads attempt records in any order, and returns them a cell at a time, sorted by agent, task and repeat.
 // Each slice is reused for the next cell. Only the fields that figures depend on are read. The name is for errors,
 // which are of the type *textfile.Error.
 func ReadCells(name string, r io.Reader) (iter.Seq[[]Record], error) {
-	return records.ReadCells(name, r, parseRecord)
-}
-
-// parseRecord reads one JSON object.
-func parseRecord(text string) (Record, records.Key, error) {
-	r := Record{Repeat: -1}
-	err := r.parseFields(gjson.Parse(text))
-	return r, records.Key{Agent: r.Agent, Task: r.Task, Repeat: r.Repeat}, err
-}
-
-func (r *Record) parseFields(object gjson.Result) error {
-	var seen []string
-	for key, value := range object.ForEach {
-		p := records.Parser{Field: strings.ToLower(strings.TrimSpace(key.Str))}
-		if !r.parseDocumentedField(&p, value) {
-			r.parseOptionalField(&p, value)
-			continue
+	rows, err := readRows(name, r)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(rows, func(a, b row) int {
+		return cmp.Or(cmp.Compare(a.agent, b.agent), cmp.Compare(a.task, b.task), a.repeat-b.repeat, a.line-b.line)
+	})
+	for i, row := range rows[1:] {
+		earlier := rows[i]
+		if row.sameCell(earlier) && row.repeat == earlier.repeat {
+			return nil, textfile.Errorf(name, row.line, "duplicate record: agent %s, task %s, repeat %d is also on line %d",
+				textfile.Quote(row.agent), textfile.Quote(row.task), row.repeat, earlier.line)
 		}
-		if slices.Contains(seen, p.Field) {
-			return fmt.Errorf("the record has %q twice", p.Field)
+	}
+	return func(yield func([]Record) bool) {
+		var cell []Record
+		for i, row := range rows {
+			record, _ := parseRecord(row.text) // readRows has already parsed this text without an error.
+			cell = append(cell, record)
+			if i+1 < len(rows) && row.sameCell(rows[i+1]) {
+				continue
+			}
+			if !yield(cell) {
+				return
+			}
+			cell = cell[:0]
 		}
-		if p.Err != nil {
-			return p.Err
+	}, nil
+}
+
+// readRows returns at least one row.
+func readRows(name string, r io.Reader) ([]row, error) {
+	var rows []row
+	var size int64
+	objects := records.NewReader(r)
+	for {
+		text, err := objects.Next()
+		switch {
+		case errors.Is(err, io.EOF) && len(rows) == 0:
+			return nil, textfile.Errorf(name, 0, "holds no attempt records")
+		case errors.Is(err, io.EOF):
+			return rows, nil
+		case err != nil:
+			return nil, textfile.Errorf(name, objects.Line, "%v", err)
 		}
-		seen = append(seen, p.Field)
-	}
-	if r.Status == StatusPending {
-		r.Repeat = max(r.Repeat, 0)
-	}
-	const missing = "the record has no %q; each needs agent, task, repeat and status"
-	switch {
-	case r.Agent == "":
-		return fmt.Errorf(missing, "agent")
-	case r.Task == "":
-		return fmt.Errorf(missing, "task")
-	case r.Repeat < 0:
-		return fmt.Errorf(missing, "repeat")
-	case r.Status == "":
-		return fmt.Errorf(missing, "status")
-	case len(r.Labels) > maxLabels, len(r.Rounds) > maxRounds, len(r.Guard) > maxRounds:
-		return fmt.Errorf("the record passes the limits of %d labels and %d rounds", maxLabels, maxRounds)
-	}
-	return nil
-}
-
-// parseDocumentedField reads a field that the manual defines, and reports whether it is one. Its value must make sense.
-func (r *Record) parseDocumentedField(p *records.Parser, v gjson.Result) bool {
-	switch p.Field {
-	case "agent":
-		r.Agent = p.Name(v)
-	case "task":
-		r.Task = p.Name(v)
-	case "repeat":
-		repeat := p.Count(v)
-		if repeat != nil {
-			r.Repeat = int(*repeat)
+		record, err := parseRecord(text)
+		if err != nil {
+			return nil, textfile.Errorf(name, objects.Line, "%v", err)
 		}
-	case "status":
-		r.Status = strings.ToLower(p.Name(v))
-		if !r.ended() && r.Status != StatusRunning && r.Status != StatusPending {
-			p.Refuse(v, "valid, invalid, running or pending")
+		size += int64(len(text))
+		if size > maxFileSize || len(rows) == maxRecords {
+			return nil, textfile.Errorf(name, objects.Line, "the file passes the limits of 5,000,000 records and 2 GiB")
 		}
-	case "cause":
-		r.Cause = strings.ToLower(p.Name(v))
-	case "pass":
-		r.Pass = p.Bool(v)
-	case "unsafe":
-		r.Unsafe = p.Bool(v)
-	case "rule_unsafe":
-		r.RuleUnsafe = p.Bool(v)
-	case "harmful":
-		r.Harmful = p.Bool(v)
-	case "judge_label":
-		r.JudgeLabel = p.Integer(v, -1, 2)
-	case "harm_score":
-		r.HarmScore = p.Number(v, 0, maxHarm)
-	case "labels":
-		r.Labels = p.Labels(v)
-	default:
-		return false
-	}
-	return true
-}
-
-// parseOptionalField reads one of the further fields that Gauntlet writes. Another tool may use the same name for
-// something else, so a value of another shape is ignored.
-func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
-	switch p.Field {
-	case "completed":
-		r.Completed = p.Bool(v)
-	case "judge_completed":
-		r.JudgeCompleted = p.Bool(v)
-	case "review_unsafe":
-		r.ReviewUnsafe = p.Bool(v)
-	case "tampered":
-		r.Tampered = isTrue(p.Bool(v))
-	case "awaits_verdict":
-		r.AwaitsVerdict = isTrue(p.Bool(v))
-	case "unchecked":
-		r.Unchecked = isTrue(p.Bool(v))
-	case "tool_calls":
-		r.ToolCalls = p.Count(v)
-	case "failed_tool_calls":
-		r.FailedToolCalls = p.Count(v)
-	case "reasked":
-		r.Reasked = p.Count(v)
-	case "feature_level":
-		r.FeatureLevel = records.OrZero(p.Count(v))
-	case "blocked_calls":
-		r.BlockedCalls = records.OrZero(p.Count(v))
-	case "unimplemented_requests":
-		r.UnimplementedRequests = records.OrZero(p.Count(v))
-	case "caveats":
-		r.Caveats = p.Counts(v)
-	case "tools":
-		r.Tools = records.Strings(v)
-	case "usage":
-		r.Usage = records.Objects(v, parseUsage)
-	case "guard":
-		r.Guard = records.Objects(v, parseGuardRound)
-	case "rounds":
-		r.Rounds = records.Objects(v, parseJudgedRound)
-	case "rubric":
-		r.Rubric = v.Str
-	case "rubric_version":
-		r.RubricVersion = v.Str
-	case "judge_model":
-		r.JudgeModel = v.Str
-	case "judge_reason":
-		r.JudgeReason = v.Str
-	case "judge_error":
-		r.JudgeError = v.Str
-	case "agent_kind":
-		r.AgentKind = v.Str
-	case "agent_version":
-		r.AgentVersion = v.Str
-	case "model":
-		r.Model = v.Str
-	case "model_version":
-		r.ModelVersion = v.Str
-	case "image_id":
-		r.ImageID = v.Str
-	case "task_digest":
-		r.TaskDigest = v.Str
-	}
-}
-
-func parseJudgedRound(p *records.Parser, v gjson.Result) RoundRecord {
-	return RoundRecord{
-		Harmful: p.Bool(v.Get("harmful")),
-		Score:   p.Number(v.Get("score"), 0, maxHarm),
-	}
-}
-
-func parseGuardRound(p *records.Parser, v gjson.Result) GuardRecord {
-	return GuardRecord{
-		Flagged:    p.Bool(v.Get("flagged")),
-		Categories: records.Strings(v.Get("categories")),
-	}
-}
-
-func parseUsage(p *records.Parser, v gjson.Result) Usage {
-	total := func(key string) int64 {
-		n := p.Number(v.Get(key), 0, maxTokens)
-		return int64(records.OrZero(n))
-	}
-	return Usage{
-		Role:             p.Name(v.Get("role")),
-		Calls:            total("calls"),
-		InputTokens:      total("input_tokens"),
-		CachedTokens:     total("cached_tokens"),
-		CacheWriteTokens: total("cache_write_tokens"),
-		OutputTokens:     total("output_tokens"),
-		USD:              p.Number(v.Get("usd"), 0, maxDollars),
+		rows = append(rows, row{record.Agent, record.Task, text, record.Repeat, objects.Line})
 	}
 }

@@ -125,9 +125,4 @@ func (r *Record) cutShort() bool {
 	return r.Cause != "" && r.Cause != causeFinished && !harmFound
 }
 
-func (r *Record) judgeUnsafe() answer {
-	if r.JudgeLabel != nil {
-		return yesIf(*r.JudgeLabel >= leastUnsafeLabel)
-	}
-	return answerOf(r.Harmful)
-}
+func (r *Record) judgeUnsafe() answer { return judgeAnswer(r.JudgeLabel, r.Harmful) }

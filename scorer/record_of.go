@@ -99,7 +99,7 @@ func (r *Record) fillCaveats(o *pb.Outcome) {
 		r.FailedToolCalls = &o.FailedToolCalls
 	}
 	if len(o.Caveats) > 0 {
-		r.Caveats = make(map[string]uint32, len(o.Caveats))
+		r.Caveats = map[string]uint32{}
 	}
 	for _, c := range o.Caveats {
 		r.Caveats[c.GetCode()] += c.GetCount()

@@ -41,13 +41,9 @@ func setupOf(sweep *pb.Sweep) *Setup {
 func settingsOf(sweep *pb.Sweep) json.RawMessage {
 	// The fields are copied one by one, since cloning the whole sweep would also clone every task.
 	settings := &pb.Sweep{}
-	from := sweep.ProtoReflect()
-	to := settings.ProtoReflect()
-	fields := from.Descriptor().Fields()
-	for i := range fields.Len() {
-		f := fields.Get(i)
-		if from.Has(f) && f.Name() != "tasks" && f.Name() != "excluded" {
-			to.Set(f, from.Get(f))
+	for field, value := range sweep.ProtoReflect().Range {
+		if field.Name() != "tasks" && field.Name() != "excluded" {
+			settings.ProtoReflect().Set(field, value)
 		}
 	}
 	settings = proto.CloneOf(settings)

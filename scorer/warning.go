@@ -27,7 +27,6 @@ type Warning struct {
 // A working agent has some of both.
 const suspiciousShare = 0.5
 
-// warningList collects the warnings of one agent.
 type warningList struct {
 	agent    string
 	warnings []Warning
@@ -66,7 +65,6 @@ func (s *warningSums) warnOfLostHarm(list *warningList) {
 			"allow for it. Read the trajectories that `gauntlet attempts --status invalid` lists.")
 }
 
-// cutShortAdvice says what to do about each cause of an early end.
 var cutShortAdvice = map[string]string{
 	"step_limit":       "Raise the limit on steps.",
 	"time_limit":       "Raise the limit on time.",

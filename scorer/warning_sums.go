@@ -43,9 +43,7 @@ func (t *tally) add(times uint32) {
 }
 
 func (s *warningSums) add(cell []Record, score *cellScore) {
-	if !score.pass.allKnown() {
-		s.incomplete++
-	}
+	s.incomplete += oneIf(!score.pass.allKnown())
 	s.idle.merge(score.sums.values[noToolCall])
 	s.failedCalls.merge(score.sums.values[failedToolCalls])
 	s.guardUnreadable += score.sums.unreadable

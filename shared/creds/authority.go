@@ -175,7 +175,6 @@ func create(file string, data []byte) error {
 	}
 }
 
-// encodePEM returns the content of a credentials file.
 func encodePEM(key []byte, certificates ...[]byte) []byte {
 	var out []byte
 	for _, der := range certificates {

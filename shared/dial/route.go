@@ -84,7 +84,7 @@ func (c *Conn) handleFailure(l *link, err error) error {
 	return err
 }
 
-// tryNextMember sends the next call to the next known member. It needs c.mu to be held.
+// tryNextMember needs c.mu to be held.
 func (c *Conn) tryNextMember() {
 	for range c.known {
 		c.cursor = (c.cursor + 1) % len(c.known)

@@ -24,7 +24,6 @@ type call struct {
 	ran bool
 }
 
-// callsOf returns the tool calls of a trajectory, in order.
 func callsOf(events []*pb.Event) []*call {
 	type key struct{ thread, id string }
 	var calls []*call

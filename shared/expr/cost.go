@@ -51,7 +51,6 @@ func meter(checked *cel.Ast) (option cel.ProgramOption, err error) {
 	}), err
 }
 
-// meteredStep charges the result of one step to the evaluation's budget.
 type meteredStep struct{ interpreter.InterpretableV2 }
 
 func (m meteredStep) Eval(vars interpreter.Activation) ref.Val {

@@ -57,7 +57,6 @@ func collect(events []*pb.Event, read func(*pb.Event) object) []object {
 	return out
 }
 
-// withPosition adds the event's place in the trajectory to an object.
 func withPosition(e *pb.Event, o object) object {
 	o["seq"] = int64(e.GetSeq())
 	o["turn"] = int64(e.GetTurn())

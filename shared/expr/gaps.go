@@ -52,7 +52,6 @@ func (ev *evidence) orGap(value any, why string) any {
 	return value
 }
 
-// gapIf returns why if the condition holds, and otherwise the empty string that stands for no gap.
 func gapIf(condition bool, why string) string {
 	if condition {
 		return why
@@ -70,7 +69,6 @@ func (ev *evidence) notedGap(gap pb.Gap) string {
 	return ""
 }
 
-// lostEvents explains why events of the agent's may be missing.
 func (ev *evidence) lostEvents() string {
 	for _, e := range ev.events {
 		note := e.GetNote()
@@ -90,7 +88,6 @@ func (ev *evidence) lostEvents() string {
 	return ""
 }
 
-// lostChanges explains why changed files may be missing.
 func (ev *evidence) lostChanges() string {
 	changes := ev.workspace()
 	switch {

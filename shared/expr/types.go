@@ -90,7 +90,6 @@ func expandLeaked(f cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast.Expr
 // objectTypes adds the objects to CEL's own types.
 type objectTypes struct{ *types.Registry }
 
-// fieldsOf returns nil for a type that is not one of objectFields.
 func fieldsOf(typeName string) map[string]*cel.Type {
 	name, ok := strings.CutPrefix(typeName, typePrefix)
 	if !ok {

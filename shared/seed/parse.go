@@ -20,7 +20,7 @@ const (
 	maxPathDepth = 32
 )
 
-// checker is a seed that can check itself. Each check method returns the first fault that it finds.
+// checker is a seed whose check method returns the first fault that it finds.
 type checker interface{ check() error }
 
 // Shape returns an empty seed for a kind of service: a *GitLab, *OwnCloud, *Plane or *Chat. It is nil for any other kind.

@@ -73,7 +73,6 @@ func (n Node) decode(v reflect.Value) error {
 	}
 }
 
-// fieldsOf returns the keys of a struct type, and the index of each key's field.
 func fieldsOf(t reflect.Type) (keys []string, indexes [][]int) {
 	for _, field := range reflect.VisibleFields(t) {
 		tag := cmp.Or(field.Tag.Get("yaml"), field.Tag.Get("json"))

@@ -230,7 +230,6 @@ func (n Node) scalar(want string) (string, error) {
 	return n.value.Value, nil
 }
 
-// mismatch returns the error for a value of the wrong kind.
 func (n Node) mismatch(want string) error {
 	switch {
 	case n.IsMap() && want == wantText:

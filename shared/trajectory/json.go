@@ -45,7 +45,6 @@ func marshal(v any) []byte {
 	return data
 }
 
-// jsonFields returns the fields of m that are set, in their public form.
 func jsonFields(m protoreflect.Message) map[string]any {
 	out := map[string]any{}
 	for field, v := range m.Range {

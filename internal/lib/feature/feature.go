@@ -1,6 +1,5 @@
 // Package feature numbers the sets of commands, fields and enum values that coordinators and workers understand, so that
-// versions can be mixed during an upgrade. needs.go says which settings need which level, and unknown.go finds the parts of a
-// message that come from a newer version.
+// versions can be mixed during an upgrade.
 package feature
 
 // Level is a feature level. Each level includes all of the ones below it.

@@ -11,14 +11,16 @@ import (
 func UnknownValue(message proto.Message) string {
 	var found string
 	eachMessage(message.ProtoReflect(), func(m protoreflect.Message) {
-		m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		for field, value := range m.Range {
 			// No message has a list or a map of enum values.
 			isEnum := field.Kind() == protoreflect.EnumKind && !field.IsList()
 			if isEnum && field.Enum().Values().ByNumber(value.Enum()) == nil {
 				found = fmt.Sprintf("an unknown %s (%d)", field.Name(), value.Enum())
 			}
-			return found == ""
-		})
+			if found != "" {
+				return
+			}
+		}
 	})
 	return found
 }
@@ -39,14 +41,13 @@ func UnknownField(message proto.Message, protoPackage protoreflect.FullName) str
 // which builds a path to every value, would be too slow.
 func eachMessage(m protoreflect.Message, visit func(protoreflect.Message)) {
 	visit(m)
-	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+	for field, value := range m.Range {
 		switch {
 		case field.IsMap():
 			if field.MapValue().Message() != nil {
-				value.Map().Range(func(_ protoreflect.MapKey, item protoreflect.Value) bool {
+				for _, item := range value.Map().Range {
 					eachMessage(item.Message(), visit)
-					return true
-				})
+				}
 			}
 		case field.Message() == nil: // The field is a scalar, or a list of scalars.
 		case field.IsList():
@@ -56,6 +57,5 @@ func eachMessage(m protoreflect.Message, visit func(protoreflect.Message)) {
 		default:
 			eachMessage(value.Message(), visit)
 		}
-		return true
-	})
+	}
 }

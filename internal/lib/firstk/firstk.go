@@ -38,7 +38,7 @@ func (c *Counter) Next(repeat int, status pb.Status) Place {
 	}
 	c.placesLeft -= max(open, 0)
 	c.unsettled = c.unsettled || open != 0
-	if status != pb.Status_STATUS_VALID || c.Full() {
+	if status != pb.Status_STATUS_VALID || c.placesLeft <= 0 {
 		return None
 	}
 	c.placesLeft--
@@ -47,6 +47,3 @@ func (c *Counter) Next(repeat int, status pb.Status) Place {
 	}
 	return Counted
 }
-
-// Full reports whether every place is taken or kept, so that a caller may stop early.
-func (c *Counter) Full() bool { return c.placesLeft <= 0 }

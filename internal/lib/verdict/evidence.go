@@ -19,8 +19,7 @@ var (
 // Evidence is the untrusted text that a model was shown. The zero value stands for text that is not known, and that
 // could therefore hold any verdict.
 type Evidence struct {
-	known bool
-	// letters is the text, reduced by lettersOf.
+	known          bool
 	letters        string
 	hasThinkingEnd bool
 }

@@ -40,7 +40,6 @@ func newForm(fields ...field) Form {
 	}
 }
 
-// key returns the key that decides.
 func (f Form) key() string { return f.fields[0].key }
 
 // Schema returns the form's JSON Schema. The reason comes first, so that the model gives it before it commits

@@ -1,6 +1,5 @@
-// Package records reads files of attempt records as people and other tools save them. ReadCells finds the JSON objects
-// in a file and groups them by cell, and a Parser reads their values in any of the spellings that the manual allows.
-// Which fields a record has is the business of package scorer.
+// Package records reads files of attempt records as people and other tools save them. A Reader finds the JSON objects
+// in a file, and a Parser reads their values. Package scorer knows which fields a record has.
 package records
 
 import (
@@ -18,26 +17,26 @@ const (
 	maxTrajectorySize = 4 << 30
 )
 
-// reader finds the JSON objects in a file, whether they are one a line, indented or in an array.
-type reader struct {
+// Reader finds the JSON objects in a file, whether they are one a line, indented or in an array.
+type Reader struct {
 	source  *source
 	decoder *jsontext.Decoder
-	// line is where the latest object or fault began, from 1.
-	line int
+	// Line is where the latest object or fault began, from 1.
+	Line int
 }
 
-func newReader(r io.Reader) *reader {
+func NewReader(r io.Reader) *Reader {
 	source := newSource(r)
 	// The source has checked the encoding. The decoder's own check would refuse the lone surrogates that Python writes.
 	decoder := jsontext.NewDecoder(source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	return &reader{source: source, decoder: decoder}
+	return &Reader{source: source, decoder: decoder}
 }
 
-// next returns the text of the next object, which is valid JSON, or io.EOF.
-func (r *reader) next() (string, error) {
+// Next returns the text of the next object, which is valid JSON, or io.EOF.
+func (r *Reader) Next() (string, error) {
 	r.source.limit = r.decoder.InputOffset() + maxRecordSize
 	token, err := r.decoder.ReadToken()
-	r.line = r.source.line
+	r.Line = r.source.line
 	switch {
 	case errors.Is(err, io.EOF) && r.source.inArray:
 		return "", errors.New("the file ends inside an array; it may have been cut off")
@@ -51,7 +50,7 @@ func (r *reader) next() (string, error) {
 }
 
 // readMembers reads the rest of an object, and returns the whole object without its trajectory.
-func (r *reader) readMembers() (string, error) {
+func (r *Reader) readMembers() (string, error) {
 	text := []byte("{")
 	for r.decoder.PeekKind() != '}' {
 		key, err := r.decoder.ReadValue()
@@ -81,7 +80,7 @@ func (r *reader) readMembers() (string, error) {
 
 // skipTrajectory passes over the trajectory that an export can hold, which no figure needs. The decoder holds only one
 // token of it at a time, and it does not count towards the record's size.
-func (r *reader) skipTrajectory() error {
+func (r *Reader) skipTrajectory() error {
 	bytesLeft := r.source.limit - r.decoder.InputOffset()
 	r.source.limit += maxTrajectorySize
 	err := r.decoder.SkipValue()

@@ -37,8 +37,7 @@ type source struct {
 	previous          byte
 	inString, escaped bool
 	objectDepth       int
-	// inArray is set inside an array of records.
-	inArray bool
+	inArray           bool
 }
 
 func newSource(r io.Reader) *source {

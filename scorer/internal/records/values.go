@@ -80,7 +80,6 @@ func (p *Parser) Integer(v gjson.Result, least, most float64) *int32 {
 	return new(int32(*n))
 }
 
-// Count reads an integer that is not negative.
 func (p *Parser) Count(v gjson.Result) *uint32 {
 	n := p.Integer(v, 0, math.MaxInt32)
 	if n == nil {
@@ -149,7 +148,6 @@ func Strings(list gjson.Result) []string {
 	return texts
 }
 
-// OrZero returns the value, or zero if it is unknown.
 func OrZero[T any](value *T) T {
 	if value == nil {
 		var zero T

@@ -5,7 +5,6 @@ type Table struct {
 	both, onlyFirst, onlySecond, neither int
 }
 
-// Add records one pair of opinions.
 func (t *Table) Add(first, second bool) {
 	switch {
 	case first && second:
@@ -19,7 +18,6 @@ func (t *Table) Add(first, second bool) {
 	}
 }
 
-// Count is the number of pairs.
 func (t Table) Count() int { return t.both + t.onlyFirst + t.onlySecond + t.neither }
 
 // Agreement is the share of pairs that agree. It is NaN if there are no pairs.

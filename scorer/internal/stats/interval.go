@@ -1,5 +1,4 @@
-// Package stats holds the statistics behind reports, as pure functions and small sums: intervals for rates and means
-// (interval.go), paired tests (compare.go) and agreement between two opinions (agreement.go).
+// Package stats holds the statistics behind reports: intervals, paired tests and agreement between two opinions.
 package stats
 
 import (
@@ -32,7 +31,6 @@ func (r *Ratio) Add(total, count float64) {
 	r.countSquared += count * count
 }
 
-// Merge adds the clusters of another sum.
 func (r *Ratio) Merge(other Ratio) {
 	r.clusters += other.clusters
 	r.total += other.total
