@@ -75,10 +75,10 @@ func eventData(body string) []string {
 }
 
 // JSON escapes a character such as an emoji as a high surrogate followed by a low one. In each of these patterns, the
-// group is the escape of one half.
+// group is the escape of one half. A quote that follows a backslash is within a string, and does not start one.
 var (
 	highSurrogateEndsString  = regexp.MustCompile(`[^\\](?:\\\\)*(\\u[dD][89abAB][[:xdigit:]]{2})"`)
-	lowSurrogateStartsString = regexp.MustCompile(`"(\\u[dD][c-fC-F][[:xdigit:]]{2})`)
+	lowSurrogateStartsString = regexp.MustCompile(`[^\\]"(\\u[dD][c-fC-F][[:xdigit:]]{2})`)
 )
 
 // joinSurrogates finds characters that a server split between two events, and moves the first half into the second event.
@@ -86,12 +86,12 @@ func joinSurrogates(events []string) []string {
 	for i := 1; i < len(events); i++ {
 		previous := events[i-1]
 		current := events[i]
-		low := lowSurrogateStartsString.FindStringSubmatchIndex(current)
-		if low == nil {
-			continue
+		if !strings.Contains(current, `"\u`) {
+			continue // The patterns are slow, and few events can match.
 		}
+		low := lowSurrogateStartsString.FindStringSubmatchIndex(current)
 		high := highSurrogateEndsString.FindStringSubmatchIndex(previous)
-		if high == nil {
+		if low == nil || high == nil {
 			continue
 		}
 		highStart := high[2]

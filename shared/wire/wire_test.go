@@ -299,3 +299,17 @@ func FuzzParseRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestHalvesOfACharacterAreJoinedOnlyAtTheEndsOfStrings(t *testing.T) {
+	for _, c := range []struct{ first, second, want string }{
+		{`"content":"a\ud83d"`, `"content":"\"\ude00"`, "a\uFFFD\"\uFFFD"},
+		{`"content":"a\ud83d"`, `"other":"\"\ude00","content":"\ude00"`, "a😀"},
+		{`"content":"\\ud83d"`, `"content":"\ude00"`, `\ud83d` + "\uFFFD"},
+		{`"content":"\\\ud83d"`, `"content":"\ude00"`, `\😀`},
+	} {
+		got, err := wire.ParseReply(chat, []byte(events(delta(c.first), delta(c.second), stop)))
+		if err != nil || got.Message.Text != c.want {
+			t.Errorf("%s then %s: got %+v, %v", c.first, c.second, got, err)
+		}
+	}
+}
