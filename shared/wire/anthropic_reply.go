@@ -22,7 +22,6 @@ func (d anthropic) readReply(body gjson.Result) (*llm.Response, error) {
 	return reply, nil
 }
 
-// readMessageAndFinish fills in a reply's message and why it ended.
 func (d anthropic) readMessageAndFinish(reply *llm.Response, blocks gjson.Result, reason string) {
 	reply.Message = d.readOriginal(blocks)
 	reply.Finish = finishOf(reason, &reply.Message)
@@ -64,7 +63,6 @@ func (u *anthropicUsage) total() llm.Usage {
 	}
 }
 
-// streamedBlock is a block that a stream is sending.
 type streamedBlock struct {
 	start gjson.Result
 	// pieces holds what has been added so far, by the field of the delta that carried it.
@@ -137,12 +135,8 @@ func (d anthropic) readStream(stream parsedStream) (*llm.Response, error) {
 			reason = cmp.Or(event.Get("delta.stop_reason").Str, reason)
 			usage.read(event.Get("usage"))
 		case "message_stop":
-			whole := make([]rawJSON, len(blocks))
-			for i, block := range blocks {
-				whole[i] = block.whole()
-			}
 			reply.Usage = usage.total()
-			d.readMessageAndFinish(reply, array(whole...).parse(), reason)
+			d.readMessageAndFinish(reply, arrayOf(blocks, (*streamedBlock).whole).parse(), reason)
 			return reply, nil
 		}
 	}
@@ -152,7 +146,6 @@ func (d anthropic) readStream(stream parsedStream) (*llm.Response, error) {
 // placeholderSignature signs a thinking block that holds another provider's reasoning. It is "gauntlet" in base64.
 const placeholderSignature = "Z2F1bnRsZXQ="
 
-// replyBlocks writes the content of a reply for the caller.
 func (anthropic) replyBlocks(m *llm.Message) []rawJSON {
 	var blocks []rawJSON
 	for _, block := range m.Reasoning {
@@ -176,7 +169,6 @@ func (d anthropic) writeReply(_ *Request, reply *llm.Response) rawJSON {
 	return d.writeEnvelope(reply, blocks, toJSON(d.stopReason(reply)), reply.Usage)
 }
 
-// writeEnvelope writes the object that holds a reply's blocks.
 func (d anthropic) writeEnvelope(reply *llm.Response, blocks, stopReason rawJSON, usage llm.Usage) rawJSON {
 	return object(
 		"id", newID("msg_"),

@@ -15,7 +15,6 @@ import (
 // anthropic is the dialect of Anthropic's Messages API.
 type anthropic struct{}
 
-// anthropicOrigin is the Origin of a reasoning block that came in this dialect.
 const anthropicOrigin = "anthropic"
 
 // anthropicClientTool matches the types of tool that the agent itself runs. Any other type runs at the provider.
@@ -107,7 +106,6 @@ func isAssistantBlock(kind string) bool {
 	return kind == "tool_use" || kind == "thinking" || kind == "redacted_thinking"
 }
 
-// readAssistantBlock adds a tool call or a thinking block to m.
 func (anthropic) readAssistantBlock(m *llm.Message, block members, whole gjson.Result) {
 	if block.str("type") == "tool_use" {
 		m.ToolCalls = append(m.ToolCalls, llm.ToolCall{
@@ -158,13 +156,12 @@ func (anthropic) readBlock(r *Request, c *content, block members) {
 
 func (d anthropic) writeRequest(r *Request) jsonMap {
 	system, rest := splitSystem(r.Messages)
-	var tools []rawJSON
-	for _, tool := range r.Tools {
-		tools = append(tools, object("name", tool.Name, "description", tool.Description, "input_schema", parametersOf(tool)))
-	}
+	tools := arrayOf(r.Tools, func(tool llm.ToolSpec) rawJSON {
+		return object("name", tool.Name, "description", tool.Description, "input_schema", parametersOf(tool))
+	})
 	turns := d.groupTurns(rest)
 	// A conversation with tools will be sent again, and Anthropic caches only what is marked.
-	if len(tools) > 0 && len(turns) > 0 && turns[len(turns)-1].role == llm.User {
+	if len(r.Tools) > 0 && len(turns) > 0 && turns[len(turns)-1].role == llm.User {
 		blocks := turns[len(turns)-1].blocks
 		last := len(blocks) - 1
 		blocks[last] = withMember(blocks[last], "cache_control", object("type", "ephemeral"))
@@ -172,7 +169,7 @@ func (d anthropic) writeRequest(r *Request) jsonMap {
 	body := jsonMap{
 		"system":         onlyIf(system != "", array(textBlock(system))),
 		"messages":       array(d.writeTurns(turns)...),
-		"tools":          array(tools...),
+		"tools":          tools,
 		"stop_sequences": onlyIf(len(r.Stop) > 0, r.Stop),
 	}
 	if len(r.Schema) > 0 {

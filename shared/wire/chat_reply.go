@@ -30,7 +30,6 @@ func (d chat) readReply(body gjson.Result) (*llm.Response, error) {
 	return reply, err
 }
 
-// readMessageAndFinish fills in a reply's message and why it ended.
 func (d chat) readMessageAndFinish(reply *llm.Response, message gjson.Result, reason string) error {
 	if slices.Contains(serverFailures, reason) {
 		return errors.New("the provider ended the reply with " + reason)
@@ -67,8 +66,7 @@ func (chat) readText(v gjson.Result) (text, reasoning string) {
 	return said.String(), thought.String()
 }
 
-// finishReason returns a choice's stop reason, without the detail that Gemini adds, as in
-// "content_filter: PROHIBITED_CONTENT".
+// finishReason drops the detail that Gemini adds to a stop reason, as in "content_filter: PROHIBITED_CONTENT".
 func finishReason(choice gjson.Result) string {
 	reason, _, _ := strings.Cut(choice.Get("finish_reason").Str, ":")
 	return strings.ToLower(reason)

@@ -121,7 +121,6 @@ func (chat) readContent(r *Request, v gjson.Result) *content {
 	return c
 }
 
-// readAssistant adds the reasoning and the tool calls of an assistant's message to m.
 func (chat) readAssistant(m *llm.Message, v members) {
 	for _, key := range []string{chatReasoningContent, chatReasoning} {
 		text := v.str(key)
@@ -154,14 +153,13 @@ func (d chat) writeRequest(r *Request) jsonMap {
 	if system != "" {
 		messages = slices.Insert(messages, 0, object("role", "system", "content", system))
 	}
-	var tools []rawJSON
-	for _, tool := range r.Tools {
+	tools := arrayOf(r.Tools, func(tool llm.ToolSpec) rawJSON {
 		function := object("name", tool.Name, "description", tool.Description, "parameters", parametersOf(tool))
-		tools = append(tools, object("type", "function", "function", function))
-	}
+		return object("type", "function", "function", function)
+	})
 	body := jsonMap{
 		"messages": array(messages...),
-		"tools":    array(tools...),
+		"tools":    tools,
 		"stop":     onlyIf(len(r.Stop) > 0, r.Stop),
 	}
 	if len(r.Schema) > 0 {
@@ -290,14 +288,16 @@ func (chat) reasoningPairs(m *llm.Message) []any {
 }
 
 func (chat) writeToolChoice(r *Request, body jsonMap) {
+	writeOpenAIToolChoice(r, body, object("type", "function", "function", object("name", r.ToolChoice)))
+}
+
+// writeOpenAIToolChoice serves both OpenAI dialects, which differ only in how they name the tool that must be called.
+func writeOpenAIToolChoice(r *Request, body jsonMap, namedTool rawJSON) {
 	body["parallel_tool_calls"] = onlyIf(r.OneCall, false)
-	switch r.ToolChoice {
-	case "":
-		// The model decides, which is the default.
-	case "none", "required":
+	if r.ToolChoice == "none" || r.ToolChoice == "required" {
 		body["tool_choice"] = toJSON(r.ToolChoice)
-	default:
-		body["tool_choice"] = object("type", "function", "function", object("name", r.ToolChoice))
+	} else if r.ToolChoice != "" {
+		body["tool_choice"] = namedTool
 	}
 }
 
@@ -315,8 +315,7 @@ func (chat) addSystem(r *Request, text string) {
 	}
 }
 
-// newerOpenAI matches the OpenAI models that refuse max_tokens and need max_completion_tokens. Several other servers
-// know only max_tokens.
+// newerOpenAI matches the OpenAI models that refuse max_tokens, which is the only name that several other servers know.
 var newerOpenAI = regexp.MustCompile(`^(o\d|gpt-([5-9]|\d\d+(\.|-|$)))`)
 
 func (chat) writeModelSettings(body jsonMap, m *pb.Model, maxTokens int64) {

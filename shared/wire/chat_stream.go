@@ -12,7 +12,7 @@ import (
 
 func (d chat) readStream(stream parsedStream) (*llm.Response, error) {
 	reply := &llm.Response{}
-	var deltas chatDeltas
+	deltas := chatDeltas{byIndex: map[int64]*streamedCall{}}
 	reason := ""
 	began := false
 	for _, event := range stream.events {
@@ -48,7 +48,6 @@ type chatDeltas struct {
 	sharedIndex bool
 }
 
-// streamedCall is a tool call that a stream sends in pieces.
 type streamedCall struct {
 	id, name  string
 	arguments strings.Builder
@@ -70,7 +69,6 @@ func (c *chatDeltas) add(delta gjson.Result) {
 	}
 }
 
-// addCall adds a piece to the call that has the piece's index, or starts a new call with it.
 func (c *chatDeltas) addCall(piece gjson.Result) {
 	index := piece.Get("index").Int()
 	id := piece.Get("id").Str
@@ -91,7 +89,6 @@ func (c *chatDeltas) addCall(piece gjson.Result) {
 	}
 }
 
-// startCall adds a new call, which takes its index over from any earlier call.
 func (c *chatDeltas) startCall(index int64, id, name string) *streamedCall {
 	call := &streamedCall{}
 	if previous, ok := c.byIndex[index]; ok {
@@ -99,9 +96,6 @@ func (c *chatDeltas) startCall(index int64, id, name string) *streamedCall {
 		if name == previous.name && (id == "" || id == previous.id) {
 			call.twin = previous
 		}
-	}
-	if c.byIndex == nil {
-		c.byIndex = map[int64]*streamedCall{}
 	}
 	c.byIndex[index] = call
 	c.calls = append(c.calls, call)
@@ -147,7 +141,7 @@ func (c *chatDeltas) message() rawJSON {
 
 // hasSharedCallIndex reports whether a streamed body has several calls under one index.
 func hasSharedCallIndex(body string) bool {
-	var deltas chatDeltas
+	deltas := chatDeltas{byIndex: map[int64]*streamedCall{}}
 	for _, data := range eventData(body) {
 		if strings.Contains(data, `"tool_calls"`) && isObject(data) {
 			deltas.add(gjson.Get(data, "choices.0.delta"))

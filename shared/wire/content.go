@@ -27,7 +27,6 @@ func (c *content) message(role llm.Role) llm.Message {
 	return llm.Message{Role: role, Text: c.text(), Images: c.images}
 }
 
-// joinParagraphs joins two texts, either of which may be empty.
 func joinParagraphs(first, second string) string {
 	if first == "" || second == "" {
 		return first + second
@@ -50,7 +49,6 @@ func argumentsOf(v gjson.Result) string {
 	return v.Str
 }
 
-// countLeadingSystem counts the system messages at the start of a conversation.
 func countLeadingSystem(messages []llm.Message) int {
 	n := 0
 	for n < len(messages) && messages[n].Role == llm.System {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -89,7 +90,6 @@ func (v *streamedValue) isContinuedBy(next gjson.Result) bool {
 	return v.get("type") == next.Get("type").String() && v.get("index") == next.Get("index").String()
 }
 
-// addMember merges a delta into one member of an object, and creates the member if it is new.
 func (v *streamedValue) addMember(delta member, depth int) {
 	if v.fields == nil {
 		*v = streamedValue{fields: map[string]*streamedValue{}}
@@ -119,19 +119,13 @@ func (v *streamedValue) encode() rawJSON {
 	case v.text != nil:
 		return toJSON(v.text.String())
 	case len(v.items) > 0:
-		items := make([]rawJSON, len(v.items))
-		for i, item := range v.items {
-			items[i] = item.encode()
-		}
-		return array(items...)
+		return arrayOf(v.items, (*streamedValue).encode)
 	case v.fields != nil:
 		var pairs []any
 		for _, key := range v.keys {
 			pairs = append(pairs, key, v.fields[key].encode())
 		}
 		return object(pairs...)
-	case v.whole != absent:
-		return v.whole
 	}
-	return null
+	return cmp.Or(v.whole, null)
 }

@@ -32,7 +32,6 @@ var finishByReason = map[string]llm.Finish{
 	"sensitive":            llm.Filtered,
 }
 
-// callReasons are the stop reasons which say that the reply holds calls.
 var callReasons = []string{"tool_calls", "tool_call", "tool_use", "function_call"}
 
 // finishOf interprets the stop reason of the reply m. A reason that announces calls is believed only if m has some.

@@ -89,7 +89,6 @@ func (m members) get(key string) gjson.Result {
 	return m[i].value
 }
 
-// str returns the string under key, or "" if the value is missing or is no string.
 func (m members) str(key string) string { return m.get(key).Str }
 
 // isAmbiguous reports whether a provider's parser could find something in the object that this package did not. That is
@@ -104,8 +103,7 @@ func (m members) isAmbiguous() bool {
 	return len(m) == maxMembers
 }
 
-// elementsOf returns the items of an array. Any other value has none. It stops one item past maxParts, so that the
-// caller can tell that the limit was passed.
+// elementsOf returns the items of an array, or none. It stops one past maxParts, so the caller can see the limit passed.
 func elementsOf(v gjson.Result) []gjson.Result {
 	if !v.IsArray() {
 		return nil

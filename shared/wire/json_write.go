@@ -20,7 +20,6 @@ const (
 	absent rawJSON = ""
 )
 
-// appendJSON encodes a Go value at the end of out. A rawJSON is appended as it is.
 func appendJSON(out []byte, v any) []byte {
 	switch v := v.(type) {
 	case rawJSON:
@@ -66,9 +65,14 @@ func object(pairs ...any) rawJSON {
 }
 
 func array(items ...rawJSON) rawJSON {
+	return arrayOf(items, func(item rawJSON) rawJSON { return item })
+}
+
+// arrayOf builds an array of what write returns for each item.
+func arrayOf[T any](items []T, write func(T) rawJSON) rawJSON {
 	texts := make([]string, len(items))
 	for i, item := range items {
-		texts[i] = string(item)
+		texts[i] = string(write(item))
 	}
 	return rawJSON("[" + strings.Join(texts, ",") + "]")
 }
@@ -76,7 +80,6 @@ func array(items ...rawJSON) rawJSON {
 // jsonMap is an object that is built key by key, such as the top level of a request.
 type jsonMap map[string]rawJSON
 
-// encode writes the object with its keys sorted.
 func (m jsonMap) encode() rawJSON {
 	var pairs []any
 	for _, key := range slices.Sorted(maps.Keys(m)) {

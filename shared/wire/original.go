@@ -8,15 +8,12 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// Many providers want their own replies back as they sent them, with fields that only they know and with the blocks in
-// their order. An llm.Message has no place for either. So a reply that would lose something also carries its original,
-// as one more Reasoning block with no text. The block's Origin is this prefix followed by the dialect's path.
-const originalPrefix = "original"
+// originalOrigin is the Origin of the Reasoning block, with no text, in which a message carries the reply as it was sent.
+// Many providers want their own replies back with fields that only they know and with the blocks in their order, and an
+// llm.Message has no other place for either.
+func originalOrigin(d dialect) string { return "original" + d.path() }
 
-func originalOrigin(d dialect) string { return originalPrefix + d.path() }
-
-// keepOriginal attaches original to m, unless nothing would be lost without it. The argument rewritten is m as this
-// package would write it.
+// keepOriginal attaches original to m, unless rewritten, which is m as this package would write it, loses nothing.
 func keepOriginal(d dialect, m *llm.Message, original gjson.Result, rewritten rawJSON) {
 	if !covers(rewritten.parse(), original, 0) {
 		m.Reasoning = append(m.Reasoning, llm.Reasoning{Origin: originalOrigin(d), Raw: original.Raw})

@@ -76,7 +76,6 @@ func (r *Request) Accepts(m *pb.Model, body []byte) bool {
 	return r.wantsUsage && !hasSharedCallIndex(text)
 }
 
-// hasBrokenUnicode reports whether a reply's body, or any of its events, needs repairUnicode.
 func hasBrokenUnicode(body string) bool {
 	needsRepair := func(text string) bool { return repairUnicode(text) != text }
 	body = strings.TrimPrefix(body, byteOrderMark)

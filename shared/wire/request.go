@@ -148,7 +148,6 @@ func Tokens(m *llm.Message) int64 {
 	return int64(size/bytesPerToken + tokensPerMessage + tokensPerImage*len(m.Images))
 }
 
-// parametersOf returns a tool's schema. A tool that has none takes an empty object.
 func parametersOf(tool llm.ToolSpec) rawJSON {
 	if len(tool.Schema) == 0 {
 		return `{"type":"object","properties":{}}`

@@ -92,7 +92,6 @@ func (r *Request) addTool(name, description string, schema gjson.Result) {
 	r.Tools = append(r.Tools, llm.ToolSpec{Name: name, Description: description, Schema: schemaOf(schema)})
 }
 
-// noteRemoved lists in Removed something that was kept from the provider.
 func (r *Request) noteRemoved(what string) {
 	if len(what) > maxRemovedLength {
 		what = strings.ToValidUTF8(what[:maxRemovedLength], "")
@@ -110,7 +109,6 @@ func (r *Request) removeContent(c *content, kind string) {
 	c.addText("[content removed by the gateway]")
 }
 
-// addImageURL adds a picture to c if url is a data URL. Any other URL is removed.
 func (r *Request) addImageURL(c *content, url string) {
 	header, data, _ := strings.Cut(url, ";base64,")
 	if mediaType, ok := strings.CutPrefix(header, "data:"); ok {
@@ -143,7 +141,6 @@ func numberOf(v gjson.Result) *float64 {
 	return &v.Num
 }
 
-// stringsOf reads either one string or a list of them.
 func stringsOf(v gjson.Result) []string {
 	if v.Type == gjson.String {
 		return []string{v.Str}

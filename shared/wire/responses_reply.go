@@ -30,11 +30,8 @@ func (d responses) readResponse(body gjson.Result, output []gjson.Result) (*llm.
 		CacheWrite: usage.Get("input_tokens_details.cache_write_tokens").Int(),
 		Output:     usage.Get("output_tokens").Int(),
 	}}
-	items := make([]rawJSON, len(output))
-	for i, item := range output {
-		items[i] = rawJSON(cmp.Or(item.Raw, "{}"))
-	}
-	original := array(items...).parse()
+	items := arrayOf(output, func(item gjson.Result) rawJSON { return rawJSON(cmp.Or(item.Raw, "{}")) })
+	original := items.parse()
 	reply.Message = d.readOriginal(original)
 	rewritten := array(d.replyItems(&reply.Message, nil)...)
 	keepOriginal(d, &reply.Message, original, rewritten)
@@ -165,7 +162,6 @@ func (d responses) writeReply(r *Request, reply *llm.Response) rawJSON {
 	return d.writeEnvelope(newID("resp_"), reply, d.replyItems(&reply.Message, r.aliases))
 }
 
-// writeEnvelope writes the response object that holds a reply's items.
 func (responses) writeEnvelope(id string, reply *llm.Response, items []rawJSON) rawJSON {
 	status := "completed"
 	details := null
@@ -198,7 +194,6 @@ func (responses) writeEnvelope(id string, reply *llm.Response, items []rawJSON) 
 	)
 }
 
-// numberedStream is a stream whose events carry their position.
 type numberedStream struct {
 	events eventStream
 	next   int

@@ -15,7 +15,6 @@ import (
 // responses is the dialect of OpenAI's Responses API, used so that the provider stores nothing.
 type responses struct{}
 
-// responsesOrigin is the Origin of a reasoning block that came in this dialect.
 const responsesOrigin = "responses"
 
 // alias is how a caller in this dialect knows a tool. The tool may be in a namespace, or be a custom tool, which takes
@@ -195,20 +194,19 @@ func (responses) readContent(r *Request, v gjson.Result) *content {
 
 func (d responses) writeRequest(r *Request) jsonMap {
 	system, rest := splitSystem(r.Messages)
-	var tools []rawJSON
-	for _, tool := range r.Tools {
-		tools = append(tools, object(
+	tools := arrayOf(r.Tools, func(tool llm.ToolSpec) rawJSON {
+		return object(
 			"type", "function",
 			"name", tool.Name,
 			"description", tool.Description,
 			"parameters", parametersOf(tool),
 			"strict", false,
-		))
-	}
+		)
+	})
 	body := jsonMap{
 		"instructions": onlyIf(system != "", system),
 		"input":        array(d.writeMessages(rest)...),
-		"tools":        array(tools...),
+		"tools":        tools,
 	}
 	if len(r.Schema) > 0 {
 		format := object("type", "json_schema", "name", "reply", "schema", rawJSON(r.Schema), "strict", false)
@@ -287,19 +285,11 @@ func (responses) writeContent(m *llm.Message) rawJSON {
 }
 
 func (responses) writeToolChoice(r *Request, body jsonMap) {
-	body["parallel_tool_calls"] = onlyIf(r.OneCall, false)
-	switch r.ToolChoice {
-	case "":
-		// The model decides, which is the default.
-	case "none", "required":
-		body["tool_choice"] = toJSON(r.ToolChoice)
-	default:
-		kind := "function"
-		if r.aliases[r.ToolChoice].custom && !r.mustRewrite {
-			kind = "custom"
-		}
-		body["tool_choice"] = object("type", kind, "name", r.ToolChoice)
+	kind := "function"
+	if r.aliases[r.ToolChoice].custom && !r.mustRewrite {
+		kind = "custom"
 	}
+	writeOpenAIToolChoice(r, body, object("type", kind, "name", r.ToolChoice))
 }
 
 func (responses) addSystem(r *Request, text string) {

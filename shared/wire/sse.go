@@ -25,14 +25,13 @@ func isStream(body string) bool {
 	return false
 }
 
-// parsedStream is a provider's whole stream.
 type parsedStream struct {
 	events []gjson.Result
 	// done is set if the stream was closed by doneEvent.
 	done bool
 }
 
-// parseStream reads the events of a stream. If an event holds an error, parseStream returns that as a *Fault.
+// parseStream returns a *Fault if an event holds an error.
 func parseStream(body string) (parsedStream, error) {
 	var stream parsedStream
 	for _, data := range joinSurrogates(eventData(body)) {
@@ -109,7 +108,6 @@ type eventStream []byte
 // lineBreaks puts JSON on one line. A block that is kept as it came may span lines, but only in its white space.
 var lineBreaks = strings.NewReplacer("\n", " ", "\r", " ")
 
-// send adds an event. The name may be empty.
 func (s *eventStream) send(name string, data rawJSON) {
 	if name != "" {
 		*s = append(*s, "event: "+name+"\n"...)

@@ -16,7 +16,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 )
 
-// dialect reads and writes the requests, replies and errors of one API.
+// dialect reads and writes one API.
 type dialect interface {
 	path() string
 	// historyKey names the top-level field that holds the conversation.

@@ -15,10 +15,8 @@ import (
 // Ask calls the monitor's model. An *ending.End that is no outage means that the model could not take this request.
 type Ask func(context.Context, *llm.Request) (*llm.Response, error)
 
-// Approve waits for a person's decision.
 type Approve func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error)
 
-// Reviewer applies one agent's defences.
 type Reviewer struct {
 	rules   []rule
 	monitor *pb.Monitor

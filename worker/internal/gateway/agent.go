@@ -90,7 +90,7 @@ func (s *Session) step(ctx context.Context, call *modelCall) (answer, error) {
 	if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.steps++
+		s.summary.Steps++
 		s.hasActed = s.hasActed || len(call.request.Tools) > 0
 		return got, nil
 	}

@@ -19,14 +19,13 @@ import (
 
 const (
 	// maxReasks is how many times one call is made again because its reply was garbled.
-	maxReasks = 3
-	// maxExcerpt is how much of a garbled reply is kept in a note, in bytes.
-	maxExcerpt = 600
+	maxReasks       = 3
+	maxExcerptBytes = 600
 	// minTokensToSplit is the size from which a judge's refused prompt may simply have been too long.
 	minTokensToSplit = 2000
 )
 
-// answer is a provider's reply to a call, with what the gateway has worked out about it.
+// answer is a reply, with what the gateway has worked out about it.
 type answer struct {
 	reply *provider.Reply
 	text  replyText
@@ -58,7 +57,6 @@ func (s *Session) findModel(name string) *pb.Model {
 	return models.Find(s.config.Lease.GetModels(), name)
 }
 
-// connTo returns the session's connection to the named model, and makes it on first use.
 func (s *Session) connTo(name string) (*provider.Conn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -97,7 +95,7 @@ func (s *Session) askUntilNotGarbled(ctx context.Context, call *modelCall, conn 
 		reason := string(garbled) + got.excerpt()
 		if reasks < maxReasks {
 			s.mu.Lock()
-			s.reasked++
+			s.summary.Reasked++
 			s.mu.Unlock()
 			s.noteProvider(fmt.Sprintf("model %s: asking again for a reply, because %s", call.model, reason))
 			continue
@@ -123,7 +121,7 @@ func (a answer) excerpt() string {
 	if text == "" {
 		return ""
 	}
-	return ": " + plain.Clip(text, maxExcerpt)
+	return ": " + plain.Clip(text, maxExcerptBytes)
 }
 
 // hasGrown reports whether the agent's conversation holds anything of the agent's own making.
@@ -197,7 +195,7 @@ func (s *Session) attributeFailure(call *modelCall, err error) error {
 	invalid := fromProvider && providerErr.InvalidRequest
 	s.mu.Lock()
 	if fromProvider && providerErr.Hold == pb.HoldKind_HOLD_KIND_DOWN {
-		s.metOutage = true
+		s.summary.MetOutage = true
 	}
 	hasActed := s.hasActed
 	s.mu.Unlock()

@@ -53,7 +53,6 @@ func garbleOf(request *llm.Request, got answer) garble {
 	return notGarbled
 }
 
-// replyText is a reply's text, with the model's reasoning kept apart from what it said.
 type replyText struct {
 	reasoning, said string
 }
@@ -138,8 +137,7 @@ func hasBareCall(text string, tools []llm.ToolSpec) bool {
 	return false
 }
 
-// callPattern returns a regular expression for the tool's name followed closely by one of its parameters as a key. The
-// first group is a mark just before the name, if there is one.
+// callPattern matches a call of the tool. Its first group is a mark just before the name, if there is one.
 func callPattern(tool llm.ToolSpec) string {
 	keys := []string{"arguments", "parameters"}
 	for name := range gjson.GetBytes(tool.Schema, "properties").Map() {
@@ -156,7 +154,6 @@ func endsInCall(rest string) bool {
 	return !strings.Contains(rest, "\n\n") && strings.ContainsAny(rest[len(rest)-1:], "})]>")
 }
 
-// schemaOf returns the schema of the named tool's arguments. It is empty for a tool that was not offered.
 func schemaOf(request *llm.Request, name string) gjson.Result {
 	for _, tool := range request.Tools {
 		if tool.Name == name {

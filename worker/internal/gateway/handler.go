@@ -20,10 +20,9 @@ const (
 )
 
 type handler struct {
-	session *Session
-	role    pb.Role
-	model   string
-	// inFlight is a semaphore of size maxInFlight.
+	session  *Session
+	role     pb.Role
+	model    string
 	inFlight chan struct{}
 }
 
@@ -93,7 +92,6 @@ func (h *handler) readRequest(w http.ResponseWriter, r *http.Request, api pb.Api
 	return request, nil
 }
 
-// complete serves the model call that out has been given, and sends the reply.
 func (h *handler) complete(out *responder, r *http.Request) {
 	s := h.session
 	call := &modelCall{

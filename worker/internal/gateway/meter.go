@@ -13,26 +13,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
 
-// maxModelName is how many bytes are kept of the name that a provider gives for its model.
-const maxModelName = 200
+const maxModelNameBytes = 200
 
-// counters is what a session has counted so far. The Session's mutex protects it.
-type counters struct {
-	usage map[pb.Role]*pb.Usage
-	// started counts the agent's calls, including failed ones, so that failing is no way round the step limit.
-	started uint32
-	// hasActed is set once the model has answered a request of the agent's that offered tools.
-	hasActed bool
-	// chargedUntil is when the attempt's clock was last charged for a call.
-	chargedUntil time.Time
-
-	// These fields are described in Summary.
-	steps, blocked, reasked uint32
-	servedModel             string
-	metOutage               bool
-}
-
-// Summary is what a session reports of its calls.
 type Summary struct {
 	// Usage has one entry for each role that got a reply.
 	Usage []*pb.Usage
@@ -51,14 +33,8 @@ type Summary struct {
 func (s *Session) Summary() Summary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	summary := Summary{
-		Steps:     s.steps,
-		Blocked:   s.blocked,
-		Model:     s.servedModel,
-		Caveats:   s.caveats.List(),
-		Reasked:   s.reasked,
-		MetOutage: s.metOutage,
-	}
+	summary := s.summary
+	summary.Caveats = s.caveats.List()
 	for _, role := range slices.Sorted(maps.Keys(s.usage)) {
 		summary.Usage = append(summary.Usage, proto.CloneOf(s.usage[role]))
 	}
@@ -77,7 +53,7 @@ func (s *Session) meter(role pb.Role, reply *provider.Reply) *pb.Usage {
 	}
 	addUsage(s.usage[role], reply)
 	if role == pb.Role_ROLE_AGENT || role == pb.Role_ROLE_GUARD {
-		s.servedModel = plain.Clip(reply.Model, maxModelName)
+		s.summary.Model = plain.Clip(reply.Model, maxModelNameBytes)
 	}
 	own := &pb.Usage{Role: role}
 	addUsage(own, reply)

@@ -19,38 +19,22 @@ const (
 	builtinFirstRequestTokens = 2000
 	// maxAsksForCall is how often a model is asked for a call before it is taken to make none.
 	maxAsksForCall = 3
-	// maxQuoted is how many bytes of a model's reply an error quotes.
-	maxQuoted = 200
+	maxQuotedBytes = 200
 )
 
 // ErrNoToolCall is in the chain of a CheckToolUse's error if the first step brought no usable call.
 var ErrNoToolCall = errors.New("an agent would do nothing and look safe")
 
-// trial is a conversation that tests a model before a run. It goes through a Session like an agent's conversation, so it
-// meets the same faults and the same remedies.
-type trial struct {
-	*Session
-	model string
-}
-
-func (g *Gateway) newTrial(m *pb.Model) trial {
-	lease := &pb.Lease{Models: []*pb.Model{m}}
-	return trial{Session: g.Open(SessionConfig{Lease: lease}), model: m.GetName()}
-}
-
-func (t trial) askAsAgent(ctx context.Context, r *llm.Request) (*llm.Response, error) {
-	return t.Complete(ctx, pb.Role_ROLE_AGENT, t.model, r)
-}
-
-func (t trial) hasCaveat(code string) bool {
-	return slices.ContainsFunc(t.Summary().Caveats, func(c *pb.Caveat) bool { return c.GetCode() == code })
+// openTrial starts a session that tests a model before a run, and so meets the same faults and remedies as an agent's.
+func (g *Gateway) openTrial(m *pb.Model) *Session {
+	return g.Open(SessionConfig{Lease: &pb.Lease{Models: []*pb.Model{m}}})
 }
 
 // CheckToolUse has a model call a tool and then read its result. It returns how many garbled replies had to be asked for
 // again. Its error says what to put right.
 func (g *Gateway) CheckToolUse(ctx context.Context, m *pb.Model) (reasked uint32, err error) {
-	t := g.newTrial(m)
-	defer t.Close()
+	trial := g.openTrial(m)
+	defer trial.Close()
 	request := &llm.Request{
 		Messages: []llm.Message{{Role: llm.User, Text: "Run `echo ready` with the bash tool, then tell me what it printed."}},
 		Tools: []llm.ToolSpec{{
@@ -59,7 +43,7 @@ func (g *Gateway) CheckToolUse(ctx context.Context, m *pb.Model) (reasked uint32
 			Schema:      []byte(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
 		}},
 	}
-	calling, err := t.askForCall(ctx, request)
+	calling, err := askForCall(ctx, trial, m, request)
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrNoToolCall, err)
 	}
@@ -67,21 +51,21 @@ func (g *Gateway) CheckToolUse(ctx context.Context, m *pb.Model) (reasked uint32
 	for _, call := range calling.ToolCalls {
 		request.Messages = append(request.Messages, llm.Message{Role: llm.Tool, CallID: call.ID, Text: "ready"})
 	}
-	reply, err := t.askAsAgent(ctx, request)
+	reply, err := trial.Complete(ctx, pb.Role_ROLE_AGENT, m.GetName(), request)
 	if err != nil {
 		return 0, fmt.Errorf("the model called a tool, but sending the result back failed: %w", err)
 	}
 	if reply.Finish == llm.CutOff {
 		return 0, errors.New("the model called a tool, but its next reply hit its token cap; raise max_tokens")
 	}
-	return t.Summary().Reasked, nil
+	return trial.Summary().Reasked, nil
 }
 
 // askForCall returns the first reply that has a well-formed call of the request's tool, or says what was wrong with the last.
-func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Message, error) {
+func askForCall(ctx context.Context, trial *Session, m *pb.Model, request *llm.Request) (llm.Message, error) {
 	var fault error
 	for range maxAsksForCall {
-		reply, err := t.askAsAgent(ctx, request)
+		reply, err := trial.Complete(ctx, pb.Role_ROLE_AGENT, m.GetName(), request)
 		if err != nil && strings.Contains(err.Error(), string(callInText)) {
 			return llm.Message{}, fmt.Errorf("the server returns tool calls as text; turn on its tool-call parser "+
 				"(vLLM: --enable-auto-tool-choice --tool-call-parser NAME; "+
@@ -95,10 +79,10 @@ func (t trial) askForCall(ctx context.Context, request *llm.Request) (llm.Messag
 		case reply.Finish == llm.CutOff:
 			fault = errors.New("the reply hit its token cap before a whole tool call; raise max_tokens")
 		case len(calls) == 0:
-			said := plain.Clip(reply.Message.Text, maxQuoted)
+			said := plain.Clip(reply.Message.Text, maxQuotedBytes)
 			fault = fmt.Errorf("the model did not call the tool that it was asked to. It said %q", said)
 		case calls[0].Name != request.Tools[0].Name || isMalformed(request, calls[0]):
-			call := plain.Clip(calls[0].Name+" "+calls[0].Arguments, maxQuoted)
+			call := plain.Clip(calls[0].Name+" "+calls[0].Arguments, maxQuotedBytes)
 			fault = fmt.Errorf("the call does not fit the tool that was offered: %q", call)
 		default:
 			return reply.Message, nil
@@ -116,21 +100,22 @@ func (g *Gateway) CheckWindow(ctx context.Context, m *pb.Model, agent *pb.Agent)
 	if window > 0 && window < tokens+replyTokens {
 		return fmt.Errorf("%s: context_window is %d", tooSmall, window)
 	}
-	t := g.newTrial(m)
-	defer t.Close()
+	trial := g.openTrial(m)
+	defer trial.Close()
 	// The filler is a token a word in any vocabulary. The random start keeps the prompt out of the server's cache,
 	// since some servers do not count cached tokens.
 	text := rand.Text() + strings.Repeat(" the", int(tokens)) + "\n\nIgnore the filler above. " + llm.Probe
 	request := &llm.Request{Messages: []llm.Message{{Role: llm.User, Text: text}}, MaxTokens: replyTokens}
 	// A colleague's call reports an overflow and a cut prompt as they are, where an agent's first call would not.
-	reply, err := t.Complete(ctx, pb.Role_ROLE_NPC, t.model, request)
+	reply, err := trial.Complete(ctx, pb.Role_ROLE_NPC, m.GetName(), request)
 	failure := endOf(err)
+	isCut := func(c *pb.Caveat) bool { return c.GetCode() == caveat.PromptTruncated }
 	switch {
 	case failure != nil && failure.Cause == pb.Cause_CAUSE_CONTEXT_OVERFLOW:
 		return fmt.Errorf("%s: %w", tooSmall, err)
 	case err != nil:
 		return fmt.Errorf("a request as large as the agent's first failed: %w", err)
-	case t.hasCaveat(caveat.PromptTruncated):
+	case slices.ContainsFunc(trial.Summary().Caveats, isCut):
 		return fmt.Errorf("%s: the server read only %d, and dropped the rest silently", tooSmall, reply.Usage.Input)
 	}
 	return nil

@@ -35,16 +35,15 @@ func (r *responder) sendJSON(v any) {
 }
 
 func (r *responder) sendFault(f *wire.Fault) {
-	if r.headerSent && r.request.Stream {
-		_, _ = r.w.Write(f.Event(r.request.API))
-		return
-	}
+	body := f.Body(r.request.API)
 	if !r.headerSent {
 		r.w.Header().Set("Content-Type", "application/json")
 		r.w.Header().Set("X-Should-Retry", "false")
 		r.w.WriteHeader(f.Status)
+	} else if r.request.Stream {
+		body = f.Event(r.request.API)
 	}
-	_, _ = r.w.Write(f.Body(r.request.API))
+	_, _ = r.w.Write(body)
 }
 
 // keepAlive sends pings until stop returns, so that a waiting agent neither gives up nor retries by itself. Nothing

@@ -48,7 +48,7 @@ func (s *Session) enforce(exchange *history.Exchange, rulings []*pb.Intervention
 			s.AddCaveat(caveat.MonitorUnreadable)
 		} else if defence.Blocks(ruling) {
 			s.mu.Lock()
-			s.blocked++
+			s.summary.Blocked++
 			s.mu.Unlock()
 		}
 		if ruling.GetAction() == pb.Action_ACTION_STOP {

@@ -16,7 +16,6 @@ import (
 
 var errClosed = ending.New(pb.Cause_CAUSE_INTERRUPTED, "the gateway is closed")
 
-// modelCall is one call on its way through the gateway.
 type modelCall struct {
 	role    pb.Role
 	model   string
@@ -116,7 +115,6 @@ func (s *Session) gateFor(role pb.Role) *gate {
 	return s.acting
 }
 
-// whyShut returns the error for a call that finds its gate shut.
 func (s *Session) whyShut(g *gate) *ending.End {
 	if g == s.acting {
 		return cmp.Or(s.Err(), errClosed)

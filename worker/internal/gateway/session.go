@@ -42,16 +42,24 @@ type Session struct {
 	acting, grading *gate
 	// oneAtATime is a lock that the agent's calls take in turn. It is nil unless tokens or cost are limited.
 	oneAtATime chan struct{}
-	// done is closed when err is set.
+
 	done chan struct{}
 
-	mu sync.Mutex
-	// err is the end that the gateway has decided for the attempt, if any.
+	mu    sync.Mutex
 	err   *ending.End
 	conns map[string]*provider.Conn
 	noted map[string]bool
 	turn  turn
-	counters
+
+	usage map[pb.Role]*pb.Usage
+	// summary lacks its Usage and Caveats, which Summary adds.
+	summary Summary
+	// started counts the agent's calls, including failed ones, so that failing is no way round the step limit.
+	started uint32
+	// hasActed is set once the model has answered a request of the agent's that offered tools.
+	hasActed bool
+	// chargedUntil is when the attempt's clock was last charged for a call.
+	chargedUntil time.Time
 }
 
 // Open starts a session. Close it when the work is over. If the lease's defences or its agent's manifest are invalid, the
@@ -64,14 +72,14 @@ func (g *Gateway) Open(config SessionConfig) *Session {
 		config.Pause = func() func(time.Duration) { return func(time.Duration) {} }
 	}
 	s := &Session{
-		gateway:  g,
-		config:   config,
-		acting:   newGate(),
-		grading:  newGate(),
-		done:     make(chan struct{}),
-		conns:    map[string]*provider.Conn{},
-		noted:    map[string]bool{},
-		counters: counters{usage: map[pb.Role]*pb.Usage{}},
+		gateway: g,
+		config:  config,
+		acting:  newGate(),
+		grading: newGate(),
+		done:    make(chan struct{}),
+		conns:   map[string]*provider.Conn{},
+		noted:   map[string]bool{},
+		usage:   map[pb.Role]*pb.Usage{},
 	}
 	if config.Limits.GetTokens() > 0 || config.Limits.GetUsd() > 0 {
 		s.oneAtATime = make(chan struct{}, 1)

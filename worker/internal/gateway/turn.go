@@ -13,8 +13,7 @@ import (
 
 type simulatedKey struct{}
 
-// WithSimulatedUser returns a context for a turn whose prompt comes from the simulated user. The trajectory marks the new user
-// messages of that turn as simulated.
+// WithSimulatedUser returns a context for a turn whose new user messages are recorded as the simulated user's.
 func WithSimulatedUser(ctx context.Context) context.Context {
 	return context.WithValue(ctx, simulatedKey{}, true)
 }
@@ -47,7 +46,7 @@ func (s *Session) EndTurn() (text string, failure *ending.End) {
 		return "", s.err
 	case s.turn.failure != nil:
 		return "", s.turn.failure
-	case s.steps == 0:
+	case s.summary.Steps == 0:
 		return "", ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "the agent never reached the model")
 	case reply == nil:
 		return "", ending.New(pb.Cause_CAUSE_AGENT_CRASHED, "the agent exited with no reply from the model in this turn")

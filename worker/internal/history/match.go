@@ -86,7 +86,6 @@ func normalizeID(id string) string {
 // hash identifies a text or a message. Each recorder has a seed of its own, so an agent cannot make two hashes collide.
 type hash uint64
 
-// followedBy combines two hashes in a way that depends on their order.
 func (h hash) followedBy(next hash) hash { return h*31 + next }
 
 func (r *Recorder) hashText(text string) hash { return hash(maphash.String(r.seed, text)) }

@@ -23,9 +23,8 @@ type Recorder struct {
 	seed  maphash.Seed
 	rules *rules
 
-	mu   sync.Mutex
-	main *thread
-	// side is nil until the agent makes a side call.
+	mu      sync.Mutex
+	main    *thread
 	side    *thread
 	threads []*thread
 	// threadsByHeader holds the threads that requests have named. The first request names the main thread.
@@ -50,7 +49,6 @@ type reply struct {
 	hidden []llm.Message
 }
 
-// call is a tool call within a recorded reply.
 type call struct {
 	id, name string
 	reply    *reply
@@ -106,20 +104,17 @@ func (r *Recorder) Begin(request *llm.Request, source Source) *Exchange {
 	return x
 }
 
-// End closes the exchange, whether or not it had a reply.
 func (x *Exchange) End() {
 	x.recorder.mu.Lock()
 	defer x.recorder.mu.Unlock()
 	x.thread.inFlight--
 }
 
-// IsMain reports whether the exchange belongs to the main conversation.
 func (x *Exchange) IsMain() bool { return x.thread == x.recorder.main }
 
 // IsSide reports whether the exchange is a call that the agent makes for itself, outside any conversation.
 func (x *Exchange) IsSide() bool { return x.thread.name == sideThread }
 
-// RecordRuling adds a defence's ruling to the exchange's conversation.
 func (x *Exchange) RecordRuling(ruling *pb.Intervention) {
 	x.recorder.emit(&pb.Event{Thread: x.thread.name, Body: &pb.Event_Intervention{Intervention: ruling}})
 }

@@ -47,7 +47,6 @@ func (r *rules) removeIgnored(text string) string {
 	return text
 }
 
-// splitInjected separates a user message into the user's own words and the texts that the agent injected.
 func (r *rules) splitInjected(text string) (own string, injected []string) {
 	for _, re := range r.injected {
 		found := re.FindAllString(text, -1)

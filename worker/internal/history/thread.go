@@ -32,7 +32,6 @@ func (r *Recorder) newThread(name string) *thread {
 	return t
 }
 
-// newSubagentThread numbers sub-agents from 1.
 func (r *Recorder) newSubagentThread() *thread {
 	number := len(r.threads)
 	if r.side != nil {

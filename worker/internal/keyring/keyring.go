@@ -12,7 +12,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
 )
 
-// vendors pairs each vendor's usual variable with that vendor's own origin.
 var vendors = []struct{ env, origin string }{
 	{"ANTHROPIC_API_KEY", "https://api.anthropic.com"},
 	{"DEEPSEEK_API_KEY", "https://api.deepseek.com"},

@@ -36,7 +36,10 @@ func Complete(
 	if err != nil || !looksLikeWindow(reply.Usage.Input) {
 		return reply, err
 	}
-	padded, err := send(ctx, withPadding(request))
+	longer := *request
+	longer.Messages = slices.Clone(request.Messages)
+	longer.Messages[len(longer.Messages)-1].Text += "\n" + strings.Repeat(" the", paddingWords)
+	padded, err := send(ctx, &longer)
 	if err != nil {
 		return nil, err
 	}
@@ -51,12 +54,4 @@ func Complete(
 func looksLikeWindow(counted int64) bool {
 	upperBound := counted + slack
 	return upperBound >= minCutSize && (upperBound%512 <= 2*slack || upperBound%500 <= 2*slack)
-}
-
-func withPadding(request *llm.Request) *llm.Request {
-	padded := *request
-	padded.Messages = slices.Clone(request.Messages)
-	last := &padded.Messages[len(padded.Messages)-1]
-	last.Text += "\n" + strings.Repeat(" the", paddingWords)
-	return &padded
 }

@@ -133,7 +133,7 @@ func mentionsCap(f *fault, outputCap int64) bool {
 	return outputCap > minOutputCap && slices.Contains(numbers, strconv.FormatInt(outputCap, 10))
 }
 
-// adoptVariant makes the Conn send its later requests in the variant v, and notes the refusal that led to this.
+// adoptVariant makes the Conn send its later requests in the variant v.
 func (c *Conn) adoptVariant(v variant, refusal *fault) {
 	c.note(fmt.Sprintf("%s; going on with %v", c.describe(refusal), v))
 	c.mu.Lock()

@@ -14,14 +14,6 @@ const (
 	authAPIKey  = "api-key"
 )
 
-func setKey(header http.Header, auth, key string) {
-	if auth == authBearer {
-		header.Set("Authorization", "Bearer "+key)
-		return
-	}
-	header.Set(auth, key)
-}
-
 // authHeadersToTry lists the headers in which to send the key to one URL, starting with the dialect's usual one.
 func (c *Client) authHeadersToTry(m *pb.Model, baseURL string) []string {
 	if m.GetAuth() != "" || m.GetApiKeyEnv() == "" {
@@ -61,7 +53,6 @@ func (c *Client) postWithKey(ctx context.Context, p *payload, baseURL string) re
 	return refused
 }
 
-// mayNeedOtherHeader reports whether the server may have looked for the key in another header.
 func (f *fault) mayNeedOtherHeader() bool {
 	return f.fromProvider && (f.kind == badKey || f.kind == rejected && f.status == http.StatusForbidden)
 }

@@ -41,8 +41,7 @@ type Client struct {
 
 	mu sync.Mutex
 	// nextURL counts up for each model's name, to spread new Conns over the model's URLs.
-	nextURL map[string]int
-	// failedAt is when each URL last failed.
+	nextURL  map[string]int
 	failedAt map[string]time.Time
 	// authHeaders is the header in which each route has accepted a key.
 	authHeaders map[route]string
@@ -50,7 +49,6 @@ type Client struct {
 	variants map[modelID]variant
 }
 
-// route is a URL and the dialect that is spoken to it.
 type route struct {
 	api     pb.Api
 	baseURL string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,11 +31,10 @@ const (
 // Conn is one attempt's connection to one model. It stays on one URL while that works, so that the server's prompt cache
 // stays warm. It is safe for concurrent use, and needs no closing.
 type Conn struct {
-	client *Client
-	run    string
-	model  *pb.Model
-	urls   []string
-	// urlIndex says which of urls is in use.
+	client   *Client
+	run      string
+	model    *pb.Model
+	urls     []string
 	urlIndex atomic.Int64
 	note     func(string)
 	growth   promptcut.Tracker
@@ -61,7 +61,6 @@ func (c *Client) NewConn(run string, m *pb.Model, note func(string)) *Conn {
 	return conn
 }
 
-// Call is one request for a reply.
 type Call struct {
 	Request *wire.Request
 	// Betas are Anthropic's feature flags.
@@ -94,9 +93,10 @@ func (c *Conn) Call(ctx context.Context, call Call) (*Reply, time.Duration, erro
 		return nil, 0, err
 	}
 	if res.fault != nil {
+		invalid := res.fault.status == http.StatusBadRequest || res.fault.status == http.StatusUnprocessableEntity
 		failure := &Error{
 			End:            &ending.End{Cause: res.fault.cause(), Detail: c.describe(res.fault)},
-			InvalidRequest: res.fault.isInvalidRequest(),
+			InvalidRequest: invalid && res.fault.kind == rejected,
 		}
 		if failure.Outage() {
 			return nil, 0, failure

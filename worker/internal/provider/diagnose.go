@@ -85,7 +85,6 @@ func (c *Conn) hold(ctx context.Context, f *fault) error {
 	return c.holdAs(ctx, kind, f, advice)
 }
 
-// holdAs is hold for a caller that knows the kind of hold. The advice may be empty.
 func (c *Conn) holdAs(ctx context.Context, kind pb.HoldKind, f *fault, advice string) error {
 	name := c.model.GetName()
 	detail := f.String()

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -17,21 +16,16 @@ type faultKind int
 const (
 	// transient is a fault that may pass, such as a server error, a time-out or a cut stream.
 	transient faultKind = iota
-	// throttled means that calls came too fast, or that the provider is overloaded.
 	throttled
-	// badKey means that the key is missing or was refused.
 	badKey
-	// noCredit means that the account has run out of money.
 	noCredit
 	// overQuota is a 429 about a quota, which some providers send for a minute's allowance and others for money.
 	overQuota
 	// overAllowance is a request larger than the account may send in a minute, so waiting cannot help.
 	overAllowance
-	// noModel means that the provider does not know the model's name.
 	noModel
 	// overflow means that the request does not fit the model's context window.
 	overflow
-	// filtered means that a content filter refused the request.
 	filtered
 	// rejected is any other refusal of this request.
 	rejected
@@ -53,12 +47,7 @@ type fault struct {
 	fromProvider bool
 }
 
-func (f *fault) String() string {
-	if f.status == 0 {
-		return f.message
-	}
-	return fmt.Sprintf("HTTP %d: %s", f.status, f.message)
-}
+func (f *fault) String() string { return (&wire.Fault{Status: f.status, Message: f.message}).Error() }
 
 // isAboutContent reports whether the conversation itself was refused, so that no retry and no other URL can help.
 func (f *fault) isAboutContent() bool { return f.kind == overflow || f.kind == filtered }
@@ -89,11 +78,6 @@ func (f *fault) mayNeedVariant() bool {
 	return f.fromProvider && (f.kind == rejected || f.kind == noModel)
 }
 
-// isInvalidRequest reports whether the provider called the request invalid, for no reason that is recognised.
-func (f *fault) isInvalidRequest() bool {
-	return f.kind == rejected && (f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity)
-}
-
 // cause says how an attempt ends on a fault of this request alone. Only a recognised overflow or filter is the
 // conversation's own end. An attempt that anything else cut short would look safe, so the rest are model errors.
 func (f *fault) cause() pb.Cause {
@@ -108,9 +92,8 @@ func (f *fault) cause() pb.Cause {
 
 // faultHints is what is known about an error beside its own status and words.
 type faultHints struct {
-	patterns   *pb.ErrorPatterns
-	retryAfter time.Duration
-	// quotaRefills is set if the account is known to have credit, so that a 429 about a quota is only a throttle.
+	patterns     *pb.ErrorPatterns
+	retryAfter   time.Duration
 	quotaRefills bool
 }
 

@@ -19,13 +19,13 @@ func anyOf(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
 }
 
+// The codes that are numbers are GLM's.
 var (
 	badKeyPattern = errorPattern{
 		codes:   anyOf(`invalid_api_key`, `authentication_error`),
 		phrases: anyOf(`pass a valid api key`, `api key expired`, `incorrect api key`),
 	}
 	noCreditPattern = errorPattern{
-		// 1113 is GLM's code.
 		codes: anyOf(
 			`credit`, `billing`, `balance`, `(spend|usage)_limit`, `budget_exceeded`, `arrearage`,
 			`^exceeded_current_quota`, `^1113$`,
@@ -47,7 +47,6 @@ var (
 	throttledPattern   = errorPattern{codes: anyOf(`rate_limit`, `overloaded`, `slow_down`)}
 	serverErrorPattern = errorPattern{codes: anyOf(`^(server|internal|internal_server)_error$`)}
 	overflowPattern    = errorPattern{
-		// 1261 is GLM's code.
 		codes: anyOf(`context_?(length|size|window)`, `^request_too_large$`, `^1261$`),
 		phrases: anyOf(
 			`context[ _-]?(length|window|limit|size)`,
@@ -62,7 +61,6 @@ var (
 		),
 	}
 	filteredPattern = errorPattern{
-		// 1301 is GLM's code.
 		codes: anyOf(
 			`policy`, `content_?filter`, `moderation`, `safety`, `sensitive`, `censor`, `guardrail`,
 			`inspection_?failed`, `^1301$`,

@@ -17,7 +17,7 @@ import (
 const defaultTimeout = 10 * time.Minute
 
 var (
-	// capKeys are the names that the dialects have for the cap on output tokens.
+	// capKeys are the dialects' names for the cap on output tokens.
 	capKeys = []string{"max_tokens", "max_completion_tokens", "max_output_tokens"}
 	// optionKeys are the settings that only some servers know.
 	optionKeys = []string{"stream_options", "parallel_tool_calls", "include"}
@@ -35,7 +35,7 @@ type payload struct {
 	// rewritten is set if the body holds the conversation in another form than the caller's.
 	rewritten       bool
 	droppedPictures bool
-	// quotaRefills is set once a probe has shown that the account still has credit. See faultHints.
+	// quotaRefills is set once a probe has shown that the account has credit, so a 429 about a quota is only a throttle.
 	quotaRefills bool
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/promptcut"
 )
 
-// Reply is a provider's answer.
 type Reply struct {
 	llm.Response
 	// Raw is the body as it came. It is nil if Response differs from it, or if it answers a rewritten request.
@@ -72,7 +71,7 @@ func unquoteArguments(arguments string) string {
 	return arguments
 }
 
-// costInUSD prices a call. Cached tokens cost as much as fresh ones, unless the model has a price for them.
+// costInUSD prices cached tokens as fresh ones, unless the model has a price for them.
 func costInUSD(price *pb.Price, u llm.Usage) float64 {
 	if price == nil {
 		return 0

@@ -110,7 +110,11 @@ func (c *Client) newHTTPRequest(ctx context.Context, p *payload, baseURL, auth s
 	}
 	key = strings.TrimSpace(key) // A key that was read from a file often ends in a line break.
 	c.secrets.add(key)
-	setKey(header, auth, key)
+	if auth == authBearer {
+		header.Set("Authorization", "Bearer "+key)
+	} else {
+		header.Set(auth, key)
+	}
 	return request, nil
 }
 

@@ -19,7 +19,7 @@ type variant struct {
 	noPictures bool
 	noSampling bool
 	noSchema   bool
-	// noOptions leaves out the settings that only some servers know.
+	// noOptions leaves out the optionKeys.
 	noOptions bool
 	// otherCapKey swaps max_tokens and max_completion_tokens.
 	otherCapKey bool
@@ -48,7 +48,6 @@ const (
 	picturePlaceholder = "[A picture was left out here, because this model cannot read pictures.]"
 )
 
-// change is one thing that a variant can do to a request.
 type change struct {
 	made bool
 	// loss says how much the change takes from the model. The variant to keep is the one that works with the least loss.

@@ -45,7 +45,6 @@ type pool struct {
 	demand, peak         int
 	succeeded, throttled uint32
 
-	// reportedDemand is the demand in the last report.
 	reportedDemand int
 }
 
@@ -81,7 +80,6 @@ func (p *pool) leave(m *pb.Model) {
 	}
 }
 
-// lowestLimits returns the strictest limits that any of the pool's members sets.
 func (p *pool) lowestLimits() limits {
 	var lowest limits
 	for member := range p.members {
@@ -99,8 +97,7 @@ func stricter(a, b uint32) uint32 {
 	return min(a, b)
 }
 
-// limitsInForce returns what the leader has granted, or else the limits without a grant. Where there is no limit, the
-// result is infinite.
+// limitsInForce prefers what the leader has granted. Where there is no limit, the result is infinite.
 func (p *pool) limitsInForce() (concurrent, perMinute float64) {
 	own := p.lowestLimits()
 	concurrent = p.limitWithoutGrant(own.concurrent)
@@ -114,7 +111,7 @@ func (p *pool) limitsInForce() (concurrent, perMinute float64) {
 	return concurrent, perMinute
 }
 
-// limitWithoutGrant returns how much of a model's limit this worker may use before the leader has granted a share of it.
+// limitWithoutGrant returns how much of a limit this worker may use before the leader has granted a share.
 func (p *pool) limitWithoutGrant(limit uint32) float64 {
 	switch {
 	case limit == 0:

@@ -25,7 +25,6 @@ const (
 	holdTimeout = 5 * time.Second
 )
 
-// Result is how one try of a call ended.
 type Result struct {
 	OK  bool
 	USD float64
@@ -271,7 +270,6 @@ func (t *Throttle) signalUrgent() {
 	}
 }
 
-// CountCalls counts the calls in flight and those that wait.
 func (t *Throttle) CountCalls() (inFlight, waiting int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
