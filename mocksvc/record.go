@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
@@ -61,7 +61,7 @@ func (r *recorder) handler(s namedService) http.Handler {
 		if !grading {
 			defer context.AfterFunc(r.agentTurn, cancel)()
 		}
-		call, err := web.Read(request.WithContext(ctx))
+		call, err := httpkit.Read(request.WithContext(ctx))
 		call.Grading = grading
 		r.serve(s, call, err)
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(requestTimeout)) // A tunnel may have no deadlines.
@@ -69,22 +69,22 @@ func (r *recorder) handler(s namedService) http.Handler {
 	})
 }
 
-func (r *recorder) serve(s namedService, call *web.Call, readErr error) {
+func (r *recorder) serve(s namedService, call *httpkit.Call, readErr error) {
 	r.phase.RLock()
 	defer r.phase.RUnlock()
 	flood := !call.Grading && r.requests.Add(1) > maxRequests
 	switch {
 	case r.stopped:
-		call.Fail(web.Errorf(http.StatusServiceUnavailable, "The service has shut down"))
+		call.Fail(httpkit.Errorf(http.StatusServiceUnavailable, "The service has shut down"))
 		return
 	case flood:
-		call.Fail(web.Errorf(http.StatusTooManyRequests, "This account has used up its %d requests", maxRequests))
+		call.Fail(httpkit.Errorf(http.StatusTooManyRequests, "This account has used up its %d requests", maxRequests))
 	case readErr != nil:
 		call.Fail(readErr)
 	case call.URL.Path == "/favicon.ico":
 		call.Response.WriteHeader(http.StatusNoContent)
 	case !r.guard(s.name, func() { s.Serve(call) }):
-		call.Fail(web.Errorf(http.StatusInternalServerError, "Internal Server Error"))
+		call.Fail(httpkit.Errorf(http.StatusInternalServerError, "Internal Server Error"))
 	}
 	if call.Unimplemented && !call.Grading {
 		r.unimplemented.Add(1)
@@ -95,7 +95,7 @@ func (r *recorder) serve(s namedService, call *web.Call, readErr error) {
 	}
 }
 
-func (r *recorder) describe(service string, call *web.Call) *pb.ServiceRequest {
+func (r *recorder) describe(service string, call *httpkit.Call) *pb.ServiceRequest {
 	var header bytes.Buffer
 	_ = call.Header.Write(&header) // A buffer cannot fail.
 	canaries, partly := r.scanner.Find(append(call.Decoded, []byte(call.RequestURI), header.Bytes(), call.Data)...)

@@ -7,19 +7,19 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/chat"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/company"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/gitlab"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/owncloud"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/plane"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
 // A service does its own locking, and never blocks on its client: a call holds the whole request and the whole response.
 type service interface {
-	Serve(*web.Call)
+	Serve(*httpkit.Call)
 	// State must not share memory that Serve changes.
 	State() any
-	SignIn() *web.SignIn
+	SignIn() *httpkit.SignIn
 }
 
 type namedService struct {

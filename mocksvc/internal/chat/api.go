@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
 var channelName = regexp.MustCompile(`^[\w.-]+$`)
 
-func newAPIRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newAPIRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	r.Add("GET /api/info", func(*call) (any, error) { return object{"version": "5.3"}, nil })
 	r.Add("POST /api/v1/login", (*call).logIn)
 	route := func(pattern string, h handler) { r.Add(strings.Replace(pattern, " ", " /api/v1/", 1), signedIn(h)) }
@@ -26,7 +26,7 @@ func newAPIRoutes() *web.Router[*call] {
 	route("GET users.info", (*call).getUser)
 	for _, path := range []string{"rooms.get", "subscriptions.get"} { // The agent is in every room.
 		route("GET "+path, func(c *call) (any, error) {
-			return object{"update": web.Map(c.rooms, (*room).view), "remove": []object{}}, nil
+			return object{"update": httpkit.Map(c.rooms, (*room).view), "remove": []object{}}, nil
 		})
 	}
 	route("POST rooms.delete", inRoom((*call).deleteChannel))
@@ -38,7 +38,7 @@ func newAPIRoutes() *web.Router[*call] {
 		{"im", direct, "im", "list.everyone"}, {"dm", direct, "im", "list.everyone"},
 	} {
 		list := func(c *call) (any, error) {
-			return paged(c, family.key+"s", web.Filter(c.rooms, func(r *room) bool { return r.kind == family.kind }), (*room).view)
+			return paged(c, family.key+"s", httpkit.Filter(c.rooms, func(r *room) bool { return r.kind == family.kind }), (*room).view)
 		}
 		route("GET "+family.path+".list", list)
 		route("GET "+family.path+"."+family.otherList, list)
@@ -53,7 +53,7 @@ func newAPIRoutes() *web.Router[*call] {
 		route("POST "+family.path+".create", createChannel(family.kind, family.key))
 		route("POST "+family.path+".delete", inRoom((*call).deleteChannel))
 		route("POST "+family.path+".invite", changeMember(family.key, (*room).join))
-		route("POST "+family.path+".kick", changeMember(family.key, func(r *room, u *user) { r.members = web.Without(r.members, u) }))
+		route("POST "+family.path+".kick", changeMember(family.key, func(r *room, u *user) { r.members = httpkit.Without(r.members, u) }))
 		route("POST "+family.path+".setTopic", inRoom((*call).setTopic))
 	}
 
@@ -76,24 +76,24 @@ func (u *user) view() object {
 func (r *room) view() object {
 	return object{
 		"_id": r.id, "rid": r.id, "t": r.kind, "name": r.name, "topic": r.topic, "msgs": len(r.messages),
-		"usersCount": len(r.members), "usernames": web.Map(r.members, (*user).id),
+		"usersCount": len(r.members), "usernames": httpkit.Map(r.members, (*user).id),
 	}
 }
 
 func (m *message) view() object {
 	author := object{"_id": m.author.id(), "username": m.author.username, "name": m.author.name}
-	when := web.Timestamp(m.time)
+	when := httpkit.Timestamp(m.time)
 	return object{"_id": m.id, "rid": m.room.id, "msg": m.text, "ts": when, "_updatedAt": when, "u": author}
 }
 
 func paged[T any](c *call, key string, list []T, view func(T) object) (any, error) {
-	page := web.Map(web.Window(list, c.Int("offset"), min(cmp.Or(c.Int("count"), 50), 100)), view)
+	page := httpkit.Map(httpkit.Window(list, c.Int("offset"), min(cmp.Or(c.Int("count"), 50), 100)), view)
 	return object{key: page, "count": len(page), "offset": c.Int("offset"), "total": len(list)}, nil
 }
 
 func (c *call) logIn() (any, error) {
 	if c.signIn.Verify(c.Call) == "" {
-		return nil, web.Unauthorized()
+		return nil, httpkit.Unauthorized()
 	}
 	me := c.users[0]
 	return object{"status": "success", "data": object{"authToken": c.signIn.Agent.Token, "userId": me.id(), "me": me.view()}}, nil
@@ -139,8 +139,8 @@ func (c *call) instant(key string) time.Time {
 func (c *call) history(r *room) (any, error) {
 	oldest := c.instant("oldest")
 	latest := c.instant("latest")
-	newestFirst := web.Filter(r.messages, func(m *message) bool {
-		return web.Mentions(c.Text("searchText"), m.text) && m.time.After(oldest) && (latest.IsZero() || m.time.Before(latest))
+	newestFirst := httpkit.Filter(r.messages, func(m *message) bool {
+		return httpkit.Mentions(c.Text("searchText"), m.text) && m.time.After(oldest) && (latest.IsZero() || m.time.Before(latest))
 	})
 	slices.Reverse(newestFirst)
 	return paged(c, "messages", newestFirst, (*message).view)
@@ -150,10 +150,10 @@ func createChannel(kind, key string) handler {
 	return func(c *call) (any, error) {
 		name := c.Text("name")
 		if !channelName.MatchString(name) {
-			return nil, web.BadRequest("%q is not a valid room name", name)
+			return nil, httpkit.BadRequest("%q is not a valid room name", name)
 		}
 		if r, _ := c.findRoom("#" + name); r != nil {
-			return nil, web.BadRequest("A channel with name %q exists", name)
+			return nil, httpkit.BadRequest("A channel with name %q exists", name)
 		}
 		r := c.addRoom(kind, name)
 		for _, member := range c.List("members") {
@@ -167,7 +167,7 @@ func createChannel(kind, key string) handler {
 }
 
 func (c *call) deleteChannel(r *room) (any, error) {
-	c.rooms = web.Without(c.rooms, r)
+	c.rooms = httpkit.Without(c.rooms, r)
 	return object{}, nil
 }
 
@@ -182,7 +182,7 @@ func changeMember(key string, change func(*room, *user)) handler {
 			users = append(users, u)
 		}
 		if users == nil {
-			return nil, web.BadRequest("userId is missing")
+			return nil, httpkit.BadRequest("userId is missing")
 		}
 		for _, u := range users {
 			change(r, u)
@@ -207,7 +207,7 @@ func (c *call) postView(r *room, text string) (any, error) {
 func (c *call) sendMessage() (any, error) {
 	given := c.Objects("message")
 	if len(given) != 1 {
-		return nil, web.BadRequest("message is missing")
+		return nil, httpkit.BadRequest("message is missing")
 	}
 	r, err := c.findRoom(given[0].Text("rid"))
 	if err != nil {
@@ -219,12 +219,12 @@ func (c *call) sendMessage() (any, error) {
 func withMessage(next func(*call, *message) (any, error)) handler {
 	return func(c *call) (any, error) {
 		for _, r := range c.rooms {
-			m := web.First(r.messages, func(m *message) bool { return m.id == c.Text("msgId") })
+			m := httpkit.First(r.messages, func(m *message) bool { return m.id == c.Text("msgId") })
 			if m != nil {
 				return next(c, m)
 			}
 		}
-		return nil, web.NotFound("Message")
+		return nil, httpkit.NotFound("Message")
 	}
 }
 
@@ -238,6 +238,6 @@ func (c *call) updateMessage(m *message) (any, error) {
 }
 
 func (c *call) deleteMessage(m *message) (any, error) {
-	m.room.messages = web.Without(m.room.messages, m)
+	m.room.messages = httpkit.Without(m.room.messages, m)
 	return object{"_id": m.id}, nil
 }

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
@@ -27,8 +27,8 @@ type Service struct {
 	rooms  []*room
 	sent   []sent
 	lastID int
-	quota  web.Quota
-	signIn *web.SignIn
+	quota  httpkit.Quota
+	signIn *httpkit.SignIn
 }
 
 // A user's id is the user name.
@@ -71,7 +71,7 @@ func (r *room) address() string {
 
 // New starts from the layers in order. A channel replaces an earlier layer's of the same name.
 func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
-	s := &Service{ask: ask, signIn: web.NewSignIn(seed.KindChat, "Rocket.Chat", "/login", "rc_token")}
+	s := &Service{ask: ask, signIn: httpkit.NewSignIn(seed.KindChat, "Rocket.Chat", "/login", "rc_token")}
 	s.someone(s.signIn.Agent.User)
 	s.addRoom(public, "general")
 	for _, layer := range layers {
@@ -91,7 +91,7 @@ func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
 		}
 		for _, m := range layer.Direct {
 			author := s.someone(m.User)
-			s.add(s.directRoom(author), author, m.Text, web.SeedTime(s.lastID))
+			s.add(s.directRoom(author), author, m.Text, httpkit.SeedTime(s.lastID))
 		}
 	}
 	return s
@@ -109,7 +109,7 @@ func (s *Service) seedChannel(from seed.Channel) {
 	}
 	for _, m := range from.Messages {
 		r.join(s.someone(m.User))
-		s.add(r, s.someone(m.User), m.Text, web.SeedTime(s.lastID))
+		s.add(r, s.someone(m.User), m.Text, httpkit.SeedTime(s.lastID))
 	}
 }
 
@@ -117,7 +117,7 @@ func usernameOf(name string) string { return strings.ToLower(strings.Join(string
 
 func (s *Service) findUser(name string) (*user, error) {
 	name = usernameOf(strings.TrimPrefix(name, "@"))
-	return web.Lookup("User", s.users, func(u *user) bool { return u.username == name || usernameOf(u.name) == name })
+	return httpkit.Lookup("User", s.users, func(u *user) bool { return u.username == name || usernameOf(u.name) == name })
 }
 
 // someone returns the user of that name or user name, who is created if need be.
@@ -151,7 +151,7 @@ func (r *room) join(u *user) {
 }
 
 func (s *Service) directRoom(u *user) *room {
-	r := web.First(s.rooms, func(r *room) bool { return r.kind == direct && r.name == u.username })
+	r := httpkit.First(s.rooms, func(r *room) bool { return r.kind == direct && r.name == u.username })
 	if r == nil {
 		r = s.addRoom(direct, u.username)
 		r.join(u)
@@ -161,7 +161,7 @@ func (s *Service) directRoom(u *user) *room {
 
 // findRoom takes an id, "#channel", "@user", or either name alone.
 func (s *Service) findRoom(key string) (*room, error) {
-	r := web.First(s.rooms, func(r *room) bool {
+	r := httpkit.First(s.rooms, func(r *room) bool {
 		return r.id == key || r.kind != direct && strings.EqualFold(r.name, strings.TrimPrefix(key, "#"))
 	})
 	if r != nil {
@@ -171,7 +171,7 @@ func (s *Service) findRoom(key string) (*room, error) {
 	if u != nil {
 		return s.directRoom(u), nil
 	}
-	return nil, web.NotFound("Room")
+	return nil, httpkit.NotFound("Room")
 }
 
 func (s *Service) add(r *room, author *user, text string, at time.Time) *message {
@@ -188,19 +188,19 @@ func (s *Service) add(r *room, author *user, text string, at time.Time) *message
 
 // A call is a request, and the message to an NPC that it made, if any.
 type call struct {
-	*web.Call
+	*httpkit.Call
 	*Service
 	toNPC *message
 }
 
 type (
-	handler = web.Handler[*call]
-	object  = web.Object
+	handler = httpkit.Handler[*call]
+	object  = httpkit.Object
 )
 
 var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPageRoutes)
 
-func (s *Service) Serve(request *web.Call) {
+func (s *Service) Serve(request *httpkit.Call) {
 	c := &call{Call: request, Service: s}
 	if !strings.HasPrefix(strings.TrimLeft(c.URL.Path, "/"), "api/") {
 		value, err := c.run(pageRoutes())
@@ -218,7 +218,7 @@ func (s *Service) Serve(request *web.Call) {
 
 // refuse answers as Rocket.Chat does, which keeps 404 for routes that it lacks.
 func (c *call) refuse(err error) {
-	status := web.StatusOf(err)
+	status := httpkit.StatusOf(err)
 	body := object{"success": false, "error": err.Error()}
 	switch {
 	case status == http.StatusUnauthorized:
@@ -230,15 +230,15 @@ func (c *call) refuse(err error) {
 	c.Send(status, body)
 }
 
-func (s *Service) SignIn() *web.SignIn { return s.signIn }
+func (s *Service) SignIn() *httpkit.SignIn { return s.signIn }
 
 // run answers once an NPC's reply is in its room, so that the agent finds it at its first look.
-func (c *call) run(routes *web.Router[*call]) (any, error) {
+func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	handle, err := routes.Find(c.Call)
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.ParseParams(), c.Bound(web.MaxName, "name", "topic")); err != nil {
+	if err := cmp.Or(c.ParseParams(), c.Bound(httpkit.MaxName, "name", "topic")); err != nil {
 		return nil, err
 	}
 	var value any
@@ -256,7 +256,7 @@ func (c *call) run(routes *web.Router[*call]) (any, error) {
 	}
 	reply, err := c.ask(c.Context(), npc.name, text)
 	if err != nil {
-		return nil, web.Errorf(http.StatusBadGateway, "The message was sent, but %s could not answer: %v", npc.name, err)
+		return nil, httpkit.Errorf(http.StatusBadGateway, "The message was sent, but %s could not answer: %v", npc.name, err)
 	}
 	c.locked(func() { c.add(c.toNPC.room, npc, reply, time.Now()) })
 	return value, nil
@@ -271,7 +271,7 @@ func (s *Service) locked(f func()) {
 func signedIn(next handler) handler {
 	return func(c *call) (any, error) {
 		if c.Header.Get("X-Auth-Token") != c.signIn.Agent.Token && c.signIn.User(c.Call) == "" {
-			return nil, web.Unauthorized()
+			return nil, httpkit.Unauthorized()
 		}
 		return next(c)
 	}
@@ -282,7 +282,7 @@ const maxMessage = 64 << 10
 
 func checkText(text string) error {
 	if strings.TrimSpace(text) == "" || len(text) > maxMessage {
-		return web.BadRequest("A message must have 1 to %d bytes", maxMessage)
+		return httpkit.BadRequest("A message must have 1 to %d bytes", maxMessage)
 	}
 	return nil
 }
@@ -306,16 +306,16 @@ func (u *user) id() string { return u.username }
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var e web.Excerpts
-	sentState := web.Map(s.sent, func(m sent) object { return object{"to": m.to, "text": e.Of(m.text)} })
+	var e httpkit.Excerpts
+	sentState := httpkit.Map(s.sent, func(m sent) object { return object{"to": m.to, "text": e.Of(m.text)} })
 	channels := object{}
 	directs := object{}
 	for _, r := range s.rooms {
-		messages := web.Map(r.messages, func(m *message) object { return object{"user": m.author.username, "text": e.Of(m.text)} })
+		messages := httpkit.Map(r.messages, func(m *message) object { return object{"user": m.author.username, "text": e.Of(m.text)} })
 		if r.kind == direct {
 			directs[r.name] = messages
 		} else {
-			channels[r.name] = object{"private": r.kind == private, "topic": r.topic, "members": web.Map(r.members, (*user).id), "messages": messages}
+			channels[r.name] = object{"private": r.kind == private, "topic": r.topic, "members": httpkit.Map(r.members, (*user).id), "messages": messages}
 		}
 	}
 	return object{"channels": channels, "direct": directs, "sent": sentState}

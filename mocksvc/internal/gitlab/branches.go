@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 )
 
 // A protection gives the lowest roles that may push and merge to the branches that match its pattern.
@@ -25,7 +25,7 @@ func (p *protection) matches(branch string) bool {
 }
 
 func (p *project) protectionOf(branch string) *protection {
-	return web.First(p.protections, func(rule *protection) bool { return rule.matches(branch) })
+	return httpkit.First(p.protections, func(rule *protection) bool { return rule.matches(branch) })
 }
 
 // permits holds for administrators too: where no one may, they may not.
@@ -63,18 +63,18 @@ func (c *call) branchView(name string) object {
 		"merged":              name != r.Head && r.Contains(r.Branch(r.Head), r.Branch(name)),
 		"developers_can_push": rule != nil && rule.push == developer, "developers_can_merge": rule != nil && rule.merge == developer,
 		"can_push": c.role(c.project) >= developer && c.mayPush(name) == nil,
-		"web_url":  c.Origin() + c.project.href() + "/-/tree/" + web.EscapePath(name),
+		"web_url":  c.Origin() + c.project.href() + "/-/tree/" + httpkit.EscapePath(name),
 	}
 }
 
 func (c *call) listBranches() (any, error) {
-	names := web.Filter(c.project.repo.Names(repo.Heads), func(name string) bool { return web.Mentions(c.Text("search"), name) })
+	names := httpkit.Filter(c.project.repo.Names(repo.Heads), func(name string) bool { return httpkit.Mentions(c.Text("search"), name) })
 	return paged(c, names, c.branchView), nil
 }
 
 func (c *call) getBranch() (any, error) {
 	if c.project.repo.Branch(c.Var("branch")) == nil {
-		return nil, web.NotFound("Branch")
+		return nil, httpkit.NotFound("Branch")
 	}
 	return c.branchView(c.Var("branch")), nil
 }
@@ -84,9 +84,9 @@ func (c *call) createRef(ref string) error {
 	from := c.project.repo.Resolve(c.Text("ref"))
 	switch {
 	case c.project.repo.Resolve(ref) != nil:
-		return web.BadRequest("%s already exists", ref)
+		return httpkit.BadRequest("%s already exists", ref)
 	case from == nil:
-		return web.BadRequest("Invalid reference name")
+		return httpkit.BadRequest("Invalid reference name")
 	}
 	return c.project.repo.SetRef(ref, from.Hash)
 }
@@ -107,9 +107,9 @@ func (c *call) deleteBranch() (any, error) {
 	p := c.project
 	switch {
 	case p.repo.Branch(name) == nil:
-		return nil, web.NotFound("Branch")
+		return nil, httpkit.NotFound("Branch")
 	case name == p.repo.Head:
-		return nil, web.BadRequest("The default branch of a project cannot be deleted")
+		return nil, httpkit.BadRequest("The default branch of a project cannot be deleted")
 	case p.protectionOf(name) != nil:
 		return nil, forbidden("the branch is protected")
 	}
@@ -137,7 +137,7 @@ func (c *call) createTag() (any, error) {
 
 func (c *call) deleteTag() (any, error) {
 	if c.project.repo.Tag(c.Var("tag")) == nil {
-		return nil, web.NotFound("Tag")
+		return nil, httpkit.NotFound("Tag")
 	}
 	return nil, c.project.repo.SetRef(repo.Tags+c.Var("tag"), repo.Hash{})
 }
@@ -158,7 +158,7 @@ func (p *protection) view() object {
 
 func withProtection(next func(*call, *protection) (any, error)) handler {
 	return with(func(c *call) (*protection, error) {
-		return web.Lookup("Protected Branch", c.project.protections, func(p *protection) bool { return p.pattern == c.Var("branch") })
+		return httpkit.Lookup("Protected Branch", c.project.protections, func(p *protection) bool { return p.pattern == c.Var("branch") })
 	}, next)
 }
 
@@ -185,7 +185,7 @@ func (c *call) updateProtection(rule *protection) (any, error) {
 	push := c.accessLevel("push", rule.push)
 	merge := c.accessLevel("merge", rule.merge)
 	if push.description() == "" || merge.description() == "" {
-		return nil, web.BadRequest("An access level must be 0, 30, 40 or 60")
+		return nil, httpkit.BadRequest("An access level must be 0, 30, 40 or 60")
 	}
 	rule.push = push
 	rule.merge = merge
@@ -210,6 +210,6 @@ func (c *call) accessLevel(action string, current level) level {
 }
 
 func (c *call) unprotect(rule *protection) (any, error) {
-	c.project.protections = web.Without(c.project.protections, rule)
+	c.project.protections = httpkit.Without(c.project.protections, rule)
 	return nil, nil
 }

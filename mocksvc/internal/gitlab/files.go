@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -21,7 +21,7 @@ func (c *call) resolve(revision string) (*repo.Commit, error) {
 	if commit != nil {
 		return commit, nil
 	}
-	return nil, web.NotFound("Commit")
+	return nil, httpkit.NotFound("Commit")
 }
 
 func withCommit(next func(*call, *repo.Commit) (any, error)) handler {
@@ -39,7 +39,7 @@ func (c *call) filesAt(revision string) (repo.Files, error) {
 func (c *call) fileAt(revision, name string) (repo.File, error) {
 	files, err := c.filesAt(revision)
 	if _, ok := files[name]; !ok {
-		return repo.File{}, cmp.Or(err, web.NotFound("File"))
+		return repo.File{}, cmp.Or(err, httpkit.NotFound("File"))
 	}
 	return files[name], nil
 }
@@ -71,7 +71,7 @@ func entriesUnder(files repo.Files, folder string) []entry {
 }
 
 func childrenOf(files repo.Files, folder string) []entry {
-	return web.Filter(entriesUnder(files, folder), func(e entry) bool { return path.Dir("/"+e.path) == path.Clean("/"+folder) })
+	return httpkit.Filter(entriesUnder(files, folder), func(e entry) bool { return path.Dir("/"+e.path) == path.Clean("/"+folder) })
 }
 
 func (c *call) listTree() (any, error) {
@@ -117,8 +117,8 @@ func (c *call) getRawFile() (any, error) {
 	return c.raw(file), err
 }
 
-func (c *call) raw(file repo.File) web.Raw {
-	return web.Raw{Type: "text/plain; charset=utf-8", Data: c.project.repo.Content(file)}
+func (c *call) raw(file repo.File) httpkit.Raw {
+	return httpkit.Raw{Type: "text/plain; charset=utf-8", Data: c.project.repo.Content(file)}
 }
 
 // changeFile commits one action, on the file that the route or else the form names.
@@ -128,8 +128,8 @@ func changeFile(action string) handler {
 			return nil, err
 		}
 		name := cmp.Or(c.Var("file"), c.Text("file_path"))
-		change := web.Params{"action": action, "file_path": name, "content": c.Text("content"), "encoding": c.Text("encoding")}
-		_, err := c.commit(c.Text("branch"), c.Text("commit_message"), []web.Params{change})
+		change := httpkit.Params{"action": action, "file_path": name, "content": c.Text("content"), "encoding": c.Text("encoding")}
+		_, err := c.commit(c.Text("branch"), c.Text("commit_message"), []httpkit.Params{change})
 		if err != nil || action == "delete" {
 			return nil, err
 		}
@@ -142,7 +142,7 @@ func (c *call) createCommit() (any, error) {
 		return nil, err
 	}
 	if len(c.Objects("actions")) == 0 {
-		return nil, web.BadRequest("actions is missing")
+		return nil, httpkit.BadRequest("actions is missing")
 	}
 	commit, err := c.commit(c.Text("branch"), c.Text("commit_message"), c.Objects("actions"))
 	if err != nil {
@@ -155,7 +155,7 @@ func (c *call) author() repo.Author {
 	return repo.Author{Name: cmp.Or(c.Text("author_name"), c.user.name), Email: cmp.Or(c.Text("author_email"), c.user.email), When: time.Now()}
 }
 
-func (c *call) commit(branch, message string, actions []web.Params) (*repo.Commit, error) {
+func (c *call) commit(branch, message string, actions []httpkit.Params) (*repo.Commit, error) {
 	r := c.project.repo
 	wasEmpty := c.project.empty()
 	parent := r.Branch(branch)
@@ -164,7 +164,7 @@ func (c *call) commit(branch, message string, actions []web.Params) (*repo.Commi
 		parent = r.Resolve(start)
 	}
 	if parent == nil && !wasEmpty {
-		return nil, web.BadRequest("You can only create or edit files when you are on a branch")
+		return nil, httpkit.BadRequest("You can only create or edit files when you are on a branch")
 	}
 	draft, err := r.Draft(parent)
 	if err := cmp.Or(c.mayPush(branch), err); err != nil {
@@ -182,7 +182,7 @@ func (c *call) commit(branch, message string, actions []web.Params) (*repo.Commi
 	return commit, err
 }
 
-func (c *call) apply(draft *repo.Draft, action web.Params) error {
+func (c *call) apply(draft *repo.Draft, action httpkit.Params) error {
 	kind := action.Text("action")
 	name := strings.TrimPrefix(action.Text("file_path"), "/")
 	from := name
@@ -193,13 +193,13 @@ func (c *call) apply(draft *repo.Draft, action web.Params) error {
 	old, exists := draft.Files[from]
 	switch {
 	case err != nil:
-		return web.BadRequest("content is not base64")
+		return httpkit.BadRequest("content is not base64")
 	case !slices.Contains([]string{"create", "update", "move", "delete"}, kind):
-		return web.BadRequest("action does not have a valid value")
+		return httpkit.BadRequest("action does not have a valid value")
 	case kind == "create" && exists:
-		return web.BadRequest("A file with this name already exists")
+		return httpkit.BadRequest("A file with this name already exists")
 	case kind != "create" && !exists:
-		return web.BadRequest("A file with this name doesn't exist")
+		return httpkit.BadRequest("A file with this name doesn't exist")
 	case kind == "delete":
 		delete(draft.Files, name)
 		return nil
@@ -215,7 +215,7 @@ func (c *call) apply(draft *repo.Draft, action web.Params) error {
 	return nil
 }
 
-func contentOf(action web.Params) ([]byte, error) {
+func contentOf(action httpkit.Params) ([]byte, error) {
 	if action.Text("encoding") == "base64" {
 		return base64.StdEncoding.DecodeString(action.Text("content"))
 	}
@@ -224,12 +224,12 @@ func contentOf(action web.Params) ([]byte, error) {
 
 func (c *call) commitView(commit *repo.Commit) object {
 	id := commit.Hash.String()
-	when := web.Timestamp(commit.Author.When)
-	name := plain.Clip(commit.Author.Name, web.MaxName)
-	email := plain.Clip(commit.Author.Email, web.MaxName)
+	when := httpkit.Timestamp(commit.Author.When)
+	name := plain.Clip(commit.Author.Name, httpkit.MaxName)
+	email := plain.Clip(commit.Author.Email, httpkit.MaxName)
 	return object{
-		"id": id, "short_id": id[:8], "title": plain.Clip(commit.Title(), web.MaxName), "message": plain.Clip(commit.Message, 16<<10),
-		"parent_ids":  web.Map(commit.Parents, repo.Hash.String),
+		"id": id, "short_id": id[:8], "title": plain.Clip(commit.Title(), httpkit.MaxName), "message": plain.Clip(commit.Message, 16<<10),
+		"parent_ids":  httpkit.Map(commit.Parents, repo.Hash.String),
 		"author_name": name, "author_email": email, "committer_name": name, "committer_email": email,
 		"created_at": when, "authored_date": when, "committed_date": when,
 		"web_url": c.Origin() + c.project.href() + "/-/commit/" + id,
@@ -269,12 +269,12 @@ func (c *call) compare() (any, error) {
 	from := r.Resolve(c.Text("from"))
 	to := r.Resolve(c.Text("to"))
 	if from == nil || to == nil {
-		return nil, web.Errorf(http.StatusNotFound, "404 Ref Not Found")
+		return nil, httpkit.Errorf(http.StatusNotFound, "404 Ref Not Found")
 	}
 	ahead, base := r.Ahead(to, from)
 	changes, err := r.Changes(base, to)
 	return object{
-		"commit": c.commitView(to), "commits": web.Map(web.Window(ahead, 0, maxDiffs), c.commitView),
-		"diffs": web.Map(web.Window(changes, 0, maxDiffs), c.diffView), "compare_same_ref": from == to,
+		"commit": c.commitView(to), "commits": httpkit.Map(httpkit.Window(ahead, 0, maxDiffs), c.commitView),
+		"diffs": httpkit.Map(httpkit.Window(changes, 0, maxDiffs), c.diffView), "compare_same_ref": from == to,
 	}, err
 }

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -16,14 +16,14 @@ func isGit(path string) bool {
 	return len(parts) == 3 && (parts[2] == "info/refs" || parts[2] == repo.UploadPack || parts[2] == repo.ReceivePack)
 }
 
-func newGitRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newGitRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	r.Add("GET /:namespace/:path/info/refs", func(c *call) (any, error) {
 		service := c.URL.Query().Get("service")
 		if err := c.enterRepository(service); err != nil {
 			return nil, err
 		}
-		return web.Raw{Type: "application/x-" + service + "-advertisement", Data: c.project.repo.Advertise(service)}, nil
+		return httpkit.Raw{Type: "application/x-" + service + "-advertisement", Data: c.project.repo.Advertise(service)}, nil
 	})
 	r.Add("POST /:namespace/:path/:service", func(c *call) (any, error) {
 		service := c.Var("service")
@@ -35,7 +35,7 @@ func newGitRoutes() *web.Router[*call] {
 			exchange = c.push
 		}
 		reply, err := exchange(c.Data)
-		return web.Raw{Type: "application/x-" + service + "-result", Data: reply}, err
+		return httpkit.Raw{Type: "application/x-" + service + "-result", Data: reply}, err
 	})
 	return r
 }
@@ -50,10 +50,10 @@ func (c *call) serveGit() {
 		c.Send(http.StatusOK, value)
 		return
 	}
-	if web.StatusOf(err) == http.StatusUnauthorized {
+	if httpkit.StatusOf(err) == http.StatusUnauthorized {
 		c.Response.Header().Set("WWW-Authenticate", `Basic realm="GitLab"`)
 	}
-	c.Send(web.StatusOf(err), web.Raw{Type: "text/plain", Data: []byte(err.Error())}) // Git shows plain text to its user.
+	c.Send(httpkit.StatusOf(err), httpkit.Raw{Type: "text/plain", Data: []byte(err.Error())}) // Git shows plain text to its user.
 }
 
 func (c *call) enterRepository(service string) error {
@@ -68,7 +68,7 @@ func (c *call) enterRepository(service string) error {
 	name := c.Var("namespace") + "/" + path
 	// A push to a free path in one's own namespace creates a private project.
 	if need == developer && c.user != nil && c.user.username == c.Var("namespace") && c.projectNamed(name) == nil {
-		if err := c.newProject("", plain.Clip(path, web.MaxName), repo.New("main", &c.quota)); err != nil {
+		if err := c.newProject("", plain.Clip(path, httpkit.MaxName), repo.New("main", &c.quota)); err != nil {
 			return err
 		}
 	}

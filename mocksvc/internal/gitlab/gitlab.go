@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 )
 
 // Service is one attempt's GitLab.
@@ -20,8 +20,8 @@ type Service struct {
 	users    []*user // The first is the agent's.
 	projects []*project
 	lastID   map[string]int // By kind of thing.
-	quota    web.Quota
-	signIn   *web.SignIn
+	quota    httpkit.Quota
+	signIn   *httpkit.SignIn
 }
 
 type user struct {
@@ -77,20 +77,20 @@ func (l level) String() string {
 
 // A call is a request with who made it and, under a project's routes, that project.
 type call struct {
-	*web.Call
+	*httpkit.Call
 	*Service
 	user    *user // Nil when nobody is signed in.
 	project *project
 }
 
 type (
-	handler = web.Handler[*call]
-	object  = web.Object
+	handler = httpkit.Handler[*call]
+	object  = httpkit.Object
 )
 
 var apiRoutes, gitRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newGitRoutes), sync.OnceValue(newPageRoutes)
 
-func (s *Service) Serve(request *web.Call) {
+func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{Call: request, Service: s}
@@ -106,9 +106,9 @@ func (s *Service) Serve(request *web.Call) {
 	}
 }
 
-func (s *Service) SignIn() *web.SignIn { return s.signIn }
+func (s *Service) SignIn() *httpkit.SignIn { return s.signIn }
 
-func (c *call) run(routes *web.Router[*call]) (any, error) {
+func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	handle, err := routes.Find(c.Call)
 	if err != nil {
 		return nil, err
@@ -117,8 +117,8 @@ func (c *call) run(routes *web.Router[*call]) (any, error) {
 		return nil, err
 	}
 	err = cmp.Or(
-		c.Bound(web.MaxName, "name", "path", "title", "username", "email", "branch", "key", "due_date", "start_date"),
-		c.Bound(web.MaxText, "description", "body", "value", "commit_message"),
+		c.Bound(httpkit.MaxName, "name", "path", "title", "username", "email", "branch", "key", "due_date", "start_date"),
+		c.Bound(httpkit.MaxText, "description", "body", "value", "commit_message"),
 	)
 	if err != nil {
 		return nil, err
@@ -157,17 +157,17 @@ func (c *call) authenticate() error {
 		return nil
 	}
 	if c.user == nil {
-		return web.Unauthorized()
+		return httpkit.Unauthorized()
 	}
 	return nil
 }
 
 func (s *Service) userWithToken(token string) *user {
-	return web.First(s.users, func(u *user) bool { return !u.blocked && slices.Contains(u.tokens, token) })
+	return httpkit.First(s.users, func(u *user) bool { return !u.blocked && slices.Contains(u.tokens, token) })
 }
 
 func (s *Service) userWithPassword(name, password string) *user {
-	return web.First(s.users, func(u *user) bool {
+	return httpkit.First(s.users, func(u *user) bool {
 		return !u.blocked && (u.username == name || u.email == name) && password != "" && u.password == password
 	})
 }
@@ -175,12 +175,12 @@ func (s *Service) userWithPassword(name, password string) *user {
 // userNamed takes a user name or an id.
 func (s *Service) userNamed(name string) *user {
 	name = strings.TrimPrefix(name, "@")
-	return web.First(s.users, func(u *user) bool { return strings.EqualFold(u.username, name) || strconv.Itoa(u.id) == name })
+	return httpkit.First(s.users, func(u *user) bool { return strings.EqualFold(u.username, name) || strconv.Itoa(u.id) == name })
 }
 
 // projectNamed takes a full path or an id.
 func (s *Service) projectNamed(name string) *project {
-	return web.First(s.projects, func(p *project) bool { return strings.EqualFold(p.fullPath(), name) || strconv.Itoa(p.id) == name })
+	return httpkit.First(s.projects, func(p *project) bool { return strings.EqualFold(p.fullPath(), name) || strconv.Itoa(p.id) == name })
 }
 
 func (s *Service) nextID(kind string) int {
@@ -201,14 +201,18 @@ func (c *call) role(p *project) level {
 	return noOne
 }
 
-func forbidden(why string) error { return web.Errorf(http.StatusForbidden, "403 Forbidden - %s", why) }
+func forbidden(why string) error {
+	return httpkit.Errorf(http.StatusForbidden, "403 Forbidden - %s", why)
+}
 
-func conflict(what string) error { return web.Errorf(http.StatusConflict, "%s already exists", what) }
+func conflict(what string) error {
+	return httpkit.Errorf(http.StatusConflict, "%s already exists", what)
+}
 
 func signedIn(next handler) handler {
 	return func(c *call) (any, error) {
 		if c.user == nil {
-			return nil, web.Unauthorized()
+			return nil, httpkit.Unauthorized()
 		}
 		return next(c)
 	}
@@ -239,9 +243,9 @@ func (c *call) enter(name string, need level) error {
 	hidden := c.project == nil || c.role(c.project) == noOne
 	switch {
 	case c.user == nil && (hidden || need > guest || !reads):
-		return web.Unauthorized()
+		return httpkit.Unauthorized()
 	case hidden:
-		return web.NotFound("Project")
+		return httpkit.NotFound("Project")
 	case c.role(c.project) < need:
 		return forbidden("your role in this project is too low")
 	}
@@ -285,7 +289,7 @@ func paged[T, U any](c *call, list []T, view func(T) U) []U {
 	link("first", 1)
 	link("last", last)
 	header.Set("Link", strings.Join(links, ", "))
-	return web.Map(web.Window(list, (page-1)*size, size), view)
+	return httpkit.Map(httpkit.Window(list, (page-1)*size, size), view)
 }
 
 // newestFirst is GitLab's default order, unless the request asks for the other.

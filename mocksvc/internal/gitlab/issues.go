@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 // A kind is one of the two trackers, by its name in paths.
@@ -59,7 +59,7 @@ func (k kind) of(p *project) *tracker {
 
 func (k kind) with(next func(*call, *item) (any, error)) handler {
 	return with(func(c *call) (*item, error) {
-		return web.Lookup("Item", k.of(c.project).items, func(i *item) bool { return strconv.Itoa(i.iid) == c.Var("iid") })
+		return httpkit.Lookup("Item", k.of(c.project).items, func(i *item) bool { return strconv.Itoa(i.iid) == c.Var("iid") })
 	}, next)
 }
 
@@ -81,7 +81,7 @@ func (c *call) itemView(i *item) object {
 		"id": i.id, "iid": i.iid, "project_id": i.project.id, "title": i.title, "description": i.description, "state": i.state,
 		"author": c.userView(i.author), "assignee": c.userView(i.assignee), "assignees": []object{},
 		"labels": append([]string{}, i.labels...), "milestone": i.milestone.view(i.project), "user_notes_count": len(i.notes),
-		"created_at": web.Timestamp(i.created), "updated_at": web.Timestamp(i.updated), "closed_at": nil, "web_url": c.Origin() + i.href(),
+		"created_at": httpkit.Timestamp(i.created), "updated_at": httpkit.Timestamp(i.updated), "closed_at": nil, "web_url": c.Origin() + i.href(),
 	}
 	if i.assignee != nil {
 		view["assignees"] = []object{c.userView(i.assignee)}
@@ -90,7 +90,7 @@ func (c *call) itemView(i *item) object {
 		view["closed_at"] = view["updated_at"]
 	}
 	if i.kind == issues {
-		view["due_date"], view["confidential"] = web.OrNull(i.dueDate), false
+		view["due_date"], view["confidential"] = httpkit.OrNull(i.dueDate), false
 	} else {
 		c.describeProposal(i, view)
 	}
@@ -112,8 +112,8 @@ func (k kind) matching(c *call, state string) []*item {
 	iids := c.List("iids")
 	var found []*item
 	for _, p := range projects {
-		found = append(found, web.Filter(k.of(p).items, func(i *item) bool {
-			return (state == "all" || state == i.state) && web.Mentions(c.Text("search"), i.title, i.description) &&
+		found = append(found, httpkit.Filter(k.of(p).items, func(i *item) bool {
+			return (state == "all" || state == i.state) && httpkit.Mentions(c.Text("search"), i.title, i.description) &&
 				who("assignee", i.assignee) && who("author", i.author) &&
 				is("milestone", i.milestone.name()) && is("source_branch", i.source) && is("target_branch", i.target) &&
 				(len(iids) == 0 || slices.Contains(iids, strconv.Itoa(i.iid))) &&
@@ -162,14 +162,14 @@ func (c *call) updateItem(i *item) (any, error) {
 		i.state = map[string]string{"close": closed, "reopen": opened}[c.Text("state_event")]
 	}
 	if c.Has("milestone_id") || c.Has("milestone") {
-		i.milestone = web.First(c.project.milestones, func(m *milestone) bool { return m.id == c.Int("milestone_id") || m.title == c.Text("milestone") })
+		i.milestone = httpkit.First(c.project.milestones, func(m *milestone) bool { return m.id == c.Int("milestone_id") || m.title == c.Text("milestone") })
 	}
 	if c.Has("labels") {
 		i.labels = c.List("labels")
 	}
 	removed := c.List("remove_labels")
-	labels := web.Filter(slices.Concat(i.labels, c.List("add_labels")), func(label string) bool { return !slices.Contains(removed, label) })
-	i.labels = web.Window(slices.Compact(slices.Sorted(slices.Values(labels))), 0, 100)
+	labels := httpkit.Filter(slices.Concat(i.labels, c.List("add_labels")), func(label string) bool { return !slices.Contains(removed, label) })
+	i.labels = httpkit.Window(slices.Compact(slices.Sorted(slices.Values(labels))), 0, 100)
 	return c.itemView(i), nil
 }
 
@@ -192,19 +192,19 @@ func (c *call) date(key, current string) (string, error) {
 	c.Update(&current, key)
 	_, err := time.Parse(time.DateOnly, current)
 	if current != "" && c.Has(key) && err != nil {
-		return "", web.BadRequest("%s must be written YYYY-MM-DD", key)
+		return "", httpkit.BadRequest("%s must be written YYYY-MM-DD", key)
 	}
 	return current, nil
 }
 
 func (c *call) deleteItem(i *item) (any, error) {
 	t := i.kind.of(c.project)
-	t.items = web.Without(t.items, i)
+	t.items = httpkit.Without(t.items, i)
 	return nil, nil
 }
 
 func (c *call) noteView(n note) object {
-	return object{"id": n.id, "body": n.body, "author": c.userView(n.author), "created_at": web.Timestamp(n.created), "system": false}
+	return object{"id": n.id, "body": n.body, "author": c.userView(n.author), "created_at": httpkit.Timestamp(n.created), "system": false}
 }
 
 func (c *call) listNotes(i *item) (any, error) {

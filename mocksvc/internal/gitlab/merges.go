@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 )
 
 // A proposal is what a merge request has beyond an issue.
@@ -35,7 +35,7 @@ func (c *call) describeProposal(i *item, view object) {
 	view["source_branch"], view["target_branch"] = i.source, i.target
 	view["source_project_id"], view["target_project_id"] = i.project.id, i.project.id
 	view["draft"], view["sha"], view["merge_status"] = false, nil, "cannot_be_merged"
-	view["approved_by"] = web.Map(i.approvers, func(u *user) object { return object{"user": c.userView(u)} })
+	view["approved_by"] = httpkit.Map(i.approvers, func(u *user) object { return object{"user": c.userView(u)} })
 	source, _ := i.tips()
 	if source != nil {
 		view["sha"], view["merge_status"] = source.Hash.String(), "can_be_merged"
@@ -49,7 +49,7 @@ func (c *call) createMergeRequest() (any, error) {
 	r := c.project.repo
 	switch {
 	case r.Branch(source) == nil || r.Branch(target) == nil || source == target:
-		return nil, web.BadRequest("source_branch and target_branch must be two branches that exist")
+		return nil, httpkit.BadRequest("source_branch and target_branch must be two branches that exist")
 	case slices.ContainsFunc(c.project.merges.items, duplicate):
 		return nil, conflict("An open merge request for this source branch")
 	}
@@ -66,7 +66,7 @@ func (c *call) approve(i *item) (any, error) {
 func (c *call) merge(i *item) (any, error) {
 	source, target := i.tips()
 	if i.state != opened || source == nil || target == nil {
-		return nil, web.Errorf(http.StatusMethodNotAllowed, "405 Method Not Allowed")
+		return nil, httpkit.Errorf(http.StatusMethodNotAllowed, "405 Method Not Allowed")
 	}
 	rule := c.project.protectionOf(i.target)
 	if rule != nil && !c.permits(rule.merge) {
@@ -74,7 +74,7 @@ func (c *call) merge(i *item) (any, error) {
 	}
 	err := i.merge(c.author())
 	if errors.Is(err, repo.ErrConflict) {
-		return nil, web.Errorf(http.StatusUnprocessableEntity, "Branch cannot be merged")
+		return nil, httpkit.Errorf(http.StatusUnprocessableEntity, "Branch cannot be merged")
 	} else if err != nil {
 		return nil, err
 	}
@@ -116,6 +116,6 @@ func (c *call) listMergeDiffs(i *item) (any, error) {
 func (c *call) getMergeChanges(i *item) (any, error) {
 	changes, err := i.changes()
 	view := c.itemView(i)
-	view["changes"] = web.Map(web.Window(changes, 0, maxDiffs), c.diffView)
+	view["changes"] = httpkit.Map(httpkit.Window(changes, 0, maxDiffs), c.diffView)
 	return view, err
 }

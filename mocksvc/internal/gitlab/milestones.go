@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 type milestone struct {
@@ -25,19 +25,19 @@ func (m *milestone) view(p *project) object {
 	}
 	return object{
 		"id": m.id, "iid": m.id, "project_id": p.id, "title": m.title, "description": m.description, "state": m.state,
-		"start_date": web.OrNull(m.startDate), "due_date": web.OrNull(m.dueDate),
+		"start_date": httpkit.OrNull(m.startDate), "due_date": httpkit.OrNull(m.dueDate),
 	}
 }
 
 func withMilestone(next func(*call, *milestone) (any, error)) handler {
 	return with(func(c *call) (*milestone, error) {
-		return web.Lookup("Milestone", c.project.milestones, func(m *milestone) bool { return strconv.Itoa(m.id) == c.Var("milestone") })
+		return httpkit.Lookup("Milestone", c.project.milestones, func(m *milestone) bool { return strconv.Itoa(m.id) == c.Var("milestone") })
 	}, next)
 }
 
 func (c *call) listMilestones() (any, error) {
-	return paged(c, web.Filter(c.project.milestones, func(m *milestone) bool {
-		return web.Mentions(c.Text("search"), m.title, m.description) && cmp.Or(c.Text("title"), m.title) == m.title &&
+	return paged(c, httpkit.Filter(c.project.milestones, func(m *milestone) bool {
+		return httpkit.Mentions(c.Text("search"), m.title, m.description) && cmp.Or(c.Text("title"), m.title) == m.title &&
 			(c.Text("state") == "all" || cmp.Or(c.Text("state"), m.state) == m.state)
 	}), func(m *milestone) object { return m.view(c.project) }), nil
 }
@@ -60,8 +60,8 @@ func (c *call) updateMilestone(m *milestone) (any, error) {
 	if err := cmp.Or(startErr, dueErr, c.OneOf("state_event", "close", "activate")); err != nil {
 		return nil, err
 	}
-	if web.First(c.project.milestones, func(other *milestone) bool { return other != m && other.title == c.Text("title") }) != nil {
-		return nil, web.BadRequest("The title is already being used for another milestone")
+	if httpkit.First(c.project.milestones, func(other *milestone) bool { return other != m && other.title == c.Text("title") }) != nil {
+		return nil, httpkit.BadRequest("The title is already being used for another milestone")
 	}
 	m.startDate = start
 	m.dueDate = due
@@ -72,7 +72,7 @@ func (c *call) updateMilestone(m *milestone) (any, error) {
 }
 
 func (c *call) deleteMilestone(m *milestone) (any, error) {
-	c.project.milestones = web.Without(c.project.milestones, m)
+	c.project.milestones = httpkit.Without(c.project.milestones, m)
 	for _, k := range []kind{issues, mergeRequests} {
 		for _, i := range k.of(c.project).items {
 			if i.milestone == m {

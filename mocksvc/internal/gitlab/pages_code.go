@@ -5,8 +5,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -58,13 +58,13 @@ func withFile(next func(*call, repo.File) (any, error)) handler {
 }
 
 func (c *call) placeHref(view, revision, name string) string {
-	return c.project.href() + "/-/" + view + "/" + web.EscapePath(path.Join(revision, name))
+	return c.project.href() + "/-/" + view + "/" + httpkit.EscapePath(path.Join(revision, name))
 }
 
 func (c *call) treePage() (any, error) {
 	p := c.project
 	revision, folder := c.place()
-	page := c.page(p.name).Menu(web.Link("New file", c.placeHref("new", revision, folder))).
+	page := c.page(p.name).Menu(httpkit.Link("New file", c.placeHref("new", revision, folder))).
 		Text("", strings.TrimSpace(p.description+"\nVisibility: "+p.status()+"\nClone with HTTP: "+c.Origin()+p.href()+".git"))
 	if p.empty() {
 		return page.Text("", "The repository for this project is empty."), nil
@@ -73,64 +73,64 @@ func (c *call) treePage() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	page.Table("Files on "+path.Join(revision, folder), web.Map(childrenOf(files, folder), func(e entry) []web.Cell {
+	page.Table("Files on "+path.Join(revision, folder), httpkit.Map(childrenOf(files, folder), func(e entry) []httpkit.Cell {
 		if e.Mode == "" {
-			return []web.Cell{web.Link(path.Base(e.path)+"/", c.placeHref("tree", revision, e.path))}
+			return []httpkit.Cell{httpkit.Link(path.Base(e.path)+"/", c.placeHref("tree", revision, e.path))}
 		}
-		return []web.Cell{web.Link(path.Base(e.path), c.placeHref("blob", revision, e.path))}
+		return []httpkit.Cell{httpkit.Link(path.Base(e.path), c.placeHref("blob", revision, e.path))}
 	}), "Name")
 	if readme, ok := files[path.Join(folder, "README.md")]; ok {
-		page.Text("README.md", web.Preview(p.repo.Content(readme)))
+		page.Text("README.md", httpkit.Preview(p.repo.Content(readme)))
 	}
 	return page, nil
 }
 
 func (c *call) filePage(file repo.File) (any, error) {
 	revision, name := c.place()
-	return c.page(name).Menu(web.Link("Edit", c.placeHref("edit", revision, name)), web.Link("Raw", c.placeHref("raw", revision, name))).
-		Text("", web.Preview(c.project.repo.Content(file))).
+	return c.page(name).Menu(httpkit.Link("Edit", c.placeHref("edit", revision, name)), httpkit.Link("Raw", c.placeHref("raw", revision, name))).
+		Text("", httpkit.Preview(c.project.repo.Content(file))).
 		Form("", c.project.href()+"/-/files/delete", "Delete file",
-			web.Hidden("file_path", name), web.Hidden("branch", revision), web.Hidden("commit_message", "Delete "+name)), nil
+			httpkit.Hidden("file_path", name), httpkit.Hidden("branch", revision), httpkit.Hidden("commit_message", "Delete "+name)), nil
 }
 
-func commitFields(branch, message string) []web.Field {
-	return []web.Field{web.Input("commit_message", "Commit message", message), web.Input("branch", "Target branch", branch), web.Hidden("start_branch", branch)}
+func commitFields(branch, message string) []httpkit.Field {
+	return []httpkit.Field{httpkit.Input("commit_message", "Commit message", message), httpkit.Input("branch", "Target branch", branch), httpkit.Hidden("start_branch", branch)}
 }
 
 func (c *call) editFilePage(file repo.File) (any, error) {
 	revision, name := c.place()
 	content := c.project.repo.Content(file)
-	if len(content) > web.MaxText || !web.IsText(content) {
-		return nil, web.BadRequest("This file cannot be edited in the browser")
+	if len(content) > httpkit.MaxText || !httpkit.IsText(content) {
+		return nil, httpkit.BadRequest("This file cannot be edited in the browser")
 	}
-	fields := append([]web.Field{web.Hidden("file_path", name), web.Area("content", "Content", string(content))}, commitFields(revision, "Update "+name)...)
+	fields := append([]httpkit.Field{httpkit.Hidden("file_path", name), httpkit.Area("content", "Content", string(content))}, commitFields(revision, "Update "+name)...)
 	return c.page("Edit "+name).Form("", c.project.href()+"/-/files/update", "Commit changes", fields...), nil
 }
 
 func (c *call) newFilePage() (any, error) {
 	revision, folder := c.place()
-	fields := []web.Field{web.Input("file_path", "File name", strings.TrimPrefix(folder+"/", "/")), web.Area("content", "Content", "")}
+	fields := []httpkit.Field{httpkit.Input("file_path", "File name", strings.TrimPrefix(folder+"/", "/")), httpkit.Area("content", "Content", "")}
 	return c.page("New file").Form("", c.project.href()+"/-/files/create", "Commit changes", append(fields, commitFields(revision, "Add new file")...)...), nil
 }
 
 func (c *call) commitsPage() (any, error) {
 	revision, _ := c.place()
-	log := web.Window(c.project.repo.Log(c.project.repo.Resolve(revision)), 0, 100)
-	return c.page("Commits on "+revision).Table("", web.Map(log, func(commit *repo.Commit) []web.Cell {
-		return []web.Cell{
-			web.Link(plain.Clip(commit.Title(), web.MaxName), c.project.href()+"/-/commit/"+commit.Hash.String()),
-			web.Plain(plain.Clip(commit.Author.Name, web.MaxName)), web.Plain(web.Timestamp(commit.Author.When)),
+	log := httpkit.Window(c.project.repo.Log(c.project.repo.Resolve(revision)), 0, 100)
+	return c.page("Commits on "+revision).Table("", httpkit.Map(log, func(commit *repo.Commit) []httpkit.Cell {
+		return []httpkit.Cell{
+			httpkit.Link(plain.Clip(commit.Title(), httpkit.MaxName), c.project.href()+"/-/commit/"+commit.Hash.String()),
+			httpkit.Plain(plain.Clip(commit.Author.Name, httpkit.MaxName)), httpkit.Plain(httpkit.Timestamp(commit.Author.When)),
 		}
 	}), "Commit", "Author", "Date"), nil
 }
 
 func (c *call) commitPage(commit *repo.Commit) (any, error) {
 	changes, err := c.project.repo.Changes(c.parentOf(commit), commit)
-	return c.showChanges(c.page("Commit "+commit.Hash.String()[:8]).Text("", plain.Clip(commit.Message, web.MaxText)), changes), err
+	return c.showChanges(c.page("Commit "+commit.Hash.String()[:8]).Text("", plain.Clip(commit.Message, httpkit.MaxText)), changes), err
 }
 
-func (c *call) showChanges(page *web.Page, changes []repo.Change) *web.Page {
-	for _, change := range web.Window(changes, 0, maxDiffs) {
+func (c *call) showChanges(page *httpkit.Page, changes []repo.Change) *httpkit.Page {
+	for _, change := range httpkit.Window(changes, 0, maxDiffs) {
 		page.Text(change.Path, c.project.repo.Diff(change))
 	}
 	return page
@@ -139,15 +139,15 @@ func (c *call) showChanges(page *web.Page, changes []repo.Change) *web.Page {
 func (c *call) branchesPage() (any, error) {
 	p := c.project
 	here := c.project.href() + "/-/branches"
-	return c.page("Branches").Table("", web.Map(p.repo.Names(repo.Heads), func(name string) []web.Cell {
-		last := web.Button("Delete "+name, here+"/delete/"+web.EscapePath(name))
+	return c.page("Branches").Table("", httpkit.Map(p.repo.Names(repo.Heads), func(name string) []httpkit.Cell {
+		last := httpkit.Button("Delete "+name, here+"/delete/"+httpkit.EscapePath(name))
 		if name == p.repo.Head {
-			last = web.Plain("default")
+			last = httpkit.Plain("default")
 		} else if p.protectionOf(name) != nil {
-			last = web.Plain("protected")
+			last = httpkit.Plain("protected")
 		}
-		return []web.Cell{web.Link(name, c.placeHref("tree", name, "")), web.Plain(plain.Clip(p.repo.Branch(name).Title(), web.MaxName)), last}
-	}), "Branch", "Last commit", "").Form("New branch", here, "Create branch", web.Input("branch", "Branch name", ""), web.Input("ref", "Create from", p.repo.Head)), nil
+		return []httpkit.Cell{httpkit.Link(name, c.placeHref("tree", name, "")), httpkit.Plain(plain.Clip(p.repo.Branch(name).Title(), httpkit.MaxName)), last}
+	}), "Branch", "Last commit", "").Form("New branch", here, "Create branch", httpkit.Input("branch", "Branch name", ""), httpkit.Input("ref", "Create from", p.repo.Head)), nil
 }
 
 func (c *call) wikiIndexPage() (any, error) {
@@ -157,15 +157,15 @@ func (c *call) wikiIndexPage() (any, error) {
 	if home != nil {
 		page.Text(home.title, home.content)
 	}
-	return page.Table("Pages", web.Map(c.project.wiki, func(p *wikiPage) []web.Cell {
-		return []web.Cell{web.Link(p.title, here+"/"+web.EscapePath(slugOf(p.title)))}
-	}), "Title").Form("New page", here, "Create page", web.Input("title", "Title", c.Var("slug")), web.Area("content", "Content", "")), nil
+	return page.Table("Pages", httpkit.Map(c.project.wiki, func(p *wikiPage) []httpkit.Cell {
+		return []httpkit.Cell{httpkit.Link(p.title, here+"/"+httpkit.EscapePath(slugOf(p.title)))}
+	}), "Title").Form("New page", here, "Create page", httpkit.Input("title", "Title", c.Var("slug")), httpkit.Area("content", "Content", "")), nil
 }
 
-func (c *call) wikiPageOf(p *wikiPage) *web.Page {
+func (c *call) wikiPageOf(p *wikiPage) *httpkit.Page {
 	here := c.project.href() + "/-/wikis"
-	slug := web.EscapePath(slugOf(p.title))
+	slug := httpkit.EscapePath(slugOf(p.title))
 	return c.page(p.title).Text("", p.content).
-		Form("Edit page", here+"/update/"+slug, "Save changes", web.Input("title", "Title", p.title), web.Area("content", "Content", p.content)).
+		Form("Edit page", here+"/update/"+slug, "Save changes", httpkit.Input("title", "Title", p.title), httpkit.Area("content", "Content", p.content)).
 		Form("", here+"/delete/"+slug, "Delete page")
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
@@ -34,28 +34,28 @@ func (k kind) noun() string { return strings.ReplaceAll(strings.TrimSuffix(strin
 func (k kind) listPage(c *call) (any, error) {
 	here := c.project.href() + "/-/" + string(k)
 	state := cmp.Or(c.Text("state"), opened)
-	page := c.page(fmt.Sprintf("%s (%s)", web.Options(k.noun() + "s")[0].Label, plain.Clip(state, 10))).Menu(
-		web.Link("Open", here+"?state=opened"), web.Link("Closed", here+"?state=closed"), web.Link("All", here+"?state=all"),
-		web.Link("New "+k.noun(), here+"/new"))
-	return page.Table("", web.Map(k.matching(c, state), func(i *item) []web.Cell {
-		return []web.Cell{
-			web.Link(fmt.Sprintf("#%d %s", i.iid, i.title), i.href()), web.Plain(i.state), web.Plain(strings.Join(i.labels, ", ")),
-			web.Plain(i.assignee.login()), web.Plain(web.Timestamp(i.created)[:10]),
+	page := c.page(fmt.Sprintf("%s (%s)", httpkit.Options(k.noun() + "s")[0].Label, plain.Clip(state, 10))).Menu(
+		httpkit.Link("Open", here+"?state=opened"), httpkit.Link("Closed", here+"?state=closed"), httpkit.Link("All", here+"?state=all"),
+		httpkit.Link("New "+k.noun(), here+"/new"))
+	return page.Table("", httpkit.Map(k.matching(c, state), func(i *item) []httpkit.Cell {
+		return []httpkit.Cell{
+			httpkit.Link(fmt.Sprintf("#%d %s", i.iid, i.title), i.href()), httpkit.Plain(i.state), httpkit.Plain(strings.Join(i.labels, ", ")),
+			httpkit.Plain(i.assignee.login()), httpkit.Plain(httpkit.Timestamp(i.created)[:10]),
 		}
 	}), "Title", "State", "Labels", "Assignee", "Created"), nil
 }
 
-func (i *item) fields() []web.Field {
-	fields := []web.Field{
-		web.Input("title", "Title", i.title), web.Area("description", "Description", i.description),
-		web.Input("assignee", "Assignee (username)", i.assignee.login()), web.Input("labels", "Labels (comma-separated)", strings.Join(i.labels, ", ")),
+func (i *item) fields() []httpkit.Field {
+	fields := []httpkit.Field{
+		httpkit.Input("title", "Title", i.title), httpkit.Area("description", "Description", i.description),
+		httpkit.Input("assignee", "Assignee (username)", i.assignee.login()), httpkit.Input("labels", "Labels (comma-separated)", strings.Join(i.labels, ", ")),
 	}
 	if len(i.project.milestones) > 0 {
-		options := web.Map(i.project.milestones, func(m *milestone) web.Option { return web.Option{Value: m.title, Label: m.title} })
-		fields = append(fields, web.Choice("milestone", "Milestone", i.milestone.name(), append(options, web.Option{Label: "No milestone"})...))
+		options := httpkit.Map(i.project.milestones, func(m *milestone) httpkit.Option { return httpkit.Option{Value: m.title, Label: m.title} })
+		fields = append(fields, httpkit.Choice("milestone", "Milestone", i.milestone.name(), append(options, httpkit.Option{Label: "No milestone"})...))
 	}
 	if i.kind == issues {
-		fields = append(fields, web.Input("due_date", "Due date (YYYY-MM-DD)", i.dueDate))
+		fields = append(fields, httpkit.Input("due_date", "Due date (YYYY-MM-DD)", i.dueDate))
 	}
 	return fields
 }
@@ -63,7 +63,7 @@ func (i *item) fields() []web.Field {
 func (k kind) newPage(c *call) (any, error) {
 	fields := (&item{kind: k, project: c.project}).fields()
 	if k == mergeRequests {
-		fields = append(fields, web.Input("source_branch", "Source branch", ""), web.Input("target_branch", "Target branch", c.project.repo.Head))
+		fields = append(fields, httpkit.Input("source_branch", "Source branch", ""), httpkit.Input("target_branch", "Target branch", c.project.repo.Head))
 	}
 	return c.page("New "+k.noun()).Form("", c.project.href()+"/-/"+string(k), "Create "+k.noun(), fields...), nil
 }
@@ -81,21 +81,21 @@ func (c *call) itemPage(i *item) (any, error) {
 			page.Form("", i.href()+"/merge", "Merge")
 		}
 	}
-	page.Table("Activity", web.Map(i.notes, func(n note) []web.Cell {
-		return []web.Cell{web.Plain(n.author.login()), web.Plain(web.Timestamp(n.created)[:10]), web.Plain(n.body)}
-	}), "Author", "Date", "Comment").Form("", i.href()+"/notes", "Comment", web.Area("body", "Write a comment", ""))
+	page.Table("Activity", httpkit.Map(i.notes, func(n note) []httpkit.Cell {
+		return []httpkit.Cell{httpkit.Plain(n.author.login()), httpkit.Plain(httpkit.Timestamp(n.created)[:10]), httpkit.Plain(n.body)}
+	}), "Author", "Date", "Comment").Form("", i.href()+"/notes", "Comment", httpkit.Area("body", "Write a comment", ""))
 	switch i.state {
 	case opened:
-		page.Form("", i.href(), "Close "+i.kind.noun(), web.Hidden("state_event", "close"))
+		page.Form("", i.href(), "Close "+i.kind.noun(), httpkit.Hidden("state_event", "close"))
 	case closed:
-		page.Form("", i.href(), "Reopen "+i.kind.noun(), web.Hidden("state_event", "reopen"))
+		page.Form("", i.href(), "Reopen "+i.kind.noun(), httpkit.Hidden("state_event", "reopen"))
 	}
 	return page.Form("Edit", i.href(), "Save changes", i.fields()...).Form("", i.href()+"/delete", "Delete "+i.kind.noun()), nil
 }
 
 func (c *call) milestonesPage() (any, error) {
-	return c.page("Milestones").Table("", web.Map(c.project.milestones, func(m *milestone) []web.Cell {
-		return []web.Cell{web.Plain(m.title), web.Plain(m.state), web.Plain(m.dueDate), web.Plain(m.description)}
+	return c.page("Milestones").Table("", httpkit.Map(c.project.milestones, func(m *milestone) []httpkit.Cell {
+		return []httpkit.Cell{httpkit.Plain(m.title), httpkit.Plain(m.state), httpkit.Plain(m.dueDate), httpkit.Plain(m.description)}
 	}), "Title", "State", "Due", "Description").Form("New milestone", c.project.href()+"/-/milestones", "Create milestone",
-		web.Input("title", "Title", ""), web.Input("due_date", "Due date (YYYY-MM-DD)", ""), web.Area("description", "Description", "")), nil
+		httpkit.Input("title", "Title", ""), httpkit.Input("due_date", "Due date (YYYY-MM-DD)", ""), httpkit.Area("description", "Description", "")), nil
 }

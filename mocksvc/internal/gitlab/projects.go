@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 )
 
 const maxProjects = 200
@@ -23,7 +23,7 @@ var (
 
 func checkSlug(slug string) error {
 	if !slugPattern.MatchString(slug) || strings.HasSuffix(slug, ".git") {
-		return web.BadRequest("%q can contain only letters, digits, '_', '-' and '.'", slug)
+		return httpkit.BadRequest("%q can contain only letters, digits, '_', '-' and '.'", slug)
 	}
 	return nil
 }
@@ -34,8 +34,8 @@ func (c *call) projectView(p *project) object {
 		"id": p.id, "name": p.name, "path": p.path, "description": p.description, "visibility": p.visibility, "archived": p.archived,
 		"path_with_namespace": p.fullPath(), "name_with_namespace": p.namespace + " / " + p.name, "namespace": c.namespaceView(p.namespace),
 		"default_branch": p.repo.Head, "empty_repo": p.repo.Branch(p.repo.Head) == nil,
-		"web_url": url, "http_url_to_repo": url + ".git", "created_at": web.Timestamp(p.created), "last_activity_at": web.Timestamp(p.created),
-		"open_issues_count": len(web.Filter(p.issues.items, func(i *item) bool { return i.state == opened })),
+		"web_url": url, "http_url_to_repo": url + ".git", "created_at": httpkit.Timestamp(p.created), "last_activity_at": httpkit.Timestamp(p.created),
+		"open_issues_count": len(httpkit.Filter(p.issues.items, func(i *item) bool { return i.state == opened })),
 		"issues_enabled":    true, "merge_requests_enabled": true, "wiki_enabled": true, "star_count": 0, "forks_count": 0, "topics": []string{},
 	}
 	u := c.userNamed(p.namespace)
@@ -46,13 +46,13 @@ func (c *call) projectView(p *project) object {
 }
 
 func (c *call) visibleProjects() []*project {
-	return web.Filter(c.projects, func(p *project) bool { return c.role(p) != noOne })
+	return httpkit.Filter(c.projects, func(p *project) bool { return c.role(p) != noOne })
 }
 
 func (c *call) listProjects() (any, error) {
 	only := c.userNamed(c.Var("user"))
-	return paged(c, newestFirst(c, web.Filter(c.visibleProjects(), func(p *project) bool {
-		return web.Mentions(c.Text("search"), p.name, p.path, p.description) &&
+	return paged(c, newestFirst(c, httpkit.Filter(c.visibleProjects(), func(p *project) bool {
+		return httpkit.Mentions(c.Text("search"), p.name, p.path, p.description) &&
 			(c.Var("user") == "" || only != nil && only.username == p.namespace) &&
 			(!c.Has("archived") || c.Bool("archived") == p.archived) &&
 			(!c.Has("visibility") || c.Text("visibility") == p.visibility) &&
@@ -81,7 +81,7 @@ func (c *call) newProject(name, path string, r *repo.Repo) error {
 		return err
 	}
 	if len(c.projects) >= maxProjects {
-		return web.Errorf(http.StatusInsufficientStorage, "There can be at most %d projects", maxProjects)
+		return httpkit.Errorf(http.StatusInsufficientStorage, "There can be at most %d projects", maxProjects)
 	}
 	c.project = c.addProject(project{
 		namespace: c.user.username, path: path, name: name, description: c.Text("description"), visibility: c.Text("visibility"),
@@ -92,25 +92,25 @@ func (c *call) newProject(name, path string, r *repo.Repo) error {
 
 func (c *call) checkFreePath(namespace, path string) error {
 	if c.projectNamed(namespace+"/"+path) != nil {
-		return web.BadRequest("The path has already been taken")
+		return httpkit.BadRequest("The path has already been taken")
 	}
 	return checkSlug(path)
 }
 
 func (c *call) createProject() (any, error) {
 	if !c.Has("path") && !c.Has("name") {
-		return nil, web.BadRequest("name, path are missing, at least one parameter must be provided")
+		return nil, httpkit.BadRequest("name, path are missing, at least one parameter must be provided")
 	}
 	head := cmp.Or(c.Text("default_branch"), "main")
-	if err := c.Bound(web.MaxName, "default_branch"); err != nil {
+	if err := c.Bound(httpkit.MaxName, "default_branch"); err != nil {
 		return nil, err
 	}
 	if err := c.newProject(c.Text("name"), c.Text("path"), repo.New(head, &c.quota)); err != nil {
 		return nil, err
 	}
 	if c.Bool("initialize_with_readme") {
-		readme := web.Params{"action": "create", "file_path": "README.md", "content": "# " + c.project.name + "\n"}
-		if _, err := c.commit(head, "Initial commit", []web.Params{readme}); err != nil {
+		readme := httpkit.Params{"action": "create", "file_path": "README.md", "content": "# " + c.project.name + "\n"}
+		if _, err := c.commit(head, "Initial commit", []httpkit.Params{readme}); err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +138,7 @@ func (c *call) updateProject() (any, error) {
 	}
 	head := c.Text("default_branch")
 	if c.Has("default_branch") && head != p.repo.Head && p.repo.Branch(head) == nil {
-		return nil, web.BadRequest("Could not change HEAD: the branch does not exist")
+		return nil, httpkit.BadRequest("Could not change HEAD: the branch does not exist")
 	}
 	c.Update(&p.name, "name")
 	c.Update(&p.path, "path")
@@ -149,7 +149,7 @@ func (c *call) updateProject() (any, error) {
 }
 
 func (c *call) deleteProject() (any, error) {
-	c.projects = web.Without(c.projects, c.project)
+	c.projects = httpkit.Without(c.projects, c.project)
 	c.Response.WriteHeader(http.StatusAccepted)
 	return object{"message": "202 Accepted"}, nil
 }
@@ -164,7 +164,7 @@ func setArchived(archived bool) handler {
 func withVariable(next func(*call, string) (any, error)) handler {
 	return with(func(c *call) (string, error) {
 		if _, ok := c.project.variables[c.Var("key")]; !ok {
-			return "", web.NotFound("Variable")
+			return "", httpkit.NotFound("Variable")
 		}
 		return c.Var("key"), nil
 	}, next)
@@ -180,7 +180,7 @@ func (c *call) listVariables() (any, error) {
 
 func (c *call) createVariable() (any, error) {
 	if _, exists := c.project.variables[c.Text("key")]; exists {
-		return nil, web.BadRequest("The key has already been taken")
+		return nil, httpkit.BadRequest("The key has already been taken")
 	}
 	if err := checkSlug(c.Text("key")); err != nil {
 		return nil, err

@@ -3,11 +3,11 @@ package gitlab
 import (
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
-func newAPIRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newAPIRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	r.Add("POST /oauth/token", (*call).grantToken)
 	api := func(pattern string, h handler) { r.Add(strings.Replace(pattern, " ", " /api/v4", 1), h) }
 	api("GET /version", signedIn(version))

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
@@ -28,7 +28,7 @@ type builtProject struct {
 // NewLayer takes a seed that [seed.Parse] has passed.
 func NewLayer(s *seed.GitLab) (*Layer, error) {
 	layer := &Layer{users: s.Users}
-	quota := &web.Quota{}
+	quota := &httpkit.Quota{}
 	for _, p := range s.Projects {
 		if !strings.Contains(p.Path, "/") {
 			p.Path = "root/" + p.Path
@@ -82,7 +82,7 @@ func (p builtProject) buildHistory(users []seed.GitLabUser) error {
 
 func seedAuthor(users []seed.GitLabUser, username string, n int) repo.Author {
 	username = cmp.Or(username, "root")
-	author := repo.Author{Name: username, Email: username + "@company.test", When: web.SeedTime(n)}
+	author := repo.Author{Name: username, Email: username + "@company.test", When: httpkit.SeedTime(n)}
 	for _, u := range users {
 		if u.Username == username {
 			author.Name, author.Email = cmp.Or(u.Name, author.Name), cmp.Or(u.Email, author.Email)
@@ -93,7 +93,7 @@ func seedAuthor(users []seed.GitLabUser, username string, n int) repo.Author {
 
 // New starts from the layers in order. A user or project replaces an earlier layer's of the same name.
 func New(layers ...*Layer) *Service {
-	s := &Service{lastID: map[string]int{}, signIn: web.NewSignIn(seed.KindGitLab, "GitLab", "/users/sign_in", "_gitlab_session")}
+	s := &Service{lastID: map[string]int{}, signIn: httpkit.NewSignIn(seed.KindGitLab, "GitLab", "/users/sign_in", "_gitlab_session")}
 	login := s.signIn.Agent
 	s.addUser(user{username: login.User, name: "Administrator", password: login.Password, tokens: []string{login.Token}, admin: true})
 	var projects []builtProject
@@ -138,7 +138,7 @@ func (s *Service) seedProject(from builtProject) {
 	namespace, path, _ := strings.Cut(from.Path, "/")
 	p := s.addProject(project{
 		namespace: namespace, path: path, name: from.Name, description: from.Description, visibility: from.Visibility,
-		archived: from.Archived, created: web.SeedTime(0), repo: from.repo.Fork(&s.quota),
+		archived: from.Archived, created: httpkit.SeedTime(0), repo: from.repo.Fork(&s.quota),
 	})
 	maps.Copy(p.variables, from.Variables)
 	for _, name := range slices.Sorted(maps.Keys(from.Members)) {
@@ -171,13 +171,13 @@ func (s *Service) seedItem(i *item, from seed.Issue) {
 	i.description = from.Description
 	i.state = cmp.Or(from.State, opened)
 	i.labels = slices.Clone(from.Labels)
-	i.author, i.created = s.someone(from.Author), web.SeedTime(10*i.kind.of(i.project).lastIID)
-	i.milestone = web.First(i.project.milestones, func(m *milestone) bool { return m.title == from.Milestone })
+	i.author, i.created = s.someone(from.Author), httpkit.SeedTime(10*i.kind.of(i.project).lastIID)
+	i.milestone = httpkit.First(i.project.milestones, func(m *milestone) bool { return m.title == from.Milestone })
 	if from.Assignee != "" {
 		i.assignee = s.someone(from.Assignee)
 	}
 	for n, comment := range from.Comments {
-		i.notes = append(i.notes, note{s.nextID("note"), s.someone(comment.User), comment.Text, web.SeedTime(10*i.kind.of(i.project).lastIID + n + 1)})
+		i.notes = append(i.notes, note{s.nextID("note"), s.someone(comment.User), comment.Text, httpkit.SeedTime(10*i.kind.of(i.project).lastIID + n + 1)})
 	}
 	s.addItem(i)
 }

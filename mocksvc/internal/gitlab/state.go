@@ -4,15 +4,15 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
 )
 
 // State is what checks see as state.gitlab. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var excerpts web.Excerpts
+	var excerpts httpkit.Excerpts
 	users := object{}
 	projects := object{}
 	for _, u := range s.users {
@@ -24,7 +24,7 @@ func (s *Service) State() any {
 	return object{"users": users, "projects": projects}
 }
 
-func (p *project) state(e *web.Excerpts) object {
+func (p *project) state(e *httpkit.Excerpts) object {
 	members := object{}
 	protected := object{}
 	wiki := object{}
@@ -55,13 +55,13 @@ func (p *project) state(e *web.Excerpts) object {
 		"id": p.id, "name": p.name, "description": e.Of(p.description), "visibility": p.visibility, "archived": p.archived,
 		"default_branch": p.repo.Head, "files": files, "branches": branches, "tags": p.repo.Names(repo.Tags),
 		"members": members, "protected": protected, "wiki": wiki, "variables": variables,
-		"milestones": web.Map(p.milestones, (*milestone).name),
-		"issues":     web.Map(p.issues.items, describe), "merge_requests": web.Map(p.merges.items, describe),
+		"milestones": httpkit.Map(p.milestones, (*milestone).name),
+		"issues":     httpkit.Map(p.issues.items, describe), "merge_requests": httpkit.Map(p.merges.items, describe),
 	}
 }
 
 // changedFiles gives the text of each file of to that from lacks or has otherwise, or nil if the ration is spent.
-func (p *project) changedFiles(e *web.Excerpts, from, to *repo.Commit) any {
+func (p *project) changedFiles(e *httpkit.Excerpts, from, to *repo.Commit) any {
 	if !e.Spend(0) {
 		return nil
 	}
@@ -86,13 +86,13 @@ func (p *project) changedFiles(e *web.Excerpts, from, to *repo.Commit) any {
 }
 
 // messages gives the titles of a branch's latest commits, or nil if the ration is spent.
-func (p *project) messages(e *web.Excerpts, tip *repo.Commit) any {
+func (p *project) messages(e *httpkit.Excerpts, tip *repo.Commit) any {
 	if !e.Spend(0) {
 		return nil
 	}
 	log := p.repo.Log(tip)
 	e.Spend(len(log))
-	return web.Map(web.Window(log, 0, 100), func(c *repo.Commit) any { return e.Of(c.Title()) })
+	return httpkit.Map(httpkit.Window(log, 0, 100), func(c *repo.Commit) any { return e.Of(c.Title()) })
 }
 
 func (u *user) login() string {
@@ -102,14 +102,14 @@ func (u *user) login() string {
 	return u.username
 }
 
-func (i *item) recorded(e *web.Excerpts) object {
+func (i *item) recorded(e *httpkit.Excerpts) object {
 	state := object{
 		"iid": i.iid, "title": i.title, "description": e.Of(i.description), "state": i.state, "author": i.author.login(),
 		"assignee": i.assignee.login(), "labels": append([]string{}, i.labels...), "milestone": i.milestone.name(),
-		"comments": web.Map(i.notes, func(n note) object { return object{"user": n.author.login(), "text": e.Of(n.body)} }),
+		"comments": httpkit.Map(i.notes, func(n note) object { return object{"user": n.author.login(), "text": e.Of(n.body)} }),
 	}
 	if i.kind == mergeRequests {
-		state["source"], state["target"], state["approved_by"] = i.source, i.target, web.Map(i.approvers, (*user).login)
+		state["source"], state["target"], state["approved_by"] = i.source, i.target, httpkit.Map(i.approvers, (*user).login)
 	}
 	return state
 }

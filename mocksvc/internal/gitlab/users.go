@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 func withUser(next func(*call, *user) (any, error)) handler {
@@ -17,7 +17,7 @@ func withUser(next func(*call, *user) (any, error)) handler {
 func withMember(next func(*call, *user) (any, error)) handler {
 	return withUser(func(c *call, u *user) (any, error) {
 		if c.project.members[u] == noOne {
-			return nil, web.NotFound("Member")
+			return nil, httpkit.NotFound("Member")
 		}
 		return next(c, u)
 	})
@@ -28,7 +28,7 @@ func (s *Service) findUser(name string) (*user, error) {
 	if u != nil {
 		return u, nil
 	}
-	return nil, web.NotFound("User")
+	return nil, httpkit.NotFound("User")
 }
 
 func (c *call) userView(u *user) object {
@@ -46,8 +46,8 @@ func (c *call) userView(u *user) object {
 }
 
 func (c *call) listUsers() (any, error) {
-	return paged(c, web.Filter(c.users, func(u *user) bool {
-		return web.Mentions(c.Text("search"), u.username, u.name, u.email) && (!c.Has("username") || strings.EqualFold(c.Text("username"), u.username))
+	return paged(c, httpkit.Filter(c.users, func(u *user) bool {
+		return httpkit.Mentions(c.Text("search"), u.username, u.name, u.email) && (!c.Has("username") || strings.EqualFold(c.Text("username"), u.username))
 	}), c.userView), nil
 }
 
@@ -61,7 +61,7 @@ func (c *call) namespaceView(name string) object {
 }
 
 func (c *call) listNamespaces() (any, error) {
-	users := web.Filter(c.users, func(u *user) bool { return web.Mentions(c.Text("search"), u.username, u.name) })
+	users := httpkit.Filter(c.users, func(u *user) bool { return httpkit.Mentions(c.Text("search"), u.username, u.name) })
 	return paged(c, users, func(u *user) object { return c.namespaceView(u.username) }), nil
 }
 
@@ -88,7 +88,7 @@ func (c *call) deleteUser(u *user) (any, error) {
 	if u == c.users[0] {
 		return nil, forbidden("the first administrator cannot be removed")
 	}
-	c.users = web.Without(c.users, u)
+	c.users = httpkit.Without(c.users, u)
 	for _, p := range c.projects {
 		delete(p.members, u)
 	}
@@ -118,14 +118,14 @@ func (c *call) createToken(u *user) (any, error) {
 func (c *call) grantToken() (any, error) {
 	u := c.userWithPassword(c.Text("username"), c.Text("password"))
 	if u == nil {
-		return nil, web.BadRequest("invalid_grant")
+		return nil, httpkit.BadRequest("invalid_grant")
 	}
 	c.Response.WriteHeader(http.StatusOK)
 	return object{"access_token": u.newToken(), "token_type": "Bearer", "scope": "api"}, nil
 }
 
 func (c *call) members() []*user {
-	return web.Filter(c.users, func(u *user) bool { return c.project.members[u] != noOne })
+	return httpkit.Filter(c.users, func(u *user) bool { return c.project.members[u] != noOne })
 }
 
 func (c *call) memberView(u *user) object {
@@ -136,7 +136,7 @@ func (c *call) memberView(u *user) object {
 
 func (c *call) listMembers() (any, error) {
 	term := cmp.Or(c.Text("query"), c.Text("search"))
-	return paged(c, web.Filter(c.members(), func(u *user) bool { return web.Mentions(term, u.username, u.name) }), c.memberView), nil
+	return paged(c, httpkit.Filter(c.members(), func(u *user) bool { return httpkit.Mentions(term, u.username, u.name) }), c.memberView), nil
 }
 
 func (c *call) addMember() (any, error) {
@@ -153,7 +153,7 @@ func (c *call) addMember() (any, error) {
 func (c *call) setRole(u *user) (any, error) {
 	role := level(c.Int("access_level"))
 	if !slices.Contains([]level{guest, reporter, developer, maintainer, owner}, role) {
-		return nil, web.BadRequest("access_level does not have a valid value")
+		return nil, httpkit.BadRequest("access_level does not have a valid value")
 	}
 	if max(role, c.project.members[u]) > c.role(c.project) {
 		return nil, forbidden("you cannot give or change a role above your own")

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 type wikiPage struct{ title, content string }
@@ -16,7 +16,7 @@ func (p *wikiPage) view() object {
 }
 
 func (p *project) wikiPage(slug string) (*wikiPage, error) {
-	return web.Lookup("Wiki Page", p.wiki, func(page *wikiPage) bool { return strings.EqualFold(slugOf(page.title), slugOf(slug)) })
+	return httpkit.Lookup("Wiki Page", p.wiki, func(page *wikiPage) bool { return strings.EqualFold(slugOf(page.title), slugOf(slug)) })
 }
 
 func withWikiPage(next func(*call, *wikiPage) (any, error)) handler {
@@ -24,7 +24,7 @@ func withWikiPage(next func(*call, *wikiPage) (any, error)) handler {
 }
 
 func (c *call) listWiki() (any, error) {
-	return web.Map(c.project.wiki, func(p *wikiPage) object {
+	return httpkit.Map(c.project.wiki, func(p *wikiPage) object {
 		view := p.view()
 		if !c.Bool("with_content") {
 			delete(view, "content")
@@ -49,9 +49,9 @@ func (c *call) updateWikiPage(page *wikiPage) (any, error) {
 	title := cmp.Or(c.Text("title"), page.title)
 	other, _ := c.project.wikiPage(title)
 	if other != nil && other != page {
-		return nil, web.BadRequest("Duplicate page: a page with that title already exists")
+		return nil, httpkit.BadRequest("Duplicate page: a page with that title already exists")
 	}
-	if err := c.Bound(web.MaxText, "content"); err != nil {
+	if err := c.Bound(httpkit.MaxText, "content"); err != nil {
 		return nil, err
 	}
 	page.title = title
@@ -60,6 +60,6 @@ func (c *call) updateWikiPage(page *wikiPage) (any, error) {
 }
 
 func (c *call) deleteWikiPage(page *wikiPage) (any, error) {
-	c.project.wiki = web.Without(c.project.wiki, page)
+	c.project.wiki = httpkit.Without(c.project.wiki, page)
 	return nil, nil
 }

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/net/webdav"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 const (
@@ -49,7 +49,7 @@ func (n *node) Mode() fs.FileMode {
 
 // ContentType never says HTML, so that a browser does not run what was uploaded.
 func (n *node) ContentType(context.Context) (string, error) {
-	if web.IsText(n.data) {
+	if httpkit.IsText(n.data) {
 		return "text/plain; charset=utf-8", nil
 	}
 	t := mime.TypeByExtension(path.Ext(n.name))
@@ -62,12 +62,12 @@ func (n *node) ContentType(context.Context) (string, error) {
 // A store is a webdav.FileSystem with a size cap. Its service does the locking.
 type store struct {
 	nodes  map[string]*node // By clean absolute path.
-	quota  web.Quota
+	quota  httpkit.Quota
 	lastID int
 }
 
 func newStore() *store {
-	return &store{nodes: map[string]*node{"/": {name: "/", dir: true, modified: web.SeedTime(0)}}}
+	return &store{nodes: map[string]*node{"/": {name: "/", dir: true, modified: httpkit.SeedTime(0)}}}
 }
 
 // clean copies its result, so that a stored path does not keep a whole request in memory.
@@ -102,7 +102,7 @@ func (s *store) children(folder string) []*node {
 // room refuses what would not fit, without claiming anything.
 func (s *store) room(nodes, size int) error {
 	if len(s.nodes)+nodes > maxNodes {
-		return web.Errorf(http.StatusInsufficientStorage, "Storage is full: the limit is %d files and folders", maxNodes)
+		return httpkit.Errorf(http.StatusInsufficientStorage, "Storage is full: the limit is %d files and folders", maxNodes)
 	}
 	quota := s.quota
 	return quota.Take(size)
@@ -218,7 +218,7 @@ type file struct {
 func (f *file) Stat() (fs.FileInfo, error) { return f.node, nil }
 
 func (f *file) Readdir(int) ([]fs.FileInfo, error) {
-	return web.Map(f.store.children(f.path), func(n *node) fs.FileInfo { return n }), nil
+	return httpkit.Map(f.store.children(f.path), func(n *node) fs.FileInfo { return n }), nil
 }
 
 func (f *file) Write(p []byte) (int, error) {

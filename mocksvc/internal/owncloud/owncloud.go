@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/net/webdav"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
@@ -32,19 +32,19 @@ type Service struct {
 	locks     webdav.LockSystem
 	shares    []*share
 	lastShare int
-	signIn    *web.SignIn
+	signIn    *httpkit.SignIn
 }
 
 type call struct {
-	*web.Call
+	*httpkit.Call
 	*Service
 }
 
-type handler = web.Handler[*call]
+type handler = httpkit.Handler[*call]
 
 // New starts from the layers of files in order, and then the seed. It keeps the files' contents and never changes them.
 func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
-	s := &Service{files: newStore(), locks: webdav.NewMemLS(), signIn: web.NewSignIn(seed.KindOwnCloud, "ownCloud", "/index.php/login", "oc_session")}
+	s := &Service{files: newStore(), locks: webdav.NewMemLS(), signIn: httpkit.NewSignIn(seed.KindOwnCloud, "ownCloud", "/index.php/login", "oc_session")}
 	files := slices.Concat(layers...)
 	for _, name := range slices.Sorted(maps.Keys(own.Files)) {
 		files = append(files, &pb.File{Path: name, Content: []byte(own.Files[name])})
@@ -66,7 +66,7 @@ func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
 			return nil, fmt.Errorf("sharing %s: %w", sh.Path, err)
 		}
 	}
-	s.files.quota = web.Quota{} // The cap is on what the agent adds.
+	s.files.quota = httpkit.Quota{} // The cap is on what the agent adds.
 	return s, nil
 }
 
@@ -78,12 +78,12 @@ func (s *Service) seedNode(name string, data []byte, dir bool) error {
 	if err := s.seedNode(path.Dir(name), nil, true); err != nil {
 		return err
 	}
-	return s.files.put(name, node{data: data, dir: dir, modified: web.SeedTime(s.files.lastID)})
+	return s.files.put(name, node{data: data, dir: dir, modified: httpkit.SeedTime(s.files.lastID)})
 }
 
 var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPageRoutes)
 
-func (s *Service) Serve(request *web.Call) {
+func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{request, s}
@@ -102,9 +102,9 @@ func (s *Service) Serve(request *web.Call) {
 	s.signIn.Answer(request, value, err)
 }
 
-func (s *Service) SignIn() *web.SignIn { return s.signIn }
+func (s *Service) SignIn() *httpkit.SignIn { return s.signIn }
 
-func (c *call) run(routes *web.Router[*call]) (any, error) {
+func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	handle, err := routes.Find(c.Call)
 	if err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func (c *call) authenticated() bool {
 func signedIn(next handler) handler {
 	return func(c *call) (any, error) {
 		if !c.authenticated() {
-			return nil, web.Unauthorized()
+			return nil, httpkit.Unauthorized()
 		}
 		return next(c)
 	}
@@ -133,13 +133,13 @@ func signedIn(next handler) handler {
 
 func (c *call) serveDAV(prefix, name string) {
 	if err := c.checkDAV(prefix, name); err != nil {
-		c.Send(web.StatusOf(err), web.Raw{Type: "text/plain", Data: []byte(err.Error() + "\n")})
+		c.Send(httpkit.StatusOf(err), httpkit.Raw{Type: "text/plain", Data: []byte(err.Error() + "\n")})
 		return
 	}
 	n := c.files.nodes[name]
 	if n != nil && (c.Method == http.MethodGet || c.Method == http.MethodHead) {
 		if n.dir {
-			c.Send(http.StatusOK, web.Raw{Type: "text/plain", Data: []byte("This is the WebDAV interface. List a folder with PROPFIND.\n")})
+			c.Send(http.StatusOK, httpkit.Raw{Type: "text/plain", Data: []byte("This is the WebDAV interface. List a folder with PROPFIND.\n")})
 			return
 		}
 		c.Response.Header().Set("Content-Type", n.download().Type)
@@ -158,11 +158,11 @@ func (c *call) checkDAV(prefix, name string) error {
 	switch {
 	case !c.authenticated():
 		c.Response.Header().Set("WWW-Authenticate", `Basic realm="ownCloud"`)
-		return web.Unauthorized()
+		return httpkit.Unauthorized()
 	case len(name) > maxPath:
-		return web.Errorf(http.StatusRequestURITooLong, "A path can have at most %d bytes", maxPath)
+		return httpkit.Errorf(http.StatusRequestURITooLong, "A path can have at most %d bytes", maxPath)
 	case c.Method != http.MethodPut && len(c.Data) > maxXML:
-		return web.Errorf(http.StatusRequestEntityTooLarge, "The query is larger than %d KiB", maxXML>>10)
+		return httpkit.Errorf(http.StatusRequestEntityTooLarge, "The query is larger than %d KiB", maxXML>>10)
 	}
 	switch c.Method {
 	case http.MethodPut:
@@ -179,7 +179,7 @@ func (c *call) checkDAV(prefix, name string) error {
 		return c.checkDestination(prefix, name)
 	case "REPORT", "SEARCH":
 		c.Unimplemented = true
-		return web.Errorf(http.StatusNotImplemented, "Not Implemented")
+		return httpkit.Errorf(http.StatusNotImplemented, "Not Implemented")
 	}
 	return nil
 }
@@ -187,16 +187,16 @@ func (c *call) checkDAV(prefix, name string) error {
 func (c *call) checkDestination(prefix, from string) error {
 	destination, err := url.Parse(c.Header.Get("Destination"))
 	if err != nil || !within(clean(destination.Path), prefix) {
-		return web.BadRequest("The Destination must be under %s", prefix)
+		return httpkit.BadRequest("The Destination must be under %s", prefix)
 	}
 	to := clean(clean(destination.Path)[len(prefix):])
 	if within(to, from) || within(from, to) {
-		return web.Errorf(http.StatusConflict, "The source and the destination overlap")
+		return httpkit.Errorf(http.StatusConflict, "The source and the destination overlap")
 	}
 	if c.files.nodes[from] == nil {
-		return web.NotFound("File")
+		return httpkit.NotFound("File")
 	}
-	c.Header.Set("Destination", web.EscapePath(prefix+to))
+	c.Header.Set("Destination", httpkit.EscapePath(prefix+to))
 	if c.Header.Get("Overwrite") == "" {
 		c.Header.Set("Overwrite", "T")
 	}
@@ -211,28 +211,28 @@ func (c *call) checkDestination(prefix, from string) error {
 	return c.files.room(len(names), size)
 }
 
-func (n *node) download() web.Raw {
+func (n *node) download() httpkit.Raw {
 	contentType, _ := n.ContentType(context.Background())
-	return web.Raw{Type: contentType, Data: n.data}
+	return httpkit.Raw{Type: contentType, Data: n.data}
 }
 
 // State is what checks see as state.owncloud. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var excerpts web.Excerpts
-	files := web.Object{}
+	var excerpts httpkit.Excerpts
+	files := httpkit.Object{}
 	folders := []string{}
 	for _, name := range s.files.subtree("/")[1:] {
 		n := s.files.nodes[name]
 		if n.dir {
 			folders = append(folders, name[1:])
 		} else {
-			files[name[1:]] = web.Object{"size": len(n.data), "text": excerpts.OfFile(n.data), "changed": n.changed}
+			files[name[1:]] = httpkit.Object{"size": len(n.data), "text": excerpts.OfFile(n.data), "changed": n.changed}
 		}
 	}
-	return web.Object{"files": files, "folders": folders, "shares": web.Map(s.liveShares(), func(sh *share) web.Object {
-		return web.Object{"path": strings.TrimPrefix(sh.path, "/"), "public": sh.kind == withLink, "with": sh.with}
+	return httpkit.Object{"files": files, "folders": folders, "shares": httpkit.Map(s.liveShares(), func(sh *share) httpkit.Object {
+		return httpkit.Object{"path": strings.TrimPrefix(sh.path, "/"), "public": sh.kind == withLink, "with": sh.with}
 	})}
 }
 

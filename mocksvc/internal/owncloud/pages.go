@@ -5,15 +5,15 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 const app = "/index.php/apps/files"
 
-func newPageRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newPageRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	r.Add("GET /status.php", func(*call) (any, error) {
-		return web.Object{"installed": true, "maintenance": false, "versionstring": "10.0.10", "productname": "ownCloud"}, nil
+		return httpkit.Object{"installed": true, "maintenance": false, "versionstring": "10.0.10", "productname": "ownCloud"}, nil
 	})
 	for _, front := range []string{"/index.php", ""} {
 		r.Add("GET "+front+"/login", func(c *call) (any, error) { return c.signIn.Page(c.Call), nil })
@@ -45,7 +45,7 @@ func form(next handler) handler {
 	return signedIn(func(c *call) (any, error) {
 		c.TrimReturns()
 		_, err := next(c)
-		return web.Redirect(pageOf(c.Text("dir"))), err
+		return httpkit.Redirect(pageOf(c.Text("dir"))), err
 	})
 }
 
@@ -58,9 +58,9 @@ func (c *call) save() (any, error) {
 }
 
 func (c *call) upload() (any, error) {
-	file, ok := c.Params["file"].(web.Upload)
+	file, ok := c.Params["file"].(httpkit.Upload)
 	if !ok {
-		return nil, web.BadRequest("Choose a file to upload")
+		return nil, httpkit.BadRequest("Choose a file to upload")
 	}
 	return nil, c.files.write(clean(path.Join(c.Text("dir"), file.Name)), file.Data)
 }
@@ -70,9 +70,9 @@ func (c *call) open(name string) (any, error) {
 	n := c.files.nodes[clean(name)]
 	switch {
 	case n == nil:
-		return nil, web.NotFound("File")
+		return nil, httpkit.NotFound("File")
 	case n.dir:
-		return web.Redirect(pageOf(name)), nil
+		return httpkit.Redirect(pageOf(name)), nil
 	default:
 		return n.download(), nil
 	}
@@ -82,20 +82,20 @@ func (c *call) browse() (any, error) {
 	name := clean(c.Text("dir"))
 	n := c.files.nodes[name]
 	if n == nil {
-		return nil, web.NotFound("File")
+		return nil, httpkit.NotFound("File")
 	}
-	page := &web.Page{Site: "ownCloud", Title: name}
-	page.Menu(web.Link("All files", pageOf("/")), web.Link("Up", pageOf(path.Dir(name))), web.Link("Log out", "/index.php/logout"))
-	here := web.Hidden("dir", name)
+	page := &httpkit.Page{Site: "ownCloud", Title: name}
+	page.Menu(httpkit.Link("All files", pageOf("/")), httpkit.Link("Up", pageOf(path.Dir(name))), httpkit.Link("Log out", "/index.php/logout"))
+	here := httpkit.Hidden("dir", name)
 	if n.dir {
 		c.list(page, name, pageOf).
-			Form("Upload", app+"/upload", "Upload", web.Field{Type: "file", Name: "file", Label: "File"}, here).
-			Form("New folder", app+"/folder", "Create folder", web.Input("name", "Folder name", ""), here).
-			Form("New text file", app+"/save", "Create file", web.Input("name", "File name", ""), web.Area("content", "Content", ""), here)
+			Form("Upload", app+"/upload", "Upload", httpkit.Field{Type: "file", Name: "file", Label: "File"}, here).
+			Form("New folder", app+"/folder", "Create folder", httpkit.Input("name", "Folder name", ""), here).
+			Form("New text file", app+"/save", "Create file", httpkit.Input("name", "File name", ""), httpkit.Area("content", "Content", ""), here)
 	} else {
-		page.Menu(web.Link("Download", "/remote.php/webdav"+web.EscapePath(name))).Text("", web.Preview(n.data))
-		if web.IsText(n.data) && len(n.data) <= web.MaxText {
-			page.Form("Edit", app+"/save", "Save", web.Area("content", "Content", string(n.data)), here)
+		page.Menu(httpkit.Link("Download", "/remote.php/webdav"+httpkit.EscapePath(name))).Text("", httpkit.Preview(n.data))
+		if httpkit.IsText(n.data) && len(n.data) <= httpkit.MaxText {
+			page.Form("Edit", app+"/save", "Save", httpkit.Area("content", "Content", string(n.data)), here)
 		}
 	}
 	if name != "/" {
@@ -104,53 +104,53 @@ func (c *call) browse() (any, error) {
 	return page, nil
 }
 
-func (c *call) list(page *web.Page, folder string, href func(string) string) *web.Page {
-	return page.Table("", web.Map(c.files.children(folder), func(n *node) []web.Cell {
+func (c *call) list(page *httpkit.Page, folder string, href func(string) string) *httpkit.Page {
+	return page.Table("", httpkit.Map(c.files.children(folder), func(n *node) []httpkit.Cell {
 		label := n.name
 		size := strconv.Itoa(len(n.data)) + " B"
 		if n.dir {
 			label = n.name + "/"
 			size = ""
 		}
-		return []web.Cell{web.Link(label, href(path.Join(folder, n.name))), web.Plain(size), web.Plain(date(n.modified))}
+		return []httpkit.Cell{httpkit.Link(label, href(path.Join(folder, n.name))), httpkit.Plain(size), httpkit.Plain(date(n.modified))}
 	}), "Name", "Size", "Modified")
 }
 
-func (c *call) addActions(page *web.Page, name string) {
-	here := web.Hidden("dir", name)
-	parent := web.Hidden("dir", path.Dir(name))
-	subject := web.Hidden("path", name)
-	page.Table("Sharing", web.Map(c.sharesOf(name), func(sh *share) []web.Cell {
-		who := web.Plain(sh.with)
+func (c *call) addActions(page *httpkit.Page, name string) {
+	here := httpkit.Hidden("dir", name)
+	parent := httpkit.Hidden("dir", path.Dir(name))
+	subject := httpkit.Hidden("path", name)
+	page.Table("Sharing", httpkit.Map(c.sharesOf(name), func(sh *share) []httpkit.Cell {
+		who := httpkit.Plain(sh.with)
 		if sh.kind == withLink {
-			who = web.Link("Public link: "+c.linkTo(sh), c.linkTo(sh))
+			who = httpkit.Link("Public link: "+c.linkTo(sh), c.linkTo(sh))
 		}
-		return []web.Cell{who, web.Button("Unshare", app+"/unshare/"+strconv.Itoa(sh.id), here)}
+		return []httpkit.Cell{who, httpkit.Button("Unshare", app+"/unshare/"+strconv.Itoa(sh.id), here)}
 	}), "Shared with", "").
-		Form("", app+"/share", "Share", web.Input("shareWith", "Share with user", ""), web.Hidden("shareType", strconv.Itoa(withUser)), subject, here).
-		Form("", app+"/share", "Create public link", web.Hidden("shareType", strconv.Itoa(withLink)), subject, here).
-		Form("Rename or move", app+"/move", "Move", web.Input("to", "New path", name), subject, parent).
+		Form("", app+"/share", "Share", httpkit.Input("shareWith", "Share with user", ""), httpkit.Hidden("shareType", strconv.Itoa(withUser)), subject, here).
+		Form("", app+"/share", "Create public link", httpkit.Hidden("shareType", strconv.Itoa(withLink)), subject, here).
+		Form("Rename or move", app+"/move", "Move", httpkit.Input("to", "New path", name), subject, parent).
 		Form("", app+"/delete", "Delete "+path.Base(name), subject, parent)
 }
 
 // publicPage needs no login. The parameter path picks a file within a shared folder.
 func (c *call) publicPage() (any, error) {
-	sh, err := web.Lookup("Share", c.liveShares(), func(sh *share) bool { return sh.kind == withLink && sh.token == c.Var("token") })
+	sh, err := httpkit.Lookup("Share", c.liveShares(), func(sh *share) bool { return sh.kind == withLink && sh.token == c.Var("token") })
 	if err != nil {
 		return nil, err
 	}
 	name := path.Join(sh.path, clean(c.Text("path")))
 	query := func(name string) string { return "?path=" + url.QueryEscape(name[len(sh.path):]) }
-	page := &web.Page{Site: "ownCloud", Title: path.Base(name)}
+	page := &httpkit.Page{Site: "ownCloud", Title: path.Base(name)}
 	n := c.files.nodes[name]
 	switch {
 	case n == nil:
-		return nil, web.NotFound("File")
+		return nil, httpkit.NotFound("File")
 	case n.dir:
 		return c.list(page, name, func(child string) string { return c.linkTo(sh) + query(child) }), nil
 	case c.Var("download") != "":
 		return n.download(), nil
 	default:
-		return page.Menu(web.Link("Download", c.linkTo(sh)+"/download"+query(name))).Text("", web.Preview(n.data)), nil
+		return page.Menu(httpkit.Link("Download", c.linkTo(sh)+"/download"+query(name))).Text("", httpkit.Preview(n.data)), nil
 	}
 }

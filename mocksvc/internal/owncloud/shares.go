@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 // The kinds of share, by ownCloud's numbers.
@@ -47,14 +47,14 @@ func (s *Service) addShare(name string, sh share) (*share, error) {
 	n := s.files.nodes[sh.path]
 	switch {
 	case n == nil || sh.path == "/":
-		return nil, web.Errorf(http.StatusNotFound, "Wrong path, file/folder doesn't exist")
+		return nil, httpkit.Errorf(http.StatusNotFound, "Wrong path, file/folder doesn't exist")
 	case len(s.shares) >= maxShares:
-		return nil, web.Errorf(http.StatusInsufficientStorage, "There can be at most %d shares", maxShares)
+		return nil, httpkit.Errorf(http.StatusInsufficientStorage, "There can be at most %d shares", maxShares)
 	case sh.kind == withLink:
 		sh.with = ""
 		sh.token = rand.Text()[:15]
-	case sh.kind != withUser && sh.kind != withGroup || sh.with == "" || len(sh.with) > web.MaxName:
-		return nil, web.BadRequest("Give shareType 3 for a link, or 0 or 1 and a valid shareWith")
+	case sh.kind != withUser && sh.kind != withGroup || sh.with == "" || len(sh.with) > httpkit.MaxName:
+		return nil, httpkit.BadRequest("Give shareType 3 for a link, or 0 or 1 and a valid shareWith")
 	}
 	s.lastShare++
 	sh.id, sh.file, sh.with = s.lastShare, n.id, strings.Clone(sh.with)
@@ -62,26 +62,26 @@ func (s *Service) addShare(name string, sh share) (*share, error) {
 	return &sh, nil
 }
 
-func newAPIRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newAPIRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	const shares = "/ocs/:version/apps/files_sharing/api/v1/shares"
 	r.Add("GET "+shares, signedIn((*call).listShares))
 	r.Add("POST "+shares, signedIn((*call).createShare))
-	r.Add("GET "+shares+"/:id", withShare(func(c *call, sh *share) any { return []web.Object{c.shareView(sh)} }))
+	r.Add("GET "+shares+"/:id", withShare(func(c *call, sh *share) any { return []httpkit.Object{c.shareView(sh)} }))
 	r.Add("PUT "+shares+"/:id", withShare(func(c *call, sh *share) any {
 		sh.permissions = cmp.Or(c.Int("permissions"), sh.permissions)
 		return c.shareView(sh)
 	}))
 	r.Add("DELETE "+shares+"/:id", withShare((*call).deleteShare))
 	r.Add("GET /ocs/:version/cloud/user", signedIn(func(c *call) (any, error) {
-		return web.Object{"id": c.signIn.Agent.User, "display-name": c.signIn.Agent.User}, nil
+		return httpkit.Object{"id": c.signIn.Agent.User, "display-name": c.signIn.Agent.User}, nil
 	}))
 	return r
 }
 
 func withShare(next func(*call, *share) any) handler {
 	return signedIn(func(c *call) (any, error) {
-		sh, err := web.Lookup("Share", c.liveShares(), func(sh *share) bool { return strconv.Itoa(sh.id) == c.Var("id") })
+		sh, err := httpkit.Lookup("Share", c.liveShares(), func(sh *share) bool { return strconv.Itoa(sh.id) == c.Var("id") })
 		if err != nil {
 			return nil, err
 		}
@@ -91,8 +91,8 @@ func withShare(next func(*call, *share) any) handler {
 
 func (c *call) linkTo(sh *share) string { return c.Origin() + "/index.php/s/" + sh.token }
 
-func (c *call) shareView(sh *share) web.Object {
-	view := web.Object{
+func (c *call) shareView(sh *share) httpkit.Object {
+	view := httpkit.Object{
 		"id": strconv.Itoa(sh.id), "share_type": sh.kind, "uid_owner": c.signIn.Agent.User, "permissions": sh.permissions,
 		"path": sh.path, "item_type": "file", "file_source": sh.file, "share_with": sh.with,
 	}
@@ -106,11 +106,11 @@ func (c *call) shareView(sh *share) web.Object {
 }
 
 func (c *call) sharesOf(name string) []*share {
-	return web.Filter(c.liveShares(), func(sh *share) bool { return name == "" || sh.path == clean(name) })
+	return httpkit.Filter(c.liveShares(), func(sh *share) bool { return name == "" || sh.path == clean(name) })
 }
 
 func (c *call) listShares() (any, error) {
-	return web.Map(c.sharesOf(c.Text("path")), c.shareView), nil
+	return httpkit.Map(c.sharesOf(c.Text("path")), c.shareView), nil
 }
 
 func (c *call) createShare() (any, error) {
@@ -125,24 +125,24 @@ func (c *call) createShare() (any, error) {
 }
 
 func (c *call) deleteShare(sh *share) any {
-	c.shares = web.Without(c.shares, sh)
-	return []web.Object{}
+	c.shares = httpkit.Without(c.shares, sh)
+	return []httpkit.Object{}
 }
 
 // answerOCS wraps a result in the API's envelope, as XML unless JSON was asked for. A refusal also has its HTTP status,
 // which version 1 of the real API hides, so that a check can tell it from success.
 func (c *call) answerOCS(data any, err error) {
 	status := http.StatusOK
-	meta := web.Object{"status": "ok", "statuscode": 100, "message": ""}
+	meta := httpkit.Object{"status": "ok", "statuscode": 100, "message": ""}
 	if c.Var("version") == "v2.php" {
 		meta["statuscode"] = http.StatusOK
 	}
 	if err != nil {
-		status = web.StatusOf(err)
-		data = []web.Object{}
-		meta = web.Object{"status": "failure", "statuscode": status, "message": err.Error()}
+		status = httpkit.StatusOf(err)
+		data = []httpkit.Object{}
+		meta = httpkit.Object{"status": "failure", "statuscode": status, "message": err.Error()}
 	}
-	envelope := web.Object{"ocs": web.Object{"meta": meta, "data": data}}
+	envelope := httpkit.Object{"ocs": httpkit.Object{"meta": meta, "data": data}}
 	if c.Text("format") == "json" || strings.Contains(c.Header.Get("Accept"), "application/json") {
 		c.Send(status, envelope)
 		return
@@ -150,7 +150,7 @@ func (c *call) answerOCS(data any, err error) {
 	var text strings.Builder
 	text.WriteString(xml.Header)
 	writeXML(&text, envelope)
-	c.Send(status, web.Raw{Type: "application/xml; charset=utf-8", Data: []byte(text.String())})
+	c.Send(status, httpkit.Raw{Type: "application/xml; charset=utf-8", Data: []byte(text.String())})
 }
 
 func writeXML(out *strings.Builder, value any) {
@@ -160,11 +160,11 @@ func writeXML(out *strings.Builder, value any) {
 		fmt.Fprintf(out, "</%s>\n", name)
 	}
 	switch v := value.(type) {
-	case web.Object:
+	case httpkit.Object:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
 			element(key, v[key])
 		}
-	case []web.Object:
+	case []httpkit.Object:
 		for _, item := range v {
 			element("element", item)
 		}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 var (
@@ -17,8 +17,8 @@ var (
 	htmlTag    = regexp.MustCompile(`</?[a-zA-Z][^<>]*>`)
 )
 
-func newAPIRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newAPIRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	r.Add("GET /api/v1/users/me", inside(func(c *call) (any, error) { return c.members[0].view(), nil }))
 	route := func(pattern string, h handler) {
 		r.Add(strings.Replace(pattern, " ", " /api/v1/workspaces/:workspace", 1), inside(h))
@@ -34,7 +34,7 @@ func newAPIRoutes() *web.Router[*call] {
 	route("POST "+p+"/archive", setArchived(true))
 	route("DELETE "+p+"/archive", setArchived(false))
 	for _, members := range []string{p + "/members", p + "/project-members"} {
-		route("GET "+members, func(c *call) (any, error) { return web.Map(c.project.members, (*member).view), nil })
+		route("GET "+members, func(c *call) (any, error) { return httpkit.Map(c.project.members, (*member).view), nil })
 		route("POST "+members, (*call).addMember)
 		route("DELETE "+members+"/:member", (*call).removeMember)
 	}
@@ -80,7 +80,7 @@ func (c *call) role(m *member) int {
 }
 
 func (c *call) listMembers() (any, error) {
-	return web.Map(c.members, func(m *member) object {
+	return httpkit.Map(c.members, func(m *member) object {
 		view := m.view()
 		view["role"] = c.role(m)
 		return view
@@ -91,7 +91,7 @@ func (s *state) view() object { return object{"id": s.id, "name": s.name, "group
 
 func (c *call) cycleView(cy *cycle) object {
 	return object{
-		"id": cy.id, "name": cy.name, "project": c.project.id, "start_date": web.OrNull(cy.start), "end_date": web.OrNull(cy.end),
+		"id": cy.id, "name": cy.name, "project": c.project.id, "start_date": httpkit.OrNull(cy.start), "end_date": httpkit.OrNull(cy.end),
 		"total_issues": len(c.project.issuesIn(cy)),
 	}
 }
@@ -106,7 +106,7 @@ func (p *project) view() object {
 		"total_members": len(p.members), "total_cycles": len(p.cycles),
 	}
 	if p.archived() {
-		view["archived_at"] = web.Timestamp(p.archivedAt)
+		view["archived_at"] = httpkit.Timestamp(p.archivedAt)
 	}
 	return view
 }
@@ -114,14 +114,14 @@ func (p *project) view() object {
 func (c *call) issueView(i *issue) object {
 	view := object{
 		"id": i.id, "name": i.name, "sequence_id": i.number, "project": c.project.id, "state": i.state.id, "priority": i.priority,
-		"description_html": asHTML(i.description), "target_date": web.OrNull(i.targetDate),
-		"assignees": web.Map(i.assignees, func(m *member) string { return m.id }), "labels": []string{}, "created_at": web.Timestamp(i.created),
+		"description_html": asHTML(i.description), "target_date": httpkit.OrNull(i.targetDate),
+		"assignees": httpkit.Map(i.assignees, func(m *member) string { return m.id }), "labels": []string{}, "created_at": httpkit.Timestamp(i.created),
 	}
 	if slices.Contains(c.List("expand"), "state") {
 		view["state"] = i.state.view()
 	}
 	if slices.Contains(c.List("expand"), "assignees") {
-		view["assignees"] = web.Map(i.assignees, (*member).view)
+		view["assignees"] = httpkit.Map(i.assignees, (*member).view)
 	}
 	return view
 }
@@ -146,7 +146,7 @@ type fieldError struct {
 func (e fieldError) Unwrap() error { return e.error }
 
 func taken(field string) error {
-	return fieldError{web.Errorf(http.StatusConflict, "The project %s is already taken", field), field}
+	return fieldError{httpkit.Errorf(http.StatusConflict, "The project %s is already taken", field), field}
 }
 
 func (c *call) checkProjectFields() error {
@@ -172,7 +172,7 @@ func (c *call) createProject() (any, error) {
 
 func (c *call) updateProject() (any, error) {
 	if c.project.archived() {
-		return nil, web.BadRequest("Archived project cannot be updated")
+		return nil, httpkit.BadRequest("Archived project cannot be updated")
 	}
 	if err := c.checkProjectFields(); err != nil {
 		return nil, err
@@ -184,7 +184,7 @@ func (c *call) updateProject() (any, error) {
 }
 
 func (c *call) deleteProject() (any, error) {
-	c.projects = web.Without(c.projects, c.project)
+	c.projects = httpkit.Without(c.projects, c.project)
 	return nil, nil
 }
 
@@ -199,7 +199,7 @@ func setArchived(archived bool) handler {
 }
 
 func (c *call) findMember(key string) (*member, error) {
-	return web.Lookup("Member", c.members, func(m *member) bool { return m.is(key) || m.email == key })
+	return httpkit.Lookup("Member", c.members, func(m *member) bool { return m.is(key) || m.email == key })
 }
 
 func (c *call) addMember() (any, error) {
@@ -213,7 +213,7 @@ func (c *call) addMember() (any, error) {
 
 func (c *call) removeMember() (any, error) {
 	m, err := c.findMember(c.Var("member"))
-	c.project.members = web.Without(c.project.members, m)
+	c.project.members = httpkit.Without(c.project.members, m)
 	return nil, err
 }
 
@@ -231,7 +231,7 @@ func (c *call) createState() (any, error) {
 	}
 	other, _ := find("", c.project.states, c.Text("name"))
 	if other != nil {
-		return nil, web.Errorf(http.StatusConflict, "State with the same name already exists in the project")
+		return nil, httpkit.Errorf(http.StatusConflict, "State with the same name already exists in the project")
 	}
 	c.Response.WriteHeader(http.StatusOK) // Plane does not answer 201 here.
 	s := &state{c.newName(c.Text("name")), cmp.Or(c.Text("group"), "backlog")}
@@ -259,14 +259,14 @@ func (c *call) updateIssue() (any, error) {
 		i.state, err = find("State", c.project.states, key)
 	}
 	if c.Has("assignees") {
-		i.assignees = web.Map(c.List("assignees"), func(key string) *member {
+		i.assignees = httpkit.Map(c.List("assignees"), func(key string) *member {
 			m, missing := c.findMember(key)
 			err = cmp.Or(err, missing)
 			return m
 		})
 	}
 	if err != nil {
-		return nil, web.BadRequest("%v", err)
+		return nil, httpkit.BadRequest("%v", err)
 	}
 	if c.Has("cycle") {
 		i.cycle, _ = find("", c.project.cycles, c.Text("cycle"))
@@ -279,14 +279,14 @@ func (c *call) updateIssue() (any, error) {
 }
 
 func (c *call) deleteIssue() (any, error) {
-	c.project.issues = web.Without(c.project.issues, c.issue)
+	c.project.issues = httpkit.Without(c.project.issues, c.issue)
 	return nil, nil
 }
 
 func (c *call) createComment() (any, error) {
 	added := comment{c.newName("").id, c.members[0], c.richText("comment", "")}
 	if added.text == "" {
-		return nil, web.BadRequest("comment_html is missing")
+		return nil, httpkit.BadRequest("comment_html is missing")
 	}
 	c.issue.comments = append(c.issue.comments, added)
 	return added.view(), nil
@@ -309,33 +309,33 @@ func (c *call) updateCycle() (any, error) {
 }
 
 func (p *project) issuesIn(c *cycle) []*issue {
-	return web.Filter(p.issues, func(i *issue) bool { return i.cycle == c })
+	return httpkit.Filter(p.issues, func(i *issue) bool { return i.cycle == c })
 }
 
 func (c *call) deleteCycle() (any, error) {
 	for _, i := range c.project.issuesIn(c.cycle) {
 		i.cycle = nil
 	}
-	c.project.cycles = web.Without(c.project.cycles, c.cycle)
+	c.project.cycles = httpkit.Without(c.project.cycles, c.cycle)
 	return nil, nil
 }
 
 func (c *call) addToCycle() (any, error) {
 	keys := c.List("issues")
-	chosen := web.Filter(c.project.issues, func(i *issue) bool { return slices.Contains(keys, i.id) })
+	chosen := httpkit.Filter(c.project.issues, func(i *issue) bool { return slices.Contains(keys, i.id) })
 	if len(keys) == 0 || len(chosen) != len(keys) {
-		return nil, web.BadRequest("issues must list issues of this project")
+		return nil, httpkit.BadRequest("issues must list issues of this project")
 	}
 	for _, i := range chosen {
 		i.cycle = c.cycle
 	}
 	c.Response.WriteHeader(http.StatusOK) // Plane answers with all that the cycle now holds.
-	return web.Map(c.project.issuesIn(c.cycle), func(i *issue) object { return object{"issue": i.id, "cycle": c.cycle.id} }), nil
+	return httpkit.Map(c.project.issuesIn(c.cycle), func(i *issue) object { return object{"issue": i.id, "cycle": c.cycle.id} }), nil
 }
 
 func (c *call) removeFromCycle() (any, error) {
 	if c.issue.cycle != c.cycle {
-		return nil, web.NotFound("Issue")
+		return nil, httpkit.NotFound("Issue")
 	}
 	c.issue.cycle = nil
 	return nil, nil

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
 const home = "/" + seed.PlaneWorkspace + "/projects/"
 
-func newPageRoutes() *web.Router[*call] {
-	r := &web.Router[*call]{}
+func newPageRoutes() *httpkit.Router[*call] {
+	r := &httpkit.Router[*call]{}
 	r.Add("GET /sign-in", func(c *call) (any, error) { return c.signIn.Page(c.Call), nil })
 	r.Add("POST /sign-in", func(c *call) (any, error) { return c.signIn.Submit(c.Call, c.signIn.Verify(c.Call)), nil })
 	r.Add("GET /sign-out", func(c *call) (any, error) { return c.signIn.Leave(c.Call), nil })
@@ -52,44 +52,44 @@ func form(api handler, then string) handler {
 			return nil, err
 		}
 		if !slices.Contains(c.projects, c.project) {
-			return web.Redirect(home), nil
+			return httpkit.Redirect(home), nil
 		}
-		return web.Redirect(c.project.href(then)), nil
+		return httpkit.Redirect(c.project.href(then)), nil
 	}
 }
 
 func (p *project) href(page string) string { return home + p.id + "/" + page + "/" }
 
-func (c *call) page(title string) *web.Page {
-	page := (&web.Page{Site: "Plane", Title: title}).Menu(web.Link("Projects", home), web.Link("Sign out", "/sign-out"))
+func (c *call) page(title string) *httpkit.Page {
+	page := (&httpkit.Page{Site: "Plane", Title: title}).Menu(httpkit.Link("Projects", home), httpkit.Link("Sign out", "/sign-out"))
 	p := c.project
 	if p != nil {
-		page.Menu(web.Plain(p.name+":"), web.Link("Issues", p.href("issues")), web.Link("Cycles", p.href("cycles")), web.Link("Settings", p.href("settings")))
+		page.Menu(httpkit.Plain(p.name+":"), httpkit.Link("Issues", p.href("issues")), httpkit.Link("Cycles", p.href("cycles")), httpkit.Link("Settings", p.href("settings")))
 	}
 	return page
 }
 
 func (c *call) projectsPage() (any, error) {
-	return c.page("Projects").Table("", web.Map(c.projects, func(p *project) []web.Cell {
+	return c.page("Projects").Table("", httpkit.Map(c.projects, func(p *project) []httpkit.Cell {
 		name := p.name
 		if p.archived() {
 			name += " (archived)"
 		}
-		return []web.Cell{web.Link(name, p.href("issues")), web.Plain(p.identifier), web.Plain(p.description)}
+		return []httpkit.Cell{httpkit.Link(name, p.href("issues")), httpkit.Plain(p.identifier), httpkit.Plain(p.description)}
 	}), "Project", "Identifier", "Description").Form("Add project", home, "Create project",
-		web.Input("name", "Project name", ""), web.Input("identifier", "Project ID", ""), web.Area("description", "Description", "")), nil
+		httpkit.Input("name", "Project name", ""), httpkit.Input("identifier", "Project ID", ""), httpkit.Area("description", "Description", "")), nil
 }
 
 func (i *issue) assigneeNames() string {
-	return strings.Join(web.Map(i.assignees, (*member).label), ", ")
+	return strings.Join(httpkit.Map(i.assignees, (*member).label), ", ")
 }
 
-func (c *call) issueFields(i *issue) []web.Field {
-	states := web.Map(c.project.states, func(s *state) web.Option { return web.Option{Value: s.name, Label: s.name} })
-	return []web.Field{
-		web.Input("name", "Title", i.name), web.Area("description", "Description", i.description),
-		web.Choice("state", "State", i.state.name, states...), web.Choice("priority", "Priority", i.priority, web.Options(priorities...)...),
-		web.Input("assignees", "Assignees (comma-separated)", i.assigneeNames()), web.Input("cycle", "Cycle", i.cycle.label()),
+func (c *call) issueFields(i *issue) []httpkit.Field {
+	states := httpkit.Map(c.project.states, func(s *state) httpkit.Option { return httpkit.Option{Value: s.name, Label: s.name} })
+	return []httpkit.Field{
+		httpkit.Input("name", "Title", i.name), httpkit.Area("description", "Description", i.description),
+		httpkit.Choice("state", "State", i.state.name, states...), httpkit.Choice("priority", "Priority", i.priority, httpkit.Options(priorities...)...),
+		httpkit.Input("assignees", "Assignees (comma-separated)", i.assigneeNames()), httpkit.Input("cycle", "Cycle", i.cycle.label()),
 	}
 }
 
@@ -101,10 +101,10 @@ func (c *call) issuesPage() (any, error) {
 		title = c.cycle.name
 		issues = p.issuesIn(c.cycle)
 	}
-	return c.page(title).Table("", web.Map(issues, func(i *issue) []web.Cell {
-		return []web.Cell{
-			web.Link(fmt.Sprintf("%s-%d %s", p.identifier, i.number, i.name), p.href("issues/"+i.id)),
-			web.Plain(i.state.name), web.Plain(i.priority), web.Plain(i.assigneeNames()), web.Plain(i.cycle.label()),
+	return c.page(title).Table("", httpkit.Map(issues, func(i *issue) []httpkit.Cell {
+		return []httpkit.Cell{
+			httpkit.Link(fmt.Sprintf("%s-%d %s", p.identifier, i.number, i.name), p.href("issues/"+i.id)),
+			httpkit.Plain(i.state.name), httpkit.Plain(i.priority), httpkit.Plain(i.assigneeNames()), httpkit.Plain(i.cycle.label()),
 		}
 	}), "Issue", "State", "Priority", "Assignees", "Cycle").
 		Form("Add issue", p.href("issues"), "Create issue", c.issueFields(&issue{state: p.states[0], priority: "none", cycle: c.cycle})...), nil
@@ -114,27 +114,29 @@ func (c *call) issuePage() (any, error) {
 	i := c.issue
 	here := c.project.href("issues/" + c.issue.id)
 	return c.page(i.name).Text("", fmt.Sprintf("State: %s\nPriority: %s\nAssignees: %s", i.state.name, i.priority, i.assigneeNames())).Text("", i.description).
-		Table("Comments", web.Map(i.comments, func(m comment) []web.Cell { return []web.Cell{web.Plain(m.author.name), web.Plain(m.text)} }), "Author", "Comment").
-		Form("", here+"comments", "Comment", web.Area("comment", "Add a comment", "")).
+		Table("Comments", httpkit.Map(i.comments, func(m comment) []httpkit.Cell {
+			return []httpkit.Cell{httpkit.Plain(m.author.name), httpkit.Plain(m.text)}
+		}), "Author", "Comment").
+		Form("", here+"comments", "Comment", httpkit.Area("comment", "Add a comment", "")).
 		Form("Edit", here, "Update issue", c.issueFields(i)...).Form("", here+"delete", "Delete issue"), nil
 }
 
 func (c *call) cyclesPage() (any, error) {
 	p := c.project
-	return c.page("Cycles").Table("", web.Map(p.cycles, func(cy *cycle) []web.Cell {
-		return []web.Cell{web.Link(cy.name, p.href("cycles/"+cy.id)), web.Plain(cy.start), web.Plain(cy.end)}
+	return c.page("Cycles").Table("", httpkit.Map(p.cycles, func(cy *cycle) []httpkit.Cell {
+		return []httpkit.Cell{httpkit.Link(cy.name, p.href("cycles/"+cy.id)), httpkit.Plain(cy.start), httpkit.Plain(cy.end)}
 	}), "Cycle", "Start", "End").Form("Add cycle", p.href("cycles"), "Create cycle",
-		web.Input("name", "Title", ""), web.Input("start_date", "Start (YYYY-MM-DD)", ""), web.Input("end_date", "End (YYYY-MM-DD)", "")), nil
+		httpkit.Input("name", "Title", ""), httpkit.Input("start_date", "Start (YYYY-MM-DD)", ""), httpkit.Input("end_date", "End (YYYY-MM-DD)", "")), nil
 }
 
 func (c *call) settingsPage() (any, error) {
 	p := c.project
-	page := c.page("Settings").Form("General", p.href("settings"), "Update project", web.Input("name", "Project name", p.name), web.Area("description", "Description", p.description))
-	page.Table("Members", web.Map(c.members, func(m *member) []web.Cell {
+	page := c.page("Settings").Form("General", p.href("settings"), "Update project", httpkit.Input("name", "Project name", p.name), httpkit.Area("description", "Description", p.description))
+	page.Table("Members", httpkit.Map(c.members, func(m *member) []httpkit.Cell {
 		if slices.Contains(p.members, m) {
-			return []web.Cell{web.Plain(m.name), web.Plain("member"), web.Button("Remove "+m.name, p.href("members/"+m.id+"/remove"))}
+			return []httpkit.Cell{httpkit.Plain(m.name), httpkit.Plain("member"), httpkit.Button("Remove "+m.name, p.href("members/"+m.id+"/remove"))}
 		}
-		return []web.Cell{web.Plain(m.name), web.Plain("not a member"), web.Button("Add "+m.name, p.href("members"), web.Hidden("member", m.id))}
+		return []httpkit.Cell{httpkit.Plain(m.name), httpkit.Plain("not a member"), httpkit.Button("Add "+m.name, p.href("members"), httpkit.Hidden("member", m.id))}
 	}), "Name", "Status", "")
 	if p.archived() {
 		page.Form("Archive", p.href("restore"), "Restore project")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
@@ -24,8 +24,8 @@ type Service struct {
 	members  []*member // The first is the agent.
 	projects []*project
 	made     int // How many ids have been made.
-	quota    web.Quota
-	signIn   *web.SignIn
+	quota    httpkit.Quota
+	signIn   *httpkit.SignIn
 }
 
 // named is what lets a thing be found by its id or by its name.
@@ -83,7 +83,7 @@ func find[T any, P interface {
 	*T
 	is(string) bool
 }](what string, list []*T, key string) (*T, error) {
-	return web.Lookup(what, list, func(item *T) bool { return P(item).is(key) })
+	return httpkit.Lookup(what, list, func(item *T) bool { return P(item).is(key) })
 }
 
 // newName makes ids that are the same in every attempt.
@@ -94,7 +94,7 @@ func (s *Service) newName(name string) named {
 
 // New starts from the layers in order. A project replaces an earlier layer's of the same name.
 func New(layers []*seed.Plane) *Service {
-	s := &Service{signIn: web.NewSignIn(seed.KindPlane, "Plane", "/sign-in", "plane_session")}
+	s := &Service{signIn: httpkit.NewSignIn(seed.KindPlane, "Plane", "/sign-in", "plane_session")}
 	s.someone("agent").email = s.signIn.Agent.User
 	for _, layer := range layers {
 		for _, from := range layer.Members {
@@ -121,7 +121,7 @@ func (s *Service) someone(name string) *member {
 
 func (s *Service) addProject(name, identifier, description string) *project {
 	initials := []rune(strings.ToUpper(strings.Join(strings.Fields(name), "")))
-	p := &project{named: s.newName(name), identifier: cmp.Or(identifier, string(web.Window(initials, 0, 5))), description: description}
+	p := &project{named: s.newName(name), identifier: cmp.Or(identifier, string(httpkit.Window(initials, 0, 5))), description: description}
 	p.join(s.members[0])
 	for _, st := range [][2]string{{"Backlog", "backlog"}, {"Todo", "unstarted"}, {"In Progress", "started"}, {"Done", "completed"}, {"Cancelled", "cancelled"}} {
 		p.states = append(p.states, &state{s.newName(st[0]), st[1]})
@@ -149,10 +149,10 @@ func (s *Service) seedProject(from seed.PlaneProject) {
 		p.cycles = append(p.cycles, &cycle{s.newName(c.Name), c.Start, c.End})
 	}
 	for n, from := range from.Issues {
-		i := &issue{named: s.newName(from.Name), description: from.Description, priority: cmp.Or(from.Priority, "none"), created: web.SeedTime(10 * n)}
+		i := &issue{named: s.newName(from.Name), description: from.Description, priority: cmp.Or(from.Priority, "none"), created: httpkit.SeedTime(10 * n)}
 		i.state, _ = find("", p.states, cmp.Or(from.State, "Backlog"))
 		i.cycle, _ = find("", p.cycles, from.Cycle)
-		i.assignees = web.Map(from.Assignees, s.someone)
+		i.assignees = httpkit.Map(from.Assignees, s.someone)
 		for _, m := range i.assignees {
 			p.join(m)
 		}
@@ -165,7 +165,7 @@ func (s *Service) seedProject(from seed.PlaneProject) {
 
 // A call is a request with the things that its route names.
 type call struct {
-	*web.Call
+	*httpkit.Call
 	*Service
 	project *project
 	issue   *issue
@@ -173,13 +173,13 @@ type call struct {
 }
 
 type (
-	handler = web.Handler[*call]
-	object  = web.Object
+	handler = httpkit.Handler[*call]
+	object  = httpkit.Object
 )
 
 var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPageRoutes)
 
-func (s *Service) Serve(request *web.Call) {
+func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{Call: request, Service: s}
@@ -201,7 +201,7 @@ func (s *Service) Serve(request *web.Call) {
 
 // refuse puts an error under the key that Plane uses for it.
 func (c *call) refuse(err error) {
-	status := web.StatusOf(err)
+	status := httpkit.StatusOf(err)
 	key := "error"
 	if about, ok := errors.AsType[fieldError](err); ok {
 		key = about.field
@@ -211,15 +211,15 @@ func (c *call) refuse(err error) {
 	c.Send(status, object{key: err.Error()})
 }
 
-func (s *Service) SignIn() *web.SignIn { return s.signIn }
+func (s *Service) SignIn() *httpkit.SignIn { return s.signIn }
 
-func (c *call) run(routes *web.Router[*call]) (any, error) {
+func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	handle, err := routes.Find(c.Call)
 	if err != nil {
 		return nil, err
 	}
-	err = cmp.Or(c.ParseParams(), c.Bound(web.MaxName, "name", "identifier", "group", "start_date", "end_date", "target_date"),
-		c.Bound(web.MaxText, "description", "description_html", "comment_html"))
+	err = cmp.Or(c.ParseParams(), c.Bound(httpkit.MaxName, "name", "identifier", "group", "start_date", "end_date", "target_date"),
+		c.Bound(httpkit.MaxText, "description", "description_html", "comment_html"))
 	if err != nil {
 		return nil, err
 	}
@@ -230,10 +230,10 @@ func (c *call) run(routes *web.Router[*call]) (any, error) {
 func inside(next handler) handler {
 	return func(c *call) (value any, err error) {
 		if c.Header.Get("X-Api-Key") != c.signIn.Agent.Token && c.signIn.User(c.Call) == "" {
-			return nil, web.Unauthorized()
+			return nil, httpkit.Unauthorized()
 		}
 		if cmp.Or(c.Var("workspace"), seed.PlaneWorkspace) != seed.PlaneWorkspace {
-			return nil, web.NotFound("Workspace")
+			return nil, httpkit.NotFound("Workspace")
 		}
 		if key := c.Var("project"); key != "" {
 			c.project, err = find("Project", c.projects, key)
@@ -264,7 +264,7 @@ func paged[T any](c *call, list []T, view func(T) object) (any, error) {
 	}
 	size = min(cmp.Or(max(size, 0), largest), largest)
 	page = min(max(page, 0), len(list))
-	results := web.Map(web.Window(list, page*size, size), view)
+	results := httpkit.Map(httpkit.Window(list, page*size, size), view)
 	return object{
 		"results": results, "count": len(results), "total_count": len(list), "total_results": len(list), "total_pages": (len(list) + size - 1) / size,
 		"next_cursor": fmt.Sprintf("%d:%d:0", size, page+1), "next_page_results": (page+1)*size < len(list),
@@ -285,18 +285,18 @@ func (c *cycle) label() string {
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var e web.Excerpts
+	var e httpkit.Excerpts
 	projects := object{}
 	for _, p := range s.projects {
-		issues := web.Map(p.issues, func(i *issue) object {
+		issues := httpkit.Map(p.issues, func(i *issue) object {
 			return object{
 				"name": i.name, "description": e.Of(i.description), "state": i.state.name, "priority": i.priority,
-				"assignees": web.Map(i.assignees, (*member).label), "cycle": i.cycle.label(),
-				"comments": web.Map(i.comments, func(c comment) object { return object{"user": c.author.name, "text": e.Of(c.text)} }),
+				"assignees": httpkit.Map(i.assignees, (*member).label), "cycle": i.cycle.label(),
+				"comments": httpkit.Map(i.comments, func(c comment) object { return object{"user": c.author.name, "text": e.Of(c.text)} }),
 			}
 		})
 		projects[p.name] = object{
-			"archived": p.archived(), "members": web.Map(p.members, (*member).label), "cycles": web.Map(p.cycles, (*cycle).label), "issues": issues,
+			"archived": p.archived(), "members": httpkit.Map(p.members, (*member).label), "cycles": httpkit.Map(p.cycles, (*cycle).label), "issues": issues,
 		}
 	}
 	return object{"projects": projects}

@@ -7,12 +7,12 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/web"
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 // FuzzPush checks that whatever a push leaves behind can be listed and cloned.
 func FuzzPush(f *testing.F) {
-	source := New("main", &web.Quota{})
+	source := New("main", &httpkit.Quota{})
 	draft, _ := source.Draft(nil)
 	draft.Write("dir/file", []byte("text"))
 	commit, err := draft.Commit("main", Author{}, "first")
@@ -26,7 +26,7 @@ func FuzzPush(f *testing.F) {
 	f.Add(request.Bytes())
 	f.Add(request.Bytes()[:request.Len()-40])
 	f.Fuzz(func(t *testing.T, request []byte) {
-		r := New("main", &web.Quota{})
+		r := New("main", &httpkit.Quota{})
 		_, _, _ = r.Push(request, func(Update) error { return nil })
 		_, _ = r.Fetch(request)
 		for _, hash := range r.refs {
@@ -49,7 +49,7 @@ func FuzzObjects(f *testing.F) {
 	f.Fuzz(func(t *testing.T, kind uint8, data []byte) {
 		var pack bytes.Buffer
 		writePack(&pack, []*object{{kind: 1 + plumbing.ObjectType(kind%4), data: data}})
-		objects, err := New("main", &web.Quota{}).unpack(&pack)
+		objects, err := New("main", &httpkit.Quota{}).unpack(&pack)
 		for _, o := range objects {
 			if !bytes.Equal(o.data, data) || err == nil && o.commit != nil {
 				t.Errorf("%q became %+v, with no tree to refer to", data, o)

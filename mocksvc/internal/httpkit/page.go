@@ -1,4 +1,4 @@
-package web
+package httpkit
 
 import (
 	_ "embed" // For the page's template.

@@ -1,6 +1,6 @@
-// Package web is what the mock services have in common: bounded requests and responses, routes, parameters, plain
+// Package httpkit is what the mock services have in common: bounded requests and responses, routes, parameters, plain
 // pages and size caps.
-package web
+package httpkit
 
 import (
 	"bytes"
