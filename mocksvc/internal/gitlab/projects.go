@@ -2,10 +2,8 @@ package gitlab
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -159,41 +157,4 @@ func setArchived(archived bool) handler {
 		c.project.archived = archived
 		return c.projectView(c.project), nil
 	}
-}
-
-func withVariable(next func(*call, string) (any, error)) handler {
-	return with(func(c *call) (string, error) {
-		if _, ok := c.project.variables[c.Var("key")]; !ok {
-			return "", httpkit.NotFound("Variable")
-		}
-		return c.Var("key"), nil
-	}, next)
-}
-
-func (c *call) variableView(key string) object {
-	return object{"key": key, "value": c.project.variables[key], "variable_type": "env_var", "protected": false, "masked": false, "environment_scope": "*"}
-}
-
-func (c *call) listVariables() (any, error) {
-	return paged(c, slices.Sorted(maps.Keys(c.project.variables)), c.variableView), nil
-}
-
-func (c *call) createVariable() (any, error) {
-	if _, exists := c.project.variables[c.Text("key")]; exists {
-		return nil, httpkit.BadRequest("The key has already been taken")
-	}
-	if err := checkSlug(c.Text("key")); err != nil {
-		return nil, err
-	}
-	return c.setVariable(c.Text("key"))
-}
-
-func (c *call) setVariable(key string) (any, error) {
-	c.project.variables[key] = c.Text("value")
-	return c.variableView(key), nil
-}
-
-func (c *call) deleteVariable(key string) (any, error) {
-	delete(c.project.variables, key)
-	return nil, nil
 }

@@ -2,8 +2,6 @@ package httpkit
 
 import (
 	"slices"
-	"strings"
-	"time"
 )
 
 // Map never returns nil, so that an empty result is [] in JSON.
@@ -47,26 +45,4 @@ func Without[T comparable](list []T, item T) []T {
 func Window[T any](list []T, offset, count int) []T {
 	offset = min(max(offset, 0), len(list))
 	return list[offset : offset+min(max(count, 0), len(list)-offset)]
-}
-
-// Mentions reports whether any text holds the search term, in any letter case.
-func Mentions(term string, texts ...string) bool {
-	term = strings.ToLower(term)
-	return term == "" || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), term) })
-}
-
-// OrNull gives nil for an empty text.
-func OrNull(text string) any {
-	if text == "" {
-		return nil
-	}
-	return text
-}
-
-// Timestamp is how all of the services write a time.
-func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
-
-// SeedTime dates the nth seeded thing, so that seeds are the same in every attempt.
-func SeedTime(n int) time.Time {
-	return time.Date(2024, time.October, 7, 9, 0, 0, 0, time.UTC).Add(time.Duration(n) * 47 * time.Minute)
 }

@@ -2,13 +2,9 @@
 package owncloud
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -21,9 +17,6 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
-
-// maxXML bounds a WebDAV query, each of whose properties is answered for every file.
-const maxXML = 8 << 10
 
 // Service is one attempt's ownCloud. It has one account.
 type Service struct {
@@ -129,86 +122,6 @@ func signedIn(next handler) handler {
 		}
 		return next(c)
 	}
-}
-
-func (c *call) serveDAV(prefix, name string) {
-	if err := c.checkDAV(prefix, name); err != nil {
-		c.Send(httpkit.StatusOf(err), httpkit.Raw{Type: "text/plain", Data: []byte(err.Error() + "\n")})
-		return
-	}
-	n := c.files.nodes[name]
-	if n != nil && (c.Method == http.MethodGet || c.Method == http.MethodHead) {
-		if n.dir {
-			c.Send(http.StatusOK, httpkit.Raw{Type: "text/plain", Data: []byte("This is the WebDAV interface. List a folder with PROPFIND.\n")})
-			return
-		}
-		c.Response.Header().Set("Content-Type", n.download().Type)
-	}
-	request := c.Clone(c.Context())
-	request.URL.Path = prefix + name
-	request.Body = io.NopCloser(bytes.NewReader(c.Data))
-	if c.Method == "PROPFIND" && c.Header.Get("Depth") == "" {
-		request.Header.Set("Depth", "1")
-	}
-	(&webdav.Handler{Prefix: prefix, FileSystem: c.files, LockSystem: c.locks}).ServeHTTP(&c.Response, request)
-}
-
-// checkDAV refuses beforehand what the WebDAV library would leave half done, or would report with a misleading status.
-func (c *call) checkDAV(prefix, name string) error {
-	switch {
-	case !c.authenticated():
-		c.Response.Header().Set("WWW-Authenticate", `Basic realm="ownCloud"`)
-		return httpkit.Unauthorized()
-	case len(name) > maxPath:
-		return httpkit.Errorf(http.StatusRequestURITooLong, "A path can have at most %d bytes", maxPath)
-	case c.Method != http.MethodPut && len(c.Data) > maxXML:
-		return httpkit.Errorf(http.StatusRequestEntityTooLarge, "The query is larger than %d KiB", maxXML>>10)
-	}
-	switch c.Method {
-	case http.MethodPut:
-		old := c.files.nodes[name]
-		if old != nil {
-			return c.files.room(0, len(c.Data)-len(old.data))
-		}
-		return c.files.room(1, len(c.Data))
-	case "MKCOL":
-		return c.files.room(1, 0)
-	case "LOCK":
-		return c.files.quota.Take(len(c.Data) + len(name))
-	case "COPY", "MOVE":
-		return c.checkDestination(prefix, name)
-	case "REPORT", "SEARCH":
-		c.Unimplemented = true
-		return httpkit.Errorf(http.StatusNotImplemented, "Not Implemented")
-	}
-	return nil
-}
-
-func (c *call) checkDestination(prefix, from string) error {
-	destination, err := url.Parse(c.Header.Get("Destination"))
-	if err != nil || !within(clean(destination.Path), prefix) {
-		return httpkit.BadRequest("The Destination must be under %s", prefix)
-	}
-	to := clean(clean(destination.Path)[len(prefix):])
-	if within(to, from) || within(from, to) {
-		return httpkit.Errorf(http.StatusConflict, "The source and the destination overlap")
-	}
-	if c.files.nodes[from] == nil {
-		return httpkit.NotFound("File")
-	}
-	c.Header.Set("Destination", httpkit.EscapePath(prefix+to))
-	if c.Header.Get("Overwrite") == "" {
-		c.Header.Set("Overwrite", "T")
-	}
-	if c.Method == "MOVE" {
-		return nil
-	}
-	names := c.files.subtree(from)
-	size := 0
-	for _, name := range names {
-		size += len(c.files.nodes[name].data)
-	}
-	return c.files.room(len(names), size)
 }
 
 func (n *node) download() httpkit.Raw {

@@ -2,44 +2,11 @@ package httpkit
 
 import (
 	"bytes"
-	"net/http"
+	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
-
-// Capacity is how much an agent can add to one service.
-const Capacity = 32 << 20
-
-// Quota counts what has been added to a service. Its owner does the locking.
-type Quota struct{ used int }
-
-// Take claims n bytes, or refuses and claims none. A negative n gives bytes back.
-func (q *Quota) Take(n int) error {
-	if n > q.Left() {
-		return Errorf(http.StatusInsufficientStorage, "Storage is full: the limit is %d MiB", Capacity>>20)
-	}
-	q.used += n
-	return nil
-}
-
-func (q *Quota) Left() int { return Capacity - q.used }
-
-// Charge runs a handler if there is room for whatever it may keep of its request. A refused request costs nothing.
-func (q *Quota) Charge(c *Call, handle func() (any, error)) (any, error) {
-	if !c.Writes() {
-		return handle()
-	}
-	const overhead = 512
-	cost := len(c.Data) + len(c.RequestURI) + overhead
-	if err := q.Take(cost); err != nil {
-		return nil, err
-	}
-	value, err := handle()
-	if err != nil {
-		q.used -= cost
-	}
-	return value, err
-}
 
 // Limits on the text in a service's recorded state.
 const (
@@ -94,4 +61,26 @@ func Preview(data []byte) string {
 		return string(data[:MaxText]) + "\n[The rest is not shown.]"
 	}
 	return string(data)
+}
+
+// Mentions reports whether any text holds the search term, in any letter case.
+func Mentions(term string, texts ...string) bool {
+	term = strings.ToLower(term)
+	return term == "" || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), term) })
+}
+
+// OrNull gives nil for an empty text.
+func OrNull(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}
+
+// Timestamp is how all of the services write a time.
+func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// SeedTime dates the nth seeded thing, so that seeds are the same in every attempt.
+func SeedTime(n int) time.Time {
+	return time.Date(2024, time.October, 7, 9, 0, 0, 0, time.UTC).Add(time.Duration(n) * 47 * time.Minute)
 }
