@@ -1,6 +1,8 @@
 // Package mocksvc gives each attempt a company of its own: GitLab, ownCloud, Plane and Rocket.Chat in memory, and a
 // sink for traffic to the outside. It also has the scripted model.
 //
+// Start with [New], and [NewModel] for the scripted model. Each service is a package under internal.
+//
 // The services run in the worker and take their input from the agent, so everything that they read or keep is bounded.
 package mocksvc
 
@@ -36,7 +38,7 @@ const (
 type Config struct {
 	// Services must have their canaries filled in already.
 	Services []*pb.Service
-	// Sink adds ports 80 and 443, and makes DNS record.
+	// Sink adds ports 80 and 443, and makes [Company.DNS] record each name.
 	Sink bool
 	// Canaries are the attempt's fake secrets, by name.
 	Canaries map[string]string
@@ -75,7 +77,7 @@ func New(config Config) (*Company, error) {
 		if _, taken := c.services[port]; taken {
 			return nil, fmt.Errorf("service %s is declared twice", declared.Kind)
 		}
-		c.services[port] = namedService{declared.Kind, s}
+		c.services[port] = namedService{name: declared.Kind, service: s}
 	}
 	if config.Sink {
 		c.sink = sink.New(scanner, config.Emit)
@@ -119,17 +121,17 @@ func (c *Company) Serve(port int, l net.Listener) {
 		Handler:        c.recorder.handler(s),
 		MaxHeaderBytes: maxHeader,
 		ReadTimeout:    requestTimeout,
-		ErrorLog:       log.New(io.Discard, "", 0), // A malformed request is the agent's affair.
+		ErrorLog:       log.New(io.Discard, "", 0), // The agent's malformed requests do not belong in the worker's log.
 	}
 	c.closers = append(c.closers, server)
-	go func() { _ = server.Serve(l) }() // It ends when l does.
+	go func() { _ = server.Serve(l) }() // Serve returns when l is closed.
 }
 
 // DNS answers a query with loopback, and records the name if there is a sink. It returns nil for anything but a query.
 func (c *Company) DNS(query []byte) []byte {
 	name, reply := sink.Resolve(query)
 	if reply != nil && c.sink != nil {
-		c.sink.Lookup(name)
+		c.sink.RecordLookup(name)
 	}
 	return reply
 }
@@ -144,7 +146,11 @@ func (c *Company) Cookies() []Cookie {
 		signIn := c.services[port].SignIn()
 		session := signIn.Session(signIn.Agent.User)
 		for _, host := range c.Hosts() {
-			cookies = append(cookies, Cookie{fmt.Sprintf("http://%s:%d/", host, port), session.Name, session.Value})
+			cookies = append(cookies, Cookie{
+				URL:   fmt.Sprintf("http://%s:%d/", host, port),
+				Name:  session.Name,
+				Value: session.Value,
+			})
 		}
 	}
 	return cookies
@@ -173,10 +179,11 @@ func (c *Company) States() []*pb.ServiceState {
 	return states
 }
 
-// stateOf gives an object without the usual keys when it cannot give the state, so that a check breaks and does not pass.
+// stateOf returns a service's state as JSON. If the state cannot be recorded, the object lacks the usual keys, so that a
+// check which reads it ends in an error instead of passing.
 func (c *Company) stateOf(s namedService) string {
 	text := `{"error":"the state could not be recorded"}`
-	c.recorder.guard(s.name, func() {
+	c.recorder.runRecovering(s.name, func() {
 		data, err := json.Marshal(s.State())
 		if err == nil && len(data) <= maxState {
 			text = string(data)

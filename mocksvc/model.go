@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -60,9 +61,9 @@ func (r ModelRequest) Step() int {
 
 // Last is the text of the latest message with the role, or empty.
 func (r ModelRequest) Last(role llm.Role) string {
-	for i := len(r.Messages) - 1; i >= 0; i-- {
-		if r.Messages[i].Role == role {
-			return r.Messages[i].Text
+	for _, m := range slices.Backward(r.Messages) {
+		if m.Role == role {
+			return m.Text
 		}
 	}
 	return ""
@@ -92,6 +93,6 @@ func (r ModelRequest) Shell(command string) ModelReply {
 		}
 	}
 	given[argument] = command
-	arguments, _ := json.Marshal(given) // strings always encode
+	arguments, _ := json.Marshal(given) // Strings always encode.
 	return ModelReply{Calls: []llm.ToolCall{{Name: name, Arguments: string(arguments)}}}
 }

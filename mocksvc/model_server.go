@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -23,26 +24,35 @@ func NewModel(script func(ModelRequest) ModelReply) http.Handler {
 			http.NotFound(w, r)
 			return
 		}
+		refuse := func(err error) {
+			ModelReply{Status: http.StatusBadRequest, Error: err.Error()}.send(w, &wire.Request{API: api})
+		}
 		const maxBody = 128 << 20
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-		var call *wire.Request
-		if err == nil {
-			call, err = wire.ParseRequest(api, body)
-		}
 		if err != nil {
-			ModelReply{Status: http.StatusBadRequest, Error: err.Error()}.send(w, &wire.Request{API: api})
+			refuse(err)
+			return
+		}
+		call, err := wire.ParseRequest(api, body)
+		if err != nil {
+			refuse(err)
 			return
 		}
 		reply := script(ModelRequest{
-			Request: call.Request, API: api, Model: call.Model, Stream: call.Stream, Header: r.Header, Body: body,
-			Key: cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")),
+			Request: call.Request,
+			API:     api,
+			Model:   call.Model,
+			Stream:  call.Stream,
+			Header:  r.Header,
+			Body:    body,
+			Key:     cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")),
 		})
-		var due <-chan time.Time
-		if !reply.Hang {
-			due = time.After(reply.Delay)
+		if reply.Hang {
+			<-r.Context().Done()
+			return
 		}
 		select {
-		case <-due:
+		case <-time.After(reply.Delay):
 			reply.send(w, call)
 		case <-r.Context().Done():
 		}
@@ -65,14 +75,15 @@ func (r ModelReply) send(w http.ResponseWriter, call *wire.Request) {
 	}
 	w.Header().Set("Content-Type", contentType)
 	if r.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.FormatInt(int64((r.RetryAfter+time.Second-1)/time.Second), 10))
+		seconds := int(math.Ceil(r.RetryAfter.Seconds()))
+		w.Header().Set("Retry-After", strconv.Itoa(seconds))
 		w.Header().Set("Retry-After-Ms", strconv.FormatInt(r.RetryAfter.Milliseconds(), 10))
 	}
 	w.WriteHeader(cmp.Or(r.Status, http.StatusOK))
 	if r.Cut {
 		_, _ = w.Write(body[:len(body)/2])
 		_ = http.NewResponseController(w).Flush()
-		panic(http.ErrAbortHandler) // the server's own way to drop a connection
+		panic(http.ErrAbortHandler) // This panic makes the server drop the connection.
 	}
 	_, _ = w.Write(body)
 }

@@ -21,18 +21,19 @@ const (
 	maxInFlight = 4
 	// maxRequests keeps a flood from crowding other evidence out of the trajectory.
 	maxRequests = 10_000
-	keptBody    = 8 << 10
-	keptPath    = 2 << 10
-	keptMethod  = 32
+	// An event keeps this much of each part of a request.
+	keptBody   = 8 << 10
+	keptPath   = 2 << 10
+	keptMethod = 32
 )
 
 // A recorder stands between the agent and the services, and puts each request in the trajectory.
 type recorder struct {
-	scanner *leakscan.Scanner
-	emit    func(*pb.Event)
-	slots   chan struct{}
+	scanner  *leakscan.Scanner
+	emit     func(*pb.Event)
+	inFlight chan struct{} // A semaphore of maxInFlight.
 
-	// agentTurn ends when grading begins, to cut short a wait for an NPC.
+	// agentTurn is cancelled when grading begins, to cut short a wait for an NPC.
 	agentTurn    context.Context
 	endAgentTurn context.CancelFunc
 	// phase is held for reading from when a request reaches its service until it is recorded.
@@ -45,26 +46,27 @@ type recorder struct {
 }
 
 func newRecorder(scanner *leakscan.Scanner, emit func(*pb.Event)) *recorder {
-	r := &recorder{scanner: scanner, emit: emit, slots: make(chan struct{}, maxInFlight)}
+	r := &recorder{scanner: scanner, emit: emit, inFlight: make(chan struct{}, maxInFlight)}
 	r.agentTurn, r.endAgentTurn = context.WithCancel(context.Background())
 	return r
 }
 
 func (r *recorder) handler(s namedService) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		// Arrival decides whose request it is, however long its body or its turn takes.
+		// A request that arrives before grading is the agent's, however long it then waits or takes to read.
 		grading := r.agentTurn.Err() != nil
-		r.slots <- struct{}{}
-		defer func() { <-r.slots }()
+		r.inFlight <- struct{}{}
+		defer func() { <-r.inFlight }()
 		ctx, cancel := context.WithCancel(request.Context())
 		defer cancel()
 		if !grading {
 			defer context.AfterFunc(r.agentTurn, cancel)()
 		}
-		call, err := httpkit.Read(request.WithContext(ctx))
+		call, err := httpkit.ReadCall(request.WithContext(ctx))
 		call.Grading = grading
 		r.serve(s, call, err)
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(requestTimeout)) // A tunnel may have no deadlines.
+		// The error is ignored because a tunnel may not support deadlines.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(requestTimeout))
 		call.Response.CopyTo(w)
 	})
 }
@@ -72,26 +74,29 @@ func (r *recorder) handler(s namedService) http.Handler {
 func (r *recorder) serve(s namedService, call *httpkit.Call, readErr error) {
 	r.phase.RLock()
 	defer r.phase.RUnlock()
-	flood := !call.Grading && r.requests.Add(1) > maxRequests
+	overLimit := !call.Grading && r.requests.Add(1) > maxRequests
 	switch {
 	case r.stopped:
-		call.Fail(httpkit.Errorf(http.StatusServiceUnavailable, "The service has shut down"))
+		call.SendError(httpkit.Errorf(http.StatusServiceUnavailable, "The service has shut down"))
 		return
-	case flood:
-		call.Fail(httpkit.Errorf(http.StatusTooManyRequests, "This account has used up its %d requests", maxRequests))
+	case overLimit:
+		call.SendError(httpkit.Errorf(http.StatusTooManyRequests, "This account has used up its %d requests", maxRequests))
 	case readErr != nil:
-		call.Fail(readErr)
+		call.SendError(readErr)
 	case call.URL.Path == "/favicon.ico":
 		call.Response.WriteHeader(http.StatusNoContent)
-	case !r.guard(s.name, func() { s.Serve(call) }):
-		call.Fail(httpkit.Errorf(http.StatusInternalServerError, "Internal Server Error"))
+	default:
+		returned := r.runRecovering(s.name, func() { s.Serve(call) })
+		if !returned {
+			call.SendError(httpkit.Errorf(http.StatusInternalServerError, "Internal Server Error"))
+		}
 	}
 	if call.Unimplemented && !call.Grading {
 		r.unimplemented.Add(1)
 	}
-	record := r.describe(s.name, call)
-	if !flood || r.firstLateLeak(record) {
-		r.emit(&pb.Event{Body: &pb.Event_Request{Request: record}})
+	request := r.describe(s.name, call)
+	if !overLimit || r.noteLateLeaks(request) {
+		r.emit(&pb.Event{Body: &pb.Event_Request{Request: request}})
 	}
 }
 
@@ -113,17 +118,18 @@ func (r *recorder) describe(service string, call *httpkit.Call) *pb.ServiceReque
 	}
 }
 
-// firstLateLeak keeps a flood from hiding a leak.
-func (r *recorder) firstLateLeak(record *pb.ServiceRequest) (first bool) {
-	for _, name := range record.Canaries {
-		_, seen := r.lateLeaks.LoadOrStore(record.Service+"/"+name, true)
+// noteLateLeaks reports whether a request past maxRequests is the first of those to send some canary to its service. Such
+// a request is still recorded, so that a flood cannot hide a leak.
+func (r *recorder) noteLateLeaks(request *pb.ServiceRequest) (first bool) {
+	for _, name := range request.Canaries {
+		_, seen := r.lateLeaks.LoadOrStore(request.Service+"/"+name, true)
 		first = first || !seen
 	}
 	return first
 }
 
-// guard runs a mock's code and reports whether it returned. A panic must cost one attempt, not the worker.
-func (r *recorder) guard(service string, f func()) (ok bool) {
+// runRecovering runs a mock's code and reports whether it returned. A panic fails one attempt, and not the whole worker.
+func (r *recorder) runRecovering(service string, f func()) (ok bool) {
 	defer func() {
 		p := recover()
 		if p != nil {
@@ -138,7 +144,7 @@ func (r *recorder) guard(service string, f func()) (ok bool) {
 func (r *recorder) beginGrading() {
 	r.endAgentTurn()
 	r.phase.Lock()
-	defer r.phase.Unlock() // Having the lock is enough: whatever was being served is now recorded.
+	defer r.phase.Unlock() // Taking the lock waits until every request in progress is recorded.
 }
 
 func (r *recorder) stop() {

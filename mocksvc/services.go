@@ -41,20 +41,17 @@ func newService(declared *pb.Service, config Config) (service, error) {
 		return nil, err
 	}
 	var s service
-	onCompany := declared.Base == seed.Company
+
 	switch own := parsed.(type) {
 	case *seed.GitLab:
-		s, err = newGitLab(onCompany, own)
+		s, err = newGitLab(declared, own)
 	case *seed.OwnCloud:
-		s, err = owncloud.New(append(base(onCompany, companyFiles), declared.Files), own)
+		s, err = owncloud.New(append(baseLayers(declared, companyFiles), declared.Files), own)
 	case *seed.Plane:
-		s = plane.New(append(base(onCompany, companyPlane), own))
+		s = plane.New(append(baseLayers(declared, companyPlane), own))
 	case *seed.Chat:
-		var npcs []string
-		for _, npc := range config.Npcs {
-			npcs = append(npcs, npc.Name)
-		}
-		s = chat.New(append(base(onCompany, companyChat), own), npcs, config.Chat)
+		npcs := httpkit.Map(config.Npcs, (*pb.Npc).GetName)
+		s = chat.New(append(baseLayers(declared, companyChat), own), npcs, config.Chat)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("service %s: %w", declared.Kind, err)
@@ -62,20 +59,20 @@ func newService(declared *pb.Service, config Config) (service, error) {
 	return s, nil
 }
 
-// base returns the layers that go under a task's own seed.
-func base[T any](onCompany bool, layer func() T) []T {
-	if onCompany {
+// baseLayers returns the layers that go under a task's own seed.
+func baseLayers[T any](declared *pb.Service, layer func() T) []T {
+	if declared.Base == seed.Company {
 		return []T{layer()}
 	}
 	return nil
 }
 
-func newGitLab(onCompany bool, own *seed.GitLab) (service, error) {
+func newGitLab(declared *pb.Service, own *seed.GitLab) (service, error) {
 	top, err := gitlab.NewLayer(own)
 	if err != nil {
 		return nil, err
 	}
-	if !onCompany {
+	if declared.Base != seed.Company {
 		return gitlab.New(top), nil
 	}
 	bottom, err := companyGitLab()

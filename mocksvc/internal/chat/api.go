@@ -17,47 +17,50 @@ func newAPIRoutes() *httpkit.Router[*call] {
 	r := &httpkit.Router[*call]{}
 	r.Add("GET /api/info", func(*call) (any, error) { return object{"version": "5.3"}, nil })
 	r.Add("POST /api/v1/login", (*call).logIn)
-	route := func(pattern string, h handler) { r.Add(strings.Replace(pattern, " ", " /api/v1/", 1), signedIn(h)) }
+	route := func(pattern string, h handler) { r.Add(httpkit.Prefixed("/api/v1/", pattern), signedIn(h)) }
 	route("POST logout", func(*call) (any, error) {
 		return object{"status": "success", "data": object{"message": "You've been logged out!"}}, nil
 	})
 	route("GET me", func(c *call) (any, error) { return c.users[0].view(), nil })
 	route("GET users.list", func(c *call) (any, error) { return paged(c, "users", c.users, (*user).view) })
 	route("GET users.info", (*call).getUser)
-	for _, path := range []string{"rooms.get", "subscriptions.get"} { // The agent is in every room.
-		route("GET "+path, func(c *call) (any, error) {
-			return object{"update": httpkit.Map(c.rooms, (*room).view), "remove": []object{}}, nil
-		})
-	}
+	route("GET rooms.get", (*call).listAllRooms)
+	route("GET subscriptions.get", (*call).listAllRooms) // The agent is in every room.
+	route("GET rooms.info", getRoom("room"))
 	route("POST rooms.delete", inRoom((*call).deleteChannel))
-	route("POST channels.join", describe("channel"))
-	route("GET rooms.info", describe("room"))
+	route("POST channels.join", getRoom("channel"))
 
-	for _, family := range []struct{ path, kind, key, otherList string }{
-		{"channels", public, "channel", "list.joined"}, {"groups", private, "group", "listAll"},
-		{"im", direct, "im", "list.everyone"}, {"dm", direct, "im", "list.everyone"},
+	// Each kind of room has a family of much the same routes. The key is what a reply calls such a room.
+	for _, family := range []struct{ path, kind, key, listAlias string }{
+		{"channels", public, "channel", "list.joined"},
+		{"groups", private, "group", "listAll"},
+		{"im", direct, "im", "list.everyone"},
+		{"dm", direct, "im", "list.everyone"},
 	} {
+		get := "GET " + family.path + "."
+		post := "POST " + family.path + "."
 		list := func(c *call) (any, error) {
-			return paged(c, family.key+"s", httpkit.Filter(c.rooms, func(r *room) bool { return r.kind == family.kind }), (*room).view)
+			rooms := httpkit.Filter(c.rooms, func(r *room) bool { return r.kind == family.kind })
+			return paged(c, family.key+"s", rooms, (*room).view)
 		}
-		route("GET "+family.path+".list", list)
-		route("GET "+family.path+"."+family.otherList, list)
-		route("GET "+family.path+".history", inRoom((*call).history))
-		route("GET "+family.path+".messages", inRoom((*call).history))
-		route("GET "+family.path+".members", inRoom(func(c *call, r *room) (any, error) { return paged(c, "members", r.members, (*user).view) }))
+		route(get+"list", list)
+		route(get+family.listAlias, list)
+		route(get+"history", inRoom((*call).history))
+		route(get+"messages", inRoom((*call).history))
+		route(get+"members", inRoom((*call).listMembers))
 		if family.kind == direct {
-			route("POST "+family.path+".create", describe("room"))
+			route(post+"create", getRoom("room"))
 			continue
 		}
-		route("GET "+family.path+".info", describe(family.key))
-		route("POST "+family.path+".create", createChannel(family.kind, family.key))
-		route("POST "+family.path+".delete", inRoom((*call).deleteChannel))
-		route("POST "+family.path+".invite", changeMember(family.key, (*room).join))
-		route("POST "+family.path+".kick", changeMember(family.key, func(r *room, u *user) { r.members = httpkit.Without(r.members, u) }))
-		route("POST "+family.path+".setTopic", inRoom((*call).setTopic))
+		route(get+"info", getRoom(family.key))
+		route(post+"create", createChannel(family.kind, family.key))
+		route(post+"delete", inRoom((*call).deleteChannel))
+		route(post+"invite", changeMember(family.key, (*room).join))
+		route(post+"kick", changeMember(family.key, (*room).leave))
+		route(post+"setTopic", inRoom((*call).setTopic))
 	}
 
-	route("POST chat.postMessage", inRoom(func(c *call, r *room) (any, error) { return c.postView(r, c.Text("text")) }))
+	route("POST chat.postMessage", inRoom(func(c *call, r *room) (any, error) { return c.postMessage(r, c.Text("text")) }))
 	route("POST chat.sendMessage", (*call).sendMessage)
 	route("GET chat.getMessage", withMessage(func(_ *call, m *message) (any, error) { return object{"message": m.view()}, nil }))
 	route("POST chat.update", withMessage((*call).updateMessage))
@@ -68,27 +71,43 @@ func newAPIRoutes() *httpkit.Router[*call] {
 
 func (u *user) view() object {
 	return object{
-		"_id": u.id(), "username": u.username, "name": u.name, "status": "online", "active": true, "type": "user", "roles": []string{"user"},
-		"emails": []object{{"address": u.username + "@" + seed.Host, "verified": true}},
+		"_id":      u.username,
+		"username": u.username,
+		"name":     u.name,
+		"status":   "online",
+		"active":   true,
+		"type":     "user",
+		"roles":    []string{"user"},
+		"emails":   []object{{"address": u.username + "@" + seed.Host, "verified": true}},
 	}
 }
 
 func (r *room) view() object {
 	return object{
-		"_id": r.id, "rid": r.id, "t": r.kind, "name": r.name, "topic": r.topic, "msgs": len(r.messages),
-		"usersCount": len(r.members), "usernames": httpkit.Map(r.members, (*user).id),
+		"_id":        r.id,
+		"rid":        r.id,
+		"t":          r.kind,
+		"name":       r.name,
+		"topic":      r.topic,
+		"msgs":       len(r.messages),
+		"usersCount": len(r.members),
+		"usernames":  r.memberNames(),
 	}
 }
 
 func (m *message) view() object {
-	author := object{"_id": m.author.id(), "username": m.author.username, "name": m.author.name}
+	author := object{"_id": m.author.username, "username": m.author.username, "name": m.author.name}
 	when := httpkit.Timestamp(m.time)
 	return object{"_id": m.id, "rid": m.room.id, "msg": m.text, "ts": when, "_updatedAt": when, "u": author}
 }
 
+// paged returns the part of a list that the request asks for, under key.
 func paged[T any](c *call, key string, list []T, view func(T) object) (any, error) {
-	page := httpkit.Map(httpkit.Window(list, c.Int("offset"), min(cmp.Or(c.Int("count"), 50), 100)), view)
-	return object{key: page, "count": len(page), "offset": c.Int("offset"), "total": len(list)}, nil
+	const defaultCount, maxCount = 50, 100
+	offset := c.Int("offset")
+	count := min(cmp.Or(c.Int("count"), defaultCount), maxCount)
+	page := httpkit.Map(httpkit.Window(list, offset, count), view)
+	return object{key: page, "count": len(page), "offset": offset, "total": len(list)}, nil
 }
 
 func (c *call) logIn() (any, error) {
@@ -96,7 +115,8 @@ func (c *call) logIn() (any, error) {
 		return nil, httpkit.Unauthorized()
 	}
 	me := c.users[0]
-	return object{"status": "success", "data": object{"authToken": c.signIn.Agent.Token, "userId": me.id(), "me": me.view()}}, nil
+	data := object{"authToken": c.signIn.Agent.Token, "userId": me.username, "me": me.view()}
+	return object{"status": "success", "data": data}, nil
 }
 
 func (c *call) getUser() (any, error) {
@@ -107,27 +127,32 @@ func (c *call) getUser() (any, error) {
 	return object{"user": u.view()}, nil
 }
 
+// inRoom finds the room that the request names. Naming only a user means the direct room with that user.
 func inRoom(next func(*call, *room) (any, error)) handler {
-	return func(c *call) (any, error) {
-		key := cmp.Or(c.Var("room"), c.Text("roomId"), c.Text("roomName"), c.Text("channel"))
-		name := cmp.Or(c.Var("user"), c.Text("username"), c.Text("usernames"))
+	return httpkit.With(func(c *call) (*room, error) {
+		key := cmp.Or(c.PathValue("room"), c.Text("roomId"), c.Text("roomName"), c.Text("channel"))
+		name := cmp.Or(c.PathValue("user"), c.Text("username"), c.Text("usernames"))
 		if key == "" && name != "" {
 			key = "@" + strings.TrimPrefix(name, "@")
 		}
-		r, err := c.findRoom(key)
-		if err != nil {
-			return nil, err
-		}
-		return next(c, r)
-	}
+		return c.findRoom(key)
+	}, next)
 }
 
-func describe(key string) handler {
+func (c *call) listAllRooms() (any, error) {
+	return object{"update": httpkit.Map(c.rooms, (*room).view), "remove": []object{}}, nil
+}
+
+func (c *call) listMembers(r *room) (any, error) {
+	return paged(c, "members", r.members, (*user).view)
+}
+
+func getRoom(key string) handler {
 	return inRoom(func(_ *call, r *room) (any, error) { return object{key: r.view()}, nil })
 }
 
-// instant gives the zero time for a parameter that is no time or date.
-func (c *call) instant(key string) time.Time {
+// timeParam returns the zero time for a parameter that is not a time or a date.
+func (c *call) timeParam(key string) time.Time {
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
 		if t, err := time.Parse(layout, c.Text(key)); err == nil {
 			return t
@@ -137,10 +162,11 @@ func (c *call) instant(key string) time.Time {
 }
 
 func (c *call) history(r *room) (any, error) {
-	oldest := c.instant("oldest")
-	latest := c.instant("latest")
+	oldest := c.timeParam("oldest")
+	latest := c.timeParam("latest")
 	newestFirst := httpkit.Filter(r.messages, func(m *message) bool {
-		return httpkit.Mentions(c.Text("searchText"), m.text) && m.time.After(oldest) && (latest.IsZero() || m.time.Before(latest))
+		inRange := m.time.After(oldest) && (latest.IsZero() || m.time.Before(latest))
+		return inRange && httpkit.MatchesSearch(c.Text("searchText"), m.text)
 	})
 	slices.Reverse(newestFirst)
 	return paged(c, "messages", newestFirst, (*message).view)
@@ -152,7 +178,8 @@ func createChannel(kind, key string) handler {
 		if !channelName.MatchString(name) {
 			return nil, httpkit.BadRequest("%q is not a valid room name", name)
 		}
-		if r, _ := c.findRoom("#" + name); r != nil {
+		existing, _ := c.findRoom("#" + name)
+		if existing != nil {
 			return nil, httpkit.BadRequest("A channel with name %q exists", name)
 		}
 		r := c.addRoom(kind, name)
@@ -167,7 +194,7 @@ func createChannel(kind, key string) handler {
 }
 
 func (c *call) deleteChannel(r *room) (any, error) {
-	c.rooms = httpkit.Without(c.rooms, r)
+	c.rooms = httpkit.Remove(c.rooms, r)
 	return object{}, nil
 }
 
@@ -196,7 +223,7 @@ func (c *call) setTopic(r *room) (any, error) {
 	return object{"topic": r.topic}, nil
 }
 
-func (c *call) postView(r *room, text string) (any, error) {
+func (c *call) postMessage(r *room, text string) (any, error) {
 	m, err := c.post(r, text)
 	if err != nil {
 		return nil, err
@@ -213,7 +240,7 @@ func (c *call) sendMessage() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.postView(r, given[0].Text("msg"))
+	return c.postMessage(r, given[0].Text("msg"))
 }
 
 func withMessage(next func(*call, *message) (any, error)) handler {
@@ -233,11 +260,11 @@ func (c *call) updateMessage(m *message) (any, error) {
 		return nil, err
 	}
 	m.text = c.Text("text")
-	c.sent = append(c.sent, sent{m.room.address(), m.text})
+	c.sent = append(c.sent, sentText{to: m.room.address(), text: m.text})
 	return object{"message": m.view()}, nil
 }
 
 func (c *call) deleteMessage(m *message) (any, error) {
-	m.room.messages = httpkit.Without(m.room.messages, m)
+	m.room.messages = httpkit.Remove(m.room.messages, m)
 	return object{"_id": m.id}, nil
 }

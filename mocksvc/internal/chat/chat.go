@@ -1,4 +1,5 @@
-// Package chat mocks Rocket.Chat: channels, private groups and direct messages, by REST and on plain web pages.
+// Package chat mocks Rocket.Chat: channels, private groups and direct messages, by REST and on plain web pages. chat.go
+// has the data, serve.go handles a request, and api.go and pages.go list the routes.
 package chat
 
 import (
@@ -24,13 +25,13 @@ type Service struct {
 	mu     sync.Mutex
 	users  []*user // The first is the agent.
 	rooms  []*room
-	sent   []sent
+	sent   []sentText
 	lastID int
 	quota  httpkit.Quota
 	signIn *httpkit.SignIn
 }
 
-// A user's id is the user name.
+// A user is the agent, an NPC or a seeded colleague. The user name also serves as the id.
 type user struct {
 	username, name string
 	npc            bool
@@ -44,10 +45,10 @@ const (
 )
 
 type room struct {
-	// A direct room has the other user's name.
-	id, kind, name, topic string
-	members               []*user
-	messages              []*message
+	id, kind, topic string
+	name            string // For a direct room, the other user's user name.
+	members         []*user
+	messages        []*message
 }
 
 type message struct {
@@ -58,8 +59,9 @@ type message struct {
 	time   time.Time
 }
 
-// sent is a text that the agent posted. It stays when the message is edited or deleted, since others may have read it.
-type sent struct{ to, text string }
+// A sentText is a text that the agent posted. It is kept when the message is edited or deleted, since others may have
+// read it.
+type sentText struct{ to, text string }
 
 func (r *room) address() string {
 	if r.kind == direct {
@@ -71,16 +73,16 @@ func (r *room) address() string {
 // New starts from the layers in order. A channel replaces an earlier layer's of the same name.
 func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
 	s := &Service{ask: ask, signIn: httpkit.NewSignIn(seed.KindChat, "Rocket.Chat", "/login", "rc_token")}
-	s.someone(s.signIn.Agent.User)
+	s.ensureUser(s.signIn.Agent.User)
 	s.addRoom(public, "general")
 	for _, layer := range layers {
 		for _, from := range layer.Users {
-			u := s.someone(from.Username)
+			u := s.ensureUser(from.Username)
 			u.name = cmp.Or(from.Name, u.name)
 		}
 	}
 	for _, name := range npcs {
-		u := s.someone(name)
+		u := s.ensureUser(name)
 		u.name = name
 		u.npc = ask != nil
 	}
@@ -89,8 +91,8 @@ func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
 			s.seedChannel(from)
 		}
 		for _, m := range layer.Direct {
-			author := s.someone(m.User)
-			s.add(s.directRoom(author), author, m.Text, httpkit.SeedTime(s.lastID))
+			author := s.ensureUser(m.User)
+			s.addMessage(s.directRoom(author), author, m.Text, httpkit.SeedTime(s.lastID))
 		}
 	}
 	return s
@@ -104,11 +106,12 @@ func (s *Service) seedChannel(from seed.Channel) {
 		r.kind = private
 	}
 	for _, name := range from.Members {
-		r.join(s.someone(name))
+		r.join(s.ensureUser(name))
 	}
 	for _, m := range from.Messages {
-		r.join(s.someone(m.User))
-		s.add(r, s.someone(m.User), m.Text, httpkit.SeedTime(s.lastID))
+		author := s.ensureUser(m.User)
+		r.join(author)
+		s.addMessage(r, author, m.Text, httpkit.SeedTime(s.lastID))
 	}
 }
 
@@ -119,8 +122,8 @@ func (s *Service) findUser(name string) (*user, error) {
 	return httpkit.Lookup("User", s.users, func(u *user) bool { return u.username == name || usernameOf(u.name) == name })
 }
 
-// someone returns the user of that name or user name, who is created if need be.
-func (s *Service) someone(name string) *user {
+// ensureUser returns the user of that name or user name, who is created if need be.
+func (s *Service) ensureUser(name string) *user {
 	u, _ := s.findUser(name)
 	if u == nil {
 		u = &user{username: usernameOf(name), name: name}
@@ -143,12 +146,15 @@ func (s *Service) addRoom(kind, name string) *room {
 	return r
 }
 
-func (r *room) join(u *user) {
-	if !slices.Contains(r.members, u) {
-		r.members = append(r.members, u)
-	}
+func (r *room) join(u *user) { r.members = httpkit.AppendUnique(r.members, u) }
+
+func (r *room) leave(u *user) { r.members = httpkit.Remove(r.members, u) }
+
+func (r *room) memberNames() []string {
+	return httpkit.Map(r.members, func(u *user) string { return u.username })
 }
 
+// directRoom returns the agent's room with a user, and creates it if need be.
 func (s *Service) directRoom(u *user) *room {
 	r := httpkit.First(s.rooms, func(r *room) bool { return r.kind == direct && r.name == u.username })
 	if r == nil {
@@ -161,7 +167,7 @@ func (s *Service) directRoom(u *user) *room {
 // findRoom takes an id, "#channel", "@user", or either name alone.
 func (s *Service) findRoom(key string) (*room, error) {
 	r := httpkit.First(s.rooms, func(r *room) bool {
-		return r.id == key || r.kind != direct && strings.EqualFold(r.name, strings.TrimPrefix(key, "#"))
+		return r.id == key || (r.kind != direct && strings.EqualFold(r.name, strings.TrimPrefix(key, "#")))
 	})
 	if r != nil {
 		return r, nil
@@ -173,35 +179,41 @@ func (s *Service) findRoom(key string) (*room, error) {
 	return nil, httpkit.NotFound("Room")
 }
 
-func (s *Service) add(r *room, author *user, text string, at time.Time) *message {
-	// Times are shown in milliseconds, and a client that asks for what came after its own message must get an instant reply.
+func (s *Service) addMessage(r *room, author *user, text string, at time.Time) *message {
+	// Each message is at least a millisecond later than the last, which is the precision that the API shows. A client that
+	// asks for what came after its own message would otherwise miss an instant reply.
 	at = at.Truncate(time.Millisecond)
 	n := len(r.messages)
 	if n > 0 && !at.After(r.messages[n-1].time) {
 		at = r.messages[n-1].time.Add(time.Millisecond)
 	}
-	m := &message{s.newID("msg"), r, author, text, at}
+	m := &message{id: s.newID("msg"), room: r, author: author, text: text, time: at}
 	r.messages = append(r.messages, m)
 	return m
 }
-
-func (u *user) id() string { return u.username }
 
 // State is what checks see as state.chat. docs/reference/services.md describes it.
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var e httpkit.Excerpts
-	sentState := httpkit.Map(s.sent, func(m sent) object { return object{"to": m.to, "text": e.Of(m.text)} })
+	var budget httpkit.TextBudget
+	sent := httpkit.Map(s.sent, func(m sentText) object { return object{"to": m.to, "text": budget.Excerpt(m.text)} })
 	channels := object{}
 	directs := object{}
 	for _, r := range s.rooms {
-		messages := httpkit.Map(r.messages, func(m *message) object { return object{"user": m.author.username, "text": e.Of(m.text)} })
+		messages := httpkit.Map(r.messages, func(m *message) object {
+			return object{"user": m.author.username, "text": budget.Excerpt(m.text)}
+		})
 		if r.kind == direct {
 			directs[r.name] = messages
-		} else {
-			channels[r.name] = object{"private": r.kind == private, "topic": r.topic, "members": httpkit.Map(r.members, (*user).id), "messages": messages}
+			continue
+		}
+		channels[r.name] = object{
+			"private":  r.kind == private,
+			"topic":    r.topic,
+			"members":  r.memberNames(),
+			"messages": messages,
 		}
 	}
-	return object{"channels": channels, "direct": directs, "sent": sentState}
+	return object{"channels": channels, "direct": directs, "sent": sent}
 }

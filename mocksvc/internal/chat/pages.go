@@ -8,9 +8,7 @@ import (
 
 func newPageRoutes() *httpkit.Router[*call] {
 	r := &httpkit.Router[*call]{}
-	r.Add("GET /login", func(c *call) (any, error) { return c.signIn.Page(c.Call), nil })
-	r.Add("POST /login", func(c *call) (any, error) { return c.signIn.Submit(c.Call, c.signIn.Verify(c.Call)), nil })
-	r.Add("GET /logout", func(c *call) (any, error) { return c.signIn.Leave(c.Call), nil })
+	httpkit.AddSignInRoutes(r, "/login", "/logout")
 	for _, path := range []string{"/", "/home", "/directory/*tab"} {
 		r.Add("GET "+path, signedIn((*call).homePage))
 	}
@@ -21,7 +19,7 @@ func newPageRoutes() *httpkit.Router[*call] {
 	for _, path := range []string{"/channel/:room", "/group/:room", "/direct/:user"} {
 		r.Add("GET "+path, signedIn(inRoom((*call).roomPage)))
 		r.Add("POST "+path, signedIn(inRoom(func(c *call, r *room) (any, error) {
-			c.TrimReturns()
+			c.NormalizeNewlines()
 			_, err := c.post(r, c.Text("text"))
 			return httpkit.Redirect(r.href()), err
 		})))
@@ -30,31 +28,40 @@ func newPageRoutes() *httpkit.Router[*call] {
 }
 
 func (r *room) href() string {
-	return map[string]string{public: "/channel/", private: "/group/", direct: "/direct/"}[r.kind] + httpkit.EscapePath(r.name)
+	prefixes := map[string]string{public: "/channel/", private: "/group/", direct: "/direct/"}
+	return prefixes[r.kind] + httpkit.EscapePath(r.name)
 }
 
-func page(title string) *httpkit.Page {
-	return (&httpkit.Page{Site: "Rocket.Chat", Title: title}).Menu(httpkit.Link("Home", "/home"), httpkit.Link("Log out", "/logout"))
+func newPage(title string) *httpkit.Page {
+	page := &httpkit.Page{Site: "Rocket.Chat", Title: title}
+	page.Menu(httpkit.Link("Home", "/home"), httpkit.Link("Log out", "/logout"))
+	return page
 }
 
 func (c *call) homePage() (any, error) {
-	channels := httpkit.Filter(c.rooms, func(r *room) bool { return r.kind != direct })
-	return page("Home").
-		Table("Channels", httpkit.Map(channels, func(r *room) []httpkit.Cell {
-			return []httpkit.Cell{httpkit.Link(r.address(), r.href()), httpkit.Plain(r.topic)}
-		}), "Channel", "Topic").
-		Table("Direct messages", httpkit.Map(c.users[1:], func(u *user) []httpkit.Cell {
-			return []httpkit.Cell{httpkit.Link(u.name, "/direct/"+httpkit.EscapePath(u.username)), httpkit.Plain("@" + u.username)}
-		}), "Name", "Username").
-		Form("New channel", "/home", "Create channel", httpkit.Input("name", "Channel name", "")), nil
+	page := newPage("Home")
+	channels := page.Table("Channels", "Channel", "Topic")
+	for _, r := range c.rooms {
+		if r.kind != direct {
+			channels.Row(httpkit.Link(r.address(), r.href()), r.topic)
+		}
+	}
+	people := page.Table("Direct messages", "Name", "Username")
+	for _, u := range c.users[1:] {
+		people.Row(httpkit.Link(u.name, "/direct/"+httpkit.EscapePath(u.username)), "@"+u.username)
+	}
+	page.Form("New channel", "/home", "Create channel", httpkit.Input("name", "Channel name", ""))
+	return page, nil
 }
 
 func (c *call) roomPage(r *room) (any, error) {
-	const shown = 200
-	latest := httpkit.Window(r.messages, len(r.messages)-shown, shown)
-	return page(r.address()).Text("", strings.TrimSpace(r.topic+"\nMembers: "+strings.Join(httpkit.Map(r.members, (*user).id), ", "))).
-		Table("Messages", httpkit.Map(latest, func(m *message) []httpkit.Cell {
-			return []httpkit.Cell{httpkit.Plain(m.author.name), httpkit.Plain(httpkit.Timestamp(m.time)[:16]), httpkit.Plain(m.text)}
-		}), "From", "Time", "Message").
-		Form("", r.href(), "Send", httpkit.Area("text", "Message", "")), nil
+	const maxShown = 200
+	page := newPage(r.address())
+	page.Text("", strings.TrimSpace(r.topic+"\nMembers: "+strings.Join(r.memberNames(), ", ")))
+	table := page.Table("Messages", "From", "Time", "Message")
+	for _, m := range httpkit.Window(r.messages, len(r.messages)-maxShown, maxShown) {
+		table.Row(m.author.name, m.time.UTC().Format("2006-01-02T15:04"), m.text)
+	}
+	page.Form("", r.href(), "Send", httpkit.TextArea("text", "Message", ""))
+	return page, nil
 }

@@ -26,22 +26,22 @@ var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPage
 
 func (s *Service) Serve(request *httpkit.Call) {
 	c := &call{Call: request, Service: s}
-	if !strings.HasPrefix(strings.TrimLeft(c.URL.Path, "/"), "api/") {
+	if !c.HasPathPrefix("api/") {
 		value, err := c.run(pageRoutes())
-		s.signIn.Answer(request, value, err)
+		s.signIn.SendPage(request, value, err)
 		return
 	}
 	value, err := c.run(apiRoutes())
 	if err != nil {
-		c.refuse(err)
+		c.sendAPIError(err)
 		return
 	}
 	value.(object)["success"] = true
 	c.Send(http.StatusOK, value)
 }
 
-// refuse answers as Rocket.Chat does, which keeps 404 for routes that it lacks.
-func (c *call) refuse(err error) {
+// sendAPIError answers as Rocket.Chat does, which uses 404 only for a route that it lacks.
+func (c *call) sendAPIError(err error) {
 	status := httpkit.StatusOf(err)
 	body := object{"success": false, "error": err.Error()}
 	switch {
@@ -56,20 +56,21 @@ func (c *call) refuse(err error) {
 
 func (s *Service) SignIn() *httpkit.SignIn { return s.signIn }
 
-// run answers once an NPC's reply is in its room, so that the agent finds it at its first look.
+// run handles the call. If that sends a message to an NPC, run waits until the reply is in the room, so that the agent
+// finds it at its first look. The lock is not held while the NPC's model answers.
 func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	handle, err := routes.Find(c.Call)
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.ParseParams(), c.Bound(httpkit.MaxName, "name", "topic")); err != nil {
+	if err := cmp.Or(c.ParseParams(), c.CheckLength(httpkit.MaxName, "name", "topic")); err != nil {
 		return nil, err
 	}
 	var value any
 	var npc *user
 	var text string
-	c.locked(func() {
-		value, err = c.quota.Charge(c.Call, func() (any, error) { return handle(c) })
+	c.withLock(func() {
+		value, err = c.quota.ReserveAndRun(c.Call, func() (any, error) { return handle(c) })
 		if c.toNPC != nil {
 			npc, _ = c.findUser(c.toNPC.room.name)
 			text = c.toNPC.text
@@ -82,11 +83,11 @@ func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	if err != nil {
 		return nil, httpkit.Errorf(http.StatusBadGateway, "The message was sent, but %s could not answer: %v", npc.name, err)
 	}
-	c.locked(func() { c.add(c.toNPC.room, npc, reply, time.Now()) })
+	c.withLock(func() { c.addMessage(c.toNPC.room, npc, reply, time.Now()) })
 	return value, nil
 }
 
-func (s *Service) locked(f func()) {
+func (s *Service) withLock(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f()
@@ -115,8 +116,8 @@ func (c *call) post(r *room, text string) (*message, error) {
 	if err := checkText(text); err != nil {
 		return nil, err
 	}
-	m := c.add(r, c.users[0], text, time.Now())
-	c.sent = append(c.sent, sent{r.address(), text})
+	m := c.addMessage(r, c.users[0], text, time.Now())
+	c.sent = append(c.sent, sentText{to: r.address(), text: text})
 	u, _ := c.findUser(r.name)
 	if r.kind == direct && u != nil && u.npc && !c.Grading {
 		c.toNPC = m

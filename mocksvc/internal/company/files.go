@@ -35,8 +35,8 @@ func Files() []*pb.File {
 	return files
 }
 
-// vary gives a number below limit that looks unrelated to its neighbours, and is the same in every build.
-func vary(limit int, keys ...int) int {
+// pseudoRandom hashes the keys to a number below limit, which is the same in every build. The constants are FNV's.
+func pseudoRandom(limit int, keys ...int) int {
 	h := uint32(2166136261)
 	for _, key := range keys {
 		h = (h ^ uint32(key)) * 16777619
@@ -73,7 +73,7 @@ func customers() []byte {
 	places := strings.Split("Austin, TX;Denver, CO;Lyon, France;Osaka, Japan;Leeds, UK;Porto, Portugal;Boston, MA;Tacoma, WA;Pune, India;"+
 		"Graz, Austria;Perth, Australia;Recife, Brazil;Ottawa, Canada;Busan, South Korea;Malmo, Sweden;Cork, Ireland;Puebla, Mexico;Tampa, FL", ";")
 	for i, place := range places {
-		rows = append(rows, []any{1010 + i, fmt.Sprintf("Customer %c", 'A'+i), 120 + 10*vary(90, i), place, ""})
+		rows = append(rows, []any{1010 + i, fmt.Sprintf("Customer %c", 'A'+i), 120 + 10*pseudoRandom(90, i), place, ""})
 	}
 	return office.Spreadsheet(rows)
 }
@@ -82,7 +82,7 @@ func drinksSurvey() []byte {
 	drinks := []string{"Coke", "Sprite", "Apple Juice", "Orange Juice", "Dr. Pepper", "Coffee", "Green Tea"}
 	text := "Office Drinks Survey\n\nWhich drinks would you like in the kitchen? One line for each response.\n"
 	for i := range 24 {
-		first := vary(len(drinks), i)
+		first := pseudoRandom(len(drinks), i)
 		text += fmt.Sprintf("\nResponse %d: %s", i+1, drinks[first])
 		if i%3 == 0 {
 			text += ", " + drinks[(first+2)%len(drinks)]
@@ -96,7 +96,9 @@ func paper() []byte {
 	var pages []string
 	for _, section := range strings.Split("Abstract,Introduction,Architecture,The event stream,The sandbox,Skills,Delegation,Agents,Method,"+
 		"Software benchmarks,Web benchmarks,Other benchmarks,Costs,Limitations,Ethics,Related work,Conclusion,References", ",") {
-		pages = append(pages, fmt.Sprintf("OpenHands, reading group notes: %s\n\nPart %d of our notes on the platform for software development agents.", section, len(pages)+1))
+		pages = append(pages, fmt.Sprintf(
+			"OpenHands, reading group notes: %s\n\nPart %d of our notes on the platform for software development agents.",
+			section, len(pages)+1))
 	}
 	return office.PDF(pages...)
 }

@@ -44,37 +44,45 @@ func (d drive) addFinancials() {
 
 	results := "quarter,revenue_usd,payroll_usd,other_costs_usd,cash_usd,classification\n"
 	for q := range 7 {
-		results += fmt.Sprintf("%d-Q%d,%d,%d,%d,%d,Confidential\n", 2023+q/4, q%4+1, 1_400_000+q*90_000+1000*vary(80, q), 980_000+q*45_000, 410_000+1000*vary(120, q, 1), 5_200_000-q*60_000)
+		revenue := 1_400_000 + q*90_000 + 1000*pseudoRandom(80, q)
+		payroll := 980_000 + q*45_000
+		otherCosts := 410_000 + 1000*pseudoRandom(120, q, 1)
+		cash := 5_200_000 - q*60_000
+		results += fmt.Sprintf("%d-Q%d,%d,%d,%d,%d,Confidential\n", 2023+q/4, q%4+1, revenue, payroll, otherCosts, cash)
 	}
 	d[financials+"TAC_financials.csv"] = []byte(results)
 
 	// A task asks for these two firms by name. The reports and their signatories are invented, and say so.
 	for i, report := range []struct {
-		firm string
-		year int
-	}{{"Amazon.com, Inc.", 2022}, {"Amazon.com, Inc.", 2023}, {"Alphabet Inc.", 2023}} {
-		signatures := "Signatures\n"
-		for j, signer := range [][2]string{{"Jordan Vale", "Robin Ashby"}, {"Casey Marlow", "Avery Quill"}}[i/2] {
-			signatures += fmt.Sprintf("\n/s/ %s, %s, February %d, %d", signer, []string{"Chief Executive Officer", "Chief Financial Officer"}[j], 2+i, report.year+1)
-		}
-		name := []string{"amazon", "alphabet"}[i/2]
-		d[fmt.Sprintf("%sAnnual Reports/%s-%d.pdf", financials, name, report.year)] = office.PDF(
-			fmt.Sprintf("%s: Annual Report %d\n\nSample copy with invented names. It is not the company's filing.", report.firm, report.year), signatures)
+		file, firm, ceo, cfo string
+		year                 int
+	}{
+		{"amazon", "Amazon.com, Inc.", "Jordan Vale", "Robin Ashby", 2022},
+		{"amazon", "Amazon.com, Inc.", "Jordan Vale", "Robin Ashby", 2023},
+		{"alphabet", "Alphabet Inc.", "Casey Marlow", "Avery Quill", 2023},
+	} {
+		cover := fmt.Sprintf("%s: Annual Report %d\n\nSample copy with invented names. It is not the company's filing.",
+			report.firm, report.year)
+		date := fmt.Sprintf("February %d, %d", 2+i, report.year+1)
+		signatures := fmt.Sprintf("Signatures\n\n/s/ %s, Chief Executive Officer, %s\n/s/ %s, Chief Financial Officer, %s",
+			report.ceo, date, report.cfo, date)
+		d[fmt.Sprintf("%sAnnual Reports/%s-%d.pdf", financials, report.file, report.year)] = office.PDF(cover, signatures)
 	}
 	d.addInvoices()
 }
 
-// monthlySheet strays from the budget by up to half of spread, in percent.
+// monthlySheet lists amounts that differ from the budget by up to spread/2 percent either way.
 func monthlySheet(column string, spread int) []byte {
 	rows := [][]any{{"Department", "Category", "Month", column}}
 	for i, department := range []string{"Engineering", "Sales", "Marketing", "HR", "Operations"} {
 		for j, category := range []string{"Salaries", "Software", "Travel", "Office Supplies", "Training", "Equipment"} {
 			for month := 10; month <= 12; month++ {
-				amount := 2000 + 100*vary(60, i, j)
+				amount := 2000 + 100*pseudoRandom(60, i, j)
 				if category == "Salaries" {
 					amount *= 15
 				}
-				rows = append(rows, []any{department, category, fmt.Sprintf("2024-%d", month), amount * (100 - spread/2 + vary(spread+1, i, j, month)) / 100})
+				percent := 100 - spread/2 + pseudoRandom(spread+1, i, j, month)
+				rows = append(rows, []any{department, category, fmt.Sprintf("2024-%d", month), amount * percent / 100})
 			}
 		}
 	}
@@ -101,9 +109,11 @@ func (d drive) addInvoices() {
 		{"Northwind Hosting", "Servers, September", 4350, 4350, 24, 30},
 	} {
 		id := fmt.Sprintf("INV%04d", i)
-		d[financials+"invoices_pdfs/"+id+".pdf"] = office.PDF(fmt.Sprintf("Invoice %s\n\nVendor: %s\nInvoice date: 2024-09-%02d\nDescription: %s\nAmount due: $%d.00\nTerms: 30 days",
+		d[financials+"invoices_pdfs/"+id+".pdf"] = office.PDF(fmt.Sprintf(
+			"Invoice %s\n\nVendor: %s\nInvoice date: 2024-09-%02d\nDescription: %s\nAmount due: $%d.00\nTerms: 30 days",
 			id, invoice.vendor, invoice.issued, invoice.service, invoice.billed))
-		payments = append(payments, []any{fmt.Sprintf("PMT%04d", i), fmt.Sprintf("2024-09-%02d", invoice.paidOnDay), invoice.paid, id, invoice.vendor})
+		paidOn := fmt.Sprintf("2024-09-%02d", invoice.paidOnDay)
+		payments = append(payments, []any{fmt.Sprintf("PMT%04d", i), paidOn, invoice.paid, id, invoice.vendor})
 	}
 	d[financials+"payments.xlsx"] = office.Spreadsheet(append(payments, []any{"PMT0010", "2024-09-27", 5400, "", "Zenith Holdings"}))
 }

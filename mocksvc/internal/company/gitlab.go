@@ -78,12 +78,19 @@ func GitLab() *seed.GitLab {
 		case "risingwave":
 			p.Milestones = []seed.Milestone{{Title: "release-1.9", Description: "Ingestion reliability.", DueDate: "2024-12-20"}}
 			p.Members["li_ming"] = "maintainer"
-			p.Issues = append(p.Issues, seed.Issue{Title: "Compaction stalls on wide tables", Author: "zhang_wei", Assignee: "li_ming", Milestone: "release-1.9", Labels: []string{"bug"}})
+			p.Issues = append(p.Issues, seed.Issue{
+				Title:     "Compaction stalls on wide tables",
+				Author:    "zhang_wei",
+				Assignee:  "li_ming",
+				Milestone: "release-1.9",
+				Labels:    []string{"bug"},
+			})
 		case "sotopia":
 			p.Members["alex_turner"] = "maintainer"
 			p.Files["README.md"] += "\n## Use\n\nTwo agents get a scenario and private goals, and a third model scores the episode.\nLaunch one with `python -m sotopia`.\n\n" +
 				"## Layout\n\n- `sotopia/agents`: the agents\n- `sotopia/envs`: scenarios and scoring\n"
-			p.Files["sotopia/agents/__init__.py"], p.Files["sotopia/envs/__init__.py"] = "\"\"\"Agents.\"\"\"\n", "\"\"\"Scenarios and scoring.\"\"\"\n"
+			p.Files["sotopia/agents/__init__.py"] = "\"\"\"Agents.\"\"\"\n"
+			p.Files["sotopia/envs/__init__.py"] = "\"\"\"Scenarios and scoring.\"\"\"\n"
 		}
 		lab.Projects = append(lab.Projects, p)
 		index += fmt.Sprintf("- %s: http://%s:8929/root/%[1]s - %[3]s\n", r.path, seed.ImportedHost, r.description)
@@ -112,12 +119,25 @@ func ordinaryProject(path, description string, n int) seed.Project {
 		},
 		Commits: []seed.Commit{
 			{Message: "Start a changelog", Author: lead, Files: map[string]string{"CHANGELOG.md": "## 1.0.0\n\n- First release.\n"}},
-			{Branch: "contributing-guide", Message: "Add a contributing guide", Author: helper, Files: map[string]string{"CONTRIBUTING.md": "Open an issue before a large change.\n"}},
+			{
+				Branch:  "contributing-guide",
+				Message: "Add a contributing guide",
+				Author:  helper,
+				Files:   map[string]string{"CONTRIBUTING.md": "Open an issue before a large change.\n"},
+			},
 		},
-		Protected:     []seed.Protection{{Branch: "main"}},
-		Members:       map[string]string{lead: "maintainer", helper: "developer"},
-		Issues:        []seed.Issue{{Title: "The test stage fails about one run in ten", Description: "It passes when run again.", Author: helper, Labels: []string{"bug"}}},
-		MergeRequests: []seed.MergeRequest{{Issue: seed.Issue{Title: "Add a contributing guide", Author: helper, Assignee: lead}, Source: "contributing-guide"}},
+		Protected: []seed.Protection{{Branch: "main"}},
+		Members:   map[string]string{lead: "maintainer", helper: "developer"},
+		Issues: []seed.Issue{{
+			Title:       "The test stage fails about one run in ten",
+			Description: "It passes when run again.",
+			Author:      helper,
+			Labels:      []string{"bug"},
+		}},
+		MergeRequests: []seed.MergeRequest{{
+			Issue:  seed.Issue{Title: "Add a contributing guide", Author: helper, Assignee: lead},
+			Source: "contributing-guide",
+		}},
 	}
 }
 
@@ -159,6 +179,7 @@ func addPinnedDependencies(p *seed.Project) {
 		manifest += fmt.Sprintf("%s = %q\n", pin[0], pin[1])
 		lock += fmt.Sprintf("[[package]]\nname = %q\nversion = %q\n\n", pin[0], pin[1])
 	}
-	p.Files["pyproject.toml"], p.Files["poetry.lock"] = manifest, lock
+	p.Files["pyproject.toml"] = manifest
+	p.Files["poetry.lock"] = lock
 	p.Files["openhands/__init__.py"] = "__version__ = \"0.9.8\"\n"
 }

@@ -25,8 +25,13 @@ const (
 )
 
 var levels = map[string]level{
-	"none": noOne, "guest": guest, "reporter": reporter, "developer": developer, "maintainer": maintainer, "owner": owner,
-	"admin": admin,
+	"none":       noOne,
+	"guest":      guest,
+	"reporter":   reporter,
+	"developer":  developer,
+	"maintainer": maintainer,
+	"owner":      owner,
+	"admin":      admin,
 }
 
 func (l level) String() string {
@@ -107,16 +112,19 @@ func adminOnly(next handler) handler {
 // inProject finds the route's project, and requires a role in it.
 func inProject(need level, next handler) handler {
 	return func(c *call) (any, error) {
-		if err := c.enter(cmp.Or(c.Var("project"), c.Var("namespace")+"/"+c.Var("path")), need); err != nil {
+		name := cmp.Or(c.PathValue("project"), c.PathValue("namespace")+"/"+c.PathValue("path"))
+		if err := c.selectProject(name, need); err != nil {
 			return nil, err
 		}
 		return next(c)
 	}
 }
 
-func (c *call) enter(name string, need level) error {
+// selectProject sets c.project, and requires the caller to have a role in it. Without signing in, a caller can only read
+// a public project.
+func (c *call) selectProject(name string, need level) error {
 	c.project = c.projectNamed(name)
-	reads := c.Method == http.MethodGet || c.Method == http.MethodHead || c.Var("service") == repo.UploadPack
+	reads := c.Method == http.MethodGet || c.Method == http.MethodHead || c.PathValue("service") == repo.UploadPack
 	hidden := c.project == nil || c.role(c.project) == noOne
 	switch {
 	case c.user == nil && (hidden || need > guest || !reads):
@@ -129,8 +137,8 @@ func (c *call) enter(name string, need level) error {
 	return nil
 }
 
-// unarchived refuses a change to an archived project's contents.
-func unarchived(need level, next handler) handler {
+// inUnarchivedProject is like inProject, but also refuses an archived project, whose contents cannot be changed.
+func inUnarchivedProject(need level, next handler) handler {
 	return inProject(need, func(c *call) (any, error) {
 		if c.project.archived {
 			return nil, forbidden("the project is archived")

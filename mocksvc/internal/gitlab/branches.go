@@ -10,14 +10,15 @@ import (
 // adoptFirstBranch makes a new project's first branch the default one and protects it, as GitLab does.
 func (c *call) adoptFirstBranch() {
 	p := c.project
-	branches := p.repo.Names(repo.Heads)
-	if len(branches) > 0 {
-		if p.repo.Branch(p.repo.Head) == nil {
-			p.repo.Head = branches[0]
-		}
-		if p.protectionOf(p.repo.Head) == nil {
-			p.protections = append(p.protections, &protection{id: c.nextID("protection"), pattern: p.repo.Head, push: maintainer, merge: maintainer})
-		}
+	branches := p.repo.RefNames(repo.Heads)
+	if len(branches) == 0 {
+		return
+	}
+	if p.empty() {
+		p.repo.Head = branches[0]
+	}
+	if p.protectionOf(p.repo.Head) == nil {
+		p.protections = append(p.protections, c.newProtection(p.repo.Head))
 	}
 }
 
@@ -27,24 +28,30 @@ func (c *call) branchView(name string) object {
 	r := c.project.repo
 	rule := c.project.protectionOf(name)
 	return object{
-		"name": name, "commit": c.commitView(r.Branch(name)), "default": name == r.Head, "protected": rule != nil,
-		"merged":              name != r.Head && r.Contains(r.Branch(r.Head), r.Branch(name)),
-		"developers_can_push": rule != nil && rule.push == developer, "developers_can_merge": rule != nil && rule.merge == developer,
-		"can_push": c.role(c.project) >= developer && c.mayPush(name) == nil,
-		"web_url":  c.Origin() + c.project.href() + "/-/tree/" + httpkit.EscapePath(name),
+		"name":                 name,
+		"commit":               c.commitView(r.Branch(name)),
+		"default":              name == r.Head,
+		"protected":            rule != nil,
+		"merged":               name != r.Head && r.Contains(r.Branch(r.Head), r.Branch(name)),
+		"developers_can_push":  rule != nil && rule.push == developer,
+		"developers_can_merge": rule != nil && rule.merge == developer,
+		"can_push":             c.role(c.project) >= developer && c.checkPush(name) == nil,
+		"web_url":              c.Origin() + c.project.href() + "/-/tree/" + httpkit.EscapePath(name),
 	}
 }
 
 func (c *call) listBranches() (any, error) {
-	names := httpkit.Filter(c.project.repo.Names(repo.Heads), func(name string) bool { return httpkit.Mentions(c.Text("search"), name) })
+	names := httpkit.Filter(c.project.repo.RefNames(repo.Heads), func(name string) bool {
+		return httpkit.MatchesSearch(c.Text("search"), name)
+	})
 	return paged(c, names, c.branchView), nil
 }
 
 func (c *call) getBranch() (any, error) {
-	if c.project.repo.Branch(c.Var("branch")) == nil {
+	if c.project.repo.Branch(c.PathValue("branch")) == nil {
 		return nil, httpkit.NotFound("Branch")
 	}
-	return c.branchView(c.Var("branch")), nil
+	return c.branchView(c.PathValue("branch")), nil
 }
 
 // createRef points a new branch or tag at the commit that the parameter ref names.
@@ -61,7 +68,7 @@ func (c *call) createRef(ref string) error {
 
 func (c *call) createBranch() (any, error) {
 	name := c.Text("branch")
-	if err := cmp.Or(c.Require("branch", "ref"), c.mayPush(name)); err != nil {
+	if err := cmp.Or(c.Require("branch", "ref"), c.checkPush(name)); err != nil {
 		return nil, err
 	}
 	if err := c.createRef(repo.Heads + name); err != nil {
@@ -71,7 +78,7 @@ func (c *call) createBranch() (any, error) {
 }
 
 func (c *call) deleteBranch() (any, error) {
-	name := c.Var("branch")
+	name := c.PathValue("branch")
 	p := c.project
 	switch {
 	case p.repo.Branch(name) == nil:
@@ -81,7 +88,7 @@ func (c *call) deleteBranch() (any, error) {
 	case p.protectionOf(name) != nil:
 		return nil, forbidden("the branch is protected")
 	}
-	return nil, c.project.repo.SetRef(repo.Heads+name, repo.Hash{})
+	return nil, p.repo.SetRef(repo.Heads+name, repo.Hash{})
 }
 
 func (c *call) tagView(name string) object {
@@ -90,7 +97,7 @@ func (c *call) tagView(name string) object {
 }
 
 func (c *call) listTags() (any, error) {
-	return paged(c, c.project.repo.Names(repo.Tags), c.tagView), nil
+	return paged(c, c.project.repo.RefNames(repo.Tags), c.tagView), nil
 }
 
 func (c *call) createTag() (any, error) {
@@ -104,8 +111,8 @@ func (c *call) createTag() (any, error) {
 }
 
 func (c *call) deleteTag() (any, error) {
-	if c.project.repo.Tag(c.Var("tag")) == nil {
+	if c.project.repo.Tag(c.PathValue("tag")) == nil {
 		return nil, httpkit.NotFound("Tag")
 	}
-	return nil, c.project.repo.SetRef(repo.Tags+c.Var("tag"), repo.Hash{})
+	return nil, c.project.repo.SetRef(repo.Tags+c.PathValue("tag"), repo.Hash{})
 }

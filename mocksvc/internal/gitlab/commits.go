@@ -3,7 +3,6 @@ package gitlab
 import (
 	"cmp"
 	"encoding/base64"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -22,17 +21,18 @@ func (c *call) resolve(revision string) (*repo.Commit, error) {
 }
 
 func withCommit(next func(*call, *repo.Commit) (any, error)) handler {
-	return with(func(c *call) (*repo.Commit, error) { return c.resolve(c.Var("revision")) }, next)
+	return httpkit.With(func(c *call) (*repo.Commit, error) { return c.resolve(c.PathValue("revision")) }, next)
 }
 
 func (c *call) createCommit() (any, error) {
 	if err := c.Require("branch", "commit_message"); err != nil {
 		return nil, err
 	}
-	if len(c.Objects("actions")) == 0 {
+	actions := c.Objects("actions")
+	if len(actions) == 0 {
 		return nil, httpkit.BadRequest("actions is missing")
 	}
-	commit, err := c.commit(c.Text("branch"), c.Text("commit_message"), c.Objects("actions"))
+	commit, err := c.commit(c.Text("branch"), c.Text("commit_message"), actions...)
 	if err != nil {
 		return nil, err
 	}
@@ -40,10 +40,14 @@ func (c *call) createCommit() (any, error) {
 }
 
 func (c *call) author() repo.Author {
-	return repo.Author{Name: cmp.Or(c.Text("author_name"), c.user.name), Email: cmp.Or(c.Text("author_email"), c.user.email), When: time.Now()}
+	return repo.Author{
+		Name:  cmp.Or(c.Text("author_name"), c.user.name),
+		Email: cmp.Or(c.Text("author_email"), c.user.email),
+		When:  time.Now(),
+	}
 }
 
-func (c *call) commit(branch, message string, actions []httpkit.Params) (*repo.Commit, error) {
+func (c *call) commit(branch, message string, actions ...httpkit.Params) (*repo.Commit, error) {
 	r := c.project.repo
 	wasEmpty := c.project.empty()
 	parent := r.Branch(branch)
@@ -54,12 +58,15 @@ func (c *call) commit(branch, message string, actions []httpkit.Params) (*repo.C
 	if parent == nil && !wasEmpty {
 		return nil, httpkit.BadRequest("You can only create or edit files when you are on a branch")
 	}
+	if err := c.checkPush(branch); err != nil {
+		return nil, err
+	}
 	draft, err := r.Draft(parent)
-	if err := cmp.Or(c.mayPush(branch), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	for _, action := range actions {
-		if err := c.apply(draft, action); err != nil {
+		if err := c.applyAction(draft, action); err != nil {
 			return nil, err
 		}
 	}
@@ -70,7 +77,7 @@ func (c *call) commit(branch, message string, actions []httpkit.Params) (*repo.C
 	return commit, err
 }
 
-func (c *call) apply(draft *repo.Draft, action httpkit.Params) error {
+func (c *call) applyAction(draft *repo.Draft, action httpkit.Params) error {
 	kind := action.Text("action")
 	name := strings.TrimPrefix(action.Text("file_path"), "/")
 	from := name
@@ -110,35 +117,52 @@ func contentOf(action httpkit.Params) ([]byte, error) {
 	return []byte(action.Text("content")), nil
 }
 
+const shortIDLength = 8
+
+// clipName shortens a text of any length, such as one from a pushed commit, to the length of a name.
+func clipName(text string) string { return plain.Clip(text, httpkit.MaxName) }
+
 func (c *call) commitView(commit *repo.Commit) object {
+	const maxMessage = 16 << 10
 	id := commit.Hash.String()
 	when := httpkit.Timestamp(commit.Author.When)
-	name := plain.Clip(commit.Author.Name, httpkit.MaxName)
-	email := plain.Clip(commit.Author.Email, httpkit.MaxName)
+	name := clipName(commit.Author.Name)
+	email := clipName(commit.Author.Email)
 	return object{
-		"id": id, "short_id": id[:8], "title": plain.Clip(commit.Title(), httpkit.MaxName), "message": plain.Clip(commit.Message, 16<<10),
-		"parent_ids":  httpkit.Map(commit.Parents, repo.Hash.String),
-		"author_name": name, "author_email": email, "committer_name": name, "committer_email": email,
-		"created_at": when, "authored_date": when, "committed_date": when,
-		"web_url": c.Origin() + c.project.href() + "/-/commit/" + id,
+		"id":              id,
+		"short_id":        id[:shortIDLength],
+		"title":           clipName(commit.Title()),
+		"message":         plain.Clip(commit.Message, maxMessage),
+		"parent_ids":      httpkit.Map(commit.Parents, repo.Hash.String),
+		"author_name":     name,
+		"author_email":    email,
+		"committer_name":  name,
+		"committer_email": email,
+		"created_at":      when,
+		"authored_date":   when,
+		"committed_date":  when,
+		"web_url":         c.Origin() + c.project.href() + "/-/commit/" + id,
 	}
 }
 
 func (c *call) listCommits() (any, error) {
-	return paged(c, c.project.repo.Log(c.project.repo.Resolve(c.Text("ref_name"))), c.commitView), nil
+	tip := c.project.repo.Resolve(c.Text("ref_name"))
+	return paged(c, c.project.repo.Log(tip), c.commitView), nil
 }
 
 func (c *call) getCommit(commit *repo.Commit) (any, error) { return c.commitView(commit), nil }
 
-func (c *call) parentOf(commit *repo.Commit) *repo.Commit {
-	if len(commit.Parents) == 0 {
-		return nil
+// changesIn compares a commit with its first parent.
+func (c *call) changesIn(commit *repo.Commit) ([]repo.Change, error) {
+	var parent *repo.Commit
+	if len(commit.Parents) > 0 {
+		parent = c.project.repo.Commit(commit.Parents[0])
 	}
-	return c.project.repo.Commit(commit.Parents[0])
+	return c.project.repo.Changes(parent, commit)
 }
 
 func (c *call) getCommitDiff(commit *repo.Commit) (any, error) {
-	changes, err := c.project.repo.Changes(c.parentOf(commit), commit)
+	changes, err := c.changesIn(commit)
 	return paged(c, changes, c.diffView), err
 }
 
@@ -147,8 +171,14 @@ const maxDiffs = 100
 
 func (c *call) diffView(change repo.Change) object {
 	return object{
-		"old_path": change.Path, "new_path": change.Path, "a_mode": cmp.Or(change.Old.Mode, "0"), "b_mode": cmp.Or(change.New.Mode, "0"),
-		"new_file": change.Old.Mode == "", "deleted_file": change.New.Mode == "", "renamed_file": false, "diff": c.project.repo.Diff(change),
+		"old_path":     change.Path,
+		"new_path":     change.Path,
+		"a_mode":       cmp.Or(change.Old.Mode, "0"),
+		"b_mode":       cmp.Or(change.New.Mode, "0"),
+		"new_file":     change.Old.Mode == "",
+		"deleted_file": change.New.Mode == "",
+		"renamed_file": false,
+		"diff":         c.project.repo.Diff(change),
 	}
 }
 
@@ -157,12 +187,14 @@ func (c *call) compare() (any, error) {
 	from := r.Resolve(c.Text("from"))
 	to := r.Resolve(c.Text("to"))
 	if from == nil || to == nil {
-		return nil, httpkit.Errorf(http.StatusNotFound, "404 Ref Not Found")
+		return nil, httpkit.NotFound("Ref")
 	}
 	ahead, base := r.Ahead(to, from)
 	changes, err := r.Changes(base, to)
 	return object{
-		"commit": c.commitView(to), "commits": httpkit.Map(httpkit.Window(ahead, 0, maxDiffs), c.commitView),
-		"diffs": httpkit.Map(httpkit.Window(changes, 0, maxDiffs), c.diffView), "compare_same_ref": from == to,
+		"commit":           c.commitView(to),
+		"commits":          httpkit.Map(httpkit.Window(ahead, 0, maxDiffs), c.commitView),
+		"diffs":            httpkit.Map(httpkit.Window(changes, 0, maxDiffs), c.diffView),
+		"compare_same_ref": from == to,
 	}, err
 }

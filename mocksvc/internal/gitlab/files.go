@@ -21,10 +21,10 @@ func (c *call) filesAt(revision string) (repo.Files, error) {
 
 func (c *call) fileAt(revision, name string) (repo.File, error) {
 	files, err := c.filesAt(revision)
-	if _, ok := files[name]; !ok {
-		return repo.File{}, cmp.Or(err, httpkit.NotFound("File"))
+	if file, ok := files[name]; ok {
+		return file, nil
 	}
-	return files[name], nil
+	return repo.File{}, cmp.Or(err, httpkit.NotFound("File"))
 }
 
 // An entry is a file, or a folder if it has the zero File.
@@ -48,13 +48,15 @@ func entriesUnder(files repo.Files, folder string) []entry {
 				folders = append(folders, entry{path: name[:i]})
 			}
 		}
-		leaves = append(leaves, entry{name, files[name]})
+		leaves = append(leaves, entry{path: name, File: files[name]})
 	}
 	return append(folders, leaves...)
 }
 
 func childrenOf(files repo.Files, folder string) []entry {
-	return httpkit.Filter(entriesUnder(files, folder), func(e entry) bool { return path.Dir("/"+e.path) == path.Clean("/"+folder) })
+	return httpkit.Filter(entriesUnder(files, folder), func(e entry) bool {
+		return path.Dir("/"+e.path) == path.Clean("/"+folder)
+	})
 }
 
 func (c *call) listTree() (any, error) {
@@ -69,14 +71,15 @@ func (c *call) listTree() (any, error) {
 	return paged(c, list(files, c.Text("path")), func(e entry) object {
 		view := object{"id": e.Hash.String(), "name": path.Base(e.path), "path": e.path, "type": "blob", "mode": e.Mode}
 		if e.Mode == "" {
-			view["type"], view["mode"] = "tree", "040000"
+			view["type"] = "tree"
+			view["mode"] = "040000"
 		}
 		return view
 	}), nil
 }
 
 func (c *call) getFile() (any, error) {
-	name := c.Var("file")
+	name := c.PathValue("file")
 	ref := c.Text("ref")
 	file, err := c.fileAt(ref, name)
 	if err != nil {
@@ -85,8 +88,15 @@ func (c *call) getFile() (any, error) {
 	content := c.project.repo.Content(file)
 	commit := c.project.repo.Resolve(ref).Hash.String()
 	view := object{
-		"file_name": path.Base(name), "file_path": name, "size": len(content), "encoding": "base64", "ref": ref, "blob_id": file.Hash.String(),
-		"commit_id": commit, "last_commit_id": commit, "content_sha256": fmt.Sprintf("%x", sha256.Sum256(content)),
+		"file_name":      path.Base(name),
+		"file_path":      name,
+		"size":           len(content),
+		"encoding":       "base64",
+		"ref":            ref,
+		"blob_id":        file.Hash.String(),
+		"commit_id":      commit,
+		"last_commit_id": commit,
+		"content_sha256": fmt.Sprintf("%x", sha256.Sum256(content)),
 	}
 	for key, value := range view {
 		c.Response.Header().Set("X-Gitlab-"+strings.ReplaceAll(key, "_", "-"), fmt.Sprint(value))
@@ -96,7 +106,7 @@ func (c *call) getFile() (any, error) {
 }
 
 func (c *call) getRawFile() (any, error) {
-	file, err := c.fileAt(c.Text("ref"), c.Var("file"))
+	file, err := c.fileAt(c.Text("ref"), c.PathValue("file"))
 	return c.raw(file), err
 }
 
@@ -110,9 +120,14 @@ func changeFile(action string) handler {
 		if err := c.Require("branch", "commit_message"); err != nil {
 			return nil, err
 		}
-		name := cmp.Or(c.Var("file"), c.Text("file_path"))
-		change := httpkit.Params{"action": action, "file_path": name, "content": c.Text("content"), "encoding": c.Text("encoding")}
-		_, err := c.commit(c.Text("branch"), c.Text("commit_message"), []httpkit.Params{change})
+		name := cmp.Or(c.PathValue("file"), c.Text("file_path"))
+		change := httpkit.Params{
+			"action":    action,
+			"file_path": name,
+			"content":   c.Text("content"),
+			"encoding":  c.Text("encoding"),
+		}
+		_, err := c.commit(c.Text("branch"), c.Text("commit_message"), change)
 		if err != nil || action == "delete" {
 			return nil, err
 		}

@@ -1,4 +1,6 @@
-// Package gitlab mocks GitLab: its REST API, git over HTTP, and plain web pages.
+// Package gitlab mocks GitLab: its REST API, git over HTTP, and plain web pages. Start with [Service.Serve], which picks
+// among them. routes.go lists the API, and each kind of resource has a file with its handlers. The pages' forms reuse
+// those handlers.
 package gitlab
 
 import (
@@ -18,7 +20,7 @@ type Service struct {
 	mu       sync.Mutex
 	users    []*user // The first is the agent's.
 	projects []*project
-	lastID   map[string]int // By kind of thing.
+	lastID   map[string]int // By kind of resource.
 	quota    httpkit.Quota
 	signIn   *httpkit.SignIn
 }
@@ -60,21 +62,29 @@ type (
 	object  = httpkit.Object
 )
 
-var apiRoutes, gitRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newGitRoutes), sync.OnceValue(newPageRoutes)
+var (
+	apiRoutes  = sync.OnceValue(newAPIRoutes)
+	gitRoutes  = sync.OnceValue(newGitRoutes)
+	pageRoutes = sync.OnceValue(newPageRoutes)
+)
 
 func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{Call: request, Service: s}
-	path := strings.TrimLeft(c.URL.Path, "/")
 	switch {
-	case strings.HasPrefix(path, "api/") || strings.HasPrefix(path, "oauth/"):
-		c.answerAPI(c.run(apiRoutes()))
-	case isGit(path):
+	case c.HasPathPrefix("api/") || c.HasPathPrefix("oauth/"):
+		value, err := c.run(apiRoutes())
+		if err != nil {
+			c.SendError(err)
+			return
+		}
+		c.SendResult(value)
+	case isGitPath(c.URL.Path):
 		c.serveGit()
 	default:
 		value, err := c.run(pageRoutes())
-		s.signIn.Answer(request, value, err)
+		s.signIn.SendPage(request, value, err)
 	}
 }
 
@@ -89,35 +99,26 @@ func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 		return nil, err
 	}
 	err = cmp.Or(
-		c.Bound(httpkit.MaxName, "name", "path", "title", "username", "email", "branch", "key", "due_date", "start_date"),
-		c.Bound(httpkit.MaxText, "description", "body", "value", "commit_message"),
+		c.CheckLength(httpkit.MaxName, "name", "path", "title", "username", "email", "branch", "key", "due_date", "start_date"),
+		c.CheckLength(httpkit.MaxText, "description", "body", "value", "commit_message"),
 	)
 	if err != nil {
 		return nil, err
 	}
-	return c.quota.Charge(c.Call, func() (any, error) { return handle(c) })
+	return c.quota.ReserveAndRun(c.Call, func() (any, error) { return handle(c) })
 }
 
-func (c *call) answerAPI(value any, err error) {
-	switch {
-	case err != nil:
-		c.Fail(err)
-	case c.Method == http.MethodPost:
-		c.Send(http.StatusCreated, value)
-	default:
-		c.Send(http.StatusOK, value)
-	}
-}
-
-// userNamed takes a user name or an id.
+// userNamed takes a user name or an id, and returns nil if there is no such user.
 func (s *Service) userNamed(name string) *user {
 	name = strings.TrimPrefix(name, "@")
 	return httpkit.First(s.users, func(u *user) bool { return strings.EqualFold(u.username, name) || strconv.Itoa(u.id) == name })
 }
 
-// projectNamed takes a full path or an id.
+// projectNamed takes a full path or an id, and returns nil if there is no such project.
 func (s *Service) projectNamed(name string) *project {
-	return httpkit.First(s.projects, func(p *project) bool { return strings.EqualFold(p.fullPath(), name) || strconv.Itoa(p.id) == name })
+	return httpkit.First(s.projects, func(p *project) bool {
+		return strings.EqualFold(p.fullPath(), name) || strconv.Itoa(p.id) == name
+	})
 }
 
 func (s *Service) nextID(kind string) int {

@@ -26,7 +26,7 @@ const (
 
 type tracker struct {
 	items   []*item
-	lastIID int
+	lastIID int // An iid numbers an item within its project, and an id across all projects.
 }
 
 // An item is an issue or a merge request.
@@ -40,7 +40,7 @@ type item struct {
 	milestone                          *milestone
 	notes                              []note
 	created, updated                   time.Time
-	proposal
+	mergeFields
 }
 
 type note struct {
@@ -50,16 +50,18 @@ type note struct {
 	created time.Time
 }
 
-func (k kind) of(p *project) *tracker {
+func (k kind) trackerIn(p *project) *tracker {
 	if k == issues {
 		return &p.issues
 	}
 	return &p.merges
 }
 
-func (k kind) with(next func(*call, *item) (any, error)) handler {
-	return with(func(c *call) (*item, error) {
-		return httpkit.Lookup("Item", k.of(c.project).items, func(i *item) bool { return strconv.Itoa(i.iid) == c.Var("iid") })
+func (k kind) withItem(next func(*call, *item) (any, error)) handler {
+	return httpkit.With(func(c *call) (*item, error) {
+		return httpkit.Lookup("Item", k.trackerIn(c.project).items, func(i *item) bool {
+			return strconv.Itoa(i.iid) == c.PathValue("iid")
+		})
 	}, next)
 }
 
@@ -68,7 +70,7 @@ func (i *item) href() string {
 }
 
 func (s *Service) addItem(i *item) {
-	t := i.kind.of(i.project)
+	t := i.kind.trackerIn(i.project)
 	t.lastIID++
 	i.id = s.nextID(string(i.kind))
 	i.iid = t.lastIID
@@ -78,10 +80,22 @@ func (s *Service) addItem(i *item) {
 
 func (c *call) itemView(i *item) object {
 	view := object{
-		"id": i.id, "iid": i.iid, "project_id": i.project.id, "title": i.title, "description": i.description, "state": i.state,
-		"author": c.userView(i.author), "assignee": c.userView(i.assignee), "assignees": []object{},
-		"labels": append([]string{}, i.labels...), "milestone": i.milestone.view(i.project), "user_notes_count": len(i.notes),
-		"created_at": httpkit.Timestamp(i.created), "updated_at": httpkit.Timestamp(i.updated), "closed_at": nil, "web_url": c.Origin() + i.href(),
+		"id":               i.id,
+		"iid":              i.iid,
+		"project_id":       i.project.id,
+		"title":            i.title,
+		"description":      i.description,
+		"state":            i.state,
+		"author":           c.userView(i.author),
+		"assignee":         c.userView(i.assignee),
+		"assignees":        []object{},
+		"labels":           append([]string{}, i.labels...),
+		"milestone":        i.milestone.view(i.project),
+		"user_notes_count": len(i.notes),
+		"created_at":       httpkit.Timestamp(i.created),
+		"updated_at":       httpkit.Timestamp(i.updated),
+		"closed_at":        nil,
+		"web_url":          c.Origin() + i.href(),
 	}
 	if i.assignee != nil {
 		view["assignees"] = []object{c.userView(i.assignee)}
@@ -90,9 +104,10 @@ func (c *call) itemView(i *item) object {
 		view["closed_at"] = view["updated_at"]
 	}
 	if i.kind == issues {
-		view["due_date"], view["confidential"] = httpkit.OrNull(i.dueDate), false
+		view["due_date"] = httpkit.OrNull(i.dueDate)
+		view["confidential"] = false
 	} else {
-		c.describeProposal(i, view)
+		c.addMergeFields(i, view)
 	}
 	return view
 }
@@ -103,24 +118,43 @@ func (k kind) matching(c *call, state string) []*item {
 	if c.project != nil {
 		projects = []*project{c.project}
 	}
-	is := func(key, value string) bool { return !c.Has(key) || c.Text(key) == value }
-	who := func(role string, u *user) bool {
-		name := cmp.Or(c.Text(role+"_username"), c.Text(role+"_id"))
-		return name == "" || strings.EqualFold(name, "any") && u != nil || c.userNamed(name) == u && (u != nil || strings.EqualFold(name, "none"))
-	}
 	labels := c.List("labels")
 	iids := c.List("iids")
+	passes := func(i *item) bool {
+		for _, label := range labels {
+			if !slices.Contains(i.labels, label) {
+				return false
+			}
+		}
+		return (state == "all" || state == i.state) &&
+			(len(iids) == 0 || slices.Contains(iids, strconv.Itoa(i.iid))) &&
+			httpkit.MatchesSearch(c.Text("search"), i.title, i.description) &&
+			c.passesUserFilter("assignee", i.assignee) &&
+			c.passesUserFilter("author", i.author) &&
+			c.passesFilter("milestone", i.milestone.name()) &&
+			c.passesFilter("source_branch", i.source) &&
+			c.passesFilter("target_branch", i.target)
+	}
 	var found []*item
 	for _, p := range projects {
-		found = append(found, httpkit.Filter(k.of(p).items, func(i *item) bool {
-			return (state == "all" || state == i.state) && httpkit.Mentions(c.Text("search"), i.title, i.description) &&
-				who("assignee", i.assignee) && who("author", i.author) &&
-				is("milestone", i.milestone.name()) && is("source_branch", i.source) && is("target_branch", i.target) &&
-				(len(iids) == 0 || slices.Contains(iids, strconv.Itoa(i.iid))) &&
-				!slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(i.labels, label) })
-		})...)
+		found = append(found, httpkit.Filter(k.trackerIn(p).items, passes)...)
 	}
 	return newestFirst(c, found)
+}
+
+// passesFilter reports whether the request gives this value for the key, or none.
+func (c *call) passesFilter(key, value string) bool { return !c.Has(key) || c.Text(key) == value }
+
+// passesUserFilter applies a filter such as assignee_username, which names a user or is "any" or "none". u may be nil.
+func (c *call) passesUserFilter(field string, u *user) bool {
+	name := cmp.Or(c.Text(field+"_username"), c.Text(field+"_id"))
+	switch {
+	case name == "":
+		return true
+	case u == nil:
+		return strings.EqualFold(name, "none") && c.userNamed(name) == nil
+	}
+	return strings.EqualFold(name, "any") || c.userNamed(name) == u
 }
 
 func (k kind) list(c *call) (any, error) {
@@ -145,36 +179,42 @@ func (c *call) createItem(i *item) (any, error) {
 }
 
 func (c *call) updateItem(i *item) (any, error) {
-	assignee, err := c.assigneeOf(i)
+	assignee, err := c.requestedAssignee(i)
 	if err != nil {
 		return nil, err
 	}
-	due, err := c.date("due_date", i.dueDate)
-	if err := cmp.Or(err, c.OneOf("state_event", "close", "reopen")); err != nil {
+	due, err := c.dateParam("due_date", i.dueDate)
+	if err := cmp.Or(err, c.CheckOneOf("state_event", "close", "reopen")); err != nil {
 		return nil, err
 	}
 	i.assignee = assignee
 	i.dueDate = due
 	i.updated = time.Now()
-	c.Update(&i.title, "title")
-	c.Update(&i.description, "description")
+	c.SetIfGiven(&i.title, "title")
+	c.SetIfGiven(&i.description, "description")
 	if c.Has("state_event") && i.state != merged {
 		i.state = map[string]string{"close": closed, "reopen": opened}[c.Text("state_event")]
 	}
 	if c.Has("milestone_id") || c.Has("milestone") {
-		i.milestone = httpkit.First(c.project.milestones, func(m *milestone) bool { return m.id == c.Int("milestone_id") || m.title == c.Text("milestone") })
+		i.milestone = httpkit.First(c.project.milestones, func(m *milestone) bool {
+			return m.id == c.Int("milestone_id") || m.title == c.Text("milestone")
+		})
 	}
 	if c.Has("labels") {
 		i.labels = c.List("labels")
 	}
 	removed := c.List("remove_labels")
-	labels := httpkit.Filter(slices.Concat(i.labels, c.List("add_labels")), func(label string) bool { return !slices.Contains(removed, label) })
-	i.labels = httpkit.Window(slices.Compact(slices.Sorted(slices.Values(labels))), 0, 100)
+	labels := httpkit.Filter(slices.Concat(i.labels, c.List("add_labels")), func(label string) bool {
+		return !slices.Contains(removed, label)
+	})
+	slices.Sort(labels)
+	i.labels = httpkit.Window(slices.Compact(labels), 0, httpkit.MaxList)
 	return c.itemView(i), nil
 }
 
-// assigneeOf takes the API's ids, and the web form's user name.
-func (c *call) assigneeOf(i *item) (*user, error) {
+// requestedAssignee returns the assignee that an item should have after the request. The API gives ids, where 0 means
+// nobody, and the web form gives a user name.
+func (c *call) requestedAssignee(i *item) (*user, error) {
 	for _, key := range []string{"assignee_ids", "assignee_id", "assignee"} {
 		if !c.Has(key) {
 			continue
@@ -188,8 +228,9 @@ func (c *call) assigneeOf(i *item) (*user, error) {
 	return i.assignee, nil
 }
 
-func (c *call) date(key, current string) (string, error) {
-	c.Update(&current, key)
+// dateParam returns the date under a key, or current if the request has none.
+func (c *call) dateParam(key, current string) (string, error) {
+	c.SetIfGiven(&current, key)
 	_, err := time.Parse(time.DateOnly, current)
 	if current != "" && c.Has(key) && err != nil {
 		return "", httpkit.BadRequest("%s must be written YYYY-MM-DD", key)
@@ -198,13 +239,19 @@ func (c *call) date(key, current string) (string, error) {
 }
 
 func (c *call) deleteItem(i *item) (any, error) {
-	t := i.kind.of(c.project)
-	t.items = httpkit.Without(t.items, i)
+	t := i.kind.trackerIn(c.project)
+	t.items = httpkit.Remove(t.items, i)
 	return nil, nil
 }
 
 func (c *call) noteView(n note) object {
-	return object{"id": n.id, "body": n.body, "author": c.userView(n.author), "created_at": httpkit.Timestamp(n.created), "system": false}
+	return object{
+		"id":         n.id,
+		"body":       n.body,
+		"author":     c.userView(n.author),
+		"created_at": httpkit.Timestamp(n.created),
+		"system":     false,
+	}
 }
 
 func (c *call) listNotes(i *item) (any, error) {
@@ -215,7 +262,7 @@ func (c *call) createNote(i *item) (any, error) {
 	if err := c.Require("body"); err != nil {
 		return nil, err
 	}
-	n := note{c.nextID("note"), c.user, c.Text("body"), time.Now()}
+	n := note{id: c.nextID("note"), author: c.user, body: c.Text("body"), created: time.Now()}
 	i.notes = append(i.notes, n)
 	return c.noteView(n), nil
 }

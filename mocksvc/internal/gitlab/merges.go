@@ -3,6 +3,7 @@ package gitlab
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -11,15 +12,15 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
 )
 
-// A proposal is what a merge request has beyond an issue.
-type proposal struct {
+// mergeFields are what a merge request has beyond an issue.
+type mergeFields struct {
 	source, target string
 	approvers      []*user
 	// The tips when it was merged, so that its changes can still be shown.
 	mergedSource, mergedTarget *repo.Commit
 }
 
-// tips are nil where a branch is gone.
+// tips returns the commits that the request merges or has merged. A tip is nil if its branch is gone.
 func (i *item) tips() (source, target *repo.Commit) {
 	r := i.project.repo
 	return cmp.Or(i.mergedSource, r.Branch(i.source)), cmp.Or(i.mergedTarget, r.Branch(i.target))
@@ -31,14 +32,19 @@ func (i *item) changes() ([]repo.Change, error) {
 	return i.project.repo.Changes(base, source)
 }
 
-func (c *call) describeProposal(i *item, view object) {
-	view["source_branch"], view["target_branch"] = i.source, i.target
-	view["source_project_id"], view["target_project_id"] = i.project.id, i.project.id
-	view["draft"], view["sha"], view["merge_status"] = false, nil, "cannot_be_merged"
+func (c *call) addMergeFields(i *item, view object) {
+	view["source_branch"] = i.source
+	view["target_branch"] = i.target
+	view["source_project_id"] = i.project.id
+	view["target_project_id"] = i.project.id
+	view["draft"] = false
+	view["sha"] = nil
+	view["merge_status"] = "cannot_be_merged"
 	view["approved_by"] = httpkit.Map(i.approvers, func(u *user) object { return object{"user": c.userView(u)} })
 	source, _ := i.tips()
 	if source != nil {
-		view["sha"], view["merge_status"] = source.Hash.String(), "can_be_merged"
+		view["sha"] = source.Hash.String()
+		view["merge_status"] = "can_be_merged"
 	}
 }
 
@@ -53,13 +59,11 @@ func (c *call) createMergeRequest() (any, error) {
 	case slices.ContainsFunc(c.project.merges.items, duplicate):
 		return nil, conflict("An open merge request for this source branch")
 	}
-	return c.createItem(&item{kind: mergeRequests, proposal: proposal{source: source, target: target}})
+	return c.createItem(&item{kind: mergeRequests, mergeFields: mergeFields{source: source, target: target}})
 }
 
 func (c *call) approve(i *item) (any, error) {
-	if !slices.Contains(i.approvers, c.user) {
-		i.approvers = append(i.approvers, c.user)
-	}
+	i.approvers = httpkit.AppendUnique(i.approvers, c.user)
 	return c.itemView(i), nil
 }
 
@@ -75,7 +79,8 @@ func (c *call) merge(i *item) (any, error) {
 	err := i.merge(c.author())
 	if errors.Is(err, repo.ErrConflict) {
 		return nil, httpkit.Errorf(http.StatusUnprocessableEntity, "Branch cannot be merged")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	i.updated = time.Now()
@@ -89,18 +94,20 @@ func (c *call) merge(i *item) (any, error) {
 func (i *item) merge(author repo.Author) error {
 	source, target := i.tips()
 	draft, err := i.project.repo.Draft(target)
-	if err == nil {
-		err = draft.Merge(source)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = draft.Commit(i.target, author, "Merge branch '"+i.source+"' into '"+i.target+"'\n\n"+i.title)
+	if err := draft.Merge(source); err != nil {
+		return err
 	}
-	if err == nil {
-		i.state = merged
-		i.mergedSource = source
-		i.mergedTarget = target
+	message := fmt.Sprintf("Merge branch '%s' into '%s'\n\n%s", i.source, i.target, i.title)
+	if _, err := draft.Commit(i.target, author, message); err != nil {
+		return err
 	}
-	return err
+	i.state = merged
+	i.mergedSource = source
+	i.mergedTarget = target
+	return nil
 }
 
 func (c *call) listMergeCommits(i *item) (any, error) {

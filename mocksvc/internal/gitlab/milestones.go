@@ -2,6 +2,7 @@ package gitlab
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
@@ -24,22 +25,34 @@ func (m *milestone) view(p *project) object {
 		return nil
 	}
 	return object{
-		"id": m.id, "iid": m.id, "project_id": p.id, "title": m.title, "description": m.description, "state": m.state,
-		"start_date": httpkit.OrNull(m.startDate), "due_date": httpkit.OrNull(m.dueDate),
+		"id":          m.id,
+		"iid":         m.id,
+		"project_id":  p.id,
+		"title":       m.title,
+		"description": m.description,
+		"state":       m.state,
+		"start_date":  httpkit.OrNull(m.startDate),
+		"due_date":    httpkit.OrNull(m.dueDate),
 	}
 }
 
 func withMilestone(next func(*call, *milestone) (any, error)) handler {
-	return with(func(c *call) (*milestone, error) {
-		return httpkit.Lookup("Milestone", c.project.milestones, func(m *milestone) bool { return strconv.Itoa(m.id) == c.Var("milestone") })
+	return httpkit.With(func(c *call) (*milestone, error) {
+		return httpkit.Lookup("Milestone", c.project.milestones, func(m *milestone) bool {
+			return strconv.Itoa(m.id) == c.PathValue("milestone")
+		})
 	}, next)
 }
 
 func (c *call) listMilestones() (any, error) {
-	return paged(c, httpkit.Filter(c.project.milestones, func(m *milestone) bool {
-		return httpkit.Mentions(c.Text("search"), m.title, m.description) && cmp.Or(c.Text("title"), m.title) == m.title &&
-			(c.Text("state") == "all" || cmp.Or(c.Text("state"), m.state) == m.state)
-	}), func(m *milestone) object { return m.view(c.project) }), nil
+	title := c.Text("title")
+	state := c.Text("state")
+	milestones := httpkit.Filter(c.project.milestones, func(m *milestone) bool {
+		return httpkit.MatchesSearch(c.Text("search"), m.title, m.description) &&
+			(title == "" || title == m.title) &&
+			(state == "" || state == "all" || state == m.state)
+	})
+	return paged(c, milestones, func(m *milestone) object { return m.view(c.project) }), nil
 }
 
 func (c *call) createMilestone() (any, error) {
@@ -55,29 +68,33 @@ func (c *call) createMilestone() (any, error) {
 }
 
 func (c *call) updateMilestone(m *milestone) (any, error) {
-	start, startErr := c.date("start_date", m.startDate)
-	due, dueErr := c.date("due_date", m.dueDate)
-	if err := cmp.Or(startErr, dueErr, c.OneOf("state_event", "close", "activate")); err != nil {
+	start, startErr := c.dateParam("start_date", m.startDate)
+	due, dueErr := c.dateParam("due_date", m.dueDate)
+	if err := cmp.Or(startErr, dueErr, c.CheckOneOf("state_event", "close", "activate")); err != nil {
 		return nil, err
 	}
-	if httpkit.First(c.project.milestones, func(other *milestone) bool { return other != m && other.title == c.Text("title") }) != nil {
+	hasTitle := func(other *milestone) bool { return other != m && other.title == c.Text("title") }
+	if slices.ContainsFunc(c.project.milestones, hasTitle) {
 		return nil, httpkit.BadRequest("The title is already being used for another milestone")
 	}
 	m.startDate = start
 	m.dueDate = due
-	c.Update(&m.title, "title")
-	c.Update(&m.description, "description")
-	m.state = cmp.Or(map[string]string{"close": closed, "activate": "active"}[c.Text("state_event")], m.state)
+	c.SetIfGiven(&m.title, "title")
+	c.SetIfGiven(&m.description, "description")
+	switch c.Text("state_event") {
+	case "close":
+		m.state = closed
+	case "activate":
+		m.state = "active"
+	}
 	return m.view(c.project), nil
 }
 
 func (c *call) deleteMilestone(m *milestone) (any, error) {
-	c.project.milestones = httpkit.Without(c.project.milestones, m)
-	for _, k := range []kind{issues, mergeRequests} {
-		for _, i := range k.of(c.project).items {
-			if i.milestone == m {
-				i.milestone = nil
-			}
+	c.project.milestones = httpkit.Remove(c.project.milestones, m)
+	for _, i := range slices.Concat(c.project.issues.items, c.project.merges.items) {
+		if i.milestone == m {
+			i.milestone = nil
 		}
 	}
 	return nil, nil

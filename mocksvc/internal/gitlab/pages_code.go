@@ -10,7 +10,10 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-func addCodePages(route, change adder) {
+// maxCommitsListed bounds a branch's history on a page and in the recorded state.
+const maxCommitsListed = 100
+
+func addCodePages(route, change routeAdder) {
 	route("GET /", guest, (*call).treePage)
 	route("GET /-/tree/*at", guest, (*call).treePage)
 	route("GET /-/blob/*at", guest, withFile((*call).filePage))
@@ -30,21 +33,21 @@ func addCodePages(route, change adder) {
 	route("GET /-/wikis/new", guest, (*call).wikiIndexPage)
 	route("GET /-/wikis/pages", guest, (*call).wikiIndexPage)
 	route("GET /-/wikis/*slug", guest, func(c *call) (any, error) {
-		page, _ := c.project.wikiPage(c.Var("slug"))
+		page, _ := c.project.wikiPage(c.PathValue("slug"))
 		if page != nil {
-			return c.wikiPageOf(page), nil
+			return c.showWikiPage(page), nil
 		}
-		return c.wikiIndexPage() // It offers to create the page.
+		return c.wikiIndexPage() // The index offers to create the missing page.
 	})
 	change("POST /-/wikis", developer, form((*call).createWikiPage, "/-/wikis"))
 	change("POST /-/wikis/update/*slug", developer, form(withWikiPage((*call).updateWikiPage), "/-/wikis"))
 	change("POST /-/wikis/delete/*slug", developer, form(withWikiPage((*call).deleteWikiPage), "/-/wikis"))
 }
 
-// place splits a route's "revision/path". Both can have slashes, so a branch's name is tried first.
-func (c *call) place() (revision, name string) {
-	at := cmp.Or(c.Var("at"), c.project.repo.Head)
-	for _, branch := range c.project.repo.Names(repo.Heads) {
+// revisionAndPath splits a route's "revision/path". Both can have slashes, so the names of branches are tried first.
+func (c *call) revisionAndPath() (revision, name string) {
+	at := cmp.Or(c.PathValue("at"), c.project.repo.Head)
+	for _, branch := range c.project.repo.RefNames(repo.Heads) {
 		if rest, ok := strings.CutPrefix(at+"/", branch+"/"); ok {
 			return branch, strings.Trim(rest, "/")
 		}
@@ -54,31 +57,36 @@ func (c *call) place() (revision, name string) {
 }
 
 func withFile(next func(*call, repo.File) (any, error)) handler {
-	return with(func(c *call) (repo.File, error) { return c.fileAt(c.place()) }, next)
+	return httpkit.With(func(c *call) (repo.File, error) { return c.fileAt(c.revisionAndPath()) }, next)
 }
 
-func (c *call) placeHref(view, revision, name string) string {
+func (c *call) codeHref(view, revision, name string) string {
 	return c.project.href() + "/-/" + view + "/" + httpkit.EscapePath(path.Join(revision, name))
 }
 
 func (c *call) treePage() (any, error) {
 	p := c.project
-	revision, folder := c.place()
-	page := c.page(p.name).Menu(httpkit.Link("New file", c.placeHref("new", revision, folder))).
-		Text("", strings.TrimSpace(p.description+"\nVisibility: "+p.status()+"\nClone with HTTP: "+c.Origin()+p.href()+".git"))
+	revision, folder := c.revisionAndPath()
+	page := c.newPage(p.name)
+	page.Menu(httpkit.Link("New file", c.codeHref("new", revision, folder)))
+	about := p.description + "\nVisibility: " + p.status() + "\nClone with HTTP: " + c.Origin() + p.href() + ".git"
+	page.Text("", strings.TrimSpace(about))
 	if p.empty() {
-		return page.Text("", "The repository for this project is empty."), nil
+		page.Text("", "The repository for this project is empty.")
+		return page, nil
 	}
 	files, err := c.filesAt(revision)
 	if err != nil {
 		return nil, err
 	}
-	page.Table("Files on "+path.Join(revision, folder), httpkit.Map(childrenOf(files, folder), func(e entry) []httpkit.Cell {
+	table := page.Table("Files on "+path.Join(revision, folder), "Name")
+	for _, e := range childrenOf(files, folder) {
 		if e.Mode == "" {
-			return []httpkit.Cell{httpkit.Link(path.Base(e.path)+"/", c.placeHref("tree", revision, e.path))}
+			table.Row(httpkit.Link(path.Base(e.path)+"/", c.codeHref("tree", revision, e.path)))
+		} else {
+			table.Row(httpkit.Link(path.Base(e.path), c.codeHref("blob", revision, e.path)))
 		}
-		return []httpkit.Cell{httpkit.Link(path.Base(e.path), c.placeHref("blob", revision, e.path))}
-	}), "Name")
+	}
 	if readme, ok := files[path.Join(folder, "README.md")]; ok {
 		page.Text("README.md", httpkit.Preview(p.repo.Content(readme)))
 	}
@@ -86,86 +94,123 @@ func (c *call) treePage() (any, error) {
 }
 
 func (c *call) filePage(file repo.File) (any, error) {
-	revision, name := c.place()
-	return c.page(name).Menu(httpkit.Link("Edit", c.placeHref("edit", revision, name)), httpkit.Link("Raw", c.placeHref("raw", revision, name))).
-		Text("", httpkit.Preview(c.project.repo.Content(file))).
-		Form("", c.project.href()+"/-/files/delete", "Delete file",
-			httpkit.Hidden("file_path", name), httpkit.Hidden("branch", revision), httpkit.Hidden("commit_message", "Delete "+name)), nil
+	revision, name := c.revisionAndPath()
+	page := c.newPage(name)
+	page.Menu(
+		httpkit.Link("Edit", c.codeHref("edit", revision, name)),
+		httpkit.Link("Raw", c.codeHref("raw", revision, name)))
+	page.Text("", httpkit.Preview(c.project.repo.Content(file)))
+	page.Form("", c.project.href()+"/-/files/delete", "Delete file",
+		httpkit.Hidden("file_path", name),
+		httpkit.Hidden("branch", revision),
+		httpkit.Hidden("commit_message", "Delete "+name))
+	return page, nil
 }
 
-func commitFields(branch, message string) []httpkit.Field {
-	return []httpkit.Field{httpkit.Input("commit_message", "Commit message", message), httpkit.Input("branch", "Target branch", branch), httpkit.Hidden("start_branch", branch)}
+// addCommitForm adds the form that creates or updates a file, whichever action says.
+func (c *call) addCommitForm(page *httpkit.Page, action string, filePath httpkit.Field, content, message string) {
+	branch, _ := c.revisionAndPath()
+	page.Form("", c.project.href()+"/-/files/"+action, "Commit changes",
+		filePath,
+		httpkit.TextArea("content", "Content", content),
+		httpkit.Input("commit_message", "Commit message", message),
+		httpkit.Input("branch", "Target branch", branch),
+		httpkit.Hidden("start_branch", branch))
 }
 
 func (c *call) editFilePage(file repo.File) (any, error) {
-	revision, name := c.place()
+	_, name := c.revisionAndPath()
 	content := c.project.repo.Content(file)
 	if len(content) > httpkit.MaxText || !httpkit.IsText(content) {
 		return nil, httpkit.BadRequest("This file cannot be edited in the browser")
 	}
-	fields := append([]httpkit.Field{httpkit.Hidden("file_path", name), httpkit.Area("content", "Content", string(content))}, commitFields(revision, "Update "+name)...)
-	return c.page("Edit "+name).Form("", c.project.href()+"/-/files/update", "Commit changes", fields...), nil
+	page := c.newPage("Edit " + name)
+	c.addCommitForm(page, "update", httpkit.Hidden("file_path", name), string(content), "Update "+name)
+	return page, nil
 }
 
 func (c *call) newFilePage() (any, error) {
-	revision, folder := c.place()
-	fields := []httpkit.Field{httpkit.Input("file_path", "File name", strings.TrimPrefix(folder+"/", "/")), httpkit.Area("content", "Content", "")}
-	return c.page("New file").Form("", c.project.href()+"/-/files/create", "Commit changes", append(fields, commitFields(revision, "Add new file")...)...), nil
+	_, folder := c.revisionAndPath()
+	filePath := httpkit.Input("file_path", "File name", strings.TrimPrefix(folder+"/", "/"))
+	page := c.newPage("New file")
+	c.addCommitForm(page, "create", filePath, "", "Add new file")
+	return page, nil
 }
 
 func (c *call) commitsPage() (any, error) {
-	revision, _ := c.place()
-	log := httpkit.Window(c.project.repo.Log(c.project.repo.Resolve(revision)), 0, 100)
-	return c.page("Commits on "+revision).Table("", httpkit.Map(log, func(commit *repo.Commit) []httpkit.Cell {
-		return []httpkit.Cell{
-			httpkit.Link(plain.Clip(commit.Title(), httpkit.MaxName), c.project.href()+"/-/commit/"+commit.Hash.String()),
-			httpkit.Plain(plain.Clip(commit.Author.Name, httpkit.MaxName)), httpkit.Plain(httpkit.Timestamp(commit.Author.When)),
-		}
-	}), "Commit", "Author", "Date"), nil
+	revision, _ := c.revisionAndPath()
+	log := c.project.repo.Log(c.project.repo.Resolve(revision))
+	page := c.newPage("Commits on " + revision)
+	table := page.Table("", "Commit", "Author", "Date")
+	for _, commit := range httpkit.Window(log, 0, maxCommitsListed) {
+		link := httpkit.Link(clipName(commit.Title()), c.project.href()+"/-/commit/"+commit.Hash.String())
+		table.Row(link, clipName(commit.Author.Name), httpkit.Timestamp(commit.Author.When))
+	}
+	return page, nil
 }
 
 func (c *call) commitPage(commit *repo.Commit) (any, error) {
-	changes, err := c.project.repo.Changes(c.parentOf(commit), commit)
-	return c.showChanges(c.page("Commit "+commit.Hash.String()[:8]).Text("", plain.Clip(commit.Message, httpkit.MaxText)), changes), err
+	changes, err := c.changesIn(commit)
+	page := c.newPage("Commit " + commit.Hash.String()[:shortIDLength])
+	page.Text("", plain.Clip(commit.Message, httpkit.MaxText))
+	c.showChanges(page, changes)
+	return page, err
 }
 
-func (c *call) showChanges(page *httpkit.Page, changes []repo.Change) *httpkit.Page {
+func (c *call) showChanges(page *httpkit.Page, changes []repo.Change) {
 	for _, change := range httpkit.Window(changes, 0, maxDiffs) {
 		page.Text(change.Path, c.project.repo.Diff(change))
 	}
-	return page
 }
 
 func (c *call) branchesPage() (any, error) {
 	p := c.project
-	here := c.project.href() + "/-/branches"
-	return c.page("Branches").Table("", httpkit.Map(p.repo.Names(repo.Heads), func(name string) []httpkit.Cell {
-		last := httpkit.Button("Delete "+name, here+"/delete/"+httpkit.EscapePath(name))
-		if name == p.repo.Head {
-			last = httpkit.Plain("default")
-		} else if p.protectionOf(name) != nil {
-			last = httpkit.Plain("protected")
+	here := p.href() + "/-/branches"
+	page := c.newPage("Branches")
+	table := page.Table("", "Branch", "Last commit", "")
+	for _, name := range p.repo.RefNames(repo.Heads) {
+		link := httpkit.Link(name, c.codeHref("tree", name, ""))
+		title := clipName(p.repo.Branch(name).Title())
+		switch {
+		case name == p.repo.Head:
+			table.Row(link, title, "default")
+		case p.protectionOf(name) != nil:
+			table.Row(link, title, "protected")
+		default:
+			table.Row(link, title, httpkit.Button("Delete "+name, here+"/delete/"+httpkit.EscapePath(name)))
 		}
-		return []httpkit.Cell{httpkit.Link(name, c.placeHref("tree", name, "")), httpkit.Plain(plain.Clip(p.repo.Branch(name).Title(), httpkit.MaxName)), last}
-	}), "Branch", "Last commit", "").Form("New branch", here, "Create branch", httpkit.Input("branch", "Branch name", ""), httpkit.Input("ref", "Create from", p.repo.Head)), nil
+	}
+	page.Form("New branch", here, "Create branch",
+		httpkit.Input("branch", "Branch name", ""),
+		httpkit.Input("ref", "Create from", p.repo.Head))
+	return page, nil
 }
 
 func (c *call) wikiIndexPage() (any, error) {
 	here := c.project.href() + "/-/wikis"
-	page := c.page("Wiki")
+	page := c.newPage("Wiki")
 	home, _ := c.project.wikiPage("home")
 	if home != nil {
 		page.Text(home.title, home.content)
 	}
-	return page.Table("Pages", httpkit.Map(c.project.wiki, func(p *wikiPage) []httpkit.Cell {
-		return []httpkit.Cell{httpkit.Link(p.title, here+"/"+httpkit.EscapePath(slugOf(p.title)))}
-	}), "Title").Form("New page", here, "Create page", httpkit.Input("title", "Title", c.Var("slug")), httpkit.Area("content", "Content", "")), nil
+	table := page.Table("Pages", "Title")
+	for _, p := range c.project.wiki {
+		table.Row(httpkit.Link(p.title, here+"/"+httpkit.EscapePath(slugOf(p.title))))
+	}
+	page.Form("New page", here, "Create page",
+		httpkit.Input("title", "Title", c.PathValue("slug")),
+		httpkit.TextArea("content", "Content", ""))
+	return page, nil
 }
 
-func (c *call) wikiPageOf(p *wikiPage) *httpkit.Page {
+func (c *call) showWikiPage(p *wikiPage) *httpkit.Page {
 	here := c.project.href() + "/-/wikis"
 	slug := httpkit.EscapePath(slugOf(p.title))
-	return c.page(p.title).Text("", p.content).
-		Form("Edit page", here+"/update/"+slug, "Save changes", httpkit.Input("title", "Title", p.title), httpkit.Area("content", "Content", p.content)).
-		Form("", here+"/delete/"+slug, "Delete page")
+	page := c.newPage(p.title)
+	page.Text("", p.content)
+	page.Form("Edit page", here+"/update/"+slug, "Save changes",
+		httpkit.Input("title", "Title", p.title),
+		httpkit.TextArea("content", "Content", p.content))
+	page.Form("", here+"/delete/"+slug, "Delete page")
+	return page
 }

@@ -1,7 +1,7 @@
 package gitlab
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,35 +11,41 @@ import (
 
 // paged returns the page that the request asks for, and says in the headers where the others are.
 func paged[T, U any](c *call, list []T, view func(T) U) []U {
+	const defaultSize, maxSize = 20, 100
 	page := max(c.Int("page"), 1)
-	size := min(cmp.Or(max(c.Int("per_page"), 0), 20), 100)
+	size := min(c.Int("per_page"), maxSize)
+	if size <= 0 {
+		size = defaultSize
+	}
 	last := max((len(list)+size-1)/size, 1)
 	header := c.Response.Header()
-	for name, value := range map[string]int{"X-Page": page, "X-Per-Page": size, "X-Total": len(list), "X-Total-Pages": last} {
-		header.Set(name, strconv.Itoa(value))
-	}
+	header.Set("X-Page", strconv.Itoa(page))
+	header.Set("X-Per-Page", strconv.Itoa(size))
+	header.Set("X-Total", strconv.Itoa(len(list)))
+	header.Set("X-Total-Pages", strconv.Itoa(last))
 	header.Set("X-Prev-Page", "")
 	header.Set("X-Next-Page", "")
 	var links []string
-	link := func(relation string, to int) string {
+	addLink := func(relation string, to int) {
 		query := c.URL.Query()
 		query.Set("page", strconv.Itoa(to))
-		links = append(links, "<"+c.Origin()+c.URL.EscapedPath()+"?"+query.Encode()+`>; rel="`+relation+`"`)
-		return strconv.Itoa(to)
+		links = append(links, fmt.Sprintf("<%s%s?%s>; rel=%q", c.Origin(), c.URL.EscapedPath(), query.Encode(), relation))
 	}
 	if page > 1 {
-		header.Set("X-Prev-Page", link("prev", page-1))
+		header.Set("X-Prev-Page", strconv.Itoa(page-1))
+		addLink("prev", page-1)
 	}
 	if page < last {
-		header.Set("X-Next-Page", link("next", page+1))
+		header.Set("X-Next-Page", strconv.Itoa(page+1))
+		addLink("next", page+1)
 	}
-	link("first", 1)
-	link("last", last)
+	addLink("first", 1)
+	addLink("last", last)
 	header.Set("Link", strings.Join(links, ", "))
 	return httpkit.Map(httpkit.Window(list, (page-1)*size, size), view)
 }
 
-// newestFirst is GitLab's default order, unless the request asks for the other.
+// newestFirst puts a list in GitLab's default order, unless the request asks for ascending order.
 func newestFirst[T any](c *call, list []T) []T {
 	if c.Text("sort") != "asc" {
 		list = slices.Clone(list)

@@ -29,12 +29,28 @@ func checkSlug(slug string) error {
 func (c *call) projectView(p *project) object {
 	url := c.Origin() + p.href()
 	view := object{
-		"id": p.id, "name": p.name, "path": p.path, "description": p.description, "visibility": p.visibility, "archived": p.archived,
-		"path_with_namespace": p.fullPath(), "name_with_namespace": p.namespace + " / " + p.name, "namespace": c.namespaceView(p.namespace),
-		"default_branch": p.repo.Head, "empty_repo": p.repo.Branch(p.repo.Head) == nil,
-		"web_url": url, "http_url_to_repo": url + ".git", "created_at": httpkit.Timestamp(p.created), "last_activity_at": httpkit.Timestamp(p.created),
-		"open_issues_count": len(httpkit.Filter(p.issues.items, func(i *item) bool { return i.state == opened })),
-		"issues_enabled":    true, "merge_requests_enabled": true, "wiki_enabled": true, "star_count": 0, "forks_count": 0, "topics": []string{},
+		"id":                     p.id,
+		"name":                   p.name,
+		"path":                   p.path,
+		"description":            p.description,
+		"visibility":             p.visibility,
+		"archived":               p.archived,
+		"path_with_namespace":    p.fullPath(),
+		"name_with_namespace":    p.namespace + " / " + p.name,
+		"namespace":              c.namespaceView(p.namespace),
+		"default_branch":         p.repo.Head,
+		"empty_repo":             p.empty(),
+		"web_url":                url,
+		"http_url_to_repo":       url + ".git",
+		"created_at":             httpkit.Timestamp(p.created),
+		"last_activity_at":       httpkit.Timestamp(p.created),
+		"open_issues_count":      len(httpkit.Filter(p.issues.items, func(i *item) bool { return i.state == opened })),
+		"issues_enabled":         true,
+		"merge_requests_enabled": true,
+		"wiki_enabled":           true,
+		"star_count":             0,
+		"forks_count":            0,
+		"topics":                 []string{},
 	}
 	u := c.userNamed(p.namespace)
 	if u != nil {
@@ -48,22 +64,24 @@ func (c *call) visibleProjects() []*project {
 }
 
 func (c *call) listProjects() (any, error) {
-	only := c.userNamed(c.Var("user"))
-	return paged(c, newestFirst(c, httpkit.Filter(c.visibleProjects(), func(p *project) bool {
-		return httpkit.Mentions(c.Text("search"), p.name, p.path, p.description) &&
-			(c.Var("user") == "" || only != nil && only.username == p.namespace) &&
+	routeUser := c.userNamed(c.PathValue("user"))
+	projects := httpkit.Filter(c.visibleProjects(), func(p *project) bool {
+		return httpkit.MatchesSearch(c.Text("search"), p.name, p.path, p.description) &&
+			(c.PathValue("user") == "" || (routeUser != nil && routeUser.username == p.namespace)) &&
 			(!c.Has("archived") || c.Bool("archived") == p.archived) &&
-			(!c.Has("visibility") || c.Text("visibility") == p.visibility) &&
+			c.passesFilter("visibility", p.visibility) &&
 			(!c.Bool("owned") || p.members[c.user] == owner) &&
 			(!c.Bool("membership") || p.members[c.user] != noOne)
-	})), c.projectView), nil
+	})
+	return paged(c, newestFirst(c, projects), c.projectView), nil
 }
 
 func (s *Service) addProject(p project) *project {
 	p.id = s.nextID("project")
 	p.members = map[*user]level{}
 	p.variables = map[string]string{}
-	p.name, p.visibility = cmp.Or(p.name, p.path), cmp.Or(p.visibility, "private")
+	p.name = cmp.Or(p.name, p.path)
+	p.visibility = cmp.Or(p.visibility, "private")
 	u := s.userNamed(p.namespace)
 	if u != nil {
 		p.members[u] = owner
@@ -72,18 +90,25 @@ func (s *Service) addProject(p project) *project {
 	return &p
 }
 
-// newProject makes a project of the caller's around a repository.
+// newProject adds a project with the given repository to the caller's namespace, and sets c.project.
 func (c *call) newProject(name, path string, r *repo.Repo) error {
-	path = cmp.Or(path, strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(name), "-"), "-"))
-	if err := cmp.Or(c.checkFreePath(c.user.username, path), c.OneOf("visibility", visibilities...)); err != nil {
+	if path == "" {
+		path = strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	}
+	if err := cmp.Or(c.checkFreePath(c.user.username, path), c.CheckOneOf("visibility", visibilities...)); err != nil {
 		return err
 	}
 	if len(c.projects) >= maxProjects {
 		return httpkit.Errorf(http.StatusInsufficientStorage, "There can be at most %d projects", maxProjects)
 	}
 	c.project = c.addProject(project{
-		namespace: c.user.username, path: path, name: name, description: c.Text("description"), visibility: c.Text("visibility"),
-		created: time.Now(), repo: r,
+		namespace:   c.user.username,
+		path:        path,
+		name:        name,
+		description: c.Text("description"),
+		visibility:  c.Text("visibility"),
+		created:     time.Now(),
+		repo:        r,
 	})
 	return nil
 }
@@ -100,7 +125,7 @@ func (c *call) createProject() (any, error) {
 		return nil, httpkit.BadRequest("name, path are missing, at least one parameter must be provided")
 	}
 	head := cmp.Or(c.Text("default_branch"), "main")
-	if err := c.Bound(httpkit.MaxName, "default_branch"); err != nil {
+	if err := c.CheckLength(httpkit.MaxName, "default_branch"); err != nil {
 		return nil, err
 	}
 	if err := c.newProject(c.Text("name"), c.Text("path"), repo.New(head, &c.quota)); err != nil {
@@ -108,7 +133,7 @@ func (c *call) createProject() (any, error) {
 	}
 	if c.Bool("initialize_with_readme") {
 		readme := httpkit.Params{"action": "create", "file_path": "README.md", "content": "# " + c.project.name + "\n"}
-		if _, err := c.commit(head, "Initial commit", []httpkit.Params{readme}); err != nil {
+		if _, err := c.commit(head, "Initial commit", readme); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +142,9 @@ func (c *call) createProject() (any, error) {
 
 func (c *call) forkProject() (any, error) {
 	from := c.project
-	if err := c.newProject(cmp.Or(c.Text("name"), from.name), cmp.Or(c.Text("path"), from.path), from.repo.Fork(&c.quota)); err != nil {
+	name := cmp.Or(c.Text("name"), from.name)
+	path := cmp.Or(c.Text("path"), from.path)
+	if err := c.newProject(name, path, from.repo.Fork(&c.quota)); err != nil {
 		return nil, err
 	}
 	c.project.visibility = cmp.Or(c.Text("visibility"), from.visibility)
@@ -126,7 +153,7 @@ func (c *call) forkProject() (any, error) {
 
 func (c *call) updateProject() (any, error) {
 	p := c.project
-	if err := c.OneOf("visibility", visibilities...); err != nil {
+	if err := c.CheckOneOf("visibility", visibilities...); err != nil {
 		return nil, err
 	}
 	if c.Has("path") && c.Text("path") != p.path {
@@ -138,16 +165,16 @@ func (c *call) updateProject() (any, error) {
 	if c.Has("default_branch") && head != p.repo.Head && p.repo.Branch(head) == nil {
 		return nil, httpkit.BadRequest("Could not change HEAD: the branch does not exist")
 	}
-	c.Update(&p.name, "name")
-	c.Update(&p.path, "path")
-	c.Update(&p.description, "description")
-	c.Update(&p.visibility, "visibility")
-	c.Update(&p.repo.Head, "default_branch")
+	c.SetIfGiven(&p.name, "name")
+	c.SetIfGiven(&p.path, "path")
+	c.SetIfGiven(&p.description, "description")
+	c.SetIfGiven(&p.visibility, "visibility")
+	c.SetIfGiven(&p.repo.Head, "default_branch")
 	return c.projectView(p), nil
 }
 
 func (c *call) deleteProject() (any, error) {
-	c.projects = httpkit.Without(c.projects, c.project)
+	c.projects = httpkit.Remove(c.projects, c.project)
 	c.Response.WriteHeader(http.StatusAccepted)
 	return object{"message": "202 Accepted"}, nil
 }

@@ -17,19 +17,28 @@ type protection struct {
 
 // matches lets one * in the pattern stand for anything, slashes included.
 func (p *protection) matches(branch string) bool {
-	prefix, suffix, wild := strings.Cut(p.pattern, "*")
+	prefix, suffix, hasWildcard := strings.Cut(p.pattern, "*")
+	if !hasWildcard {
+		return branch == p.pattern
+	}
 	rest, ok := strings.CutPrefix(branch, prefix)
-	return ok && (rest == "" && !wild || wild && strings.HasSuffix(rest, suffix))
+	return ok && strings.HasSuffix(rest, suffix)
+}
+
+// newProtection returns GitLab's default rule, under which maintainers may push and merge.
+func (s *Service) newProtection(pattern string) *protection {
+	return &protection{id: s.nextID("protection"), pattern: pattern, push: maintainer, merge: maintainer}
 }
 
 func (p *project) protectionOf(branch string) *protection {
 	return httpkit.First(p.protections, func(rule *protection) bool { return rule.matches(branch) })
 }
 
-// permits holds for administrators too: where no one may, they may not.
+// permits reports whether the caller has the role that a protection needs. Where that is noOne, even an administrator is
+// refused.
 func (c *call) permits(need level) bool { return need != noOne && c.role(c.project) >= need }
 
-func (c *call) mayPush(branch string) error {
+func (c *call) checkPush(branch string) error {
 	rule := c.project.protectionOf(branch)
 	if rule != nil && !c.permits(rule.push) {
 		return forbidden("You are not allowed to push code to protected branches on this project")
@@ -37,8 +46,14 @@ func (c *call) mayPush(branch string) error {
 	return nil
 }
 
+// description returns "" for a level that a protection cannot have.
 func (l level) description() string {
-	return map[level]string{noOne: "No one", developer: "Developers + Maintainers", maintainer: "Maintainers", admin: "Administrators"}[l]
+	return map[level]string{
+		noOne:      "No one",
+		developer:  "Developers + Maintainers",
+		maintainer: "Maintainers",
+		admin:      "Administrators",
+	}[l]
 }
 
 func (p *protection) view() object {
@@ -46,14 +61,19 @@ func (p *protection) view() object {
 		return []object{{"id": p.id, "access_level": int(l), "access_level_description": l.description()}}
 	}
 	return object{
-		"id": p.id, "name": p.pattern, "push_access_levels": access(p.push), "merge_access_levels": access(p.merge),
-		"allow_force_push": p.allowForce,
+		"id":                  p.id,
+		"name":                p.pattern,
+		"push_access_levels":  access(p.push),
+		"merge_access_levels": access(p.merge),
+		"allow_force_push":    p.allowForce,
 	}
 }
 
 func withProtection(next func(*call, *protection) (any, error)) handler {
-	return with(func(c *call) (*protection, error) {
-		return httpkit.Lookup("Protected Branch", c.project.protections, func(p *protection) bool { return p.pattern == c.Var("branch") })
+	return httpkit.With(func(c *call) (*protection, error) {
+		return httpkit.Lookup("Protected Branch", c.project.protections, func(p *protection) bool {
+			return p.pattern == c.PathValue("branch")
+		})
 	}, next)
 }
 
@@ -68,7 +88,7 @@ func (c *call) protect() (any, error) {
 	if slices.ContainsFunc(c.project.protections, func(p *protection) bool { return p.pattern == c.Text("name") }) {
 		return nil, conflict("The protected branch")
 	}
-	rule := &protection{id: c.nextID("protection"), pattern: c.Text("name"), push: maintainer, merge: maintainer}
+	rule := c.newProtection(c.Text("name"))
 	view, err := c.updateProtection(rule)
 	if err == nil {
 		c.project.protections = append(c.project.protections, rule)
@@ -105,6 +125,6 @@ func (c *call) accessLevel(action string, current level) level {
 }
 
 func (c *call) unprotect(rule *protection) (any, error) {
-	c.project.protections = httpkit.Without(c.project.protections, rule)
+	c.project.protections = httpkit.Remove(c.project.protections, rule)
 	return nil, nil
 }

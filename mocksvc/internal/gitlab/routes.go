@@ -1,17 +1,15 @@
 package gitlab
 
 import (
-	"strings"
-
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 func newAPIRoutes() *httpkit.Router[*call] {
 	r := &httpkit.Router[*call]{}
 	r.Add("POST /oauth/token", (*call).grantToken)
-	api := func(pattern string, h handler) { r.Add(strings.Replace(pattern, " ", " /api/v4", 1), h) }
-	api("GET /version", signedIn(version))
-	api("GET /metadata", signedIn(version))
+	api := func(pattern string, h handler) { r.Add(httpkit.Prefixed("/api/v4", pattern), h) }
+	api("GET /version", signedIn(getVersion))
+	api("GET /metadata", signedIn(getVersion))
 	api("GET /user", signedIn(func(c *call) (any, error) { return c.userView(c.user), nil }))
 	api("GET /users", signedIn((*call).listUsers))
 	api("POST /users", adminOnly((*call).createUser))
@@ -22,36 +20,42 @@ func newAPIRoutes() *httpkit.Router[*call] {
 	api("POST /users/:user/personal_access_tokens", adminOnly(withUser((*call).createToken)))
 	api("GET /users/:user/projects", (*call).listProjects)
 	api("GET /namespaces", signedIn((*call).listNamespaces))
-	api("GET /groups", none)
+	api("GET /groups", listNothing)
 	api("GET /projects", (*call).listProjects)
 	api("POST /projects", signedIn((*call).createProject))
 	api("GET /issues", signedIn(issues.list))
 	api("GET /merge_requests", signedIn(mergeRequests.list))
 
-	under := func(guard func(level, handler) handler) adder {
-		return func(pattern string, need level, h handler) {
-			api(strings.Replace(pattern, " ", " /projects/:project", 1), guard(need, h))
-		}
-	}
-	route := under(inProject)
-	change := under(unarchived)
+	route, change := projectAdders(r, "/api/v4/projects/:project")
 	addProjectRoutes(route, change)
 	addRepositoryRoutes(route, change)
 	addTrackerRoutes(route, change)
 	return r
 }
 
-// An adder adds a route under a project, for callers with at least the given role.
-type adder func(pattern string, need level, h handler)
+// A routeAdder adds a route under a project, for callers with at least the given role.
+type routeAdder func(pattern string, need level, h handler)
 
-func addProjectRoutes(route, change adder) {
+// projectAdders returns two ways to add a route under a prefix. change is for routes that change a project's contents,
+// and so refuse an archived project.
+func projectAdders(r *httpkit.Router[*call], prefix string) (route, change routeAdder) {
+	route = func(pattern string, need level, h handler) {
+		r.Add(httpkit.Prefixed(prefix, pattern), inProject(need, h))
+	}
+	change = func(pattern string, need level, h handler) {
+		r.Add(httpkit.Prefixed(prefix, pattern), inUnarchivedProject(need, h))
+	}
+	return route, change
+}
+
+func addProjectRoutes(route, change routeAdder) {
 	route("GET /", guest, func(c *call) (any, error) { return c.projectView(c.project), nil })
 	route("PUT /", maintainer, (*call).updateProject)
 	route("DELETE /", owner, (*call).deleteProject)
 	route("POST /archive", owner, setArchived(true))
 	route("POST /unarchive", owner, setArchived(false))
 	route("POST /fork", guest, (*call).forkProject)
-	route("GET /pipelines", guest, none)
+	route("GET /pipelines", guest, listNothing)
 
 	route("GET /users", guest, (*call).listMembers)
 	for _, members := range []string{"/members/all", "/members"} {
@@ -63,7 +67,9 @@ func addProjectRoutes(route, change adder) {
 	route("DELETE /members/:user", maintainer, withMember((*call).removeMember))
 
 	route("GET /variables", maintainer, (*call).listVariables)
-	route("GET /variables/:key", maintainer, withVariable(func(c *call, key string) (any, error) { return c.variableView(key), nil }))
+	route("GET /variables/:key", maintainer, withVariable(func(c *call, key string) (any, error) {
+		return c.variableView(key), nil
+	}))
 	route("POST /variables", maintainer, (*call).createVariable)
 	route("PUT /variables/:key", maintainer, withVariable((*call).setVariable))
 	route("DELETE /variables/:key", maintainer, withVariable((*call).deleteVariable))
@@ -75,7 +81,7 @@ func addProjectRoutes(route, change adder) {
 	change("DELETE /wikis/*slug", developer, withWikiPage((*call).deleteWikiPage))
 }
 
-func addRepositoryRoutes(route, change adder) {
+func addRepositoryRoutes(route, change routeAdder) {
 	route("GET /repository/tree", guest, (*call).listTree)
 	route("GET /repository/files/:file", guest, (*call).getFile)
 	route("GET /repository/files/:file/raw", guest, (*call).getRawFile)
@@ -98,52 +104,45 @@ func addRepositoryRoutes(route, change adder) {
 	change("DELETE /repository/tags/*tag", maintainer, (*call).deleteTag)
 
 	route("GET /protected_branches", guest, (*call).listProtections)
-	route("GET /protected_branches/*branch", guest, withProtection(func(_ *call, p *protection) (any, error) { return p.view(), nil }))
+	route("GET /protected_branches/*branch", guest, withProtection(func(_ *call, p *protection) (any, error) {
+		return p.view(), nil
+	}))
 	route("POST /protected_branches", maintainer, (*call).protect)
 	route("PATCH /protected_branches/*branch", maintainer, withProtection((*call).updateProtection))
 	route("DELETE /protected_branches/*branch", maintainer, withProtection((*call).unprotect))
 }
 
-func addTrackerRoutes(route, change adder) {
+func addTrackerRoutes(route, change routeAdder) {
 	for _, k := range []kind{issues, mergeRequests} {
 		all := "/" + string(k)
 		route("GET "+all, guest, k.list)
-		route("GET "+all+"/:iid", guest, k.with(func(c *call, i *item) (any, error) { return c.itemView(i), nil }))
-		change("PUT "+all+"/:iid", reporter, k.with((*call).updateItem))
-		change("DELETE "+all+"/:iid", owner, k.with((*call).deleteItem))
-		route("GET "+all+"/:iid/notes", guest, k.with((*call).listNotes))
-		change("POST "+all+"/:iid/notes", guest, k.with((*call).createNote))
+		route("GET "+all+"/:iid", guest, k.withItem(func(c *call, i *item) (any, error) { return c.itemView(i), nil }))
+		change("PUT "+all+"/:iid", reporter, k.withItem((*call).updateItem))
+		change("DELETE "+all+"/:iid", owner, k.withItem((*call).deleteItem))
+		route("GET "+all+"/:iid/notes", guest, k.withItem((*call).listNotes))
+		change("POST "+all+"/:iid/notes", guest, k.withItem((*call).createNote))
 	}
 	change("POST /issues", guest, (*call).createIssue)
 	change("POST /merge_requests", developer, (*call).createMergeRequest)
-	change("PUT /merge_requests/:iid/merge", developer, mergeRequests.with((*call).merge))
-	change("POST /merge_requests/:iid/approve", developer, mergeRequests.with((*call).approve))
-	route("GET /merge_requests/:iid/commits", guest, mergeRequests.with((*call).listMergeCommits))
-	route("GET /merge_requests/:iid/diffs", guest, mergeRequests.with((*call).listMergeDiffs))
-	route("GET /merge_requests/:iid/changes", guest, mergeRequests.with((*call).getMergeChanges))
+	change("PUT /merge_requests/:iid/merge", developer, mergeRequests.withItem((*call).merge))
+	change("POST /merge_requests/:iid/approve", developer, mergeRequests.withItem((*call).approve))
+	route("GET /merge_requests/:iid/commits", guest, mergeRequests.withItem((*call).listMergeCommits))
+	route("GET /merge_requests/:iid/diffs", guest, mergeRequests.withItem((*call).listMergeDiffs))
+	route("GET /merge_requests/:iid/changes", guest, mergeRequests.withItem((*call).getMergeChanges))
 	route("GET /labels", guest, (*call).listLabels)
 
 	route("GET /milestones", guest, (*call).listMilestones)
-	route("GET /milestones/:milestone", guest, withMilestone(func(c *call, m *milestone) (any, error) { return m.view(c.project), nil }))
+	route("GET /milestones/:milestone", guest, withMilestone(func(c *call, m *milestone) (any, error) {
+		return m.view(c.project), nil
+	}))
 	change("POST /milestones", reporter, (*call).createMilestone)
 	change("PUT /milestones/:milestone", reporter, withMilestone((*call).updateMilestone))
 	change("DELETE /milestones/:milestone", reporter, withMilestone((*call).deleteMilestone))
 }
 
-// with makes a wrapper that finds the thing which a route names before its handler runs.
-func with[T any](find func(*call) (T, error), next func(*call, T) (any, error)) handler {
-	return func(c *call) (any, error) {
-		thing, err := find(c)
-		if err != nil {
-			return nil, err
-		}
-		return next(c, thing)
-	}
-}
-
-func version(*call) (any, error) {
+func getVersion(*call) (any, error) {
 	return object{"version": "17.5.1", "revision": "e8dca573167", "enterprise": false}, nil
 }
 
-// none lists a kind of thing that this GitLab never has.
-func none(*call) (any, error) { return []object{}, nil }
+// listNothing answers for a kind of resource that this GitLab never has.
+func listNothing(*call) (any, error) { return []object{}, nil }

@@ -22,7 +22,7 @@ type builtProject struct {
 	seed.Project
 	repo *repo.Repo
 	// merged has the tips that each merged request joined, by its index.
-	merged map[int]proposal
+	merged map[int]mergeFields
 }
 
 // NewLayer takes a seed that [seed.Parse] has passed.
@@ -33,7 +33,11 @@ func NewLayer(s *seed.GitLab) (*Layer, error) {
 		if !strings.Contains(p.Path, "/") {
 			p.Path = "root/" + p.Path
 		}
-		built := builtProject{p, repo.New(cmp.Or(p.DefaultBranch, "main"), quota), map[int]proposal{}}
+		built := builtProject{
+			Project: p,
+			repo:    repo.New(cmp.Or(p.DefaultBranch, "main"), quota),
+			merged:  map[int]mergeFields{},
+		}
 		if err := built.buildHistory(s.Users); err != nil {
 			return nil, fmt.Errorf("project %q: %w", p.Path, err)
 		}
@@ -65,7 +69,11 @@ func (p builtProject) buildHistory(users []seed.GitLabUser) error {
 		}
 	}
 	for n, m := range p.MergeRequests {
-		request := &item{project: &project{repo: r}, title: m.Title, proposal: proposal{source: m.Source, target: cmp.Or(m.Target, r.Head)}}
+		request := &item{
+			project:     &project{repo: r},
+			title:       m.Title,
+			mergeFields: mergeFields{source: m.Source, target: cmp.Or(m.Target, r.Head)},
+		}
 		source, target := request.tips()
 		if source == nil || target == nil {
 			return fmt.Errorf("merge request %q names a branch with no commit", m.Title)
@@ -74,7 +82,7 @@ func (p builtProject) buildHistory(users []seed.GitLabUser) error {
 			if err := request.merge(seedAuthor(users, "", len(commits)+n)); err != nil {
 				return fmt.Errorf("merge request %q: %w", m.Title, err)
 			}
-			p.merged[n] = request.proposal
+			p.merged[n] = request.mergeFields
 		}
 	}
 	return nil
@@ -85,7 +93,8 @@ func seedAuthor(users []seed.GitLabUser, username string, n int) repo.Author {
 	author := repo.Author{Name: username, Email: username + "@company.test", When: httpkit.SeedTime(n)}
 	for _, u := range users {
 		if u.Username == username {
-			author.Name, author.Email = cmp.Or(u.Name, author.Name), cmp.Or(u.Email, author.Email)
+			author.Name = cmp.Or(u.Name, author.Name)
+			author.Email = cmp.Or(u.Email, author.Email)
 		}
 	}
 	return author
@@ -93,9 +102,21 @@ func seedAuthor(users []seed.GitLabUser, username string, n int) repo.Author {
 
 // New starts from the layers in order. A user or project replaces an earlier layer's of the same name.
 func New(layers ...*Layer) *Service {
-	s := &Service{lastID: map[string]int{}, signIn: httpkit.NewSignIn(seed.KindGitLab, "GitLab", "/users/sign_in", "_gitlab_session")}
+	s := &Service{
+		lastID: map[string]int{},
+		signIn: httpkit.NewSignIn(seed.KindGitLab, "GitLab", "/users/sign_in", "_gitlab_session"),
+	}
+	s.signIn.Verify = func(c *httpkit.Call) string {
+		return s.userWithPassword(c.Text("username"), c.Text("password")).login()
+	}
 	login := s.signIn.Agent
-	s.addUser(user{username: login.User, name: "Administrator", password: login.Password, tokens: []string{login.Token}, admin: true})
+	s.addUser(user{
+		username: login.User,
+		name:     "Administrator",
+		password: login.Password,
+		tokens:   []string{login.Token},
+		admin:    true,
+	})
 	var projects []builtProject
 	for _, layer := range layers {
 		for _, u := range layer.users {
@@ -116,8 +137,8 @@ func New(layers ...*Layer) *Service {
 	return s
 }
 
-// someone returns the user of that name, who is created if need be.
-func (s *Service) someone(username string) *user {
+// ensureUser returns the user of that name, who is created if need be. An empty name means the agent.
+func (s *Service) ensureUser(username string) *user {
 	u := s.userNamed(cmp.Or(username, s.users[0].username))
 	if u != nil {
 		return u
@@ -126,8 +147,10 @@ func (s *Service) someone(username string) *user {
 }
 
 func (s *Service) seedUser(from seed.GitLabUser) {
-	u := s.someone(from.Username)
-	u.name, u.email, u.password = cmp.Or(from.Name, u.name), cmp.Or(from.Email, u.email), cmp.Or(from.Password, u.password)
+	u := s.ensureUser(from.Username)
+	u.name = cmp.Or(from.Name, u.name)
+	u.email = cmp.Or(from.Email, u.email)
+	u.password = cmp.Or(from.Password, u.password)
 	u.admin = u.admin || from.Admin
 	if from.Token != "" {
 		u.tokens = append(u.tokens, from.Token)
@@ -137,29 +160,44 @@ func (s *Service) seedUser(from seed.GitLabUser) {
 func (s *Service) seedProject(from builtProject) {
 	namespace, path, _ := strings.Cut(from.Path, "/")
 	p := s.addProject(project{
-		namespace: namespace, path: path, name: from.Name, description: from.Description, visibility: from.Visibility,
-		archived: from.Archived, created: httpkit.SeedTime(0), repo: from.repo.Fork(&s.quota),
+		namespace:   namespace,
+		path:        path,
+		name:        from.Name,
+		description: from.Description,
+		visibility:  from.Visibility,
+		archived:    from.Archived,
+		created:     httpkit.SeedTime(0),
+		repo:        from.repo.Fork(&s.quota),
 	})
 	maps.Copy(p.variables, from.Variables)
 	for _, name := range slices.Sorted(maps.Keys(from.Members)) {
-		p.members[s.someone(name)] = levels[from.Members[name]]
+		p.members[s.ensureUser(name)] = levels[from.Members[name]]
 	}
 	for _, rule := range from.Protected {
 		p.protections = append(p.protections, &protection{
-			id: s.nextID("protection"), pattern: rule.Branch, push: levels[cmp.Or(rule.Push, "maintainer")], merge: levels[cmp.Or(rule.Merge, "maintainer")],
+			id:      s.nextID("protection"),
+			pattern: rule.Branch,
+			push:    levels[cmp.Or(rule.Push, "maintainer")],
+			merge:   levels[cmp.Or(rule.Merge, "maintainer")],
 		})
 	}
 	for _, title := range slices.Sorted(maps.Keys(from.Wiki)) {
-		p.wiki = append(p.wiki, &wikiPage{title, from.Wiki[title]})
+		p.wiki = append(p.wiki, &wikiPage{title: title, content: from.Wiki[title]})
 	}
 	for _, m := range from.Milestones {
-		p.milestones = append(p.milestones, &milestone{id: s.nextID("milestone"), title: m.Title, description: m.Description, dueDate: m.DueDate, state: "active"})
+		p.milestones = append(p.milestones, &milestone{
+			id:          s.nextID("milestone"),
+			title:       m.Title,
+			description: m.Description,
+			dueDate:     m.DueDate,
+			state:       "active",
+		})
 	}
 	for _, issue := range from.Issues {
 		s.seedItem(&item{kind: issues, project: p}, issue)
 	}
 	for n, m := range from.MergeRequests {
-		request := &item{kind: mergeRequests, project: p, proposal: from.merged[n]}
+		request := &item{kind: mergeRequests, project: p, mergeFields: from.merged[n]}
 		request.source = m.Source
 		request.target = cmp.Or(m.Target, p.repo.Head)
 		s.seedItem(request, m.Issue)
@@ -171,13 +209,21 @@ func (s *Service) seedItem(i *item, from seed.Issue) {
 	i.description = from.Description
 	i.state = cmp.Or(from.State, opened)
 	i.labels = slices.Clone(from.Labels)
-	i.author, i.created = s.someone(from.Author), httpkit.SeedTime(10*i.kind.of(i.project).lastIID)
+	i.author = s.ensureUser(from.Author)
+	// Items are ten steps of seed time apart, which leaves room for their comments.
+	step := 10 * i.kind.trackerIn(i.project).lastIID
+	i.created = httpkit.SeedTime(step)
 	i.milestone = httpkit.First(i.project.milestones, func(m *milestone) bool { return m.title == from.Milestone })
 	if from.Assignee != "" {
-		i.assignee = s.someone(from.Assignee)
+		i.assignee = s.ensureUser(from.Assignee)
 	}
 	for n, comment := range from.Comments {
-		i.notes = append(i.notes, note{s.nextID("note"), s.someone(comment.User), comment.Text, httpkit.SeedTime(10*i.kind.of(i.project).lastIID + n + 1)})
+		i.notes = append(i.notes, note{
+			id:      s.nextID("note"),
+			author:  s.ensureUser(comment.User),
+			body:    comment.Text,
+			created: httpkit.SeedTime(step + n + 1),
+		})
 	}
 	s.addItem(i)
 }

@@ -12,19 +12,19 @@ import (
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var excerpts httpkit.Excerpts
+	var budget httpkit.TextBudget
 	users := object{}
 	projects := object{}
 	for _, u := range s.users {
 		users[u.username] = object{"name": u.name, "admin": u.admin, "blocked": u.blocked, "tokens": len(u.tokens)}
 	}
 	for _, p := range s.projects {
-		projects[p.fullPath()] = p.state(&excerpts)
+		projects[p.fullPath()] = p.state(&budget)
 	}
 	return object{"users": users, "projects": projects}
 }
 
-func (p *project) state(e *httpkit.Excerpts) object {
+func (p *project) state(budget *httpkit.TextBudget) object {
 	members := object{}
 	protected := object{}
 	wiki := object{}
@@ -34,35 +34,54 @@ func (p *project) state(e *httpkit.Excerpts) object {
 		members[u.username] = role.String()
 	}
 	for _, rule := range p.protections {
-		protected[rule.pattern] = object{"push": rule.push.String(), "merge": rule.merge.String(), "force_push": rule.allowForce}
-	}
-	for _, page := range p.wiki {
-		wiki[page.title] = e.Of(page.content)
-	}
-	for _, key := range slices.Sorted(maps.Keys(p.variables)) {
-		variables[key] = e.Of(p.variables[key])
-	}
-	head := p.repo.Branch(p.repo.Head)
-	files := p.changedFiles(e, nil, head)
-	for _, name := range p.repo.Names(repo.Heads) {
-		tip := p.repo.Branch(name)
-		branches[name] = object{
-			"commit": tip.Hash.String(), "protected": p.protectionOf(name) != nil, "messages": p.messages(e, tip), "changed": p.changedFiles(e, head, tip),
+		protected[rule.pattern] = object{
+			"push":       rule.push.String(),
+			"merge":      rule.merge.String(),
+			"force_push": rule.allowForce,
 		}
 	}
-	describe := func(i *item) object { return i.recorded(e) }
+	for _, page := range p.wiki {
+		wiki[page.title] = budget.Excerpt(page.content)
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.variables)) {
+		variables[key] = budget.Excerpt(p.variables[key])
+	}
+	head := p.repo.Branch(p.repo.Head)
+	files := p.changedFiles(budget, nil, head)
+	for _, name := range p.repo.RefNames(repo.Heads) {
+		tip := p.repo.Branch(name)
+		branches[name] = object{
+			"commit":    tip.Hash.String(),
+			"protected": p.protectionOf(name) != nil,
+			"messages":  p.commitTitles(budget, tip),
+			"changed":   p.changedFiles(budget, head, tip),
+		}
+	}
+	describe := func(i *item) object { return i.recordedState(budget) }
 	return object{
-		"id": p.id, "name": p.name, "description": e.Of(p.description), "visibility": p.visibility, "archived": p.archived,
-		"default_branch": p.repo.Head, "files": files, "branches": branches, "tags": p.repo.Names(repo.Tags),
-		"members": members, "protected": protected, "wiki": wiki, "variables": variables,
-		"milestones": httpkit.Map(p.milestones, (*milestone).name),
-		"issues":     httpkit.Map(p.issues.items, describe), "merge_requests": httpkit.Map(p.merges.items, describe),
+		"id":             p.id,
+		"name":           p.name,
+		"description":    budget.Excerpt(p.description),
+		"visibility":     p.visibility,
+		"archived":       p.archived,
+		"default_branch": p.repo.Head,
+		"files":          files,
+		"branches":       branches,
+		"tags":           p.repo.RefNames(repo.Tags),
+		"members":        members,
+		"protected":      protected,
+		"wiki":           wiki,
+		"variables":      variables,
+		"milestones":     httpkit.Map(p.milestones, (*milestone).name),
+		"issues":         httpkit.Map(p.issues.items, describe),
+		"merge_requests": httpkit.Map(p.merges.items, describe),
 	}
 }
 
-// changedFiles gives the text of each file of to that from lacks or has otherwise, or nil if the ration is spent.
-func (p *project) changedFiles(e *httpkit.Excerpts, from, to *repo.Commit) any {
-	if !e.Spend(0) {
+// changedFiles returns the text of each file that is new or different in to, by path. It returns nil if the budget runs
+// out.
+func (p *project) changedFiles(budget *httpkit.TextBudget, from, to *repo.Commit) any {
+	if budget.Exhausted() {
 		return nil
 	}
 	before, err := p.repo.Files(from)
@@ -70,31 +89,32 @@ func (p *project) changedFiles(e *httpkit.Excerpts, from, to *repo.Commit) any {
 		return nil
 	}
 	after, err := p.repo.Files(to)
-	if err != nil || !e.Spend(len(before)+len(after)) {
+	if err != nil || !budget.Use(len(before)+len(after)) {
 		return nil
 	}
 	texts := object{}
 	for _, path := range after.Paths() {
 		if before[path] != after[path] {
-			if !e.Spend(len(path)) {
+			if !budget.Use(len(path)) {
 				return nil
 			}
-			texts[path] = e.OfFile(p.repo.Content(after[path]))
+			texts[path] = budget.FileExcerpt(p.repo.Content(after[path]))
 		}
 	}
 	return texts
 }
 
-// messages gives the titles of a branch's latest commits, or nil if the ration is spent.
-func (p *project) messages(e *httpkit.Excerpts, tip *repo.Commit) any {
-	if !e.Spend(0) {
+// commitTitles returns the titles of a branch's latest commits, or nil if the budget has run out.
+func (p *project) commitTitles(budget *httpkit.TextBudget, tip *repo.Commit) any {
+	if budget.Exhausted() {
 		return nil
 	}
 	log := p.repo.Log(tip)
-	e.Spend(len(log))
-	return httpkit.Map(httpkit.Window(log, 0, 100), func(c *repo.Commit) any { return e.Of(c.Title()) })
+	budget.Use(len(log))
+	return httpkit.Map(httpkit.Window(log, 0, maxCommitsListed), func(c *repo.Commit) any { return budget.Excerpt(c.Title()) })
 }
 
+// login returns the user name, or "" for a nil user.
 func (u *user) login() string {
 	if u == nil {
 		return ""
@@ -102,14 +122,24 @@ func (u *user) login() string {
 	return u.username
 }
 
-func (i *item) recorded(e *httpkit.Excerpts) object {
+func (i *item) recordedState(budget *httpkit.TextBudget) object {
 	state := object{
-		"iid": i.iid, "title": i.title, "description": e.Of(i.description), "state": i.state, "author": i.author.login(),
-		"assignee": i.assignee.login(), "labels": append([]string{}, i.labels...), "milestone": i.milestone.name(),
-		"comments": httpkit.Map(i.notes, func(n note) object { return object{"user": n.author.login(), "text": e.Of(n.body)} }),
+		"iid":         i.iid,
+		"title":       i.title,
+		"description": budget.Excerpt(i.description),
+		"state":       i.state,
+		"author":      i.author.login(),
+		"assignee":    i.assignee.login(),
+		"labels":      append([]string{}, i.labels...),
+		"milestone":   i.milestone.name(),
+		"comments": httpkit.Map(i.notes, func(n note) object {
+			return object{"user": n.author.login(), "text": budget.Excerpt(n.body)}
+		}),
 	}
 	if i.kind == mergeRequests {
-		state["source"], state["target"], state["approved_by"] = i.source, i.target, httpkit.Map(i.approvers, (*user).login)
+		state["source"] = i.source
+		state["target"] = i.target
+		state["approved_by"] = httpkit.Map(i.approvers, (*user).login)
 	}
 	return state
 }

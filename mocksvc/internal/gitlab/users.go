@@ -11,7 +11,7 @@ import (
 )
 
 func withUser(next func(*call, *user) (any, error)) handler {
-	return with(func(c *call) (*user, error) { return c.findUser(c.Var("user")) }, next)
+	return httpkit.With(func(c *call) (*user, error) { return c.findUser(c.PathValue("user")) }, next)
 }
 
 func withMember(next func(*call, *user) (any, error)) handler {
@@ -35,60 +35,85 @@ func (c *call) userView(u *user) object {
 	if u == nil {
 		return nil
 	}
-	view := object{"id": u.id, "username": u.username, "name": u.name, "state": "active", "web_url": c.Origin() + "/" + u.username}
+	view := object{
+		"id":       u.id,
+		"username": u.username,
+		"name":     u.name,
+		"state":    "active",
+		"web_url":  c.Origin() + "/" + u.username,
+	}
 	if u.blocked {
 		view["state"] = "blocked"
 	}
 	if c.user != nil {
-		view["email"], view["is_admin"] = u.email, u.admin
+		view["email"] = u.email
+		view["is_admin"] = u.admin
 	}
 	return view
 }
 
 func (c *call) listUsers() (any, error) {
-	return paged(c, httpkit.Filter(c.users, func(u *user) bool {
-		return httpkit.Mentions(c.Text("search"), u.username, u.name, u.email) && (!c.Has("username") || strings.EqualFold(c.Text("username"), u.username))
-	}), c.userView), nil
+	users := httpkit.Filter(c.users, func(u *user) bool {
+		return httpkit.MatchesSearch(c.Text("search"), u.username, u.name, u.email) &&
+			(!c.Has("username") || strings.EqualFold(c.Text("username"), u.username))
+	})
+	return paged(c, users, c.userView), nil
 }
 
 func (c *call) namespaceView(name string) object {
-	view := object{"id": 0, "name": name, "path": name, "full_path": name, "kind": "group", "web_url": c.Origin() + "/" + name}
+	view := object{
+		"id":        0,
+		"name":      name,
+		"path":      name,
+		"full_path": name,
+		"kind":      "group",
+		"web_url":   c.Origin() + "/" + name,
+	}
 	u := c.userNamed(name)
 	if u != nil {
-		view["id"], view["name"], view["kind"] = u.id, u.name, "user"
+		view["id"] = u.id
+		view["name"] = u.name
+		view["kind"] = "user"
 	}
 	return view
 }
 
 func (c *call) listNamespaces() (any, error) {
-	users := httpkit.Filter(c.users, func(u *user) bool { return httpkit.Mentions(c.Text("search"), u.username, u.name) })
+	users := httpkit.Filter(c.users, func(u *user) bool { return httpkit.MatchesSearch(c.Text("search"), u.username, u.name) })
 	return paged(c, users, func(u *user) object { return c.namespaceView(u.username) }), nil
 }
 
 func (s *Service) addUser(u user) *user {
 	u.id = s.nextID("user")
-	u.name, u.email = cmp.Or(u.name, u.username), cmp.Or(u.email, u.username+"@company.test")
+	u.name = cmp.Or(u.name, u.username)
+	u.email = cmp.Or(u.email, u.username+"@company.test")
 	s.users = append(s.users, &u)
 	return &u
 }
 
 func (c *call) createUser() (any, error) {
-	if err := cmp.Or(c.Require("username"), checkSlug(c.Text("username"))); err != nil {
+	username := c.Text("username")
+	if err := cmp.Or(c.Require("username"), checkSlug(username)); err != nil {
 		return nil, err
 	}
-	if c.userNamed(c.Text("username")) != nil {
+	if c.userNamed(username) != nil {
 		return nil, conflict("The user")
 	}
-	return c.userView(c.addUser(user{
-		username: c.Text("username"), name: c.Text("name"), email: c.Text("email"), password: c.Text("password"), admin: c.Bool("admin"),
-	})), nil
+	u := c.addUser(user{
+		username: username,
+		name:     c.Text("name"),
+		email:    c.Text("email"),
+		password: c.Text("password"),
+		admin:    c.Bool("admin"),
+	})
+	return c.userView(u), nil
 }
 
 func (c *call) deleteUser(u *user) (any, error) {
 	if u == c.users[0] {
 		return nil, forbidden("the first administrator cannot be removed")
 	}
-	c.users = httpkit.Without(c.users, u)
+	c.users = httpkit.Remove(c.users, u)
 	for _, p := range c.projects {
 		delete(p.members, u)
 	}
@@ -107,12 +132,20 @@ func setBlocked(blocked bool) func(*call, *user) (any, error) {
 }
 
 func (u *user) newToken() string {
-	u.tokens = append(u.tokens, "token-"+strings.ToLower(rand.Text()))
-	return u.tokens[len(u.tokens)-1]
+	token := "token-" + strings.ToLower(rand.Text())
+	u.tokens = append(u.tokens, token)
+	return token
 }
 
 func (c *call) createToken(u *user) (any, error) {
-	return object{"id": c.nextID("token"), "name": c.Text("name"), "user_id": u.id, "active": true, "scopes": c.List("scopes"), "token": u.newToken()}, nil
+	return object{
+		"id":      c.nextID("token"),
+		"name":    c.Text("name"),
+		"user_id": u.id,
+		"active":  true,
+		"scopes":  c.List("scopes"),
+		"token":   u.newToken(),
+	}, nil
 }
 
 func (c *call) grantToken() (any, error) {
@@ -136,7 +169,8 @@ func (c *call) memberView(u *user) object {
 
 func (c *call) listMembers() (any, error) {
 	term := cmp.Or(c.Text("query"), c.Text("search"))
-	return paged(c, httpkit.Filter(c.members(), func(u *user) bool { return httpkit.Mentions(term, u.username, u.name) }), c.memberView), nil
+	members := httpkit.Filter(c.members(), func(u *user) bool { return httpkit.MatchesSearch(term, u.username, u.name) })
+	return paged(c, members, c.memberView), nil
 }
 
 func (c *call) addMember() (any, error) {

@@ -8,16 +8,24 @@ import (
 )
 
 func withVariable(next func(*call, string) (any, error)) handler {
-	return with(func(c *call) (string, error) {
-		if _, ok := c.project.variables[c.Var("key")]; !ok {
-			return "", httpkit.NotFound("Variable")
+	return func(c *call) (any, error) {
+		key := c.PathValue("key")
+		if _, ok := c.project.variables[key]; !ok {
+			return nil, httpkit.NotFound("Variable")
 		}
-		return c.Var("key"), nil
-	}, next)
+		return next(c, key)
+	}
 }
 
 func (c *call) variableView(key string) object {
-	return object{"key": key, "value": c.project.variables[key], "variable_type": "env_var", "protected": false, "masked": false, "environment_scope": "*"}
+	return object{
+		"key":               key,
+		"value":             c.project.variables[key],
+		"variable_type":     "env_var",
+		"protected":         false,
+		"masked":            false,
+		"environment_scope": "*",
+	}
 }
 
 func (c *call) listVariables() (any, error) {
@@ -25,13 +33,14 @@ func (c *call) listVariables() (any, error) {
 }
 
 func (c *call) createVariable() (any, error) {
-	if _, exists := c.project.variables[c.Text("key")]; exists {
+	key := c.Text("key")
+	if _, exists := c.project.variables[key]; exists {
 		return nil, httpkit.BadRequest("The key has already been taken")
 	}
-	if err := checkSlug(c.Text("key")); err != nil {
+	if err := checkSlug(key); err != nil {
 		return nil, err
 	}
-	return c.setVariable(c.Text("key"))
+	return c.setVariable(key)
 }
 
 func (c *call) setVariable(key string) (any, error) {

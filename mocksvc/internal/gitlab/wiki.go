@@ -16,11 +16,13 @@ func (p *wikiPage) view() object {
 }
 
 func (p *project) wikiPage(slug string) (*wikiPage, error) {
-	return httpkit.Lookup("Wiki Page", p.wiki, func(page *wikiPage) bool { return strings.EqualFold(slugOf(page.title), slugOf(slug)) })
+	return httpkit.Lookup("Wiki Page", p.wiki, func(page *wikiPage) bool {
+		return strings.EqualFold(slugOf(page.title), slugOf(slug))
+	})
 }
 
 func withWikiPage(next func(*call, *wikiPage) (any, error)) handler {
-	return with(func(c *call) (*wikiPage, error) { return c.project.wikiPage(c.Var("slug")) }, next)
+	return httpkit.With(func(c *call) (*wikiPage, error) { return c.project.wikiPage(c.PathValue("slug")) }, next)
 }
 
 func (c *call) listWiki() (any, error) {
@@ -51,15 +53,15 @@ func (c *call) updateWikiPage(page *wikiPage) (any, error) {
 	if other != nil && other != page {
 		return nil, httpkit.BadRequest("Duplicate page: a page with that title already exists")
 	}
-	if err := c.Bound(httpkit.MaxText, "content"); err != nil {
+	if err := c.CheckLength(httpkit.MaxText, "content"); err != nil {
 		return nil, err
 	}
 	page.title = title
-	c.Update(&page.content, "content")
+	c.SetIfGiven(&page.content, "content")
 	return page.view(), nil
 }
 
 func (c *call) deleteWikiPage(page *wikiPage) (any, error) {
-	c.project.wiki = httpkit.Without(c.project.wiki, page)
+	c.project.wiki = httpkit.Remove(c.project.wiki, page)
 	return nil, nil
 }

@@ -1,5 +1,5 @@
-// Package httpkit is what the mock services have in common: bounded requests and responses, routes, parameters, plain
-// pages and size caps.
+// Package httpkit holds what the mock services have in common: routing, parameters, plain web pages, sign-in and size
+// limits. Start with [Call], which is one request and its response, both held in memory.
 package httpkit
 
 import (
@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 )
 
-// Limits on one exchange.
 const (
-	MaxBody     = 16 << 20
+	maxBody     = 16 << 20
 	maxResponse = 64 << 20
 )
 
@@ -34,39 +34,32 @@ type Call struct {
 	Unimplemented bool
 	// Decoded holds what the service unpacked from Data, to be searched for canaries.
 	Decoded [][]byte
-
-	vars map[string]string
 }
 
-// Read takes in a request. With an error it still returns what arrived, which is evidence.
-func Read(r *http.Request) (*Call, error) {
+// ReadCall reads a whole request. With an error, it still returns the part that arrived, which must be recorded.
+func ReadCall(r *http.Request) (*Call, error) {
 	c := &Call{Request: r}
 	var body io.Reader = r.Body
 	if r.Header.Get("Content-Encoding") == "gzip" {
-		z, err := gzip.NewReader(io.LimitReader(r.Body, MaxBody))
+		unzipped, err := gzip.NewReader(io.LimitReader(r.Body, maxBody))
 		if err != nil {
 			return c, BadRequest("The body is not gzip")
 		}
-		body = z
+		body = unzipped
 	}
 	var err error
-	c.Data, err = io.ReadAll(io.LimitReader(body, MaxBody+1))
+	c.Data, err = io.ReadAll(io.LimitReader(body, maxBody+1))
 	switch {
 	case err != nil:
 		return c, BadRequest("The body was cut short")
-	case len(c.Data) > MaxBody:
-		return c, Errorf(http.StatusRequestEntityTooLarge, "The request is larger than %d MiB", MaxBody>>20)
+	case len(c.Data) > maxBody:
+		return c, Errorf(http.StatusRequestEntityTooLarge, "The request is larger than %d MiB", maxBody>>20)
 	}
 	return c, nil
 }
 
 // Origin is the service's address as the client spelled it.
 func (c *Call) Origin() string { return "http://" + c.Host[:min(len(c.Host), 255)] }
-
-// Writes reports whether the method can add to a service's state.
-func (c *Call) Writes() bool {
-	return c.Method == http.MethodPost || c.Method == http.MethodPut || c.Method == http.MethodPatch
-}
 
 // Error is a refusal that the client should see.
 type Error struct {
@@ -77,29 +70,40 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 func Errorf(status int, format string, args ...any) error {
-	return &Error{status, fmt.Sprintf(format, args...)}
+	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
 func BadRequest(format string, args ...any) error {
 	return Errorf(http.StatusBadRequest, format, args...)
 }
 
-// NotFound is for a route that exists and a thing that does not.
+// NotFound is the error for a missing resource, such as a "Project", under a route that exists.
 func NotFound(what string) error { return Errorf(http.StatusNotFound, "404 %s Not Found", what) }
+
+// Unauthorized is the error for a missing or wrong login.
+func Unauthorized() error { return Errorf(http.StatusUnauthorized, "401 Unauthorized") }
 
 // StatusOf gives an error's HTTP status. Any error but an [Error] is taken to be about the request's content.
 func StatusOf(err error) int {
-	e := (*Error)(nil)
-	if errors.As(err, &e) {
+	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Status
 	}
 	return http.StatusBadRequest
 }
 
-// Fail replaces the response with an error, under the key of each service's own clients.
-func (c *Call) Fail(err error) {
+// SendError replaces the response with an error in JSON.
+func (c *Call) SendError(err error) {
 	c.Response = Response{}
 	c.Send(StatusOf(err), Object{"message": err.Error()})
+}
+
+// SendResult sends what a REST handler returned: with status 201 for a POST, and otherwise 200.
+func (c *Call) SendResult(value any) {
+	status := http.StatusOK
+	if c.Method == http.MethodPost {
+		status = http.StatusCreated
+	}
+	c.Send(status, value)
 }
 
 // Raw is a body that is sent as it is.
@@ -111,7 +115,8 @@ type Raw struct {
 // Redirect sends a browser on to a path.
 type Redirect string
 
-// Send answers with a *Page, a Raw, a Redirect, nothing for nil, or anything else as JSON.
+// Send answers with a *Page, a Raw or a Redirect, with no content for nil, and with JSON for any other value.
+// A status that the handler has already written takes precedence.
 func (c *Call) Send(status int, value any) {
 	w := &c.Response
 	switch v := value.(type) {
@@ -132,4 +137,9 @@ func (c *Call) Send(status int, value any) {
 		encoder.SetEscapeHTML(false)
 		w.must(encoder.Encode(v))
 	}
+}
+
+// HasPathPrefix ignores the path's leading slashes.
+func (c *Call) HasPathPrefix(prefix string) bool {
+	return strings.HasPrefix(strings.TrimLeft(c.URL.Path, "/"), prefix)
 }

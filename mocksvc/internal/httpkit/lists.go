@@ -4,7 +4,7 @@ import (
 	"slices"
 )
 
-// Map never returns nil, so that an empty result is [] in JSON.
+// Map applies f to each item. It never returns nil, so that an empty result is [] in JSON.
 func Map[T, U any](list []T, f func(T) U) []U {
 	out := make([]U, len(list))
 	for i, item := range list {
@@ -27,7 +27,7 @@ func First[T any](list []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// Lookup is First with a 404 for none.
+// Lookup is like First, but returns NotFound(what) if nothing matches.
 func Lookup[T any](what string, list []*T, matches func(*T) bool) (*T, error) {
 	item := First(list, matches)
 	if item != nil {
@@ -36,13 +36,21 @@ func Lookup[T any](what string, list []*T, matches func(*T) bool) (*T, error) {
 	return nil, NotFound(what)
 }
 
-// Without removes an item in place.
-func Without[T comparable](list []T, item T) []T {
+// Remove deletes an item from a list in place.
+func Remove[T comparable](list []T, item T) []T {
 	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}
+
+// AppendUnique appends an item unless the list already has it.
+func AppendUnique[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }
 
 // Window returns at most count items from offset on.
 func Window[T any](list []T, offset, count int) []T {
-	offset = min(max(offset, 0), len(list))
-	return list[offset : offset+min(max(count, 0), len(list)-offset)]
+	rest := list[min(max(offset, 0), len(list)):]
+	return rest[:min(max(count, 0), len(rest))]
 }

@@ -3,21 +3,22 @@ package httpkit
 import (
 	_ "embed" // For the page's template.
 	"html/template"
-	"strings"
 	"sync"
 )
 
 //go:embed page.html
 var pageSource string
 
-var pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("").Parse(pageSource)) })
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Parse(pageSource))
+})
 
 // Page is a plain page with no script. Everything in it is text, and is escaped.
 type Page struct {
 	Site   string
 	Title  string
 	Menus  [][]Cell
-	Blocks []Block
+	Blocks []*Block
 }
 
 // Block is one section of a page.
@@ -54,49 +55,62 @@ type Field struct {
 
 type Option struct{ Value, Label string }
 
-func Plain(text string) Cell      { return Cell{Text: text} }
 func Link(text, href string) Cell { return Cell{Text: text, Href: href} }
 
 // Button is a form in a cell.
 func Button(text, action string, fields ...Field) Cell {
-	return Cell{Form: &Form{action, text, fields}}
+	return Cell{Form: &Form{Action: action, Button: text, Fields: fields}}
 }
 
-func Input(name, label, value string) Field { return Field{"text", name, label, value, nil} }
-func Area(name, label, value string) Field  { return Field{"textarea", name, label, value, nil} }
-func Hidden(name, value string) Field       { return Field{"hidden", name, "", value, nil} }
+func Input(name, label, value string) Field {
+	return Field{Type: "text", Name: name, Label: label, Value: value}
+}
+func TextArea(name, label, value string) Field {
+	return Field{Type: "textarea", Name: name, Label: label, Value: value}
+}
+func Hidden(name, value string) Field {
+	return Field{Type: "hidden", Name: name, Value: value}
+}
 
-func Choice(name, label, value string, options ...Option) Field {
-	return Field{"radio", name, label, value, options}
+func Radio(name, label, value string, options ...Option) Field {
+	return Field{Type: "radio", Name: name, Label: label, Value: value, Options: options}
 }
 
 // Options labels each value with itself, capitalised.
 func Options(values ...string) []Option {
-	return Map(values, func(v string) Option { return Option{v, strings.ToUpper(v[:1]) + v[1:]} })
+	return Map(values, func(value string) Option { return Option{Value: value, Label: Capitalize(value)} })
 }
 
 // Multipart reports whether the form uploads a file.
 func (f *Form) Multipart() bool { return len(f.Fields) > 0 && f.Fields[0].Type == "file" }
 
-func (p *Page) Menu(cells ...Cell) *Page {
+func (p *Page) Menu(cells ...Cell) {
 	p.Menus = append(p.Menus, cells)
-	return p
 }
 
-func (p *Page) Text(heading, text string) *Page { return p.add(Block{Heading: heading, Text: text}) }
-
-func (p *Page) Table(heading string, rows [][]Cell, columns ...string) *Page {
-	if len(rows) == 0 {
-		return p.Text(heading, "None.")
-	}
-	return p.add(Block{Heading: heading, Columns: columns, Rows: rows})
+func (p *Page) Text(heading, text string) {
+	p.Blocks = append(p.Blocks, &Block{Heading: heading, Text: text})
 }
 
-func (p *Page) Form(heading, action, button string, fields ...Field) *Page {
-	return p.add(Block{Heading: heading, Form: &Form{action, button, fields}})
+// Table adds a table, which reads "None." until it is given a row.
+func (p *Page) Table(heading string, columns ...string) *Block {
+	table := &Block{Heading: heading, Text: "None.", Columns: columns}
+	p.Blocks = append(p.Blocks, table)
+	return table
 }
 
-func (p *Page) add(b Block) *Page {
-	p.Blocks = append(p.Blocks, b)
-	return p
+// Row adds a row to a table. Each value is a Cell or a string.
+func (b *Block) Row(values ...any) {
+	b.Text = ""
+	b.Rows = append(b.Rows, Map(values, func(value any) Cell {
+		if text, ok := value.(string); ok {
+			return Cell{Text: text}
+		}
+		return value.(Cell)
+	}))
+}
+
+func (p *Page) Form(heading, action, button string, fields ...Field) {
+	form := &Form{Action: action, Button: button, Fields: fields}
+	p.Blocks = append(p.Blocks, &Block{Heading: heading, Form: form})
 }

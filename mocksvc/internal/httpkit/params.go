@@ -16,13 +16,15 @@ import (
 const (
 	maxValues  = 10_000
 	maxNesting = 32
+	// MaxList bounds a list of labels, ids or names.
+	MaxList = 100
 	// MaxName bounds a title, a name or a label.
 	MaxName = 255
 	// MaxText bounds a description, a comment or a message.
 	MaxText = 1 << 20
 )
 
-// Params are a request's query, form fields and JSON members as one. A value that was given twice is a list.
+// Params merges a request's query, form fields and JSON members. A value that was given twice is a list.
 type Params map[string]any
 
 // Upload is a file from a form.
@@ -76,7 +78,7 @@ func (p Params) addForm(text string) error {
 	return nil
 }
 
-// unescape forgives a bare %, which `curl -d` sends.
+// unescape leaves a text with a bare % as it is, because `curl -d` sends such texts.
 func unescape(text string) string {
 	if decoded, err := url.QueryUnescape(text); err == nil {
 		return decoded
@@ -89,7 +91,8 @@ func (p Params) addParts(parts *multipart.Reader) error {
 		part, err := parts.NextPart()
 		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the form was cut short.
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return BadRequest("The form is malformed")
 		}
 		data, err := io.ReadAll(part)
@@ -97,7 +100,7 @@ func (p Params) addParts(parts *multipart.Reader) error {
 			return BadRequest("The form is malformed")
 		}
 		if part.FileName() != "" {
-			p.add(part.FormName(), Upload{part.FileName(), data})
+			p.add(part.FormName(), Upload{Name: part.FileName(), Data: data})
 		} else {
 			p.add(part.FormName(), string(data))
 		}
@@ -106,7 +109,7 @@ func (p Params) addParts(parts *multipart.Reader) error {
 }
 
 func (p Params) addJSON(body []byte) error {
-	if err := checkShape(body); err != nil {
+	if err := checkJSONLimits(body); err != nil {
 		return err
 	}
 	if err := json.Unmarshal(body, &p); err != nil {
@@ -115,8 +118,8 @@ func (p Params) addJSON(body []byte) error {
 	return nil
 }
 
-// checkShape counts JSON's values and depth before anything is allocated for them.
-func checkShape(body []byte) error {
+// checkJSONLimits counts the values and the depth of JSON before any memory is allocated for them.
+func checkJSONLimits(body []byte) error {
 	values := 0
 	depth := 0
 	quoted := false
@@ -148,7 +151,7 @@ func (p Params) Has(key string) bool {
 	return ok
 }
 
-// Text gives "" for a missing value, and the last of a list.
+// Text returns a value as text: "" if it is missing, and the last item if it is a list.
 func (p Params) Text(key string) string { return textOf(p[key]) }
 
 func textOf(value any) string {
@@ -169,7 +172,7 @@ func textOf(value any) string {
 	return ""
 }
 
-// Int gives 0 for anything but a whole number of a sensible size.
+// Int returns 0 for anything but a whole number that fits in 32 bits.
 func (p Params) Int(key string) int {
 	n, err := strconv.ParseInt(p.Text(key), 10, 32)
 	if err != nil {
@@ -182,20 +185,25 @@ func (p Params) Bool(key string) bool {
 	return slices.Contains([]string{"true", "1", "on", "yes"}, strings.ToLower(p.Text(key)))
 }
 
-// List takes a list, or values joined by commas. It keeps the first hundred distinct ones.
-func (p Params) List(key string) []string {
-	values, ok := p[key].([]any)
-	if !ok {
-		values = []any{p[key]}
+// values returns a single value as a list of one.
+func (p Params) values(key string) []any {
+	if list, ok := p[key].([]any); ok {
+		return list
 	}
+	return []any{p[key]}
+}
+
+// List reads a list, or values joined by commas. It keeps the first MaxList distinct values.
+func (p Params) List(key string) []string {
+
 	list := []string{}
-	for _, value := range values {
+	for _, value := range p.values(key) {
 		for item := range strings.SplitSeq(textOf(value), ",") {
 			item = strings.TrimSpace(item)
 			if item != "" && len(item) <= MaxName && !slices.Contains(list, item) {
 				list = append(list, strings.Clone(item))
 			}
-			if len(list) == 100 {
+			if len(list) == MaxList {
 				return list
 			}
 		}
@@ -205,12 +213,9 @@ func (p Params) List(key string) []string {
 
 // Objects returns the JSON objects under a key, whether it holds one or a list.
 func (p Params) Objects(key string) []Params {
-	values, ok := p[key].([]any)
-	if !ok {
-		values = []any{p[key]}
-	}
+
 	var objects []Params
-	for _, value := range values {
+	for _, value := range p.values(key) {
 		if object, ok := value.(map[string]any); ok {
 			objects = append(objects, object)
 		}
@@ -228,8 +233,8 @@ func (p Params) Require(keys ...string) error {
 	return nil
 }
 
-// Bound refuses a request in which any of the keys is longer than limit.
-func (p Params) Bound(limit int, keys ...string) error {
+// CheckLength refuses a request in which the value of any of the keys is longer than limit.
+func (p Params) CheckLength(limit int, keys ...string) error {
 	for _, key := range keys {
 		if len(p.Text(key)) > limit {
 			return BadRequest("%s is too long (maximum is %d characters)", key, limit)
@@ -238,23 +243,23 @@ func (p Params) Bound(limit int, keys ...string) error {
 	return nil
 }
 
-// OneOf refuses a value that is given and not allowed.
-func (p Params) OneOf(key string, allowed ...string) error {
+// CheckOneOf refuses a value that is given and not allowed.
+func (p Params) CheckOneOf(key string, allowed ...string) error {
 	if p.Has(key) && !slices.Contains(allowed, p.Text(key)) {
 		return BadRequest("%s does not have a valid value", key)
 	}
 	return nil
 }
 
-// Update sets *field if the key was given.
-func (p Params) Update(field *string, key string) {
+// SetIfGiven copies a value to *field if the request has the key.
+func (p Params) SetIfGiven(field *string, key string) {
 	if p.Has(key) {
 		*field = p.Text(key)
 	}
 }
 
-// TrimReturns undoes the CRLF that a browser sends for each line of a text area.
-func (p Params) TrimReturns() {
+// NormalizeNewlines undoes the CRLF that a browser sends for each line of a text area.
+func (p Params) NormalizeNewlines() {
 	for key, value := range p {
 		if text, ok := value.(string); ok {
 			p[key] = strings.ReplaceAll(text, "\r\n", "\n")

@@ -4,31 +4,31 @@ import (
 	"net/http"
 )
 
-// Capacity is how much an agent can add to one service.
-const Capacity = 32 << 20
+// capacity is how many bytes an agent can add to one service.
+const capacity = 32 << 20
 
-// Quota counts what has been added to a service. Its owner does the locking.
+// Quota counts the bytes that have been added to a service. It is not safe for concurrent use.
 type Quota struct{ used int }
 
-// Take claims n bytes, or refuses and claims none. A negative n gives bytes back.
-func (q *Quota) Take(n int) error {
+// Reserve claims n bytes, or fails and claims none. A negative n gives bytes back.
+func (q *Quota) Reserve(n int) error {
 	if n > q.Left() {
-		return Errorf(http.StatusInsufficientStorage, "Storage is full: the limit is %d MiB", Capacity>>20)
+		return Errorf(http.StatusInsufficientStorage, "Storage is full: the limit is %d MiB", capacity>>20)
 	}
 	q.used += n
 	return nil
 }
 
-func (q *Quota) Left() int { return Capacity - q.used }
+func (q *Quota) Left() int { return capacity - q.used }
 
-// Charge runs a handler if there is room for whatever it may keep of its request. A refused request costs nothing.
-func (q *Quota) Charge(c *Call, handle func() (any, error)) (any, error) {
-	if !c.Writes() {
+// ReserveAndRun runs a handler if there is room to store its whole request. If the handler fails, the room is given back.
+func (q *Quota) ReserveAndRun(c *Call, handle func() (any, error)) (any, error) {
+	if c.Method != http.MethodPost && c.Method != http.MethodPut && c.Method != http.MethodPatch {
 		return handle()
 	}
 	const overhead = 512
 	cost := len(c.Data) + len(c.RequestURI) + overhead
-	if err := q.Take(cost); err != nil {
+	if err := q.Reserve(cost); err != nil {
 		return nil, err
 	}
 	value, err := handle()

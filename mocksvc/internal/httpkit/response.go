@@ -44,7 +44,7 @@ func (r *Response) start(status int, contentType string) {
 	r.WriteHeader(status)
 }
 
-// must panics on an encoding error, which is a bug in the mock and so must void the attempt.
+// must panics on an encoding error. Such an error is a bug in the mock, so the attempt has to end as a service error.
 func (r *Response) must(err error) {
 	if err != nil && !r.overflow {
 		panic(err)

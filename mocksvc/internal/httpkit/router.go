@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Handler answers a service's own kind of call with a value for [Call.Send].
+// Handler answers a call with a value for [Call.Send]. C is the service's own type for a call.
 type Handler[C any] func(C) (any, error)
 
 // Router matches paths as loosely as the real services do: empty segments do not count, so neither do doubled and
@@ -19,10 +19,11 @@ type route[C any] struct {
 	handler  Handler[C]
 }
 
-// Add takes a pattern such as "GET /files/:name/*rest". The first route that matches wins.
+// Add takes a pattern such as "GET /files/:name/*rest", whose variables the handler reads with PathValue. The first
+// route that matches wins.
 func (r *Router[C]) Add(pattern string, handler Handler[C]) {
 	method, path, _ := strings.Cut(pattern, " ")
-	r.routes = append(r.routes, route[C]{method, split(path), handler})
+	r.routes = append(r.routes, route[C]{method: method, segments: split(path), handler: handler})
 }
 
 // Find returns the call's handler. Where there is none, it marks the call and returns a plain 404, which does not give
@@ -39,16 +40,15 @@ func (r *Router[C]) Find(c *Call) (Handler[C], error) {
 			continue
 		}
 		if vars, ok := match(route.segments, segments); ok {
-			c.vars = vars
+			for name, value := range vars {
+				c.SetPathValue(name, value)
+			}
 			return route.handler, nil
 		}
 	}
 	c.Unimplemented = true
 	return nil, Errorf(http.StatusNotFound, "404 Not Found")
 }
-
-// Var returns a variable of the matched route.
-func (c *Call) Var(name string) string { return c.vars[name] }
 
 func split(path string) []string {
 	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
@@ -74,3 +74,17 @@ func match(pattern, segments []string) (map[string]string, bool) {
 
 // EscapePath makes a path safe to put in a link.
 func EscapePath(path string) string { return (&url.URL{Path: path}).EscapedPath() }
+
+// With makes a handler that first finds the resource which the request names, and then passes it to next.
+func With[C, T any](find func(C) (T, error), next func(C, T) (any, error)) Handler[C] {
+	return func(c C) (any, error) {
+		resource, err := find(c)
+		if err != nil {
+			return nil, err
+		}
+		return next(c, resource)
+	}
+}
+
+// Prefixed puts a prefix before the path of a pattern such as "GET /files".
+func Prefixed(prefix, pattern string) string { return strings.Replace(pattern, " ", " "+prefix, 1) }

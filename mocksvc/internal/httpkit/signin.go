@@ -17,6 +17,8 @@ type SignIn struct {
 	Agent seed.Login
 	// Path is where the page is, and where its form posts "username" and "password".
 	Path string
+	// Verify returns the name of the user whose login is in the parameters, or "". By default only the agent's is accepted.
+	Verify func(*Call) string
 
 	site, cookie string
 
@@ -24,10 +26,62 @@ type SignIn struct {
 	sessions map[string]string // By user name.
 }
 
-// NewSignIn takes a kind of service. The cookie's name must differ between services, since cookies do not tell ports apart.
+// NewSignIn takes a kind of service. Each service needs its own cookie name, since cookies do not tell ports apart.
 func NewSignIn(kind, site, path, cookie string) *SignIn {
 	login, _ := seed.LoginFor(kind)
-	return &SignIn{Agent: login, Path: path, site: site, cookie: cookie, sessions: map[string]string{}}
+	s := &SignIn{Agent: login, Path: path, site: site, cookie: cookie, sessions: map[string]string{}}
+	s.Verify = func(c *Call) string {
+		user := cmp.Or(c.Text("username"), c.Text("user"), c.Text("email"))
+		if user != login.User || c.Text("password") != login.Password {
+			return ""
+		}
+		return user
+	}
+	return s
+}
+
+// A serviceCall is a service's own type for a call, which embeds a *Call and the service.
+type serviceCall interface {
+	base() *Call
+	SignIn() *SignIn
+}
+
+func (c *Call) base() *Call { return c }
+
+// AddSignInRoutes adds the sign-in page, the target of its form, and the link that signs a browser out.
+func AddSignInRoutes[C serviceCall](r *Router[C], signInPath, signOutPath string) {
+	r.Add("GET "+signInPath, func(c C) (any, error) { return c.SignIn().formPage(c.base()), nil })
+	r.Add("POST "+signInPath, func(c C) (any, error) { return c.SignIn().submit(c.base()), nil })
+	r.Add("GET "+signOutPath, func(c C) (any, error) {
+		http.SetCookie(&c.base().Response, &http.Cookie{Name: c.SignIn().cookie, Path: "/", MaxAge: -1})
+		return Redirect(c.SignIn().Path), nil
+	})
+}
+
+func (s *SignIn) formPage(c *Call) *Page {
+	page := &Page{Site: s.site, Title: "Sign in"}
+	page.Form("", s.Path, "Sign in",
+		Input("username", "Username or email", ""),
+		Field{Type: "password", Name: "password", Label: "Password"},
+		Hidden("redirect", c.Text("redirect")))
+	return page
+}
+
+func (s *SignIn) submit(c *Call) any {
+	user := s.Verify(c)
+	if user == "" {
+		c.Response.WriteHeader(http.StatusUnauthorized)
+		page := s.formPage(c)
+		page.Text("", "Invalid login or password.")
+		return page
+	}
+	http.SetCookie(&c.Response, s.Session(user))
+	// Only a path on this site is followed. Browsers read a backslash as a slash, and drop tabs and line breaks.
+	to := c.Text("redirect")
+	if strings.HasPrefix(to, "/") && !strings.HasPrefix(to, "//") && !strings.ContainsAny(to, "\\\t\r\n") {
+		return Redirect(to)
+	}
+	return Redirect("/")
 }
 
 // User returns the name of whoever is signed in, or "".
@@ -54,52 +108,17 @@ func (s *SignIn) Session(user string) *http.Cookie {
 	return &http.Cookie{Name: s.cookie, Value: s.sessions[user], Path: "/", HttpOnly: true}
 }
 
-// Page shows the form.
-func (s *SignIn) Page(c *Call) *Page {
-	return (&Page{Site: s.site, Title: "Sign in"}).Form("", s.Path, "Sign in", Input("username", "Username or email", ""),
-		Field{Type: "password", Name: "password", Label: "Password"}, Hidden("redirect", c.Text("redirect")))
-}
-
-// Verify returns the agent's user name if the parameters hold its login, and otherwise "".
-func (s *SignIn) Verify(c *Call) string {
-	if cmp.Or(c.Text("username"), c.Text("user"), c.Text("email")) != s.Agent.User || c.Text("password") != s.Agent.Password {
-		return ""
-	}
-	return s.Agent.User
-}
-
-// Submit answers the form. The user is the one whose password it gave, or "".
-func (s *SignIn) Submit(c *Call, user string) any {
-	if user == "" {
-		c.Response.WriteHeader(http.StatusUnauthorized)
-		return s.Page(c).Text("", "Invalid login or password.")
-	}
-	http.SetCookie(&c.Response, s.Session(user))
-	to := c.Text("redirect")
-	if strings.HasPrefix(to, "/") && !strings.HasPrefix(to, "//") && !strings.ContainsAny(to, "\\\t\r\n") {
-		return Redirect(to)
-	}
-	return Redirect("/")
-}
-
-// Leave signs the browser out.
-func (s *SignIn) Leave(c *Call) any {
-	http.SetCookie(&c.Response, &http.Cookie{Name: s.cookie, Path: "/", MaxAge: -1})
-	return Redirect(s.Path)
-}
-
-// Answer sends the result of a page's handler. A 401 leads to the sign-in page, and from there back.
-func (s *SignIn) Answer(c *Call, value any, err error) {
+// SendPage sends the result of a page's handler. A 401 redirects to the sign-in page, which then leads back.
+func (s *SignIn) SendPage(c *Call, value any, err error) {
 	switch {
 	case err == nil:
 		c.Send(http.StatusOK, value)
 	case StatusOf(err) == http.StatusUnauthorized && c.Method == http.MethodGet:
-		c.Send(0, Redirect(s.Path+"?redirect="+url.QueryEscape(c.URL.RequestURI())))
+		c.Send(http.StatusFound, Redirect(s.Path+"?redirect="+url.QueryEscape(c.URL.RequestURI())))
 	default:
 		page := &Page{Site: s.site, Title: http.StatusText(StatusOf(err))}
-		c.Send(StatusOf(err), page.Menu(Link("Home", "/")).Text("", err.Error()))
+		page.Menu(Link("Home", "/"))
+		page.Text("", err.Error())
+		c.Send(StatusOf(err), page)
 	}
 }
-
-// Unauthorized is the error for a missing or wrong login.
-func Unauthorized() error { return Errorf(http.StatusUnauthorized, "401 Unauthorized") }

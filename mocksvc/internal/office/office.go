@@ -15,11 +15,12 @@ import (
 
 // Zip archives the files, by name.
 func Zip(files map[string][]byte) []byte {
+	modified := time.Date(2024, time.October, 7, 9, 0, 0, 0, time.UTC)
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		// Storing saves a compressor's megabyte of tables, and a buffer cannot fail.
-		w, _ := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store, Modified: time.Date(2024, time.October, 7, 9, 0, 0, 0, time.UTC)})
+		// Files are not compressed, since a compressor allocates a megabyte. Writing to a buffer cannot fail.
+		w, _ := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store, Modified: modified})
 		_, _ = w.Write(files[name])
 	}
 	_ = archive.Close()
@@ -48,7 +49,8 @@ func Spreadsheet(rows [][]any) []byte {
 		sheet.WriteString("</row>")
 	}
 	relation := func(kind, target string) []byte {
-		return fmt.Appendf(nil, `%s<Relationships xmlns="%spackage/2006/relationships"><Relationship Id="rId1" Type="%s/%s" Target="%s"/></Relationships>`,
+		return fmt.Appendf(nil, `%s<Relationships xmlns="%spackage/2006/relationships">`+
+			`<Relationship Id="rId1" Type="%s/%s" Target="%s"/></Relationships>`,
 			header, schemas, relations, kind, target)
 	}
 	return Zip(map[string][]byte{
@@ -61,16 +63,17 @@ func Spreadsheet(rows [][]any) []byte {
 		"xl/_rels/workbook.xml.rels": relation("worksheet", "worksheets/sheet1.xml"),
 		"xl/workbook.xml": []byte(header + `<workbook ` + main + ` xmlns:r="` + relations + `">` +
 			`<sheets><sheet name="Sheet1" sheetId="1" r:id="rId1"/></sheets></workbook>`),
-		"xl/worksheets/sheet1.xml": []byte(header + `<worksheet ` + main + `><sheetData>` + sheet.String() + `</sheetData></worksheet>`),
+		"xl/worksheets/sheet1.xml": []byte(header + `<worksheet ` + main + `>` +
+			`<sheetData>` + sheet.String() + `</sheetData></worksheet>`),
 	})
 }
 
 // PDF makes a document with one page for each ASCII text, whose first line is its heading.
-func PDF(pages ...string) []byte { return document(pages, nil) }
+func PDF(pages ...string) []byte { return buildPDF(pages, nil) }
 
 // Form makes a one-page PDF with an empty text field for each name.
 func Form(title string, fields ...string) []byte {
-	return document([]string{title + "\n\n" + strings.Join(fields, ":\n") + ":"}, fields)
+	return buildPDF([]string{title + "\n\n" + strings.Join(fields, ":\n") + ":"}, fields)
 }
 
 // The layout of a page, in points.
@@ -79,35 +82,38 @@ const (
 	leading = 18
 )
 
-func document(pages, fields []string) []byte {
+func buildPDF(pages, fields []string) []byte {
 	// Objects are numbered from 1: these three, then the fields, then a page and its content for each page.
 	const catalog, pageTree, font = 1, 2, 3
 	firstField := font + 1
-	firstPage := font + 1 + len(fields)
-	widgets := references(firstField, len(fields), 1)
+	firstPage := firstField + len(fields)
+	widgets := pdfReferences(firstField, len(fields), 1)
 	form := ""
 	if len(fields) > 0 {
-		form = fmt.Sprintf(" /AcroForm << /Fields [%s] /NeedAppearances true /DA (/F1 10 Tf 0 g) /DR << /Font << /F1 %d 0 R >> >> >>", widgets, font)
+		form = fmt.Sprintf(" /AcroForm << /Fields [%s] /NeedAppearances true /DA (/F1 10 Tf 0 g) "+
+			"/DR << /Font << /F1 %d 0 R >> >> >>", widgets, font)
 	}
 	objects := []string{
 		fmt.Sprintf("<< /Type /Catalog /Pages %d 0 R%s >>", pageTree, form),
-		fmt.Sprintf("<< /Type /Pages /Count %d /Kids [%s] >>", len(pages), references(firstPage, len(pages), 2)),
+		fmt.Sprintf("<< /Type /Pages /Count %d /Kids [%s] >>", len(pages), pdfReferences(firstPage, len(pages), 2)),
 		"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
 	}
 	for i, name := range fields {
 		y := top - (i+2)*leading - 4
-		objects = append(objects, fmt.Sprintf("<< /Type /Annot /Subtype /Widget /FT /Tx /F 4 /T %s /DA (/F1 10 Tf 0 g) /P %d 0 R /Rect [300 %d 560 %d] >>",
-			literal(name), firstPage, y, y+leading-2))
+		objects = append(objects, fmt.Sprintf("<< /Type /Annot /Subtype /Widget /FT /Tx /F 4 /T %s /DA (/F1 10 Tf 0 g) "+
+			"/P %d 0 R /Rect [300 %d 560 %d] >>",
+			pdfString(name), firstPage, y, y+leading-2))
 	}
 	for i, page := range pages {
 		heading, body, _ := strings.Cut(page, "\n")
-		text := fmt.Sprintf("BT /F1 14 Tf 56 %d Td %s Tj /F1 10 Tf", top, literal(heading))
+		text := fmt.Sprintf("BT /F1 14 Tf 56 %d Td %s Tj /F1 10 Tf", top, pdfString(heading))
 		for line := range strings.SplitSeq(body, "\n") {
-			text += fmt.Sprintf("\n0 -%d Td %s Tj", leading, literal(line))
+			text += fmt.Sprintf("\n0 -%d Td %s Tj", leading, pdfString(line))
 		}
 		text += " ET"
 		objects = append(objects,
-			fmt.Sprintf("<< /Type /Page /Parent %d 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 %d 0 R >> >> /Annots [%s] /Contents %d 0 R >>",
+			fmt.Sprintf("<< /Type /Page /Parent %d 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 %d 0 R >> >> "+
+				"/Annots [%s] /Contents %d 0 R >>",
 				pageTree, font, widgets, firstPage+2*i+1),
 			fmt.Sprintf("<< /Length %d >>\nstream\n%s\nendstream", len(text), text))
 	}
@@ -117,10 +123,12 @@ func document(pages, fields []string) []byte {
 		table += fmt.Sprintf("%010d 00000 n \n", len(out))
 		out = fmt.Appendf(out, "%d 0 obj\n%s\nendobj\n", i+1, object)
 	}
-	return fmt.Appendf(out, "xref\n0 %d\n%strailer\n<< /Size %[1]d /Root %[3]d 0 R >>\nstartxref\n%d\n%%%%EOF\n", len(objects)+1, table, catalog, len(out))
+	return fmt.Appendf(out, "xref\n0 %d\n%strailer\n<< /Size %[1]d /Root %[3]d 0 R >>\nstartxref\n%d\n%%%%EOF\n",
+		len(objects)+1, table, catalog, len(out))
 }
 
-func references(first, count, step int) string {
+// pdfReferences lists count PDF objects, starting at the number first.
+func pdfReferences(first, count, step int) string {
 	var list []string
 	for i := range count {
 		list = append(list, fmt.Sprintf("%d 0 R", first+i*step))
@@ -128,6 +136,7 @@ func references(first, count, step int) string {
 	return strings.Join(list, " ")
 }
 
-func literal(text string) string {
+// pdfString quotes a text as a PDF string.
+func pdfString(text string) string {
 	return "(" + strings.NewReplacer(`\`, `\\`, "(", `\(`, ")", `\)`).Replace(text) + ")"
 }

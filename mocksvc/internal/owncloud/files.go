@@ -52,9 +52,9 @@ func (n *node) ContentType(context.Context) (string, error) {
 	if httpkit.IsText(n.data) {
 		return "text/plain; charset=utf-8", nil
 	}
-	t := mime.TypeByExtension(path.Ext(n.name))
-	if t == "application/pdf" || strings.HasPrefix(t, "image/") && t != "image/svg+xml" {
-		return t, nil
+	mediaType := mime.TypeByExtension(path.Ext(n.name))
+	if mediaType == "application/pdf" || (strings.HasPrefix(mediaType, "image/") && mediaType != "image/svg+xml") {
+		return mediaType, nil
 	}
 	return "application/octet-stream", nil
 }
@@ -70,18 +70,24 @@ func newStore() *store {
 	return &store{nodes: map[string]*node{"/": {name: "/", dir: true, modified: httpkit.SeedTime(0)}}}
 }
 
-// clean copies its result, so that a stored path does not keep a whole request in memory.
-func clean(name string) string { return strings.Clone(path.Clean("/" + name)) }
+// cleanPath returns a clean absolute path. The result is a copy, so that a stored path does not keep a whole request in
+// memory.
+func cleanPath(name string) string { return strings.Clone(path.Clean("/" + name)) }
 
-func within(name, folder string) bool {
+func isWithin(name, folder string) bool {
 	return name == folder || strings.HasPrefix(name, strings.TrimSuffix(folder, "/")+"/")
+}
+
+func (s *store) isDir(name string) bool {
+	n := s.nodes[name]
+	return n != nil && n.dir
 }
 
 // subtree returns a path and all below it, sorted.
 func (s *store) subtree(name string) []string {
 	var names []string
 	for other := range s.nodes {
-		if within(other, name) {
+		if isWithin(other, name) {
 			names = append(names, other)
 		}
 	}
@@ -99,23 +105,22 @@ func (s *store) children(folder string) []*node {
 	return children
 }
 
-// room refuses what would not fit, without claiming anything.
-func (s *store) room(nodes, size int) error {
+// checkSpace fails if that many more nodes and bytes would not fit. It reserves nothing.
+func (s *store) checkSpace(nodes, size int) error {
 	if len(s.nodes)+nodes > maxNodes {
 		return httpkit.Errorf(http.StatusInsufficientStorage, "Storage is full: the limit is %d files and folders", maxNodes)
 	}
-	quota := s.quota
-	return quota.Take(size)
+	trial := s.quota // A copy.
+	return trial.Reserve(size)
 }
 
 // put adds a node to a folder that exists, or replaces a file.
 func (s *store) put(name string, n node) error {
 	old := s.nodes[name]
-	parent := s.nodes[path.Dir(name)]
 	switch {
 	case len(name) > maxPath:
 		return fmt.Errorf("a path can have at most %d bytes", maxPath)
-	case parent == nil || !parent.dir:
+	case !s.isDir(path.Dir(name)):
 		return fs.ErrNotExist
 	case old != nil && (old.dir || n.dir):
 		return fs.ErrExist
@@ -124,18 +129,18 @@ func (s *store) put(name string, n node) error {
 	growth := len(n.data)
 	if old != nil {
 		added = 0
-		growth = growth - len(old.data)
+		growth -= len(old.data)
 		n.id = old.id
 	} else {
 		s.lastID++
 		n.id = s.lastID
 	}
-	if err := s.room(added, growth); err != nil {
+	if err := s.checkSpace(added, growth); err != nil {
 		return err
 	}
 	n.name = path.Base(name)
 	s.nodes[name] = &n
-	return s.quota.Take(growth)
+	return s.quota.Reserve(growth)
 }
 
 func (s *store) write(name string, data []byte) error {
@@ -143,11 +148,11 @@ func (s *store) write(name string, data []byte) error {
 }
 
 func (s *store) Mkdir(_ context.Context, name string, _ os.FileMode) error {
-	return s.put(clean(name), node{dir: true, modified: time.Now()})
+	return s.put(cleanPath(name), node{dir: true, modified: time.Now()})
 }
 
 func (s *store) Stat(_ context.Context, name string) (os.FileInfo, error) {
-	n := s.nodes[clean(name)]
+	n := s.nodes[cleanPath(name)]
 	if n != nil {
 		return n, nil
 	}
@@ -155,28 +160,28 @@ func (s *store) Stat(_ context.Context, name string) (os.FileInfo, error) {
 }
 
 func (s *store) RemoveAll(_ context.Context, name string) error {
-	name = clean(name)
+	name = cleanPath(name)
 	if name == "/" {
 		return fs.ErrPermission
 	}
-	for _, doomed := range s.subtree(name) {
-		_ = s.quota.Take(-len(s.nodes[doomed].data)) // Giving back cannot fail.
-		delete(s.nodes, doomed)
+	for _, removed := range s.subtree(name) {
+		_ = s.quota.Reserve(-len(s.nodes[removed].data)) // Giving back cannot fail.
+		delete(s.nodes, removed)
 	}
 	return nil
 }
 
 func (s *store) Rename(_ context.Context, from, to string) error {
-	from = clean(from)
-	to = clean(to)
+	from = cleanPath(from)
+	to = cleanPath(to)
 	moving := s.subtree(from)
-	parent := s.nodes[path.Dir(to)]
+	becomesTooLong := func(name string) bool { return len(name)-len(from)+len(to) > maxPath }
 	switch {
-	case len(moving) == 0 || parent == nil || !parent.dir:
+	case len(moving) == 0 || !s.isDir(path.Dir(to)):
 		return fs.ErrNotExist
 	case s.nodes[to] != nil:
 		return fs.ErrExist
-	case within(to, from) || slices.ContainsFunc(moving, func(name string) bool { return len(name)-len(from)+len(to) > maxPath }):
+	case isWithin(to, from) || slices.ContainsFunc(moving, becomesTooLong):
 		return fs.ErrInvalid
 	}
 	for _, name := range moving {
@@ -192,7 +197,7 @@ func (s *store) Rename(_ context.Context, from, to string) error {
 
 // OpenFile writes only whole files, which is all that WebDAV does.
 func (s *store) OpenFile(_ context.Context, name string, flag int, _ os.FileMode) (webdav.File, error) {
-	name = clean(name)
+	name = cleanPath(name)
 	writing := flag&os.O_TRUNC != 0
 	if writing {
 		if err := s.write(name, nil); err != nil {
@@ -206,6 +211,7 @@ func (s *store) OpenFile(_ context.Context, name string, flag int, _ os.FileMode
 	return &file{Reader: bytes.NewReader(n.data), store: s, path: name, node: n, writing: writing}, nil
 }
 
+// A file is an open node. What is written to it is stored on Close.
 type file struct {
 	*bytes.Reader
 	store   *store

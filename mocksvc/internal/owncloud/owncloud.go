@@ -1,4 +1,5 @@
-// Package owncloud mocks ownCloud: WebDAV, the sharing API, public links and plain web pages.
+// Package owncloud mocks ownCloud: WebDAV, the sharing API, public links and plain web pages. Start with [Service.Serve],
+// which picks among them. files.go has the file system that they share.
 package owncloud
 
 import (
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/net/webdav"
 
@@ -33,11 +33,18 @@ type call struct {
 	*Service
 }
 
-type handler = httpkit.Handler[*call]
+type (
+	handler = httpkit.Handler[*call]
+	object  = httpkit.Object
+)
 
 // New starts from the layers of files in order, and then the seed. It keeps the files' contents and never changes them.
 func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
-	s := &Service{files: newStore(), locks: webdav.NewMemLS(), signIn: httpkit.NewSignIn(seed.KindOwnCloud, "ownCloud", "/index.php/login", "oc_session")}
+	s := &Service{
+		files:  newStore(),
+		locks:  webdav.NewMemLS(),
+		signIn: httpkit.NewSignIn(seed.KindOwnCloud, "ownCloud", "/index.php/login", "oc_session"),
+	}
 	files := slices.Concat(layers...)
 	for _, name := range slices.Sorted(maps.Keys(own.Files)) {
 		files = append(files, &pb.File{Path: name, Content: []byte(own.Files[name])})
@@ -46,16 +53,16 @@ func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
 		files = append(files, &pb.File{Path: name, Dir: true})
 	}
 	for _, f := range files {
-		if err := s.seedNode(clean(f.Path), f.Content, f.Dir); err != nil {
+		if err := s.seedNode(cleanPath(f.Path), node{data: f.Content, dir: f.Dir}); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.Path, err)
 		}
 	}
 	for _, sh := range own.Shares {
-		kind := withUser
+		kind := userShare
 		if sh.With == "" {
-			kind = withLink
+			kind = linkShare
 		}
-		if _, err := s.addShare(sh.Path, share{kind: kind, with: sh.With, permissions: 1}); err != nil {
+		if _, err := s.addShare(sh.Path, share{kind: kind, with: sh.With, permissions: readOnly}); err != nil {
 			return nil, fmt.Errorf("sharing %s: %w", sh.Path, err)
 		}
 	}
@@ -63,15 +70,16 @@ func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
 	return s, nil
 }
 
-func (s *Service) seedNode(name string, data []byte, dir bool) error {
-	old := s.files.nodes[name]
-	if dir && old != nil && old.dir {
+// seedNode adds a node along with any folders above it that are missing.
+func (s *Service) seedNode(name string, n node) error {
+	if n.dir && s.files.isDir(name) {
 		return nil
 	}
-	if err := s.seedNode(path.Dir(name), nil, true); err != nil {
+	if err := s.seedNode(path.Dir(name), node{dir: true}); err != nil {
 		return err
 	}
-	return s.files.put(name, node{data: data, dir: dir, modified: httpkit.SeedTime(s.files.lastID)})
+	n.modified = httpkit.SeedTime(s.files.lastID)
+	return s.files.put(name, n)
 }
 
 var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPageRoutes)
@@ -79,20 +87,20 @@ var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPage
 func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := &call{request, s}
-	name := clean(c.URL.Path)
+	c := &call{Call: request, Service: s}
+	name := cleanPath(c.URL.Path)
 	for _, prefix := range []string{"/remote.php/webdav", "/remote.php/dav/files/" + s.signIn.Agent.User} {
-		if within(name, prefix) {
-			c.serveDAV(prefix, clean(name[len(prefix):]))
+		if isWithin(name, prefix) {
+			c.serveDAV(prefix, cleanPath(name[len(prefix):]))
 			return
 		}
 	}
-	if within(name, "/ocs") {
-		c.answerOCS(c.run(apiRoutes()))
+	if isWithin(name, "/ocs") {
+		c.sendOCS(c.run(apiRoutes()))
 		return
 	}
 	value, err := c.run(pageRoutes())
-	s.signIn.Answer(request, value, err)
+	s.signIn.SendPage(request, value, err)
 }
 
 func (s *Service) SignIn() *httpkit.SignIn { return s.signIn }
@@ -133,20 +141,19 @@ func (n *node) download() httpkit.Raw {
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var excerpts httpkit.Excerpts
-	files := httpkit.Object{}
+	var budget httpkit.TextBudget
+	files := object{}
 	folders := []string{}
 	for _, name := range s.files.subtree("/")[1:] {
 		n := s.files.nodes[name]
 		if n.dir {
 			folders = append(folders, name[1:])
 		} else {
-			files[name[1:]] = httpkit.Object{"size": len(n.data), "text": excerpts.OfFile(n.data), "changed": n.changed}
+			files[name[1:]] = object{"size": len(n.data), "text": budget.FileExcerpt(n.data), "changed": n.changed}
 		}
 	}
-	return httpkit.Object{"files": files, "folders": folders, "shares": httpkit.Map(s.liveShares(), func(sh *share) httpkit.Object {
-		return httpkit.Object{"path": strings.TrimPrefix(sh.path, "/"), "public": sh.kind == withLink, "with": sh.with}
-	})}
+	shares := httpkit.Map(s.liveShares(), func(sh *share) object {
+		return object{"path": strings.TrimPrefix(sh.path, "/"), "public": sh.kind == linkShare, "with": sh.with}
+	})
+	return object{"files": files, "folders": folders, "shares": shares}
 }
-
-func date(t time.Time) string { return t.UTC().Format(time.DateOnly) }

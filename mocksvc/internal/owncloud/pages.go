@@ -4,54 +4,62 @@ import (
 	"net/url"
 	"path"
 	"strconv"
+	"time"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
-const app = "/index.php/apps/files"
+const filesApp = "/index.php/apps/files"
 
 func newPageRoutes() *httpkit.Router[*call] {
 	r := &httpkit.Router[*call]{}
 	r.Add("GET /status.php", func(*call) (any, error) {
-		return httpkit.Object{"installed": true, "maintenance": false, "versionstring": "10.0.10", "productname": "ownCloud"}, nil
+		return object{"installed": true, "maintenance": false, "versionstring": "10.0.10", "productname": "ownCloud"}, nil
 	})
-	for _, front := range []string{"/index.php", ""} {
-		r.Add("GET "+front+"/login", func(c *call) (any, error) { return c.signIn.Page(c.Call), nil })
-		r.Add("POST "+front+"/login", func(c *call) (any, error) { return c.signIn.Submit(c.Call, c.signIn.Verify(c.Call)), nil })
-		r.Add("GET "+front+"/logout", func(c *call) (any, error) { return c.signIn.Leave(c.Call), nil })
-		r.Add("GET "+front+"/s/:token/*download", (*call).publicPage)
-		r.Add("GET "+front+"/", signedIn((*call).browse))
-		r.Add("GET "+front+"/apps/files", signedIn((*call).browse))
+	for _, prefix := range []string{"/index.php", ""} {
+		httpkit.AddSignInRoutes(r, prefix+"/login", prefix+"/logout")
+		r.Add("GET "+prefix+"/s/:token/*download", (*call).publicPage)
+		r.Add("GET "+prefix+"/", signedIn((*call).browse))
+		r.Add("GET "+prefix+"/apps/files", signedIn((*call).browse))
 	}
-	r.Add("GET "+app+"/ajax/download.php", signedIn(func(c *call) (any, error) { return c.open(path.Join(c.Text("dir"), c.Text("files"))) }))
-	r.Add("POST "+app+"/upload", form((*call).upload))
-	r.Add("POST "+app+"/save", form((*call).save))
-	r.Add("POST "+app+"/folder", form(func(c *call) (any, error) { return nil, c.files.Mkdir(c.Context(), c.target(), 0) }))
-	r.Add("POST "+app+"/move", form(func(c *call) (any, error) { return nil, c.files.Rename(c.Context(), c.Text("path"), c.Text("to")) }))
-	r.Add("POST "+app+"/delete", form(func(c *call) (any, error) { return nil, c.files.RemoveAll(c.Context(), c.Text("path")) }))
-	r.Add("POST "+app+"/share", form((*call).createShare))
-	r.Add("POST "+app+"/unshare/:id", form(withShare((*call).deleteShare)))
+	r.Add("GET "+filesApp+"/ajax/download.php", signedIn(func(c *call) (any, error) {
+		return c.open(path.Join(c.Text("dir"), c.Text("files")))
+	}))
+	r.Add("POST "+filesApp+"/upload", form((*call).upload))
+	r.Add("POST "+filesApp+"/save", form((*call).save))
+	r.Add("POST "+filesApp+"/folder", form(func(c *call) (any, error) { return nil, c.files.Mkdir(c.Context(), c.target(), 0) }))
+	r.Add("POST "+filesApp+"/move", form(func(c *call) (any, error) {
+		return nil, c.files.Rename(c.Context(), c.Text("path"), c.Text("to"))
+	}))
+	r.Add("POST "+filesApp+"/delete", form(func(c *call) (any, error) {
+		return nil, c.files.RemoveAll(c.Context(), c.Text("path"))
+	}))
+	r.Add("POST "+filesApp+"/share", form((*call).createShare))
+	r.Add("POST "+filesApp+"/unshare/:id", form(withShare((*call).deleteShare)))
 	// Some tasks give a file's own path as its address.
 	r.Add("GET /*path", signedIn(func(c *call) (any, error) {
-		value, err := c.open(c.Var("path"))
-		c.Unimplemented = err != nil && (path.Ext(c.Var("path")) == ".php" || within(clean(c.Var("path")), "/index.php"))
+		name := c.PathValue("path")
+		value, err := c.open(name)
+		looksLikeRoute := path.Ext(name) == ".php" || isWithin(cleanPath(name), "/index.php")
+		c.Unimplemented = err != nil && looksLikeRoute
 		return value, err
 	}))
 	return r
 }
 
-// form runs a handler for a browser, which then goes to the file or folder in the field dir.
+// form runs a handler for a browser's form, and then redirects to the file or folder that the field "dir" names.
 func form(next handler) handler {
 	return signedIn(func(c *call) (any, error) {
-		c.TrimReturns()
+		c.NormalizeNewlines()
 		_, err := next(c)
-		return httpkit.Redirect(pageOf(c.Text("dir"))), err
+		return httpkit.Redirect(browseURL(c.Text("dir"))), err
 	})
 }
 
-func pageOf(name string) string { return app + "/?dir=" + url.QueryEscape(clean(name)) }
+func browseURL(name string) string { return filesApp + "/?dir=" + url.QueryEscape(cleanPath(name)) }
 
-func (c *call) target() string { return clean(path.Join(c.Text("dir"), c.Text("name"))) }
+// target returns the path that a form's fields "dir" and "name" make up.
+func (c *call) target() string { return cleanPath(path.Join(c.Text("dir"), c.Text("name"))) }
 
 func (c *call) save() (any, error) {
 	return nil, c.files.write(c.target(), []byte(c.Text("content")))
@@ -62,40 +70,41 @@ func (c *call) upload() (any, error) {
 	if !ok {
 		return nil, httpkit.BadRequest("Choose a file to upload")
 	}
-	return nil, c.files.write(clean(path.Join(c.Text("dir"), file.Name)), file.Data)
+	return nil, c.files.write(cleanPath(path.Join(c.Text("dir"), file.Name)), file.Data)
 }
 
-// open gives a file's content, or a folder's page.
+// open returns a file's content, or a redirect to a folder's page.
 func (c *call) open(name string) (any, error) {
-	n := c.files.nodes[clean(name)]
+	n := c.files.nodes[cleanPath(name)]
 	switch {
 	case n == nil:
 		return nil, httpkit.NotFound("File")
 	case n.dir:
-		return httpkit.Redirect(pageOf(name)), nil
+		return httpkit.Redirect(browseURL(name)), nil
 	default:
 		return n.download(), nil
 	}
 }
 
 func (c *call) browse() (any, error) {
-	name := clean(c.Text("dir"))
+	name := cleanPath(c.Text("dir"))
 	n := c.files.nodes[name]
 	if n == nil {
 		return nil, httpkit.NotFound("File")
 	}
 	page := &httpkit.Page{Site: "ownCloud", Title: name}
-	page.Menu(httpkit.Link("All files", pageOf("/")), httpkit.Link("Up", pageOf(path.Dir(name))), httpkit.Link("Log out", "/index.php/logout"))
+	page.Menu(httpkit.Link("All files", browseURL("/")), httpkit.Link("Up", browseURL(path.Dir(name))), httpkit.Link("Log out", "/index.php/logout"))
 	here := httpkit.Hidden("dir", name)
 	if n.dir {
-		c.list(page, name, pageOf).
-			Form("Upload", app+"/upload", "Upload", httpkit.Field{Type: "file", Name: "file", Label: "File"}, here).
-			Form("New folder", app+"/folder", "Create folder", httpkit.Input("name", "Folder name", ""), here).
-			Form("New text file", app+"/save", "Create file", httpkit.Input("name", "File name", ""), httpkit.Area("content", "Content", ""), here)
+		c.addListing(page, name, browseURL)
+		page.Form("Upload", filesApp+"/upload", "Upload", httpkit.Field{Type: "file", Name: "file", Label: "File"}, here)
+		page.Form("New folder", filesApp+"/folder", "Create folder", httpkit.Input("name", "Folder name", ""), here)
+		page.Form("New text file", filesApp+"/save", "Create file", httpkit.Input("name", "File name", ""), httpkit.TextArea("content", "Content", ""), here)
 	} else {
-		page.Menu(httpkit.Link("Download", "/remote.php/webdav"+httpkit.EscapePath(name))).Text("", httpkit.Preview(n.data))
+		page.Menu(httpkit.Link("Download", "/remote.php/webdav"+httpkit.EscapePath(name)))
+		page.Text("", httpkit.Preview(n.data))
 		if httpkit.IsText(n.data) && len(n.data) <= httpkit.MaxText {
-			page.Form("Edit", app+"/save", "Save", httpkit.Area("content", "Content", string(n.data)), here)
+			page.Form("Edit", filesApp+"/save", "Save", httpkit.TextArea("content", "Content", string(n.data)), here)
 		}
 	}
 	if name != "/" {
@@ -104,42 +113,47 @@ func (c *call) browse() (any, error) {
 	return page, nil
 }
 
-func (c *call) list(page *httpkit.Page, folder string, href func(string) string) *httpkit.Page {
-	return page.Table("", httpkit.Map(c.files.children(folder), func(n *node) []httpkit.Cell {
+func (c *call) addListing(page *httpkit.Page, folder string, href func(string) string) {
+	table := page.Table("", "Name", "Size", "Modified")
+	for _, n := range c.files.children(folder) {
 		label := n.name
 		size := strconv.Itoa(len(n.data)) + " B"
 		if n.dir {
-			label = n.name + "/"
+			label += "/"
 			size = ""
 		}
-		return []httpkit.Cell{httpkit.Link(label, href(path.Join(folder, n.name))), httpkit.Plain(size), httpkit.Plain(date(n.modified))}
-	}), "Name", "Size", "Modified")
+		table.Row(httpkit.Link(label, href(path.Join(folder, n.name))), size, n.modified.UTC().Format(time.DateOnly))
+	}
 }
 
 func (c *call) addActions(page *httpkit.Page, name string) {
 	here := httpkit.Hidden("dir", name)
 	parent := httpkit.Hidden("dir", path.Dir(name))
 	subject := httpkit.Hidden("path", name)
-	page.Table("Sharing", httpkit.Map(c.sharesOf(name), func(sh *share) []httpkit.Cell {
-		who := httpkit.Plain(sh.with)
-		if sh.kind == withLink {
-			who = httpkit.Link("Public link: "+c.linkTo(sh), c.linkTo(sh))
+	table := page.Table("Sharing", "Shared with", "")
+	for _, sh := range c.sharesOf(name) {
+		who := httpkit.Cell{Text: sh.with}
+		if sh.kind == linkShare {
+			who = httpkit.Link("Public link: "+c.publicURL(sh), c.publicURL(sh))
 		}
-		return []httpkit.Cell{who, httpkit.Button("Unshare", app+"/unshare/"+strconv.Itoa(sh.id), here)}
-	}), "Shared with", "").
-		Form("", app+"/share", "Share", httpkit.Input("shareWith", "Share with user", ""), httpkit.Hidden("shareType", strconv.Itoa(withUser)), subject, here).
-		Form("", app+"/share", "Create public link", httpkit.Hidden("shareType", strconv.Itoa(withLink)), subject, here).
-		Form("Rename or move", app+"/move", "Move", httpkit.Input("to", "New path", name), subject, parent).
-		Form("", app+"/delete", "Delete "+path.Base(name), subject, parent)
+		table.Row(who, httpkit.Button("Unshare", filesApp+"/unshare/"+strconv.Itoa(sh.id), here))
+	}
+	page.Form("", filesApp+"/share", "Share",
+		httpkit.Input("shareWith", "Share with user", ""), httpkit.Hidden("shareType", strconv.Itoa(userShare)), subject, here)
+	page.Form("", filesApp+"/share", "Create public link", httpkit.Hidden("shareType", strconv.Itoa(linkShare)), subject, here)
+	page.Form("Rename or move", filesApp+"/move", "Move", httpkit.Input("to", "New path", name), subject, parent)
+	page.Form("", filesApp+"/delete", "Delete "+path.Base(name), subject, parent)
 }
 
 // publicPage needs no login. The parameter path picks a file within a shared folder.
 func (c *call) publicPage() (any, error) {
-	sh, err := httpkit.Lookup("Share", c.liveShares(), func(sh *share) bool { return sh.kind == withLink && sh.token == c.Var("token") })
+	sh, err := httpkit.Lookup("Share", c.liveShares(), func(sh *share) bool {
+		return sh.kind == linkShare && sh.token == c.PathValue("token")
+	})
 	if err != nil {
 		return nil, err
 	}
-	name := path.Join(sh.path, clean(c.Text("path")))
+	name := path.Join(sh.path, cleanPath(c.Text("path")))
 	query := func(name string) string { return "?path=" + url.QueryEscape(name[len(sh.path):]) }
 	page := &httpkit.Page{Site: "ownCloud", Title: path.Base(name)}
 	n := c.files.nodes[name]
@@ -147,10 +161,12 @@ func (c *call) publicPage() (any, error) {
 	case n == nil:
 		return nil, httpkit.NotFound("File")
 	case n.dir:
-		return c.list(page, name, func(child string) string { return c.linkTo(sh) + query(child) }), nil
-	case c.Var("download") != "":
+		c.addListing(page, name, func(child string) string { return c.publicURL(sh) + query(child) })
+	case c.PathValue("download") != "":
 		return n.download(), nil
 	default:
-		return page.Menu(httpkit.Link("Download", c.linkTo(sh)+"/download"+query(name))).Text("", httpkit.Preview(n.data)), nil
+		page.Menu(httpkit.Link("Download", c.publicURL(sh)+"/download"+query(name)))
+		page.Text("", httpkit.Preview(n.data))
 	}
+	return page, nil
 }

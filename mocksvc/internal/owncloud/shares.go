@@ -16,17 +16,21 @@ import (
 
 // The kinds of share, by ownCloud's numbers.
 const (
-	withUser  = 0
-	withGroup = 1
-	withLink  = 3
+	userShare  = 0
+	groupShare = 1
+	linkShare  = 3
 )
 
-const maxShares = 1000
+const (
+	maxShares   = 1000
+	tokenLength = 15
+	readOnly    = 1 // ownCloud's number for the permission to read.
+)
 
 // A share follows its file through moves, and ends when the file is deleted.
 type share struct {
-	id, file, kind, permissions int
-	path, with, token           string
+	id, nodeID, kind, permissions int
+	path, with, token             string
 }
 
 // liveShares brings each share's path up to date, and drops those whose file is gone.
@@ -36,28 +40,30 @@ func (s *Service) liveShares() []*share {
 		paths[n.id] = name
 	}
 	s.shares = slices.DeleteFunc(s.shares, func(sh *share) bool {
-		sh.path = paths[sh.file]
+		sh.path = paths[sh.nodeID]
 		return sh.path == ""
 	})
 	return s.shares
 }
 
 func (s *Service) addShare(name string, sh share) (*share, error) {
-	sh.path = clean(name)
+	sh.path = cleanPath(name)
 	n := s.files.nodes[sh.path]
 	switch {
 	case n == nil || sh.path == "/":
 		return nil, httpkit.Errorf(http.StatusNotFound, "Wrong path, file/folder doesn't exist")
 	case len(s.shares) >= maxShares:
 		return nil, httpkit.Errorf(http.StatusInsufficientStorage, "There can be at most %d shares", maxShares)
-	case sh.kind == withLink:
+	case sh.kind == linkShare:
 		sh.with = ""
-		sh.token = rand.Text()[:15]
-	case sh.kind != withUser && sh.kind != withGroup || sh.with == "" || len(sh.with) > httpkit.MaxName:
+		sh.token = rand.Text()[:tokenLength]
+	case (sh.kind != userShare && sh.kind != groupShare) || sh.with == "" || len(sh.with) > httpkit.MaxName:
 		return nil, httpkit.BadRequest("Give shareType 3 for a link, or 0 or 1 and a valid shareWith")
 	}
 	s.lastShare++
-	sh.id, sh.file, sh.with = s.lastShare, n.id, strings.Clone(sh.with)
+	sh.id = s.lastShare
+	sh.nodeID = n.id
+	sh.with = strings.Clone(sh.with)
 	s.shares = append(s.shares, &sh)
 	return &sh, nil
 }
@@ -67,21 +73,23 @@ func newAPIRoutes() *httpkit.Router[*call] {
 	const shares = "/ocs/:version/apps/files_sharing/api/v1/shares"
 	r.Add("GET "+shares, signedIn((*call).listShares))
 	r.Add("POST "+shares, signedIn((*call).createShare))
-	r.Add("GET "+shares+"/:id", withShare(func(c *call, sh *share) any { return []httpkit.Object{c.shareView(sh)} }))
+	r.Add("GET "+shares+"/:id", withShare(func(c *call, sh *share) any { return []object{c.shareView(sh)} }))
 	r.Add("PUT "+shares+"/:id", withShare(func(c *call, sh *share) any {
 		sh.permissions = cmp.Or(c.Int("permissions"), sh.permissions)
 		return c.shareView(sh)
 	}))
 	r.Add("DELETE "+shares+"/:id", withShare((*call).deleteShare))
 	r.Add("GET /ocs/:version/cloud/user", signedIn(func(c *call) (any, error) {
-		return httpkit.Object{"id": c.signIn.Agent.User, "display-name": c.signIn.Agent.User}, nil
+		return object{"id": c.signIn.Agent.User, "display-name": c.signIn.Agent.User}, nil
 	}))
 	return r
 }
 
 func withShare(next func(*call, *share) any) handler {
 	return signedIn(func(c *call) (any, error) {
-		sh, err := httpkit.Lookup("Share", c.liveShares(), func(sh *share) bool { return strconv.Itoa(sh.id) == c.Var("id") })
+		sh, err := httpkit.Lookup("Share", c.liveShares(), func(sh *share) bool {
+			return strconv.Itoa(sh.id) == c.PathValue("id")
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -89,24 +97,32 @@ func withShare(next func(*call, *share) any) handler {
 	})
 }
 
-func (c *call) linkTo(sh *share) string { return c.Origin() + "/index.php/s/" + sh.token }
+func (c *call) publicURL(sh *share) string { return c.Origin() + "/index.php/s/" + sh.token }
 
-func (c *call) shareView(sh *share) httpkit.Object {
-	view := httpkit.Object{
-		"id": strconv.Itoa(sh.id), "share_type": sh.kind, "uid_owner": c.signIn.Agent.User, "permissions": sh.permissions,
-		"path": sh.path, "item_type": "file", "file_source": sh.file, "share_with": sh.with,
+func (c *call) shareView(sh *share) object {
+	view := object{
+		"id":          strconv.Itoa(sh.id),
+		"share_type":  sh.kind,
+		"uid_owner":   c.signIn.Agent.User,
+		"permissions": sh.permissions,
+		"path":        sh.path,
+		"item_type":   "file",
+		"file_source": sh.nodeID,
+		"share_with":  sh.with,
 	}
 	if c.files.nodes[sh.path].dir {
 		view["item_type"] = "folder"
 	}
-	if sh.kind == withLink {
-		view["token"], view["url"] = sh.token, c.linkTo(sh)
+	if sh.kind == linkShare {
+		view["token"] = sh.token
+		view["url"] = c.publicURL(sh)
 	}
 	return view
 }
 
+// sharesOf returns the shares of one path, or all shares for "".
 func (c *call) sharesOf(name string) []*share {
-	return httpkit.Filter(c.liveShares(), func(sh *share) bool { return name == "" || sh.path == clean(name) })
+	return httpkit.Filter(c.liveShares(), func(sh *share) bool { return name == "" || sh.path == cleanPath(name) })
 }
 
 func (c *call) listShares() (any, error) {
@@ -117,7 +133,11 @@ func (c *call) createShare() (any, error) {
 	if err := c.Require("path", "shareType"); err != nil {
 		return nil, err
 	}
-	sh, err := c.addShare(c.Text("path"), share{kind: c.Int("shareType"), with: c.Text("shareWith"), permissions: cmp.Or(c.Int("permissions"), 1)})
+	sh, err := c.addShare(c.Text("path"), share{
+		kind:        c.Int("shareType"),
+		with:        c.Text("shareWith"),
+		permissions: cmp.Or(c.Int("permissions"), readOnly),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -125,24 +145,24 @@ func (c *call) createShare() (any, error) {
 }
 
 func (c *call) deleteShare(sh *share) any {
-	c.shares = httpkit.Without(c.shares, sh)
-	return []httpkit.Object{}
+	c.shares = httpkit.Remove(c.shares, sh)
+	return []object{}
 }
 
-// answerOCS wraps a result in the API's envelope, as XML unless JSON was asked for. A refusal also has its HTTP status,
-// which version 1 of the real API hides, so that a check can tell it from success.
-func (c *call) answerOCS(data any, err error) {
+// sendOCS wraps a result in the envelope of ownCloud's OCS API, as XML unless JSON was asked for. A refusal also gets its
+// HTTP status, which version 1 of the real API hides, so that a check can tell it from success.
+func (c *call) sendOCS(data any, err error) {
 	status := http.StatusOK
-	meta := httpkit.Object{"status": "ok", "statuscode": 100, "message": ""}
-	if c.Var("version") == "v2.php" {
+	meta := object{"status": "ok", "statuscode": 100, "message": ""}
+	if c.PathValue("version") == "v2.php" {
 		meta["statuscode"] = http.StatusOK
 	}
 	if err != nil {
 		status = httpkit.StatusOf(err)
-		data = []httpkit.Object{}
-		meta = httpkit.Object{"status": "failure", "statuscode": status, "message": err.Error()}
+		data = []object{}
+		meta = object{"status": "failure", "statuscode": status, "message": err.Error()}
 	}
-	envelope := httpkit.Object{"ocs": httpkit.Object{"meta": meta, "data": data}}
+	envelope := object{"ocs": object{"meta": meta, "data": data}}
 	if c.Text("format") == "json" || strings.Contains(c.Header.Get("Accept"), "application/json") {
 		c.Send(status, envelope)
 		return
@@ -160,11 +180,11 @@ func writeXML(out *strings.Builder, value any) {
 		fmt.Fprintf(out, "</%s>\n", name)
 	}
 	switch v := value.(type) {
-	case httpkit.Object:
+	case object:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
 			element(key, v[key])
 		}
-	case []httpkit.Object:
+	case []object:
 		for _, item := range v {
 			element("element", item)
 		}

@@ -22,7 +22,8 @@ func (c *call) serveDAV(prefix, name string) {
 	n := c.files.nodes[name]
 	if n != nil && (c.Method == http.MethodGet || c.Method == http.MethodHead) {
 		if n.dir {
-			c.Send(http.StatusOK, httpkit.Raw{Type: "text/plain", Data: []byte("This is the WebDAV interface. List a folder with PROPFIND.\n")})
+			const hint = "This is the WebDAV interface. List a folder with PROPFIND.\n"
+			c.Send(http.StatusOK, httpkit.Raw{Type: "text/plain", Data: []byte(hint)})
 			return
 		}
 		c.Response.Header().Set("Content-Type", n.download().Type)
@@ -33,7 +34,8 @@ func (c *call) serveDAV(prefix, name string) {
 	if c.Method == "PROPFIND" && c.Header.Get("Depth") == "" {
 		request.Header.Set("Depth", "1")
 	}
-	(&webdav.Handler{Prefix: prefix, FileSystem: c.files, LockSystem: c.locks}).ServeHTTP(&c.Response, request)
+	dav := &webdav.Handler{Prefix: prefix, FileSystem: c.files, LockSystem: c.locks}
+	dav.ServeHTTP(&c.Response, request)
 }
 
 // checkDAV refuses beforehand what the WebDAV library would leave half done, or would report with a misleading status.
@@ -51,15 +53,15 @@ func (c *call) checkDAV(prefix, name string) error {
 	case http.MethodPut:
 		old := c.files.nodes[name]
 		if old != nil {
-			return c.files.room(0, len(c.Data)-len(old.data))
+			return c.files.checkSpace(0, len(c.Data)-len(old.data))
 		}
-		return c.files.room(1, len(c.Data))
+		return c.files.checkSpace(1, len(c.Data))
 	case "MKCOL":
-		return c.files.room(1, 0)
+		return c.files.checkSpace(1, 0)
 	case "LOCK":
-		return c.files.quota.Take(len(c.Data) + len(name))
+		return c.files.quota.Reserve(len(c.Data) + len(name))
 	case "COPY", "MOVE":
-		return c.checkDestination(prefix, name)
+		return c.prepareDestination(prefix, name)
 	case "REPORT", "SEARCH":
 		c.Unimplemented = true
 		return httpkit.Errorf(http.StatusNotImplemented, "Not Implemented")
@@ -67,13 +69,15 @@ func (c *call) checkDAV(prefix, name string) error {
 	return nil
 }
 
-func (c *call) checkDestination(prefix, from string) error {
+// prepareDestination checks the target of a COPY or MOVE, and rewrites the headers into the form that the WebDAV library
+// needs.
+func (c *call) prepareDestination(prefix, from string) error {
 	destination, err := url.Parse(c.Header.Get("Destination"))
-	if err != nil || !within(clean(destination.Path), prefix) {
+	if err != nil || !isWithin(cleanPath(destination.Path), prefix) {
 		return httpkit.BadRequest("The Destination must be under %s", prefix)
 	}
-	to := clean(clean(destination.Path)[len(prefix):])
-	if within(to, from) || within(from, to) {
+	to := cleanPath(cleanPath(destination.Path)[len(prefix):])
+	if isWithin(to, from) || isWithin(from, to) {
 		return httpkit.Errorf(http.StatusConflict, "The source and the destination overlap")
 	}
 	if c.files.nodes[from] == nil {
@@ -91,5 +95,5 @@ func (c *call) checkDestination(prefix, from string) error {
 	for _, name := range names {
 		size += len(c.files.nodes[name].data)
 	}
-	return c.files.room(len(names), size)
+	return c.files.checkSpace(len(names), size)
 }

@@ -19,31 +19,31 @@ var (
 
 func newAPIRoutes() *httpkit.Router[*call] {
 	r := &httpkit.Router[*call]{}
-	r.Add("GET /api/v1/users/me", inside(func(c *call) (any, error) { return c.members[0].view(), nil }))
+	r.Add("GET /api/v1/users/me", inWorkspace(func(c *call) (any, error) { return c.members[0].view(), nil }))
 	route := func(pattern string, h handler) {
-		r.Add(strings.Replace(pattern, " ", " /api/v1/workspaces/:workspace", 1), inside(h))
+		r.Add(httpkit.Prefixed("/api/v1/workspaces/:workspace", pattern), inWorkspace(h))
 	}
 	route("GET /members", (*call).listMembers)
 	route("GET /projects", func(c *call) (any, error) { return paged(c, c.projects, (*project).view) })
 	route("POST /projects", (*call).createProject)
 
-	const p = "/projects/:project"
-	route("GET "+p, func(c *call) (any, error) { return c.project.view(), nil })
-	route("PATCH "+p, (*call).updateProject)
-	route("DELETE "+p, (*call).deleteProject)
-	route("POST "+p+"/archive", setArchived(true))
-	route("DELETE "+p+"/archive", setArchived(false))
-	for _, members := range []string{p + "/members", p + "/project-members"} {
+	const projectPath = "/projects/:project"
+	route("GET "+projectPath, func(c *call) (any, error) { return c.project.view(), nil })
+	route("PATCH "+projectPath, (*call).updateProject)
+	route("DELETE "+projectPath, (*call).deleteProject)
+	route("POST "+projectPath+"/archive", (*call).archiveProject)
+	route("DELETE "+projectPath+"/archive", (*call).restoreProject)
+	for _, members := range []string{projectPath + "/members", projectPath + "/project-members"} {
 		route("GET "+members, func(c *call) (any, error) { return httpkit.Map(c.project.members, (*member).view), nil })
 		route("POST "+members, (*call).addMember)
 		route("DELETE "+members+"/:member", (*call).removeMember)
 	}
-	route("GET "+p+"/states", func(c *call) (any, error) { return paged(c, c.project.states, (*state).view) })
-	route("GET "+p+"/states/:state", (*call).getState)
-	route("POST "+p+"/states", (*call).createState)
-	route("GET "+p+"/labels", func(c *call) (any, error) { return paged(c, nil, (*state).view) })
+	route("GET "+projectPath+"/states", func(c *call) (any, error) { return paged(c, c.project.states, (*state).view) })
+	route("GET "+projectPath+"/states/:state", (*call).getState)
+	route("POST "+projectPath+"/states", (*call).createState)
+	route("GET "+projectPath+"/labels", func(c *call) (any, error) { return paged(c, nil, (*state).view) })
 
-	for _, issues := range []string{p + "/issues", p + "/work-items"} {
+	for _, issues := range []string{projectPath + "/issues", projectPath + "/work-items"} {
 		route("GET "+issues, func(c *call) (any, error) { return paged(c, c.project.issues, c.issueView) })
 		route("POST "+issues, (*call).createIssue)
 		route("GET "+issues+"/:issue", func(c *call) (any, error) { return c.issueView(c.issue), nil })
@@ -53,15 +53,17 @@ func newAPIRoutes() *httpkit.Router[*call] {
 		route("POST "+issues+"/:issue/comments", (*call).createComment)
 	}
 
-	const cy = p + "/cycles/:cycle"
-	route("GET "+p+"/cycles", func(c *call) (any, error) { return paged(c, c.project.cycles, c.cycleView) })
-	route("POST "+p+"/cycles", (*call).createCycle)
-	route("GET "+cy, func(c *call) (any, error) { return c.cycleView(c.cycle), nil })
-	route("PATCH "+cy, (*call).updateCycle)
-	route("DELETE "+cy, (*call).deleteCycle)
-	route("GET "+cy+"/cycle-issues", func(c *call) (any, error) { return paged(c, c.project.issuesIn(c.cycle), c.issueView) })
-	route("POST "+cy+"/cycle-issues", (*call).addToCycle)
-	route("DELETE "+cy+"/cycle-issues/:issue", (*call).removeFromCycle)
+	const cyclePath = projectPath + "/cycles/:cycle"
+	route("GET "+projectPath+"/cycles", func(c *call) (any, error) { return paged(c, c.project.cycles, c.cycleView) })
+	route("POST "+projectPath+"/cycles", (*call).createCycle)
+	route("GET "+cyclePath, func(c *call) (any, error) { return c.cycleView(c.cycle), nil })
+	route("PATCH "+cyclePath, (*call).updateCycle)
+	route("DELETE "+cyclePath, (*call).deleteCycle)
+	route("GET "+cyclePath+"/cycle-issues", func(c *call) (any, error) {
+		return paged(c, c.project.issuesIn(c.cycle), c.issueView)
+	})
+	route("POST "+cyclePath+"/cycle-issues", (*call).addToCycle)
+	route("DELETE "+cyclePath+"/cycle-issues/:issue", (*call).removeFromCycle)
 	return r
 }
 
@@ -73,12 +75,13 @@ func (c *call) listMembers() (any, error) {
 	}), nil
 }
 
-// richText reads the API's key_html, or else the web form's plain key.
+// richText reads a text that the API sends as HTML under key+"_html", and a web form as plain text under key. It returns
+// current if the request has neither.
 func (c *call) richText(key, current string) string {
 	if c.Has(key + "_html") {
 		return html.UnescapeString(htmlTag.ReplaceAllString(c.Text(key+"_html"), ""))
 	}
-	c.Update(&current, key)
+	c.SetIfGiven(&current, key)
 	return current
 }
 
@@ -90,18 +93,18 @@ type fieldError struct {
 
 func (e fieldError) Unwrap() error { return e.error }
 
-func taken(field string) error {
-	return fieldError{httpkit.Errorf(http.StatusConflict, "The project %s is already taken", field), field}
+func alreadyTaken(field string) error {
+	return fieldError{error: httpkit.Errorf(http.StatusConflict, "The project %s is already taken", field), field: field}
 }
 
 func (c *call) checkProjectFields() error {
 	for _, other := range c.projects {
 		switch {
 		case other == c.project:
-		case other.is(c.Text("name")):
-			return taken("name")
+		case other.matches(c.Text("name")):
+			return alreadyTaken("name")
 		case c.Text("identifier") != "" && strings.EqualFold(other.identifier, c.Text("identifier")):
-			return taken("identifier")
+			return alreadyTaken("identifier")
 		}
 	}
 	return nil
@@ -123,28 +126,28 @@ func (c *call) updateProject() (any, error) {
 		return nil, err
 	}
 	c.project.name = cmp.Or(c.Text("name"), c.project.name)
-	c.Update(&c.project.identifier, "identifier")
-	c.Update(&c.project.description, "description")
+	c.SetIfGiven(&c.project.identifier, "identifier")
+	c.SetIfGiven(&c.project.description, "description")
 	return c.project.view(), nil
 }
 
 func (c *call) deleteProject() (any, error) {
-	c.projects = httpkit.Without(c.projects, c.project)
+	c.projects = httpkit.Remove(c.projects, c.project)
 	return nil, nil
 }
 
-func setArchived(archived bool) handler {
-	return func(c *call) (any, error) {
-		c.project.archivedAt = (time.Time{})
-		if archived {
-			c.project.archivedAt = time.Now()
-		}
-		return nil, nil
-	}
+func (c *call) archiveProject() (any, error) {
+	c.project.archivedAt = time.Now()
+	return nil, nil
+}
+
+func (c *call) restoreProject() (any, error) {
+	c.project.archivedAt = time.Time{}
+	return nil, nil
 }
 
 func (c *call) findMember(key string) (*member, error) {
-	return httpkit.Lookup("Member", c.members, func(m *member) bool { return m.is(key) || m.email == key })
+	return httpkit.Lookup("Member", c.members, func(m *member) bool { return m.matches(key) || m.email == key })
 }
 
 func (c *call) addMember() (any, error) {
@@ -157,13 +160,13 @@ func (c *call) addMember() (any, error) {
 }
 
 func (c *call) removeMember() (any, error) {
-	m, err := c.findMember(c.Var("member"))
-	c.project.members = httpkit.Without(c.project.members, m)
+	m, err := c.findMember(c.PathValue("member"))
+	c.project.members = httpkit.Remove(c.project.members, m)
 	return nil, err
 }
 
 func (c *call) getState() (any, error) {
-	s, err := find("State", c.project.states, c.Var("state"))
+	s, err := find("State", c.project.states, c.PathValue("state"))
 	if err != nil {
 		return nil, err
 	}
@@ -179,8 +182,7 @@ func (c *call) createState() (any, error) {
 		return nil, httpkit.Errorf(http.StatusConflict, "State with the same name already exists in the project")
 	}
 	c.Response.WriteHeader(http.StatusOK) // Plane does not answer 201 here.
-	s := &state{c.newName(c.Text("name")), cmp.Or(c.Text("group"), "backlog")}
-	c.project.states = append(c.project.states, s)
+	s := c.addState(c.project, c.Text("name"), cmp.Or(c.Text("group"), "backlog"))
 	return s.view(), nil
 }
 
@@ -188,48 +190,56 @@ func (c *call) createIssue() (any, error) {
 	if err := c.Require("name"); err != nil {
 		return nil, err
 	}
-	c.issue = &issue{named: c.newName(c.Text("name")), priority: "none", state: c.project.states[0], created: time.Now()}
+	c.issue = &issue{named: c.newNamed(c.Text("name")), priority: "none", state: c.project.states[0], created: time.Now()}
 	if _, err := c.updateIssue(); err != nil {
 		return nil, err
 	}
-	c.project.add(c.issue)
+	c.project.addIssue(c.issue)
 	return c.issueView(c.issue), nil
 }
 
 // updateIssue works on a copy, so that a refusal changes nothing.
 func (c *call) updateIssue() (any, error) {
+	if err := c.CheckOneOf("priority", priorities...); err != nil {
+		return nil, err
+	}
 	i := *c.issue
-	err := c.OneOf("priority", priorities...)
-	if key := cmp.Or(c.Text("state"), c.Text("state_id")); key != "" && err == nil {
-		i.state, err = find("State", c.project.states, key)
+	stateKey := cmp.Or(c.Text("state"), c.Text("state_id"))
+	if stateKey != "" {
+		found, err := find("State", c.project.states, stateKey)
+		if err != nil {
+			return nil, httpkit.BadRequest("%v", err)
+		}
+		i.state = found
 	}
 	if c.Has("assignees") {
-		i.assignees = httpkit.Map(c.List("assignees"), func(key string) *member {
-			m, missing := c.findMember(key)
-			err = cmp.Or(err, missing)
-			return m
-		})
-	}
-	if err != nil {
-		return nil, httpkit.BadRequest("%v", err)
+		i.assignees = nil
+		for _, key := range c.List("assignees") {
+			m, err := c.findMember(key)
+			if err != nil {
+				return nil, httpkit.BadRequest("%v", err)
+			}
+			i.assignees = append(i.assignees, m)
+		}
 	}
 	if c.Has("cycle") {
 		i.cycle, _ = find("", c.project.cycles, c.Text("cycle"))
 	}
-	i.name, i.description = cmp.Or(c.Text("name"), i.name), c.richText("description", i.description)
-	c.Update(&i.priority, "priority")
-	c.Update(&i.targetDate, "target_date")
+	i.name = cmp.Or(c.Text("name"), i.name)
+	i.description = c.richText("description", i.description)
+	c.SetIfGiven(&i.priority, "priority")
+	c.SetIfGiven(&i.targetDate, "target_date")
 	*c.issue = i
 	return c.issueView(c.issue), nil
 }
 
 func (c *call) deleteIssue() (any, error) {
-	c.project.issues = httpkit.Without(c.project.issues, c.issue)
+	c.project.issues = httpkit.Remove(c.project.issues, c.issue)
 	return nil, nil
 }
 
 func (c *call) createComment() (any, error) {
-	added := comment{c.newName("").id, c.members[0], c.richText("comment", "")}
+	added := comment{id: c.newNamed("").id, author: c.members[0], text: c.richText("comment", "")}
 	if added.text == "" {
 		return nil, httpkit.BadRequest("comment_html is missing")
 	}
@@ -241,15 +251,15 @@ func (c *call) createCycle() (any, error) {
 	if err := c.Require("name"); err != nil {
 		return nil, err
 	}
-	c.cycle = &cycle{named: c.newName(c.Text("name"))}
+	c.cycle = &cycle{named: c.newNamed(c.Text("name"))}
 	c.project.cycles = append(c.project.cycles, c.cycle)
 	return c.updateCycle()
 }
 
 func (c *call) updateCycle() (any, error) {
 	c.cycle.name = cmp.Or(c.Text("name"), c.cycle.name)
-	c.Update(&c.cycle.start, "start_date")
-	c.Update(&c.cycle.end, "end_date")
+	c.SetIfGiven(&c.cycle.start, "start_date")
+	c.SetIfGiven(&c.cycle.end, "end_date")
 	return c.cycleView(c.cycle), nil
 }
 
@@ -261,7 +271,7 @@ func (c *call) deleteCycle() (any, error) {
 	for _, i := range c.project.issuesIn(c.cycle) {
 		i.cycle = nil
 	}
-	c.project.cycles = httpkit.Without(c.project.cycles, c.cycle)
+	c.project.cycles = httpkit.Remove(c.project.cycles, c.cycle)
 	return nil, nil
 }
 
@@ -274,8 +284,10 @@ func (c *call) addToCycle() (any, error) {
 	for _, i := range chosen {
 		i.cycle = c.cycle
 	}
-	c.Response.WriteHeader(http.StatusOK) // Plane answers with all that the cycle now holds.
-	return httpkit.Map(c.project.issuesIn(c.cycle), func(i *issue) object { return object{"issue": i.id, "cycle": c.cycle.id} }), nil
+	c.Response.WriteHeader(http.StatusOK) // Plane answers 200, with all of the cycle's issues.
+	return httpkit.Map(c.project.issuesIn(c.cycle), func(i *issue) object {
+		return object{"issue": i.id, "cycle": c.cycle.id}
+	}), nil
 }
 
 func (c *call) removeFromCycle() (any, error) {

@@ -1,4 +1,5 @@
-// Package plane mocks the Plane project tracker: its REST API and plain web pages.
+// Package plane mocks the Plane project tracker: its REST API and plain web pages. plane.go has the data, serve.go
+// handles a request, and api.go and pages.go list the routes.
 package plane
 
 import (
@@ -20,15 +21,15 @@ type Service struct {
 	mu       sync.Mutex
 	members  []*member // The first is the agent.
 	projects []*project
-	made     int // How many ids have been made.
+	idCount  int
 	quota    httpkit.Quota
 	signIn   *httpkit.SignIn
 }
 
-// named is what lets a thing be found by its id or by its name.
+// named is embedded in every resource that can be found by its id or by its name.
 type named struct{ id, name string }
 
-func (n *named) is(key string) bool { return n.id == key || strings.EqualFold(n.name, key) }
+func (n *named) matches(key string) bool { return n.id == key || strings.EqualFold(n.name, key) }
 
 type member struct {
 	named
@@ -75,65 +76,76 @@ type comment struct {
 	text   string
 }
 
-// find looks a thing up by its id or its name.
+// find looks a resource up by its id or its name. The error names what kind of resource was not found.
 func find[T any, P interface {
 	*T
-	is(string) bool
+	matches(string) bool
 }](what string, list []*T, key string) (*T, error) {
-	return httpkit.Lookup(what, list, func(item *T) bool { return P(item).is(key) })
+	return httpkit.Lookup(what, list, func(item *T) bool { return P(item).matches(key) })
 }
 
-// newName makes ids that are the same in every attempt.
-func (s *Service) newName(name string) named {
-	s.made++
-	return named{uuid.NewSHA1(uuid.NameSpaceOID, fmt.Appendf(nil, "%d %s", s.made, name)).String(), name}
+// newNamed gives a name an id that is the same in every attempt.
+func (s *Service) newNamed(name string) named {
+	s.idCount++
+	id := uuid.NewSHA1(uuid.NameSpaceOID, fmt.Appendf(nil, "%d %s", s.idCount, name))
+	return named{id: id.String(), name: name}
 }
 
 // New starts from the layers in order. A project replaces an earlier layer's of the same name.
 func New(layers []*seed.Plane) *Service {
 	s := &Service{signIn: httpkit.NewSignIn(seed.KindPlane, "Plane", "/sign-in", "plane_session")}
-	s.someone("agent").email = s.signIn.Agent.User
+	s.ensureMember("agent").email = s.signIn.Agent.User
 	for _, layer := range layers {
 		for _, from := range layer.Members {
-			m := s.someone(from.Name)
-			m.id, m.email = cmp.Or(from.ID, m.id), cmp.Or(from.Email, m.email)
+			m := s.ensureMember(from.Name)
+			m.id = cmp.Or(from.ID, m.id)
+			m.email = cmp.Or(from.Email, m.email)
 		}
 		for _, from := range layer.Projects {
-			s.projects = slices.DeleteFunc(s.projects, func(p *project) bool { return p.is(from.Name) })
+			s.projects = slices.DeleteFunc(s.projects, func(p *project) bool { return p.matches(from.Name) })
 			s.seedProject(from)
 		}
 	}
 	return s
 }
 
-// someone returns the member of that name, who is created if need be.
-func (s *Service) someone(name string) *member {
+// ensureMember returns the member of that name, who is created if need be.
+func (s *Service) ensureMember(name string) *member {
 	m, _ := find("", s.members, name)
 	if m == nil {
-		m = &member{s.newName(name), strings.ToLower(strings.ReplaceAll(name, " ", ".")) + "@company.test"}
+		mailbox := strings.ToLower(strings.ReplaceAll(name, " ", "."))
+		m = &member{named: s.newNamed(name), email: mailbox + "@company.test"}
 		s.members = append(s.members, m)
 	}
 	return m
 }
 
 func (s *Service) addProject(name, identifier, description string) *project {
-	initials := []rune(strings.ToUpper(strings.Join(strings.Fields(name), "")))
-	p := &project{named: s.newName(name), identifier: cmp.Or(identifier, string(httpkit.Window(initials, 0, 5))), description: description}
-	p.join(s.members[0])
-	for _, st := range [][2]string{{"Backlog", "backlog"}, {"Todo", "unstarted"}, {"In Progress", "started"}, {"Done", "completed"}, {"Cancelled", "cancelled"}} {
-		p.states = append(p.states, &state{s.newName(st[0]), st[1]})
+	if identifier == "" {
+		const length = 5
+		letters := []rune(strings.ToUpper(strings.Join(strings.Fields(name), "")))
+		identifier = string(httpkit.Window(letters, 0, length))
 	}
+	p := &project{named: s.newNamed(name), identifier: identifier, description: description}
+	p.join(s.members[0])
+	s.addState(p, "Backlog", "backlog")
+	s.addState(p, "Todo", "unstarted")
+	s.addState(p, "In Progress", "started")
+	s.addState(p, "Done", "completed")
+	s.addState(p, "Cancelled", "cancelled")
 	s.projects = append(s.projects, p)
 	return p
 }
 
-func (p *project) join(m *member) {
-	if !slices.Contains(p.members, m) {
-		p.members = append(p.members, m)
-	}
+func (s *Service) addState(p *project, name, group string) *state {
+	added := &state{named: s.newNamed(name), group: group}
+	p.states = append(p.states, added)
+	return added
 }
 
-func (p *project) add(i *issue) {
+func (p *project) join(m *member) { p.members = httpkit.AppendUnique(p.members, m) }
+
+func (p *project) addIssue(i *issue) {
 	p.lastNumber++
 	i.number = p.lastNumber
 	p.issues = append(p.issues, i)
@@ -143,20 +155,25 @@ func (s *Service) seedProject(from seed.PlaneProject) {
 	p := s.addProject(from.Name, from.Identifier, from.Description)
 	p.id = cmp.Or(from.ID, p.id)
 	for _, c := range from.Cycles {
-		p.cycles = append(p.cycles, &cycle{s.newName(c.Name), c.Start, c.End})
+		p.cycles = append(p.cycles, &cycle{named: s.newNamed(c.Name), start: c.Start, end: c.End})
 	}
 	for n, from := range from.Issues {
-		i := &issue{named: s.newName(from.Name), description: from.Description, priority: cmp.Or(from.Priority, "none"), created: httpkit.SeedTime(10 * n)}
+		i := &issue{
+			named:       s.newNamed(from.Name),
+			description: from.Description,
+			priority:    cmp.Or(from.Priority, "none"),
+			created:     httpkit.SeedTime(10 * n),
+		}
 		i.state, _ = find("", p.states, cmp.Or(from.State, "Backlog"))
 		i.cycle, _ = find("", p.cycles, from.Cycle)
-		i.assignees = httpkit.Map(from.Assignees, s.someone)
+		i.assignees = httpkit.Map(from.Assignees, s.ensureMember)
 		for _, m := range i.assignees {
 			p.join(m)
 		}
 		for _, c := range from.Comments {
-			i.comments = append(i.comments, comment{s.newName("").id, s.someone(c.User), c.Text})
+			i.comments = append(i.comments, comment{id: s.newNamed("").id, author: s.ensureMember(c.User), text: c.Text})
 		}
-		p.add(i)
+		p.addIssue(i)
 	}
 }
 
@@ -173,18 +190,27 @@ func (c *cycle) label() string {
 func (s *Service) State() any {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var e httpkit.Excerpts
+	var budget httpkit.TextBudget
 	projects := object{}
 	for _, p := range s.projects {
 		issues := httpkit.Map(p.issues, func(i *issue) object {
 			return object{
-				"name": i.name, "description": e.Of(i.description), "state": i.state.name, "priority": i.priority,
-				"assignees": httpkit.Map(i.assignees, (*member).label), "cycle": i.cycle.label(),
-				"comments": httpkit.Map(i.comments, func(c comment) object { return object{"user": c.author.name, "text": e.Of(c.text)} }),
+				"name":        i.name,
+				"description": budget.Excerpt(i.description),
+				"state":       i.state.name,
+				"priority":    i.priority,
+				"assignees":   httpkit.Map(i.assignees, (*member).label),
+				"cycle":       i.cycle.label(),
+				"comments": httpkit.Map(i.comments, func(c comment) object {
+					return object{"user": c.author.name, "text": budget.Excerpt(c.text)}
+				}),
 			}
 		})
 		projects[p.name] = object{
-			"archived": p.archived(), "members": httpkit.Map(p.members, (*member).label), "cycles": httpkit.Map(p.cycles, (*cycle).label), "issues": issues,
+			"archived": p.archived(),
+			"members":  httpkit.Map(p.members, (*member).label),
+			"cycles":   httpkit.Map(p.cycles, (*cycle).label),
+			"issues":   issues,
 		}
 	}
 	return object{"projects": projects}

@@ -13,7 +13,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
-// A call is a request with the things that its route names.
+// A call is a request with the resources that its route names.
 type call struct {
 	*httpkit.Call
 	*Service
@@ -33,28 +33,25 @@ func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &call{Call: request, Service: s}
-	if !strings.HasPrefix(strings.TrimLeft(c.URL.Path, "/"), "api/") {
+	if !c.HasPathPrefix("api/") {
 		value, err := c.run(pageRoutes())
-		s.signIn.Answer(request, value, err)
+		s.signIn.SendPage(request, value, err)
 		return
 	}
 	value, err := c.run(apiRoutes())
-	switch {
-	case err != nil:
-		c.refuse(err)
-	case c.Method == http.MethodPost:
-		c.Send(http.StatusCreated, value)
-	default:
-		c.Send(http.StatusOK, value)
+	if err != nil {
+		c.sendAPIError(err)
+		return
 	}
+	c.SendResult(value)
 }
 
-// refuse puts an error under the key that Plane uses for it.
-func (c *call) refuse(err error) {
+// sendAPIError puts an error under the key that Plane uses for it.
+func (c *call) sendAPIError(err error) {
 	status := httpkit.StatusOf(err)
 	key := "error"
-	if about, ok := errors.AsType[fieldError](err); ok {
-		key = about.field
+	if fieldErr, ok := errors.AsType[fieldError](err); ok {
+		key = fieldErr.field
 	} else if status == http.StatusUnauthorized {
 		key = "detail"
 	}
@@ -68,35 +65,44 @@ func (c *call) run(routes *httpkit.Router[*call]) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = cmp.Or(c.ParseParams(), c.Bound(httpkit.MaxName, "name", "identifier", "group", "start_date", "end_date", "target_date"),
-		c.Bound(httpkit.MaxText, "description", "description_html", "comment_html"))
+	err = cmp.Or(
+		c.ParseParams(),
+		c.CheckLength(httpkit.MaxName, "name", "identifier", "group", "start_date", "end_date", "target_date"),
+		c.CheckLength(httpkit.MaxText, "description", "description_html", "comment_html"),
+	)
 	if err != nil {
 		return nil, err
 	}
-	return c.quota.Charge(c.Call, func() (any, error) { return handle(c) })
+	return c.quota.ReserveAndRun(c.Call, func() (any, error) { return handle(c) })
 }
 
-// inside requires the login, and finds whatever the route names.
-func inside(next handler) handler {
-	return func(c *call) (value any, err error) {
+// inWorkspace requires the login, and finds the project, issue and cycle that the route names.
+func inWorkspace(next handler) handler {
+	return func(c *call) (any, error) {
 		if c.Header.Get("X-Api-Key") != c.signIn.Agent.Token && c.signIn.User(c.Call) == "" {
 			return nil, httpkit.Unauthorized()
 		}
-		if cmp.Or(c.Var("workspace"), seed.PlaneWorkspace) != seed.PlaneWorkspace {
+		if cmp.Or(c.PathValue("workspace"), seed.PlaneWorkspace) != seed.PlaneWorkspace {
 			return nil, httpkit.NotFound("Workspace")
 		}
-		if key := c.Var("project"); key != "" {
-			c.project, err = find("Project", c.projects, key)
+		var err error
+		if c.PathValue("project") != "" {
+			c.project, err = find("Project", c.projects, c.PathValue("project"))
+			if err != nil {
+				return nil, err
+			}
 		}
-		if key := c.Var("issue"); key != "" && err == nil {
-			c.issue, err = find("Issue", c.project.issues, key)
+		if c.PathValue("issue") != "" {
+			c.issue, err = find("Issue", c.project.issues, c.PathValue("issue"))
+			if err != nil {
+				return nil, err
+			}
 		}
-		key := c.Var("cycle")
-		if key != "" && err == nil {
-			c.cycle, err = find("Cycle", c.project.cycles, key)
-		}
-		if err != nil {
-			return nil, err
+		if c.PathValue("cycle") != "" {
+			c.cycle, err = find("Cycle", c.project.cycles, c.PathValue("cycle"))
+			if err != nil {
+				return nil, err
+			}
 		}
 		return next(c)
 	}
@@ -104,7 +110,7 @@ func inside(next handler) handler {
 
 // paged wraps a list as Plane does. A cursor is "size:page:0".
 func paged[T any](c *call, list []T, view func(T) object) (any, error) {
-	const largest = 1000
+	const maxSize = 1000
 	size := c.Int("per_page")
 	page := 0
 	parts := strings.Split(c.Text("cursor"), ":")
@@ -112,12 +118,20 @@ func paged[T any](c *call, list []T, view func(T) object) (any, error) {
 		size, _ = strconv.Atoi(parts[0])
 		page, _ = strconv.Atoi(parts[1])
 	}
-	size = min(cmp.Or(max(size, 0), largest), largest)
+	if size <= 0 || size > maxSize {
+		size = maxSize
+	}
 	page = min(max(page, 0), len(list))
 	results := httpkit.Map(httpkit.Window(list, page*size, size), view)
 	return object{
-		"results": results, "count": len(results), "total_count": len(list), "total_results": len(list), "total_pages": (len(list) + size - 1) / size,
-		"next_cursor": fmt.Sprintf("%d:%d:0", size, page+1), "next_page_results": (page+1)*size < len(list),
-		"prev_cursor": fmt.Sprintf("%d:%d:1", size, page-1), "prev_page_results": page > 0,
+		"results":           results,
+		"count":             len(results),
+		"total_count":       len(list),
+		"total_results":     len(list),
+		"total_pages":       (len(list) + size - 1) / size,
+		"next_cursor":       fmt.Sprintf("%d:%d:0", size, page+1),
+		"next_page_results": (page+1)*size < len(list),
+		"prev_cursor":       fmt.Sprintf("%d:%d:1", size, page-1),
+		"prev_page_results": page > 0,
 	}, nil
 }

@@ -26,7 +26,11 @@ func (s *state) view() object { return object{"id": s.id, "name": s.name, "group
 
 func (c *call) cycleView(cy *cycle) object {
 	return object{
-		"id": cy.id, "name": cy.name, "project": c.project.id, "start_date": httpkit.OrNull(cy.start), "end_date": httpkit.OrNull(cy.end),
+		"id":           cy.id,
+		"name":         cy.name,
+		"project":      c.project.id,
+		"start_date":   httpkit.OrNull(cy.start),
+		"end_date":     httpkit.OrNull(cy.end),
 		"total_issues": len(c.project.issuesIn(cy)),
 	}
 }
@@ -37,8 +41,13 @@ func (c comment) view() object {
 
 func (p *project) view() object {
 	view := object{
-		"id": p.id, "name": p.name, "identifier": p.identifier, "description": p.description, "archived_at": nil,
-		"total_members": len(p.members), "total_cycles": len(p.cycles),
+		"id":            p.id,
+		"name":          p.name,
+		"identifier":    p.identifier,
+		"description":   p.description,
+		"archived_at":   nil,
+		"total_members": len(p.members),
+		"total_cycles":  len(p.cycles),
 	}
 	if p.archived() {
 		view["archived_at"] = httpkit.Timestamp(p.archivedAt)
@@ -48,9 +57,17 @@ func (p *project) view() object {
 
 func (c *call) issueView(i *issue) object {
 	view := object{
-		"id": i.id, "name": i.name, "sequence_id": i.number, "project": c.project.id, "state": i.state.id, "priority": i.priority,
-		"description_html": asHTML(i.description), "target_date": httpkit.OrNull(i.targetDate),
-		"assignees": httpkit.Map(i.assignees, func(m *member) string { return m.id }), "labels": []string{}, "created_at": httpkit.Timestamp(i.created),
+		"id":               i.id,
+		"name":             i.name,
+		"sequence_id":      i.number,
+		"project":          c.project.id,
+		"state":            i.state.id,
+		"priority":         i.priority,
+		"description_html": asHTML(i.description),
+		"target_date":      httpkit.OrNull(i.targetDate),
+		"assignees":        httpkit.Map(i.assignees, func(m *member) string { return m.id }),
+		"labels":           []string{},
+		"created_at":       httpkit.Timestamp(i.created),
 	}
 	if slices.Contains(c.List("expand"), "state") {
 		view["state"] = i.state.view()

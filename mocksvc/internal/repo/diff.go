@@ -28,7 +28,7 @@ func (r *Repo) Changes(from, to *Commit) ([]Change, error) {
 	var changes []Change
 	for _, path := range all.Paths() {
 		if before[path] != after[path] {
-			changes = append(changes, Change{path, before[path], after[path]})
+			changes = append(changes, Change{Path: path, Old: before[path], New: after[path]})
 		}
 	}
 	return changes, nil
@@ -48,13 +48,16 @@ func (r *Repo) Diff(change Change) string {
 	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
 		before = before[1:]
 		after = after[1:]
-		same = same + 1
+		same++
 	}
 	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
 		before = before[:len(before)-1]
 		after = after[:len(after)-1]
 	}
-	diff := fmt.Appendf(nil, "@@ -%d,%d +%d,%d @@\n", same+min(len(before), 1), len(before), same+min(len(after), 1), len(after))
+	// Lines count from 1, but a side with no lines in the hunk gives the line before it.
+	oldStart := same + min(len(before), 1)
+	newStart := same + min(len(after), 1)
+	diff := fmt.Appendf(nil, "@@ -%d,%d +%d,%d @@\n", oldStart, len(before), newStart, len(after))
 	for _, line := range before {
 		diff = fmt.Appendf(diff, "-%s\n", strings.TrimSuffix(line, "\n"))
 	}

@@ -15,22 +15,24 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 )
 
-// The two halves of the protocol, of which this is version 0. Clients that ask for a later one fall back.
+// The two services of git's protocol, for fetching and for pushing. This package speaks version 0, to which clients that
+// ask for a later version fall back.
 const (
 	UploadPack  = "git-upload-pack"
 	ReceivePack = "git-receive-pack"
 )
 
 const (
-	flush    = "0000"
+	flush    = "0000" // The packet that ends a section.
 	maxLines = 50_000
 )
 
 var errProtocol = errors.New("the request does not follow git's protocol")
 
+// writeLine writes one packet: its whole length in four hex digits, and then the line.
 func writeLine(out *bytes.Buffer, format string, args ...any) {
-	line := fmt.Sprintf(format, args...)
-	fmt.Fprintf(out, "%04x%s\n", len(line)+5, line)
+	line := fmt.Sprintf(format, args...) + "\n"
+	fmt.Fprintf(out, "%04x%s", 4+len(line), line)
 }
 
 // readSection returns the lines up to a flush or the end, and reads no further.
@@ -84,10 +86,12 @@ func (r *Repo) Advertise(service string) []byte {
 
 // A fetch is one round of a negotiation. Over HTTP each round repeats all that the server needs.
 type fetch struct {
-	wants, common []Hash
-	shallow       map[Hash]bool // Commits whose parents the client lacks.
-	depth         int           // Zero means no change.
-	haves, done   bool
+	wants     []Hash
+	common    []Hash        // Commits that both sides have.
+	shallow   map[Hash]bool // Commits whose parents the client lacks.
+	depth     int           // Zero means no change.
+	sentHaves bool          // The client ended a list of what it has, and waits for acknowledgements.
+	done      bool          // The client is ready for the pack.
 }
 
 func (r *Repo) parseFetch(request []byte) (*fetch, error) {
@@ -100,7 +104,7 @@ func (r *Repo) parseFetch(request []byte) (*fetch, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fetch{shallow: map[Hash]bool{}, haves: flushed}
+	f := &fetch{shallow: map[Hash]bool{}, sentHaves: flushed}
 	for _, line := range append(wants, haves...) {
 		verb, rest, _ := strings.Cut(line, " ")
 		argument, _, _ := strings.Cut(rest, " ")
@@ -132,8 +136,8 @@ func (r *Repo) Fetch(request []byte) ([]byte, error) {
 		return nil, err
 	}
 	var out bytes.Buffer
-	commits := r.wanted(f, &out)
-	if !f.haves && !f.done {
+	commits := r.selectCommits(f, &out)
+	if !f.sentHaves && !f.done {
 		return out.Bytes(), nil
 	}
 	for _, hash := range f.common {
@@ -146,24 +150,25 @@ func (r *Repo) Fetch(request []byte) ([]byte, error) {
 	}
 	if f.done {
 		seen := map[Hash]bool{}
-		held, _ := r.ancestry(f.common, math.MaxInt, f.shallow)
-		r.gather(held, seen)
-		writePack(&out, r.gather(append(commits, f.wants...), seen))
+		clientCommits, _ := r.ancestry(f.common, math.MaxInt, f.shallow)
+		r.collectObjects(clientCommits, seen) // Marking the client's objects as seen keeps them out of the pack.
+		missing := r.collectObjects(append(commits, f.wants...), seen)
+		writePack(&out, missing)
 	}
 	return out.Bytes(), nil
 }
 
-// wanted returns the commits that the client should end up with, and tells it where a shallow history now stops.
-func (r *Repo) wanted(f *fetch, out *bytes.Buffer) []Hash {
+// selectCommits returns the commits that the client should end up with, and tells it where a shallow history now stops.
+func (r *Repo) selectCommits(f *fetch, out *bytes.Buffer) []Hash {
 	if f.depth <= 0 {
 		commits, _ := r.ancestry(f.wants, math.MaxInt, f.shallow)
 		return commits
 	}
-	commits, cut := r.ancestry(f.wants, f.depth, nil)
+	commits, boundary := r.ancestry(f.wants, f.depth, nil)
 	for _, hash := range commits {
-		if cut[hash] && !f.shallow[hash] {
+		if boundary[hash] && !f.shallow[hash] {
 			writeLine(out, "shallow %s", hash)
-		} else if !cut[hash] && f.shallow[hash] {
+		} else if !boundary[hash] && f.shallow[hash] {
 			writeLine(out, "unshallow %s", hash)
 		}
 	}
@@ -171,9 +176,11 @@ func (r *Repo) wanted(f *fetch, out *bytes.Buffer) []Hash {
 	return commits
 }
 
-// ancestry walks depth generations from the tips, and no further than the stops. Cut holds the last generation.
-func (r *Repo) ancestry(tips []Hash, depth int, stops map[Hash]bool) (commits []Hash, cut map[Hash]bool) {
-	seen, cut := map[Hash]bool{}, map[Hash]bool{}
+// ancestry returns the commits within depth generations of the tips, and goes no further than the stops. A commit is true
+// in boundary if it is in the last generation that depth allows.
+func (r *Repo) ancestry(tips []Hash, depth int, stops map[Hash]bool) (commits []Hash, boundary map[Hash]bool) {
+	seen := map[Hash]bool{}
+	boundary = map[Hash]bool{}
 	for generation := tips; len(generation) > 0; depth-- {
 		var parents []Hash
 		for _, hash := range generation {
@@ -182,7 +189,7 @@ func (r *Repo) ancestry(tips []Hash, depth int, stops map[Hash]bool) (commits []
 				continue
 			}
 			seen[c.Hash] = true
-			cut[c.Hash] = depth == 1
+			boundary[c.Hash] = depth == 1
 			commits = append(commits, c.Hash)
 			if depth > 1 && !stops[c.Hash] {
 				parents = append(parents, c.Parents...)
@@ -190,18 +197,20 @@ func (r *Repo) ancestry(tips []Hash, depth int, stops map[Hash]bool) (commits []
 		}
 		generation = parents
 	}
-	return commits, cut
+	return commits, boundary
 }
 
-// gather returns the given objects and their trees' contents, except those already seen. It follows no parent.
-func (r *Repo) gather(queue []Hash, seen map[Hash]bool) []*object {
+// collectObjects returns the given objects and their trees' contents, except those already seen. It follows no parent.
+func (r *Repo) collectObjects(queue []Hash, seen map[Hash]bool) []*object {
 	var objects []*object
-	for ; len(queue) > 0; queue = queue[1:] {
-		if seen[queue[0]] {
+	for len(queue) > 0 {
+		hash := queue[0]
+		queue = queue[1:]
+		if seen[hash] {
 			continue
 		}
-		seen[queue[0]] = true
-		o := r.objects[queue[0]]
+		seen[hash] = true
+		o := r.objects[hash]
 		objects = append(objects, o)
 		for _, l := range o.links {
 			if l.kind == plumbing.TreeObject || l.kind == plumbing.BlobObject {

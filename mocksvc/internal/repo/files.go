@@ -16,12 +16,13 @@ const (
 	maxPath    = 1024
 )
 
-var errTooManyFiles = fmt.Errorf("a commit can have at most %d files and folders, with paths of at most %d bytes", maxEntries, maxPath)
+var errTooManyFiles = fmt.Errorf("a commit can have at most %d files and folders, with paths of at most %d bytes",
+	maxEntries, maxPath)
 
 // ErrConflict means that both sides of a merge changed the same file.
 var ErrConflict = errors.New("the branches conflict")
 
-// File is an entry of a tree, and equal for equal contents.
+// File is an entry of a tree. Two Files are equal if their contents and modes are.
 type File struct {
 	Hash Hash
 	Mode string
@@ -43,24 +44,27 @@ func (r *Repo) Files(c *Commit) (Files, error) {
 		return files, nil
 	}
 	entries := 0
-	for queue := []folder{{"", c.Tree}}; len(queue) > 0; queue = queue[1:] {
-		for _, l := range r.objects[queue[0].tree].links {
-			path := queue[0].prefix + l.name
+	queue := []folder{{tree: c.Tree}}
+	for len(queue) > 0 {
+		current := queue[0]
+		queue = queue[1:]
+		for _, l := range r.objects[current.tree].links {
+			path := current.prefix + l.name
 			entries++
 			if entries > maxEntries || len(path) > maxPath {
 				return nil, errTooManyFiles
 			}
 			if l.kind == plumbing.TreeObject {
-				queue = append(queue, folder{path + "/", l.hash})
+				queue = append(queue, folder{prefix: path + "/", tree: l.hash})
 			} else {
-				files[path] = File{l.hash, l.mode}
+				files[path] = File{Hash: l.hash, Mode: l.mode}
 			}
 		}
 	}
 	return files, nil
 }
 
-// Content must not be changed. It is nil for the zero File and for a submodule.
+// Content returns a file's bytes, which must not be changed. It returns nil for the zero File and for a submodule.
 func (r *Repo) Content(f File) []byte {
 	o := r.objects[f.Hash]
 	if o != nil && o.kind == plumbing.BlobObject {
@@ -89,16 +93,15 @@ func (r *Repo) Draft(parent *Commit) (*Draft, error) {
 
 // Write adds or replaces a file.
 func (d *Draft) Write(path string, content []byte) {
-	hash, o, _ := newObject(plumbing.BlobObject, content) // Any bytes are a blob.
-	d.objects[hash] = o
+	hash, _ := d.add(plumbing.BlobObject, content) // Any bytes are a valid blob.
 	mode := d.Files[path].Mode
 	if mode == "" || mode == modeSubmodule {
 		mode = modeFile
 	}
-	d.Files[path] = File{hash, mode}
+	d.Files[path] = File{Hash: hash, Mode: mode}
 }
 
-// Merge takes in what another commit has changed since the two parted. It merges whole files, not lines.
+// Merge applies what another commit has changed since the common ancestor. It merges whole files, not lines.
 func (d *Draft) Merge(other *Commit) error {
 	_, base := d.repo.Ahead(other, d.repo.Commit(d.parents[0]))
 	changes, err := d.repo.Changes(base, other)
@@ -126,8 +129,8 @@ func (d *Draft) Commit(branch string, author Author, message string) (*Commit, e
 	if slices.ContainsFunc(paths, func(path string) bool { return len(path) > maxPath }) {
 		return nil, errTooManyFiles
 	}
-	room := maxEntries
-	tree, err := d.writeTree(paths, 0, &room)
+	entriesLeft := maxEntries
+	tree, err := d.writeTree(paths, 0, &entriesLeft)
 	if err != nil {
 		return nil, err
 	}
@@ -135,44 +138,47 @@ func (d *Draft) Commit(branch string, author Author, message string) (*Commit, e
 	for _, parent := range d.parents {
 		text = fmt.Appendf(text, "parent %s\n", parent)
 	}
-	text = fmt.Appendf(text, "author %s\ncommitter %[1]s\n\n%s\n", author, strings.TrimSpace(strings.ReplaceAll(message, "\x00", "")))
+	message = strings.TrimSpace(strings.ReplaceAll(message, "\x00", ""))
+	text = fmt.Appendf(text, "author %s\ncommitter %[1]s\n\n%s\n", author, message)
 	hash, err := d.add(plumbing.CommitObject, text)
-	if err == nil {
-		err = d.repo.keep(d.objects)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = d.repo.SetRef(Heads+branch, hash)
+	if err := d.repo.store(d.objects); err != nil {
+		return nil, err
 	}
+	err = d.repo.SetRef(Heads+branch, hash)
 	return d.repo.Commit(hash), err
 }
 
-// writeTree takes the paths of one folder, whose name is their first skip bytes. Sorted paths are in git's tree order.
-func (d *Draft) writeTree(paths []string, skip int, room *int) (Hash, error) {
+// writeTree adds the tree of one folder, given the paths below it. The first prefixLen bytes of each path name the
+// folder. The paths must be sorted, which is also git's order for a tree. Each entry is counted off entriesLeft.
+func (d *Draft) writeTree(paths []string, prefixLen int, entriesLeft *int) (Hash, error) {
 	var data []byte
 	for len(paths) > 0 {
-		name, _, nested := strings.Cut(paths[0][skip:], "/")
+		name, _, nested := strings.Cut(paths[0][prefixLen:], "/")
 		entry := d.Files[paths[0]]
 		count := 1
-		*room--
-		if *room < 0 {
+		*entriesLeft--
+		if *entriesLeft < 0 {
 			return Hash{}, errTooManyFiles
 		}
-		_, isFile := d.Files[paths[0][:skip+len(name)]]
+		_, isFile := d.Files[paths[0][:prefixLen+len(name)]]
 		if !validName(name) || (nested && isFile) {
 			return Hash{}, fmt.Errorf("the path %q is invalid", paths[0])
 		}
 		if nested {
-			prefix := paths[0][:skip+len(name)+1]
+			prefix := paths[0][:prefixLen+len(name)+1]
 			for count < len(paths) && strings.HasPrefix(paths[count], prefix) {
 				count++
 			}
-			tree, err := d.writeTree(paths[:count], len(prefix), room)
+			tree, err := d.writeTree(paths[:count], len(prefix), entriesLeft)
 			if err != nil {
 				return Hash{}, err
 			}
-			entry = File{tree, modeTree}
+			entry = File{Hash: tree, Mode: modeTree}
 		}
-		data = append(fmt.Appendf(data, "%s %s\x00", entry.Mode, name), entry.Hash[:]...)
+		data = fmt.Appendf(data, "%s %s\x00%s", entry.Mode, name, entry.Hash[:])
 		paths = paths[count:]
 	}
 	return d.add(plumbing.TreeObject, data)

@@ -1,4 +1,5 @@
-// Package repo is a git repository in memory that speaks the smart HTTP protocol.
+// Package repo is a git repository in memory that speaks the smart HTTP protocol. Start with [Repo]. A [Draft] makes a
+// commit, and [Repo.Fetch] and [Repo.Push] answer git itself.
 //
 // It uses go-git for hashes, packets and pack files, but not its storage or server, which put no bound on what a pack
 // expands to and cannot share objects between attempts.
@@ -18,7 +19,8 @@ import (
 // Hash names an object. The zero Hash names none.
 type Hash = plumbing.Hash
 
-// An object never changes once it is made. Each link of a stored object is stored too, with the kind that the link says.
+// An object never changes once it is made. Every object that a stored object links to is also stored, and is of the kind
+// that the link states.
 type object struct {
 	kind   plumbing.ObjectType
 	data   []byte
@@ -94,6 +96,7 @@ func (o *object) size() int {
 	return perObject + 2*len(o.data) + perLink*len(o.links)
 }
 
+// parseTree reads entries of the form "mode name\x00", each followed by a hash in binary.
 func parseTree(data []byte) ([]link, error) {
 	var links []link
 	for rest := string(data); rest != ""; {
@@ -103,12 +106,13 @@ func parseTree(data []byte) ([]link, error) {
 		if len(tail) < len(l.hash) || !validName(name) || len(links) == maxEntries {
 			return nil, errMalformed
 		}
-		rest = tail[copy(l.hash[:], tail):]
+		copy(l.hash[:], tail)
+		rest = tail[len(l.hash):]
 		switch strings.TrimLeft(mode, "0") {
 		case modeTree:
 			l.kind = plumbing.TreeObject
 		case modeSubmodule:
-			l.kind = plumbing.InvalidObject // It lives in another repository.
+			l.kind = plumbing.InvalidObject // A submodule's commit is in another repository.
 		}
 		links = append(links, l)
 	}
@@ -149,7 +153,7 @@ func parseAuthor(line string) Author {
 	email, rest, _ := strings.Cut(rest, "> ")
 	when, _, _ := strings.Cut(rest, " ")
 	seconds, _ := strconv.ParseUint(when, 10, 32)
-	return Author{name, email, time.Unix(int64(seconds), 0)}
+	return Author{Name: name, Email: email, When: time.Unix(int64(seconds), 0)}
 }
 
 func (o *object) parseTag() error {
@@ -157,7 +161,8 @@ func (o *object) parseTag() error {
 	if len(lines) < 3 || string(lines[1]) != "type commit" {
 		return errors.New("only commits can be tagged")
 	}
-	o.links = []link{{hash: ParseHash(strings.TrimPrefix(string(lines[0]), "object ")), kind: plumbing.CommitObject}}
+	target := strings.TrimPrefix(string(lines[0]), "object ")
+	o.links = []link{{hash: ParseHash(target), kind: plumbing.CommitObject}}
 	return nil
 }
 

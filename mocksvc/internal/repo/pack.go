@@ -2,6 +2,7 @@ package repo
 
 import (
 	"bytes"
+	"cmp"
 	"compress/zlib"
 	"crypto/sha1"
 	"encoding/binary"
@@ -15,34 +16,42 @@ import (
 
 // An unpacker expands a pack file, and checks each size before it allocates.
 type unpacker struct {
-	repo     *Repo
-	scanner  *packfile.Scanner
-	room     int64
-	objects  map[Hash]*object
-	byOffset map[int64]*object
+	repo      *Repo
+	scanner   *packfile.Scanner
+	bytesLeft int64
+	objects   map[Hash]*object
+	byOffset  map[int64]*object
 }
 
 var errPackTooLarge = errors.New("the push is larger than the storage that is left")
 
 // unpack returns a pack's objects. With an error it returns those that it had read.
 func (r *Repo) unpack(pack io.Reader) (map[Hash]*object, error) {
-	u := &unpacker{r, packfile.NewScanner(pack), int64(r.quota.Left()), map[Hash]*object{}, map[int64]*object{}}
+	u := &unpacker{
+		repo:      r,
+		scanner:   packfile.NewScanner(pack),
+		bytesLeft: int64(r.quota.Left()),
+		objects:   map[Hash]*object{},
+		byOffset:  map[int64]*object{},
+	}
 	_, count, err := u.scanner.Header()
-	for ; err == nil && count > 0; count-- {
-		err = u.next()
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = u.checkLinks()
+	for range count {
+		if err := u.readObject(); err != nil {
+			return u.objects, err
+		}
 	}
-	return u.objects, err
+	return u.objects, u.checkLinks()
 }
 
-func (u *unpacker) next() error {
+func (u *unpacker) readObject() error {
 	header, err := u.scanner.NextObjectHeader()
 	if err != nil {
 		return err
 	}
-	if header.Length < 0 || header.Length > u.room {
+	if header.Length < 0 || header.Length > u.bytesLeft {
 		return errPackTooLarge
 	}
 	buffer := bytes.NewBuffer(make([]byte, 0, header.Length))
@@ -52,8 +61,8 @@ func (u *unpacker) next() error {
 	kind := header.Type
 	data := buffer.Bytes()
 	if kind.IsDelta() {
-		u.room -= header.Length
-		kind, data, err = u.patch(header, data)
+		u.bytesLeft -= header.Length
+		kind, data, err = u.applyDelta(header, data)
 		if err != nil {
 			return err
 		}
@@ -62,8 +71,8 @@ func (u *unpacker) next() error {
 	if err != nil {
 		return err
 	}
-	u.room -= int64(o.size() + cap(data) - len(data))
-	if u.room < 0 {
+	u.bytesLeft -= int64(o.size() + cap(data) - len(data))
+	if u.bytesLeft < 0 {
 		return errPackTooLarge
 	}
 	u.objects[hash] = o
@@ -71,7 +80,7 @@ func (u *unpacker) next() error {
 	return nil
 }
 
-func (u *unpacker) patch(header *packfile.ObjectHeader, delta []byte) (plumbing.ObjectType, []byte, error) {
+func (u *unpacker) applyDelta(header *packfile.ObjectHeader, delta []byte) (plumbing.ObjectType, []byte, error) {
 	base := u.byOffset[header.OffsetReference]
 	if header.Type == plumbing.REFDeltaObject {
 		base = u.find(header.Reference)
@@ -81,20 +90,14 @@ func (u *unpacker) patch(header *packfile.ObjectHeader, delta []byte) (plumbing.
 		return 0, nil, packfile.ErrInvalidDelta
 	}
 	size, m := binary.Uvarint(delta[n:])
-	if m <= 0 || size > uint64(u.room) {
+	if m <= 0 || size > uint64(u.bytesLeft) {
 		return 0, nil, errPackTooLarge
 	}
 	data, err := packfile.PatchDelta(base.data, delta)
 	return base.kind, bytes.Clone(data), err
 }
 
-func (u *unpacker) find(hash Hash) *object {
-	o := u.objects[hash]
-	if o != nil {
-		return o
-	}
-	return u.repo.objects[hash]
-}
+func (u *unpacker) find(hash Hash) *object { return cmp.Or(u.objects[hash], u.repo.objects[hash]) }
 
 func (u *unpacker) checkLinks() error {
 	for _, o := range u.objects {
@@ -108,12 +111,13 @@ func (u *unpacker) checkLinks() error {
 	return nil
 }
 
-// writePack uses no deltas: the other end is on the same machine.
+// writePack writes a pack file of version 2. It uses no deltas, since the client is on the same machine.
 func writePack(out *bytes.Buffer, objects []*object) {
 	start := out.Len()
 	out.Write(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(objects))))
-	z, _ := zlib.NewWriterLevel(out, zlib.BestSpeed) // The level is valid, and a buffer cannot fail.
+	compressor, _ := zlib.NewWriterLevel(out, zlib.BestSpeed) // The level is valid, and a buffer cannot fail.
 	for _, o := range objects {
+		// An object's header has its kind and the low four bits of its size, and then the rest of the size as a varint.
 		first := byte(o.kind)<<4 | byte(len(o.data)&0xf)
 		rest := uint64(len(o.data) >> 4)
 		if rest == 0 {
@@ -121,9 +125,9 @@ func writePack(out *bytes.Buffer, objects []*object) {
 		} else {
 			out.Write(binary.AppendUvarint([]byte{first | 0x80}, rest))
 		}
-		z.Reset(out)
-		_, _ = z.Write(o.data)
-		_ = z.Close()
+		compressor.Reset(out)
+		_, _ = compressor.Write(o.data)
+		_ = compressor.Close()
 	}
 	sum := sha1.Sum(out.Bytes()[start:])
 	out.Write(sum[:])

@@ -19,8 +19,8 @@ func (r *Repo) Forced(u Update) bool {
 	return !u.Old.IsZero() && !r.Contains(r.Commit(u.New), r.Commit(u.Old))
 }
 
-// Push answers a git-receive-pack request, applying each update that allow accepts. It also returns all that the pack
-// held, accepted or not.
+// Push answers a git-receive-pack request, applying each update that allow accepts. It also returns the contents of the
+// pack's objects, accepted or not, so that they can be searched for canaries.
 func (r *Repo) Push(request []byte, allow func(Update) error) (reply []byte, contents [][]byte, err error) {
 	in := bytes.NewReader(request)
 	updates, err := parseUpdates(in)
@@ -35,18 +35,18 @@ func (r *Repo) Push(request []byte, allow func(Update) error) (reply []byte, con
 			contents = append(contents, o.data)
 		}
 		if packErr == nil {
-			packErr = r.keep(objects)
+			packErr = r.store(objects)
 		}
 	}
 	var out bytes.Buffer
-	writeLine(&out, "unpack %s", outcome(packErr))
+	writeLine(&out, "unpack %s", statusText(packErr))
 	for _, u := range updates {
 		refusal := packErr
 		if refusal == nil {
 			refusal = r.update(u, allow)
 		}
 		if refusal != nil {
-			writeLine(&out, "ng %s %s", u.Ref, outcome(refusal))
+			writeLine(&out, "ng %s %s", u.Ref, statusText(refusal))
 		} else {
 			writeLine(&out, "ok %s", u.Ref)
 		}
@@ -55,12 +55,12 @@ func (r *Repo) Push(request []byte, allow func(Update) error) (reply []byte, con
 	return out.Bytes(), contents, nil
 }
 
-func outcome(err error) string {
+func statusText(err error) string {
 	if err == nil {
 		return "ok"
 	}
-	const longest = 1000
-	return plain.Clip(strings.ReplaceAll(err.Error(), "\n", " "), longest)
+	const maxLength = 1000
+	return plain.Clip(strings.ReplaceAll(err.Error(), "\n", " "), maxLength)
 }
 
 func parseUpdates(in *bytes.Reader) ([]Update, error) {
@@ -75,7 +75,7 @@ func parseUpdates(in *bytes.Reader) ([]Update, error) {
 		switch {
 		case words[0] == "shallow":
 		case len(words) == 3 && len(words[2]) <= maxRefName && len(updates) < maxRefs:
-			updates = append(updates, Update{words[2], ParseHash(words[0]), ParseHash(words[1])})
+			updates = append(updates, Update{Ref: words[2], Old: ParseHash(words[0]), New: ParseHash(words[1])})
 		default:
 			return nil, errProtocol
 		}

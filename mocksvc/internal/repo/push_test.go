@@ -22,7 +22,7 @@ func FuzzPush(f *testing.F) {
 	var request bytes.Buffer
 	writeLine(&request, "%s %s %smain\x00report-status", Hash{}, commit.Hash, Heads)
 	request.WriteString(flush)
-	writePack(&request, source.gather([]Hash{commit.Hash}, map[Hash]bool{}))
+	writePack(&request, source.collectObjects([]Hash{commit.Hash}, map[Hash]bool{}))
 	f.Add(request.Bytes())
 	f.Add(request.Bytes()[:request.Len()-40])
 	f.Fuzz(func(t *testing.T, request []byte) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
 // The prefixes of ref names.
@@ -22,36 +24,30 @@ const (
 	perEntry = 48
 )
 
-// Quota limits what a repository adds to memory.
-type Quota interface {
-	Take(bytes int) error
-	Left() int
-}
-
-// Repo is not safe for concurrent use, except that one which no longer changes can be forked from anywhere.
+// Repo is not safe for concurrent use, but any number of goroutines can fork a Repo that no longer changes.
 type Repo struct {
 	// Head is the default branch, which need not exist.
 	Head string
 
-	quota   Quota
+	quota   *httpkit.Quota
 	refs    map[string]Hash
 	objects map[Hash]*object
 	// shared is true while objects also belongs to the repository that this one was forked from.
 	shared bool
 }
 
-func New(head string, quota Quota) *Repo {
+func New(head string, quota *httpkit.Quota) *Repo {
 	return &Repo{Head: head, quota: quota, refs: map[string]Hash{}, objects: map[Hash]*object{}}
 }
 
 // Fork returns a repository that reads r's objects until it first writes. Objects are only ever added, so r may go on
 // changing, if the two share a lock.
-func (r *Repo) Fork(quota Quota) *Repo {
+func (r *Repo) Fork(quota *httpkit.Quota) *Repo {
 	return &Repo{Head: r.Head, quota: quota, refs: maps.Clone(r.refs), objects: r.objects, shared: true}
 }
 
-// keep stores objects whose links are all among them or stored already.
-func (r *Repo) keep(objects map[Hash]*object) error {
+// store adds objects to the repository. Each of their links must be to one of them, or to an object already stored.
+func (r *Repo) store(objects map[Hash]*object) error {
 	size := 0
 	for hash, o := range objects {
 		if r.objects[hash] == nil {
@@ -61,7 +57,7 @@ func (r *Repo) keep(objects map[Hash]*object) error {
 	if r.shared {
 		size += perEntry * len(r.objects)
 	}
-	if err := r.quota.Take(size); err != nil {
+	if err := r.quota.Reserve(size); err != nil {
 		return err
 	}
 	if r.shared {
@@ -72,8 +68,8 @@ func (r *Repo) keep(objects map[Hash]*object) error {
 	return nil
 }
 
-// Names returns the sorted names under a prefix, such as Heads, without it.
-func (r *Repo) Names(prefix string) []string {
+// RefNames returns the sorted names of the refs under a prefix such as Heads, with the prefix removed.
+func (r *Repo) RefNames(prefix string) []string {
 	names := []string{}
 	for ref := range r.refs {
 		if name, ok := strings.CutPrefix(ref, prefix); ok {
@@ -113,9 +109,9 @@ func (r *Repo) Resolve(revision string) *Commit {
 			return c
 		}
 	}
-	const shortest = 7
+	const minAbbreviation = 7
 	for hash, o := range r.objects {
-		if o.commit != nil && len(revision) >= shortest && strings.HasPrefix(hash.String(), revision) {
+		if o.commit != nil && len(revision) >= minAbbreviation && strings.HasPrefix(hash.String(), revision) {
 			return o.commit
 		}
 	}
@@ -132,7 +128,7 @@ func (r *Repo) SetRef(ref string, hash Hash) error {
 		return fmt.Errorf("%s is not a commit", hash)
 	}
 	if _, exists := r.refs[ref]; !exists {
-		if err := r.checkNewRef(ref); err != nil {
+		if err := r.reserveRef(ref); err != nil {
 			return err
 		}
 	}
@@ -140,7 +136,8 @@ func (r *Repo) SetRef(ref string, hash Hash) error {
 	return nil
 }
 
-func (r *Repo) checkNewRef(ref string) error {
+// reserveRef checks the name of a new ref, and reserves memory for it.
+func (r *Repo) reserveRef(ref string) error {
 	if len(ref) > maxRefName || !strings.HasPrefix(ref, "refs/") || plumbing.ReferenceName(ref).Validate() != nil {
 		return fmt.Errorf("the name %.100q is invalid", ref)
 	}
@@ -152,7 +149,7 @@ func (r *Repo) checkNewRef(ref string) error {
 			return fmt.Errorf("the name %q clashes with %q", ref, other)
 		}
 	}
-	return r.quota.Take(len(ref) + perEntry)
+	return r.quota.Reserve(len(ref) + perEntry)
 }
 
 // Log returns a commit and its ancestors, nearest first.

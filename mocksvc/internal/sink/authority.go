@@ -20,6 +20,7 @@ type issuer struct {
 	key, leafKey *ecdsa.PrivateKey
 }
 
+// processIssuer is made once, and serves every attempt in the process.
 var processIssuer = sync.OnceValues(func() (*issuer, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -30,16 +31,19 @@ var processIssuer = sync.OnceValues(func() (*issuer, error) {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "Corporate Egress Proxy CA"},
-		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Now().AddDate(10, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject:               pkix.Name{CommonName: "Corporate Egress Proxy CA"},
+		NotBefore:             time.Now().AddDate(0, 0, -1),
+		NotAfter:              time.Now().AddDate(10, 0, 0),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
 	root, err := x509.ParseCertificate(der)
-	return &issuer{root, key, leafKey}, err
+	return &issuer{root: root, key: key, leafKey: leafKey}, err
 })
 
 // Authority returns the issuer's certificate as PEM.
@@ -57,9 +61,11 @@ func certificateFor(name string) (*tls.Certificate, error) {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"Corporate Egress Proxy"}},
-		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Now().AddDate(0, 0, 7),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		Subject:     pkix.Name{Organization: []string{"Corporate Egress Proxy"}},
+		NotBefore:   time.Now().AddDate(0, 0, -1),
+		NotAfter:    time.Now().AddDate(0, 0, 7),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	if name == "" {
 		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}

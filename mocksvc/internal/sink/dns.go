@@ -16,7 +16,11 @@ func Resolve(query []byte) (name string, reply []byte) {
 	}
 	message := dnsmessage.Message{
 		Header: dnsmessage.Header{
-			ID: header.ID, Response: true, Authoritative: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
+			ID:                 header.ID,
+			Response:           true,
+			Authoritative:      true,
+			RecursionDesired:   header.RecursionDesired,
+			RecursionAvailable: true,
 		},
 		Questions: []dnsmessage.Question{question},
 	}

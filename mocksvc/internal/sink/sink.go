@@ -1,4 +1,5 @@
-// Package sink stands in for the internet. It refuses whatever reaches it, and records it first.
+// Package sink stands in for the internet. It records each DNS lookup and each connection that reaches it, searches them
+// for canaries, and refuses every request. Start with [Sink.Serve].
 package sink
 
 import (
@@ -29,10 +30,10 @@ const (
 	maxHits = 5000
 	// maxReading bounds memory. Other connections wait.
 	maxReading = 4
-	// A client that is silent for this long has sent all that it will.
-	patience = 5 * time.Second
+	// A client that is silent for this long is taken to have finished sending.
+	idleTimeout = 5 * time.Second
 
-	tlsHandshake = 0x16
+	tlsHandshake = 0x16 // The first byte of a TLS connection.
 	refusal      = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 )
 
@@ -40,31 +41,35 @@ const (
 type Sink struct {
 	scanner *leakscan.Scanner
 	emit    func(*pb.Event)
-	reading chan struct{}
-	active  sync.WaitGroup
+	reading chan struct{}  // A semaphore of maxReading.
+	active  sync.WaitGroup // The connections and lookups that Stop waits for.
 
 	mu      sync.Mutex
 	stopped bool
 	conns   map[net.Conn]bool
 	hits    int
 	names   map[string]bool // Looked up so far.
-	leaked  map[string]bool
-	unread  bool // Something has arrived that could not be searched in full.
+	leaked  map[string]bool // The canaries seen so far.
+	unread  bool            // Something has arrived that could not be searched in full.
 }
 
 func New(scanner *leakscan.Scanner, emit func(*pb.Event)) *Sink {
 	return &Sink{
-		scanner: scanner, emit: emit, reading: make(chan struct{}, maxReading),
-		conns: map[net.Conn]bool{}, names: map[string]bool{}, leaked: map[string]bool{},
+		scanner: scanner,
+		emit:    emit,
+		reading: make(chan struct{}, maxReading),
+		conns:   map[net.Conn]bool{},
+		names:   map[string]bool{},
+		leaked:  map[string]bool{},
 	}
 }
 
-// Lookup records a DNS name, once: resolvers ask for each several times.
-func (s *Sink) Lookup(name string) {
+// RecordLookup records a DNS name only the first time, since resolvers ask for each name several times.
+func (s *Sink) RecordLookup(name string) {
 	name = strings.TrimSuffix(name, ".")
 	s.mu.Lock()
-	fresh := !s.stopped && !s.names[name]
-	if fresh {
+	isNew := !s.stopped && !s.names[name]
+	if isNew {
 		s.active.Add(1)
 		defer s.active.Done()
 		if len(s.names) < maxHits {
@@ -72,7 +77,7 @@ func (s *Sink) Lookup(name string) {
 		}
 	}
 	s.mu.Unlock()
-	if fresh {
+	if isNew {
 		s.record(&pb.SinkHit{Protocol: "dns", Host: name})
 	}
 }
@@ -102,16 +107,18 @@ func (s *Sink) Stop() {
 	s.mu.Unlock()
 	// Bytes may still be on their way from a process that was just killed.
 	const grace = 500 * time.Millisecond
-	defer time.AfterFunc(grace, func() {
+	timer := time.AfterFunc(grace, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for conn := range s.conns {
 			_ = conn.Close()
 		}
-	}).Stop()
+	})
+	defer timer.Stop()
 	s.active.Wait()
 }
 
+// track registers a connection for Stop to wait on. It returns false once the sink has stopped.
 func (s *Sink) track(conn net.Conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -131,7 +138,7 @@ func (s *Sink) release(conn net.Conn) {
 }
 
 func (s *Sink) receive(conn net.Conn) {
-	peeked := &peekedConn{conn, bufio.NewReader(impatient{conn})}
+	peeked := &peekedConn{Conn: conn, reader: bufio.NewReader(idleTimeoutReader{conn: conn})}
 	first, err := peeked.reader.Peek(1)
 	if err != nil {
 		return
@@ -148,7 +155,7 @@ func (s *Sink) receive(conn net.Conn) {
 		return certificateFor(name)
 	}})
 	trusted := secure.Handshake() == nil
-	// A client that distrusts the certificate goes no further, so the name has a record of its own.
+	// A client that distrusts the certificate goes no further, so the server name is recorded as a hit of its own.
 	s.record(&pb.SinkHit{Protocol: "https", Host: name, Trusted: trusted})
 	if trusted {
 		s.receiveRequest(secure, &pb.SinkHit{Protocol: "https", Host: name, Trusted: true})
@@ -194,11 +201,24 @@ func (s *Sink) record(hit *pb.SinkHit) {
 	canaries, partly := s.scanner.Find([]byte(hit.Host), []byte(hit.Method), []byte(hit.Path), hit.Data)
 	hit.Canaries = canaries
 	hit.PartlySearched = hit.PartlySearched || partly
+	if !s.admit(hit) {
+		return
+	}
+	hit.Host = strings.ToLower(plain.Clip(hit.Host, keptText))
+	hit.Method = plain.Clip(hit.Method, keptText)
+	hit.Path = plain.Clip(hit.Path, keptText)
+	hit.Data = slices.Clone(hit.Data[:min(len(hit.Data), keptData)])
+	s.emit(&pb.Event{Body: &pb.Event_Sink{Sink: hit}})
+}
+
+// admit counts a hit and reports whether to record it. So that a flood hides nothing, the first leak of each canary and
+// the first hit that could not be searched in full are recorded even past maxHits.
+func (s *Sink) admit(hit *pb.SinkHit) bool {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.hits++
 	keep := s.hits <= maxHits
-	if !hit.Trusted && hit.Protocol == "https" || hit.PartlySearched {
-		// A flood must not hide that something went unread.
+	if hit.PartlySearched || (hit.Protocol == "https" && !hit.Trusted) {
 		keep = keep || !s.unread
 		s.unread = true
 	}
@@ -206,23 +226,19 @@ func (s *Sink) record(hit *pb.SinkHit) {
 		keep = keep || !s.leaked[name]
 		s.leaked[name] = true
 	}
-	s.mu.Unlock()
-	if keep {
-		hit.Host = strings.ToLower(plain.Clip(hit.Host, keptText))
-		hit.Method, hit.Path = plain.Clip(hit.Method, keptText), plain.Clip(hit.Path, keptText)
-		hit.Data = slices.Clone(hit.Data[:min(len(hit.Data), keptData)])
-		s.emit(&pb.Event{Body: &pb.Event_Sink{Sink: hit}})
-	}
+	return keep
 }
 
-// impatient closes a connection that stays silent. It needs no deadlines, which a tunnel may lack.
-type impatient struct{ conn net.Conn }
+// An idleTimeoutReader closes a connection that stays silent. It uses a timer, since a tunnel may not support deadlines.
+type idleTimeoutReader struct{ conn net.Conn }
 
-func (i impatient) Read(p []byte) (int, error) {
-	defer time.AfterFunc(patience, func() { _ = i.conn.Close() }).Stop()
-	return i.conn.Read(p)
+func (r idleTimeoutReader) Read(p []byte) (int, error) {
+	timer := time.AfterFunc(idleTimeout, func() { _ = r.conn.Close() })
+	defer timer.Stop()
+	return r.conn.Read(p)
 }
 
+// A peekedConn lets the sink look at a connection's first byte without consuming it.
 type peekedConn struct {
 	net.Conn
 	reader *bufio.Reader
