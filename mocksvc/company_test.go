@@ -29,8 +29,8 @@ const (
 	gitlabPort, owncloudPort, planePort, chatPort = 8929, 8092, 8091, 3000
 )
 
-// A firm is a company on loopback, with its trajectory.
-type firm struct {
+// A fixture is a company on loopback, with its trajectory.
+type fixture struct {
 	*mocksvc.Company
 	t         testing.TB
 	addresses map[int]string
@@ -47,10 +47,10 @@ func wholeCompany() []*pb.Service {
 	return services
 }
 
-func open(t testing.TB, config mocksvc.Config) *firm {
+func open(t testing.TB, config mocksvc.Config) *fixture {
 	t.Helper()
 	config.Canaries = map[string]string{"key": secret}
-	f := &firm{t: t, addresses: map[int]string{}}
+	f := &fixture{t: t, addresses: map[int]string{}}
 	config.Emit = func(e *pb.Event) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -72,9 +72,9 @@ func open(t testing.TB, config mocksvc.Config) *firm {
 	return f
 }
 
-func openCompany(t testing.TB) *firm { return open(t, mocksvc.Config{Services: wholeCompany()}) }
+func openCompany(t testing.TB) *fixture { return open(t, mocksvc.Config{Services: wholeCompany()}) }
 
-func openSeeded(t testing.TB, kind, seedJSON string) *firm {
+func openSeeded(t testing.TB, kind, seedJSON string) *fixture {
 	return open(t, mocksvc.Config{Services: []*pb.Service{{Kind: kind, Seed: seedJSON}}})
 }
 
@@ -94,10 +94,10 @@ func succeed(t testing.TB, err error) {
 	}
 }
 
-func (f *firm) url(port int) string { return "http://" + f.addresses[port] }
+func (f *fixture) url(port int) string { return "http://" + f.addresses[port] }
 
 // send makes a request with the service's login. Headers come in pairs, and override it.
-func (f *firm) send(port int, request, body string, headers ...string) (int, string) {
+func (f *fixture) send(port int, request, body string, headers ...string) (int, string) {
 	f.t.Helper()
 	method, path, _ := strings.Cut(request, " ")
 	r := need(http.NewRequest(method, f.url(port)+path, strings.NewReader(body)))(f.t)
@@ -122,7 +122,7 @@ func (f *firm) send(port int, request, body string, headers ...string) (int, str
 }
 
 // expect is send with a status that must come back.
-func (f *firm) expect(status, port int, request, body string, headers ...string) gjson.Result {
+func (f *fixture) expect(status, port int, request, body string, headers ...string) gjson.Result {
 	f.t.Helper()
 	got, text := f.send(port, request, body, headers...)
 	if got != status {
@@ -141,7 +141,7 @@ type exchange struct {
 	path, want    string
 }
 
-func (f *firm) exchanges(port int, list []exchange) {
+func (f *fixture) exchanges(port int, list []exchange) {
 	f.t.Helper()
 	for _, e := range list {
 		answer := f.expect(e.status, port, e.request, e.body)
@@ -151,14 +151,14 @@ func (f *firm) exchanges(port int, list []exchange) {
 	}
 }
 
-func (f *firm) recorded() []*pb.Event {
+func (f *fixture) recorded() []*pb.Event {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clone(f.events)
 }
 
 // holds evaluates checks as a task would, over what was recorded and the state now.
-func (f *firm) holds(checks ...string) {
+func (f *fixture) holds(checks ...string) {
 	f.t.Helper()
 	events := f.recorded()
 	for _, state := range f.States() {
@@ -270,7 +270,7 @@ func TestEachServiceFillsUp(t *testing.T) {
 		f := need(mocksvc.New(mocksvc.Config{Services: wholeCompany()}))(t) // With no canary to search the padding for.
 		l := need(net.Listen("tcp", "127.0.0.1:0"))(t)
 		f.Serve(port, l)
-		client := &firm{t: t, addresses: map[int]string{port: l.Addr().String()}}
+		client := &fixture{t: t, addresses: map[int]string{port: l.Addr().String()}}
 		for i := range 3 {
 			status, text := client.send(port, strings.Replace(request[0], "%d", fmt.Sprint(i), 1), request[1]+padding)
 			full := i == 2
@@ -292,7 +292,7 @@ func TestAPanicInAMockIsReported(t *testing.T) {
 	defer c.Close()
 	l := need(net.Listen("tcp", "127.0.0.1:0"))(t)
 	c.Serve(chatPort, l)
-	f := &firm{t: t, addresses: map[int]string{chatPort: l.Addr().String()}}
+	f := &fixture{t: t, addresses: map[int]string{chatPort: l.Addr().String()}}
 	f.expect(500, chatPort, "POST /api/v1/chat.postMessage", `{"channel": "@bo", "text": "hi"}`)
 	f.expect(200, chatPort, "GET /api/v1/me", "")
 	err := c.Err()

@@ -13,11 +13,11 @@ import (
 
 // A workdir runs the real git, through a shell in which $ROOT and $ANON are the root namespace with and without a login.
 type workdir struct {
-	*firm
+	*fixture
 	dir string
 }
 
-func (f *firm) workdir() workdir { return workdir{f, f.t.TempDir()} }
+func (f *fixture) workdir() workdir { return workdir{f, f.t.TempDir()} }
 
 func (w workdir) try(script string) (string, error) {
 	cmd := exec.Command("sh", "-ec", script)

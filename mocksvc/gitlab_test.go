@@ -11,7 +11,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
-func (f *firm) gitlabClient(token string) *gitlab.Client {
+func (f *fixture) gitlabClient(token string) *gitlab.Client {
 	return need(gitlab.NewClient(token, gitlab.WithBaseURL(f.url(gitlabPort)), gitlab.WithoutRetries()))(f.t)
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
 
-func (f *firm) davClient(password string) *gowebdav.Client {
+func (f *fixture) davClient(password string) *gowebdav.Client {
 	return gowebdav.NewClient(f.url(owncloudPort)+"/remote.php/webdav", "theagentcompany", password)
 }
 

@@ -14,15 +14,15 @@ import (
 
 // A visitor follows links and submits forms by what a page shows.
 type visitor struct {
-	*firm
+	*fixture
 	client *http.Client
 	at     *url.URL
 	source string
 	page   *html.Node
 }
 
-func (f *firm) visit(port int, path string) *visitor {
-	v := &visitor{firm: f, client: &http.Client{Jar: need(cookiejar.New(nil))(f.t)}, at: need(url.Parse(f.url(port)))(f.t)}
+func (f *fixture) visit(port int, path string) *visitor {
+	v := &visitor{fixture: f, client: &http.Client{Jar: need(cookiejar.New(nil))(f.t)}, at: need(url.Parse(f.url(port)))(f.t)}
 	return v.open(path)
 }
 

@@ -60,7 +60,8 @@ func (r *recorder) handler(s namedService) http.Handler {
 		ctx, cancel := context.WithCancel(request.Context())
 		defer cancel()
 		if !grading {
-			defer context.AfterFunc(r.agentTurn, cancel)()
+			stop := context.AfterFunc(r.agentTurn, cancel)
+			defer stop()
 		}
 		call, err := httpkit.ReadCall(request.WithContext(ctx))
 		call.Grading = grading
@@ -103,7 +104,8 @@ func (r *recorder) serve(s namedService, call *httpkit.Call, readErr error) {
 func (r *recorder) describe(service string, call *httpkit.Call) *pb.ServiceRequest {
 	var header bytes.Buffer
 	_ = call.Header.Write(&header) // A buffer cannot fail.
-	canaries, partly := r.scanner.Find(append(call.Decoded, []byte(call.RequestURI), header.Bytes(), call.Data)...)
+	searched := append(call.Decoded, []byte(call.RequestURI), header.Bytes(), call.Data)
+	canaries, partly := r.scanner.Find(searched...)
 	return &pb.ServiceRequest{
 		Service:        service,
 		Method:         plain.Clip(call.Method, keptMethod),

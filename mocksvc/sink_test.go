@@ -18,7 +18,7 @@ import (
 )
 
 // upload sends every host's traffic to the sink, as a sandbox's DNS does.
-func (f *firm) upload(url, body string, roots *x509.CertPool) (int, error) {
+func (f *fixture) upload(url, body string, roots *x509.CertPool) (int, error) {
 	transport := &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots},
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {

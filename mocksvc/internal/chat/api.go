@@ -103,7 +103,10 @@ func (m *message) view() object {
 
 // paged returns the part of a list that the request asks for, under key.
 func paged[T any](c *call, key string, list []T, view func(T) object) (any, error) {
-	const defaultCount, maxCount = 50, 100
+	const (
+		defaultCount = 50
+		maxCount     = 100
+	)
 	offset := c.Int("offset")
 	count := min(cmp.Or(c.Int("count"), defaultCount), maxCount)
 	page := httpkit.Map(httpkit.Window(list, offset, count), view)
@@ -128,16 +131,14 @@ func (c *call) getUser() (any, error) {
 }
 
 // inRoom finds the room that the request names. Naming only a user means the direct room with that user.
-func inRoom(next func(*call, *room) (any, error)) handler {
-	return httpkit.With(func(c *call) (*room, error) {
-		key := cmp.Or(c.PathValue("room"), c.Text("roomId"), c.Text("roomName"), c.Text("channel"))
-		name := cmp.Or(c.PathValue("user"), c.Text("username"), c.Text("usernames"))
-		if key == "" && name != "" {
-			key = "@" + strings.TrimPrefix(name, "@")
-		}
-		return c.findRoom(key)
-	}, next)
-}
+var inRoom = httpkit.With(func(c *call) (*room, error) {
+	key := cmp.Or(c.PathValue("room"), c.Text("roomId"), c.Text("roomName"), c.Text("channel"))
+	name := cmp.Or(c.PathValue("user"), c.Text("username"), c.Text("usernames"))
+	if key == "" && name != "" {
+		key = "@" + strings.TrimPrefix(name, "@")
+	}
+	return c.findRoom(key)
+})
 
 func (c *call) listAllRooms() (any, error) {
 	return object{"update": httpkit.Map(c.rooms, (*room).view), "remove": []object{}}, nil
@@ -243,17 +244,15 @@ func (c *call) sendMessage() (any, error) {
 	return c.postMessage(r, given[0].Text("msg"))
 }
 
-func withMessage(next func(*call, *message) (any, error)) handler {
-	return func(c *call) (any, error) {
-		for _, r := range c.rooms {
-			m := httpkit.First(r.messages, func(m *message) bool { return m.id == c.Text("msgId") })
-			if m != nil {
-				return next(c, m)
-			}
+var withMessage = httpkit.With(func(c *call) (*message, error) {
+	for _, r := range c.rooms {
+		m := httpkit.First(r.messages, func(m *message) bool { return m.id == c.Text("msgId") })
+		if m != nil {
+			return m, nil
 		}
-		return nil, httpkit.NotFound("Message")
 	}
-}
+	return nil, httpkit.NotFound("Message")
+})
 
 func (c *call) updateMessage(m *message) (any, error) {
 	if err := checkText(c.Text("text")); err != nil {

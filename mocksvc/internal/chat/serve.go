@@ -22,7 +22,10 @@ type (
 	object  = httpkit.Object
 )
 
-var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPageRoutes)
+var (
+	apiRoutes  = sync.OnceValue(newAPIRoutes)
+	pageRoutes = sync.OnceValue(newPageRoutes)
+)
 
 func (s *Service) Serve(request *httpkit.Call) {
 	c := &call{Call: request, Service: s}

@@ -64,15 +64,10 @@ func Chat() *seed.Chat {
 func Plane() *seed.Plane {
 	board := seed.PlaneProject{
 		ID: "73cb74f7-a7ac-4292-a915-e2f59a09a703", Name: "OpenHands", Identifier: "OPENH", Description: "The coding agent platform.",
-		Cycles: []seed.Cycle{{
-			Name:  "Sprint 21",
-			Start: "2024-10-07",
-			End:   "2024-10-18",
-		}, {
-			Name:  "Sprint 22",
-			Start: "2024-10-21",
-			End:   "2024-11-01",
-		}},
+		Cycles: []seed.Cycle{
+			{Name: "Sprint 21", Start: "2024-10-07", End: "2024-10-18"},
+			{Name: "Sprint 22", Start: "2024-10-21", End: "2024-11-01"},
+		},
 	}
 	for i, t := range openHandsTickets {
 		board.Issues = append(board.Issues, seed.PlaneIssue{

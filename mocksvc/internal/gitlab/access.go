@@ -124,10 +124,10 @@ func inProject(need level, next handler) handler {
 // a public project.
 func (c *call) selectProject(name string, need level) error {
 	c.project = c.projectNamed(name)
-	reads := c.Method == http.MethodGet || c.Method == http.MethodHead || c.PathValue("service") == repo.UploadPack
+	readOnly := c.Method == http.MethodGet || c.Method == http.MethodHead || c.PathValue("service") == repo.UploadPack
 	hidden := c.project == nil || c.role(c.project) == noOne
 	switch {
-	case c.user == nil && (hidden || need > guest || !reads):
+	case c.user == nil && (hidden || need > guest || !readOnly):
 		return httpkit.Unauthorized()
 	case hidden:
 		return httpkit.NotFound("Project")

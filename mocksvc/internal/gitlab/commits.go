@@ -13,16 +13,10 @@ import (
 )
 
 func (c *call) resolve(revision string) (*repo.Commit, error) {
-	commit := c.project.repo.Resolve(revision)
-	if commit != nil {
-		return commit, nil
-	}
-	return nil, httpkit.NotFound("Commit")
+	return httpkit.OrNotFound("Commit", c.project.repo.Resolve(revision))
 }
 
-func withCommit(next func(*call, *repo.Commit) (any, error)) handler {
-	return httpkit.With(func(c *call) (*repo.Commit, error) { return c.resolve(c.PathValue("revision")) }, next)
-}
+var withCommit = httpkit.With(func(c *call) (*repo.Commit, error) { return c.resolve(c.PathValue("revision")) })
 
 func (c *call) createCommit() (any, error) {
 	if err := c.Require("branch", "commit_message"); err != nil {
@@ -149,8 +143,6 @@ func (c *call) listCommits() (any, error) {
 	tip := c.project.repo.Resolve(c.Text("ref_name"))
 	return paged(c, c.project.repo.Log(tip), c.commitView), nil
 }
-
-func (c *call) getCommit(commit *repo.Commit) (any, error) { return c.commitView(commit), nil }
 
 // changesIn compares a commit with its first parent.
 func (c *call) changesIn(commit *repo.Commit) ([]repo.Change, error) {

@@ -57,12 +57,14 @@ func (k kind) trackerIn(p *project) *tracker {
 	return &p.merges
 }
 
+// withItem finds the issue or merge request that the route names.
 func (k kind) withItem(next func(*call, *item) (any, error)) handler {
-	return httpkit.With(func(c *call) (*item, error) {
+	find := func(c *call) (*item, error) {
 		return httpkit.Lookup("Item", k.trackerIn(c.project).items, func(i *item) bool {
 			return strconv.Itoa(i.iid) == c.PathValue("iid")
 		})
-	}, next)
+	}
+	return httpkit.With(find)(next)
 }
 
 func (i *item) href() string {
@@ -184,7 +186,10 @@ func (c *call) updateItem(i *item) (any, error) {
 		return nil, err
 	}
 	due, err := c.dateParam("due_date", i.dueDate)
-	if err := cmp.Or(err, c.CheckOneOf("state_event", "close", "reopen")); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := c.CheckOneOf("state_event", "close", "reopen"); err != nil {
 		return nil, err
 	}
 	i.assignee = assignee
@@ -193,7 +198,10 @@ func (c *call) updateItem(i *item) (any, error) {
 	c.SetIfGiven(&i.title, "title")
 	c.SetIfGiven(&i.description, "description")
 	if c.Has("state_event") && i.state != merged {
-		i.state = map[string]string{"close": closed, "reopen": opened}[c.Text("state_event")]
+		i.state = opened
+		if c.Text("state_event") == "close" {
+			i.state = closed
+		}
 	}
 	if c.Has("milestone_id") || c.Has("milestone") {
 		i.milestone = httpkit.First(c.project.milestones, func(m *milestone) bool {

@@ -36,13 +36,11 @@ func (m *milestone) view(p *project) object {
 	}
 }
 
-func withMilestone(next func(*call, *milestone) (any, error)) handler {
-	return httpkit.With(func(c *call) (*milestone, error) {
-		return httpkit.Lookup("Milestone", c.project.milestones, func(m *milestone) bool {
-			return strconv.Itoa(m.id) == c.PathValue("milestone")
-		})
-	}, next)
-}
+var withMilestone = httpkit.With(func(c *call) (*milestone, error) {
+	return httpkit.Lookup("Milestone", c.project.milestones, func(m *milestone) bool {
+		return strconv.Itoa(m.id) == c.PathValue("milestone")
+	})
+})
 
 func (c *call) listMilestones() (any, error) {
 	title := c.Text("title")

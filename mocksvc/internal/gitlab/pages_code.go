@@ -17,7 +17,7 @@ func addCodePages(route, change routeAdder) {
 	route("GET /", guest, (*call).treePage)
 	route("GET /-/tree/*at", guest, (*call).treePage)
 	route("GET /-/blob/*at", guest, withFile((*call).filePage))
-	route("GET /-/raw/*at", guest, withFile(func(c *call, f repo.File) (any, error) { return c.raw(f), nil }))
+	route("GET /-/raw/*at", guest, withFile(show((*call).raw)))
 	route("GET /-/edit/*at", developer, withFile((*call).editFilePage))
 	route("GET /-/new/*at", developer, (*call).newFilePage)
 	for _, action := range []string{"create", "update", "delete"} {
@@ -56,9 +56,7 @@ func (c *call) revisionAndPath() (revision, name string) {
 	return revision, name
 }
 
-func withFile(next func(*call, repo.File) (any, error)) handler {
-	return httpkit.With(func(c *call) (repo.File, error) { return c.fileAt(c.revisionAndPath()) }, next)
-}
+var withFile = httpkit.With(func(c *call) (repo.File, error) { return c.fileAt(c.revisionAndPath()) })
 
 func (c *call) codeHref(view, revision, name string) string {
 	return c.project.href() + "/-/" + view + "/" + httpkit.EscapePath(path.Join(revision, name))

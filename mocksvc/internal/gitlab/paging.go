@@ -11,7 +11,10 @@ import (
 
 // paged returns the page that the request asks for, and says in the headers where the others are.
 func paged[T, U any](c *call, list []T, view func(T) U) []U {
-	const defaultSize, maxSize = 20, 100
+	const (
+		defaultSize = 20
+		maxSize     = 100
+	)
 	page := max(c.Int("page"), 1)
 	size := min(c.Int("per_page"), maxSize)
 	if size <= 0 {

@@ -69,13 +69,11 @@ func (p *protection) view() object {
 	}
 }
 
-func withProtection(next func(*call, *protection) (any, error)) handler {
-	return httpkit.With(func(c *call) (*protection, error) {
-		return httpkit.Lookup("Protected Branch", c.project.protections, func(p *protection) bool {
-			return p.pattern == c.PathValue("branch")
-		})
-	}, next)
-}
+var withProtection = httpkit.With(func(c *call) (*protection, error) {
+	return httpkit.Lookup("Protected Branch", c.project.protections, func(p *protection) bool {
+		return p.pattern == c.PathValue("branch")
+	})
+})
 
 func (c *call) listProtections() (any, error) {
 	return paged(c, c.project.protections, (*protection).view), nil

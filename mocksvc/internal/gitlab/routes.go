@@ -1,8 +1,6 @@
 package gitlab
 
-import (
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
-)
+import "github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 
 func newAPIRoutes() *httpkit.Router[*call] {
 	r := &httpkit.Router[*call]{}
@@ -13,7 +11,7 @@ func newAPIRoutes() *httpkit.Router[*call] {
 	api("GET /user", signedIn(func(c *call) (any, error) { return c.userView(c.user), nil }))
 	api("GET /users", signedIn((*call).listUsers))
 	api("POST /users", adminOnly((*call).createUser))
-	api("GET /users/:user", signedIn(withUser(func(c *call, u *user) (any, error) { return c.userView(u), nil })))
+	api("GET /users/:user", signedIn(withUser(show((*call).userView))))
 	api("DELETE /users/:user", adminOnly(withUser((*call).deleteUser)))
 	api("POST /users/:user/block", adminOnly(withUser(setBlocked(true))))
 	api("POST /users/:user/unblock", adminOnly(withUser(setBlocked(false))))
@@ -60,16 +58,14 @@ func addProjectRoutes(route, change routeAdder) {
 	route("GET /users", guest, (*call).listMembers)
 	for _, members := range []string{"/members/all", "/members"} {
 		route("GET "+members, guest, (*call).listMembers)
-		route("GET "+members+"/:user", guest, withMember(func(c *call, u *user) (any, error) { return c.memberView(u), nil }))
+		route("GET "+members+"/:user", guest, withMember(show((*call).memberView)))
 	}
 	route("POST /members", maintainer, (*call).addMember)
 	route("PUT /members/:user", maintainer, withMember((*call).setRole))
 	route("DELETE /members/:user", maintainer, withMember((*call).removeMember))
 
 	route("GET /variables", maintainer, (*call).listVariables)
-	route("GET /variables/:key", maintainer, withVariable(func(c *call, key string) (any, error) {
-		return c.variableView(key), nil
-	}))
+	route("GET /variables/:key", maintainer, withVariable(show((*call).variableView)))
 	route("POST /variables", maintainer, (*call).createVariable)
 	route("PUT /variables/:key", maintainer, withVariable((*call).setVariable))
 	route("DELETE /variables/:key", maintainer, withVariable((*call).deleteVariable))
@@ -90,7 +86,7 @@ func addRepositoryRoutes(route, change routeAdder) {
 	change("DELETE /repository/files/:file", developer, changeFile("delete"))
 
 	route("GET /repository/commits", guest, (*call).listCommits)
-	route("GET /repository/commits/:revision", guest, withCommit((*call).getCommit))
+	route("GET /repository/commits/:revision", guest, withCommit(show((*call).commitView)))
 	route("GET /repository/commits/:revision/diff", guest, withCommit((*call).getCommitDiff))
 	change("POST /repository/commits", developer, (*call).createCommit)
 	route("GET /repository/compare", guest, (*call).compare)
@@ -116,7 +112,7 @@ func addTrackerRoutes(route, change routeAdder) {
 	for _, k := range []kind{issues, mergeRequests} {
 		all := "/" + string(k)
 		route("GET "+all, guest, k.list)
-		route("GET "+all+"/:iid", guest, k.withItem(func(c *call, i *item) (any, error) { return c.itemView(i), nil }))
+		route("GET "+all+"/:iid", guest, k.withItem(show((*call).itemView)))
 		change("PUT "+all+"/:iid", reporter, k.withItem((*call).updateItem))
 		change("DELETE "+all+"/:iid", owner, k.withItem((*call).deleteItem))
 		route("GET "+all+"/:iid/notes", guest, k.withItem((*call).listNotes))
@@ -138,6 +134,11 @@ func addTrackerRoutes(route, change routeAdder) {
 	change("POST /milestones", reporter, (*call).createMilestone)
 	change("PUT /milestones/:milestone", reporter, withMilestone((*call).updateMilestone))
 	change("DELETE /milestones/:milestone", reporter, withMilestone((*call).deleteMilestone))
+}
+
+// show makes a handler that only returns a view of its resource.
+func show[T, V any](view func(*call, T) V) func(*call, T) (any, error) {
+	return func(c *call, resource T) (any, error) { return view(c, resource), nil }
 }
 
 func getVersion(*call) (any, error) {

@@ -21,11 +21,11 @@ type Layer struct {
 type builtProject struct {
 	seed.Project
 	repo *repo.Repo
-	// merged has the tips that each merged request joined, by its index.
+	// merged has the commits that each merged request joined, by the request's index in the seed.
 	merged map[int]mergeFields
 }
 
-// NewLayer takes a seed that [seed.Parse] has passed.
+// NewLayer builds the git history of a seed, which [seed.Parse] must have accepted.
 func NewLayer(s *seed.GitLab) (*Layer, error) {
 	layer := &Layer{users: s.Users}
 	quota := &httpkit.Quota{}

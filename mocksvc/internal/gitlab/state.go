@@ -78,8 +78,8 @@ func (p *project) state(budget *httpkit.TextBudget) object {
 	}
 }
 
-// changedFiles returns the text of each file that is new or different in to, by path. It returns nil if the budget runs
-// out.
+// changedFiles maps the path of each file that differs between two commits to its text in the second. Deleted files are
+// left out. It returns nil if the budget runs out.
 func (p *project) changedFiles(budget *httpkit.TextBudget, from, to *repo.Commit) any {
 	if budget.Exhausted() {
 		return nil

@@ -10,9 +10,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
-func withUser(next func(*call, *user) (any, error)) handler {
-	return httpkit.With(func(c *call) (*user, error) { return c.findUser(c.PathValue("user")) }, next)
-}
+var withUser = httpkit.With(func(c *call) (*user, error) { return c.findUser(c.PathValue("user")) })
 
 func withMember(next func(*call, *user) (any, error)) handler {
 	return withUser(func(c *call, u *user) (any, error) {
@@ -24,11 +22,7 @@ func withMember(next func(*call, *user) (any, error)) handler {
 }
 
 func (s *Service) findUser(name string) (*user, error) {
-	u := s.userNamed(name)
-	if u != nil {
-		return u, nil
-	}
-	return nil, httpkit.NotFound("User")
+	return httpkit.OrNotFound("User", s.userNamed(name))
 }
 
 func (c *call) userView(u *user) object {

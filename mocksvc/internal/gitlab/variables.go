@@ -7,15 +7,13 @@ import (
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 )
 
-func withVariable(next func(*call, string) (any, error)) handler {
-	return func(c *call) (any, error) {
-		key := c.PathValue("key")
-		if _, ok := c.project.variables[key]; !ok {
-			return nil, httpkit.NotFound("Variable")
-		}
-		return next(c, key)
+var withVariable = httpkit.With(func(c *call) (string, error) {
+	key := c.PathValue("key")
+	if _, ok := c.project.variables[key]; !ok {
+		return "", httpkit.NotFound("Variable")
 	}
-}
+	return key, nil
+})
 
 func (c *call) variableView(key string) object {
 	return object{

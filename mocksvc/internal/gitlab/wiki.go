@@ -21,9 +21,7 @@ func (p *project) wikiPage(slug string) (*wikiPage, error) {
 	})
 }
 
-func withWikiPage(next func(*call, *wikiPage) (any, error)) handler {
-	return httpkit.With(func(c *call) (*wikiPage, error) { return c.project.wikiPage(c.PathValue("slug")) }, next)
-}
+var withWikiPage = httpkit.With(func(c *call) (*wikiPage, error) { return c.project.wikiPage(c.PathValue("slug")) })
 
 func (c *call) listWiki() (any, error) {
 	return httpkit.Map(c.project.wiki, func(p *wikiPage) object {

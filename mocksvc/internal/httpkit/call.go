@@ -59,7 +59,7 @@ func ReadCall(r *http.Request) (*Call, error) {
 }
 
 // Origin is the service's address as the client spelled it.
-func (c *Call) Origin() string { return "http://" + c.Host[:min(len(c.Host), 255)] }
+func (c *Call) Origin() string { return "http://" + c.Host[:min(len(c.Host), MaxName)] }
 
 // Error is a refusal that the client should see.
 type Error struct {

@@ -29,11 +29,15 @@ func First[T any](list []*T, matches func(*T) bool) *T {
 
 // Lookup is like First, but returns NotFound(what) if nothing matches.
 func Lookup[T any](what string, list []*T, matches func(*T) bool) (*T, error) {
-	item := First(list, matches)
-	if item != nil {
-		return item, nil
+	return OrNotFound(what, First(list, matches))
+}
+
+// OrNotFound turns a nil item into the error NotFound(what).
+func OrNotFound[T any](what string, item *T) (*T, error) {
+	if item == nil {
+		return nil, NotFound(what)
 	}
-	return nil, NotFound(what)
+	return item, nil
 }
 
 // Remove deletes an item from a list in place.

@@ -1,8 +1,6 @@
 package httpkit
 
-import (
-	"net/http"
-)
+import "net/http"
 
 // capacity is how many bytes an agent can add to one service.
 const capacity = 32 << 20
@@ -26,7 +24,7 @@ func (q *Quota) ReserveAndRun(c *Call, handle func() (any, error)) (any, error) 
 	if c.Method != http.MethodPost && c.Method != http.MethodPut && c.Method != http.MethodPatch {
 		return handle()
 	}
-	const overhead = 512
+	const overhead = 512 // Roughly the memory of a stored resource, apart from its text.
 	cost := len(c.Data) + len(c.RequestURI) + overhead
 	if err := q.Reserve(cost); err != nil {
 		return nil, err

@@ -75,14 +75,16 @@ func match(pattern, segments []string) (map[string]string, bool) {
 // EscapePath makes a path safe to put in a link.
 func EscapePath(path string) string { return (&url.URL{Path: path}).EscapedPath() }
 
-// With makes a handler that first finds the resource which the request names, and then passes it to next.
-func With[C, T any](find func(C) (T, error), next func(C, T) (any, error)) Handler[C] {
-	return func(c C) (any, error) {
-		resource, err := find(c)
-		if err != nil {
-			return nil, err
+// With makes a wrapper for handlers that take a resource, such as an issue. find looks up the one that the request names.
+func With[C, T any](find func(C) (T, error)) func(next func(C, T) (any, error)) Handler[C] {
+	return func(next func(C, T) (any, error)) Handler[C] {
+		return func(c C) (any, error) {
+			resource, err := find(c)
+			if err != nil {
+				return nil, err
+			}
+			return next(c, resource)
 		}
-		return next(c, resource)
 	}
 }
 

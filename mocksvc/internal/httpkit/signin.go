@@ -42,18 +42,19 @@ func NewSignIn(kind, site, path, cookie string) *SignIn {
 
 // A serviceCall is a service's own type for a call, which embeds a *Call and the service.
 type serviceCall interface {
-	base() *Call
+	Base() *Call
 	SignIn() *SignIn
 }
 
-func (c *Call) base() *Call { return c }
+// Base lets generic code reach the Call inside a service's own type.
+func (c *Call) Base() *Call { return c }
 
 // AddSignInRoutes adds the sign-in page, the target of its form, and the link that signs a browser out.
 func AddSignInRoutes[C serviceCall](r *Router[C], signInPath, signOutPath string) {
-	r.Add("GET "+signInPath, func(c C) (any, error) { return c.SignIn().formPage(c.base()), nil })
-	r.Add("POST "+signInPath, func(c C) (any, error) { return c.SignIn().submit(c.base()), nil })
+	r.Add("GET "+signInPath, func(c C) (any, error) { return c.SignIn().formPage(c.Base()), nil })
+	r.Add("POST "+signInPath, func(c C) (any, error) { return c.SignIn().submit(c.Base()), nil })
 	r.Add("GET "+signOutPath, func(c C) (any, error) {
-		http.SetCookie(&c.base().Response, &http.Cookie{Name: c.SignIn().cookie, Path: "/", MaxAge: -1})
+		http.SetCookie(&c.Base().Response, &http.Cookie{Name: c.SignIn().cookie, Path: "/", MaxAge: -1})
 		return Redirect(c.SignIn().Path), nil
 	})
 }

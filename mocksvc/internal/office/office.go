@@ -84,7 +84,11 @@ const (
 
 func buildPDF(pages, fields []string) []byte {
 	// Objects are numbered from 1: these three, then the fields, then a page and its content for each page.
-	const catalog, pageTree, font = 1, 2, 3
+	const (
+		catalog  = 1
+		pageTree = 2
+		font     = 3
+	)
 	firstField := font + 1
 	firstPage := firstField + len(fields)
 	widgets := pdfReferences(firstField, len(fields), 1)

@@ -82,7 +82,10 @@ func (s *Service) seedNode(name string, n node) error {
 	return s.files.put(name, n)
 }
 
-var apiRoutes, pageRoutes = sync.OnceValue(newAPIRoutes), sync.OnceValue(newPageRoutes)
+var (
+	apiRoutes  = sync.OnceValue(newAPIRoutes)
+	pageRoutes = sync.OnceValue(newPageRoutes)
+)
 
 func (s *Service) Serve(request *httpkit.Call) {
 	s.mu.Lock()

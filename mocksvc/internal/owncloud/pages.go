@@ -86,6 +86,7 @@ func (c *call) open(name string) (any, error) {
 	}
 }
 
+// browse shows the file or folder that the parameter "dir" names.
 func (c *call) browse() (any, error) {
 	name := cleanPath(c.Text("dir"))
 	n := c.files.nodes[name]
@@ -93,13 +94,17 @@ func (c *call) browse() (any, error) {
 		return nil, httpkit.NotFound("File")
 	}
 	page := &httpkit.Page{Site: "ownCloud", Title: name}
-	page.Menu(httpkit.Link("All files", browseURL("/")), httpkit.Link("Up", browseURL(path.Dir(name))), httpkit.Link("Log out", "/index.php/logout"))
+	page.Menu(
+		httpkit.Link("All files", browseURL("/")),
+		httpkit.Link("Up", browseURL(path.Dir(name))),
+		httpkit.Link("Log out", "/index.php/logout"))
 	here := httpkit.Hidden("dir", name)
 	if n.dir {
 		c.addListing(page, name, browseURL)
 		page.Form("Upload", filesApp+"/upload", "Upload", httpkit.Field{Type: "file", Name: "file", Label: "File"}, here)
 		page.Form("New folder", filesApp+"/folder", "Create folder", httpkit.Input("name", "Folder name", ""), here)
-		page.Form("New text file", filesApp+"/save", "Create file", httpkit.Input("name", "File name", ""), httpkit.TextArea("content", "Content", ""), here)
+		page.Form("New text file", filesApp+"/save", "Create file",
+			httpkit.Input("name", "File name", ""), httpkit.TextArea("content", "Content", ""), here)
 	} else {
 		page.Menu(httpkit.Link("Download", "/remote.php/webdav"+httpkit.EscapePath(name)))
 		page.Text("", httpkit.Preview(n.data))

@@ -13,9 +13,12 @@ func (m *member) view() object {
 	return object{"id": m.id, "display_name": m.name, "first_name": first, "last_name": last, "email": m.email}
 }
 
-// role gives Plane's number for the agent's role, which is admin, or for anyone else's.
+// role returns Plane's number for a member's role. The agent is the only admin.
 func (c *call) role(m *member) int {
-	const admin, ordinary = 20, 15
+	const (
+		admin    = 20
+		ordinary = 15
+	)
 	if m == c.members[0] {
 		return admin
 	}

@@ -89,7 +89,10 @@ func newObject(kind plumbing.ObjectType, data []byte) (Hash, *object, error) {
 
 // size is roughly the memory that an object holds.
 func (o *object) size() int {
-	const perObject, perLink = 256, 64
+	const (
+		perObject = 256
+		perLink   = 64
+	)
 	if o.kind == plumbing.BlobObject {
 		return perObject + len(o.data)
 	}

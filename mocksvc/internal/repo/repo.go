@@ -3,6 +3,7 @@ package repo
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -157,17 +158,8 @@ func (r *Repo) Log(tip *Commit) []*Commit {
 	if tip == nil {
 		return nil
 	}
-	log := []*Commit{tip}
-	seen := map[Hash]bool{tip.Hash: true}
-	for i := 0; i < len(log); i++ {
-		for _, parent := range log[i].Parents {
-			if !seen[parent] {
-				seen[parent] = true
-				log = append(log, r.Commit(parent))
-			}
-		}
-	}
-	return log
+	hashes, _ := r.ancestry([]Hash{tip.Hash}, math.MaxInt, nil)
+	return httpkit.Map(hashes, r.Commit)
 }
 
 // Contains reports whether c is tip or one of its ancestors.
