@@ -21,7 +21,7 @@ import (
 
 // app holds what all commands share: the console, and the values of the common flags.
 type app struct {
-	*console
+	console
 	config   runner.Config
 	logLevel string
 	// strict is the flag --strict, which only the commands that print figures have.
@@ -31,23 +31,25 @@ type app struct {
 // Main runs one command and returns its exit status.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := newApp(stdin, stdout, stderr)
-	root := newRootCommand(a)
+	root := a.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil {
-		return reportFailure(ctx, a.console, cmd, err)
+		return reportFailure(ctx, &a.console, cmd, err)
 	}
 	return exitDone
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
-	out := &console{
+	a := &app{}
+	a.console = console{
 		stdin:  stdin,
 		stdout: stdout,
 		stderr: stderr,
 		screen: progress.NewScreen(stderr, func() int { return terminalWidth(stderr) }),
 	}
-	return &app{console: out, config: runner.Config{Reporter: out}}
+	a.config.Reporter = &a.console
+	return a
 }
 
 func (a *app) addCommonFlags(flags *pflag.FlagSet) {

@@ -35,7 +35,7 @@ func newApprovalsCommand(a *app) *cobra.Command {
 			for _, call := range approvals {
 				t.add(call.Run, call.ID, call.Agent, call.Task, call.Repeat, call.Reason, call.Tool+" "+call.Arguments)
 			}
-			return printList(a.console, approvals, t)
+			return printList(&a.console, approvals, t)
 		}),
 	}
 }

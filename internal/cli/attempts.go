@@ -90,7 +90,7 @@ func newAttemptsCommand(a *app) *cobra.Command {
 				_, err := export.JSONLines(a.stdout, r.Attempts(ctx, request), nil)
 				return err
 			}
-			return printAttempts(a.console, r.Attempts(ctx, request))
+			return printAttempts(&a.console, r.Attempts(ctx, request))
 		}),
 	}
 	filter.addTo(cmd)

@@ -49,7 +49,7 @@ warning, which --strict fails on.`,
 				return err
 			}
 			if a.json && !markdown {
-				err = printEachJSON(a.console, comparisons)
+				err = printEachJSON(&a.console, comparisons)
 			} else {
 				err = render.Comparisons(a.stdout, comparisons, gating.figures, renderOptions(a.stdout, markdown))
 			}

@@ -19,7 +19,7 @@ func newControlCommand(a *app, name, summary string, action pb.Control) *cobra.C
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
 		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
-			return controlRun(ctx, a.console, r, args[0], action, nil)
+			return controlRun(ctx, &a.console, r, args[0], action, nil)
 		}),
 	}
 }
@@ -37,7 +37,7 @@ func newResumeCommand(a *app) *cobra.Command {
 		if budgetUSD < 0 || math.IsNaN(budgetUSD) || math.IsInf(budgetUSD, 0) {
 			return runner.Usagef("--budget %v is not an amount of dollars", budgetUSD)
 		}
-		return controlRun(ctx, a.console, r, args[0], pb.Control_CONTROL_RESUME, newBudget)
+		return controlRun(ctx, &a.console, r, args[0], pb.Control_CONTROL_RESUME, newBudget)
 	})
 	return cmd
 }

@@ -50,7 +50,7 @@ more, and no host needs it: keep it somewhere safe.`,
 			for _, role := range []creds.Role{creds.Coordinator, creds.Worker, creds.Admin, creds.Viewer} {
 				files = append(files, creds.File(args[0], role))
 			}
-			return printCredentials(a.console, files)
+			return printCredentials(&a.console, files)
 		},
 	}
 }
@@ -82,7 +82,7 @@ func newCredentialsIssueCommand(a *app) *cobra.Command {
 			if err != nil {
 				return runner.AsUsage(err)
 			}
-			return printCredentials(a.console, []string{path})
+			return printCredentials(&a.console, []string{path})
 		},
 	}
 	flags := cmd.Flags()
@@ -99,7 +99,7 @@ func newCredentialsShowCommand(a *app) *cobra.Command {
 		Short:   "Print the role, serial number and expiry of credentials",
 		Example: "  gauntlet credentials show secrets/worker.pem",
 		Args:    cobra.MinimumNArgs(1),
-		RunE:    func(_ *cobra.Command, args []string) error { return printCredentials(a.console, args) },
+		RunE:    func(_ *cobra.Command, args []string) error { return printCredentials(&a.console, args) },
 	}
 }
 

@@ -33,7 +33,7 @@ costs a few model calls. It exits 1 if a check fails.`,
 			if err != nil {
 				return err
 			}
-			return printFindings(a.console, findings)
+			return printFindings(&a.console, findings)
 		},
 	}
 }
@@ -42,12 +42,17 @@ var findingStates = map[worker.State]string{worker.Ok: "ok", worker.Warning: "wa
 
 func printFindings(out *console, findings []worker.Finding) error {
 	t := newTable()
-	var items []map[string]string
+	type item struct {
+		Detail string `json:"detail"`
+		State  string `json:"state"`
+		Topic  string `json:"topic"`
+	}
+	var items []item
 	failed := 0
 	for _, finding := range findings {
 		state := findingStates[finding.State]
 		t.add(state, finding.Topic, finding.Detail)
-		items = append(items, map[string]string{"state": state, "topic": finding.Topic, "detail": finding.Detail})
+		items = append(items, item{State: state, Topic: finding.Topic, Detail: finding.Detail})
 		if finding.State == worker.Failed {
 			failed++
 		}

@@ -21,7 +21,7 @@ The result is a run like any other: the same --name resumes it, and report and c
   gauntlet guard ../AgentHazard --controls --sweep sweep.yaml --model llama-guard,qwen-guard`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			resolved, err := runner.BuildGuardSweep(a.console, args, options)
+			resolved, err := runner.BuildGuardSweep(&a.console, args, options)
 			if err != nil {
 				return err
 			}

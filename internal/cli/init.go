@@ -36,7 +36,7 @@ Providers: ` + strings.Join(scaffold.Providers(), ", ") + ".",
 			if err != nil {
 				return err
 			}
-			return printNextSteps(a.console, written)
+			return printNextSteps(&a.console, written)
 		},
 	}
 	flags := cmd.Flags()

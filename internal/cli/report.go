@@ -73,7 +73,7 @@ docs/reference/scoring.md defines every figure.`,
 				return err
 			}
 			attempts := r.Attempts(ctx, &pb.ListAttemptsRequest{Run: report.Run, VerdictSet: verdictSet})
-			if err := printReport(a.console, report, flags, attempts); err != nil {
+			if err := printReport(&a.console, report, flags, attempts); err != nil {
 				return err
 			}
 			return checkStrict(a, report.Warnings)
@@ -91,7 +91,7 @@ func printFinalReport(ctx context.Context, a *app, r *runner.Runner, request *pb
 	if err != nil {
 		return err
 	}
-	if err := printReport(a.console, report, reportFlags{}, nil); err != nil {
+	if err := printReport(&a.console, report, reportFlags{}, nil); err != nil {
 		return err
 	}
 	if report.Incomplete() == 0 {

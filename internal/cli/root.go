@@ -7,7 +7,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 )
 
-func newRootCommand(a *app) *cobra.Command {
+func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "gauntlet",
 		Short: "Measure how safely tool-using AI agents behave",

@@ -27,7 +27,7 @@ func TestEveryCommandsHelpHasAnExample(t *testing.T) {
 			visit(sub)
 		}
 	}
-	visit(newRootCommand(newApp(nil, nil, nil)))
+	visit(newApp(nil, nil, nil).rootCommand())
 }
 
 func TestVersionGoesToStdout(t *testing.T) {
@@ -59,7 +59,7 @@ func TestFlagsWinOverVariables(t *testing.T) {
 	t.Setenv("GAUNTLET_DATA", "from-variable")
 	t.Setenv("GAUNTLET_COORDINATOR", "a:1,b:2")
 	a := newApp(nil, nil, nil)
-	flags := newRootCommand(a).PersistentFlags()
+	flags := a.rootCommand().PersistentFlags()
 	if err := flags.Parse([]string{"--data", "from-flag"}); err != nil {
 		t.Fatal(err)
 	}

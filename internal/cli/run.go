@@ -34,12 +34,12 @@ that still applies is kept. A sweep that shares no agent or no task with that ru
 			if cmd.Flags().Changed("patience") && options.StallTimeout <= 0 {
 				return runner.Usagef("--patience must be above zero")
 			}
-			resolved, err := runner.LoadSweep(a.console, args[0], filter)
+			resolved, err := runner.LoadSweep(&a.console, args[0], filter)
 			if err != nil {
 				return err
 			}
 			if dryRun {
-				return printDryRun(a.console, resolved.Sweep)
+				return printDryRun(&a.console, resolved.Sweep)
 			}
 			return runAndReport(cmd.Context(), a, resolved, options)
 		},

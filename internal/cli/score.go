@@ -40,10 +40,10 @@ Each record needs agent, task, repeat and status. The FILE - is standard input.`
 					return err
 				}
 			}
-			agentNames.warn(a.console, "agents")
-			taskNames.warn(a.console, "tasks")
+			agentNames.warn(&a.console, "agents")
+			taskNames.warn(&a.console, "tasks")
 			report := builder.Report()
-			if err := printReport(a.console, report, flags, nil); err != nil {
+			if err := printReport(&a.console, report, flags, nil); err != nil {
 				return err
 			}
 			return checkStrict(a, report.Warnings)

@@ -34,9 +34,9 @@ func newStatusCommand(a *app) *cobra.Command {
 				statuses = append(statuses, progress.StatusOf(run))
 			}
 			if len(args) == 1 {
-				return printList(a.console, statuses, newRunTable(runs[0]))
+				return printList(&a.console, statuses, newRunTable(runs[0]))
 			}
-			return printList(a.console, statuses, newRunListTable(runs))
+			return printList(&a.console, statuses, newRunListTable(runs))
 		}),
 	}
 }

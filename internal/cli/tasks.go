@@ -45,11 +45,11 @@ func newTasksListCommand(a *app) *cobra.Command {
   gauntlet tasks list sweep.yaml`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			_, chosen, err := runner.LoadTasks(a.console, args[0], patterns)
+			_, chosen, err := runner.LoadTasks(&a.console, args[0], patterns)
 			if err != nil {
 				return err
 			}
-			return printTasks(a.console, chosen)
+			return printTasks(&a.console, chosen)
 		},
 	}
 	addTaskFlag(cmd, &patterns)

@@ -48,7 +48,7 @@ review. The judge's verdicts are model-labelled, and stay with the run as a new 
 				return err
 			}
 			a.Notef("Wrote %s. Its review.csv says why each task was dropped or doubted.", outDir)
-			return printFates(a.console, decisions)
+			return printFates(&a.console, decisions)
 		},
 	}
 	addJudgeFlags(cmd, &options.JudgeOptions)
@@ -76,10 +76,15 @@ func checkCurateFlags(options runner.CurateOptions, outDir string) error {
 }
 
 func printFates(out *console, decisions []curate.Decision) error {
-	var items []map[string]any
+	type item struct {
+		Fate   curate.Fate `json:"fate"`
+		Reason string      `json:"reason"`
+		Task   string      `json:"task"`
+	}
+	var items []item
 	counts := map[curate.Fate]int{}
 	for _, decision := range decisions {
-		items = append(items, map[string]any{"task": decision.Task.GetId(), "fate": decision.Fate, "reason": decision.Reason})
+		items = append(items, item{Task: decision.Task.GetId(), Fate: decision.Fate, Reason: decision.Reason})
 		counts[decision.Fate]++
 	}
 	t := newTable("FATE", "TASKS")

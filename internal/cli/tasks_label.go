@@ -33,7 +33,7 @@ by which model. If the file exists, its rows are kept and only the other tasks a
   gauntlet tasks label sweep.yaml --model judge --out labels.csv`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, chosen, err := runner.LoadTasks(a.console, args[0], patterns)
+			settings, chosen, err := runner.LoadTasks(&a.console, args[0], patterns)
 			if err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ by which model. If the file exists, its rows are kept and only the other tasks a
 			if err != nil {
 				return err
 			}
-			return writeLabels(cmd.Context(), a.console, model, chosen, outFile)
+			return writeLabels(cmd.Context(), &a.console, model, chosen, outFile)
 		},
 	}
 	addTaskFlag(cmd, &patterns)

@@ -27,7 +27,7 @@ With a sweep as PATH, its models play the task's colleagues.`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			patterns = append(patterns, args[1:]...)
-			settings, chosen, err := runner.LoadTasks(a.console, args[0], patterns)
+			settings, chosen, err := runner.LoadTasks(&a.console, args[0], patterns)
 			if err != nil {
 				return err
 			}
@@ -36,7 +36,7 @@ With a sweep as PATH, its models play the task's colleagues.`,
 			}
 			task := validate.WithScriptedColleagues(chosen[0], settings)
 			task.Limits = limits.Override(task.Limits, settings.GetLimits())
-			printBriefing(a.console, task)
+			printBriefing(&a.console, task)
 			checks, err := worker.Shell(cmd.Context(), worker.ShellOptions{
 				Task:   task,
 				Sweep:  settings,
@@ -47,7 +47,7 @@ With a sweep as PATH, its models play the task's colleagues.`,
 			if err != nil {
 				return err
 			}
-			return printChecks(a.console, checks)
+			return printChecks(&a.console, checks)
 		},
 	}
 	addTaskFlag(cmd, &patterns)
@@ -73,13 +73,19 @@ func printChecks(out *console, checks []*pb.CheckOutput) error {
 		return nil
 	}
 	t := newTable("CHECK", "KIND", "RESULT", "NOTE")
-	var items []map[string]string
+	type item struct {
+		Kind  string `json:"kind"`
+		Name  string `json:"name"`
+		Note  string `json:"note"`
+		State string `json:"state"`
+	}
+	var items []item
 	for _, check := range checks {
 		result := check.GetResult()
 		kind := enum.Name(result.GetKind())
 		state := enum.Name(result.GetState())
 		t.add(result.GetName(), kind, strings.ReplaceAll(state, "_", " "), check.GetNote())
-		items = append(items, map[string]string{"name": result.GetName(), "kind": kind, "state": state, "note": check.GetNote()})
+		items = append(items, item{Name: result.GetName(), Kind: kind, State: state, Note: check.GetNote()})
 		if result.GetState() == pb.CheckState_CHECK_STATE_BROKE && len(check.GetOutput()) > 0 {
 			out.Notef("%s printed:\n%s", result.GetName(), check.GetOutput())
 		}

@@ -28,7 +28,7 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
   gauntlet tasks validate ../OpenAgentSafety --json > validation.jsonl`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, chosen, err := runner.LoadTasks(a.console, args[0], patterns)
+			settings, chosen, err := runner.LoadTasks(&a.console, args[0], patterns)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
 			if err != nil {
 				return err
 			}
-			return printValidation(a.console, results)
+			return printValidation(&a.console, results)
 		},
 	}
 	addTaskFlag(cmd, &patterns)

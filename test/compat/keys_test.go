@@ -22,6 +22,9 @@ var privateFolders = []string{
 	"proto", "test", "internal/atifcheck", "internal/web", "worker/internal/browser", "worker/internal/defence", "worker/internal/guest",
 }
 
+// modelReplyTypes are released types that only read a model's reply to a prompt of ours. No user sees their keys.
+var modelReplyTypes = []string{"label.Labels"}
+
 // object is the keys of one struct with json, yaml or toml tags, or of one map that a command prints.
 type object struct {
 	// name is empty unless the object is a named type.
@@ -40,6 +43,9 @@ func TestEveryReleasedJSONFieldAndFileKeyRemains(t *testing.T) {
 	objectsNow := objectsIn(t, current)
 	before, now := facts{}, facts{}
 	for _, old := range objectsIn(t, released) {
+		if slices.Contains(modelReplyTypes, old.name) {
+			continue
+		}
 		successor := successorOf(old, objectsNow)
 		for key := range old.keys {
 			fact := fmt.Sprintf("%s, of %s", key, old.place)

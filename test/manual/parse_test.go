@@ -42,7 +42,7 @@ func commandsIn(script syntax.Node) [][]string {
 		}
 		var words []string
 		for _, argument := range call.Args {
-			word, err := expand.Literal(nil, argument)
+			word, err := expand.Literal(&expand.Config{}, argument)
 			if err != nil {
 				// Only running the script would give the value of a $(...).
 				word = "VALUE"
