@@ -180,7 +180,7 @@ func TestAnAgentIsInstalledOnceAndNoneOfItsCodeRunsOnTheHost(t *testing.T) {
 		FirstTurn: `cd {{agent}}; { bin/run; cat networks; ls node_modules; python3 pip/demo.py; touch x || echo read-only; }` + say,
 	}
 	var layer string
-	t.Cleanup(func() { sandboxtest.RemoveLayer(t, layer) })
+	removeLayerAfter(t, &layer)
 	for range 2 { // two workers on one engine
 		host := sandboxtest.Open(t)
 		a := start(t, host, m, &pb.Task{User: "nobody"})
@@ -222,7 +222,7 @@ func TestPipRunsOnTheManifestsPythonAndAcceptsCondasPackages(t *testing.T) {
 		FirstTurn: `python3 {{agent}}/pip/demo.py` + say,
 	}
 	var layer string
-	t.Cleanup(func() { sandboxtest.RemoveLayer(t, layer) }) // This runs last, once the engine has removed its containers.
+	removeLayerAfter(t, &layer)
 	host := sandboxtest.Open(t)
 	agent, err := framework.Install(t.Context(), host, m, zerolog.Nop())
 	check(t, err)
@@ -247,4 +247,14 @@ func TestAFailedInstallSaysWhy(t *testing.T) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}
+}
+
+// removeLayerAfter removes the layer, if the test gets as far as making it. Call it before opening a host, so that the
+// removal comes after the host has removed its containers.
+func removeLayerAfter(t *testing.T, layer *string) {
+	t.Cleanup(func() {
+		if *layer != "" {
+			sandboxtest.RemoveLayer(t, *layer)
+		}
+	})
 }
