@@ -13,9 +13,10 @@ test:
 	go test -race -timeout 40m ./...
 
 # In this project -short means "without Docker". With no engine to reach, a test that forgets to say so fails here.
+# The linter has already run vet, and several packages mostly wait, so four run at once.
 check:
 	scripts/lint.sh
-	DOCKER_HOST=unix://$(CURDIR)/.cache/no-engine.sock go test -short ./...
+	DOCKER_HOST=unix://$(CURDIR)/.cache/no-engine.sock go test -short -vet off -p 4 ./...
 
 fuzz:
 	scripts/setup.sh test
