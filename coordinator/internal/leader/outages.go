@@ -78,7 +78,7 @@ func (o *outages) exchangeProbes(w *worker, recoveries []*pb.RunHold, now time.D
 				inv.probeAnswered(recovery.GetHold().GetModel())
 			}
 		}
-		if !worksFor(w.info, run) || !needs.MetIgnoringOutages(w.info) {
+		if !worksFor(w.info, run) || !needs.MetBy(w.info) {
 			continue
 		}
 		for _, model := range inv.dueProbes(now) {

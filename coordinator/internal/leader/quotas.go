@@ -35,6 +35,8 @@ func (q quotas) exchange(workerID string, beat *pb.HeartbeatRequest) *pb.QuotaGr
 	return q.ledger.Exchange(time.Now(), workerID, beat.Quota, facts)
 }
 
+// downModels lists the models on hold that the worker may be asked to probe. It leaves out a model that the worker itself
+// found down, because the worker already probes that one.
 func (q quotas) downModels(live *state.Live, worker *pb.WorkerInfo) (down []*pb.Probe) {
 	if worker == nil {
 		return nil
@@ -50,7 +52,7 @@ func (q quotas) downModels(live *state.Live, worker *pb.WorkerInfo) (down []*pb.
 			}
 			model := state.FindModel(run, runPlan, hold.Model)
 			needs := plan.ModelNeeds(model)
-			if model != nil && needs.MetIgnoringOutages(worker) {
+			if model != nil && needs.MetBy(worker) {
 				down = append(down, &pb.Probe{Run: run.Id, Model: model})
 			}
 		}

@@ -82,7 +82,7 @@ func (l *Ledger) Exchange(now time.Time, worker string, use *pb.QuotaUse, facts 
 
 	// No share may grow while shares that this leader does not know of may still be in use.
 	mayGrow := len(l.unheard) == 0 || now.Sub(l.electedAt) >= warmUp
-	grant := &pb.QuotaGrant{Probes: l.dueProbes(now, facts.Down)}
+	grant := &pb.QuotaGrant{Probes: l.dueProbes(now, worker, facts.Down)}
 	allSettled := true
 	for _, poolUse := range use.GetPools() {
 		name := poolUse.GetPool()

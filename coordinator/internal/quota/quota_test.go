@@ -274,3 +274,26 @@ func TestTheFleetProbesSeldomAndNeverStops(t *testing.T) {
 		t.Errorf("%d probes in ten minutes", probes)
 	}
 }
+
+func TestWorkersTakeTurnsToProbe(t *testing.T) {
+	f := newFleet(3)
+	facts := Facts{Down: []*pb.Probe{{Run: "r", Model: &pb.Model{Name: "m"}}}}
+	probesIn := func(seconds int, workers ...int) map[int]int {
+		probes := map[int]int{}
+		for range seconds {
+			f.now = f.now.Add(time.Second)
+			for _, i := range workers {
+				probes[i] += len(f.ledger.Exchange(f.now, f.workers[i].name, nil, facts).GetProbes())
+			}
+		}
+		return probes
+	}
+	probes := probesIn(8, 0, 1, 2)
+	if probes[0] != 1 || probes[1] != 1 || probes[2] != 1 {
+		t.Errorf("the first probes went to %v", probes)
+	}
+	probes = probesIn(600, 2)
+	if probes[2] < 20 {
+		t.Errorf("once the others had fallen silent, the last worker sent %d probes in ten minutes", probes[2])
+	}
+}
