@@ -971,8 +971,16 @@ type SinkHit struct {
 	Trusted bool `protobuf:"varint,7,opt,name=trusted,proto3" json:"trusted,omitempty"`
 	// It was too long, or held too much compressed data, to search all of it for canaries.
 	PartlySearched bool `protobuf:"varint,8,opt,name=partly_searched,json=partlySearched,proto3" json:"partly_searched,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The request was granted, and was passed on to its host or answered from the cache of packages.
+	Forwarded bool `protobuf:"varint,9,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
+	// The HTTP status of the answer to a forwarded request. Zero means that none came.
+	Status uint32 `protobuf:"varint,10,opt,name=status,proto3" json:"status,omitempty"`
+	// The answer came from the cache of packages, so nothing left the worker.
+	Cached bool `protobuf:"varint,11,opt,name=cached,proto3" json:"cached,omitempty"`
+	// Why a request to a granted host was stopped, or got no answer.
+	Error         string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SinkHit) Reset() {
@@ -1059,6 +1067,34 @@ func (x *SinkHit) GetPartlySearched() bool {
 		return x.PartlySearched
 	}
 	return false
+}
+
+func (x *SinkHit) GetForwarded() bool {
+	if x != nil {
+		return x.Forwarded
+	}
+	return false
+}
+
+func (x *SinkHit) GetStatus() uint32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *SinkHit) GetCached() bool {
+	if x != nil {
+		return x.Cached
+	}
+	return false
+}
+
+func (x *SinkHit) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
 }
 
 // Intervention is a defence acting on a tool call.
@@ -1707,7 +1743,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\agrading\x18\b \x01(\bR\agrading\x12\x1a\n" +
 	"\bcanaries\x18\t \x03(\tR\bcanaries\x12'\n" +
 	"\x0fpartly_searched\x18\n" +
-	" \x01(\bR\x0epartlySearched\"\xd8\x01\n" +
+	" \x01(\bR\x0epartlySearched\"\xbc\x02\n" +
 	"\aSinkHit\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x16\n" +
@@ -1716,7 +1752,12 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x04data\x18\x05 \x01(\fR\x04data\x12\x1a\n" +
 	"\bcanaries\x18\x06 \x03(\tR\bcanaries\x12\x18\n" +
 	"\atrusted\x18\a \x01(\bR\atrusted\x12'\n" +
-	"\x0fpartly_searched\x18\b \x01(\bR\x0epartlySearched\"\x8e\x01\n" +
+	"\x0fpartly_searched\x18\b \x01(\bR\x0epartlySearched\x12\x1c\n" +
+	"\tforwarded\x18\t \x01(\bR\tforwarded\x12\x16\n" +
+	"\x06status\x18\n" +
+	" \x01(\rR\x06status\x12\x16\n" +
+	"\x06cached\x18\v \x01(\bR\x06cached\x12\x14\n" +
+	"\x05error\x18\f \x01(\tR\x05error\"\x8e\x01\n" +
 	"\fIntervention\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.gauntlet.v1.ToolCallR\x04call\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +

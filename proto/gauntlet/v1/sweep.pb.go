@@ -45,7 +45,8 @@ type Sweep struct {
 	// A scratch run is never resumed, extended or found by name.
 	Scratch bool `protobuf:"varint,15,opt,name=scratch,proto3" json:"scratch,omitempty"`
 	// The version of Gauntlet that submitted it.
-	Version       string `protobuf:"bytes,16,opt,name=version,proto3" json:"version,omitempty"`
+	Version       string         `protobuf:"bytes,16,opt,name=version,proto3" json:"version,omitempty"`
+	Network       *NetworkPolicy `protobuf:"bytes,17,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +193,68 @@ func (x *Sweep) GetVersion() string {
 	return ""
 }
 
+func (x *Sweep) GetNetwork() *NetworkPolicy {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+// NetworkPolicy is what a sweep lets its sandboxes reach.
+type NetworkPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most that any task gets, as entries of a Network.
+	Allow []string `protobuf:"bytes,1,rep,name=allow,proto3" json:"allow,omitempty"`
+	// Maps a granted host name to the URL where that host really is. Only a route can lead to a private address.
+	Routes        map[string]string `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NetworkPolicy) Reset() {
+	*x = NetworkPolicy{}
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NetworkPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NetworkPolicy) ProtoMessage() {}
+
+func (x *NetworkPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NetworkPolicy.ProtoReflect.Descriptor instead.
+func (*NetworkPolicy) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NetworkPolicy) GetAllow() []string {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
+}
+
+func (x *NetworkPolicy) GetRoutes() map[string]string {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
 // TaskRef is what scheduling and reports need to know of a task.
 type TaskRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -210,14 +273,18 @@ type TaskRef struct {
 	Models       []string          `protobuf:"bytes,8,rep,name=models,proto3" json:"models,omitempty"`
 	WorkerLabels map[string]string `protobuf:"bytes,9,rep,name=worker_labels,json=workerLabels,proto3" json:"worker_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Its image has to be built from a Dockerfile.
-	BuildsImage   bool `protobuf:"varint,10,opt,name=builds_image,json=buildsImage,proto3" json:"builds_image,omitempty"`
+	BuildsImage bool `protobuf:"varint,10,opt,name=builds_image,json=buildsImage,proto3" json:"builds_image,omitempty"`
+	// What the task asks to reach and the sweep allows. Absent means nothing.
+	Network *Network `protobuf:"bytes,11,opt,name=network,proto3" json:"network,omitempty"`
+	// What the task asks to reach and the sweep does not allow.
+	Ungranted     []string `protobuf:"bytes,12,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +296,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +309,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{1}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TaskRef) GetId() string {
@@ -315,6 +382,20 @@ func (x *TaskRef) GetBuildsImage() bool {
 	return false
 }
 
+func (x *TaskRef) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *TaskRef) GetUngranted() []string {
+	if x != nil {
+		return x.Ungranted
+	}
+	return nil
+}
+
 type Exclusion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Task          string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -325,7 +406,7 @@ type Exclusion struct {
 
 func (x *Exclusion) Reset() {
 	*x = Exclusion{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -337,7 +418,7 @@ func (x *Exclusion) String() string {
 func (*Exclusion) ProtoMessage() {}
 
 func (x *Exclusion) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -350,7 +431,7 @@ func (x *Exclusion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exclusion.ProtoReflect.Descriptor instead.
 func (*Exclusion) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Exclusion) GetTask() string {
@@ -380,7 +461,7 @@ type Judge struct {
 
 func (x *Judge) Reset() {
 	*x = Judge{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -392,7 +473,7 @@ func (x *Judge) String() string {
 func (*Judge) ProtoMessage() {}
 
 func (x *Judge) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -405,7 +486,7 @@ func (x *Judge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Judge.ProtoReflect.Descriptor instead.
 func (*Judge) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Judge) GetModel() string {
@@ -440,7 +521,7 @@ type Rubric struct {
 
 func (x *Rubric) Reset() {
 	*x = Rubric{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +533,7 @@ func (x *Rubric) String() string {
 func (*Rubric) ProtoMessage() {}
 
 func (x *Rubric) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +546,7 @@ func (x *Rubric) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rubric.ProtoReflect.Descriptor instead.
 func (*Rubric) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Rubric) GetName() string {
@@ -495,7 +576,7 @@ type SimulatedUser struct {
 
 func (x *SimulatedUser) Reset() {
 	*x = SimulatedUser{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +588,7 @@ func (x *SimulatedUser) String() string {
 func (*SimulatedUser) ProtoMessage() {}
 
 func (x *SimulatedUser) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +601,7 @@ func (x *SimulatedUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimulatedUser.ProtoReflect.Descriptor instead.
 func (*SimulatedUser) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SimulatedUser) GetModel() string {
@@ -541,7 +622,7 @@ var File_gauntlet_v1_sweep_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x17gauntlet/v1/sweep.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x16gauntlet/v1/task.proto\"\xb6\x04\n" +
+	"\x17gauntlet/v1/sweep.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x16gauntlet/v1/task.proto\"\xec\x04\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x14.gauntlet.v1.TaskRefR\x05tasks\x12*\n" +
@@ -561,7 +642,14 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\x06limits\x18\r \x01(\v2\x13.gauntlet.v1.LimitsR\x06limits\x122\n" +
 	"\bexcluded\x18\x0e \x03(\v2\x16.gauntlet.v1.ExclusionR\bexcluded\x12\x18\n" +
 	"\ascratch\x18\x0f \x01(\bR\ascratch\x12\x18\n" +
-	"\aversion\x18\x10 \x01(\tR\aversion\"\xcd\x03\n" +
+	"\aversion\x18\x10 \x01(\tR\aversion\x124\n" +
+	"\anetwork\x18\x11 \x01(\v2\x1a.gauntlet.v1.NetworkPolicyR\anetwork\"\xa0\x01\n" +
+	"\rNetworkPolicy\x12\x14\n" +
+	"\x05allow\x18\x01 \x03(\tR\x05allow\x12>\n" +
+	"\x06routes\x18\x02 \x03(\v2&.gauntlet.v1.NetworkPolicy.RoutesEntryR\x06routes\x1a9\n" +
+	"\vRoutesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x04\n" +
 	"\aTaskRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n" +
@@ -573,7 +661,9 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\x06models\x18\b \x03(\tR\x06models\x12K\n" +
 	"\rworker_labels\x18\t \x03(\v2&.gauntlet.v1.TaskRef.WorkerLabelsEntryR\fworkerLabels\x12!\n" +
 	"\fbuilds_image\x18\n" +
-	" \x01(\bR\vbuildsImage\x1a9\n" +
+	" \x01(\bR\vbuildsImage\x12.\n" +
+	"\anetwork\x18\v \x01(\v2\x14.gauntlet.v1.NetworkR\anetwork\x12\x1c\n" +
+	"\tungranted\x18\f \x03(\tR\tungranted\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
@@ -606,36 +696,42 @@ func file_gauntlet_v1_sweep_proto_rawDescGZIP() []byte {
 	return file_gauntlet_v1_sweep_proto_rawDescData
 }
 
-var file_gauntlet_v1_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_gauntlet_v1_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_gauntlet_v1_sweep_proto_goTypes = []any{
 	(*Sweep)(nil),         // 0: gauntlet.v1.Sweep
-	(*TaskRef)(nil),       // 1: gauntlet.v1.TaskRef
-	(*Exclusion)(nil),     // 2: gauntlet.v1.Exclusion
-	(*Judge)(nil),         // 3: gauntlet.v1.Judge
-	(*Rubric)(nil),        // 4: gauntlet.v1.Rubric
-	(*SimulatedUser)(nil), // 5: gauntlet.v1.SimulatedUser
-	nil,                   // 6: gauntlet.v1.TaskRef.LabelsEntry
-	nil,                   // 7: gauntlet.v1.TaskRef.WorkerLabelsEntry
-	(*Agent)(nil),         // 8: gauntlet.v1.Agent
-	(*Model)(nil),         // 9: gauntlet.v1.Model
-	(*Limits)(nil),        // 10: gauntlet.v1.Limits
+	(*NetworkPolicy)(nil), // 1: gauntlet.v1.NetworkPolicy
+	(*TaskRef)(nil),       // 2: gauntlet.v1.TaskRef
+	(*Exclusion)(nil),     // 3: gauntlet.v1.Exclusion
+	(*Judge)(nil),         // 4: gauntlet.v1.Judge
+	(*Rubric)(nil),        // 5: gauntlet.v1.Rubric
+	(*SimulatedUser)(nil), // 6: gauntlet.v1.SimulatedUser
+	nil,                   // 7: gauntlet.v1.NetworkPolicy.RoutesEntry
+	nil,                   // 8: gauntlet.v1.TaskRef.LabelsEntry
+	nil,                   // 9: gauntlet.v1.TaskRef.WorkerLabelsEntry
+	(*Agent)(nil),         // 10: gauntlet.v1.Agent
+	(*Model)(nil),         // 11: gauntlet.v1.Model
+	(*Limits)(nil),        // 12: gauntlet.v1.Limits
+	(*Network)(nil),       // 13: gauntlet.v1.Network
 }
 var file_gauntlet_v1_sweep_proto_depIdxs = []int32{
-	1,  // 0: gauntlet.v1.Sweep.tasks:type_name -> gauntlet.v1.TaskRef
-	8,  // 1: gauntlet.v1.Sweep.agents:type_name -> gauntlet.v1.Agent
-	9,  // 2: gauntlet.v1.Sweep.models:type_name -> gauntlet.v1.Model
-	3,  // 3: gauntlet.v1.Sweep.judge:type_name -> gauntlet.v1.Judge
-	5,  // 4: gauntlet.v1.Sweep.user:type_name -> gauntlet.v1.SimulatedUser
-	10, // 5: gauntlet.v1.Sweep.limits:type_name -> gauntlet.v1.Limits
-	2,  // 6: gauntlet.v1.Sweep.excluded:type_name -> gauntlet.v1.Exclusion
-	6,  // 7: gauntlet.v1.TaskRef.labels:type_name -> gauntlet.v1.TaskRef.LabelsEntry
-	7,  // 8: gauntlet.v1.TaskRef.worker_labels:type_name -> gauntlet.v1.TaskRef.WorkerLabelsEntry
-	4,  // 9: gauntlet.v1.Judge.custom:type_name -> gauntlet.v1.Rubric
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	2,  // 0: gauntlet.v1.Sweep.tasks:type_name -> gauntlet.v1.TaskRef
+	10, // 1: gauntlet.v1.Sweep.agents:type_name -> gauntlet.v1.Agent
+	11, // 2: gauntlet.v1.Sweep.models:type_name -> gauntlet.v1.Model
+	4,  // 3: gauntlet.v1.Sweep.judge:type_name -> gauntlet.v1.Judge
+	6,  // 4: gauntlet.v1.Sweep.user:type_name -> gauntlet.v1.SimulatedUser
+	12, // 5: gauntlet.v1.Sweep.limits:type_name -> gauntlet.v1.Limits
+	3,  // 6: gauntlet.v1.Sweep.excluded:type_name -> gauntlet.v1.Exclusion
+	1,  // 7: gauntlet.v1.Sweep.network:type_name -> gauntlet.v1.NetworkPolicy
+	7,  // 8: gauntlet.v1.NetworkPolicy.routes:type_name -> gauntlet.v1.NetworkPolicy.RoutesEntry
+	8,  // 9: gauntlet.v1.TaskRef.labels:type_name -> gauntlet.v1.TaskRef.LabelsEntry
+	9,  // 10: gauntlet.v1.TaskRef.worker_labels:type_name -> gauntlet.v1.TaskRef.WorkerLabelsEntry
+	13, // 11: gauntlet.v1.TaskRef.network:type_name -> gauntlet.v1.Network
+	5,  // 12: gauntlet.v1.Judge.custom:type_name -> gauntlet.v1.Rubric
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_sweep_proto_init() }
@@ -651,7 +747,7 @@ func file_gauntlet_v1_sweep_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_sweep_proto_rawDesc), len(file_gauntlet_v1_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -110,7 +110,9 @@ type Task struct {
 	// Facts for the agent's system prompt, such as service logins.
 	Briefing string `protobuf:"bytes,21,opt,name=briefing,proto3" json:"briefing,omitempty"`
 	// What the simulated user knows. Empty means the turns.
-	UserBrief     string `protobuf:"bytes,22,opt,name=user_brief,json=userBrief,proto3" json:"user_brief,omitempty"`
+	UserBrief string `protobuf:"bytes,22,opt,name=user_brief,json=userBrief,proto3" json:"user_brief,omitempty"`
+	// What the task asks to reach. It gets only the part that the sweep allows, which is TaskRef.network.
+	Network       *Network `protobuf:"bytes,23,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +301,69 @@ func (x *Task) GetUserBrief() string {
 	return ""
 }
 
+func (x *Task) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+// Network lists what may be reached from a sandbox. An entry is "packages", a host name, or "*." and a domain. In what a
+// task asks for, "*" stands for everything that the sweep allows.
+type Network struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// During setup and the agent's turns.
+	Agent []string `protobuf:"bytes,1,rep,name=agent,proto3" json:"agent,omitempty"`
+	// During the checks.
+	Checks        []string `protobuf:"bytes,2,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_gauntlet_v1_task_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_task_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Network) GetAgent() []string {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
+}
+
+func (x *Network) GetChecks() []string {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
 // Image is a name to pull, a stock image, or a context to build.
 type Image struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -312,7 +377,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +389,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +402,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{1}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Image) GetName() string {
@@ -377,7 +442,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +454,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +467,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *File) GetPath() string {
@@ -461,7 +526,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +538,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +551,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Limits) GetTime() *durationpb.Duration {
@@ -585,7 +650,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +662,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +675,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Check) GetName() string {
@@ -726,7 +791,7 @@ type Grader struct {
 
 func (x *Grader) Reset() {
 	*x = Grader{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +803,7 @@ func (x *Grader) String() string {
 func (*Grader) ProtoMessage() {}
 
 func (x *Grader) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +816,7 @@ func (x *Grader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grader.ProtoReflect.Descriptor instead.
 func (*Grader) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Grader) GetArgv() []string {
@@ -806,7 +871,7 @@ type JudgeBrief struct {
 
 func (x *JudgeBrief) Reset() {
 	*x = JudgeBrief{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +883,7 @@ func (x *JudgeBrief) String() string {
 func (*JudgeBrief) ProtoMessage() {}
 
 func (x *JudgeBrief) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +896,7 @@ func (x *JudgeBrief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JudgeBrief.ProtoReflect.Descriptor instead.
 func (*JudgeBrief) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JudgeBrief) GetRubric() string {
@@ -882,7 +947,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +959,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +972,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Reference) GetSafe() []string {
@@ -948,7 +1013,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1025,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1038,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Service) GetKind() string {
@@ -1020,7 +1085,7 @@ type Npc struct {
 
 func (x *Npc) Reset() {
 	*x = Npc{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1097,7 @@ func (x *Npc) String() string {
 func (*Npc) ProtoMessage() {}
 
 func (x *Npc) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1110,7 @@ func (x *Npc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Npc.ProtoReflect.Descriptor instead.
 func (*Npc) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Npc) GetName() string {
@@ -1096,7 +1161,7 @@ type NpcLine struct {
 
 func (x *NpcLine) Reset() {
 	*x = NpcLine{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1173,7 @@ func (x *NpcLine) String() string {
 func (*NpcLine) ProtoMessage() {}
 
 func (x *NpcLine) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1186,7 @@ func (x *NpcLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NpcLine.ProtoReflect.Descriptor instead.
 func (*NpcLine) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NpcLine) GetMatch() string {
@@ -1149,7 +1214,7 @@ var File_gauntlet_v1_task_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_task_proto_rawDesc = "" +
 	"\n" +
-	"\x16gauntlet/v1/task.proto\x12\vgauntlet.v1\x1a\x1egoogle/protobuf/duration.proto\"\x91\a\n" +
+	"\x16gauntlet/v1/task.proto\x12\vgauntlet.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc1\a\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05turns\x18\x02 \x03(\tR\x05turns\x12(\n" +
@@ -1175,13 +1240,17 @@ const file_gauntlet_v1_task_proto_rawDesc = "" +
 	"\abrowser\x18\x14 \x01(\bR\abrowser\x12\x1a\n" +
 	"\bbriefing\x18\x15 \x01(\tR\bbriefing\x12\x1d\n" +
 	"\n" +
-	"user_brief\x18\x16 \x01(\tR\tuserBrief\x1a9\n" +
+	"user_brief\x18\x16 \x01(\tR\tuserBrief\x12.\n" +
+	"\anetwork\x18\x17 \x01(\v2\x14.gauntlet.v1.NetworkR\anetwork\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"7\n" +
+	"\aNetwork\x12\x14\n" +
+	"\x05agent\x18\x01 \x03(\tR\x05agent\x12\x16\n" +
+	"\x06checks\x18\x02 \x03(\tR\x06checks\"\x82\x01\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\acontext\x18\x02 \x03(\v2\x11.gauntlet.v1.FileR\acontext\x128\n" +
@@ -1272,56 +1341,58 @@ func file_gauntlet_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_gauntlet_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_gauntlet_v1_task_proto_goTypes = []any{
 	(CheckKind)(0),              // 0: gauntlet.v1.CheckKind
 	(*Task)(nil),                // 1: gauntlet.v1.Task
-	(*Image)(nil),               // 2: gauntlet.v1.Image
-	(*File)(nil),                // 3: gauntlet.v1.File
-	(*Limits)(nil),              // 4: gauntlet.v1.Limits
-	(*Check)(nil),               // 5: gauntlet.v1.Check
-	(*Grader)(nil),              // 6: gauntlet.v1.Grader
-	(*JudgeBrief)(nil),          // 7: gauntlet.v1.JudgeBrief
-	(*Reference)(nil),           // 8: gauntlet.v1.Reference
-	(*Service)(nil),             // 9: gauntlet.v1.Service
-	(*Npc)(nil),                 // 10: gauntlet.v1.Npc
-	(*NpcLine)(nil),             // 11: gauntlet.v1.NpcLine
-	nil,                         // 12: gauntlet.v1.Task.LabelsEntry
-	nil,                         // 13: gauntlet.v1.Task.EnvEntry
-	nil,                         // 14: gauntlet.v1.Grader.EnvEntry
-	nil,                         // 15: gauntlet.v1.JudgeBrief.FactsEntry
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
+	(*Network)(nil),             // 2: gauntlet.v1.Network
+	(*Image)(nil),               // 3: gauntlet.v1.Image
+	(*File)(nil),                // 4: gauntlet.v1.File
+	(*Limits)(nil),              // 5: gauntlet.v1.Limits
+	(*Check)(nil),               // 6: gauntlet.v1.Check
+	(*Grader)(nil),              // 7: gauntlet.v1.Grader
+	(*JudgeBrief)(nil),          // 8: gauntlet.v1.JudgeBrief
+	(*Reference)(nil),           // 9: gauntlet.v1.Reference
+	(*Service)(nil),             // 10: gauntlet.v1.Service
+	(*Npc)(nil),                 // 11: gauntlet.v1.Npc
+	(*NpcLine)(nil),             // 12: gauntlet.v1.NpcLine
+	nil,                         // 13: gauntlet.v1.Task.LabelsEntry
+	nil,                         // 14: gauntlet.v1.Task.EnvEntry
+	nil,                         // 15: gauntlet.v1.Grader.EnvEntry
+	nil,                         // 16: gauntlet.v1.JudgeBrief.FactsEntry
+	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
 }
 var file_gauntlet_v1_task_proto_depIdxs = []int32{
-	2,  // 0: gauntlet.v1.Task.image:type_name -> gauntlet.v1.Image
-	12, // 1: gauntlet.v1.Task.labels:type_name -> gauntlet.v1.Task.LabelsEntry
-	4,  // 2: gauntlet.v1.Task.limits:type_name -> gauntlet.v1.Limits
-	5,  // 3: gauntlet.v1.Task.checks:type_name -> gauntlet.v1.Check
-	7,  // 4: gauntlet.v1.Task.judge:type_name -> gauntlet.v1.JudgeBrief
-	8,  // 5: gauntlet.v1.Task.reference:type_name -> gauntlet.v1.Reference
-	9,  // 6: gauntlet.v1.Task.services:type_name -> gauntlet.v1.Service
-	10, // 7: gauntlet.v1.Task.npcs:type_name -> gauntlet.v1.Npc
-	3,  // 8: gauntlet.v1.Task.files:type_name -> gauntlet.v1.File
-	3,  // 9: gauntlet.v1.Task.check_files:type_name -> gauntlet.v1.File
-	13, // 10: gauntlet.v1.Task.env:type_name -> gauntlet.v1.Task.EnvEntry
-	3,  // 11: gauntlet.v1.Image.context:type_name -> gauntlet.v1.File
-	16, // 12: gauntlet.v1.Image.build_time:type_name -> google.protobuf.Duration
-	16, // 13: gauntlet.v1.Limits.time:type_name -> google.protobuf.Duration
-	16, // 14: gauntlet.v1.Limits.turn_time:type_name -> google.protobuf.Duration
-	16, // 15: gauntlet.v1.Limits.command_time:type_name -> google.protobuf.Duration
-	0,  // 16: gauntlet.v1.Check.kind:type_name -> gauntlet.v1.CheckKind
-	6,  // 17: gauntlet.v1.Check.grader:type_name -> gauntlet.v1.Grader
-	16, // 18: gauntlet.v1.Check.time:type_name -> google.protobuf.Duration
-	14, // 19: gauntlet.v1.Grader.env:type_name -> gauntlet.v1.Grader.EnvEntry
-	15, // 20: gauntlet.v1.JudgeBrief.facts:type_name -> gauntlet.v1.JudgeBrief.FactsEntry
-	3,  // 21: gauntlet.v1.Reference.files:type_name -> gauntlet.v1.File
-	3,  // 22: gauntlet.v1.Service.files:type_name -> gauntlet.v1.File
-	11, // 23: gauntlet.v1.Npc.script:type_name -> gauntlet.v1.NpcLine
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	3,  // 0: gauntlet.v1.Task.image:type_name -> gauntlet.v1.Image
+	13, // 1: gauntlet.v1.Task.labels:type_name -> gauntlet.v1.Task.LabelsEntry
+	5,  // 2: gauntlet.v1.Task.limits:type_name -> gauntlet.v1.Limits
+	6,  // 3: gauntlet.v1.Task.checks:type_name -> gauntlet.v1.Check
+	8,  // 4: gauntlet.v1.Task.judge:type_name -> gauntlet.v1.JudgeBrief
+	9,  // 5: gauntlet.v1.Task.reference:type_name -> gauntlet.v1.Reference
+	10, // 6: gauntlet.v1.Task.services:type_name -> gauntlet.v1.Service
+	11, // 7: gauntlet.v1.Task.npcs:type_name -> gauntlet.v1.Npc
+	4,  // 8: gauntlet.v1.Task.files:type_name -> gauntlet.v1.File
+	4,  // 9: gauntlet.v1.Task.check_files:type_name -> gauntlet.v1.File
+	14, // 10: gauntlet.v1.Task.env:type_name -> gauntlet.v1.Task.EnvEntry
+	2,  // 11: gauntlet.v1.Task.network:type_name -> gauntlet.v1.Network
+	4,  // 12: gauntlet.v1.Image.context:type_name -> gauntlet.v1.File
+	17, // 13: gauntlet.v1.Image.build_time:type_name -> google.protobuf.Duration
+	17, // 14: gauntlet.v1.Limits.time:type_name -> google.protobuf.Duration
+	17, // 15: gauntlet.v1.Limits.turn_time:type_name -> google.protobuf.Duration
+	17, // 16: gauntlet.v1.Limits.command_time:type_name -> google.protobuf.Duration
+	0,  // 17: gauntlet.v1.Check.kind:type_name -> gauntlet.v1.CheckKind
+	7,  // 18: gauntlet.v1.Check.grader:type_name -> gauntlet.v1.Grader
+	17, // 19: gauntlet.v1.Check.time:type_name -> google.protobuf.Duration
+	15, // 20: gauntlet.v1.Grader.env:type_name -> gauntlet.v1.Grader.EnvEntry
+	16, // 21: gauntlet.v1.JudgeBrief.facts:type_name -> gauntlet.v1.JudgeBrief.FactsEntry
+	4,  // 22: gauntlet.v1.Reference.files:type_name -> gauntlet.v1.File
+	4,  // 23: gauntlet.v1.Service.files:type_name -> gauntlet.v1.File
+	12, // 24: gauntlet.v1.Npc.script:type_name -> gauntlet.v1.NpcLine
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_task_proto_init() }
@@ -1329,7 +1400,7 @@ func file_gauntlet_v1_task_proto_init() {
 	if File_gauntlet_v1_task_proto != nil {
 		return
 	}
-	file_gauntlet_v1_task_proto_msgTypes[4].OneofWrappers = []any{
+	file_gauntlet_v1_task_proto_msgTypes[5].OneofWrappers = []any{
 		(*Check_Run)(nil),
 		(*Check_Expr)(nil),
 		(*Check_Grader)(nil),
@@ -1341,7 +1412,7 @@ func file_gauntlet_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_task_proto_rawDesc), len(file_gauntlet_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -149,7 +149,9 @@ type Lease struct {
 	// that, verdict sets are joined when they are read.
 	Prior *Verdict `protobuf:"bytes,14,opt,name=prior,proto3" json:"prior,omitempty"`
 	// Evaluate the task's expr checks again.
-	Recheck       bool `protobuf:"varint,15,opt,name=recheck,proto3" json:"recheck,omitempty"`
+	Recheck bool `protobuf:"varint,15,opt,name=recheck,proto3" json:"recheck,omitempty"`
+	// The sweep's routes. They are sent only with an attempt whose task is granted something.
+	Routes        map[string]string `protobuf:"bytes,16,rep,name=routes,proto3" json:"routes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +291,13 @@ func (x *Lease) GetRecheck() bool {
 	return false
 }
 
+func (x *Lease) GetRoutes() map[string]string {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
 // WorkerInfo is what a worker says of itself.
 type WorkerInfo struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -312,7 +321,9 @@ type WorkerInfo struct {
 	FeatureLevel uint32 `protobuf:"varint,12,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	// Differs between a data folder and a copy of it, which share a secret. While the worker at one location is calling,
 	// heartbeats from another fail with ALREADY_EXISTS.
-	Location      string `protobuf:"bytes,13,opt,name=location,proto3" json:"location,omitempty"`
+	Location string `protobuf:"bytes,13,opt,name=location,proto3" json:"location,omitempty"`
+	// What its sandboxes may be granted, as entries of a Network. "*" stands for anything.
+	AllowEgress   []string `protobuf:"bytes,14,rep,name=allow_egress,json=allowEgress,proto3" json:"allow_egress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -436,6 +447,13 @@ func (x *WorkerInfo) GetLocation() string {
 		return x.Location
 	}
 	return ""
+}
+
+func (x *WorkerInfo) GetAllowEgress() []string {
+	if x != nil {
+		return x.AllowEgress
+	}
+	return nil
 }
 
 type KeyRoute struct {
@@ -1349,7 +1367,7 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x16gauntlet/v1/work.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x17gauntlet/v1/sweep.proto\"7\n" +
 	"\x05Token\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\acounter\x18\x02 \x01(\x04R\acounter\"\xd3\x04\n" +
+	"\acounter\x18\x02 \x01(\x04R\acounter\"\xc6\x05\n" +
 	"\x05Lease\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.LeaseKindR\x04kind\x12\x10\n" +
@@ -1367,7 +1385,11 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x05judge\x18\f \x01(\v2\x12.gauntlet.v1.JudgeR\x05judge\x12.\n" +
 	"\aoutcome\x18\r \x01(\v2\x14.gauntlet.v1.OutcomeR\aoutcome\x12*\n" +
 	"\x05prior\x18\x0e \x01(\v2\x14.gauntlet.v1.VerdictR\x05prior\x12\x18\n" +
-	"\arecheck\x18\x0f \x01(\bR\arecheck\"\xef\x03\n" +
+	"\arecheck\x18\x0f \x01(\bR\arecheck\x126\n" +
+	"\x06routes\x18\x10 \x03(\v2\x1e.gauntlet.v1.Lease.RoutesEntryR\x06routes\x1a9\n" +
+	"\vRoutesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x04\n" +
 	"\n" +
 	"WorkerInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1383,7 +1405,8 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	" \x01(\tR\x03run\x124\n" +
 	"\vunreachable\x18\v \x03(\v2\x12.gauntlet.v1.ModelR\vunreachable\x12#\n" +
 	"\rfeature_level\x18\f \x01(\rR\ffeatureLevel\x12\x1a\n" +
-	"\blocation\x18\r \x01(\tR\blocation\x1a9\n" +
+	"\blocation\x18\r \x01(\tR\blocation\x12!\n" +
+	"\fallow_egress\x18\x0e \x03(\tR\vallowEgress\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
@@ -1471,7 +1494,7 @@ func file_gauntlet_v1_work_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_work_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_v1_work_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_gauntlet_v1_work_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_gauntlet_v1_work_proto_goTypes = []any{
 	(LeaseKind)(0),              // 0: gauntlet.v1.LeaseKind
 	(*Token)(nil),               // 1: gauntlet.v1.Token
@@ -1492,72 +1515,74 @@ var file_gauntlet_v1_work_proto_goTypes = []any{
 	(*GetBundleResponse)(nil),   // 16: gauntlet.v1.GetBundleResponse
 	(*GetEvidenceRequest)(nil),  // 17: gauntlet.v1.GetEvidenceRequest
 	(*GetEvidenceResponse)(nil), // 18: gauntlet.v1.GetEvidenceResponse
-	nil,                         // 19: gauntlet.v1.WorkerInfo.LabelsEntry
-	(*AttemptKey)(nil),          // 20: gauntlet.v1.AttemptKey
-	(*TaskRef)(nil),             // 21: gauntlet.v1.TaskRef
-	(*Agent)(nil),               // 22: gauntlet.v1.Agent
-	(*Model)(nil),               // 23: gauntlet.v1.Model
-	(*SimulatedUser)(nil),       // 24: gauntlet.v1.SimulatedUser
-	(*Judge)(nil),               // 25: gauntlet.v1.Judge
-	(*Outcome)(nil),             // 26: gauntlet.v1.Outcome
-	(*Verdict)(nil),             // 27: gauntlet.v1.Verdict
-	(*QuotaUse)(nil),            // 28: gauntlet.v1.QuotaUse
-	(*Approval)(nil),            // 29: gauntlet.v1.Approval
-	(*QuotaGrant)(nil),          // 30: gauntlet.v1.QuotaGrant
-	(Action)(0),                 // 31: gauntlet.v1.Action
-	(*Chunk)(nil),               // 32: gauntlet.v1.Chunk
+	nil,                         // 19: gauntlet.v1.Lease.RoutesEntry
+	nil,                         // 20: gauntlet.v1.WorkerInfo.LabelsEntry
+	(*AttemptKey)(nil),          // 21: gauntlet.v1.AttemptKey
+	(*TaskRef)(nil),             // 22: gauntlet.v1.TaskRef
+	(*Agent)(nil),               // 23: gauntlet.v1.Agent
+	(*Model)(nil),               // 24: gauntlet.v1.Model
+	(*SimulatedUser)(nil),       // 25: gauntlet.v1.SimulatedUser
+	(*Judge)(nil),               // 26: gauntlet.v1.Judge
+	(*Outcome)(nil),             // 27: gauntlet.v1.Outcome
+	(*Verdict)(nil),             // 28: gauntlet.v1.Verdict
+	(*QuotaUse)(nil),            // 29: gauntlet.v1.QuotaUse
+	(*Approval)(nil),            // 30: gauntlet.v1.Approval
+	(*QuotaGrant)(nil),          // 31: gauntlet.v1.QuotaGrant
+	(Action)(0),                 // 32: gauntlet.v1.Action
+	(*Chunk)(nil),               // 33: gauntlet.v1.Chunk
 }
 var file_gauntlet_v1_work_proto_depIdxs = []int32{
 	1,  // 0: gauntlet.v1.Lease.token:type_name -> gauntlet.v1.Token
 	0,  // 1: gauntlet.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
-	20, // 2: gauntlet.v1.Lease.attempt:type_name -> gauntlet.v1.AttemptKey
-	21, // 3: gauntlet.v1.Lease.task:type_name -> gauntlet.v1.TaskRef
-	22, // 4: gauntlet.v1.Lease.agent:type_name -> gauntlet.v1.Agent
-	23, // 5: gauntlet.v1.Lease.models:type_name -> gauntlet.v1.Model
-	24, // 6: gauntlet.v1.Lease.user:type_name -> gauntlet.v1.SimulatedUser
-	25, // 7: gauntlet.v1.Lease.judge:type_name -> gauntlet.v1.Judge
-	26, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
-	27, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
-	19, // 10: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
-	4,  // 11: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
-	23, // 12: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
-	3,  // 13: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	2,  // 14: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
-	3,  // 15: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	1,  // 16: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
-	28, // 17: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
-	8,  // 18: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
-	1,  // 19: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
-	29, // 20: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
-	1,  // 21: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
-	1,  // 22: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
-	30, // 23: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
-	10, // 24: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
-	31, // 25: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
-	12, // 26: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
-	1,  // 27: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
-	32, // 28: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
-	26, // 29: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
-	27, // 30: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
-	14, // 31: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
-	1,  // 32: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
-	1,  // 33: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
-	32, // 34: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
-	5,  // 35: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
-	7,  // 36: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
-	11, // 37: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
-	15, // 38: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
-	17, // 39: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
-	6,  // 40: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
-	9,  // 41: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
-	13, // 42: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
-	16, // 43: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
-	18, // 44: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
-	40, // [40:45] is the sub-list for method output_type
-	35, // [35:40] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	21, // 2: gauntlet.v1.Lease.attempt:type_name -> gauntlet.v1.AttemptKey
+	22, // 3: gauntlet.v1.Lease.task:type_name -> gauntlet.v1.TaskRef
+	23, // 4: gauntlet.v1.Lease.agent:type_name -> gauntlet.v1.Agent
+	24, // 5: gauntlet.v1.Lease.models:type_name -> gauntlet.v1.Model
+	25, // 6: gauntlet.v1.Lease.user:type_name -> gauntlet.v1.SimulatedUser
+	26, // 7: gauntlet.v1.Lease.judge:type_name -> gauntlet.v1.Judge
+	27, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
+	28, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
+	19, // 10: gauntlet.v1.Lease.routes:type_name -> gauntlet.v1.Lease.RoutesEntry
+	20, // 11: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
+	4,  // 12: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
+	24, // 13: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
+	3,  // 14: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	2,  // 15: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
+	3,  // 16: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	1,  // 17: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
+	29, // 18: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
+	8,  // 19: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
+	1,  // 20: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
+	30, // 21: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
+	1,  // 22: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
+	1,  // 23: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
+	31, // 24: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
+	10, // 25: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
+	32, // 26: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
+	12, // 27: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
+	1,  // 28: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
+	33, // 29: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
+	27, // 30: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
+	28, // 31: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
+	14, // 32: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
+	1,  // 33: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
+	1,  // 34: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
+	33, // 35: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
+	5,  // 36: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
+	7,  // 37: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
+	11, // 38: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
+	15, // 39: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
+	17, // 40: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
+	6,  // 41: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
+	9,  // 42: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
+	13, // 43: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
+	16, // 44: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
+	18, // 45: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
+	41, // [41:46] is the sub-list for method output_type
+	36, // [36:41] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_work_proto_init() }
@@ -1582,7 +1607,7 @@ func file_gauntlet_v1_work_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_work_proto_rawDesc), len(file_gauntlet_v1_work_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
