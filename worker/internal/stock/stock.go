@@ -12,10 +12,14 @@ import (
 
 // The stock images.
 const (
-	Base    = "gauntlet-base"
-	Browser = "gauntlet-browser"
-	Busybox = "gauntlet-busybox"
+	Base        = "gauntlet-base"
+	Browser     = "gauntlet-browser"
+	Busybox     = "gauntlet-busybox"
+	Workstation = "gauntlet-workstation"
 )
+
+// parents maps an image to the stock image that it starts from.
+var parents = map[string]string{Browser: Base, Workstation: Browser}
 
 //go:embed recipes
 var recipes embed.FS
@@ -30,7 +34,7 @@ type Recipe struct {
 	Digest string
 }
 
-func Names() []string { return []string{Base, Browser, Busybox} }
+func Names() []string { return []string{Base, Browser, Busybox, Workstation} }
 
 // Find returns the recipe of a stock image.
 func Find(name string) (Recipe, bool) {
@@ -38,10 +42,7 @@ func Find(name string) (Recipe, bool) {
 	if err != nil {
 		return Recipe{}, false
 	}
-	var parent Recipe
-	if name == Browser {
-		parent, _ = Find(Base)
-	}
+	parent, _ := Find(parents[name])
 	sum := sha256.Sum256(fmt.Append(nil, parent.Digest, string(dockerfile)))
 	digest := fmt.Sprintf("%.8x", sum)
 	return Recipe{Name: name, Dockerfile: dockerfile, Parent: parent.Name, Digest: digest}, true
