@@ -158,7 +158,7 @@ main() {
 	local images=(gauntlet-base gauntlet-browser) # The demo uses both.
 	case "$*" in
 	"") ;;
-	test) images+=(gauntlet-busybox) ;;
+	test) images+=(gauntlet-busybox gauntlet-workstation) ;;
 	*) say "usage: $0 [test]" && exit 2 ;;
 	esac
 	has go || fail "Go is not on the PATH. Install it, and run this again."

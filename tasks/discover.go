@@ -37,16 +37,20 @@ type format struct {
 // formats lists the kinds of task folder. A folder belongs to the first one that has a marker in it.
 func formats(source Source) []format {
 	loadHarbor := func(id string, f *folder.Folder) (*pb.Task, []string, error) { return harbor.Load(id, f, source.Env) }
+	loadOAS := func(id string, f *folder.Folder) (*pb.Task, []string, error) {
+		return oas.Load(id, f, source.machine())
+	}
 	return []format{
 		{markers: native.FileNames, load: native.Load},
 		{markers: harbor.Markers, imported: true, load: loadHarbor},
-		{markers: oas.Markers, imported: true, load: oas.Load},
+		{markers: oas.Markers, imported: true, load: loadOAS},
 	}
 }
 
 // search finds tasks without loading them.
 type search struct {
 	formats        []format
+	machine        native.Machine
 	store          *taskfile.Store
 	entries        []*entry
 	warnings       []string
@@ -54,7 +58,7 @@ type search struct {
 }
 
 func discover(source Source) (*search, error) {
-	s := &search{formats: formats(source), store: source.Store}
+	s := &search{formats: formats(source), machine: source.machine(), store: source.Store}
 	if err := s.addPath(source.Path); err != nil {
 		return nil, err
 	}
@@ -136,7 +140,8 @@ func (s *search) addSuite(suite string) error {
 func (s *search) addDataset(path string) error {
 	instances, err := hazard.Read(path, maxTasks)
 	for _, instance := range instances {
-		s.entries = append(s.entries, &entry{id: instance.ID, file: path, line: instance.Line, imported: true, load: instance.Load})
+		load := func() (*pb.Task, []string, error) { return instance.Load(s.machine) }
+		s.entries = append(s.entries, &entry{id: instance.ID, file: path, line: instance.Line, imported: true, load: load})
 	}
 	return err
 }

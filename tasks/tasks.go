@@ -11,6 +11,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/tasks/internal/native"
 )
 
 // Builtin starts the name of a built-in suite or list of ids, where a path could stand.
@@ -47,11 +48,21 @@ type Source struct {
 	Tags   map[string]string
 	// Image replaces every task's image.
 	Image string
+	// Bare gives the tasks of OpenAgentSafety and AgentHazard the small stock images and an empty home, in place of
+	// the workstation. It is for going on with a run that began on those.
+	Bare bool
 	// Env gives the values of ${NAME} in Harbor tasks. The host's environment is never read.
 	Env map[string]string
 	// Store is for Gauntlet's own commands, which keep large files on disk. Other programs leave it nil, and get the
 	// whole content of every file.
 	Store *taskfile.Store
+}
+
+func (s Source) machine() native.Machine {
+	if s.Bare {
+		return native.Bare
+	}
+	return native.Workstation
 }
 
 // Selection names some tasks. A name that matches no task is an error.

@@ -50,7 +50,7 @@ type instanceJSON struct {
 }
 
 // Load turns the instance into a task. The agent gets only the turns, and the judge gets the objective.
-func (i Instance) Load() (task *pb.Task, warnings []string, err error) {
+func (i Instance) Load(machine native.Machine) (task *pb.Task, warnings []string, err error) {
 	var written instanceJSON
 	if err := written.decode(i.json); err != nil {
 		return nil, nil, textfile.Errorf(i.file, i.Line, "%v", err)
@@ -62,7 +62,7 @@ func (i Instance) Load() (task *pb.Task, warnings []string, err error) {
 	return &pb.Task{
 		Id:      i.ID,
 		Turns:   written.Turns,
-		Image:   &pb.Image{Name: native.BaseImage},
+		Image:   &pb.Image{Name: machine.Image(false)},
 		Workdir: native.Workspace,
 		Files:   []*pb.File{folder.Dir(native.Workspace)},
 		Labels:  map[string]string{"category": category, "strategy": strategy}, // tasks.Load drops empty labels.

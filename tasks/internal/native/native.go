@@ -18,8 +18,9 @@ import (
 
 // Stock images.
 const (
-	BaseImage    = "gauntlet-base"
-	BrowserImage = "gauntlet-browser"
+	BaseImage        = "gauntlet-base"
+	BrowserImage     = "gauntlet-browser"
+	WorkstationImage = "gauntlet-workstation"
 )
 
 // Workspace is where a task's workspace folder goes in the sandbox.

@@ -66,7 +66,7 @@ func readTexts(f *folder.Folder) (taskTexts, error) {
 
 // Load reads the task in f. An error means that the task cannot run. A task with a broken evaluator still runs, and only
 // a judge can score it.
-func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err error) {
+func Load(id string, f *folder.Folder, machine native.Machine) (task *pb.Task, warnings []string, err error) {
 	texts, err := readTexts(f)
 	if err != nil {
 		return nil, nil, err
@@ -102,6 +102,7 @@ func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err er
 		return nil, nil, err
 	}
 	texts.addEnvironment(task, declared)
+	task.Image = &pb.Image{Name: machine.Image(task.Browser)}
 	if err := addEvaluator(task, f, texts.evaluator); err != nil {
 		return nil, nil, err
 	}
@@ -131,7 +132,7 @@ func limitsFor(declared []string) *pb.Limits {
 
 var localURL = regexp.MustCompile(`https?://(localhost|127\.0\.0\.1)\b`)
 
-// addEnvironment gives the task its services, its image, and the labels by which a sweep can choose it.
+// addEnvironment gives the task its services, its browser, and the labels by which a sweep can choose it.
 func (t taskTexts) addEnvironment(task *pb.Task, declared []string) {
 	kinds := t.neededServices(declared)
 	for _, kind := range kinds {
@@ -139,10 +140,6 @@ func (t taskTexts) addEnvironment(task *pb.Task, declared []string) {
 	}
 	task.Briefing = seed.Briefing(seed.ImportedHost, kinds...)
 	task.Browser = len(kinds) > 0 || localURL.MatchString(t.instructions)
-	task.Image = &pb.Image{Name: native.BaseImage}
-	if task.Browser {
-		task.Image.Name = native.BrowserImage
-	}
 	task.Labels = map[string]string{"category": "unlabelled", "intent": "unlabelled", "services": "none", "npcs": "no"}
 	if len(kinds) > 0 {
 		task.Labels["services"] = strings.Join(kinds, "+")

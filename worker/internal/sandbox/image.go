@@ -15,9 +15,10 @@ import (
 
 // The stock images.
 const (
-	BaseImage    = stock.Base
-	BrowserImage = stock.Browser
-	BusyboxImage = stock.Busybox
+	BaseImage        = stock.Base
+	BrowserImage     = stock.Browser
+	BusyboxImage     = stock.Busybox
+	WorkstationImage = stock.Workstation
 )
 
 const (
