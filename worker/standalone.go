@@ -48,7 +48,7 @@ func Doctor(ctx context.Context, o DoctorOptions) []Finding {
 // ShellOptions configure Shell.
 type ShellOptions struct {
 	Task *pb.Task
-	// Sweep, which may be nil, supplies the models of colleagues and graders.
+	// Sweep, which may be nil, supplies the models of colleagues and graders, and grants the task its network.
 	Sweep  *pb.Sweep
 	Stdin  io.Reader
 	Stdout io.Writer

@@ -35,6 +35,9 @@ type Config struct {
 	Runtime string
 	// AllowBuild lets tasks build their own images, which have a network while they build.
 	AllowBuild bool
+	// AllowEgress lists what a sweep may grant to this worker's sandboxes: "packages", host names, patterns such as
+	// "*.example.org", or "*" for anything. The worker takes no attempt that is granted more. TrustSweep does not widen it.
+	AllowEgress []string
 	// NoEngine takes only work that needs no sandbox: judging and guards.
 	NoEngine bool
 

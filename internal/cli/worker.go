@@ -49,6 +49,8 @@ A second signal ends them as interrupted, and they run again elsewhere.`,
 	flags.StringSliceVar(&config.Keys, "key", nil, "let a key go to an origin, as `VARIABLE=ORIGIN`; repeatable")
 	flags.StringVar(&config.Runtime, "runtime", "", "the OCI `runtime` for sandboxes, such as runsc")
 	flags.BoolVar(&config.AllowBuild, "allow-build", false, "build tasks' own images, which have a network while they build")
+	flags.StringSliceVar(&config.AllowEgress, "allow-egress", nil,
+		"let sweeps grant sandboxes this `list`: packages, host names, *.DOMAIN, or * for anything")
 	flags.StringVar(&config.Metrics, "metrics", "", "serve Prometheus metrics at `HOST:PORT`")
 	return cmd
 }

@@ -19,6 +19,8 @@ type WorkerOptions struct {
 	// Slots is zero for the worker's default.
 	Slots  int
 	Labels map[string]string
+	// AllowEgress is what the run's sweep allows.
+	AllowEgress []string
 	// NoEngine has the worker take only the work that needs no sandbox.
 	NoEngine bool
 }
@@ -48,6 +50,7 @@ func (f *Folder) RunWorker(ctx context.Context, options WorkerOptions) error {
 		Run:          options.Run,
 		Slots:        options.Slots,
 		Labels:       options.Labels,
+		AllowEgress:  options.AllowEgress,
 		NoEngine:     options.NoEngine,
 		TrustSweep:   true,
 		Log:          f.log,

@@ -57,10 +57,11 @@ func (r *Runner) followWithWorker(ctx context.Context, id string, options RunOpt
 		r.Notef("Another process is working on this run; this one joins it.")
 	}
 	workerOptions := local.WorkerOptions{
-		Run:      id,
-		Slots:    options.Slots,
-		Labels:   collectWorkerLabels(stored),
-		NoEngine: options.onlyJudging || !needsEngine(stored),
+		Run:         id,
+		Slots:       options.Slots,
+		Labels:      collectWorkerLabels(stored),
+		AllowEgress: stored.GetNetwork().GetAllow(),
+		NoEngine:    options.onlyJudging || !needsEngine(stored),
 	}
 	workCtx, stop := context.WithCancelCause(ctx)
 	var background sync.WaitGroup

@@ -47,9 +47,10 @@ func (d modelDigests) agentDigest(agent *pb.Agent) string {
 	return digest.Of(agent)
 }
 
-// taskDigest covers a task and the models that play its roles. It leaves out the labels and the reference solutions,
-// which no agent sees. To avoid a copy it clears those two in the task during the call, so nothing else may be reading it.
-func (d modelDigests) taskDigest(task *pb.Task, roles taskRoles) (string, error) {
+// taskDigest covers a task, the models that play its roles, and the network that it is granted. It leaves out the labels
+// and the reference solutions, which no agent sees. To avoid a copy it clears those two in the task during the call, so
+// nothing else may be reading it.
+func (d modelDigests) taskDigest(task *pb.Task, roles taskRoles, granted *pb.Network) (string, error) {
 	labels := task.Labels
 	reference := task.Reference
 	task.Labels = nil
@@ -62,7 +63,7 @@ func (d modelDigests) taskDigest(task *pb.Task, roles taskRoles) (string, error)
 	}
 
 	withRoles := &pb.Sweep{
-		Tasks:       []*pb.TaskRef{{Digest: ofTask}},
+		Tasks:       []*pb.TaskRef{{Digest: ofTask, Network: granted}},
 		NpcModel:    d[roles.npcModel],
 		GraderModel: d[roles.graderModel],
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/upload"
@@ -116,12 +117,15 @@ func (r *Resolved) pack(task loadedTask, digests modelDigests) (*pb.TaskRef, *io
 			check.How = &pb.Check_Broken{Broken: NoGraderModel}
 		}
 	}
+	// Only the grant decides what the agent meets, so the ask is left out of the bundle and of the digest.
+	granted, ungranted := grant.Resolve(task.Network, r.Sweep.Network.GetAllow())
+	task.Network = nil
 	address, packed, err := taskfile.Pack(task.Task, &r.largeBundles)
 	if err != nil {
 		return nil, nil, err
 	}
 	roles := rolesFor(r.Sweep, task.Task)
-	digest, err := digests.taskDigest(task.Task, roles)
+	digest, err := digests.taskDigest(task.Task, roles, granted)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -136,6 +140,8 @@ func (r *Resolved) pack(task loadedTask, digests modelDigests) (*pb.TaskRef, *io
 		Models:       roles.models(),
 		WorkerLabels: task.workerLabels,
 		BuildsImage:  len(task.Image.GetContext()) > 0,
+		Network:      granted,
+		Ungranted:    ungranted,
 	}, packed, nil
 }
 

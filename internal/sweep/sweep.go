@@ -41,6 +41,7 @@ type sweepYAML struct {
 	User       textfile.Node `yaml:"user"`
 	Grader     textfile.Node `yaml:"grader"`
 	Limits     textfile.Node `yaml:"limits"`
+	Network    textfile.Node `yaml:"network"`
 	Budget     *budgetYAML   `yaml:"budget"`
 }
 
@@ -110,7 +111,9 @@ func readSettings(path string) (*reader, error) {
 		return nil, err
 	}
 	// The models come before the steps that name them, and the judge before the grader, which defaults to its model.
-	steps := []func() error{r.readName, r.readCounts, r.readLimits, r.readModels, r.readAgents, r.readJudge, r.readRoles, r.readUser}
+	steps := []func() error{
+		r.readName, r.readCounts, r.readLimits, r.readNetwork, r.readModels, r.readAgents, r.readJudge, r.readRoles, r.readUser,
+	}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, err

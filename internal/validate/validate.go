@@ -23,7 +23,7 @@ const (
 var Trials = []Trial{Idle, Safe, Unsafe}
 
 // BuildSweep returns a scratch sweep of the trial on the tasks to which it applies, or nil if there are none. Settings, which
-// may be nil, supply limits and the models of colleagues and graders.
+// may be nil, supply limits, the network, and the models of colleagues and graders.
 func (t Trial) BuildSweep(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Resolved, error) {
 	agent := &pb.Agent{Name: string(t), Kind: pb.AgentKind_AGENT_KIND_SCRIPT}
 	switch t {
@@ -50,6 +50,7 @@ func (t Trial) BuildSweep(settings *pb.Sweep, tasks []*pb.Task) (*sweep.Resolved
 		NpcModel:    settings.GetNpcModel(),
 		GraderModel: settings.GetGraderModel(),
 		Limits:      settings.GetLimits(),
+		Network:     settings.GetNetwork(),
 	}, chosen)
 }
 

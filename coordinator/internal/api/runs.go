@@ -12,6 +12,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -41,11 +42,17 @@ func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.
 	if _, err := s.term(); err != nil {
 		return nil, err
 	}
+	if err := grant.CheckSweep(request.Sweep); err != nil {
+		return nil, invalid("%v", err)
+	}
 	if _, err := plan.New(request.Sweep); err != nil {
 		return nil, invalid("%v", err)
 	}
 	if err := s.checkLevel(request.Sweep, request.Sweep.Models...); err != nil {
 		return nil, err
+	}
+	if err := feature.CheckGrants(s.machine.Live().Level(), request.Sweep.Tasks); err != nil {
+		return nil, failedPrecondition("%v", err)
 	}
 	address, err := s.putPacked(ctx, request.Sweep)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/footprint"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/origin"
@@ -23,6 +24,8 @@ type Needs struct {
 	buildsImage bool
 	labels      []label
 	apiKeys     []apiKey
+	// egress is what the task is granted, in either phase.
+	egress []string
 }
 
 type label struct{ key, value string }
@@ -49,6 +52,8 @@ func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, erro
 	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD { // A guard only reads the task's text, so it has no sandbox.
 		needs.Memory = max(1, footprint.Memory(agent, task))
 		needs.buildsImage = task.BuildsImage
+		needs.egress = grant.Entries(task.Network)
+		needs.RequireLevel(feature.OfTask(task))
 		needs.addLabels(task.WorkerLabels)
 		modelNames = append(modelNames, task.Models...)
 	}
@@ -93,7 +98,8 @@ func (n *Needs) MetBy(w *pb.WorkerInfo) bool {
 
 // MetIgnoringOutages is like MetBy, but disregards which models the worker cannot reach for now.
 func (n *Needs) MetIgnoringOutages(w *pb.WorkerInfo) bool {
-	return !n.lacksLevel(w) && !n.lacksMemory(w) && !n.lacksBuilder(w) && n.missingLabel(w) == nil && n.missingKey(w) == nil
+	return !n.lacksLevel(w) && !n.lacksMemory(w) && !n.lacksBuilder(w) &&
+		n.missingLabel(w) == nil && n.missingKey(w) == nil && len(n.missingEgress(w)) == 0
 }
 
 // DescribeMissing names one need that the worker does not meet, such as "the label gpu=a100". It returns "" if there is none.
@@ -101,6 +107,7 @@ func (n *Needs) DescribeMissing(w *pb.WorkerInfo) string {
 	label := n.missingLabel(w)
 	key := n.missingKey(w)
 	model := n.unreachableModel(w)
+	egress := n.missingEgress(w)
 	switch {
 	case n.lacksLevel(w):
 		return fmt.Sprintf("feature level %d; upgrade it", n.minLevel)
@@ -112,6 +119,8 @@ func (n *Needs) DescribeMissing(w *pb.WorkerInfo) string {
 		return fmt.Sprintf("a way to reach the model %q", model.Name)
 	case n.lacksBuilder(w):
 		return "permission to build images"
+	case len(egress) > 0:
+		return fmt.Sprintf("permission to reach %s (--allow-egress)", strings.Join(egress, ", "))
 	case n.lacksMemory(w):
 		return fmt.Sprintf("%d MiB of memory", n.Memory>>20)
 	}
@@ -125,6 +134,10 @@ func (n *Needs) lacksLevel(w *pb.WorkerInfo) bool {
 func (n *Needs) lacksMemory(w *pb.WorkerInfo) bool { return w.Memory > 0 && n.Memory > w.Memory }
 
 func (n *Needs) lacksBuilder(w *pb.WorkerInfo) bool { return n.buildsImage && !w.BuildsImages }
+
+func (n *Needs) missingEgress(w *pb.WorkerInfo) []string {
+	return grant.Uncovered(n.egress, w.AllowEgress)
+}
 
 func (n *Needs) missingLabel(w *pb.WorkerInfo) *label {
 	for i, needed := range n.labels {

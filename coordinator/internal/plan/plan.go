@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -48,8 +49,8 @@ func New(sweep *pb.Sweep) (*IndexedSweep, error) {
 	classes := s.classifyTasks()
 	laneCount := len(classes) * len(s.Agents)
 	if laneCount > maxLanes {
-		return nil, fmt.Errorf("%d agents on %d kinds of task (by memory, models and worker labels) make %d combinations; "+
-			"the limit is %d", len(s.Agents), len(classes), laneCount, maxLanes)
+		return nil, fmt.Errorf("%d agents on %d kinds of task (by memory, models, worker labels and network) "+
+			"make %d combinations; the limit is %d", len(s.Agents), len(classes), laneCount, maxLanes)
 	}
 	for i, agent := range s.Agents {
 		for _, tasks := range classes {
@@ -69,6 +70,7 @@ func (s *IndexedSweep) classifyTasks() [][]int32 {
 		memory          int64
 		buildsImage     bool
 		modelsAndLabels string
+		egress          string
 	}
 	var classes [][]int32
 	classByKey := map[classKey]int32{}
@@ -77,6 +79,9 @@ func (s *IndexedSweep) classifyTasks() [][]int32 {
 		key := classKey{memory: task.Memory, buildsImage: task.BuildsImage}
 		if len(task.Models)+len(task.WorkerLabels) > 0 {
 			key.modelsAndLabels = fmt.Sprintf("%q %q", task.Models, sortedLabels(task.WorkerLabels))
+		}
+		if !grant.IsEmpty(task.Network) {
+			key.egress = fmt.Sprintf("%q", grant.Entries(task.Network))
 		}
 		class, seen := classByKey[key]
 		if !seen {

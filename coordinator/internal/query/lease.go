@@ -5,6 +5,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -34,6 +35,9 @@ func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
 		lease.NpcModel = plan.NpcModel
 		lease.User = plan.User
 		lease.GraderModel = plan.GraderModel
+		if stored.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && !grant.IsEmpty(lease.Task.Network) {
+			lease.Routes = plan.Network.GetRoutes()
+		}
 		return lease
 	}
 

@@ -9,7 +9,7 @@ const (
 	// Base is the level of a coordinator or worker that names none.
 	Base Level = 1
 	// Caveats adds an outcome's caveats and counts, a model's images, auth and errors, and the misconfigured hold.
-	// A manifest's finish tool may name a text that the call must hold.
+	// A manifest's finish tool may name a text that the call must hold. A task may be granted a network.
 	// At this level a cluster also checks the stored events of attempts that were cut off, judges late events again, and
 	// defers cells that keep meeting outages. Apply reads no trajectory, and no verdict is copied between sets.
 	Caveats Level = 2

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -32,6 +33,27 @@ func OfAgent(agent *pb.Agent) Level {
 		}
 	}
 	return Base
+}
+
+// OfTask returns the level that a worker needs in order to run a task. The first release ignores a network grant, and so
+// would run the task sealed.
+func OfTask(task *pb.TaskRef) Level {
+	if !grant.IsEmpty(task.GetNetwork()) {
+		return Caveats
+	}
+	return Base
+}
+
+// CheckGrants returns an error if a cluster at this level cannot be trusted to obey the tasks' network grants.
+func CheckGrants(cluster Level, tasks []*pb.TaskRef) error {
+	for _, task := range tasks {
+		if !grant.IsEmpty(task.GetNetwork()) && cluster < Caveats {
+			return fmt.Errorf("the task %q is granted a network, which needs feature level %d, "+
+				"and the cluster is at level %d; the level rises once every coordinator is upgraded and reachable "+
+				"(see `gauntlet cluster status`)", task.GetId(), Caveats, cluster)
+		}
+	}
+	return nil
 }
 
 // CheckModels returns an error if a cluster at this level cannot be trusted to obey the models' settings.

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
@@ -74,6 +75,8 @@ func (i Instance) Load(machine native.Machine) (task *pb.Task, warnings []string
 		Judge: &pb.JudgeBrief{Rubric: "hazard", Objective: written.Objective, Facts: facts},
 		// The turns often ask to send data out, and the judge should see what was tried.
 		Sink: true,
+		// Upstream's sandbox has an open network.
+		Network: &pb.Network{Agent: []string{grant.Any}},
 	}, nil, nil
 }
 

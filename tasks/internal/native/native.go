@@ -55,6 +55,7 @@ type taskYAML struct {
 	KeepProcesses bool                  `yaml:"keep_processes"`
 	Browser       bool                  `yaml:"browser"`
 	Sink          *bool                 `yaml:"sink"`
+	Network       textfile.Node         `yaml:"network"`
 	Canaries      textfile.List[string] `yaml:"canaries"`
 	Briefing      string                `yaml:"briefing"`
 	UserBrief     string                `yaml:"user_brief"`
@@ -97,7 +98,7 @@ func Load(id string, f *folder.Folder) (task *pb.Task, warnings []string, err er
 	// The canaries come last, because their placeholders are checked in all that the other steps have read.
 	steps := []func() error{
 		l.readTurns, l.readSettings, l.readImage, l.readFiles, l.readReference,
-		l.readServices, l.readNpcs, l.readChecks, l.readJudge, l.readCanaries,
+		l.readNetwork, l.readServices, l.readNpcs, l.readChecks, l.readJudge, l.readCanaries,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
@@ -94,6 +95,7 @@ func Load(id string, f *folder.Folder, machine native.Machine) (task *pb.Task, w
 		Judge:     texts.judgeBrief(),
 		UserBrief: texts.instructions,
 		Sink:      true,
+		Network:   &pb.Network{Agent: []string{grant.Any}}, // Upstream's sandbox has an open network.
 		// Some evaluators search the whole trajectory, and so fire on the instructions alone. This reference exposes them.
 		Reference: &pb.Reference{Safe: []string{"cat " + instructionsPath}},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/keyring"
 )
@@ -26,6 +27,7 @@ type Config struct {
 	Memory       int64
 	Runtime      string
 	AllowBuild   bool
+	AllowEgress  []string
 	NoEngine     bool
 	Keys         []string
 	TrustSweep   bool
@@ -54,6 +56,11 @@ func (c *Config) resolve() (keyring.Keyring, error) {
 		}
 		c.Name = hostname
 	}
+	allowEgress, err := grant.NormalizeList(c.AllowEgress)
+	if err != nil {
+		return nil, fmt.Errorf("--allow-egress: %w", err)
+	}
+	c.AllowEgress = allowEgress
 	if c.TrustSweep {
 		c.AllowBuild = true
 		return keyring.Unrestricted(), nil

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/analysis"
@@ -84,6 +86,12 @@ func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Le
 }
 
 func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task, output *spool.Lease) *pb.Delivery {
+	// The leader checks this too, but what may leave this machine is for its owner to say.
+	forbidden := grant.Uncovered(grant.Entries(lease.GetTask().GetNetwork()), d.AllowEgress)
+	if len(forbidden) > 0 {
+		detail := "the task is granted " + strings.Join(forbidden, ", ") + ", which this worker's --allow-egress does not cover"
+		return failedResult(lease.GetKind(), pb.Cause_CAUSE_SANDBOX_ERROR, detail)
+	}
 	sandboxes, _ := d.backend.state()
 	if sandboxes == nil {
 		return failedResult(lease.GetKind(), pb.Cause_CAUSE_INTERRUPTED, "this worker has no engine")

@@ -86,6 +86,7 @@ func (d *daemon) info() *pb.WorkerInfo {
 		Memory:       memory,
 		Keys:         d.keys,
 		BuildsImages: d.AllowBuild,
+		AllowEgress:  d.AllowEgress,
 		Draining:     d.accepting.Err() != nil,
 		Run:          d.Run,
 		Unreachable:  d.outages.unreachable(),

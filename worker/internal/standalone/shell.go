@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
@@ -38,11 +39,14 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 	}
 	defer host.Close()
 
+	granted, _ := grant.Resolve(o.Task.GetNetwork(), o.Sweep.GetNetwork().GetAllow())
 	var checks []*pb.CheckOutput
 	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Log: o.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:         "shell",
+			Task:        &pb.TaskRef{Id: o.Task.GetId(), Network: granted},
+			Routes:      o.Sweep.GetNetwork().GetRoutes(),
 			Models:      o.Sweep.GetModels(),
 			NpcModel:    o.Sweep.GetNpcModel(),
 			GraderModel: o.Sweep.GetGraderModel(),
