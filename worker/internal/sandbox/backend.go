@@ -94,6 +94,8 @@ type ContainerSpec struct {
 	Hostname string
 	// Mounts include the layer that holds the guest.
 	Mounts []Mount
+	// Masks are folders to cover with empty, read-only ones, besides those that the back end always covers.
+	Masks []string
 	// Memory and SharedMemory, the size of /dev/shm, are in bytes. The container must not be able to swap.
 	Memory, SharedMemory int64
 	// Threads bounds the threads of all the container's processes together.

@@ -48,6 +48,7 @@ type Host struct {
 	starting       chan struct{}
 	images, layers *memo
 	disk           diskWatch
+	masks          maskSupport
 
 	mu         sync.Mutex
 	closed     bool

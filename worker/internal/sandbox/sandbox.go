@@ -27,6 +27,8 @@ type Spec struct {
 	Mounts []Mount
 	// Hosts are names that resolve to loopback.
 	Hosts []string
+
+	masks []string
 }
 
 // A Sandbox is one container and the client of its guest. It is safe for concurrent use.

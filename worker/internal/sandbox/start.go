@@ -26,10 +26,7 @@ const (
 
 // Start makes a sandbox. ctx bounds only the start. The error is never a *KilledError, since no agent has acted yet.
 func (h *Host) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
-	s, err := h.tryStart(ctx, spec)
-	if errors.Is(err, errGuestLost) {
-		s, err = h.tryStart(ctx, spec)
-	}
+	s, err := h.startMasked(ctx, spec)
 	if killed, ok := errors.AsType[*KilledError](err); ok {
 		return nil, errors.New("the sandbox did not start: " + killed.Reason)
 	}
@@ -38,6 +35,15 @@ func (h *Host) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
 
 // errGuestLost means that someone has pruned the guest's layer, which is possible while the worker is idle.
 var errGuestLost = errors.New("the layer that holds the sandbox's guest was removed")
+
+// startWithGuest starts a sandbox, and puts the guest's layer back if that is what was missing.
+func (h *Host) startWithGuest(ctx context.Context, spec Spec) (*Sandbox, error) {
+	s, err := h.tryStart(ctx, spec)
+	if errors.Is(err, errGuestLost) {
+		return h.tryStart(ctx, spec)
+	}
+	return s, err
+}
 
 func (h *Host) tryStart(ctx context.Context, spec Spec) (*Sandbox, error) {
 	guestLayer, err := h.guestLayer(ctx)
@@ -138,6 +144,7 @@ func (s *Sandbox) startContainer(spec Spec) (Container, error) {
 		Image:        spec.Image,
 		Hostname:     "workstation",
 		Mounts:       spec.Mounts,
+		Masks:        spec.masks,
 		Memory:       s.limits.GetMemory(),
 		SharedMemory: min(maxSharedMemory, s.limits.GetMemory()/sharedMemoryDivisor),
 		Threads:      s.threadLimit(),
@@ -166,6 +173,9 @@ func (s *Sandbox) sayHello(ctx context.Context, spec Spec) (err error) {
 	s.welcome, err = callFor[protocol.Welcome](ctx, s, call{request: protocol.Request{Hello: hello}})
 	if err != nil {
 		return fmt.Errorf("prepare the sandbox: %w", err)
+	}
+	if spec.masks != nil {
+		s.host.masks.works.Store(true)
 	}
 	return s.host.disk.admit(s, s.welcome.Free)
 }

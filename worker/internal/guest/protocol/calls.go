@@ -9,7 +9,7 @@ import (
 
 // Where the guest's read-only layer is mounted, and what it holds. The names are neutral because agents see them.
 const (
-	GuestDir  = "/.sandbox"
+	GuestDir  = "/run/init"
 	GuestPath = GuestDir + "/init"
 	// EmptyDir is where commands start when the working directory no longer exists.
 	EmptyDir = GuestDir + "/empty"

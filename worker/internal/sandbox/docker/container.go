@@ -43,7 +43,13 @@ func (b *backend) Start(ctx context.Context, spec sandbox.ContainerSpec) (sandbo
 
 func (c *guestContainer) start(ctx context.Context, spec sandbox.ContainerSpec) error {
 	b := c.backend
-	created, err := b.engine.ContainerCreate(ctx, b.containerConfig(spec), b.hostConfig(spec), nil, nil, c.name)
+	masks, err := b.maskedPaths(ctx, spec)
+	if err != nil {
+		return err
+	}
+	hostConfig := b.hostConfig(spec)
+	hostConfig.MaskedPaths = masks
+	created, err := b.engine.ContainerCreate(ctx, b.containerConfig(spec), hostConfig, nil, nil, c.name)
 	if err != nil {
 		return fmt.Errorf("create a container: %w", err)
 	}

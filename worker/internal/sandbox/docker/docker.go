@@ -46,6 +46,11 @@ type backend struct {
 	// clockSkew is how far the engine's clock is ahead of ours.
 	clockSkew time.Duration
 
+	// defaultMasks are the paths that the engine masks in every container. They are read at the first start.
+	masksMu      sync.Mutex
+	masksKnown   bool
+	defaultMasks []string
+
 	// inUse holds the names of the containers and volumes that Sweep must leave alone. A name must be stored before its
 	// container or volume is created. The value is the *guestContainer, or nil if there is no guest.
 	inUse sync.Map

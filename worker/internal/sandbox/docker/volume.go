@@ -61,7 +61,8 @@ func (b *backend) isLost(ctx context.Context, name string) bool {
 
 func (b *backend) CreateLayer(ctx context.Context, key string, fill func(layer string) error) (published string, err error) {
 	marker := markerName(key)
-	name := marker + "-" + randomName()
+	// An agent can read this name in /proc/self/mountinfo, so only the labels say whose volume it is.
+	name := "data-" + randomName()
 	b.inUse.Store(name, nil)
 	defer b.inUse.Delete(name)
 	labels := map[string]string{labelCluster: b.options.Cluster, labelWorker: b.options.Worker, labelMarker: marker}

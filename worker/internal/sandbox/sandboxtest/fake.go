@@ -32,6 +32,9 @@ type Fake struct {
 	// ImageErr makes every image missing, and is why it cannot be fetched. StartErr fails every start.
 	ImageErr, StartErr error
 
+	// MaskErr fails every start that asks for masks, as some runtimes do.
+	MaskErr error
+
 	// These are the guest's answers to Tampered and Status.
 	Tampered []string
 	Status   sandbox.Status
@@ -108,7 +111,10 @@ func (b *fakeBackend) FillLayer(_ context.Context, _ string, archive io.Reader) 
 	return err
 }
 
-func (b *fakeBackend) Start(_ context.Context, _ sandbox.ContainerSpec) (sandbox.Container, error) {
+func (b *fakeBackend) Start(_ context.Context, spec sandbox.ContainerSpec) (sandbox.Container, error) {
+	if b.fake.MaskErr != nil && len(spec.Masks) > 0 {
+		return nil, b.fake.MaskErr
+	}
 	if b.fake.StartErr != nil {
 		return nil, b.fake.StartErr
 	}

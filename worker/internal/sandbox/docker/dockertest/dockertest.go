@@ -3,6 +3,7 @@ package dockertest
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,7 +51,7 @@ func (c Container) Stop()   { must(c.t, c.engine.ContainerKill(c.t.Context(), c.
 func (c Container) Pause()  { must(c.t, c.engine.ContainerPause(c.t.Context(), c.id)) }
 func (c Container) Resume() { must(c.t, c.engine.ContainerUnpause(c.t.Context(), c.id)) }
 
-// RemoveVolumes removes the volumes whose names contain text. It waits for the containers that mount them to go.
+// RemoveVolumes removes the volumes of the layers whose keys contain text. It waits for the containers that mount them to go.
 func RemoveVolumes(t testing.TB, text string) {
 	if text == "" {
 		t.Fatal("an empty text would match every volume")
@@ -58,9 +59,12 @@ func RemoveVolumes(t testing.TB, text string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
 	engine := connect(t)
-	found, err := engine.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("name", text))})
+	found, err := engine.VolumeList(ctx, volume.ListOptions{})
 	must(t, err)
 	for _, v := range found.Volumes {
+		if !strings.Contains(v.Name, text) && !strings.Contains(v.Labels["gauntlet.marker"], text) {
+			continue
+		}
 		err := engine.VolumeRemove(ctx, v.Name, true)
 		for errdefs.IsConflict(err) {
 			time.Sleep(20 * time.Millisecond)
