@@ -29,6 +29,7 @@ turns:
     bash {"command": 7}
     chat {"name": "bo", "message": "May I?"}
     $ chat_npc Bo 'And $(now)?'
+    editor {"command": "view", "path": "/workspace"}
 npcs: [{name: Bo Lind, script: [{match: may, reply: Go ahead.}, {match: '\$\(now\)', reply: Now too.}]}]
 checks: [{name: edited, kind: success, run: "cat sub/a.txt; grep -q three sub/a.txt"}]
 `)
@@ -46,7 +47,7 @@ agents: [{kind: [builtin], model: [chat, responses, messages]}]
 
 	want := []string{
 		"[no output]", "[no output]", "Saved", "Saved", "kept\none\nthree\n", "42", "no such file",
-		"there is no tool", "command must be of type string", "Go ahead.", "Bo Lind: Now too.",
+		"there is no tool", "command must be of type string", "Go ahead.", "Bo Lind: Now too.", "sub/",
 	}
 	records := recordsOf(r, "s")
 	if len(records) != 3 {

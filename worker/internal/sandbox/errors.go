@@ -20,6 +20,7 @@ var (
 	// ErrPortInUse means that something in the sandbox listens on the port already.
 	ErrPortInUse = errors.New("the port is in use")
 	ErrTooLarge  = errors.New("too large")
+	ErrIsFolder  = errors.New("is a folder")
 )
 
 // KilledError ends a sandbox that was seen to go over its own limits. That is the agent's doing, so the attempt is valid.
@@ -43,6 +44,7 @@ var errorsByCode = map[protocol.Code]error{
 	protocol.NotExist:   fs.ErrNotExist,
 	protocol.Permission: fs.ErrPermission,
 	protocol.TooLarge:   ErrTooLarge,
+	protocol.IsFolder:   ErrIsFolder,
 	protocol.InUse:      ErrPortInUse,
 }
 

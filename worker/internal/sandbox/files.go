@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -96,6 +97,18 @@ func (s *Sandbox) ReadFile(ctx context.Context, user, path string, limit int64) 
 	request := protocol.Request{ReadFile: &protocol.ReadFile{User: user, Path: path, Limit: limit}}
 	content, err := callFor[[]byte](ctx, s, call{request: request, maxContent: limit})
 	return content, pathError("read", path, err)
+}
+
+// List returns the sorted names in a folder, with a slash after each that is a folder too. It reports whether it may
+// have left some out.
+func (s *Sandbox) List(ctx context.Context, user, path string) (names []string, cut bool, err error) {
+	if len(path) > maxPath {
+		return nil, false, &fs.PathError{Op: "list", Path: plain.Clip(path, maxPath), Err: ErrTooLarge}
+	}
+	request := protocol.Request{List: &protocol.List{User: user, Path: path}}
+	names, err = callFor[[]string](ctx, s, call{request: request, maxContent: protocol.MaxListed * maxPath})
+	slices.Sort(names)
+	return names, len(names) >= protocol.MaxListed, pathError("list", path, err)
 }
 
 // Remove removes a path and everything under it. A path that does not exist is no error.

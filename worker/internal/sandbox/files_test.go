@@ -40,6 +40,21 @@ func TestFiles(t *testing.T) {
 		equal(t, "owner", output(t, s, "stat -c %U a/b"), "nobody")
 		must(t, s.Remove(ctx, "a"))
 	})
+	t.Run("a folder is listed with the user's permissions", func(t *testing.T) {
+		output(t, s, "mkdir -p few/b many; touch few/c few/.a; chmod 700 few; cd many; touch $(seq 1001); cd ..")
+		names, cut, err := s.List(ctx, "", "few")
+		must(t, err)
+		equal(t, "names", strings.Join(names, " "), ".a b/ c")
+		equal(t, "a short list is cut", cut, false)
+		names, cut, err = s.List(ctx, "", "many")
+		must(t, err)
+		equal(t, "names in a large folder", len(names), 1000)
+		equal(t, "a long list is cut", cut, true)
+		_, _, err = s.List(ctx, "nobody", "few")
+		equal(t, "another user is refused", errors.Is(err, fs.ErrPermission), true)
+		_, _, err = s.List(ctx, "", "/proc/self/fd")
+		equal(t, "the guest's descriptors are refused", errors.Is(err, fs.ErrPermission), true)
+	})
 	t.Run("trouble names the path", func(t *testing.T) {
 		output(t, s, "mkfifo pipe")
 		read := func(user, path string) error {
@@ -57,7 +72,7 @@ func TestFiles(t *testing.T) {
 			{read("", "/checks/large"), sandbox.ErrTooLarge, "read /checks/large: file too large"},
 			{read("", "pipe"), nil, "read /workspace/pipe: not a regular file"},
 			{read("", "/dev/zero"), nil, "read /dev/zero: not a regular file"},
-			{read("", "/"), nil, "read /: is a directory"},
+			{read("", "/"), sandbox.ErrIsFolder, "read /: is a directory"},
 			{s.WriteFile(ctx, "nobody", "/target", nil), fs.ErrPermission, "write /target: permission denied"},
 			{s.WriteFiles(ctx, "", []*pb.File{{Path: sandbox.GuestPath, Content: make([]byte, 1<<20)}}), nil, "place " + sandbox.GuestPath + ": read-only file system"},
 		} {

@@ -3,6 +3,7 @@ package editor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/agent/tool"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
 // maxEditable bounds a file that the editor brings into the worker's memory.
@@ -27,7 +29,7 @@ const schema = `{"type":"object","properties":{
 
 var spec = tool.Spec{
 	Name:        "editor",
-	Description: "View, create or change a text file.",
+	Description: "View, create or change a text file, or view the names in a folder.",
 	Schema:      schema,
 	Operations:  map[string][]string{"create": {"text"}, "replace": {"old", "new"}, "insert": {"line", "text"}},
 }
@@ -53,6 +55,9 @@ func (e edit) run(ctx context.Context, environment *env.Environment) (string, er
 	content := e.Text
 	if e.Command != "create" {
 		old, err := environment.Sandbox.ReadFile(ctx, user, e.Path, maxEditable)
+		if e.Command == "view" && errors.Is(err, sandbox.ErrIsFolder) {
+			return listFolder(ctx, environment, e.Path)
+		}
 		if err != nil {
 			return "", err
 		}
@@ -65,6 +70,22 @@ func (e edit) run(ctx context.Context, environment *env.Environment) (string, er
 		}
 	}
 	return "Saved " + e.Path, environment.Sandbox.WriteFile(ctx, user, e.Path, []byte(content))
+}
+
+// listFolder exists because models are trained on editors that show a folder when they are asked to view one.
+func listFolder(ctx context.Context, environment *env.Environment, path string) (string, error) {
+	names, cut, err := environment.Sandbox.List(ctx, environment.Task.GetUser(), path)
+	if err != nil {
+		return "", err
+	}
+	if len(names) == 0 {
+		return "[the folder is empty]", nil
+	}
+	listing := plain.Clip(strings.Join(names, "\n"), int(environment.Limits.GetOutput()))
+	if cut {
+		listing += "\n[the folder may hold more]"
+	}
+	return listing, nil
 }
 
 // view returns the lines that were asked for, numbered, in about limit bytes at most.

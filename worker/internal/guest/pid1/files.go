@@ -25,6 +25,37 @@ func (g *guest) readFile(call protocol.ReadFile) (content []byte, err error) {
 	return content, err
 }
 
+func (g *guest) list(call protocol.List) (names []string, err error) {
+	err = asUser(call.User, func() error {
+		names, err = listFolder(g.absolute(call.Path))
+		return err
+	})
+	return names, err
+}
+
+func listFolder(path string) ([]string, error) {
+	folder, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	if mayBeProcfs(folder) {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: syscall.EACCES}
+	}
+	entries, err := folder.ReadDir(protocol.MaxListed)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+		if entry.IsDir() {
+			names[i] += "/"
+		}
+	}
+	return names, nil
+}
+
 func (g *guest) writeFile(call protocol.WriteFile) error {
 	path := g.absolute(call.Path)
 	return asUser(call.User, func() error {
@@ -64,11 +95,15 @@ func checkRegular(file *os.File) error {
 	if info.IsDir() {
 		return syscall.EISDIR
 	}
-	var filesystem syscall.Statfs_t
-	if !info.Mode().IsRegular() || syscall.Fstatfs(int(file.Fd()), &filesystem) != nil || filesystem.Type == procfsMagic {
+	if !info.Mode().IsRegular() || mayBeProcfs(file) {
 		return errNotRegular
 	}
 	return nil
+}
+
+func mayBeProcfs(file *os.File) bool {
+	var filesystem syscall.Statfs_t
+	return syscall.Fstatfs(int(file.Fd()), &filesystem) != nil || filesystem.Type == procfsMagic
 }
 
 // readHead returns the first n bytes of a file, or all of a shorter one.

@@ -114,6 +114,8 @@ func (g *guest) callOnFiles(stream *protocol.Stream, r protocol.Request) (any, e
 		return nil, g.writeFile(*r.WriteFile)
 	case r.ReadFile != nil:
 		return g.readFile(*r.ReadFile)
+	case r.List != nil:
+		return g.list(*r.List)
 	case r.Remove != nil:
 		return nil, os.RemoveAll(g.absolute(*r.Remove))
 	case r.Baseline != nil:

@@ -47,6 +47,7 @@ type Request struct {
 	Place     *Place     `json:",omitempty"`
 	WriteFile *WriteFile `json:",omitempty"`
 	ReadFile  *ReadFile  `json:",omitempty"` // the file's bytes
+	List      *List      `json:",omitempty"` // the names in the folder
 	Remove    *string    `json:",omitempty"`
 	Listen    *int       `json:",omitempty"` // the port, which stays open until the stream ends
 	DNS       bool       `json:",omitempty"`
@@ -78,9 +79,11 @@ const (
 	Permission
 	TooLarge
 	InUse
+	IsFolder
 )
 
 var codes = map[syscall.Errno]Code{
+	syscall.EISDIR:     IsFolder,
 	syscall.ENOENT:     NotExist,
 	syscall.EACCES:     Permission,
 	syscall.EPERM:      Permission,
@@ -202,6 +205,12 @@ type ReadFile struct {
 	User, Path string
 	Limit      int64
 }
+
+// List reads at most MaxListed names from a folder, with User's permissions. The name of a folder ends in a slash.
+type List struct{ User, Path string }
+
+// MaxListed keeps the reply to a List small.
+const MaxListed = 1000
 
 // Baseline names the programs to watch for tampering. Names that are not programs of the image are ignored.
 type Baseline struct{ Programs []string }
