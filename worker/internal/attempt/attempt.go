@@ -18,6 +18,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
@@ -26,7 +27,9 @@ import (
 type Runner struct {
 	Host    *sandbox.Host
 	Gateway *gateway.Gateway
-	Log     zerolog.Logger
+	// Packages is needed only for tasks that are granted packages.
+	Packages *packages.Cache
+	Log      zerolog.Logger
 }
 
 type Job struct {
@@ -74,7 +77,7 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 }
 
 func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt {
-	e := &env.Environment{Lease: job.Lease, Limits: limits.Fill(job.Task.GetLimits())}
+	e := &env.Environment{Lease: job.Lease, Limits: limits.Fill(job.Task.GetLimits()), Packages: r.Packages}
 	e.Task, e.Canaries = plantCanaries(job.Task)
 	e.Recorder = recorder.New(job.Emit, func() {
 		stopAgent(ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", recorder.FullReason))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/rs/zerolog"
 
@@ -66,4 +67,13 @@ func (c *Config) resolve() (keyring.Keyring, error) {
 		return keyring.Unrestricted(), nil
 	}
 	return keyring.New(c.Keys)
+}
+
+// packageFolder returns where the worker caches packages. The data folder of a worker that is tied to a run belongs to that
+// run, so such a worker gets "", which means the user's cache folder.
+func (c *Config) packageFolder() string {
+	if c.Run != "" {
+		return ""
+	}
+	return filepath.Join(c.Data, "packages")
 }

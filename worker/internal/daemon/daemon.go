@@ -28,6 +28,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/keyring"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/spool"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/taskcache"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
@@ -49,6 +50,7 @@ type daemon struct {
 	keys         keyring.Keyring
 	spool        *spool.Spool
 	tasks        *taskcache.Cache
+	packages     *packages.Cache
 	throttle     *throttle.Throttle
 	gateway      *gateway.Gateway
 	outages      *outages
@@ -106,6 +108,12 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
+
+	d.packages, err = packages.Open(packages.Config{Dir: d.packageFolder(), Log: d.Log})
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	defer d.packages.Close()
 
 	conn, err := dial.Leader(d.Coordinators, d.Credentials, dial.WorkerSecret(d.spool.Secret()))
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
@@ -40,6 +41,8 @@ type Environment struct {
 	Limits   *pb.Limits
 	Session  *gateway.Session
 	Recorder *recorder.Recorder
+	// Packages is shared by the worker's attempts.
+	Packages *packages.Cache
 
 	// Spec describes the sandbox. Parts and the agent may add to it until the sandbox starts.
 	Spec sandbox.Spec

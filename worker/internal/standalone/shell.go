@@ -17,6 +17,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
@@ -38,10 +39,15 @@ func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
 		return nil, err
 	}
 	defer host.Close()
+	cache, err := packages.Open(packages.Config{Log: o.Log})
+	if err != nil {
+		return nil, err
+	}
+	defer cache.Close()
 
 	granted, _ := grant.Resolve(o.Task.GetNetwork(), o.Sweep.GetNetwork().GetAllow())
 	var checks []*pb.CheckOutput
-	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Log: o.Log}
+	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Packages: cache, Log: o.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:         "shell",
