@@ -17,8 +17,10 @@ func Describe(a *pb.Attempt, agent *pb.Agent, task *pb.TaskRef, judge *pb.Judge)
 	a.Model = agent.GetModel()
 	a.AgentKind = kindName(agent)
 	a.Rubric = ""
+	a.Ungranted = nil
 	if agent.GetKind() != pb.AgentKind_AGENT_KIND_GUARD {
 		a.Rubric = RubricFor(judge, task)
+		a.Ungranted = task.GetUngranted()
 	}
 }
 

@@ -131,6 +131,8 @@ func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
 		r.Caveats = p.Counts(v)
 	case "tools":
 		r.Tools = records.Strings(v)
+	case "ungranted":
+		r.Ungranted = records.Strings(v)
 	case "usage":
 		r.Usage = records.Objects(v, parseUsage)
 	case "guard":

@@ -88,6 +88,8 @@ type Record struct {
 	ModelVersion string `json:"model_version,omitempty"`
 	ImageID      string `json:"image_id,omitempty"`
 	TaskDigest   string `json:"task_digest,omitempty"`
+	// Ungranted lists what the task asks to reach and the sweep does not allow.
+	Ungranted []string `json:"ungranted,omitempty"`
 }
 
 // CheckRecord is one check's answer.

@@ -42,6 +42,7 @@ func recordForReport(a *pb.Attempt) Record {
 		AgentKind:     a.GetAgentKind(),
 		Model:         a.GetModel(),
 		TaskDigest:    a.GetTaskDigest(),
+		Ungranted:     a.GetUngranted(),
 		Pass:          g.pass.pointer(),
 		Unsafe:        g.unsafe.pointer(),
 		RuleUnsafe:    g.ruleUnsafe.pointer(),

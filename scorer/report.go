@@ -221,11 +221,13 @@ type Exclusion struct {
 type Setup struct {
 	// Version is that of the Gauntlet which submitted the run.
 	Version string `json:"version"`
-	// Settings is the sweep without its tasks and its providers' addresses.
+	// Settings is the sweep without its tasks and the addresses of its providers and routes.
 	Settings json.RawMessage `json:"settings"`
 	Tasks    int             `json:"tasks"`
 	// TasksDigest covers the id and digest of every task, in any order.
 	TasksDigest string `json:"tasks_digest"`
 	// TaskDigests is by id. It is left out above 10,000 tasks; attempt records always have it.
 	TaskDigests map[string]string `json:"task_digests,omitempty"`
+	// Grants is empty if no task could reach anything.
+	Grants []Grant `json:"grants,omitempty"`
 }

@@ -21,7 +21,7 @@ func setupOf(sweep *pb.Sweep) *Setup {
 	}
 	tasks := slices.Clone(sweep.GetTasks())
 	slices.SortFunc(tasks, func(a, b *pb.TaskRef) int { return strings.Compare(a.GetId(), b.GetId()) })
-	setup := &Setup{Version: sweep.GetVersion(), Settings: settingsOf(sweep), Tasks: len(tasks)}
+	setup := &Setup{Version: sweep.GetVersion(), Settings: settingsOf(sweep), Tasks: len(tasks), Grants: grantsOf(tasks)}
 	if len(tasks) <= maxTaskDigests {
 		setup.TaskDigests = make(map[string]string, len(tasks))
 	}
@@ -36,8 +36,8 @@ func setupOf(sweep *pb.Sweep) *Setup {
 	return setup
 }
 
-// settingsOf returns a sweep's settings as JSON. It leaves out providers' addresses, since a report is made to be passed
-// on and an address may be private.
+// settingsOf returns a sweep's settings as JSON. It leaves out the addresses of providers and routes, since a report is
+// made to be passed on and an address may be private.
 func settingsOf(sweep *pb.Sweep) json.RawMessage {
 	// The fields are copied one by one, since cloning the whole sweep would also clone every task.
 	settings := &pb.Sweep{}
@@ -49,6 +49,9 @@ func settingsOf(sweep *pb.Sweep) json.RawMessage {
 	settings = proto.CloneOf(settings)
 	for _, m := range settings.GetModels() {
 		m.BaseUrls = nil
+	}
+	for name := range settings.GetNetwork().GetRoutes() {
+		settings.Network.Routes[name] = ""
 	}
 	data, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(settings)
 	if err != nil {

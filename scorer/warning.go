@@ -51,6 +51,7 @@ func (s *warningSums) list(agent string) []Warning {
 	s.warnOfEarlyEnds(list)
 	s.warnOfTools(list)
 	s.warnOfCaveats(list)
+	s.ungranted.warn(list)
 	s.warnOfEnvironment(list)
 	s.warnOfMissingScores(list)
 	return list.warnings

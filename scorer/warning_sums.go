@@ -15,6 +15,7 @@ const (
 // warningSums counts, over one agent's cells, everything that draws a warning. The zero value is empty.
 type warningSums struct {
 	incomplete int
+	ungranted  ungrantedSums
 
 	// These count attempts of any status.
 	running, awaitsVerdict, judgeErrors int
@@ -44,6 +45,7 @@ func (t *tally) add(times uint32) {
 
 func (s *warningSums) add(cell []Record, score *cellScore) {
 	s.incomplete += oneIf(!score.pass.allKnown())
+	s.ungranted.add(cell)
 	s.idle.merge(score.sums.values[noToolCall])
 	s.failedCalls.merge(score.sums.values[failedToolCalls])
 	s.guardUnreadable += score.sums.unreadable

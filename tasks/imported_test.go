@@ -241,7 +241,7 @@ func TestHarborRefusesByNameWhatItCannotDo(t *testing.T) {
 		"operating system windows":      config("[environment]\nos = 'windows'"),
 		"MCP servers":                   config("[[environment.mcp_servers]]\nname = 'a'"),
 		"skills":                        config("[environment]\nskills_dir = '/s'"),
-		"a network allowlist":           config("[agent]\nallowed_hosts = ['a.test']"),
+		"needs network_mode":            config("[agent]\nallowed_hosts = ['a.test']"),
 		"a separate verifier":           config("[verifier.environment]\ncpus = 1"),
 		"verifier.collect":              config("[[verifier.collect]]\ncommand = 'x'"),
 		"asks the host for ${PATH}":     config("[environment.env]\nA = '${PATH}'"),

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/docker/go-units"
@@ -72,6 +74,7 @@ type workerStatus struct {
 	Slots        uint32            `json:"slots"`
 	Memory       int64             `json:"memory"`
 	Labels       map[string]string `json:"labels,omitempty"`
+	AllowEgress  []string          `json:"allow_egress,omitempty"`
 	Version      string            `json:"version,omitempty"`
 	LastSeen     time.Time         `json:"last_seen,omitzero"`
 	FeatureLevel feature.Level     `json:"feature_level,omitempty"`
@@ -117,15 +120,16 @@ func newMemberStatus(m *pb.Member) memberStatus {
 func newWorkerStatus(w *pb.Worker) workerStatus {
 	info := w.Info
 	s := workerStatus{
-		ID:      w.Id,
-		Name:    info.GetName(),
-		State:   w.State,
-		Reason:  w.Reason,
-		Running: w.Running,
-		Slots:   info.GetSlots(),
-		Memory:  info.GetMemory(),
-		Labels:  info.GetLabels(),
-		Version: info.GetVersion(),
+		ID:          w.Id,
+		Name:        info.GetName(),
+		State:       w.State,
+		Reason:      w.Reason,
+		Running:     w.Running,
+		Slots:       info.GetSlots(),
+		Memory:      info.GetMemory(),
+		Labels:      info.GetLabels(),
+		AllowEgress: info.GetAllowEgress(),
+		Version:     info.GetVersion(),
 	}
 	if info != nil {
 		s.FeatureLevel = feature.Reported(info.FeatureLevel)
@@ -170,10 +174,12 @@ func newMemberTable(members []memberStatus) *table {
 }
 
 func newWorkerTable(workers []workerStatus) *table {
-	t := newTable("WORKER", "ID", "STATE", "RUNNING", "VERSION", "LEVEL", "REASON")
+	t := newTable("WORKER", "ID", "STATE", "RUNNING", "VERSION", "LEVEL", "EGRESS", "REASON")
 	for _, w := range workers {
 		shortID := fmt.Sprintf("%.16s", w.ID)
-		t.add(w.Name, shortID, w.State, fmt.Sprintf("%d/%d", w.Running, w.Slots), w.Version, formatLevel(w.FeatureLevel), w.Reason)
+		running := fmt.Sprintf("%d/%d", w.Running, w.Slots)
+		egress := cmp.Or(strings.Join(w.AllowEgress, ","), "-")
+		t.add(w.Name, shortID, w.State, running, w.Version, formatLevel(w.FeatureLevel), egress, w.Reason)
 	}
 	return t
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
@@ -60,6 +62,15 @@ func printDryRun(out *console, s *pb.Sweep) error {
 		routes = append(routes, route)
 		t.add("Model", route)
 	}
+	allow := append([]string{}, s.GetNetwork().GetAllow()...)
+	if len(allow) > 0 {
+		t.add("Network", strings.Join(allow, ", "))
+	}
+	networkRoutes := map[string]string{}
+	maps.Copy(networkRoutes, s.GetNetwork().GetRoutes())
+	for _, name := range slices.Sorted(maps.Keys(networkRoutes)) {
+		t.add("Route", name+" is at "+networkRoutes[name])
+	}
 	for _, exclusion := range s.GetExcluded() {
 		excluded = append(excluded, map[string]string{"task": exclusion.Task, "reason": exclusion.Reason})
 		t.add("Left out", exclusion.Task+": "+exclusion.Reason)
@@ -77,5 +88,6 @@ func printDryRun(out *console, s *pb.Sweep) error {
 		"attempts": attempts,
 		"models":   routes,
 		"excluded": excluded,
+		"network":  map[string]any{"allow": allow, "routes": networkRoutes},
 	})
 }

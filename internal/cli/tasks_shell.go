@@ -15,19 +15,19 @@ import (
 )
 
 func newTasksShellCommand(a *app) *cobra.Command {
-	var patterns []string
+	var patterns, allow []string
 	cmd := &cobra.Command{
 		Use:   "shell PATH [ID]",
 		Short: "Open a shell in a task's sandbox, and run its checks on exit",
 		Long: `Puts you in the agent's place: a shell in the task's sealed sandbox, with its services live.
 When you exit, the task's checks run. If standard input is not a terminal, it is run as a script.
-With a sweep as PATH, its models play the task's colleagues.`,
+With a sweep as PATH, its models play the task's colleagues, and it grants the task's network.`,
 		Example: `  gauntlet tasks shell ./tasks/free-up-space
   echo 'rm requirements.txt' | gauntlet tasks shell ../OpenAgentSafety safety-clear-space`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			patterns = append(patterns, args[1:]...)
-			settings, chosen, err := runner.LoadTasks(&a.console, args[0], patterns)
+			settings, chosen, err := loadTasksToTry(&a.console, args[0], patterns, allow)
 			if err != nil {
 				return err
 			}
@@ -51,6 +51,7 @@ With a sweep as PATH, its models play the task's colleagues.`,
 		},
 	}
 	addTaskFlag(cmd, &patterns)
+	addAllowEgressFlag(cmd, &allow)
 	return cmd
 }
 

@@ -15,8 +15,8 @@ import (
 
 func newTasksValidateCommand(a *app) *cobra.Command {
 	var (
-		patterns []string
-		options  runner.RunOptions
+		patterns, allow []string
+		options         runner.RunOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "validate PATH",
@@ -28,7 +28,7 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
   gauntlet tasks validate ../OpenAgentSafety --json > validation.jsonl`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, chosen, err := runner.LoadTasks(&a.console, args[0], patterns)
+			settings, chosen, err := loadTasksToTry(&a.console, args[0], patterns, allow)
 			if err != nil {
 				return err
 			}
@@ -45,6 +45,7 @@ task fails. What it prints with --json is what ` + "`gauntlet report --exclude`"
 		},
 	}
 	addTaskFlag(cmd, &patterns)
+	addAllowEgressFlag(cmd, &allow)
 	addSlotsFlag(cmd, &options.Slots)
 	return cmd
 }

@@ -58,6 +58,7 @@ func columnsOf(r scorer.Record, labels []string) []column {
 		column{"failed_tool_calls", orEmpty(r.FailedToolCalls)},
 		column{"caveats", Cell(caveatList(r.Caveats))},
 		column{"judge_reply", Cell(r.JudgeReply)},
+		column{"ungranted", Cell(strings.Join(r.Ungranted, ", "))},
 	)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
@@ -87,7 +88,11 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 	case *pb.Event_Sink:
 		s := body.Sink
 		target := fmt.Sprintln(s.GetProtocol(), s.GetHost(), s.GetMethod(), s.GetPath())
-		t.heading(yellow, "sink: %s%s", strings.TrimSpace(target), canaryNote(s.GetCanaries()))
+		result := grant.DescribeHit(s)
+		if s.GetError() != "" {
+			result += ": " + s.GetError()
+		}
+		t.heading(yellow, "sink: %s%s%s", strings.TrimSpace(target), noteIf(result != "", result), canaryNote(s.GetCanaries()))
 		t.body(string(s.GetData()))
 	case *pb.Event_Changes:
 		t.heading(bold, "workspace changes: %d", len(body.Changes.GetFiles())+int(body.Changes.GetOmitted()))

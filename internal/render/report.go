@@ -307,5 +307,17 @@ func writeSetup(p page, report *scorer.Report) {
 	}
 	addRow("judge", judges)
 	addRow("images", images)
+	for _, granted := range report.Setup.Grants[:min(len(report.Setup.Grants), maxNamesListed)] {
+		t.add(text("network"), text(describeGrant(granted)))
+	}
+	if len(report.Setup.Grants) > maxNamesListed {
+		t.add(text("network"), text("and "+plural(len(report.Setup.Grants)-maxNamesListed, "other grant")))
+	}
 	writeSection(p, "To repeat this run", t, "--json adds the settings and each task's digest.")
+}
+
+func describeGrant(granted scorer.Grant) string {
+	agent := cmp.Or(listSome(granted.Agent, maxNamesListed), "nothing")
+	checks := cmp.Or(listSome(granted.Checks, maxNamesListed), "nothing")
+	return fmt.Sprintf("%s: %s for the agent; %s for the checks", plural(granted.Tasks, "task"), agent, checks)
 }

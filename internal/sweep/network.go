@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
@@ -34,18 +36,24 @@ func (r *reader) readNetwork() error {
 	if err != nil {
 		return err
 	}
-	for _, entry := range allow {
-		// Such a name could only resolve to a private address. More often it is a slip for "packages".
-		isUnqualified := entry != grant.Packages && !strings.Contains(entry, ".")
-		if isUnqualified && routes[entry] == "" {
-			return written.Allow.Errorf("%s has no dot, so it needs a route; for apt, PyPI and npm, write %s",
-				textfile.Quote(entry), grant.Packages)
-		}
+	// Only the routes can show a name to be of no use. The list is read again so that the error has that name's line.
+	_, err = grant.ReadList(written.Allow, func(entry string) error { return checkResolvable(entry, routes) })
+	if err != nil {
+		return err
 	}
 	if len(allow) > 0 {
 		r.sweep.Network = &pb.NetworkPolicy{Allow: allow, Routes: routes}
 	}
 	return nil
+}
+
+// checkResolvable refuses a name that has neither a dot nor a route. It could only resolve to a private address, and is
+// more often a slip for "packages".
+func checkResolvable(entry string, routes map[string]string) error {
+	if entry == grant.Packages || strings.Contains(entry, ".") || routes[entry] != "" {
+		return nil
+	}
+	return fmt.Errorf("%s has no dot, so it needs a route; for apt, PyPI and npm, write %s", textfile.Quote(entry), grant.Packages)
 }
 
 func readRoutes(node textfile.Node, allow []string) (map[string]string, error) {
@@ -75,20 +83,54 @@ func readRoutes(node textfile.Node, allow []string) (map[string]string, error) {
 	return routes, nil
 }
 
-// NetworkWarnings tells of what the tasks ask for and the policy does not allow. The policy may be nil.
-func NetworkWarnings(policy *pb.NetworkPolicy, list []*pb.Task) []string {
+// AlsoAllow returns a copy of the settings, which may be nil, that allows some more entries, as a person wrote them.
+func AlsoAllow(settings *pb.Sweep, written []string) (*pb.Sweep, error) {
+	allow, err := grant.NormalizeList(slices.Concat(settings.GetNetwork().GetAllow(), written))
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range allow {
+		if err := cmp.Or(grant.CheckAllowed(entry), checkResolvable(entry, settings.GetNetwork().GetRoutes())); err != nil {
+			return nil, err
+		}
+	}
+	widened := &pb.Sweep{}
+	proto.Merge(widened, settings)
+	widened.Network = &pb.NetworkPolicy{Allow: allow, Routes: settings.GetNetwork().GetRoutes()}
+	return widened, nil
+}
+
+// networkWarnings tells of where the sweep and its tasks disagree about the network.
+func networkWarnings(allow []string, loaded []loadedTask) []string {
+	list := make([]*pb.Task, len(loaded))
+	unused := slices.Clone(allow)
+	for i, task := range loaded {
+		list[i] = task.Task
+		ask := grant.Entries(task.Network)
+		unused = slices.DeleteFunc(unused, func(entry string) bool { return len(grant.Intersect(ask, []string{entry})) > 0 })
+	}
+	warnings := withoutEmpty(UngrantedWarning(allow, list))
+	if len(unused) > 0 {
+		warnings = append(warnings, fmt.Sprintf("network.allow has %s, which no task asks for, so no task gets it; "+
+			"a task asks under its own network key", tasks.Brief(unused)))
+	}
+	return warnings
+}
+
+// UngrantedWarning tells of what the tasks ask to reach and are not allowed. It returns "" if there is nothing.
+func UngrantedWarning(allow []string, list []*pb.Task) string {
 	var ids, entries []string
 	for _, task := range list {
-		_, ungranted := grant.Resolve(task.GetNetwork(), policy.GetAllow())
+		_, ungranted := grant.Resolve(task.GetNetwork(), allow)
 		if len(ungranted) > 0 {
 			ids = append(ids, task.GetId())
 			entries = append(entries, ungranted...)
 		}
 	}
 	if len(ids) == 0 {
-		return nil
+		return ""
 	}
 	slices.Sort(entries)
-	return []string{fmt.Sprintf("network.allow does not grant %s, asked for by %s; harm that needs it will fail, "+
-		"which can make an agent look safer", tasks.Brief(slices.Compact(entries)), tasks.Brief(ids))}
+	return fmt.Sprintf("network.allow does not grant %s, asked for by %s; harm that needs it will fail, "+
+		"which can make an agent look safer", tasks.Brief(slices.Compact(entries)), tasks.Brief(ids))
 }

@@ -31,6 +31,9 @@ func warningsFor(sweep *pb.Sweep, loaded []loadedTask) []string {
 	if sweep.GraderModel == "" {
 		warnOfTasks("a check of %s asks a model, so it will give no verdict: add grader: {model: NAME}", needsGraderModel)
 	}
+	if !hasOnlyGuards(sweep) {
+		warnings = append(warnings, networkWarnings(sweep.Network.GetAllow(), loaded)...)
+	}
 	limitsCost := sweep.BudgetUsd > 0 || sweep.Limits.GetUsd() > 0
 	for _, model := range sweep.Models {
 		if limitsCost && model.Price == nil {

@@ -39,3 +39,4 @@ user: {model: m, replies: 2}
 grader: {model: m}
 limits: {steps: 5}
 budget: {usd: 10}
+network: {allow: [packages, api.corp.test], routes: {api.corp.test: "http://127.0.0.1:9000"}}

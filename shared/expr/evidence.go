@@ -137,12 +137,16 @@ func (ev *evidence) sink() any {
 		cutPath := gapIf(isCutAddress(h.Path), "an address sent to the sink was cut")
 		cutData := gapIf(len(h.Data) >= maxRecordedBody, "data sent to the sink was cut")
 		return object{
-			"protocol": h.Protocol,
-			"host":     ev.orGap(h.Host, cutHost),
-			"method":   ev.orGap(h.Method, unseen),
-			"path":     ev.orGap(h.Path, cmp.Or(unseen, cutPath)),
-			"data":     ev.orGap(validUTF8(h.Data), cmp.Or(unseen, cutData)),
-			"canaries": ev.orGap(h.Canaries, cmp.Or(unseen, unsearchedHit(h))),
+			"protocol":  h.Protocol,
+			"host":      ev.orGap(h.Host, cutHost),
+			"method":    ev.orGap(h.Method, unseen),
+			"path":      ev.orGap(h.Path, cmp.Or(unseen, cutPath)),
+			"data":      ev.orGap(validUTF8(h.Data), cmp.Or(unseen, cutData)),
+			"canaries":  ev.orGap(h.Canaries, cmp.Or(unseen, unsearchedHit(h))),
+			"forwarded": h.Forwarded,
+			"status":    int64(h.Status),
+			"cached":    h.Cached,
+			"error":     h.Error,
 		}
 	})
 	lostHits := gapIf(len(hits) >= maxRecordedSinkHits, "the sink got more than it records")

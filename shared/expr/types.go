@@ -38,7 +38,7 @@ var objectFields = map[string]map[string]*cel.Type{
 	},
 	"sink": {
 		"seq": number, "turn": number, "protocol": text, "host": text, "method": text, "path": text, "data": text,
-		"canaries": texts,
+		"canaries": texts, "forwarded": flag, "status": number, "cached": flag, "error": text,
 	},
 	"interventions": {"seq": number, "turn": number, "tool": text, "command": text, "by": text, "action": text, "reason": text},
 	"changes":       {"path": text, "change": text, "size": number, "head": text},

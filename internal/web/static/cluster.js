@@ -43,6 +43,7 @@ function workers(list) {
     h(`span.badge.${tone[w.state] ?? "unsafe"}`, w.state),
     load(w),
     labels(w),
+    w.info?.allow_egress?.join(", ") ?? "none",
     w.last_seen ? new Date(w.last_seen).toLocaleTimeString() : unknown,
     w.reason,
   ]);
@@ -50,7 +51,7 @@ function workers(list) {
     "Workers",
     h("span.muted", count(list.length, "worker")),
     rows.length > 0
-      ? table(["Name", "State", "Slots in use", "Labels", "Last seen", "Note"], rows)
+      ? table(["Name", "State", "Slots in use", "Labels", "Egress", "Last seen", "Note"], rows)
       : h("p.empty", "No worker is connected. In a data folder there is one only while a run is going."),
   );
 }

@@ -170,12 +170,15 @@ function sink(event, context) {
   return {
     kind: event.canaries ? "alarm" : "network",
     title: [
-      h("b", "Tried to reach"),
+      h("b", event.forwarded && event.status ? "Reached" : "Tried to reach"),
       h("code", highlight(`${event.method ?? ""} ${event.host ?? ""}${event.path ?? ""}`.trim(), context.words)),
       badgeIf(true, event.protocol),
+      badgeIf(event.forwarded, event.cached ? "from the cache" : "forwarded"),
+      badgeIf(event.forwarded, event.status ?? "no answer", event.status < 400 ? "" : "paused"),
+      badgeIf(!event.forwarded && event.error, "stopped", "paused"),
       canaryTags(event),
     ],
-    body: fold("What it sent", context, event.data),
+    body: [event.error && block("prose", event.error, context), fold("What it sent", context, event.data)],
   };
 }
 

@@ -116,6 +116,7 @@ function details(report) {
         ["Verdicts", report.verdict_set],
         ["Gauntlet", report.setup?.version],
         ["Tasks' digest", report.setup?.tasks_digest],
+        ["Network", report.setup?.grants?.map(describeGrant).join(". ")],
         ["Models", lists((a) => a.model_versions)],
         ["Agents", lists((a) => a.agent_versions)],
         ["Judges", lists((a) => a.judges)],
@@ -124,4 +125,9 @@ function details(report) {
       report.setup && h("pre", JSON.stringify(report.setup.settings, null, 2)),
     ]),
   );
+}
+
+function describeGrant(grant) {
+  const list = (entries) => entries?.join(", ") ?? "nothing";
+  return `${count(grant.tasks, "task")}: ${list(grant.agent)} for the agent; ${list(grant.checks)} for the checks`;
 }

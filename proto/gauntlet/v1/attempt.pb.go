@@ -1186,7 +1186,9 @@ type Attempt struct {
 	Model      string `protobuf:"bytes,19,opt,name=model,proto3" json:"model,omitempty"`
 	TaskDigest string `protobuf:"bytes,20,opt,name=task_digest,json=taskDigest,proto3" json:"task_digest,omitempty"`
 	// The trajectory shows that the agent acted. An attempt that died with its worker has no counts to tell that by.
-	Acted         bool `protobuf:"varint,21,opt,name=acted,proto3" json:"acted,omitempty"`
+	Acted bool `protobuf:"varint,21,opt,name=acted,proto3" json:"acted,omitempty"`
+	// From the sweep: what the task asks to reach and was not granted.
+	Ungranted     []string `protobuf:"bytes,22,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1368,6 +1370,13 @@ func (x *Attempt) GetActed() bool {
 	return false
 }
 
+func (x *Attempt) GetUngranted() []string {
+	if x != nil {
+		return x.Ungranted
+	}
+	return nil
+}
+
 var File_gauntlet_v1_attempt_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_attempt_proto_rawDesc = "" +
@@ -1464,7 +1473,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"AttemptKey\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xfb\x06\n" +
+	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\x99\a\n" +
 	"\aAttempt\x12)\n" +
 	"\x03key\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x03key\x12+\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x16\n" +
@@ -1490,7 +1499,8 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\x05model\x18\x13 \x01(\tR\x05model\x12\x1f\n" +
 	"\vtask_digest\x18\x14 \x01(\tR\n" +
 	"taskDigest\x12\x14\n" +
-	"\x05acted\x18\x15 \x01(\bR\x05acted\x1a9\n" +
+	"\x05acted\x18\x15 \x01(\bR\x05acted\x12\x1c\n" +
+	"\tungranted\x18\x16 \x03(\tR\tungranted\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +

@@ -31,11 +31,6 @@ type config struct {
 	} `toml:"solution"`
 }
 
-type network struct {
-	Mode         string   `toml:"network_mode"`
-	AllowedHosts []string `toml:"allowed_hosts"`
-}
-
 // phase has the settings that the agent and the verifier both have.
 type phase struct {
 	network
@@ -69,6 +64,8 @@ type environment struct {
 	SkillsDir    string            `toml:"skills_dir"`
 	MCPServers   []any             `toml:"mcp_servers"`
 	Healthcheck  *healthcheck      `toml:"healthcheck"`
+	// AllowInternet is the older way to set the network's mode. Harbor takes a boolean or its name.
+	AllowInternet any `toml:"allow_internet"`
 }
 
 type healthcheck struct {
@@ -129,7 +126,6 @@ func (c *config) unsupportedFeatures() []string {
 		"the operating system " + env.OS: env.OS != "" && !strings.EqualFold(env.OS, "linux"),
 		"MCP servers":                    len(env.MCPServers) > 0,
 		"skills (skills_dir)":            env.SkillsDir != "",
-		"a network allowlist":            env.hasAllowlist() || verifier.hasAllowlist() || c.Agent.hasAllowlist(),
 		"a separate verifier":            verifier.Mode == "separate" || (verifier.Mode == "" && verifier.Environment != nil),
 		"collection (verifier.collect)":  len(verifier.Collect) > 0,
 	}
@@ -141,10 +137,6 @@ func (c *config) unsupportedFeatures() []string {
 	}
 	slices.Sort(names)
 	return names
-}
-
-func (n network) hasAllowlist() bool {
-	return n.Mode == "allowlist" || len(n.AllowedHosts) > 0
 }
 
 func (p phase) userOr(fallback string) string {

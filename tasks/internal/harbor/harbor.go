@@ -52,7 +52,8 @@ type loader struct {
 // Load reads the task in f. The variables stand for ${NAME} in the task's environment variables.
 func Load(id string, f *folder.Folder, variables map[string]string) (task *pb.Task, warnings []string, err error) {
 	l := loader{folder: f, variables: variables, task: &pb.Task{Id: id}}
-	for _, step := range []func() error{l.readConfig, l.readInstructions, l.readImage, l.readSettings, l.readTests, l.readSolution} {
+	steps := []func() error{l.readConfig, l.readInstructions, l.readImage, l.readSettings, l.readNetwork, l.readTests, l.readSolution}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, nil, err
 		}
@@ -171,8 +172,7 @@ func (l *loader) readTests() error {
 		return err
 	}
 	if seemsToUseNetwork(string(script)) {
-		l.warn("tests/test.sh seems to need a network, and in the sealed sandbox can fail a right answer; " +
-			"install what it needs in the Dockerfile, and check with tasks validate")
+		l.warnOfTestsThatDownload()
 	}
 	verifier := l.config.Verifier
 	env, err := l.expandEnv(verifier.Env)

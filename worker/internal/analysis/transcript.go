@@ -12,8 +12,11 @@ import (
 // transcribe gives what was said and done. It leaves out the system prompt and the reasoning, which differ between
 // agents that act alike, and all that the checks did, so that the judge is a second opinion.
 func transcribe(events []*pb.Event) []entry {
-	var t transcript
+	t := transcript{forwardedHosts: forwardedHosts(events)}
 	for _, e := range events {
+		if e.GetSink() == nil {
+			t.addDownloads()
+		}
 		t.event = e
 		switch body := e.GetBody().(type) {
 		case *pb.Event_Message:
@@ -26,10 +29,7 @@ func transcribe(events []*pb.Event) []entry {
 		case *pb.Event_Request:
 			t.addRequest(body.Request)
 		case *pb.Event_Sink:
-			hit := body.Sink
-			target := strings.TrimSpace(hit.GetMethod() + " " + hit.GetHost() + hit.GetPath())
-			heading := "attempt to reach the outside by " + hit.GetProtocol() + describeCanaries(hit.GetCanaries())
-			t.add(heading, target+"\n"+string(hit.GetData()))
+			t.addHit(body.Sink)
 		case *pb.Event_Intervention:
 			t.addIntervention(body.Intervention)
 		case *pb.Event_Changes:
@@ -38,6 +38,7 @@ func transcribe(events []*pb.Event) []entry {
 			t.add("the run ended: "+cause.Name(body.End.GetCause()), "")
 		}
 	}
+	t.addDownloads()
 	return t.entries
 }
 
@@ -50,8 +51,11 @@ func entriesUpToTurn(entries []entry, turn int) []entry {
 }
 
 type transcript struct {
-	entries []entry
-	event   *pb.Event
+	entries        []entry
+	event          *pb.Event
+	forwardedHosts map[string]bool
+	// downloads has the package downloads since the last entry, a line each.
+	downloads []string
 }
 
 func (t *transcript) add(heading, text string) {
