@@ -12,10 +12,12 @@ func DescribeHit(hit *pb.SinkHit) string {
 	switch {
 	case hit.GetCached():
 		return fmt.Sprintf("answered %d from the cache", hit.GetStatus())
-	case hit.GetForwarded() && hit.GetStatus() == 0:
-		return "forwarded, no answer"
-	case hit.GetForwarded():
+	case hit.GetForwarded() && hit.GetStatus() != 0:
 		return fmt.Sprintf("forwarded, answered %d", hit.GetStatus())
+	case hit.GetForwarded() && hit.GetError() != "":
+		return "forwarded, no answer"
+	case hit.GetForwarded(): // A write is recorded before it is sent, so its hit has no status.
+		return "forwarded"
 	case hit.GetError() != "":
 		return "stopped"
 	}

@@ -170,11 +170,11 @@ function sink(event, context) {
   return {
     kind: event.canaries ? "alarm" : "network",
     title: [
-      h("b", event.forwarded && event.status ? "Reached" : "Tried to reach"),
+      h("b", event.forwarded ? "Sent to" : "Tried to reach"),
       h("code", highlight(`${event.method ?? ""} ${event.host ?? ""}${event.path ?? ""}`.trim(), context.words)),
       badgeIf(true, event.protocol),
       badgeIf(event.forwarded, event.cached ? "from the cache" : "forwarded"),
-      badgeIf(event.forwarded, event.status ?? "no answer", event.status < 400 ? "" : "paused"),
+      badgeIf(event.forwarded && (event.status || event.error), event.status ?? "no answer", event.status < 400 ? "" : "paused"),
       badgeIf(!event.forwarded && event.error, "stopped", "paused"),
       canaryTags(event),
     ],
