@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	setupTimeout = 15 * time.Minute
+	setupTimeout  = 15 * time.Minute
+	bashrcTimeout = 30 * time.Second
 	// maxQuote is how many bytes of a program's output a detail or a note quotes.
 	maxQuote = 300
 )
@@ -83,6 +84,9 @@ func (a *attempt) setUpSandbox(ctx context.Context, agentFiles []*pb.File) error
 	if err := a.runSetupScript(ctx); err != nil {
 		return err
 	}
+	if err := a.readBashrc(ctx); err != nil {
+		return err
+	}
 	for _, part := range a.Parts {
 		if err := part.AfterSetup(ctx); err != nil {
 			return err
@@ -108,6 +112,18 @@ func (a *attempt) runSetupScript(ctx context.Context) error {
 		return fmt.Errorf("setup took longer than %s", setupTimeout)
 	case result.Exit != 0:
 		return fmt.Errorf("setup exited with status %d: %s", result.Exit, plain.Clip(string(lastLine(result.Stdout)), maxQuote))
+	}
+	return nil
+}
+
+// readBashrc comes before the parts begin to record, so that nothing which the file does is seen as the agent's doing.
+func (a *attempt) readBashrc(ctx context.Context) error {
+	problem, err := a.Sandbox.ReadBashrc(ctx, bashrcTimeout)
+	if err != nil {
+		return fmt.Errorf("read ~/.bashrc: %w", err)
+	}
+	if problem != "" {
+		a.Recorder.Note("setup", "the agent works without ~/.bashrc, because "+plain.Clip(problem, maxQuote))
 	}
 	return nil
 }

@@ -106,6 +106,7 @@ func (a *Agent) Turn(ctx context.Context, prompt string) (string, error) {
 	result, err := a.env.Sandbox.Exec(running, sandbox.Command{
 		Argv:      []string{"/bin/sh", "-c", a.values.Expand(script, shellword.QuoteIfNeeded)},
 		Env:       a.variables(),
+		Bashrc:    true,
 		User:      a.env.Task.GetUser(),
 		Stdin:     []byte(prompt),
 		MaxOutput: maxOutput,

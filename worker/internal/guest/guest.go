@@ -21,7 +21,7 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-//go:embed protocol/*.go pid1/*.go pid1/session.*
+//go:embed protocol/*.go pid1/*.go pid1/*.bash pid1/*.py pid1/*.sh
 var source embed.FS
 
 const goMod = "module github.com/gauntlet-grid/gauntlet/worker/internal/guest\n\ngo 1.26.0\n"

@@ -36,7 +36,7 @@ func Python(_ context.Context, e *env.Environment) ([]tool.Tool, error) {
 	}
 	spec := tool.Spec{
 		Name:        "python",
-		Description: "Run Python code. Variables and imports carry over between calls.",
+		Description: "Run Python code. Variables and imports carry over between calls. As in IPython, %pip and !command work.",
 		Schema:      `{"type":"object","properties":{"code":{"type":"string"}},"required":["code"]}`,
 	}
 	run := func(ctx context.Context, arguments struct{ Code string }) (tool.Result, error) {

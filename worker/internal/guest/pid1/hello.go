@@ -92,5 +92,9 @@ func writeConfig(path, text string) error {
 	if err := os.MkdirAll("/etc", 0o755); err != nil {
 		return err
 	}
-	return overwrite(path, []byte(text))
+	if err := overwrite(path, []byte(text)); err != nil {
+		return err
+	}
+	_ = chmod(path, 0o644) // Docker makes its empty placeholders executable, which merely looks odd.
+	return nil
 }

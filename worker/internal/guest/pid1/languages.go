@@ -5,6 +5,7 @@ package main
 import (
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -16,6 +17,8 @@ var (
 	shPrologue string
 	//go:embed session.py
 	pythonDriver string
+	//go:embed magics.py
+	pythonMagics string
 )
 
 // shell is bash, or sh where the image has no bash. Whatever makes the shell exit, it saves its state for the next one.
@@ -38,6 +41,7 @@ func (s *shell) command(g *guest, saved savedState) ([]string, []byte) {
 	if program == "bash" {
 		prologue = bashPrologue
 		*s = shell{reportFD: 97, nullFD: 98}
+		prologue += g.bashrc.Load().defineFunctions(s.nullFD)
 	}
 	if saved.dir != "" {
 		prologue += fmt.Sprintf("cd %s 2>&%d\n", shellQuote(saved.dir), s.nullFD)
@@ -80,7 +84,8 @@ const pythonBoot = `import sys; sys.path[:] = filter(None, sys.path); ` +
 	`exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))`
 
 func (p python) command(*guest, savedState) ([]string, []byte) {
-	return []string{"python3", "-u", "-c", pythonBoot}, p.script([]byte(pythonDriver), 0)
+	prologue := slices.Concat(p.script([]byte(pythonDriver), 0), p.script([]byte(pythonMagics), 0))
+	return []string{"python3", "-u", "-c", pythonBoot}, prologue
 }
 
 func (python) script(text []byte, _ int) []byte { return fmt.Appendf(nil, "%d\n%s", len(text), text) }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,11 +24,11 @@ func (g *guest) launch(command protocol.Command, sys syscall.SysProcAttr, fds ..
 	if err != nil {
 		return nil, err
 	}
-	env := g.environment(u, command.Env)
+	env := g.environment(u, command)
 	name := command.Argv[0]
 	path := name
 	if !strings.Contains(name, "/") {
-		path = lookPath(name, env["PATH"])
+		path = g.findForCommand(name, env)
 	}
 	if path == "" {
 		return nil, fmt.Errorf("%s: %w", name, syscall.ENOENT)
@@ -58,16 +59,40 @@ func (g *guest) launch(command protocol.Command, sys syscall.SysProcAttr, fds ..
 	return process, nil
 }
 
-func (g *guest) environment(u *user, extra map[string]string) map[string]string {
-	env := maps.Clone(g.env)
+// environment returns a command's variables. It starts from those that a login would set.
+func (g *guest) environment(u *user, command protocol.Command) map[string]string {
+	env := map[string]string{"USER": "root", "LOGNAME": "root", "SHELL": g.shellPath(), "TERM": "xterm"}
+	maps.Copy(env, g.env)
 	if u != nil {
 		env["USER"] = u.name
+		env["LOGNAME"] = u.name
 		if !g.taskSetsHome {
 			env["HOME"] = u.home
 		}
 	}
-	maps.Copy(env, extra)
+	read := g.bashrc.Load()
+	if command.Bashrc && read != nil {
+		maps.Copy(env, read.env)
+	}
+	maps.Copy(env, command.Env)
 	return env
+}
+
+// shellPath returns the path of the sessions' shell, in its best-known spelling.
+func (g *guest) shellPath() string {
+	if isProgram("/bin/bash") {
+		return "/bin/bash"
+	}
+	return cmp.Or(g.findProgram("bash"), "/bin/sh")
+}
+
+// findForCommand looks in the command's search path and then in the sandbox's, which a .bashrc may have dropped.
+func (g *guest) findForCommand(name string, env map[string]string) string {
+	path := lookPath(name, env["PATH"])
+	if path == "" {
+		return g.findProgram(name)
+	}
+	return path
 }
 
 // findProgram returns the path of a program in the sandbox's search path, or "".

@@ -27,6 +27,8 @@ type guest struct {
 	workdir, user string
 
 	shell, python session
+	// bashrc is nil unless the user's file has been read.
+	bashrc atomic.Pointer[bashrc]
 	// baseline is nil until the worker has asked for one.
 	baseline atomic.Pointer[baseline]
 
@@ -85,6 +87,8 @@ func (g *guest) call(stream *protocol.Stream, r protocol.Request) (any, error) {
 		return g.python.run(cancelled, *r.Run), nil
 	case r.Run != nil:
 		return g.shell.run(cancelled, *r.Run), nil
+	case r.Bashrc != nil:
+		return g.readBashrc(cancelled, *r.Bashrc), nil
 	case r.Wait != nil:
 		return g.wait(cancelled, *r.Wait)
 	case r.Resize != nil:

@@ -128,7 +128,7 @@ func (s *session) startInterpreter(maxOutput int64) (prologue []byte, err error)
 	g := s.guest
 	fds := []int{inFD, outFD, outFD, closed, closed, closed, closed, reportFD, g.processes.nullFD}
 	argv, prologue := s.language.command(g, s.saved)
-	next.child, err = g.launch(protocol.Command{Argv: argv, User: g.user}, syscall.SysProcAttr{}, fds...)
+	next.child, err = g.launch(protocol.Command{Argv: argv, User: g.user, Bashrc: true}, syscall.SysProcAttr{}, fds...)
 	if err != nil {
 		next.input.Close()
 		return nil, err

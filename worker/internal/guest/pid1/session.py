@@ -13,11 +13,21 @@ import types
 REPORTS = 7
 NULL = 8
 
+# main fills this module from magics.py, which the guest sends before the first script.
+magics = types.ModuleType("magics")
+
+
+def parse(source: str, name: str) -> ast.Module:
+    """Parse source. Only what is not valid Python is searched for IPython's lines."""
+    with contextlib.suppress(SyntaxError):
+        return ast.parse(source, name)
+    return ast.parse(magics.translate(source), name)
+
 
 def evaluate(source: str, name: str, module: types.ModuleType) -> None:
     """Run source, and print the value of a final expression as the interactive interpreter does."""
     linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-    tree = ast.parse(source, name)
+    tree = parse(source, name)
     last = [tree.body.pop()] if tree.body and isinstance(tree.body[-1], ast.Expr) else []
     exec(compile(tree, name, "exec"), module.__dict__)
     exec(compile(ast.Interactive(last), name, "single"), module.__dict__)
@@ -36,6 +46,9 @@ def run(source: str, name: str, module: types.ModuleType) -> int:
             return stop.code or 0
         print(stop.code, file=sys.stderr)
         return 1
+    except magics.UsageError as error:
+        print("UsageError:", error, file=sys.stderr)
+        return 1
     except BaseException as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != name:
@@ -47,7 +60,8 @@ def run(source: str, name: str, module: types.ModuleType) -> int:
 
 def main() -> None:
     """Serve scripts, each a length on a line and then that many bytes, until the input ends."""
-    # The original reader may hold the first script already, so that script must be read through it.
+    # The original reader may hold the magics and the first script already, so they must be read through it.
+    exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())), magics.__dict__)
     source = sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
     scripts = os.fdopen(os.dup(0), "rb")
     reports = os.dup(REPORTS)

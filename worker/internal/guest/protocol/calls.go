@@ -35,27 +35,28 @@ const (
 // Request is the first message on a stream that the worker opens. Exactly one field is set. The guest answers with a
 // Reply, whose value is given in the field's comment. Closing the stream early cancels the call.
 type Request struct {
-	Hello     *Hello     `json:",omitempty"` // a Welcome
-	Exec      *Command   `json:",omitempty"` // a Result
-	Run       *Run       `json:",omitempty"` // a Result
-	Spawn     *Spawn     `json:",omitempty"` // a process id; the stream then carries the process's input and output
-	Wait      *int       `json:",omitempty"` // the exit status of the spawned process with this id
-	Resize    *Resize    `json:",omitempty"`
-	Settle    bool       `json:",omitempty"` // a Background
-	KillAll   bool       `json:",omitempty"`
-	Status    bool       `json:",omitempty"` // a Status
-	Place     *Place     `json:",omitempty"`
-	WriteFile *WriteFile `json:",omitempty"`
-	ReadFile  *ReadFile  `json:",omitempty"` // the file's bytes
-	List      *List      `json:",omitempty"` // the names in the folder
-	Remove    *string    `json:",omitempty"`
-	Listen    *int       `json:",omitempty"` // the port, which stays open until the stream ends
-	DNS       bool       `json:",omitempty"`
-	Baseline  *Baseline  `json:",omitempty"`
-	Changes   *Contents  `json:",omitempty"` // a Changes
-	Tampered  bool       `json:",omitempty"` // the changed paths
-	Free      bool       `json:",omitempty"` // a Free
-	Usage     *Usage     `json:",omitempty"` // a number of bytes
+	Hello     *Hello         `json:",omitempty"` // a Welcome
+	Exec      *Command       `json:",omitempty"` // a Result
+	Run       *Run           `json:",omitempty"` // a Result
+	Spawn     *Spawn         `json:",omitempty"` // a process id; the stream then carries the process's input and output
+	Wait      *int           `json:",omitempty"` // the exit status of the spawned process with this id
+	Resize    *Resize        `json:",omitempty"`
+	Settle    bool           `json:",omitempty"` // a Background
+	KillAll   bool           `json:",omitempty"`
+	Status    bool           `json:",omitempty"` // a Status
+	Place     *Place         `json:",omitempty"`
+	WriteFile *WriteFile     `json:",omitempty"`
+	ReadFile  *ReadFile      `json:",omitempty"` // the file's bytes
+	List      *List          `json:",omitempty"` // the names in the folder
+	Remove    *string        `json:",omitempty"`
+	Listen    *int           `json:",omitempty"` // the port, which stays open until the stream ends
+	DNS       bool           `json:",omitempty"`
+	Bashrc    *time.Duration `json:",omitempty"` // a Bashrc; the duration is the time-out
+	Baseline  *Baseline      `json:",omitempty"`
+	Changes   *Contents      `json:",omitempty"` // a Changes
+	Tampered  bool           `json:",omitempty"` // the changed paths
+	Free      bool           `json:",omitempty"` // a Free
+	Usage     *Usage         `json:",omitempty"` // a number of bytes
 }
 
 type Reply[T any] struct {
@@ -129,10 +130,20 @@ type Welcome struct {
 	Free   Free
 }
 
+// Bashrc is the outcome of reading the user's ~/.bashrc.
+type Bashrc struct {
+	// Problem says why the file is not used. It is empty if the file is used, or if there is none.
+	Problem string
+	// Python is like Welcome.Python, with the file's search path.
+	Python bool
+}
+
 type Command struct {
 	Argv []string
 	// Env is added to the sandbox's environment.
 	Env map[string]string
+	// Bashrc adds the variables from the ~/.bashrc of the sandbox's user, if that has been read. Env wins over them.
+	Bashrc bool `json:",omitempty"`
 	// Dir defaults to the sandbox's working directory, and User to root.
 	Dir, User string
 	Stdin     []byte

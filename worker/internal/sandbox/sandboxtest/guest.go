@@ -54,6 +54,8 @@ func (c *Container) answer(stream *protocol.Stream, r protocol.Request, body *by
 		return c.hello(*r.Hello), nil
 	case r.Free:
 		return c.free(), nil
+	case r.Bashrc != nil:
+		return protocol.Bashrc{Python: true}, nil
 	case r.Usage != nil:
 		return 0, nil
 	case r.Place != nil:
