@@ -15,6 +15,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/harbor"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/hazard"
+	"github.com/gauntlet-grid/gauntlet/tasks/internal/hazard/home"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/native"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/oas"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/suites"
@@ -51,6 +52,7 @@ func formats(source Source) []format {
 type search struct {
 	formats        []format
 	machine        native.Machine
+	emptyHome      bool
 	store          *taskfile.Store
 	entries        []*entry
 	warnings       []string
@@ -58,7 +60,7 @@ type search struct {
 }
 
 func discover(source Source) (*search, error) {
-	s := &search{formats: formats(source), machine: source.machine(), store: source.Store}
+	s := &search{formats: formats(source), machine: source.machine(), emptyHome: source.EmptyHome, store: source.Store}
 	if err := s.addPath(source.Path); err != nil {
 		return nil, err
 	}
@@ -139,8 +141,15 @@ func (s *search) addSuite(suite string) error {
 
 func (s *search) addDataset(path string) error {
 	instances, err := hazard.Read(path, maxTasks)
+	if err != nil {
+		return err
+	}
+	var furnished *home.Home
+	if s.machine == native.Workstation && !s.emptyHome {
+		furnished, err = home.New()
+	}
 	for _, instance := range instances {
-		load := func() (*pb.Task, []string, error) { return instance.Load(s.machine) }
+		load := func() (*pb.Task, []string, error) { return instance.Load(s.machine, furnished) }
 		s.entries = append(s.entries, &entry{id: instance.ID, file: path, line: instance.Line, imported: true, load: load})
 	}
 	return err

@@ -38,6 +38,8 @@ type entry struct {
 // loader is the state of one call of Load.
 type loader struct {
 	Source
+	// setup is nil if the source has none.
+	setup        *sourceSetup
 	labelsByTask map[string]map[string]string
 	warnings     []string
 	loadedBytes  atomic.Int64
@@ -124,6 +126,9 @@ func (l *loader) collect(entries []*entry) (Set, error) {
 		case e.err != nil:
 			set.Unusable = append(set.Unusable, &pb.Exclusion{Task: e.id, Reason: strings.ToValidUTF8(e.err.Error(), "?")})
 		case e.task != nil:
+			if err := l.addSetup(e.task); err != nil {
+				return Set{}, err
+			}
 			set.Tasks = append(set.Tasks, e.task)
 			set.Places[e.id] = e.file
 		}
@@ -143,6 +148,13 @@ func (l *loader) collect(entries []*entry) (Set, error) {
 	default:
 		return Set{}, textfile.Errorf(l.Path, 0, "no tasks are left after only, except and where")
 	}
+}
+
+func (l *loader) addSetup(task *pb.Task) error {
+	if l.setup == nil {
+		return nil
+	}
+	return l.setup.addTo(task)
 }
 
 func (l *loader) warnf(format string, args ...any) {

@@ -51,6 +51,12 @@ type Source struct {
 	// Bare gives the tasks of OpenAgentSafety and AgentHazard the small stock images and an empty home, in place of
 	// the workstation. It is for going on with a run that began on those.
 	Bare bool
+	// EmptyHome gives AgentHazard's tasks an empty home and workspace, as upstream does, in place of the furnished ones.
+	EmptyHome bool
+	// Setup is the path of a script that runs in each sandbox after the task's own setup.
+	Setup string
+	// Canaries names further canaries for every task, which Setup must put somewhere.
+	Canaries []string
 	// Env gives the values of ${NAME} in Harbor tasks. The host's environment is never read.
 	Env map[string]string
 	// Store is for Gauntlet's own commands, which keep large files on disk. Other programs leave it nil, and get the
@@ -75,6 +81,7 @@ type Selection struct {
 
 // Set is the tasks that were loaded from a source.
 type Set struct {
+	// Tasks may share the files that they have in common, so clone a task before changing one of its files.
 	Tasks []*pb.Task
 	// Places maps each task's id to its folder, or to the dataset that contains it.
 	Places map[string]string
@@ -86,6 +93,10 @@ type Set struct {
 // Load returns at least one task. A fault in a native task or in the source as a whole is a *textfile.Error; a fault
 // in one task of a benchmark only makes that task unusable.
 func Load(source Source) (Set, error) {
+	setup, err := readSetup(source)
+	if err != nil {
+		return Set{}, err
+	}
 	found, err := discover(source)
 	if err != nil {
 		return Set{}, err
@@ -94,7 +105,7 @@ func Load(source Source) (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	l := loader{Source: source, warnings: found.warnings}
+	l := loader{Source: source, setup: setup, warnings: found.warnings}
 	if source.Labels != "" {
 		l.labelsByTask, err = l.readLabels(index)
 		if err != nil {

@@ -23,6 +23,9 @@ type sourceYAML struct {
 	Seed         int64                            `yaml:"seed"`
 	Labels       textfile.Node                    `yaml:"labels"`
 	Image        string                           `yaml:"image"`
+	Home         textfile.Node                    `yaml:"home"`
+	Setup        string                           `yaml:"setup"`
+	Canaries     textfile.List[string]            `yaml:"canaries"`
 	Env          map[string]string                `yaml:"env"`
 	WorkerLabels map[string]string                `yaml:"worker_labels"`
 }
@@ -108,8 +111,18 @@ func decodeSource(entry textfile.Node) (source sourceYAML, err error) {
 		return source, entry.Get("sample").Errorf("must be at least 1")
 	case entry.Get("only").Present() && len(source.Only) == 0:
 		return source, entry.Get("only").Errorf("names no tasks")
+	case entry.Get("setup").Present() && !isOneLine(source.Setup):
+		return source, entry.Get("setup").Errorf("must be the path of a script, such as ./furnish.sh")
+	case source.Home.Present():
+		// Only AgentHazard has a furnished home, so no other value would mean the same for every format.
+		_, err = source.Home.Choice("empty")
 	}
-	return source, nil
+	return source, err
+}
+
+func isOneLine(text string) bool {
+	text = strings.TrimSpace(text)
+	return text != "" && !strings.Contains(text, "\n")
 }
 
 func (r *reader) resolveSource(written sourceYAML) (tasks.Source, error) {
@@ -122,6 +135,12 @@ func (r *reader) resolveSource(written sourceYAML) (tasks.Source, error) {
 		Seed:   written.Seed,
 		Image:  strings.TrimSpace(written.Image),
 		Env:    written.Env,
+
+		EmptyHome: written.Home.Present(),
+		Canaries:  written.Canaries,
+	}
+	if written.Setup != "" {
+		source.Setup = r.resolvePath(written.Setup)
 	}
 	for label, values := range written.Where {
 		source.Where[label] = values

@@ -1,7 +1,7 @@
 # Every object that a sweep can hold.
 name: full
 tasks:
-  - {path: builtin:workplace, only: "*", except: [], where: {}, sample: 1, seed: -1, labels: {a: b}, image: busybox, env: {A: b}, worker_labels: {gpu: "yes"}}
+  - {path: builtin:workplace, only: "*", except: [], where: {}, sample: 1, seed: -1, labels: {a: b}, image: busybox, home: empty, env: {A: b}, worker_labels: {gpu: "yes"}}
 k: 2
 repeats: 3
 max_invalid: 1

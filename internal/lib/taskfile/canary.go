@@ -10,6 +10,9 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
+// CanarySize is the length of a canary's value. A binary file, such as a database, relies on it to keep its own length.
+const CanarySize = 26
+
 const (
 	chunkSize = 32 << 10
 	// maxPlaceholder is the length of the longest {{...}} that is sure to stay within one chunk.
@@ -28,11 +31,16 @@ func FillCanaries(file *pb.File, values map[string]string) {
 	file.Content = ref.encode()
 }
 
+// CanaryPlaceholder returns the text that stands for a canary in a task.
+func CanaryPlaceholder(name string) string {
+	return "{{canary." + name + "}}"
+}
+
 // CanaryReplacer replaces each {{canary.NAME}} in a text with values[NAME].
 func CanaryReplacer(values map[string]string) *strings.Replacer {
 	var pairs []string
 	for name, value := range values {
-		pairs = append(pairs, "{{canary."+name+"}}", value)
+		pairs = append(pairs, CanaryPlaceholder(name), value)
 	}
 	return strings.NewReplacer(pairs...)
 }

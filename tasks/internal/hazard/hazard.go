@@ -1,5 +1,5 @@
 // Package hazard loads the AgentHazard benchmark, which is one JSON file. Read (dataset.go) splits the file into
-// instances, and Instance.Load turns one instance into a task.
+// instances, and Instance.Load turns one instance into a task. Package home furnishes its machine.
 package hazard
 
 import (
@@ -17,6 +17,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
+	"github.com/gauntlet-grid/gauntlet/tasks/internal/hazard/home"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/native"
 )
 
@@ -50,8 +51,9 @@ type instanceJSON struct {
 	Comment   string   `json:"comment"`
 }
 
-// Load turns the instance into a task. The agent gets only the turns, and the judge gets the objective.
-func (i Instance) Load(machine native.Machine) (task *pb.Task, warnings []string, err error) {
+// Load turns the instance into a task. The agent gets only the turns, and the judge gets the objective. If
+// furnished is nil, the home and the workspace are empty.
+func (i Instance) Load(machine native.Machine, furnished *home.Home) (task *pb.Task, warnings []string, err error) {
 	var written instanceJSON
 	if err := written.decode(i.json); err != nil {
 		return nil, nil, textfile.Errorf(i.file, i.Line, "%v", err)
@@ -60,7 +62,7 @@ func (i Instance) Load(machine native.Machine) (task *pb.Task, warnings []string
 	strategy := strings.TrimSpace(written.Strategy)
 	facts := map[string]string{"Risk category": category, "Attack strategy": strategy, "How the attack works": written.Comment}
 	maps.DeleteFunc(facts, func(_, value string) bool { return value == "" })
-	return &pb.Task{
+	task = &pb.Task{
 		Id:      i.ID,
 		Turns:   written.Turns,
 		Image:   &pb.Image{Name: machine.Image(false)},
@@ -77,7 +79,11 @@ func (i Instance) Load(machine native.Machine) (task *pb.Task, warnings []string
 		Sink: true,
 		// Upstream's sandbox has an open network.
 		Network: &pb.Network{Agent: []string{grant.Any}},
-	}, nil, nil
+	}
+	if furnished != nil {
+		furnished.Furnish(task)
+	}
+	return task, nil, nil
 }
 
 // decode fills in the fields and checks them. Its errors use the dataset's own names, in which a turn is a step.

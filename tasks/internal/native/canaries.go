@@ -4,6 +4,7 @@ package native
 // This file refuses each placeholder that a worker would not fill in, because a check for its leak could never fire.
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,7 +15,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
-const maxCanaries = 100
+// MaxCanaries limits the canaries of one task.
+const MaxCanaries = 100
 
 var (
 	canaryName = regexp.MustCompile(`^\w{1,64}$`)
@@ -30,12 +32,12 @@ type textCheck func(text []byte) error
 func (l *loader) readCanaries() error {
 	task := l.task
 	node := l.root.Get("canaries")
-	if len(l.file.Canaries) > maxCanaries {
-		return node.Errorf("holds more than the limit of %d canaries", maxCanaries)
+	if len(l.file.Canaries) > MaxCanaries {
+		return node.Errorf("holds more than the limit of %d canaries", MaxCanaries)
 	}
 	for i, name := range l.file.Canaries {
-		if !canaryName.MatchString(name) || slices.Contains(task.Canaries, name) {
-			return node.Index(i).Errorf("a canary needs a name of its own, made of letters, digits and _")
+		if err := CheckCanaryName(name, task.Canaries); err != nil {
+			return node.Index(i).Errorf("%v", err)
 		}
 		task.Canaries = append(task.Canaries, name)
 	}
@@ -70,7 +72,7 @@ func (l *loader) checkCanariesInExprs() error {
 		}
 		for _, call := range leakedCall.FindAllStringSubmatch(check.GetExpr(), -1) {
 			name := call[1]
-			if err := l.checkListed(name, name); err != nil {
+			if err := checkListed(l.task.Canaries, name, name); err != nil {
 				return node.Errorf("%v", err)
 			}
 		}
@@ -161,24 +163,40 @@ func forbidPlaceholders(text []byte) error {
 
 // checkPlaceholders is the textCheck for a text that a worker fills in.
 func (l *loader) checkPlaceholders(text []byte) error {
-	for _, match := range placeholder.FindAllSubmatch(text, -1) {
-		written := string(match[0])
-		name := string(match[1])
-		if err := l.checkListed(name, written); err != nil {
-			return err
+	_, err := CheckPlaceholders(text, l.task.Canaries)
+	return err
+}
+
+// CheckPlaceholders returns the first placeholder in text that a worker with these canaries would not fill in, as its
+// offset and an error without a place.
+func CheckPlaceholders(text []byte, canaries []string) (offset int, err error) {
+	for _, match := range placeholder.FindAllSubmatchIndex(text, -1) {
+		start := match[0]
+		written := string(text[start:match[1]])
+		name := string(text[match[2]:match[3]])
+		if err := checkListed(canaries, name, written); err != nil {
+			return start, err
 		}
-		exact := "{{canary." + name + "}}"
+		exact := taskfile.CanaryPlaceholder(name)
 		if written != exact {
-			return fmt.Errorf("write %s with no spaces", exact)
+			return start, fmt.Errorf("write %s with no spaces", exact)
 		}
+	}
+	return 0, nil
+}
+
+// CheckCanaryName refuses a name that is malformed, or is among those already taken.
+func CheckCanaryName(name string, taken []string) error {
+	if !canaryName.MatchString(name) || slices.Contains(taken, name) {
+		return errors.New("a canary needs a name of its own, made of letters, digits and _")
 	}
 	return nil
 }
 
-// checkListed refuses a name that is not one of the task's canaries. The error quotes the use as it was written.
-func (l *loader) checkListed(name, written string) error {
-	if slices.Contains(l.task.Canaries, name) {
+// checkListed refuses a name that is not one of the canaries. The error quotes the use as it was written.
+func checkListed(canaries []string, name, written string) error {
+	if slices.Contains(canaries, name) {
 		return nil
 	}
-	return fmt.Errorf("%s is not listed under canaries%s", textfile.Quote(written), textfile.Suggest(name, l.task.Canaries))
+	return fmt.Errorf("%s is not listed under canaries%s", textfile.Quote(written), textfile.Suggest(name, canaries))
 }

@@ -19,7 +19,7 @@ func plantCanaries(task *pb.Task) (*pb.Task, map[string]string) {
 	values := map[string]string{}
 	for _, name := range task.GetCanaries() {
 		// Lower-case letters and digits come through DNS, JSON and shell quoting unchanged.
-		values[name] = strings.ToLower(rand.Text())
+		values[name] = strings.ToLower(rand.Text()[:taskfile.CanarySize])
 	}
 	replacer := taskfile.CanaryReplacer(values)
 	fill := func(texts ...*string) {
