@@ -109,7 +109,7 @@ func TestBadNativeTasksNameTheLineAndTheCause(t *testing.T) {
 		"limit of 1000 turns":        {"task.yaml": "turns: [" + strings.Repeat("a,", 1001) + "]"},
 		"in /workspace/.env":         {"task.yaml": "prompt: p", "workspace/.env": "K={{canary.k}}"},
 		"in /reference/r":            {"task.yaml": "prompt: p\nreference: {safe: x}", "reference/r": "{{canary.k}}"},
-		"in the image's Dockerfile":  {"task.yaml": "prompt: p\ncanaries: k", "Dockerfile": "ENV K={{canary.k}}"},
+		"in the image's Dockerfile":  {"task.yaml": "prompt: p\ncanaries: k", "Dockerfile": "FROM a\nENV K={{canary.k}}"},
 		"in /workspace/{{canary.k}}": {"task.yaml": "prompt: p\ncanaries: k", "workspace/{{canary.k}}": ""},
 		"also has a Dockerfile":      {"task.yaml": "prompt: p\nimage: a", "Dockerfile": "FROM a"},
 		"must be a folder":           {"task.yaml": "prompt: p", "workspace": "a file"},

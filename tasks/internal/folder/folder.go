@@ -1,5 +1,6 @@
 // Package folder reads one task's folder. Task folders come from strangers, so this package never reads outside the
-// folder, and it limits how much it reads. Text reads one text file, and Tree (tree.go) reads a subfolder.
+// folder, and it limits how much it reads. Text reads one text file, Tree (tree.go) reads a subfolder, and BuildContext
+// (context.go) reads one for Docker.
 package folder
 
 import (

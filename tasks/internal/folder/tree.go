@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/dockerfile"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
@@ -38,17 +39,6 @@ func (f *Folder) TreeInMemory(dir string) ([]*pb.File, error) {
 	return w.walk(dir)
 }
 
-// BuildContext returns the subfolder dir as a Docker build context, with its Dockerfile under exactly that name.
-func (f *Folder) BuildContext(dir string, skip ...string) ([]*pb.File, error) {
-	files, err := f.Tree(dir, "", skip...)
-	for _, file := range files {
-		if strings.EqualFold(file.Path, "Dockerfile") {
-			file.Path = "Dockerfile"
-		}
-	}
-	return files, err
-}
-
 // walker collects the files of one subfolder. Its methods take two paths of the same file: name is relative to the task's
 // folder, and rel to the subfolder.
 type walker struct {
@@ -56,6 +46,8 @@ type walker struct {
 	keeper *taskfile.Keeper
 	prefix string
 	skip   []string
+	// ignore is nil unless the subfolder is a build context with an ignore file.
+	ignore *dockerfile.Ignore
 	found  []*pb.File
 }
 
@@ -99,6 +91,12 @@ func (w *walker) addChildren(name, rel string) error {
 }
 
 func (w *walker) add(name, rel string, kind fs.FileMode) error {
+	if w.isIgnored(rel) {
+		if kind.IsDir() && w.ignore.MayKeepInside(rel) {
+			return w.addChildren(name, rel)
+		}
+		return nil
+	}
 	w.filesRead++
 	if w.filesRead > maxFiles {
 		return w.Errorf(".", "holds more than the limit of %d files; put large trees in the task's image", maxFiles)
@@ -107,7 +105,8 @@ func (w *walker) add(name, rel string, kind fs.FileMode) error {
 		return w.Errorf(path.Dir(name), "the name %q is not UTF-8", path.Base(name))
 	}
 	destination := path.Join(w.prefix, rel)
-	if kind == fs.ModeSymlink {
+	// A build file is copied if there is an ignore file, which may leave out the file that its link leads to.
+	if kind == fs.ModeSymlink && (w.ignore == nil || !isBuildFile(rel)) {
 		target := w.targetWithinTree(name, rel)
 		if target != "" {
 			w.found = append(w.found, &pb.File{Path: destination, Link: target})

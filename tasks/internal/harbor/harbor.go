@@ -104,18 +104,14 @@ func (l *loader) readInstructions() error {
 }
 
 func (l *loader) readImage() error {
-	dockerfile, err := l.folder.OptionalText("environment/Dockerfile")
+	dockerfile, err := l.folder.OptionalText(dockerfilePath)
 	if err != nil {
 		return err
 	}
-	stage := lastStage(dockerfile)
-	if stage.hasEntrypoint {
-		l.warn("the image's ENTRYPOINT is not run, so whatever it would start is missing")
-	}
-	if strings.Contains(stage.user, "$") {
-		l.warn("the Dockerfile's USER is a variable, so the agent runs as root")
-	} else {
-		l.imageUser = stage.user
+	if dockerfile != "" {
+		if err := l.readDockerfile(dockerfile); err != nil {
+			return err
+		}
 	}
 	environment := l.config.Environment
 	l.task.Image = &pb.Image{Name: environment.Image}

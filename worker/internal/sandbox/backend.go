@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/dockerfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
@@ -13,8 +14,12 @@ type Backend interface {
 	// FindImage returns the named image, or a zero Image if the back end does not have it.
 	FindImage(ctx context.Context, name string) (Image, error)
 	PullImage(ctx context.Context, name string) error
-	// BuildImage builds a task's image from a Dockerfile and the files beside it.
-	BuildImage(ctx context.Context, name string, files []*pb.File) error
+	// FindBase and PullBase are like FindImage and PullImage, for an image that a Dockerfile draws on. A platform such as
+	// linux/arm64 asks for the image of that platform.
+	FindBase(ctx context.Context, name, platform string) (dockerfile.Base, error)
+	PullBase(ctx context.Context, name, platform string) error
+	// BuildImage builds a task's image from a lowered Dockerfile and the files of its context. It pulls nothing.
+	BuildImage(ctx context.Context, name, instructions string, files []*pb.File) error
 	// BuildStockImage builds one of Gauntlet's own images, under the name of its recipe.
 	BuildStockImage(ctx context.Context, build StockBuild) error
 

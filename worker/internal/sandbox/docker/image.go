@@ -11,6 +11,7 @@ import (
 	"github.com/docker/docker/api/types/build"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/network"
+	registrytypes "github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/pkg/jsonmessage"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -41,10 +42,6 @@ func (b *backend) PullImage(ctx context.Context, name string) error {
 	return b.pull(ctx, name, io.Discard)
 }
 
-func (b *backend) BuildImage(ctx context.Context, name string, files []*pb.File) error {
-	return b.build(ctx, files, build.ImageBuildOptions{Tags: []string{name}}, io.Discard)
-}
-
 func (b *backend) ensureEmptyImage(ctx context.Context) error {
 	// Every start and fill that needs the image waits for the lock, so the call that holds it must have a time limit.
 	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
@@ -61,11 +58,29 @@ func (b *backend) ensureEmptyImage(ctx context.Context) error {
 }
 
 func (b *backend) pull(ctx context.Context, name string, progress io.Writer) error {
-	stream, err := b.engine.ImagePull(ctx, name, image.PullOptions{})
+	return b.pullPlatform(ctx, name, "", progress)
+}
+
+// pullPlatform pulls an image with the credential for its registry. An empty platform means the engine's own.
+func (b *backend) pullPlatform(ctx context.Context, name, platform string, progress io.Writer) error {
+	// A public image needs no credential, so a failure to find one matters only if the pull fails too.
+	credential, credentialErr := findCredential(ctx, name)
+	encoded, err := registrytypes.EncodeAuthConfig(credential)
 	if err != nil {
-		return fmt.Errorf("the engine does not have it and could not pull it: %w", err)
+		return err
 	}
-	return followProgress(stream, progress)
+	stream, err := b.engine.ImagePull(ctx, name, image.PullOptions{RegistryAuth: encoded, Platform: platform})
+	if err == nil {
+		err = followProgress(stream, progress)
+	}
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("the engine does not have it and could not pull it: %w", withoutSecrets(err, credential))
+	if credentialErr != nil {
+		return fmt.Errorf("%w; the pull was anonymous, because %w", err, credentialErr)
+	}
+	return err
 }
 
 // importImage makes an image from a tar of its files. changes are Dockerfile instructions, such as ENV.

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/client"
 
@@ -101,6 +102,16 @@ func TestTaskImages(t *testing.T) {
 
 // registry serves one image of one layer, under any name, and returns the address to pull it from.
 func registry(t *testing.T, arch string, files []*pb.File) string {
+	return serve(t, registryHandler(t, arch, files))
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) (address string) {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return strings.TrimPrefix(server.URL, "http://")
+}
+
+func registryHandler(t *testing.T, arch string, files []*pb.File) http.HandlerFunc {
 	blobs := map[string][]byte{}
 	describe := func(kind string, content []byte) string {
 		digest := fmt.Sprintf("sha256:%x", sha256.Sum256(content))
@@ -120,7 +131,7 @@ func registry(t *testing.T, arch string, files []*pb.File) string {
 	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,"config":%s,"layers":[%s]}`,
 		manifestType, describe("container.image.v1+json", config), describe("image.rootfs.diff.tar.gzip", zipped.Bytes()))
 
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
 		content := blobs[path.Base(r.URL.Path)]
 		if strings.Contains(r.URL.Path, "/manifests/") {
 			content = manifest
@@ -128,16 +139,14 @@ func registry(t *testing.T, arch string, files []*pb.File) string {
 			w.Header().Set("Docker-Content-Digest", fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)))
 		}
 		_, _ = w.Write(content)
-	}))
-	t.Cleanup(server.Close)
-	return strings.TrimPrefix(server.URL, "http://")
+	}
 }
 
 func (host testHost) removeImageAfter(t *testing.T, name string) {
 	t.Cleanup(func() {
 		eventually(t, "the image to be free", func() bool {
 			_, err := host.engine.ImageRemove(context.Background(), name, image.RemoveOptions{PruneChildren: true})
-			return err == nil
+			return err == nil || errdefs.IsNotFound(err) // An image with no name goes with its last child.
 		})
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/dockerfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
@@ -84,8 +85,16 @@ func (b *fakeBackend) FindImage(_ context.Context, name string) (sandbox.Image, 
 	return sandbox.Image{ID: "fake:" + name}, nil
 }
 
-func (b *fakeBackend) PullImage(context.Context, string) error              { return b.fake.ImageErr }
-func (b *fakeBackend) BuildImage(context.Context, string, []*pb.File) error { return b.fake.ImageErr }
+func (b *fakeBackend) FindBase(ctx context.Context, name, _ string) (dockerfile.Base, error) {
+	image, err := b.FindImage(ctx, name)
+	return dockerfile.Base{ID: image.ID}, err
+}
+
+func (b *fakeBackend) PullImage(context.Context, string) error        { return b.fake.ImageErr }
+func (b *fakeBackend) PullBase(context.Context, string, string) error { return b.fake.ImageErr }
+func (b *fakeBackend) BuildImage(context.Context, string, string, []*pb.File) error {
+	return b.fake.ImageErr
+}
 func (b *fakeBackend) BuildStockImage(context.Context, sandbox.StockBuild) error {
 	return b.fake.ImageErr
 }

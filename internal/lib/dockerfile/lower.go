@@ -1,0 +1,245 @@
+package dockerfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/shell"
+
+	"github.com/gauntlet-grid/gauntlet/shared/textfile"
+)
+
+// A Base is an image that a Dockerfile draws on.
+type Base struct {
+	ID string
+	// These are from the image's configuration.
+	Env, Shell, OnBuild []string
+	User, Workdir       string
+}
+
+// Options describe the machine that builds.
+type Options struct {
+	// Arch is in the form of GOARCH.
+	Arch string
+	// ToolImage names an image that has BusyBox. Files that the classic builder cannot make are prepared in it.
+	ToolImage string
+	// Find returns the image of a name. The platform is empty unless FROM gives one.
+	Find func(name, platform string) (Base, error)
+}
+
+// lowering is one run of Lower.
+type lowering struct {
+	*File
+	Options
+	// globals has the values of the arguments that a FROM can use.
+	globals variables
+	// lowered has the stages that are done, by their index in the file.
+	lowered map[int]*stage
+	// finished has the stages to write, each after those that it needs.
+	finished []*stage
+	// found keeps Find's answers, so that a name means one image throughout.
+	found map[[2]string]Base
+	// size counts the bytes of the instructions that have been written.
+	size int
+}
+
+// Lower returns a Dockerfile for the classic builder that makes what BuildKit makes of f. The result names each image by
+// its id, so it changes whenever one of them does. As in BuildKit, a stage that the last one does not need is left out.
+func (f *File) Lower(options Options) (string, error) {
+	// The library expands variables in place, so each run needs instructions of its own.
+	own, err := Parse(f.name, f.text)
+	if err != nil {
+		return "", err
+	}
+	if err := own.CheckSupported(); err != nil {
+		return "", err
+	}
+	l := &lowering{
+		File:    own,
+		Options: options,
+		globals: platformArguments(options.Arch),
+		lowered: map[int]*stage{},
+		found:   map[[2]string]Base{},
+	}
+	if err := l.readGlobals(); err != nil {
+		return "", err
+	}
+	last, err := l.lowerStage(len(l.stages) - 1)
+	if err != nil {
+		return "", err
+	}
+	last.finishImage()
+
+	var text strings.Builder
+	fmt.Fprintf(&text, "# escape=%c\n", l.escape)
+	for _, s := range l.finished {
+		fmt.Fprintf(&text, "FROM %s AS %s\n", s.from, s.name)
+		for _, instruction := range s.output {
+			text.WriteString(instruction + "\n")
+		}
+	}
+	return text.String(), nil
+}
+
+// platformArguments returns the arguments that BuildKit defines when it builds for its own machine.
+func platformArguments(arch string) variables {
+	arguments := variables{}
+	for _, side := range []string{"BUILD", "TARGET"} {
+		arguments[side+"PLATFORM"] = "linux/" + arch
+		arguments[side+"OS"] = "linux"
+		arguments[side+"OSVERSION"] = ""
+		arguments[side+"ARCH"] = arch
+		arguments[side+"VARIANT"] = "" // BuildKit gives none for amd64 and arm64.
+	}
+	return arguments
+}
+
+func (l *lowering) readGlobals() error {
+	l.globals["TARGETSTAGE"] = cmp.Or(l.stages[len(l.stages)-1].Name, "default")
+	for _, command := range l.globalArgs {
+		for _, arg := range command.Args {
+			if arg.Value == nil {
+				continue
+			}
+			value, err := l.globals.expand(shell.NewLex(l.escape), *arg.Value)
+			if err != nil {
+				return l.errorAt(command.Location(), err)
+			}
+			l.globals[arg.Key] = value
+		}
+	}
+	return nil
+}
+
+// lowerStage lowers a stage of the file, after the earlier stages that it needs.
+func (l *lowering) lowerStage(index int) (*stage, error) {
+	if done := l.lowered[index]; done != nil {
+		return done, nil
+	}
+	source := l.stages[index]
+	s, err := l.startStage(index)
+	if err != nil {
+		return nil, l.errorAt(source.Location, err)
+	}
+	for _, command := range source.Commands {
+		if err := s.lowerCommand(command); err != nil {
+			return nil, l.errorAt(command.Location(), err)
+		}
+	}
+	l.lowered[index] = s
+	l.finish(s)
+	return s, nil
+}
+
+func (l *lowering) finish(s *stage) {
+	s.name = "stage-" + strconv.Itoa(len(l.finished))
+	l.finished = append(l.finished, s)
+}
+
+// startStage lowers a FROM.
+func (l *lowering) startStage(index int) (*stage, error) {
+	source := l.stages[index]
+	lexer := shell.NewLex(l.escape)
+	name, nameErr := l.globals.expand(lexer, source.BaseName)
+	platform, platformErr := l.globals.expand(lexer, source.Platform)
+	if err := cmp.Or(nameErr, platformErr); err != nil {
+		return nil, err
+	}
+	if name == "" {
+		return nil, fmt.Errorf("%s names no image; give its ARG a value before the first FROM", textfile.Quote(source.BaseName))
+	}
+	if earlier := l.stageNamed(name, index); earlier >= 0 {
+		parent, err := l.lowerStage(earlier)
+		if err != nil {
+			return nil, err
+		}
+		return parent.child(index)
+	}
+	base, err := l.findBase(name, platform)
+	if err != nil {
+		return nil, err
+	}
+	s := l.newStage(index, base)
+	if platform != "" {
+		s.from = "--platform=" + platform + " " + s.from
+	}
+	return s, s.followTriggers(base.OnBuild)
+}
+
+func (l *lowering) findBase(name, platform string) (Base, error) {
+	if strings.ContainsAny(platform, " \t\n\"'$") {
+		return Base{}, fmt.Errorf("%s is not a platform", textfile.Quote(platform))
+	}
+	if name == "scratch" {
+		return Base{ID: name}, nil
+	}
+	key := [2]string{name, platform}
+	if base, ok := l.found[key]; ok {
+		return base, nil
+	}
+	base, err := l.Find(name, platform)
+	l.found[key] = base
+	return base, err
+}
+
+// source returns what the lowered file calls the stage or image of a --from. For the build context, both are empty.
+func (s *stage) source(from string) (string, error) {
+	if from == "" {
+		return "", nil
+	}
+	index, err := strconv.Atoi(from)
+	if err != nil {
+		index = s.stageNamed(from, len(s.stages))
+		if index < 0 {
+			base, err := s.findBase(from, "")
+			return base.ID, err
+		}
+	}
+	if index < 0 || index >= s.index {
+		return "", fmt.Errorf("%s is not an earlier stage", textfile.Quote(from))
+	}
+	earlier, err := s.lowerStage(index)
+	if err != nil {
+		return "", err
+	}
+	return earlier.name, nil
+}
+
+// variables are what $NAME may stand for. They implement shell.EnvGetter.
+type variables map[string]string
+
+func (v variables) Get(name string) (string, bool) {
+	value, ok := v[name]
+	return value, ok
+}
+
+func (v variables) Keys() []string { return slices.Sorted(maps.Keys(v)) }
+
+func (v variables) expand(lexer *shell.Lex, word string) (string, error) {
+	metered := &meteredVariables{variables: v}
+	expanded, _, err := lexer.ProcessWord(word, metered)
+	if metered.given > maxValue || len(expanded) > maxValue {
+		return "", errors.New("its variables make it longer than the limit of " + textfile.Size(maxValue).String())
+	}
+	return expanded, err
+}
+
+// meteredVariables stops giving values once a word is sure to be too long, which bounds the memory that it takes.
+type meteredVariables struct {
+	variables
+	given int
+}
+
+func (m *meteredVariables) Get(name string) (string, bool) {
+	value, ok := m.variables.Get(name)
+	if m.given > maxValue {
+		return "", ok
+	}
+	m.given += len(value)
+	return value, ok
+}
