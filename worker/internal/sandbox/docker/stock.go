@@ -11,7 +11,6 @@ import (
 	"github.com/docker/docker/api/types/build"
 	"github.com/docker/docker/api/types/network"
 
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
@@ -33,6 +32,10 @@ func (b *backend) BuildStockImage(ctx context.Context, request sandbox.StockBuil
 		}
 	}
 	recipe := request.Recipe
+	files, err := recipe.Context()
+	if err != nil {
+		return err
+	}
 	fmt.Fprintf(request.Progress, "Building %s.\n", recipe.Name)
 	options := build.ImageBuildOptions{
 		Tags:      []string{recipe.Name},
@@ -41,12 +44,12 @@ func (b *backend) BuildStockImage(ctx context.Context, request sandbox.StockBuil
 		BuildArgs: proxyArguments(),
 	}
 	options.BuildArgs["FROM"] = &from
-	// The recipes only fetch Debian's packages, which the host can reach even where a VPN or firewall blocks the
+	// The recipes only fetch packages, which the host can reach even where a VPN or firewall blocks the
 	// engine's bridge. An engine that remaps users does not allow the host's network.
 	if !b.remapsUsers {
 		options.NetworkMode = network.NetworkHost
 	}
-	return b.build(ctx, []*pb.File{{Path: "Dockerfile", Content: recipe.Dockerfile}}, options, request.Progress)
+	return b.build(ctx, files, options, request.Progress)
 }
 
 // proxyArguments passes this process's proxies to a build. They may hold a password, so a task's build never gets them.
