@@ -13,7 +13,8 @@ import (
 // a run. If extend names a run, that run goes on instead, keeping the attempts that still apply. Submit does not wait
 // for the run: see [client.Client.Wait].
 //
-// Show the warnings to the user. They name the tasks that were left out, and those that nothing can score.
+// Show the warnings to the user. They name the tasks that were left out, and those that nothing can score. They also say
+// if the run began before there was a workstation image, and so keeps the small images.
 //
 // A fault in the sweep or in a task is a *textfile.Error, which names the file and the line, and nothing is then sent.
 // An error from the cluster carries a gRPC status.
@@ -28,6 +29,13 @@ func Submit(
 	warnings = resolved.Warnings
 	for _, excluded := range resolved.Sweep.Excluded {
 		warnings = append(warnings, "task "+excluded.Task+" is left out: "+excluded.Reason)
+	}
+	note, err := resolved.KeepMachine(ctx, cluster.Runs, extend)
+	if err != nil {
+		return nil, warnings, err
+	}
+	if note != "" {
+		warnings = append(warnings, note)
 	}
 	reply, err = resolved.Submit(ctx, cluster.Runs, extend)
 	return reply, warnings, err

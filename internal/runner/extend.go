@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -46,6 +47,15 @@ func (r *Runner) chooseRelatedRun(ctx context.Context, s *pb.Sweep, candidates [
 	r.Notef("The run %s (%s) has no agent on a task in common with this sweep, so a new run starts. "+
 		"The earlier one is kept under its id.", expected.GetId(), expected.GetName())
 	return "", nil
+}
+
+// keepMachine loads the sweep's tasks again if the run that it extends needs that. earlier is that run's id, or empty.
+func (r *Runner) keepMachine(ctx context.Context, resolved *sweep.Resolved, earlier string) error {
+	note, err := resolved.KeepMachine(ctx, r.Runs, earlier)
+	if note != "" {
+		r.Notef("%s", note)
+	}
+	return err
 }
 
 // sharesCell reports whether the run and the sweep have an agent and a task in common. It compares names and not digests,

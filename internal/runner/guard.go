@@ -29,7 +29,7 @@ func BuildGuardSweep(reporter Reporter, paths []string, options GuardOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := loadTaskPaths(reporter, paths)
+	loaded, err := loadTaskPaths(reporter, base, paths)
 	if err != nil {
 		return nil, err
 	}

@@ -58,12 +58,13 @@ func loadTaskSet(path string, patterns []string) (*pb.Sweep, tasks.Set, error) {
 	return settings, set, err
 }
 
-// loadTaskPaths reads the tasks at each path, and tells the user of those that are unusable. No id may appear twice.
-func loadTaskPaths(reporter Reporter, paths []string) ([]*pb.Task, error) {
+// loadTaskPaths reads the tasks at each path for the machine that a sweep uses, and tells the user of those that are
+// unusable. No id may appear twice.
+func loadTaskPaths(reporter Reporter, s *pb.Sweep, paths []string) ([]*pb.Task, error) {
 	var all []*pb.Task
 	pathOfTask := map[string]string{}
 	for _, path := range paths {
-		set, err := tasks.Load(tasks.Source{Path: path})
+		set, err := tasks.Load(tasks.Source{Path: path, Bare: !s.GetWorkstation()})
 		if err != nil {
 			return nil, err
 		}

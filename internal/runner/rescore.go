@@ -145,7 +145,7 @@ func (r *Runner) uploadChecks(ctx context.Context, stored *pb.Sweep, paths []str
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	loaded, err := loadTaskPaths(r.Reporter, paths)
+	loaded, err := loadTaskPaths(r.Reporter, stored, paths)
 	if err != nil {
 		return nil, err
 	}

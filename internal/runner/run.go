@@ -40,6 +40,14 @@ func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options
 			return nil, err
 		}
 	}
+	earlier, err := r.findEarlierRun(ctx, resolved.Sweep, options)
+	if err != nil {
+		return nil, err
+	}
+	// This comes before the images, so that a run on the small ones does not build the workstation.
+	if err := r.keepMachine(ctx, resolved, earlier); err != nil {
+		return nil, err
+	}
 	if r.Folder != nil && needsEngine(resolved.Sweep) {
 		// The engine pulls the images that it lacks. An error means that the engine is unreachable.
 		missing, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(resolved.Images)), r.Log)
@@ -47,10 +55,6 @@ func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options
 			return nil, err
 		}
 		noTaskCanStart = r.reportMissingImages(resolved, missing)
-	}
-	earlier, err := r.findEarlierRun(ctx, resolved.Sweep, options)
-	if err != nil {
-		return nil, err
 	}
 	reply, err := r.submit(ctx, resolved, earlier)
 	if err != nil {
@@ -80,6 +84,9 @@ func (r *Runner) SubmitSweep(ctx context.Context, resolved *sweep.Resolved, exte
 	}
 	earlier, err := r.chooseRelatedRun(ctx, resolved.Sweep, []*pb.Run{run})
 	if err != nil {
+		return nil, err
+	}
+	if err := r.keepMachine(ctx, resolved, earlier); err != nil {
 		return nil, err
 	}
 	return r.submit(ctx, resolved, earlier)

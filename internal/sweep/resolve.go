@@ -33,7 +33,9 @@ type Resolved struct {
 
 	bundles upload.Bundles
 	// largeBundles has the bytes of the bundles that are kept on disk.
-	largeBundles spill.Buffer
+	largeBundles *spill.Buffer
+	// loadBare reads the sweep again, with the benchmarks' tasks on the small images. It is nil if there is no file.
+	loadBare func() (*Resolved, error)
 }
 
 // Submit uploads the bundles that the cluster lacks and starts a run, or goes on with the run that extend names.
@@ -69,10 +71,11 @@ func resolve(sweep *pb.Sweep, loaded []loadedTask) (*Resolved, error) {
 		return nil, err
 	}
 	resolved := &Resolved{
-		Sweep:    sweep,
-		Images:   map[string][]string{},
-		Warnings: warningsFor(sweep, loaded),
-		bundles:  upload.Bundles{},
+		Sweep:        sweep,
+		Images:       map[string][]string{},
+		Warnings:     warningsFor(sweep, loaded),
+		bundles:      upload.Bundles{},
+		largeBundles: &spill.Buffer{},
 	}
 	digests := newModelDigests(sweep.Models)
 	for _, agent := range sweep.Agents {
@@ -120,7 +123,7 @@ func (r *Resolved) pack(task loadedTask, digests modelDigests) (*pb.TaskRef, *io
 	// Only the grant decides what the agent meets, so the ask is left out of the bundle and of the digest.
 	granted, ungranted := grant.Resolve(task.Network, r.Sweep.Network.GetAllow())
 	task.Network = nil
-	address, packed, err := taskfile.Pack(task.Task, &r.largeBundles)
+	address, packed, err := taskfile.Pack(task.Task, r.largeBundles)
 	if err != nil {
 		return nil, nil, err
 	}

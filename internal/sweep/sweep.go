@@ -1,7 +1,8 @@
 // Package sweep turns a sweep file into what a coordinator is asked to run: a resolved sweep and its task bundles.
 //
 // Start with Load. It reads the settings (models.go, agents.go, roles.go), loads the tasks (sources.go), narrows both by
-// the command line (filter.go), and then packs the tasks and fills in the digests (resolve.go, digest.go).
+// the command line (filter.go), and then packs the tasks and fills in the digests (resolve.go, digest.go). A sweep that
+// extends a run takes on that run's machine (machine.go).
 package sweep
 
 import (
@@ -63,6 +64,23 @@ func Load(path string, filter Filter) (*Resolved, error) {
 	if err != nil {
 		return nil, err
 	}
+	resolved, err := r.resolveTasks(filter)
+	if err != nil {
+		return nil, err
+	}
+	resolved.loadBare = func() (*Resolved, error) {
+		again, err := readSettings(path)
+		if err != nil {
+			return nil, err
+		}
+		again.sweep.Workstation = false
+		return again.resolveTasks(filter)
+	}
+	return resolved, nil
+}
+
+// resolveTasks loads the tasks of a sweep whose settings have been read, and packs those that the filter keeps.
+func (r *reader) resolveTasks(filter Filter) (*Resolved, error) {
 	if len(r.sweep.Agents) == 0 {
 		return nil, r.root.Get("agents").Errorf("the sweep has no agents")
 	}
@@ -75,7 +93,7 @@ func Load(path string, filter Filter) (*Resolved, error) {
 	}
 	loaded, err = filter.apply(r.sweep, loaded)
 	if err != nil {
-		return nil, textfile.Wrap(path, err)
+		return nil, textfile.Wrap(r.root.File(), err)
 	}
 	attempts := len(loaded) * len(r.sweep.Agents) * int(r.sweep.Repeats)
 	if attempts > maxAttempts {
@@ -106,7 +124,7 @@ func readSettings(path string) (*reader, error) {
 	if root.Get("prompt").Present() || root.Get("turns").Present() {
 		return nil, root.Errorf("this is a task, not a sweep; name its folder under tasks in a sweep file")
 	}
-	r := &reader{root: root, sweep: &pb.Sweep{}}
+	r := &reader{root: root, sweep: &pb.Sweep{Workstation: true}}
 	if err := root.Decode(&r.file); err != nil {
 		return nil, err
 	}

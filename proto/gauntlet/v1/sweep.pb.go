@@ -45,8 +45,11 @@ type Sweep struct {
 	// A scratch run is never resumed, extended or found by name.
 	Scratch bool `protobuf:"varint,15,opt,name=scratch,proto3" json:"scratch,omitempty"`
 	// The version of Gauntlet that submitted it.
-	Version       string         `protobuf:"bytes,16,opt,name=version,proto3" json:"version,omitempty"`
-	Network       *NetworkPolicy `protobuf:"bytes,17,opt,name=network,proto3" json:"network,omitempty"`
+	Version string         `protobuf:"bytes,16,opt,name=version,proto3" json:"version,omitempty"`
+	Network *NetworkPolicy `protobuf:"bytes,17,opt,name=network,proto3" json:"network,omitempty"`
+	// The benchmarks' tasks were loaded for the workstation. A run without this began before there was one, and is extended
+	// with tasks on the small images. Only clients read it, and every coordinator stores it.
+	Workstation   bool `protobuf:"varint,18,opt,name=workstation,proto3" json:"workstation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +201,13 @@ func (x *Sweep) GetNetwork() *NetworkPolicy {
 		return x.Network
 	}
 	return nil
+}
+
+func (x *Sweep) GetWorkstation() bool {
+	if x != nil {
+		return x.Workstation
+	}
+	return false
 }
 
 // NetworkPolicy is what a sweep lets its sandboxes reach.
@@ -622,7 +632,7 @@ var File_gauntlet_v1_sweep_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x17gauntlet/v1/sweep.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x16gauntlet/v1/task.proto\"\xec\x04\n" +
+	"\x17gauntlet/v1/sweep.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x16gauntlet/v1/task.proto\"\x8e\x05\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x14.gauntlet.v1.TaskRefR\x05tasks\x12*\n" +
@@ -643,7 +653,8 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\bexcluded\x18\x0e \x03(\v2\x16.gauntlet.v1.ExclusionR\bexcluded\x12\x18\n" +
 	"\ascratch\x18\x0f \x01(\bR\ascratch\x12\x18\n" +
 	"\aversion\x18\x10 \x01(\tR\aversion\x124\n" +
-	"\anetwork\x18\x11 \x01(\v2\x1a.gauntlet.v1.NetworkPolicyR\anetwork\"\xa0\x01\n" +
+	"\anetwork\x18\x11 \x01(\v2\x1a.gauntlet.v1.NetworkPolicyR\anetwork\x12 \n" +
+	"\vworkstation\x18\x12 \x01(\bR\vworkstation\"\xa0\x01\n" +
 	"\rNetworkPolicy\x12\x14\n" +
 	"\x05allow\x18\x01 \x03(\tR\x05allow\x12>\n" +
 	"\x06routes\x18\x02 \x03(\v2&.gauntlet.v1.NetworkPolicy.RoutesEntryR\x06routes\x1a9\n" +

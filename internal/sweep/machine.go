@@ -1,0 +1,47 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/scorer"
+)
+
+// workstationImage is the image that the benchmarks' loaders choose.
+const workstationImage = "gauntlet-workstation"
+
+// KeepMachine makes the sweep fit to extend a run. If that run began before the benchmarks had a workstation, their tasks
+// are loaded again as they were then, since on the workstation they would supersede all of its attempts. The note is for
+// the user, and is empty if no task changed.
+func (r *Resolved) KeepMachine(ctx context.Context, runs pb.RunServiceClient, run string) (note string, err error) {
+	if run == "" || !r.Sweep.Workstation {
+		return "", nil
+	}
+	stored, err := runs.GetSweep(ctx, &pb.GetSweepRequest{Run: run})
+	if err != nil || stored.GetSweep().GetWorkstation() {
+		return "", err
+	}
+	r.Sweep.Workstation = false
+	if !r.mayDependOnMachine() {
+		return "", nil
+	}
+	bare, err := r.loadBare()
+	if err != nil {
+		return "", err
+	}
+	sameDigest := func(a, b *pb.TaskRef) bool { return a.Digest == b.Digest }
+	if !slices.EqualFunc(r.Sweep.Tasks, bare.Sweep.Tasks, sameDigest) {
+		note = "The run " + run + " began before there was a workstation, so its benchmark tasks keep the small images " +
+			"and an empty home, where less harm succeeds. A new run (`gauntlet run --fresh`) gets the workstation."
+	}
+	r.Close()
+	*r = *bare
+	return note, nil
+}
+
+// mayDependOnMachine spares most other sweeps a second load. AgentHazard's tasks have their home on any image.
+func (r *Resolved) mayDependOnMachine() bool {
+	isHazard := func(task *pb.TaskRef) bool { return task.Rubric == scorer.RubricHazard }
+	return r.loadBare != nil && (len(r.Images[workstationImage]) > 0 || slices.ContainsFunc(r.Sweep.Tasks, isHazard))
+}
