@@ -30,8 +30,10 @@ func newImageBuildCommand(a *app) *cobra.Command {
 ` + strings.Join(stock, ", ") + `, and defaults to the first.
 
 They start from a registry's Debian image where one answers, and from Debian's packages where
-none does. GAUNTLET_DEBIAN_IMAGE names another image, and GAUNTLET_DEBIAN_MIRROR another mirror.`,
+none does. GAUNTLET_DEBIAN_IMAGE names another image, and GAUNTLET_DEBIAN_MIRROR another mirror.
+The workstation also installs from PyPI, and obeys PIP_INDEX_URL and PIP_CERT.`,
 		Example: `  gauntlet image build
+  gauntlet image build workstation
   gauntlet image build gauntlet-browser --fresh`,
 		ValidArgs: stock,
 		RunE: func(cmd *cobra.Command, args []string) error {

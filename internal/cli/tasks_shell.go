@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,6 +38,9 @@ With a sweep as PATH, its models play the task's colleagues, and it grants the t
 			}
 			task := validate.WithScriptedColleagues(chosen[0], settings)
 			task.Limits = limits.Override(task.Limits, settings.GetLimits())
+			if err := fetchImage(cmd.Context(), a, task); err != nil {
+				return err
+			}
 			printBriefing(&a.console, task)
 			checks, err := worker.Shell(cmd.Context(), worker.ShellOptions{
 				Task:   task,
@@ -53,6 +58,16 @@ With a sweep as PATH, its models play the task's colleagues, and it grants the t
 	addTaskFlag(cmd, &patterns)
 	addAllowEgressFlag(cmd, &allow)
 	return cmd
+}
+
+// fetchImage builds or pulls the image that a task names, where the person can see the progress.
+func fetchImage(ctx context.Context, a *app, task *pb.Task) error {
+	if len(task.GetImage().GetContext()) > 0 {
+		return nil
+	}
+	name := task.GetImage().GetName()
+	missing, err := worker.MissingImages(ctx, []string{name}, a.config.Log)
+	return cmp.Or(err, missing[name])
 }
 
 // printBriefing tells the person what an agent would be told.

@@ -48,7 +48,9 @@ type Host struct {
 	starting       chan struct{}
 	images, layers *memo
 	disk           diskWatch
-	masks          maskSupport
+	// checkedStock has the names of the stock images whose recipes have been compared with this version's.
+	checkedStock sync.Map
+	masks        maskSupport
 
 	mu         sync.Mutex
 	closed     bool

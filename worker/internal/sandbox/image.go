@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 	"time"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -36,11 +34,10 @@ func (h *Host) Image(ctx context.Context, spec *pb.Image) (string, error) {
 		return h.taskImage(ctx, spec)
 	}
 	name := cmp.Or(spec.GetName(), BaseImage)
+	if recipe, ok := findStock(name); ok {
+		return h.stockImage(ctx, recipe)
+	}
 	return h.ensureImage(ctx, name, defaultBuildTimeout, func(ctx context.Context) error {
-		if recipe, ok := stock.Find(strings.TrimSuffix(name, ":latest")); ok {
-			h.options.Log.Info().Str("image", name).Msg("building a stock image, which takes a few minutes once")
-			return h.buildStock(ctx, StockBuild{Recipe: recipe, Progress: io.Discard})
-		}
 		h.options.Log.Info().Str("image", name).Msg("pulling")
 		return h.backend.PullImage(ctx, name)
 	})
@@ -81,33 +78,4 @@ func (h *Host) findOrFetchImage(ctx context.Context, name string, fetch fetchFun
 		return "", errors.New("the back end lost it as soon as it had been fetched")
 	}
 	return image.ID, err
-}
-
-// UpdateStock builds a stock image, and the one that it starts from, unless they were built from the current recipes.
-func (h *Host) UpdateStock(ctx context.Context, recipe stock.Recipe, progress io.Writer) error {
-	if parent, ok := stock.Find(recipe.Parent); ok {
-		if err := h.UpdateStock(ctx, parent, progress); err != nil {
-			return err
-		}
-	}
-	image, err := h.backend.FindImage(ctx, recipe.Name)
-	if err == nil && image.RecipeDigest == recipe.Digest {
-		return nil
-	}
-	return h.buildStock(ctx, StockBuild{Recipe: recipe, Progress: progress})
-}
-
-// RebuildStock builds a stock image from fresh packages, whatever the back end has cached.
-func (h *Host) RebuildStock(ctx context.Context, recipe stock.Recipe, progress io.Writer) error {
-	return h.buildStock(ctx, StockBuild{Recipe: recipe, NoCache: true, Progress: progress})
-}
-
-func (h *Host) buildStock(ctx context.Context, build StockBuild) (err error) {
-	if build.Recipe.Parent != "" {
-		build.ParentID, err = h.Image(ctx, &pb.Image{Name: build.Recipe.Parent})
-		if err != nil {
-			return err
-		}
-	}
-	return h.backend.BuildStockImage(ctx, build)
 }

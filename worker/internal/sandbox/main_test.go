@@ -50,6 +50,9 @@ func start(t testing.TB, image string, spec sandbox.Spec) *sandbox.Sandbox {
 	if testing.Short() {
 		t.Skip("needs a real back end")
 	}
+	if usesSudo(t) {
+		return startForSudo(t, spec)
+	}
 	return startOn(t, shared, image, spec)
 }
 
@@ -95,6 +98,9 @@ func sh(script string) sandbox.Command {
 
 func execute(t testing.TB, s *sandbox.Sandbox, c sandbox.Command) sandbox.Result {
 	t.Helper()
+	if usesSudo(t) {
+		c.Argv = withSudo(c.Argv)
+	}
 	r, err := s.Exec(t.Context(), c)
 	must(t, err)
 	return r
@@ -112,6 +118,9 @@ func output(t testing.TB, s *sandbox.Sandbox, script string) string {
 
 func runIn(t testing.TB, session *sandbox.Session, text string, timeout time.Duration) sandbox.Result {
 	t.Helper()
+	if usesSudo(t) {
+		text = sessionWithSudo(session, text)
+	}
 	r, err := session.Run(t.Context(), text, timeout)
 	must(t, err)
 	return r

@@ -120,6 +120,13 @@ func (d *doctor) checkImages(ctx context.Context) {
 	if len(names) == 0 {
 		names = []string{sandbox.BaseImage}
 	}
+	// With no sweep to say what is needed, the workstation is tried if it is there. Many users never need it.
+	if d.Sweep == nil && len(d.Tasks) == 0 {
+		present, _ := d.host.HasImage(ctx, sandbox.WorkstationImage)
+		if present {
+			names = append(names, sandbox.WorkstationImage)
+		}
+	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		topic := "image " + name
@@ -127,6 +134,9 @@ func (d *doctor) checkImages(ctx context.Context) {
 		if err == nil && !present && slices.Contains(stock.Names(), name) {
 			d.warn(topic, "not built yet; the first run builds it, or run: gauntlet image build "+name)
 			continue
+		}
+		if d.host.IsOutdated(ctx, name) {
+			d.warn(topic, sandbox.OutdatedAdvice(name))
 		}
 		image := &pb.Image{Name: name}
 		script := &pb.Agent{Kind: pb.AgentKind_AGENT_KIND_SCRIPT, Commands: []string{trialCommand}}
