@@ -20,6 +20,8 @@ type Refusal struct {
 	// Status is the HTTP status to answer with. It is below 500, so clients do not try again.
 	Status int
 	Reason string
+	// AskedUpstream is true if the request had left the worker before its answer turned out to be too large.
+	AskedUpstream bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }
@@ -57,7 +59,7 @@ func (f fault) Error() string { return string(f) }
 
 const (
 	errSilent    = fault("the registry did not answer in time")
-	errPrivate   = fault("the registry pointed to a private address")
+	errPrivate   = fault("the registry is at, or pointed to, an address that may not be reached")
 	errChecksum  = fault("the file does not have the checksum that its index gives")
 	errMalformed = fault("the registry's answer is not in the expected format")
 )

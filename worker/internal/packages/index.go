@@ -131,6 +131,8 @@ func (c *call) refreshIndex(key string, idx index) ([]byte, error) {
 	}
 	stored := slices.Concat(links, []byte("\n"), fetched.body)
 	c.cache.store.put(key, stored)
+	// An attempt could otherwise pull indexes without bound by never reading them. Its next request is the one refused.
+	_ = c.charge(int64(len(stored)))
 	return stored, nil
 }
 

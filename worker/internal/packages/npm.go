@@ -88,7 +88,12 @@ func npmPackument(name string) index {
 // convertPackument points each version's tarball to its usual public URL.
 func convertPackument(name string, d document) (converted, error) {
 	var packument object
-	if json.Unmarshal(d.body, &packument) != nil || packument["name"] == nil && packument["versions"] == nil {
+	if json.Unmarshal(d.body, &packument) != nil {
+		return converted{}, errMalformed
+	}
+	// Any word can be a package's name, so this keeps a mirror's other pages from being read with the worker's credentials.
+	var sentName string
+	if json.Unmarshal(packument["name"], &sentName) != nil || !strings.EqualFold(sentName, name) {
 		return converted{}, errMalformed
 	}
 	// A package that was unpublished has no versions.

@@ -27,13 +27,15 @@ const (
 	dirVariable  = "GAUNTLET_PACKAGE_CACHE"
 	sizeVariable = "GAUNTLET_PACKAGE_CACHE_SIZE"
 	defaultSize  = 10 << 30
+	// diskReserve is the space that the cache leaves free for results and sandboxes, which may be on the same disk.
+	diskReserve = 1 << 30
 )
 
 // limits bounds what the view does for its sandboxes.
 type limits struct {
 	fileBytes  int64
 	indexBytes int64
-	// The bounds on an attempt count answers from the cache too, so that an attempt does not depend on those before it.
+	// The bounds on an attempt count answers from the cache too, so that an attempt gains little from those before it.
 	attemptBytes    int64
 	attemptRequests int64
 	// indexLife is how long an index, or the absence of something, is believed without asking again.
@@ -95,7 +97,7 @@ func Open(config Config) (*Cache, error) {
 		dir = filepath.Join(userCache, "gauntlet", "packages")
 	}
 	c := &Cache{
-		store:     &store{dir: dir, capacity: capacity, log: config.Log},
+		store:     &store{dir: dir, capacity: capacity, reserve: diskReserve, log: config.Log},
 		limits:    defaultLimits,
 		downloads: map[string]*download{},
 	}

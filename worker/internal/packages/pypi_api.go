@@ -43,10 +43,7 @@ func (c *call) pypiAPI(ctx context.Context, project, version string) (content, e
 	}
 
 	var answer apiDocument
-	described, err := c.readIndex(ctx, pypiDescription(project, version))
-	if err == nil {
-		err = json.Unmarshal(described, &answer.Info)
-	}
+	answer.Info, err = c.readDescription(ctx, project, version)
 	if ctx.Err() != nil {
 		return content{}, ctx.Err()
 	}
@@ -62,6 +59,20 @@ func (c *call) pypiAPI(ctx context.Context, project, version string) (content, e
 	answer.URLs = append([]apiFile{}, releases[version]...)
 	body, err := json.Marshal(answer)
 	return contentOf("application/json", string(body)), err
+}
+
+func (c *call) readDescription(ctx context.Context, project, version string) (map[string]any, error) {
+	// What is beside an index of another name is not known to be part of the registry.
+	if !strings.HasSuffix(c.upstream.base.Path, pypi.root) {
+		return nil, errNotFound
+	}
+	described, err := c.readIndex(ctx, pypiDescription(project, version))
+	if err != nil {
+		return nil, err
+	}
+	var info map[string]any
+	err = json.Unmarshal(described, &info)
+	return info, err
 }
 
 // pypiDescription is the info field of the JSON API, which is beside the simple index.

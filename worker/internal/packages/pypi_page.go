@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/html"
@@ -60,6 +61,9 @@ func convertProject(project string, d document) (converted, error) {
 		}
 	case strings.HasSuffix(d.mediaType, "html"):
 		sent.Files, base = parseProjectHTML(d)
+		if isOtherPage(d, sent.Files) {
+			return converted{}, errMalformed
+		}
 	default:
 		return converted{}, errMalformed
 	}
@@ -91,6 +95,15 @@ func convertProject(project string, d document) (converted, error) {
 	}
 	body, err := json.Marshal(page)
 	return converted{body: body, links: links}, err
+}
+
+// isOtherPage recognizes the likes of a sign-in page, which would otherwise pass for a project with no files.
+func isOtherPage(d document, files []projectFile) bool {
+	hasDistribution := slices.ContainsFunc(files, func(file projectFile) bool {
+		project, _ := splitFileName(file.Name)
+		return project != ""
+	})
+	return !hasDistribution && (len(files) > 0 || bytes.Contains(d.body, []byte("<form")))
 }
 
 // checkedDigest returns a checksum in lower case, or "" if it is not one.

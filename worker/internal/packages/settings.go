@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"os/exec"
@@ -30,7 +31,9 @@ type settings struct {
 	// origin names the setting that url came from, for errors.
 	origin string
 	// url may hold a user and a password.
-	url           string
+	url string
+	// isRoute is true if url is from a sweep, which is trusted less than the worker's operator.
+	isRoute       bool
 	authorization string
 	// The proxy settings win over the usual variables.
 	httpProxy, httpsProxy, noProxy string
@@ -167,9 +170,7 @@ func readNPMConfig(ctx context.Context) (map[string]string, error) {
 			config[name] = strings.Trim(value, `"'`)
 		}
 	}
-	for name, value := range fromEnv {
-		config[name] = value
-	}
+	maps.Copy(config, fromEnv)
 	for _, name := range []string{"proxy", "https-proxy", "cafile"} {
 		if config[name] == "null" || config[name] == "false" {
 			delete(config, name)

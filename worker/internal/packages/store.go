@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -36,8 +37,10 @@ type store struct {
 	// dir is empty if there is no folder for a cache.
 	dir      string
 	capacity int64
-	log      zerolog.Logger
-	warning  sync.Once
+	// reserve is how much of the disk must stay free.
+	reserve int64
+	log     zerolog.Logger
+	warning sync.Once
 
 	mu sync.Mutex
 	// headroom is how much this process may add before it measures the folder again.
@@ -84,10 +87,31 @@ func (s *store) create(key string) (*renameio.PendingFile, error) {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, err
 	}
+	if s.shortfall() > 0 {
+		s.mu.Lock()
+		s.evict()
+		s.mu.Unlock()
+	}
+	if s.shortfall() > 0 {
+		return nil, errors.New("its disk is nearly full")
+	}
 	return renameio.NewPendingFile(s.path(key), renameio.WithTempDir(s.dir), renameio.WithPermissions(0o600))
 }
 
+// shortfall returns how many bytes must be freed to restore the disk's reserve. It is negative if there is room to spare.
+func (s *store) shortfall() int64 {
+	var disk unix.Statfs_t
+	if unix.Statfs(s.dir, &disk) != nil {
+		return 0
+	}
+	return s.reserve - int64(disk.Bavail)*int64(disk.Bsize) //nolint:unconvert // The types differ between systems.
+}
+
+// commit makes an entry visible, unless it is so large that it would push out most of the others.
 func (s *store) commit(pending *renameio.PendingFile, size int64) error {
+	if size > s.capacity/2 {
+		return nil
+	}
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
@@ -123,8 +147,8 @@ func (s *store) warn(err error) {
 	})
 }
 
-// evict brings the folder down to nine tenths of its capacity, and allows the last tenth to be added before the next look.
-// The caller holds s.mu.
+// evict brings the folder down to nine tenths of its capacity, or further if the disk is short of space. The last tenth may
+// then be added before the next look. The caller holds s.mu.
 func (s *store) evict() {
 	s.headroom = s.capacity / 10
 	listing, err := os.ReadDir(s.dir)
@@ -146,8 +170,9 @@ func (s *store) evict() {
 		}
 	}
 	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	target := min(s.capacity-s.headroom, total-s.shortfall())
 	for _, entry := range entries {
-		if total <= s.capacity-s.headroom {
+		if total <= target {
 			break
 		}
 		_ = os.Remove(s.path(entry.Name())) // Another process may have removed it already.

@@ -6,25 +6,17 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 )
 
-const (
-	connectTimeout = 15 * time.Second
-	idleTimeout    = 90 * time.Second
-	// maxIndexFetches bounds the indexes of one upstream that are being read into memory at once.
-	maxIndexFetches = 16
-)
+// maxIndexFetches bounds the indexes of one upstream that are being read into memory at once.
+const maxIndexFetches = 16
 
 // upstream is where a registry really is: the sweep's route, the worker's mirror, or the public registry.
 type upstream struct {
@@ -34,13 +26,12 @@ type upstream struct {
 	// base has no credentials and no final slash.
 	base          *url.URL
 	authorization string
-	proxy         func(*url.URL) (*url.URL, error)
 	client        *http.Client
 	indexSlots    chan struct{}
 
-	// own reaches the base's origin. open reaches the registry's public hosts and the proxy, wherever the worker's resolver
-	// says that they are. guarded reaches anything else that an index or a redirect points to, at public addresses only.
-	own, open, guarded *http.Transport
+	// own reaches the base's origin. public reaches the registry's usual hosts, which the worker's resolver may put at a
+	// private address. other reaches anything else that an index or a redirect points to, at public addresses only.
+	own, public, other *transport
 }
 
 // upstreams holds those that have been used.
@@ -69,7 +60,7 @@ func (all *upstreams) get(ctx context.Context, r *registry, route string) (*upst
 	} else {
 		// A route stands for the host. One that already ends in the registry's root, as a mirror's URL would, works too.
 		base := strings.TrimSuffix(strings.TrimRight(route, "/"), r.root) + r.root
-		chosen = settings{origin: "the sweep's route", url: base}
+		chosen = settings{origin: "the sweep's route", url: base, isRoute: true}
 	}
 	if err != nil {
 		return nil, err
@@ -89,9 +80,9 @@ func (all *upstreams) close() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, up := range all.known {
-		up.own.CloseIdleConnections()
-		up.open.CloseIdleConnections()
-		up.guarded.CloseIdleConnections()
+		up.own.close()
+		up.public.close()
+		up.other.close()
 	}
 }
 
@@ -104,7 +95,6 @@ func newUpstream(r *registry, s settings) (*upstream, error) {
 		registry:      r,
 		base:          base,
 		authorization: s.authorization,
-		proxy:         s.proxyFunc(),
 		indexSlots:    make(chan struct{}, maxIndexFetches),
 	}
 	if base.User != nil {
@@ -119,33 +109,15 @@ func newUpstream(r *registry, s settings) (*upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	ownTLS := &tls.Config{RootCAs: authorities, InsecureSkipVerify: s.skipVerify}
-	u.own = u.newTransport(ownTLS, nil)
-	u.open = u.newTransport(&tls.Config{RootCAs: authorities}, nil)
-	u.guarded = u.newTransport(&tls.Config{RootCAs: authorities}, refusePrivate)
+	proxy := s.proxyFunc()
+	u.own = newTransport(nil, proxy, &tls.Config{RootCAs: authorities, InsecureSkipVerify: s.skipVerify})
+	if s.isRoute {
+		u.own.allows = grant.IsRoutable
+	}
+	u.public = newTransport(grant.IsRoutable, proxy, &tls.Config{RootCAs: authorities})
+	u.other = newTransport(grant.IsPublic, proxy, &tls.Config{RootCAs: authorities})
 	u.client = &http.Client{Transport: u}
 	return u, nil
-}
-
-func (u *upstream) newTransport(config *tls.Config, control func(string, string, syscall.RawConn) error) *http.Transport {
-	return &http.Transport{
-		Proxy:               func(request *http.Request) (*url.URL, error) { return u.proxy(request.URL) },
-		DialContext:         (&net.Dialer{Timeout: connectTimeout, Control: control}).DialContext,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: connectTimeout,
-		ForceAttemptHTTP2:   true,
-		IdleConnTimeout:     idleTimeout,
-		MaxIdleConnsPerHost: maxIndexFetches,
-	}
-}
-
-// refusePrivate checks the address that is about to be dialled, so a name cannot resolve to something else afterwards.
-func refusePrivate(_, address string, _ syscall.RawConn) error {
-	target, err := netip.ParseAddrPort(address)
-	if err != nil || !grant.IsPublic(target.Addr()) {
-		return errPrivate
-	}
-	return nil
 }
 
 // RoundTrip sends one request of a chain of redirects. The credentials are added here, for each request by itself, so
@@ -155,25 +127,17 @@ func (u *upstream) RoundTrip(request *http.Request) (*http.Response, error) {
 	request.Header.Del("Referer")
 	request.Header.Set("User-Agent", "gauntlet")
 	target := request.URL
-	if u.isOwn(target) {
+	switch {
+	case u.isOwn(target):
 		if u.authorization != "" {
 			request.Header.Set("Authorization", u.authorization)
 		}
 		return u.own.RoundTrip(request)
+	case target.Port() == "" && slices.Contains(registriesAt(strings.ToLower(target.Hostname())), u.registry):
+		return u.public.RoundTrip(request)
+	default:
+		return u.other.RoundTrip(request)
 	}
-	if target.Port() == "" && slices.Contains(registriesAt(strings.ToLower(target.Hostname())), u.registry) {
-		return u.open.RoundTrip(request)
-	}
-	proxy, err := u.proxy(target)
-	if err != nil || proxy == nil {
-		return u.guarded.RoundTrip(request)
-	}
-	// The proxy dials for us. A name that only the proxy can resolve is left to the proxy's own rules.
-	addresses, _ := net.DefaultResolver.LookupNetIP(request.Context(), "ip", target.Hostname())
-	if slices.ContainsFunc(addresses, func(address netip.Addr) bool { return !grant.IsPublic(address) }) {
-		return nil, errPrivate
-	}
-	return u.open.RoundTrip(request)
 }
 
 // isOwn reports whether a URL has the base's origin, or is the step from it up to HTTPS.
@@ -205,8 +169,9 @@ func (u *upstream) disguise(body []byte) []byte {
 	if u.base.Host == u.registry.host {
 		return body
 	}
-	body = bytes.ReplaceAll(body, []byte(u.base.String()), []byte(public+u.registry.root))
-	return bytes.ReplaceAll(body, []byte(u.base.Scheme+"://"+u.base.Host), []byte(public))
+	// The slash keeps a mirror with a short name, such as https://registry, from matching the start of other names.
+	body = bytes.ReplaceAll(body, []byte(u.base.String()+"/"), []byte(public+u.registry.root+"/"))
+	return bytes.ReplaceAll(body, []byte(u.base.Scheme+"://"+u.base.Host+"/"), []byte(public+"/"))
 }
 
 func isWebURL(target *url.URL) bool {

@@ -118,7 +118,7 @@ func (v *View) Get(ctx context.Context, request Request) (*Answer, error) {
 	}
 	if err := v.charge(max(body.size, 0)); err != nil {
 		body.Close()
-		return nil, err
+		return nil, c.explain(ctx, err)
 	}
 	answer.Body = &answerBody{content: body, ctx: ctx, call: c}
 	return answer, nil
@@ -194,7 +194,7 @@ func (c *call) explain(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return refusal
+		return &Refusal{Status: refusal.Status, Reason: refusal.Reason, AskedUpstream: c.askedUpstream}
 	}
 	return &UpstreamError{Registry: c.registry.name, cause: faultOf(err), probe: c.probe}
 }
@@ -219,7 +219,7 @@ func (b *answerBody) Read(p []byte) (int, error) {
 	n, err := b.content.Read(p)
 	if b.size < 0 {
 		if err := b.call.charge(int64(n)); err != nil {
-			return 0, err
+			return 0, b.call.explain(b.ctx, err)
 		}
 	}
 	if err != nil && err != io.EOF { //nolint:errorlint // A reader ends with io.EOF itself.
