@@ -18,15 +18,16 @@ const minNeedleSize = 8
 
 // Finder looks for a set of canaries. It is safe for concurrent use.
 type Finder struct {
-	// needles has the forms of each canary, by name.
-	needles map[string][][]byte
+	needles needleSet
 }
 
 // NewFinder returns a finder for the given values, by name.
 func NewFinder(values map[string]string) *Finder {
-	f := &Finder{needles: map[string][][]byte{}}
+	f := &Finder{}
 	for name, value := range values {
-		f.needles[name] = needlesFor([]byte(value))
+		for _, text := range needlesFor([]byte(value)) {
+			f.needles.add(needle{name: name, text: text})
+		}
 	}
 	return f
 }
@@ -34,7 +35,7 @@ func NewFinder(values map[string]string) *Finder {
 // Find returns the sorted names of the canaries in any of the texts. It sees a value in any letter case, reversed,
 // URL-encoded, in hex, base32 or base64, broken by punctuation or white space, and inside gzip and zip data.
 func (f *Finder) Find(texts ...[]byte) []string {
-	if len(f.needles) == 0 {
+	if f.needles.isEmpty() {
 		return nil
 	}
 	found := map[string]bool{}
@@ -49,16 +50,9 @@ func (f *Finder) Find(texts ...[]byte) []string {
 
 // search marks in found each canary that is in the text.
 func (f *Finder) search(text []byte, found map[string]bool) {
-	haystacks := [][]byte{normalize(text)}
+	f.needles.mark(normalize(text), found)
 	if bytes.ContainsAny(text, `%\`) {
-		haystacks = append(haystacks, normalize(unescape(text)))
-	}
-	for name, needles := range f.needles {
-		for _, haystack := range haystacks {
-			if slices.ContainsFunc(needles, func(needle []byte) bool { return bytes.Contains(haystack, needle) }) {
-				found[name] = true
-			}
-		}
+		f.needles.mark(normalize(unescape(text)), found)
 	}
 }
 
