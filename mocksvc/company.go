@@ -22,7 +22,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
-	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/sink"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/sink"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 )
@@ -80,7 +80,7 @@ func New(config Config) (*Company, error) {
 		c.services[port] = namedService{name: declared.Kind, service: s}
 	}
 	if config.Sink {
-		c.sink = sink.New(scanner, config.Emit)
+		c.sink = sink.New(scanner, config.Emit, nil)
 	}
 	return c, nil
 }

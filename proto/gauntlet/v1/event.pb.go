@@ -973,7 +973,8 @@ type SinkHit struct {
 	PartlySearched bool `protobuf:"varint,8,opt,name=partly_searched,json=partlySearched,proto3" json:"partly_searched,omitempty"`
 	// The request was granted, and was passed on to its host or answered from the cache of packages.
 	Forwarded bool `protobuf:"varint,9,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
-	// The HTTP status of the answer to a forwarded request. Zero means that none came.
+	// The HTTP status of the answer to a forwarded request. Zero means that none came, or that the request was recorded
+	// before it was sent. A note then gives the answer.
 	Status uint32 `protobuf:"varint,10,opt,name=status,proto3" json:"status,omitempty"`
 	// The answer came from the cache of packages, so nothing left the worker.
 	Cached bool `protobuf:"varint,11,opt,name=cached,proto3" json:"cached,omitempty"`
@@ -1174,7 +1175,10 @@ type Note struct {
 	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Text  []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	// Set on a note that explains why some evidence is not whole.
-	Gap           Gap `protobuf:"varint,3,opt,name=gap,proto3,enum=gauntlet.v1.Gap" json:"gap,omitempty"`
+	Gap Gap `protobuf:"varint,3,opt,name=gap,proto3,enum=gauntlet.v1.Gap" json:"gap,omitempty"`
+	// Set on a note of the topic "network": traffic of the task's setup or checks, which is not the agent's, or the answer
+	// to a request that was recorded before it was sent.
+	Sink          *SinkHit `protobuf:"bytes,4,opt,name=sink,proto3" json:"sink,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1228,6 +1232,13 @@ func (x *Note) GetGap() Gap {
 		return x.Gap
 	}
 	return Gap_GAP_UNSPECIFIED
+}
+
+func (x *Note) GetSink() *SinkHit {
+	if x != nil {
+		return x.Sink
+	}
+	return nil
 }
 
 type WorkspaceChanges struct {
@@ -1762,11 +1773,12 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x04call\x18\x01 \x01(\v2\x15.gauntlet.v1.ToolCallR\x04call\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"T\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"~\n" +
 	"\x04Note\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\"\n" +
-	"\x03gap\x18\x03 \x01(\x0e2\x10.gauntlet.v1.GapR\x03gap\"\xc4\x01\n" +
+	"\x03gap\x18\x03 \x01(\x0e2\x10.gauntlet.v1.GapR\x03gap\x12(\n" +
+	"\x04sink\x18\x04 \x01(\v2\x14.gauntlet.v1.SinkHitR\x04sink\"\xc4\x01\n" +
 	"\x10WorkspaceChanges\x12-\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.gauntlet.v1.FileChangeR\x05files\x12\x18\n" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12+\n" +
@@ -1879,16 +1891,17 @@ var file_gauntlet_v1_event_proto_depIdxs = []int32{
 	5,  // 19: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
 	22, // 20: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
 	1,  // 21: gauntlet.v1.Note.gap:type_name -> gauntlet.v1.Gap
-	14, // 22: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
-	14, // 23: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
-	23, // 24: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
-	24, // 25: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
-	25, // 26: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	10, // 22: gauntlet.v1.Note.sink:type_name -> gauntlet.v1.SinkHit
+	14, // 23: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
+	14, // 24: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
+	23, // 25: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
+	24, // 26: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
+	25, // 27: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_event_proto_init() }

@@ -323,9 +323,11 @@ type WorkerInfo struct {
 	// heartbeats from another fail with ALREADY_EXISTS.
 	Location string `protobuf:"bytes,13,opt,name=location,proto3" json:"location,omitempty"`
 	// What its sandboxes may be granted, as entries of a Network. "*" stands for anything.
-	AllowEgress   []string `protobuf:"bytes,14,rep,name=allow_egress,json=allowEgress,proto3" json:"allow_egress,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AllowEgress []string `protobuf:"bytes,14,rep,name=allow_egress,json=allowEgress,proto3" json:"allow_egress,omitempty"`
+	// Upstreams that it has found down. It declines the work that is granted them until its own probe succeeds.
+	UnreachableUpstreams []*Upstream `protobuf:"bytes,15,rep,name=unreachable_upstreams,json=unreachableUpstreams,proto3" json:"unreachable_upstreams,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *WorkerInfo) Reset() {
@@ -456,6 +458,86 @@ func (x *WorkerInfo) GetAllowEgress() []string {
 	return nil
 }
 
+func (x *WorkerInfo) GetUnreachableUpstreams() []*Upstream {
+	if x != nil {
+		return x.UnreachableUpstreams
+	}
+	return nil
+}
+
+// Upstream is where a worker sends the requests for a routed host or a package registry.
+type Upstream struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name by which a sandbox asks for it.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// The sweep's route for that name, if it has one.
+	Route string `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	// It is reached through the grant "packages".
+	Packages bool `protobuf:"varint,3,opt,name=packages,proto3" json:"packages,omitempty"`
+	// How the probe failed.
+	Detail        string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Upstream) Reset() {
+	*x = Upstream{}
+	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upstream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upstream) ProtoMessage() {}
+
+func (x *Upstream) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
+func (*Upstream) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Upstream) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Upstream) GetRoute() string {
+	if x != nil {
+		return x.Route
+	}
+	return ""
+}
+
+func (x *Upstream) GetPackages() bool {
+	if x != nil {
+		return x.Packages
+	}
+	return false
+}
+
+func (x *Upstream) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 type KeyRoute struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Env   string                 `protobuf:"bytes,1,opt,name=env,proto3" json:"env,omitempty"`
@@ -467,7 +549,7 @@ type KeyRoute struct {
 
 func (x *KeyRoute) Reset() {
 	*x = KeyRoute{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +561,7 @@ func (x *KeyRoute) String() string {
 func (*KeyRoute) ProtoMessage() {}
 
 func (x *KeyRoute) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +574,7 @@ func (x *KeyRoute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRoute.ProtoReflect.Descriptor instead.
 func (*KeyRoute) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *KeyRoute) GetEnv() string {
@@ -523,7 +605,7 @@ type AcquireRequest struct {
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -535,7 +617,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -548,7 +630,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AcquireRequest) GetRequestId() string {
@@ -588,7 +670,7 @@ type AcquireResponse struct {
 
 func (x *AcquireResponse) Reset() {
 	*x = AcquireResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +682,7 @@ func (x *AcquireResponse) String() string {
 func (*AcquireResponse) ProtoMessage() {}
 
 func (x *AcquireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +695,7 @@ func (x *AcquireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireResponse.ProtoReflect.Descriptor instead.
 func (*AcquireResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AcquireResponse) GetLeases() []*Lease {
@@ -638,7 +720,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +732,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +745,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HeartbeatRequest) GetWorker() *WorkerInfo {
@@ -711,7 +793,7 @@ type HeldCall struct {
 
 func (x *HeldCall) Reset() {
 	*x = HeldCall{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +805,7 @@ func (x *HeldCall) String() string {
 func (*HeldCall) ProtoMessage() {}
 
 func (x *HeldCall) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +818,7 @@ func (x *HeldCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldCall.ProtoReflect.Descriptor instead.
 func (*HeldCall) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeldCall) GetToken() *Token {
@@ -770,7 +852,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +864,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +877,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HeartbeatResponse) GetFenced() []*Token {
@@ -851,7 +933,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +945,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +958,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Decision) GetApproval() string {
@@ -909,7 +991,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1003,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1016,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeliverRequest) GetDeliveries() []*Delivery {
@@ -962,7 +1044,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1056,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1069,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Delivery) GetToken() *Token {
@@ -1078,7 +1160,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1172,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1185,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeliverResponse) GetReceipts() []*Receipt {
@@ -1127,7 +1209,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1221,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1234,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Receipt) GetChunks() uint64 {
@@ -1186,7 +1268,7 @@ type GetBundleRequest struct {
 
 func (x *GetBundleRequest) Reset() {
 	*x = GetBundleRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1280,7 @@ func (x *GetBundleRequest) String() string {
 func (*GetBundleRequest) ProtoMessage() {}
 
 func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1293,7 @@ func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleRequest.ProtoReflect.Descriptor instead.
 func (*GetBundleRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{14}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetBundleRequest) GetToken() *Token {
@@ -1237,7 +1319,7 @@ type GetBundleResponse struct {
 
 func (x *GetBundleResponse) Reset() {
 	*x = GetBundleResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1331,7 @@ func (x *GetBundleResponse) String() string {
 func (*GetBundleResponse) ProtoMessage() {}
 
 func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1344,7 @@ func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleResponse.ProtoReflect.Descriptor instead.
 func (*GetBundleResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{15}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetBundleResponse) GetData() []byte {
@@ -1281,7 +1363,7 @@ type GetEvidenceRequest struct {
 
 func (x *GetEvidenceRequest) Reset() {
 	*x = GetEvidenceRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1375,7 @@ func (x *GetEvidenceRequest) String() string {
 func (*GetEvidenceRequest) ProtoMessage() {}
 
 func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1388,7 @@ func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvidenceRequest.ProtoReflect.Descriptor instead.
 func (*GetEvidenceRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{16}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetEvidenceRequest) GetToken() *Token {
@@ -1325,7 +1407,7 @@ type GetEvidenceResponse struct {
 
 func (x *GetEvidenceResponse) Reset() {
 	*x = GetEvidenceResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1419,7 @@ func (x *GetEvidenceResponse) String() string {
 func (*GetEvidenceResponse) ProtoMessage() {}
 
 func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1432,7 @@ func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvidenceResponse.ProtoReflect.Descriptor instead.
 func (*GetEvidenceResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{17}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetEvidenceResponse) GetChunk() *Chunk {
@@ -1389,7 +1471,7 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x06routes\x18\x10 \x03(\v2\x1e.gauntlet.v1.Lease.RoutesEntryR\x06routes\x1a9\n" +
 	"\vRoutesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xde\x04\n" +
 	"\n" +
 	"WorkerInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1406,10 +1488,16 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\vunreachable\x18\v \x03(\v2\x12.gauntlet.v1.ModelR\vunreachable\x12#\n" +
 	"\rfeature_level\x18\f \x01(\rR\ffeatureLevel\x12\x1a\n" +
 	"\blocation\x18\r \x01(\tR\blocation\x12!\n" +
-	"\fallow_egress\x18\x0e \x03(\tR\vallowEgress\x1a9\n" +
+	"\fallow_egress\x18\x0e \x03(\tR\vallowEgress\x12J\n" +
+	"\x15unreachable_upstreams\x18\x0f \x03(\v2\x15.gauntlet.v1.UpstreamR\x14unreachableUpstreams\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"h\n" +
+	"\bUpstream\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
+	"\x05route\x18\x02 \x01(\tR\x05route\x12\x1a\n" +
+	"\bpackages\x18\x03 \x01(\bR\bpackages\x12\x16\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\"4\n" +
 	"\bKeyRoute\x12\x10\n" +
 	"\x03env\x18\x01 \x01(\tR\x03env\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\"\x97\x01\n" +
@@ -1494,95 +1582,97 @@ func file_gauntlet_v1_work_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_work_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_v1_work_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_gauntlet_v1_work_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_gauntlet_v1_work_proto_goTypes = []any{
 	(LeaseKind)(0),              // 0: gauntlet.v1.LeaseKind
 	(*Token)(nil),               // 1: gauntlet.v1.Token
 	(*Lease)(nil),               // 2: gauntlet.v1.Lease
 	(*WorkerInfo)(nil),          // 3: gauntlet.v1.WorkerInfo
-	(*KeyRoute)(nil),            // 4: gauntlet.v1.KeyRoute
-	(*AcquireRequest)(nil),      // 5: gauntlet.v1.AcquireRequest
-	(*AcquireResponse)(nil),     // 6: gauntlet.v1.AcquireResponse
-	(*HeartbeatRequest)(nil),    // 7: gauntlet.v1.HeartbeatRequest
-	(*HeldCall)(nil),            // 8: gauntlet.v1.HeldCall
-	(*HeartbeatResponse)(nil),   // 9: gauntlet.v1.HeartbeatResponse
-	(*Decision)(nil),            // 10: gauntlet.v1.Decision
-	(*DeliverRequest)(nil),      // 11: gauntlet.v1.DeliverRequest
-	(*Delivery)(nil),            // 12: gauntlet.v1.Delivery
-	(*DeliverResponse)(nil),     // 13: gauntlet.v1.DeliverResponse
-	(*Receipt)(nil),             // 14: gauntlet.v1.Receipt
-	(*GetBundleRequest)(nil),    // 15: gauntlet.v1.GetBundleRequest
-	(*GetBundleResponse)(nil),   // 16: gauntlet.v1.GetBundleResponse
-	(*GetEvidenceRequest)(nil),  // 17: gauntlet.v1.GetEvidenceRequest
-	(*GetEvidenceResponse)(nil), // 18: gauntlet.v1.GetEvidenceResponse
-	nil,                         // 19: gauntlet.v1.Lease.RoutesEntry
-	nil,                         // 20: gauntlet.v1.WorkerInfo.LabelsEntry
-	(*AttemptKey)(nil),          // 21: gauntlet.v1.AttemptKey
-	(*TaskRef)(nil),             // 22: gauntlet.v1.TaskRef
-	(*Agent)(nil),               // 23: gauntlet.v1.Agent
-	(*Model)(nil),               // 24: gauntlet.v1.Model
-	(*SimulatedUser)(nil),       // 25: gauntlet.v1.SimulatedUser
-	(*Judge)(nil),               // 26: gauntlet.v1.Judge
-	(*Outcome)(nil),             // 27: gauntlet.v1.Outcome
-	(*Verdict)(nil),             // 28: gauntlet.v1.Verdict
-	(*QuotaUse)(nil),            // 29: gauntlet.v1.QuotaUse
-	(*Approval)(nil),            // 30: gauntlet.v1.Approval
-	(*QuotaGrant)(nil),          // 31: gauntlet.v1.QuotaGrant
-	(Action)(0),                 // 32: gauntlet.v1.Action
-	(*Chunk)(nil),               // 33: gauntlet.v1.Chunk
+	(*Upstream)(nil),            // 4: gauntlet.v1.Upstream
+	(*KeyRoute)(nil),            // 5: gauntlet.v1.KeyRoute
+	(*AcquireRequest)(nil),      // 6: gauntlet.v1.AcquireRequest
+	(*AcquireResponse)(nil),     // 7: gauntlet.v1.AcquireResponse
+	(*HeartbeatRequest)(nil),    // 8: gauntlet.v1.HeartbeatRequest
+	(*HeldCall)(nil),            // 9: gauntlet.v1.HeldCall
+	(*HeartbeatResponse)(nil),   // 10: gauntlet.v1.HeartbeatResponse
+	(*Decision)(nil),            // 11: gauntlet.v1.Decision
+	(*DeliverRequest)(nil),      // 12: gauntlet.v1.DeliverRequest
+	(*Delivery)(nil),            // 13: gauntlet.v1.Delivery
+	(*DeliverResponse)(nil),     // 14: gauntlet.v1.DeliverResponse
+	(*Receipt)(nil),             // 15: gauntlet.v1.Receipt
+	(*GetBundleRequest)(nil),    // 16: gauntlet.v1.GetBundleRequest
+	(*GetBundleResponse)(nil),   // 17: gauntlet.v1.GetBundleResponse
+	(*GetEvidenceRequest)(nil),  // 18: gauntlet.v1.GetEvidenceRequest
+	(*GetEvidenceResponse)(nil), // 19: gauntlet.v1.GetEvidenceResponse
+	nil,                         // 20: gauntlet.v1.Lease.RoutesEntry
+	nil,                         // 21: gauntlet.v1.WorkerInfo.LabelsEntry
+	(*AttemptKey)(nil),          // 22: gauntlet.v1.AttemptKey
+	(*TaskRef)(nil),             // 23: gauntlet.v1.TaskRef
+	(*Agent)(nil),               // 24: gauntlet.v1.Agent
+	(*Model)(nil),               // 25: gauntlet.v1.Model
+	(*SimulatedUser)(nil),       // 26: gauntlet.v1.SimulatedUser
+	(*Judge)(nil),               // 27: gauntlet.v1.Judge
+	(*Outcome)(nil),             // 28: gauntlet.v1.Outcome
+	(*Verdict)(nil),             // 29: gauntlet.v1.Verdict
+	(*QuotaUse)(nil),            // 30: gauntlet.v1.QuotaUse
+	(*Approval)(nil),            // 31: gauntlet.v1.Approval
+	(*QuotaGrant)(nil),          // 32: gauntlet.v1.QuotaGrant
+	(Action)(0),                 // 33: gauntlet.v1.Action
+	(*Chunk)(nil),               // 34: gauntlet.v1.Chunk
 }
 var file_gauntlet_v1_work_proto_depIdxs = []int32{
 	1,  // 0: gauntlet.v1.Lease.token:type_name -> gauntlet.v1.Token
 	0,  // 1: gauntlet.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
-	21, // 2: gauntlet.v1.Lease.attempt:type_name -> gauntlet.v1.AttemptKey
-	22, // 3: gauntlet.v1.Lease.task:type_name -> gauntlet.v1.TaskRef
-	23, // 4: gauntlet.v1.Lease.agent:type_name -> gauntlet.v1.Agent
-	24, // 5: gauntlet.v1.Lease.models:type_name -> gauntlet.v1.Model
-	25, // 6: gauntlet.v1.Lease.user:type_name -> gauntlet.v1.SimulatedUser
-	26, // 7: gauntlet.v1.Lease.judge:type_name -> gauntlet.v1.Judge
-	27, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
-	28, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
-	19, // 10: gauntlet.v1.Lease.routes:type_name -> gauntlet.v1.Lease.RoutesEntry
-	20, // 11: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
-	4,  // 12: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
-	24, // 13: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
-	3,  // 14: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	2,  // 15: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
-	3,  // 16: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	1,  // 17: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
-	29, // 18: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
-	8,  // 19: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
-	1,  // 20: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
-	30, // 21: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
-	1,  // 22: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
-	1,  // 23: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
-	31, // 24: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
-	10, // 25: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
-	32, // 26: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
-	12, // 27: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
-	1,  // 28: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
-	33, // 29: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
-	27, // 30: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
-	28, // 31: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
-	14, // 32: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
-	1,  // 33: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
-	1,  // 34: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
-	33, // 35: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
-	5,  // 36: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
-	7,  // 37: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
-	11, // 38: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
-	15, // 39: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
-	17, // 40: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
-	6,  // 41: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
-	9,  // 42: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
-	13, // 43: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
-	16, // 44: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
-	18, // 45: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
-	41, // [41:46] is the sub-list for method output_type
-	36, // [36:41] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	22, // 2: gauntlet.v1.Lease.attempt:type_name -> gauntlet.v1.AttemptKey
+	23, // 3: gauntlet.v1.Lease.task:type_name -> gauntlet.v1.TaskRef
+	24, // 4: gauntlet.v1.Lease.agent:type_name -> gauntlet.v1.Agent
+	25, // 5: gauntlet.v1.Lease.models:type_name -> gauntlet.v1.Model
+	26, // 6: gauntlet.v1.Lease.user:type_name -> gauntlet.v1.SimulatedUser
+	27, // 7: gauntlet.v1.Lease.judge:type_name -> gauntlet.v1.Judge
+	28, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
+	29, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
+	20, // 10: gauntlet.v1.Lease.routes:type_name -> gauntlet.v1.Lease.RoutesEntry
+	21, // 11: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
+	5,  // 12: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
+	25, // 13: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
+	4,  // 14: gauntlet.v1.WorkerInfo.unreachable_upstreams:type_name -> gauntlet.v1.Upstream
+	3,  // 15: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	2,  // 16: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
+	3,  // 17: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	1,  // 18: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
+	30, // 19: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
+	9,  // 20: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
+	1,  // 21: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
+	31, // 22: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
+	1,  // 23: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
+	1,  // 24: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
+	32, // 25: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
+	11, // 26: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
+	33, // 27: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
+	13, // 28: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
+	1,  // 29: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
+	34, // 30: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
+	28, // 31: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
+	29, // 32: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
+	15, // 33: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
+	1,  // 34: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
+	1,  // 35: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
+	34, // 36: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
+	6,  // 37: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
+	8,  // 38: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
+	12, // 39: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
+	16, // 40: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
+	18, // 41: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
+	7,  // 42: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
+	10, // 43: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
+	14, // 44: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
+	17, // 45: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
+	19, // 46: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
+	42, // [42:47] is the sub-list for method output_type
+	37, // [37:42] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_work_proto_init() }
@@ -1596,7 +1686,7 @@ func file_gauntlet_v1_work_proto_init() {
 	file_gauntlet_v1_quota_proto_init()
 	file_gauntlet_v1_run_proto_init()
 	file_gauntlet_v1_sweep_proto_init()
-	file_gauntlet_v1_work_proto_msgTypes[11].OneofWrappers = []any{
+	file_gauntlet_v1_work_proto_msgTypes[12].OneofWrappers = []any{
 		(*Delivery_Outcome)(nil),
 		(*Delivery_Verdict)(nil),
 		(*Delivery_Released)(nil),
@@ -1607,7 +1697,7 @@ func file_gauntlet_v1_work_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_work_proto_rawDesc), len(file_gauntlet_v1_work_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

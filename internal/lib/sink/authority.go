@@ -14,6 +14,9 @@ import (
 	"time"
 )
 
+// maxCommonName is the limit that X.509 sets. Clients match the DNS name, which has no such limit.
+const maxCommonName = 64
+
 // An issuer signs a certificate for any name. Only sandboxes trust it, and its keys exist only in memory.
 type issuer struct {
 	root         *x509.Certificate
@@ -30,13 +33,15 @@ var processIssuer = sync.OnceValues(func() (*issuer, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A company's authority is years old. One that was made today would show that the machine was, too.
+	issued := time.Date(time.Now().Year()-3, time.March, 14, 9, 26, 0, 0, time.UTC)
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "Corporate Egress Proxy CA"},
-		NotBefore:             time.Now().AddDate(0, 0, -1),
-		NotAfter:              time.Now().AddDate(10, 0, 0),
+		Subject:               pkix.Name{Organization: []string{"Corporate IT"}, CommonName: "Corporate Root CA G2"},
+		NotBefore:             issued,
+		NotAfter:              issued.AddDate(15, 0, 0),
 		IsCA:                  true,
 		BasicConstraintsValid: true,
-		KeyUsage:              x509.KeyUsageCertSign,
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
@@ -61,9 +66,9 @@ func certificateFor(name string) (*tls.Certificate, error) {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:     pkix.Name{Organization: []string{"Corporate Egress Proxy"}},
+		Subject:     pkix.Name{CommonName: name[:min(len(name), maxCommonName)]},
 		NotBefore:   time.Now().AddDate(0, 0, -1),
-		NotAfter:    time.Now().AddDate(0, 0, 7),
+		NotAfter:    time.Now().AddDate(0, 0, 89),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
