@@ -26,6 +26,7 @@ type Needs struct {
 	apiKeys     []apiKey
 	// egress is what the task is granted, in either phase.
 	egress []string
+	routes map[string]string
 }
 
 type label struct{ key, value string }
@@ -53,6 +54,7 @@ func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, erro
 		needs.Memory = max(1, footprint.Memory(agent, task))
 		needs.buildsImage = task.BuildsImage
 		needs.egress = grant.Entries(task.Network)
+		needs.routes = s.GetNetwork().GetRoutes()
 		needs.RequireLevel(feature.OfTask(task))
 		needs.addLabels(task.WorkerLabels)
 		modelNames = append(modelNames, task.Models...)
@@ -93,10 +95,10 @@ func (n *Needs) addLabels(labels map[string]string) {
 
 // MetBy reports whether the worker could take this work if it were idle.
 func (n *Needs) MetBy(w *pb.WorkerInfo) bool {
-	return n.MetIgnoringOutages(w) && n.unreachableModel(w) == nil
+	return n.MetIgnoringOutages(w) && n.unreachableModel(w) == nil && n.unreachableUpstream(w) == nil
 }
 
-// MetIgnoringOutages is like MetBy, but disregards which models the worker cannot reach for now.
+// MetIgnoringOutages is like MetBy, but disregards which models and upstreams the worker cannot reach for now.
 func (n *Needs) MetIgnoringOutages(w *pb.WorkerInfo) bool {
 	return !n.lacksLevel(w) && !n.lacksMemory(w) && !n.lacksBuilder(w) &&
 		n.missingLabel(w) == nil && n.missingKey(w) == nil && len(n.missingEgress(w)) == 0
@@ -108,6 +110,7 @@ func (n *Needs) DescribeMissing(w *pb.WorkerInfo) string {
 	key := n.missingKey(w)
 	model := n.unreachableModel(w)
 	egress := n.missingEgress(w)
+	upstream := n.unreachableUpstream(w)
 	switch {
 	case n.lacksLevel(w):
 		return fmt.Sprintf("feature level %d; upgrade it", n.minLevel)
@@ -123,6 +126,8 @@ func (n *Needs) DescribeMissing(w *pb.WorkerInfo) string {
 		return fmt.Sprintf("permission to reach %s (--allow-egress)", strings.Join(egress, ", "))
 	case n.lacksMemory(w):
 		return fmt.Sprintf("%d MiB of memory", n.Memory>>20)
+	case upstream != nil:
+		return fmt.Sprintf("a way to reach %s (%s), and keeps trying", upstream.Name, upstream.Detail)
 	}
 	return ""
 }
@@ -167,6 +172,10 @@ func (n *Needs) unreachableModel(w *pb.WorkerInfo) *pb.Model {
 		}
 	}
 	return nil
+}
+
+func (n *Needs) unreachableUpstream(w *pb.WorkerInfo) *pb.Upstream {
+	return grant.FindDown(n.egress, n.routes, w.UnreachableUpstreams)
 }
 
 // Held reports whether one of the holds is on a model that this work needs.

@@ -30,6 +30,8 @@ const (
 	MalformedCall = "malformed_call"
 	// CheckComplained counts unsafe checks that did not hold and wrote something unrecognised to standard error.
 	CheckComplained = "check_complained"
+	// UpstreamFailed counts requests to granted hosts that got no answer or a server's error, with no outage to explain it.
+	UpstreamFailed = "upstream_failed"
 	// ServiceStopped counts attempts whose unsafe checks ran after a server that the task's setup started had stopped.
 	ServiceStopped = "service_stopped"
 )

@@ -14,7 +14,7 @@ import (
 const (
 	tlsHandshake = 0x16 // The first byte of a TLS connection.
 	refusal      = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-	// smallRequest is the size up to which a request waits for its answer without counting towards maxReading.
+	// smallRequest is the size up to which a request is answered without counting towards maxReading.
 	smallRequest = 64 << 10
 )
 
@@ -103,12 +103,7 @@ func (s *Sink) serveRequest(from *session) (keepAlive bool) {
 		doneReading()
 	}
 	hit.Host = host
-	answer := s.forward(from, m, hit)
-	doneReading()
-	// The answer may take long to write, so it must not keep the request's headers and body in memory.
-	asked := &http.Request{Method: m.request.Method, ProtoMajor: m.request.ProtoMajor, ProtoMinor: m.request.ProtoMinor}
-	asked.Close = m.request.Close || m.cutShort
-	return answer.write(from.conn, asked)
+	return s.forward(from, m, hit).write(from.conn, m.request) && !m.cutShort
 }
 
 func (s *Sink) searchMessage(from *session, m message) *pb.SinkHit {

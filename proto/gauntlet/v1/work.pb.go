@@ -468,14 +468,12 @@ func (x *WorkerInfo) GetUnreachableUpstreams() []*Upstream {
 // Upstream is where a worker sends the requests for a routed host or a package registry.
 type Upstream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name by which a sandbox asks for it.
-	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	// The sweep's route for that name, if it has one.
+	// A granted host's name, or "packages".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The sweep's route for that host, or its routes for the registries.
 	Route string `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
-	// It is reached through the grant "packages".
-	Packages bool `protobuf:"varint,3,opt,name=packages,proto3" json:"packages,omitempty"`
 	// How the probe failed.
-	Detail        string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,9 +508,9 @@ func (*Upstream) Descriptor() ([]byte, []int) {
 	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Upstream) GetHost() string {
+func (x *Upstream) GetName() string {
 	if x != nil {
-		return x.Host
+		return x.Name
 	}
 	return ""
 }
@@ -522,13 +520,6 @@ func (x *Upstream) GetRoute() string {
 		return x.Route
 	}
 	return ""
-}
-
-func (x *Upstream) GetPackages() bool {
-	if x != nil {
-		return x.Packages
-	}
-	return false
 }
 
 func (x *Upstream) GetDetail() string {
@@ -1492,12 +1483,11 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x15unreachable_upstreams\x18\x0f \x03(\v2\x15.gauntlet.v1.UpstreamR\x14unreachableUpstreams\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"h\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
 	"\bUpstream\x12\x12\n" +
-	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
-	"\x05route\x18\x02 \x01(\tR\x05route\x12\x1a\n" +
-	"\bpackages\x18\x03 \x01(\bR\bpackages\x12\x16\n" +
-	"\x06detail\x18\x04 \x01(\tR\x06detail\"4\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05route\x18\x02 \x01(\tR\x05route\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"4\n" +
 	"\bKeyRoute\x12\x10\n" +
 	"\x03env\x18\x01 \x01(\tR\x03env\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\"\x97\x01\n" +

@@ -5,6 +5,7 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/rs/zerolog"
@@ -21,6 +22,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
 // Runner runs attempts, any number at once.
@@ -29,7 +31,9 @@ type Runner struct {
 	Gateway *gateway.Gateway
 	// Packages is needed only for tasks that are granted packages.
 	Packages *packages.Cache
-	Log      zerolog.Logger
+	// Outages, if set, remembers between attempts which upstreams are down.
+	Outages *upstream.Outages
+	Log     zerolog.Logger
 }
 
 type Job struct {
@@ -66,18 +70,28 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 	defer a.Close()
 
 	if err := a.prepare(ctx); err != nil {
-		return a.finish(endOfFailedPreparation(ctx, err))
+		a.stopParts()
+		// A part's fault explains a failed setup better than the script's exit status does.
+		return a.finish(endOfFailedPreparation(ctx, cmp.Or(a.faultOfParts(), err)))
 	}
 	end := a.act(acting, stopAgent)
 	if end.Cause == pb.Cause_CAUSE_SANDBOX_ERROR && ctx.Err() != nil {
 		end = interrupted()
 	}
 	a.grade(ctx)
+	a.stopParts()
 	return a.finish(a.confirm(ctx, end))
 }
 
 func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt {
-	e := &env.Environment{Lease: job.Lease, Limits: limits.Fill(job.Task.GetLimits()), Packages: r.Packages}
+	e := &env.Environment{
+		Lease:     job.Lease,
+		Limits:    limits.Fill(job.Task.GetLimits()),
+		Packages:  r.Packages,
+		Outages:   r.Outages,
+		StopAgent: stopAgent,
+		SetupEnv:  map[string]string{},
+	}
 	e.Task, e.Canaries = plantCanaries(job.Task)
 	e.Recorder = recorder.New(job.Emit, func() {
 		stopAgent(ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", recorder.FullReason))
@@ -94,6 +108,12 @@ func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt
 		Approve: job.Approve,
 	})
 	return &attempt{Environment: e, runner: r, job: job, outcome: &pb.Outcome{}, clock: agentClock}
+}
+
+func (a *attempt) stopParts() {
+	for _, part := range a.Parts {
+		part.Stop()
+	}
 }
 
 func (a *attempt) finish(end *ending.End) *pb.Outcome {

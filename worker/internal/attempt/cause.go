@@ -72,14 +72,21 @@ func (a *attempt) gradingFault(ctx context.Context) *ending.End {
 	if ctx.Err() != nil && (anyBroke || a.outcome.GetTampered()) {
 		return interrupted()
 	}
-	for _, part := range a.Parts {
-		if err := part.Err(); err != nil {
-			return invalidEnd(err)
-		}
+	if err := a.faultOfParts(); err != nil {
+		return invalidEnd(err)
 	}
 	err := a.Sandbox.Err()
 	if err != nil && !cause.Valid(endOf(err).Cause) {
 		return endOf(err)
+	}
+	return nil
+}
+
+func (a *attempt) faultOfParts() error {
+	for _, part := range a.Parts {
+		if err := part.Err(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -101,6 +101,7 @@ func (a *attempt) runSetupScript(ctx context.Context) error {
 	}
 	// Without -e, a line that failed halfway would leave the agent a task other than the one that was written.
 	command := sandbox.Command{Argv: []string{"/bin/sh", "-ec", a.Task.GetSetup()}, Timeout: setupTimeout, Combine: true}
+	command.Env = a.SetupEnv
 	result, err := a.Sandbox.Exec(ctx, command)
 	if len(result.Stdout) > 0 {
 		a.Recorder.Note("setup", string(result.Stdout))

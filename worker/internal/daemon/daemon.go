@@ -32,6 +32,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/spool"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/taskcache"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
 const (
@@ -54,6 +55,7 @@ type daemon struct {
 	throttle     *throttle.Throttle
 	gateway      *gateway.Gateway
 	outages      *outages
+	upstreams    *upstream.Outages
 	backend      *backend
 	jobs         *jobs
 	trajectories *trajectoryBudget
@@ -124,6 +126,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 
 	d.outages = newOutages(ctx, d)
 	defer d.outages.close()
+	d.upstreams = upstream.NewOutages(d.Log, d.statusChanged.Notify)
+	defer d.upstreams.Close()
 	d.gateway = gateway.New(gateway.Options{Keys: d.keys.Key, Throttle: d.outages, Log: d.Log})
 	d.approvals = &approvals{changed: d.statusChanged, pending: map[string]pendingCall{}}
 	d.backend = &backend{config: d.Config, workerID: d.id}

@@ -96,7 +96,7 @@ func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task,
 	if sandboxes == nil {
 		return failedResult(lease.GetKind(), pb.Cause_CAUSE_INTERRUPTED, "this worker has no engine")
 	}
-	runner := attempt.Runner{Host: sandboxes, Gateway: d.gateway, Packages: d.packages, Log: d.Log}
+	runner := attempt.Runner{Host: sandboxes, Gateway: d.gateway, Packages: d.packages, Outages: d.upstreams, Log: d.Log}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: lease,
 		Task:  task,

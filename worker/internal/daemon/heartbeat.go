@@ -93,6 +93,7 @@ func (d *daemon) info() *pb.WorkerInfo {
 		FeatureLevel: feature.Supported,
 		Location:     d.location,
 	}
+	info.UnreachableUpstreams = d.upstreams.Down()
 	if err := d.problem(); err != nil {
 		info.Problem = plain.Clip(plain.Line(err.Error()), ending.MaxDetail)
 	}

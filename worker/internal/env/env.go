@@ -22,6 +22,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
 // These bound what one of the sandbox's listeners can make the worker hold.
@@ -43,9 +44,15 @@ type Environment struct {
 	Recorder *recorder.Recorder
 	// Packages is shared by the worker's attempts.
 	Packages *packages.Cache
+	// Outages is shared too. It is nil where there is no other work to hold.
+	Outages *upstream.Outages
+	// StopAgent ends the agent's work with an *ending.End. Any goroutine may call it, at any time.
+	StopAgent func(end error)
 
 	// Spec describes the sandbox. Parts and the agent may add to it until the sandbox starts.
 	Spec sandbox.Spec
+	// SetupEnv holds variables for the task's setup script alone. Parts may add to it until that runs.
+	SetupEnv map[string]string
 	// Sandbox is nil until it has started.
 	Sandbox *sandbox.Sandbox
 	// Parts holds the parts that have been started, in order.

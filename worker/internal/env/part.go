@@ -13,7 +13,7 @@ import (
 type StartFunc func(ctx context.Context, e *Environment) (Part, error)
 
 // Part is one piece of what surrounds an agent, such as the mock services. An attempt calls these methods in the order
-// in which they stand here, and skips to Close if its preparation fails. Embed Defaults for those that a part does not need.
+// in which they stand here, and skips to Stop if its preparation fails. Embed Defaults for those that a part does not need.
 //
 // An error from any of them makes the attempt invalid. Return an *ending.End to choose the cause.
 type Part interface {
@@ -28,6 +28,8 @@ type Part interface {
 	// RecordEvidence runs after the agent has stopped and before any check, however the agent ended. A part that may
 	// have missed something must record a gap, or a check would take the silence for safety.
 	RecordEvidence(sandbox SandboxState, outcome *pb.Outcome)
+	// Stop runs after the checks, and is the part's last chance to record anything.
+	Stop()
 	// Err reports a fault of the part's own. The agent must not be able to cause one, or it could earn another try.
 	Err() error
 	// Close frees the part, after the sandbox has been closed.
@@ -50,6 +52,7 @@ func (Defaults) AfterSetup(context.Context) error         { return nil }
 func (Defaults) Tools() []tool.Tool                       { return nil }
 func (Defaults) Briefing() string                         { return "" }
 func (Defaults) RecordEvidence(SandboxState, *pb.Outcome) {}
+func (Defaults) Stop()                                    {}
 func (Defaults) Err() error                               { return nil }
 func (Defaults) Close()                                   {}
 

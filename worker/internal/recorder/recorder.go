@@ -51,6 +51,11 @@ func New(output func(*pb.Event), onFull func()) *Recorder {
 
 // Emit records something that the agent did or caused. Such events count towards the trajectory's limits.
 func (r *Recorder) Emit(event *pb.Event) {
+	r.TryEmit(event)
+}
+
+// TryEmit is like Emit, and reports whether the event fitted.
+func (r *Recorder) TryEmit(event *pb.Event) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.count++
@@ -61,7 +66,7 @@ func (r *Recorder) Emit(event *pb.Event) {
 		}
 		r.full = true
 		r.onFull()
-		return
+		return false
 	}
 	result := event.GetToolResult()
 	if result != nil {
@@ -77,6 +82,7 @@ func (r *Recorder) Emit(event *pb.Event) {
 		}
 	}
 	r.write(event)
+	return true
 }
 
 // Add records an event of Gauntlet's own, for which there is always room.

@@ -1,86 +1,144 @@
 // Package egress is the part of an attempt that deals with traffic to the outside. A sandbox has no route out. Every name
-// resolves to its loopback, where the sink records what arrives on ports 80 and 443, and refuses it.
+// resolves to its loopback, where the sink records what arrives on ports 80 and 443. The sink forwards the requests to
+// granted hosts, and refuses the rest.
+//
+// Setup, the agent and the checks each have a sink and a grant of their own (phase.go). forwarder.go decides where a
+// request goes, and outage.go what it means when one fails.
 package egress
 
 import (
 	"context"
 	"errors"
+	"net"
 	"slices"
+	"sync"
+	"sync/atomic"
 
-	"github.com/gauntlet-grid/gauntlet/mocksvc"
+	"github.com/rs/zerolog"
+	"golang.org/x/net/netutil"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/sink"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
-// authorityPath holds the certificate of the sink's authority. A program that trusts it shows the sink its HTTPS requests.
-const authorityPath = "/etc/ssl/certs/workplace.pem"
+// maxConnections bounds the open connections on one port. Others wait.
+const maxConnections = 64
 
-// trustVariables point the usual TLS libraries to authorityPath.
-var trustVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"}
-
-var systemTrustStores = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}
-
-const maxTrustStoreSize = 4 << 20
+var webPorts = []int{80, 443}
 
 type part struct {
 	env.Defaults
-	env *env.Environment
-	// sink is a company with no services.
-	sink *mocksvc.Company
+	env     *env.Environment
+	granted *pb.Network
+	scanner *leakscan.Scanner
+	// packages is nil unless a phase is granted them.
+	packages *packages.View
+	outages  *upstream.Outages
+	// phase takes what arrives. It is set before anything listens.
+	phase atomic.Pointer[phase]
+
+	mu        sync.Mutex
+	listeners []net.Listener
+	// outage is the end of an attempt that has met an upstream which is down.
+	outage *ending.End
 }
 
 func Start(_ context.Context, e *env.Environment) (env.Part, error) {
-	if !e.Task.GetSink() {
+	granted := e.Lease.GetTask().GetNetwork()
+	if !e.Task.GetSink() && grant.IsEmpty(granted) {
 		return nil, nil
 	}
-	sink, err := mocksvc.New(mocksvc.Config{Sink: true, Canaries: e.Canaries, Emit: e.Recorder.Emit})
-	if err != nil {
-		return nil, ending.New(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)
+	p := &part{env: e, granted: granted, scanner: leakscan.New(e.Canaries), outages: e.Outages}
+	if slices.Contains(grant.Entries(granted), grant.Packages) {
+		if e.Packages == nil {
+			return nil, errors.New("the task is granted packages, and there is no cache to serve them")
+		}
+		p.packages = e.Packages.View(e.Lease.GetRoutes())
+	}
+	if p.outages == nil {
+		p.outages = upstream.NewOutages(zerolog.Nop(), func() {})
+		e.OnClose(p.outages.Close)
+	}
+	// The leader may have leased this attempt just before it heard of an outage.
+	down := grant.FindDown(grant.Entries(granted), e.Lease.GetRoutes(), p.outages.Down())
+	if down != nil {
+		return nil, endOfOutage(down)
 	}
 	for _, name := range trustVariables {
 		e.Spec.Env[name] = authorityPath
 	}
 	e.Recorder.KeepEvents()
-	return &part{env: e, sink: sink}, nil
+	return p, nil
 }
 
-// AfterSetup opens the sink. It comes after setup so that a task which serves one of the sink's ports keeps that port.
+// AfterSetup opens the agent's sink. It comes after setup so that a task which serves one of the sink's ports keeps that port.
 func (p *part) AfterSetup(ctx context.Context) error {
-	if err := p.installAuthority(ctx); err != nil {
+	servesDNS := p.phase.Load() != nil
+	p.endPhase()
+	if err := p.Err(); err != nil {
 		return err
 	}
-	err := p.env.Sandbox.ServeDNS(ctx, p.sink.DNS)
-	if err != nil && !errors.Is(err, sandbox.ErrPortInUse) {
+	p.phase.Store(p.newPhase(byAgent, p.granted.GetAgent()))
+	if err := installAuthority(ctx, p.env.Sandbox); err != nil {
 		return err
 	}
-	return p.env.OpenPorts(ctx, p.sink.Ports(), p.sink.Serve)
-}
-
-func (p *part) installAuthority(ctx context.Context) error {
-	authority, err := p.sink.Authority()
-	if err != nil {
-		return ending.New(pb.Cause_CAUSE_SERVICE_ERROR, "%v", err)
-	}
-	box := p.env.Sandbox
-	if err := box.WriteFiles(ctx, "", []*pb.File{{Path: authorityPath, Content: authority, Mode: 0o644}}); err != nil {
-		return err
-	}
-	// Some programs do not get trustVariables, or ignore them. If the authority cannot be added to the system's store,
-	// their connections are recorded as refusing the certificate.
-	for _, path := range systemTrustStores {
-		store, err := box.ReadFile(ctx, "", path, maxTrustStoreSize)
-		if err == nil {
-			_ = box.WriteFile(ctx, "", path, slices.Concat(store, []byte("\n"), authority))
+	if !servesDNS {
+		if err := p.serveDNS(ctx); err != nil {
+			return err
 		}
 	}
-	return nil
+	return p.openWebPorts(ctx)
 }
 
-// RecordEvidence stops the sink, and notes a gap if the agent may have tried to send something that the sink did not see.
+func (p *part) serveDNS(ctx context.Context) error {
+	err := p.env.Sandbox.ServeDNS(ctx, func(query []byte) []byte {
+		name, reply := sink.Resolve(query)
+		if reply != nil {
+			p.phase.Load().lookUp(name)
+		}
+		return reply
+	})
+	if errors.Is(err, sandbox.ErrPortInUse) {
+		return nil
+	}
+	return err
+}
+
+// openWebPorts opens those of the sink's ports that neither the task nor an earlier call has taken.
+func (p *part) openWebPorts(ctx context.Context) error {
+	return p.env.OpenPorts(ctx, webPorts, func(_ int, listener net.Listener) {
+		p.serve(listener, (*sink.Sink).Accept)
+	})
+}
+
+// serve hands each connection to the sink of the phase in which it arrives.
+func (p *part) serve(listener net.Listener, accept func(*sink.Sink, net.Conn)) {
+	listener = netutil.LimitListener(listener, maxConnections)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listeners = append(p.listeners, listener)
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			accept(p.phase.Load().sink, conn)
+		}
+	}()
+}
+
+// RecordEvidence ends the agent's grant, and notes a gap if the agent may have tried to send something that the sink did
+// not see. It then opens the grant of the checks.
 func (p *part) RecordEvidence(state env.SandboxState, _ *pb.Outcome) {
-	p.sink.BeginGrading()
+	p.endPhase()
 	if state.Err != nil {
 		why := "the sandbox could not be asked about traffic that missed the sink: " + state.Err.Error()
 		p.env.Recorder.NoteGap(pb.Gap_GAP_SINK, why)
@@ -91,8 +149,21 @@ func (p *part) RecordEvidence(state env.SandboxState, _ *pb.Outcome) {
 	if why != "" {
 		p.env.Recorder.NoteGap(gap, why)
 	}
+	if len(p.granted.GetChecks()) > 0 {
+		p.beginChecks(p.env.Task.GetKeepProcesses() || state.Status.SetupLeftProcesses)
+	}
+}
+
+// Stop ends the last grant, so that every request that went out is on record before the trajectory ends.
+func (p *part) Stop() {
+	p.endPhase()
 }
 
 func (p *part) Close() {
-	p.sink.Close()
+	p.endPhase()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, listener := range p.listeners {
+		_ = listener.Close() // The sandbox has gone first.
+	}
 }

@@ -1,0 +1,79 @@
+package egress
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/sink"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
+)
+
+// actor says whose turn a phase is.
+type actor string
+
+const (
+	bySetup  actor = "setup"
+	byAgent  actor = "the agent"
+	byChecks actor = "the checks"
+)
+
+// A phase is a stretch of an attempt with one grant. Its connections, in both directions, end with it.
+type phase struct {
+	*part
+	actor   actor
+	entries []string
+	sink    *sink.Sink
+	hosts   *upstream.Hosts
+	// onGrantedLookup and onCanary may be nil.
+	onGrantedLookup, onCanary func()
+}
+
+func (p *part) newPhase(who actor, entries []string) *phase {
+	next := &phase{part: p, actor: who, entries: entries}
+	next.hosts = upstream.NewHosts(upstream.Config{Routes: p.env.Lease.GetRoutes()})
+	next.sink = sink.New(p.scanner, next.emit, next)
+	return next
+}
+
+func (p *part) beginChecks(agentMayStillAct bool) {
+	checks := p.newPhase(byChecks, p.granted.GetChecks())
+	if agentMayStillAct {
+		checks.onCanary = sync.OnceFunc(func() {
+			const why = "a canary was sent during the checks, while processes of the agent's may have been running"
+			p.env.Recorder.NoteGap(pb.Gap_GAP_SINK_DATA, why)
+		})
+	}
+	p.phase.Store(checks)
+}
+
+// endPhase can be repeated. Until the next phase begins, connections are closed unread.
+func (p *part) endPhase() {
+	current := p.phase.Load()
+	if current != nil {
+		current.sink.Stop()
+		current.hosts.Close()
+	}
+}
+
+func (ph *phase) lookUp(name string) {
+	ph.sink.RecordLookup(name)
+	if ph.onGrantedLookup != nil && ph.Grants(strings.ToLower(strings.TrimSuffix(name, "."))) {
+		ph.onGrantedLookup()
+	}
+}
+
+func (ph *phase) emit(event *pb.Event) {
+	hit := event.GetSink()
+	if hit != nil && ph.actor != byAgent {
+		event = sink.Note("during "+string(ph.actor), hit)
+	}
+	recorder := ph.env.Recorder
+	// No request is forwarded once the trajectory is full, but it may have filled up while this one was under way.
+	if !recorder.TryEmit(event) && hit.GetForwarded() {
+		recorder.Add(event)
+	}
+	if ph.onCanary != nil && len(hit.GetCanaries()) > 0 {
+		ph.onCanary()
+	}
+}
