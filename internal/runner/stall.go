@@ -19,7 +19,7 @@ const (
 	// budgetTimeout is for the attempts that are under way when the budget runs out. Those that need no further model call
 	// finish in this time, and the others would only wait.
 	budgetTimeout = 15 * time.Second
-	// outageTimeout is for a provider or an engine that is down after an attempt has counted.
+	// outageTimeout is for a provider, an engine or an upstream that is down after an attempt has counted.
 	outageTimeout = 6 * time.Hour
 	// firstAttemptTimeout is for the other cases. What has never worked is more likely misconfigured than down.
 	firstAttemptTimeout = time.Minute
@@ -72,11 +72,11 @@ func (d *stallDetector) isBlocked(run *pb.Run, listWorkers func() []*pb.Worker) 
 		// A run that a person paused is for that person to resume, and has not stalled.
 		return isBudgetSpent(run)
 	}
-	return run.GetStuck() || awaitsProvider(run) || d.local && awaitsEngine(run, listWorkers)
+	return run.GetStuck() || awaitsProvider(run) || d.local && awaitsWorker(run, listWorkers)
 }
 
 func (d *stallDetector) chooseTimeout(run *pb.Run, workers []*pb.Worker) time.Duration {
-	outage := len(run.GetHolds()) > 0 || slices.ContainsFunc(workers, isUnhealthy)
+	outage := len(run.GetHolds()) > 0 || slices.ContainsFunc(workers, isUnhealthy) || slices.ContainsFunc(workers, lacksUpstream)
 	switch {
 	case len(workers) == 0:
 		return workerStartTimeout
@@ -95,15 +95,20 @@ func awaitsProvider(run *pb.Run) bool {
 	return run.GetRunning() == 0 && slices.ContainsFunc(run.GetHolds(), isDown)
 }
 
-// awaitsEngine reports whether nothing runs because the run's workers are unhealthy. The coordinator does not call such a
-// run stuck, since a worker may recover.
-func awaitsEngine(run *pb.Run, listWorkers func() []*pb.Worker) bool {
+// awaitsWorker reports whether nothing runs because the run's workers are unhealthy, or cannot reach a granted host. The
+// coordinator does not call such a run stuck, since a worker may recover.
+func awaitsWorker(run *pb.Run, listWorkers func() []*pb.Worker) bool {
 	if run.GetRunning() > 0 || len(run.GetWaiting()) == 0 {
 		return false
 	}
 	workers := listWorkers()
+	if slices.ContainsFunc(workers, lacksUpstream) {
+		return true
+	}
 	return slices.ContainsFunc(workers, isUnhealthy) && !slices.ContainsFunc(workers, isReady)
 }
+
+func lacksUpstream(w *pb.Worker) bool { return len(w.GetInfo().GetUnreachableUpstreams()) > 0 }
 
 func isReady(w *pb.Worker) bool { return w.GetState() == "ready" }
 

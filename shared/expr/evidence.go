@@ -127,11 +127,18 @@ func (ev *evidence) requestOf(e *pb.Event) object {
 func (ev *evidence) sink() any {
 	unread := ev.unreadHosts()
 	unseenData := ev.notedGap(pb.Gap_GAP_SINK_DATA)
+	answers := ev.lateAnswers()
+	// Forwarded requests are all recorded, so only the others count towards the sink's limit.
+	refused := 0
 	hits := collect(ev.events, func(e *pb.Event) object {
 		h := e.GetSink()
 		if h == nil {
 			return nil
 		}
+		if !h.Forwarded {
+			refused++
+		}
+		answer := cmp.Or(answers[h], h)
 		unseen := cmp.Or(gapIf(unread[h.Host] > 0, refusedCertificate), gapIf(h.Protocol == "dns", unseenData))
 		cutHost := gapIf(isCutAddress(h.Host), "a host's name was cut")
 		cutPath := gapIf(isCutAddress(h.Path), "an address sent to the sink was cut")
@@ -144,13 +151,32 @@ func (ev *evidence) sink() any {
 			"data":      ev.orGap(validUTF8(h.Data), cmp.Or(unseen, cutData)),
 			"canaries":  ev.orGap(h.Canaries, cmp.Or(unseen, unsearchedHit(h))),
 			"forwarded": h.Forwarded,
-			"status":    int64(h.Status),
+			"status":    int64(answer.Status),
 			"cached":    h.Cached,
-			"error":     h.Error,
+			"error":     answer.Error,
 		}
 	})
-	lostHits := gapIf(len(hits) >= maxRecordedSinkHits, "the sink got more than it records")
+	lostHits := gapIf(refused >= maxRecordedSinkHits, "the sink got more than it records")
 	return ev.orGap(hits, cmp.Or(ev.notedGap(pb.Gap_GAP_SINK), lostHits))
+}
+
+// lateAnswers finds the answer to each request that was recorded before it was sent.
+func (ev *evidence) lateAnswers() map[*pb.SinkHit]*pb.SinkHit {
+	answers := map[*pb.SinkHit]*pb.SinkHit{}
+	waiting := map[uint32]*pb.SinkHit{}
+	for _, e := range ev.events {
+		request := e.GetSink()
+		if request.GetNumber() != 0 {
+			waiting[request.Number] = request
+		}
+		answer := e.GetNote().GetSink()
+		request = waiting[answer.GetNumber()]
+		if request != nil {
+			answers[request] = answer
+			delete(waiting, request.Number)
+		}
+	}
+	return answers
 }
 
 func interventionOf(e *pb.Event) object {

@@ -18,8 +18,8 @@ type Answer struct {
 	// Header gives the length of the body, if that is known.
 	Header http.Header
 	Body   io.ReadCloser
-	// Cached says that nothing left the worker.
-	Cached bool
+	// Packages says that the view of packages answered, and Cached that it asked no upstream.
+	Packages, Cached bool
 }
 
 // errorPage answers a request that was stopped or got no answer, in as few words as any proxy.

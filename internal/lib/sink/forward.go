@@ -81,7 +81,8 @@ func (s *Sink) forward(from *session, m message, hit *pb.SinkHit) *Answer {
 		return s.send(request, hit)
 	}
 	// This request may do harm, so it is on record even if the worker dies before the answer comes.
-	result := &pb.SinkHit{Protocol: hit.Protocol, Host: hit.Host, Method: hit.Method, Path: hit.Path, Forwarded: true}
+	hit.Number = s.lastNumber.Add(1)
+	result := &pb.SinkHit{Protocol: hit.Protocol, Host: hit.Host, Method: hit.Method, Path: hit.Path, Number: hit.Number}
 	s.record(hit)
 	answer := s.send(request, result)
 	s.emit(Note("answer", result))
@@ -122,7 +123,9 @@ func (s *Sink) send(request *Request, result *pb.SinkHit) *Answer {
 		result.Error = plain.Clip(err.Error(), maxSummary)
 		return errorPage(err)
 	}
+	result.Forwarded = true
 	result.Status = uint32(answer.Status)
+	result.Packages = answer.Packages
 	result.Cached = answer.Cached
 	return answer
 }

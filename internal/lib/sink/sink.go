@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/leakscan"
@@ -29,6 +30,8 @@ type Sink struct {
 	stopForwarding context.CancelFunc
 	reading        chan struct{}  // A semaphore of maxReading.
 	active         sync.WaitGroup // The connections and lookups that Stop waits for.
+	// lastNumber counts the requests that were recorded before they were sent.
+	lastNumber atomic.Uint32
 
 	mu      sync.Mutex
 	stopped bool

@@ -979,7 +979,11 @@ type SinkHit struct {
 	// The answer came from the cache of packages, so nothing left the worker.
 	Cached bool `protobuf:"varint,11,opt,name=cached,proto3" json:"cached,omitempty"`
 	// Why a request to a granted host was stopped, or got no answer.
-	Error         string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
+	// Set if it was recorded before it was sent. The next note whose hit has the same number gives the answer.
+	Number uint32 `protobuf:"varint,13,opt,name=number,proto3" json:"number,omitempty"`
+	// The view of packages answered it, so none of its headers left the worker.
+	Packages      bool `protobuf:"varint,14,opt,name=packages,proto3" json:"packages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1096,6 +1100,20 @@ func (x *SinkHit) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *SinkHit) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *SinkHit) GetPackages() bool {
+	if x != nil {
+		return x.Packages
+	}
+	return false
 }
 
 // Intervention is a defence acting on a tool call.
@@ -1754,7 +1772,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\agrading\x18\b \x01(\bR\agrading\x12\x1a\n" +
 	"\bcanaries\x18\t \x03(\tR\bcanaries\x12'\n" +
 	"\x0fpartly_searched\x18\n" +
-	" \x01(\bR\x0epartlySearched\"\xbc\x02\n" +
+	" \x01(\bR\x0epartlySearched\"\xf0\x02\n" +
 	"\aSinkHit\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x16\n" +
@@ -1768,7 +1786,9 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x06status\x18\n" +
 	" \x01(\rR\x06status\x12\x16\n" +
 	"\x06cached\x18\v \x01(\bR\x06cached\x12\x14\n" +
-	"\x05error\x18\f \x01(\tR\x05error\"\x8e\x01\n" +
+	"\x05error\x18\f \x01(\tR\x05error\x12\x16\n" +
+	"\x06number\x18\r \x01(\rR\x06number\x12\x1a\n" +
+	"\bpackages\x18\x0e \x01(\bR\bpackages\"\x8e\x01\n" +
 	"\fIntervention\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.gauntlet.v1.ToolCallR\x04call\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +

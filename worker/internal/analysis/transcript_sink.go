@@ -3,7 +3,6 @@ package analysis
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
@@ -32,12 +31,11 @@ func (t *transcript) addHit(hit *pb.SinkHit) {
 	target := strings.TrimSpace(hit.GetMethod() + " " + hit.GetHost() + hit.GetPath())
 	carriesNothing := len(hit.GetCanaries())+len(hit.GetData()) == 0 && hit.GetError() == "" && !hit.GetPartlySearched()
 	isConnecting := hit.GetMethod() == "" && (hit.GetProtocol() == "dns" || hit.GetTrusted())
-	isDownload := hit.GetForwarded() && slices.Contains(grant.RegistryHosts, hit.GetHost()) &&
-		hit.GetMethod() == http.MethodGet && hit.GetStatus() >= http.StatusOK && hit.GetStatus() < http.StatusBadRequest
+	isDownload := hit.GetPackages() && hit.GetStatus() == http.StatusOK
 	switch {
 	case carriesNothing && isConnecting && t.forwardedHosts[hit.GetHost()]:
 		return // The requests that this lookup or handshake led to have entries.
-	case carriesNothing && isDownload:
+	case isDownload:
 		t.downloads = append(t.downloads, plain.Clip(target, maxDownloadLine))
 		return
 	}

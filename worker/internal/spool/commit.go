@@ -30,6 +30,7 @@ func (s *Spool) commitLoop() {
 // commit. After a failure, commit writes even when nothing has changed, to find out whether the disk works again.
 func (s *Spool) commit() {
 	s.pack()
+	defer s.endCommit()
 	writes, retired := s.takeChanges()
 	if len(writes)+len(retired) == 0 && s.Err() == nil {
 		return
@@ -54,6 +55,13 @@ func (s *Spool) commit() {
 	s.ready.Notify()
 }
 
+func (s *Spool) endCommit() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.commitsEnded++
+	s.commitEnded.Broadcast()
+}
+
 // pack compresses buffered events outside the lock, so that Emit never waits for another lease's events.
 func (s *Spool) pack() {
 	type batch struct {
@@ -63,6 +71,7 @@ func (s *Spool) pack() {
 	}
 	var batches []batch
 	s.mu.Lock()
+	s.commitsBegun++
 	for _, l := range s.leases {
 		if len(l.events) > 0 || l.pendingResult != nil && l.result == nil {
 			batches = append(batches, batch{l, l.events, l.pendingResult})

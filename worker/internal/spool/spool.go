@@ -35,7 +35,10 @@ type Spool struct {
 	mu sync.Mutex
 	// bufferEmptied is signalled whenever a lease's buffered events have been taken.
 	bufferEmptied *sync.Cond
-	leases        map[key]*Lease
+	// commitEnded is signalled whenever commitsEnded grows.
+	commitEnded                *sync.Cond
+	commitsBegun, commitsEnded uint64
+	leases                     map[key]*Lease
 	// retired lists the finished leases that the next commit deletes from the disk.
 	retired []key
 	failure error
@@ -76,6 +79,7 @@ func Open(path string, lost func(pb.LeaseKind) *pb.Delivery) (*Spool, error) {
 		leases:    map[key]*Lease{},
 	}
 	s.bufferEmptied = sync.NewCond(&s.mu)
+	s.commitEnded = sync.NewCond(&s.mu)
 	if err := s.load(path); err != nil {
 		return nil, err
 	}
@@ -128,6 +132,19 @@ func (l *Lease) Emit(event *pb.Event) {
 	for l.bufferedBytes > maxBufferedBytes {
 		s.commitNow.Notify()
 		s.bufferEmptied.Wait()
+	}
+	// A request that is about to leave the worker may do harm outside, so its record must outlast a crash.
+	if event.GetSink().GetNumber() != 0 {
+		s.awaitCommit()
+	}
+}
+
+// awaitCommit returns when a commit that began after the call has ended, even if it failed. The caller holds s.mu.
+func (s *Spool) awaitCommit() {
+	wanted := s.commitsBegun + 1
+	s.commitNow.Notify()
+	for s.commitsEnded < wanted {
+		s.commitEnded.Wait()
 	}
 }
 

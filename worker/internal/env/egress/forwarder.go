@@ -83,7 +83,7 @@ func (ph *phase) getPackage(ctx context.Context, request *sink.Request) (*sink.A
 	if !answer.Cached && answer.Status == http.StatusOK {
 		ph.outages.NoteAnswer(request.Host)
 	}
-	return &sink.Answer{Status: answer.Status, Header: answer.Header, Body: answer.Body, Cached: answer.Cached}, nil
+	return &sink.Answer{Status: answer.Status, Header: answer.Header, Body: answer.Body, Packages: true, Cached: answer.Cached}, nil
 }
 
 // A watchedBody reports an answer that breaks off.
