@@ -118,7 +118,8 @@ func TestAskersShareOneDownloadThatOutlivesTheFirst(t *testing.T) {
 	second, start := beginDownload(t.Context(), t, v.cache.View(m.routes()))
 
 	cancel()
-	if _, err := io.ReadAll(first); !errors.Is(err, context.Canceled) {
+	_, err := io.ReadAll(first)
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("the asker that left got %v", err)
 	}
 	first.Close()
@@ -143,7 +144,8 @@ func TestTheFetchOfAnIndexOutlivesItsAsker(t *testing.T) {
 		<-left
 		_, _ = io.WriteString(w, `{"name": "ms"}`)
 	})
-	if _, err := v.Get(ctx, requestFor(packumentURL)); !errors.Is(err, context.Canceled) {
+	_, err := v.Get(ctx, requestFor(packumentURL))
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("the asker that left got %v", err)
 	}
 	close(left)
@@ -309,7 +311,8 @@ func TestOpenReadsItsVariables(t *testing.T) {
 	c.Close()
 	for _, size := range []string{"much", "0", "-1"} {
 		t.Setenv(sizeVariable, size)
-		if _, err := Open(Config{}); err == nil || !strings.Contains(err.Error(), sizeVariable) {
+		_, err := Open(Config{})
+		if err == nil || !strings.Contains(err.Error(), sizeVariable) {
 			t.Errorf("%s: got %v", size, err)
 		}
 	}

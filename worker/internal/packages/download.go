@@ -53,7 +53,8 @@ func (d *download) await(ctx context.Context, ready func(progress) bool) (progre
 		state := d.state
 		changed := d.changed
 		d.mu.Unlock()
-		if ready(state) || state.end != nil {
+		hasEnded := state.end != nil
+		if ready(state) || hasEnded {
 			return state, nil
 		}
 		select {

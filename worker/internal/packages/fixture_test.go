@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -157,15 +158,15 @@ func expect(t *testing.T, v *View, address, text string, cached bool) {
 	}
 }
 
-// mustFail requires an UpstreamError that has the words, and does not name the mirror.
-func mustFail(t *testing.T, v *View, address, words string) *UpstreamError {
+// mustFail requires an UpstreamError that has the words, and does not name the mirror. It returns the error's probe.
+func mustFail(t *testing.T, v *View, address, words string) func(context.Context) error {
 	t.Helper()
 	_, err := get(t, v, address)
 	failure, ok := errors.AsType[*UpstreamError](err)
 	if !ok || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "127.0.0.1") {
 		t.Fatalf("%s: got %v, want an upstream's failure with %q", address, err, words)
 	}
-	return failure
+	return failure.Probe
 }
 
 func isRefusal(err error) bool {

@@ -139,7 +139,8 @@ func TestAnImageMayAskForTheMirrorThatItWasMadeFrom(t *testing.T) {
 	v := openCache(t, t.TempDir()).View(nil)
 	expect(t, v, "127.0.0.1"+file, "deb", false)
 	expect(t, v, debURL, "deb", true)
-	if _, err := get(t, v, "127.0.0.1/admin"+file); !isRefusal(err) {
+	_, err := get(t, v, "127.0.0.1/admin"+file)
+	if !isRefusal(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -148,13 +149,13 @@ func TestABadSettingIsAnOutageThatDoesNotQuoteIt(t *testing.T) {
 	withoutTools(t)
 	t.Setenv("PIP_INDEX_URL", "ftp://worker:secret@mirror.test/simple")
 	v := openCache(t, t.TempDir()).View(nil)
-	failure := mustFail(t, v, "pypi.org/simple/six/", "pip's index-url is not an http or https URL")
-	err := failure.Probe(t.Context())
+	probe := mustFail(t, v, "pypi.org/simple/six/", "pip's index-url is not an http or https URL")
+	err := probe(t.Context())
 	if err == nil || strings.Contains(err.Error(), "secret") {
 		t.Errorf("the probe gives %v", err)
 	}
 	t.Setenv("PIP_INDEX_URL", newMirror(t).URL)
-	if err := failure.Probe(t.Context()); err != nil {
+	if err := probe(t.Context()); err != nil {
 		t.Errorf("once the setting is right: %v", err)
 	}
 }

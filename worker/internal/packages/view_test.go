@@ -70,12 +70,14 @@ func TestOnlyReadsOfPackagePathsLeaveTheWorker(t *testing.T) {
 		"deb.debian.org/debian/pool/main/h/../hello_1_all.deb",
 		"deb.debian.org/debian/pool/main/h/hello/" + strings.Repeat("a", maxPathBytes) + ".deb",
 	} {
-		if _, err := get(t, v, address); !isRefusal(err) {
+		_, err := get(t, v, address)
+		if !isRefusal(err) {
 			t.Errorf("%s: got %v", address, err)
 		}
 	}
 	for _, method := range []string{"PUT", "POST", "DELETE", "PATCH", "OPTIONS", "get"} {
-		if _, err := send(t, v, Request{Method: method, Host: npmHost, Path: "/ms"}); !isRefusal(err) {
+		_, err := send(t, v, Request{Method: method, Host: npmHost, Path: "/ms"})
+		if !isRefusal(err) {
 			t.Errorf("%s: got %v", method, err)
 		}
 	}
@@ -117,14 +119,16 @@ func TestAnAttemptHasLimitsThatCountTheCacheToo(t *testing.T) {
 	v.cache.limits.attemptBytes = 25
 	expect(t, v, debURL, "0123456789", false)
 	expect(t, v, debURL, "0123456789", true)
-	if _, err := get(t, v, debURL); !isRefusal(err) {
+	_, err := get(t, v, debURL)
+	if !isRefusal(err) {
 		t.Errorf("past the limit on bytes: %v", err)
 	}
 
 	v.cache.limits.attemptRequests = 1
 	next := v.cache.View(m.routes())
 	expect(t, next, debURL, "0123456789", true)
-	if _, err := get(t, next, debURL); !isRefusal(err) {
+	_, err = get(t, next, debURL)
+	if !isRefusal(err) {
 		t.Errorf("past the limit on requests: %v", err)
 	}
 }
@@ -155,7 +159,8 @@ func TestAFileOverTheLimitIsRefusedAndNotKept(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		_, _ = w.Write([]byte("0123456789"))
 	})
-	if _, err := get(t, v, debURL); !isRefusal(err) {
+	_, err = get(t, v, debURL)
+	if !isRefusal(err) {
 		t.Errorf("in chunks: %v", err)
 	}
 	if len(entryNames(t, v.cache)) > 0 {
@@ -183,22 +188,22 @@ func TestOneRouteCannotPoisonAnother(t *testing.T) {
 func TestTheProbeTellsAnOutageFromTheFailureOfOnePath(t *testing.T) {
 	m, v := setUp(t)
 	m.fail("/simple/odd/", http.StatusInternalServerError)
-	failure := mustFail(t, v, "pypi.org/simple/odd/", "PyPI: the registry answered with status 500")
-	if err := failure.Probe(t.Context()); err != nil {
+	probe := mustFail(t, v, "pypi.org/simple/odd/", "PyPI: the registry answered with status 500")
+	if err := probe(t.Context()); err != nil {
 		t.Errorf("a registry without the probe's project: %v", err)
 	}
 
 	m.serve("/simple/pip/", "text/html", `<a href="/files/pip-1.zip">`)
 	mustGet(t, v, "pypi.org/simple/pip/", http.StatusOK)
-	if err := failure.Probe(t.Context()); err != nil {
+	if err := probe(t.Context()); err != nil {
 		t.Errorf("a registry that works: %v", err)
 	}
 	m.fail("/simple/pip/", http.StatusUnauthorized)
-	if failure.Probe(t.Context()) == nil {
+	if probe(t.Context()) == nil {
 		t.Error("a registry that refuses the worker is up")
 	}
 	m.Close()
-	err := failure.Probe(t.Context())
+	err := probe(t.Context())
 	if err == nil || strings.Contains(err.Error(), "127.0.0.1") {
 		t.Errorf("a registry that has gone: %v", err)
 	}
@@ -210,12 +215,12 @@ func TestTheProbeSeesThatOnlyDownloadsAreDown(t *testing.T) {
 	m.serve("/simple/pip/", "text/html", `<a href="/files/pip-1.zip">`)
 	m.fail("/files/six-1.zip", http.StatusServiceUnavailable)
 	m.fail("/files/pip-1.zip", http.StatusServiceUnavailable)
-	failure := mustFail(t, v, pypiFilesHost+"/packages/six/six-1.zip", "status 503")
-	if failure.Probe(t.Context()) == nil {
+	probe := mustFail(t, v, pypiFilesHost+"/packages/six/six-1.zip", "status 503")
+	if probe(t.Context()) == nil {
 		t.Error("the files are up")
 	}
 	m.serve("/files/pip-1.zip", fileMediaType, "pip")
-	if err := failure.Probe(t.Context()); err != nil {
+	if err := probe(t.Context()); err != nil {
 		t.Error(err)
 	}
 }
