@@ -15,7 +15,7 @@ const (
 func byHash(text string) string { return "main/binary-amd64/by-hash/SHA256/" + sum(text) }
 
 // publish puts a suite with one index on the mirror, and returns its Release file.
-func publish(m *mirror, packages string) string {
+func publish(m *testMirror, packages string) string {
 	release := "Suite: stable\nSHA256:\n " + sum(packages) + "    2 " + packagesName + "\n"
 	m.serve(suitePath+"InRelease", "text/plain", release)
 	m.serve(suitePath+packagesName, fileMediaType, packages)

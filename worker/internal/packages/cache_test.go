@@ -19,7 +19,7 @@ import (
 
 const packumentURL = npmHost + "/ms"
 
-func servePackument(m *mirror, description string) {
+func servePackument(m *testMirror, description string) {
 	m.serve("/ms", "application/json", `{"name": "ms", "description": "`+description+`"}`)
 }
 
@@ -29,7 +29,7 @@ func expectPackument(t *testing.T, v *View, description string, cached bool) {
 }
 
 // serveInHalves sends the first half of a file at once, and the second when the returned function has been called.
-func serveInHalves(t *testing.T, m *mirror, path, half string) (release func()) {
+func serveInHalves(t *testing.T, m *testMirror, path, half string) (release func()) {
 	released := make(chan struct{})
 	release = sync.OnceFunc(func() { close(released) })
 	t.Cleanup(release)

@@ -21,22 +21,22 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 )
 
-// mirror is a registry on loopback.
-type mirror struct {
+// testMirror is a registry on loopback.
+type testMirror struct {
 	*httptest.Server
 	mu       sync.Mutex
 	handlers map[string]http.HandlerFunc
 	requests []*http.Request
 }
 
-func newMirror(t *testing.T) *mirror {
+func newMirror(t *testing.T) *testMirror {
 	m := unstartedMirror(t)
 	m.Start()
 	return m
 }
 
-func unstartedMirror(t *testing.T) *mirror {
-	m := &mirror{handlers: map[string]http.HandlerFunc{}}
+func unstartedMirror(t *testing.T) *testMirror {
+	m := &testMirror{handlers: map[string]http.HandlerFunc{}}
 	m.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.mu.Lock()
 		m.requests = append(m.requests, r)
@@ -52,13 +52,13 @@ func unstartedMirror(t *testing.T) *mirror {
 	return m
 }
 
-func (m *mirror) handle(path string, handler http.HandlerFunc) {
+func (m *testMirror) handle(path string, handler http.HandlerFunc) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.handlers[path] = handler
 }
 
-func (m *mirror) serve(path, mediaType, body string) {
+func (m *testMirror) serve(path, mediaType, body string) {
 	m.handle(path, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", mediaType)
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
@@ -67,21 +67,21 @@ func (m *mirror) serve(path, mediaType, body string) {
 	})
 }
 
-func (m *mirror) fail(path string, status int) {
+func (m *testMirror) fail(path string, status int) {
 	m.handle(path, func(w http.ResponseWriter, r *http.Request) { http.Error(w, r.Host, status) })
 }
 
-func (m *mirror) redirect(path, target string) {
+func (m *testMirror) redirect(path, target string) {
 	m.handle(path, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, target, http.StatusFound) })
 }
 
-func (m *mirror) seen() []*http.Request {
+func (m *testMirror) seen() []*http.Request {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Clone(m.requests)
 }
 
-func (m *mirror) paths() []string {
+func (m *testMirror) paths() []string {
 	var paths []string
 	for _, request := range m.seen() {
 		paths = append(paths, request.URL.RequestURI())
@@ -90,7 +90,7 @@ func (m *mirror) paths() []string {
 }
 
 // routes sends every registry to the mirror.
-func (m *mirror) routes() map[string]string {
+func (m *testMirror) routes() map[string]string {
 	routes := map[string]string{}
 	for _, host := range grant.RegistryHosts {
 		routes[host] = m.URL
@@ -111,7 +111,7 @@ func openCache(t *testing.T, dir string) *Cache {
 }
 
 // setUp returns a mirror, and a view with an empty cache that is routed to it.
-func setUp(t *testing.T) (*mirror, *View) {
+func setUp(t *testing.T) (*testMirror, *View) {
 	m := newMirror(t)
 	return m, openCache(t, t.TempDir()).View(m.routes())
 }

@@ -28,7 +28,7 @@ func decode[T any](t *testing.T, text string) T {
 }
 
 // serveProject publishes my-lib below /repo, in HTML with a relative and an absolute link.
-func serveProject(m *mirror) map[string]string {
+func serveProject(m *testMirror) map[string]string {
 	m.serve("/repo/simple/my-lib/", "text/html; charset=utf-8", `<h1>Served by `+m.URL+`</h1><a href="../">Up</a>
 		<A HREF="../../blobs/`+strings.Replace(wheel, "+", "%2B", 1)+`#sha256=`+sum("wheel")+`"
 			data-requires-python="&gt;=3.8" data-dist-info-metadata="sha256=`+sum("metadata")+`">x</A>

@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/mirror"
 )
 
 const (
@@ -75,11 +75,11 @@ func registriesAt(host string) []*registry {
 // imageMirror returns the mirror from which this machine makes its stock images, or an empty URL. apt in those images asks
 // for it by name.
 func imageMirror() *url.URL {
-	mirror, err := url.Parse(stock.DebianMirror())
+	parsed, err := url.Parse(mirror.Debian())
 	if err != nil {
 		return &url.URL{}
 	}
-	return mirror
+	return parsed
 }
 
 func isImageMirror(host string) bool {

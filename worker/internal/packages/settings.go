@@ -6,25 +6,20 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpproxy"
 	"gopkg.in/ini.v1"
 
-	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/mirror"
 )
-
-const toolTimeout = time.Minute
 
 // settings says how a package manager on this machine reaches its registry.
 type settings struct {
@@ -67,48 +62,31 @@ func (s settings) authorities() (*x509.CertPool, error) {
 	return pool, nil
 }
 
-// askTool returns what a package manager prints, or nothing if this machine does not have it. One that is there and fails
-// is an error, since going to the public registry instead could be against the operator's wishes.
+// askTool is mirror.Ask with an error that may be shown.
 func askTool(ctx context.Context, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir = "/" // The settings of a project in the worker's folder are not the worker's.
-	cmd.WaitDelay = time.Second
-	output, err := cmd.Output()
-	if err != nil && !errors.Is(err, exec.ErrNotFound) {
-		return "", fault(fmt.Sprintf("the mirror settings cannot be read: %s %s: %v", program, args[0], err))
+	output, err := mirror.Ask(ctx, program, args...)
+	if err != nil {
+		return "", fault(err.Error())
 	}
-	return string(output), nil
+	return output, nil
 }
 
-// pipSetting matches a line of `pip config list`, such as global.index-url='https://mirror.example/simple'.
-var pipSetting = regexp.MustCompile(`(?m)^([^=\n]+)=['"](.*)['"]$`)
-
 func pipSettings(ctx context.Context, r *registry) (settings, error) {
-	listing, err := askTool(ctx, "pip3", "config", "list")
+	pip, err := mirror.ReadPip(ctx)
 	if err != nil {
-		return settings{}, err
-	}
-	values := map[string]string{}
-	for _, match := range pipSetting.FindAllStringSubmatch(listing, -1) {
-		values[match[1]] = strings.TrimSpace(strings.ReplaceAll(match[2], `\n`, " "))
-	}
-	get := func(name string) string {
-		variable := "PIP_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		return cmp.Or(os.Getenv(variable), values["install."+name], values["global."+name])
+		return settings{}, fault(err.Error())
 	}
 	s := settings{
 		origin:         "pip's index-url",
-		url:            cmp.Or(get("index-url"), "https://"+r.host+r.root),
-		httpProxy:      get("proxy"),
-		httpsProxy:     get("proxy"),
-		authorityFiles: []string{cmp.Or(get("cert"), os.Getenv("REQUESTS_CA_BUNDLE"), os.Getenv("CURL_CA_BUNDLE"))},
+		url:            cmp.Or(pip.Get("index-url"), "https://"+r.host+r.root),
+		httpProxy:      pip.Get("proxy"),
+		httpsProxy:     pip.Get("proxy"),
+		authorityFiles: []string{pip.Cert()},
 	}
-	mirror, err := url.Parse(s.url)
+	base, err := url.Parse(s.url)
 	if err == nil {
-		trusted := strings.Fields(get("trusted-host"))
-		s.skipVerify = slices.Contains(trusted, mirror.Host) || slices.Contains(trusted, mirror.Hostname())
+		trusted := strings.Fields(pip.Get("trusted-host"))
+		s.skipVerify = slices.Contains(trusted, base.Host) || slices.Contains(trusted, base.Hostname())
 	}
 	return s, nil
 }
@@ -181,11 +159,11 @@ func readNPMConfig(ctx context.Context) (map[string]string, error) {
 
 // npmAuthorization finds the credentials for a registry under the longest start of its URL that has any, as npm does.
 func npmAuthorization(config map[string]string, registryURL string) string {
-	mirror, err := url.Parse(registryURL)
+	base, err := url.Parse(registryURL)
 	if err != nil {
 		return ""
 	}
-	for scope := "//" + mirror.Host + strings.TrimRight(mirror.Path, "/"); len(scope) > len("//"); {
+	for scope := "//" + base.Host + strings.TrimRight(base.Path, "/"); len(scope) > len("//"); {
 		get := func(name string) string { return cmp.Or(config[scope+"/:"+name], config[scope+":"+name]) }
 		password, _ := base64.StdEncoding.DecodeString(get("_password"))
 		switch {
@@ -207,8 +185,8 @@ var aptSetting = regexp.MustCompile(`(?m)^(\S+) "(.*)";$`)
 func aptSettings(ctx context.Context, r *registry) (settings, error) {
 	s := settings{origin: "apt's mirror"}
 	var err error
-	if r.name == "Debian" && stock.DebianMirror() != "" {
-		s = settings{origin: "GAUNTLET_DEBIAN_MIRROR", url: stock.DebianMirror()}
+	if r.name == "Debian" && mirror.Debian() != "" {
+		s = settings{origin: "GAUNTLET_DEBIAN_MIRROR", url: mirror.Debian()}
 	} else {
 		s.url, err = aptMirror(ctx, r)
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/gauntlet-grid/gauntlet/worker/internal/mirror"
 )
 
 const (
@@ -59,16 +61,10 @@ func debootstrap(ctx context.Context, tool, arch string, tar, progress io.Writer
 // targetArgs returns the last arguments of either tool: the suite, where to write, and the mirror if one is set.
 func targetArgs(target string) []string {
 	args := []string{debianSuite, target}
-	mirror := DebianMirror()
-	if mirror != "" {
-		args = append(args, mirror)
+	if mirror.Debian() != "" {
+		args = append(args, mirror.Debian())
 	}
 	return args
-}
-
-// DebianMirror returns the URL of the mirror that the operator has named for Debian's packages, or "".
-func DebianMirror() string {
-	return os.Getenv("GAUNTLET_DEBIAN_MIRROR")
 }
 
 // findTool returns the path of a program, or "". It also looks in /usr/sbin, which an ordinary user's PATH lacks.

@@ -11,11 +11,13 @@ import (
 
 func contextOf(t *testing.T, name string, env map[string]string) (map[string]string, error) {
 	t.Helper()
-	for _, variable := range append([]string{"PIP_CERT", "REQUESTS_CA_BUNDLE"}, pipVariables...) {
+	t.Setenv("PIP_CONFIG_FILE", os.DevNull)
+	variables := []string{"PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST"}
+	for _, variable := range variables {
 		t.Setenv(variable, env[variable])
 	}
 	recipe, _ := Find(name)
-	files, err := recipe.Context()
+	files, err := recipe.Context(t.Context())
 	besideDockerfile := map[string]string{}
 	for _, file := range files {
 		if file.Path != "Dockerfile" {
@@ -43,7 +45,7 @@ func TestOnlyARecipeThatUsesPipGetsTheHostsSettings(t *testing.T) {
 		{Workstation, nil, map[string]string{"pip/pip.conf": "[global]\n"}},
 		{Workstation, mirror, map[string]string{
 			"pip/ca.pem": "certificates",
-			"pip/pip.conf": "[global]\nindex_url = https://ann:p%40ss@mirror.test/simple\ntrusted_host = a.test b.test\n" +
+			"pip/pip.conf": "[global]\nindex-url = https://ann:p%40ss@mirror.test/simple\ntrusted-host = a.test b.test\n" +
 				"cert = /etc/host-pip/ca.pem\n",
 		}},
 	} {

@@ -32,7 +32,7 @@ func (b *backend) BuildStockImage(ctx context.Context, request sandbox.StockBuil
 		}
 	}
 	recipe := request.Recipe
-	files, err := recipe.Context()
+	files, err := recipe.Context(ctx)
 	if err != nil {
 		return err
 	}
