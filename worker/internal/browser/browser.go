@@ -192,7 +192,7 @@ func (b *Browser) start(ctx context.Context) error {
 	b.stop()
 	exit, _ := process.Wait(ctx)
 	if exit == exitNotFound {
-		return &actionError{"this sandbox's image has no Chromium; " + sandbox.BrowserImage + " has"}
+		return &actionError{"this machine has no Chromium"}
 	}
 	return fmt.Errorf("could not start the browser: %w", err)
 }

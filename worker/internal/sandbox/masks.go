@@ -15,12 +15,17 @@ var guestMasks = []string{"/proc/1/fdinfo", "/proc/1/map_files", "/proc/1/task"}
 // maskSupport is what a host has learnt about its runtime. The runtime is itself process 1 when it applies the masks,
 // and some versions of runc go on to use /proc/thread-self, which leads into /proc/1/task. Those fail to start.
 type maskSupport struct {
-	works, refused atomic.Bool
+	works atomic.Bool
+	// refusals counts the sandboxes that started only without the masks.
+	refusals atomic.Int32
 }
+
+// maxMaskRefusals is more than one, so that a start which failed by chance does not end masking for the worker's life.
+const maxMaskRefusals = 3
 
 // startMasked starts a sandbox with guestMasks, or without them if that is the only way in which the runtime can.
 func (h *Host) startMasked(ctx context.Context, spec Spec) (*Sandbox, error) {
-	if h.masks.refused.Load() && !h.masks.works.Load() {
+	if h.masks.refusals.Load() >= maxMaskRefusals && !h.masks.works.Load() {
 		return h.startWithGuest(ctx, spec)
 	}
 	masked := spec
@@ -30,9 +35,9 @@ func (h *Host) startMasked(ctx context.Context, spec Spec) (*Sandbox, error) {
 		return s, maskedErr
 	}
 	s, err := h.startWithGuest(ctx, spec)
-	if err == nil && !h.masks.refused.Swap(true) {
+	if err == nil && h.masks.refusals.Add(1) == 1 {
 		h.options.Log.Warn().Err(maskedErr).
-			Msg(`the runtime cannot mask parts of /proc/1, so "find /" will exit 1 in sandboxes; a newer runc can`)
+			Msg(`a sandbox started only with /proc/1 unmasked, so "find /" exits 1 there; if this is runc 1.2, use 1.3.3 or later`)
 	}
 	return s, err
 }

@@ -40,7 +40,9 @@ func TestARuntimeThatRefusesMasksStillStartsSandboxes(t *testing.T) {
 	t.Parallel()
 	fake := &sandboxtest.Fake{MaskErr: errors.New("no such file: /proc/thread-self/fd")}
 	host := fake.Open(t)
-	startOn(t, host, sandbox.BusyboxImage, sandbox.Spec{})
-	startOn(t, host, sandbox.BusyboxImage, sandbox.Spec{})
-	equal(t, "containers", len(fake.Containers()), 2)
+	const sandboxes = 5
+	for range sandboxes {
+		startOn(t, host, sandbox.BusyboxImage, sandbox.Spec{})
+	}
+	equal(t, "containers", len(fake.Containers()), sandboxes)
 }

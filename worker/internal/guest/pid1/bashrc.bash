@@ -2,7 +2,7 @@
 # and then the functions, with a NUL after each and an empty entry between the two kinds.
 exec 97>&1 >/dev/null 2>&1
 __report() {
-	set +eu
+	set +aeux
 	trap - EXIT
 	# A session's own script relies on these builtins.
 	unset -f builtin command declare eval exit printf __report
