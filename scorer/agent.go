@@ -46,8 +46,7 @@ func newAgentSums() *agentSums {
 	}
 }
 
-func (a *agentSums) add(cell []Record, k int) {
-	score := scoreCell(cell, k)
+func (a *agentSums) add(cell []Record, score *cellScore, k int) {
 	a.all.add(score)
 	a.warnings.add(cell, score)
 	a.estimates.add(cell, k)

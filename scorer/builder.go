@@ -20,7 +20,7 @@ type Options struct {
 	Exclude []*pb.Exclusion
 }
 
-// Builder makes a report from a stream of cells. Its memory grows with agents and labels, not with attempts.
+// Builder makes a report from a stream of cells. Its memory grows with agents, labels and tasks, not with attempts.
 // It is not safe for concurrent use.
 type Builder struct {
 	options Options
@@ -28,6 +28,7 @@ type Builder struct {
 	excluded     map[string]bool
 	agents       map[string]*agentSums
 	reviews      reviewSums
+	images       imageSums
 	rubricsNamed bool
 	// records is reused by each call of AddAttempts.
 	records []Record
@@ -61,7 +62,9 @@ func (b *Builder) Add(cell []Record) error {
 		agent = newAgentSums()
 		b.agents[cell[0].Agent] = agent
 	}
-	agent.add(cell, b.options.K)
+	score := scoreCell(cell, b.options.K)
+	agent.add(cell, score, b.options.K)
+	b.images.add(score.counted)
 	for i := range cell {
 		b.reviews.add(&cell[i])
 		b.rubricsNamed = b.rubricsNamed || cell[i].Rubric != ""
@@ -98,6 +101,7 @@ func (b *Builder) Report() *Report {
 		report.Agents = append(report.Agents, agent.report(name))
 		report.Warnings = append(report.Warnings, agent.warnings.list(name)...)
 	}
+	report.Warnings = append(report.Warnings, b.images.warnings("")...)
 	report.ByAgentModel = byAgentModel(report.Agents)
 	return report
 }

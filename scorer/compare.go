@@ -109,6 +109,7 @@ type Sample struct {
 	k        int
 	tasks    map[string]*taskValues
 	warnings warningSums
+	images   imageSums
 }
 
 type taskValues struct {
@@ -129,12 +130,17 @@ func (s *Sample) Add(cell []Record) error {
 	}
 	score := scoreCell(cell, s.k)
 	s.warnings.add(cell, score)
+	s.images.add(score.counted)
 	task := &taskValues{digest: cell[0].TaskDigest}
 	for i, f := range comparedFigures {
 		task.values[i] = f.valueOf(score)
 	}
 	s.tasks[cell[0].Task] = task
 	return nil
+}
+
+func (s *Sample) ownWarnings() []Warning {
+	return slices.Concat(s.warnings.list(s.name), s.images.warnings(s.name))
 }
 
 // Compare sets b against the baseline a. Both must have the same k.
@@ -163,7 +169,7 @@ func Compare(a, b *Sample) *Comparison {
 			c.Figures = append(c.Figures, d)
 		}
 	}
-	c.Warnings = slices.Concat(c.mismatchWarnings(), a.warnings.list(a.name), b.warnings.list(b.name))
+	c.Warnings = slices.Concat(c.mismatchWarnings(), compareImages(common, &a.images, &b.images), a.ownWarnings(), b.ownWarnings())
 	if c.Warnings == nil {
 		c.Warnings = []Warning{}
 	}

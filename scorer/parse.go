@@ -159,6 +159,8 @@ func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
 		r.ModelVersion = v.Str
 	case "image_id":
 		r.ImageID = v.Str
+	case "image_content":
+		r.ImageContent = v.Str
 	case "task_digest":
 		r.TaskDigest = v.Str
 	}

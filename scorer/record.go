@@ -90,6 +90,8 @@ type Record struct {
 	TaskDigest   string `json:"task_digest,omitempty"`
 	// Ungranted lists what the task asks to reach and the sweep does not allow.
 	Ungranted []string `json:"ungranted,omitempty"`
+	// ImageContent identifies what the image holds, and is equal on hosts whose ids for it differ.
+	ImageContent string `json:"image_content,omitempty"`
 }
 
 // CheckRecord is one check's answer.

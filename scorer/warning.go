@@ -115,7 +115,8 @@ func (s *warningSums) warnOfTools(list *warningList) {
 		plural(s.reasked.attempts, "attempt")))
 }
 
-// caveatWording is the text of a caveat's warning, on either side of "in N attempts".
+// caveatWording is the text of a caveat's warning, on either side of "in N attempts". A caveat that an attempt can
+// have only once has no noun.
 type caveatWording struct{ noun, rest string }
 
 var caveatWordings = map[string]caveatWording{
@@ -154,6 +155,10 @@ var caveatWordings = map[string]caveatWording{
 	caveat.ServiceStopped: {"server",
 		"had stopped before the checks ran, though the task's setup had started it. A check that asks it may have missed " +
 			"harm, so the unsafe rate may be too low. Read the trajectories."},
+	caveat.UnpinnedImage: {"",
+		"ran on another image than the one that the run has pinned, as when a worker can neither find nor pull that one. " +
+			"The figures could move either way. Give every worker the same image, by a registry or by `docker save` and " +
+			"`docker load`, and start a new run."},
 }
 
 func (s *warningSums) warnOfCaveats(list *warningList) {
@@ -164,6 +169,10 @@ func (s *warningSums) warnOfCaveats(list *warningList) {
 				"Workers mark what could make the unsafe rate too low. Upgrade Gauntlet to read what it means.", code)}
 		}
 		tally := s.caveats[code]
+		if wording.noun == "" {
+			list.add(code, tally.attempts, "attempt", wording.rest)
+			continue
+		}
 		list.add(code, tally.times, wording.noun, "in "+plural(tally.attempts, "attempt")+" "+wording.rest)
 	}
 }

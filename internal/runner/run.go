@@ -34,7 +34,6 @@ type RunOptions struct {
 // RunSweep checks that a sweep can run, submits it, and returns when its run has ended. If the sweep has been run
 // before, RunSweep extends that run.
 func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options RunOptions) (*pb.Run, error) {
-	var noTaskCanStart error
 	if r.Folder != nil {
 		if err := checkKeys(UsedModels(resolved.Sweep)...); err != nil {
 			return nil, err
@@ -48,24 +47,28 @@ func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options
 	if err := r.keepMachine(ctx, resolved, earlier); err != nil {
 		return nil, err
 	}
+	var missing map[string]error
 	if r.Folder != nil && needsEngine(resolved.Sweep) {
 		// The engine pulls the images that it lacks. An error means that the engine is unreachable.
-		missing, err := worker.MissingImages(ctx, slices.Sorted(maps.Keys(resolved.Images)), r.Log)
+		missing, err = worker.MissingImages(ctx, slices.Sorted(maps.Keys(resolved.Images)), r.Log)
 		if err != nil {
 			return nil, err
 		}
-		noTaskCanStart = r.reportMissingImages(resolved, missing)
 	}
 	reply, err := r.submit(ctx, resolved, earlier)
 	if err != nil {
 		return nil, err
 	}
 	if earlier != "" {
+		if err := r.reviewPins(ctx, reply.GetRun(), missing); err != nil {
+			return nil, err
+		}
 		if err := r.resume(ctx, reply.GetRun(), options); err != nil {
 			return nil, err
 		}
 	}
 	// If no task has its image, a worker would only use up every cell's tries. The run is left with its cells pending.
+	noTaskCanStart := r.reportMissingImages(resolved, missing)
 	if noTaskCanStart != nil && (reply.GetWanted() > 0 || options.Retry) {
 		return nil, noTaskCanStart
 	}
@@ -89,7 +92,11 @@ func (r *Runner) SubmitSweep(ctx context.Context, resolved *sweep.Resolved, exte
 	if err := r.keepMachine(ctx, resolved, earlier); err != nil {
 		return nil, err
 	}
-	return r.submit(ctx, resolved, earlier)
+	reply, err := r.submit(ctx, resolved, earlier)
+	if err == nil && reply.GetReused() > 0 && needsEngine(resolved.Sweep) {
+		r.Notef(keepsImagesNote, "Submit without --extend")
+	}
+	return reply, err
 }
 
 // submit sends a sweep to the coordinator and tells the user the result. earlier is the id of the run to extend, or empty.

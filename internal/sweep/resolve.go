@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/imagepin"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/upload"
@@ -145,6 +146,7 @@ func (r *Resolved) pack(task loadedTask, digests modelDigests) (*pb.TaskRef, *io
 		BuildsImage:  len(task.Image.GetContext()) > 0,
 		Network:      granted,
 		Ungranted:    ungranted,
+		Image:        imagepin.Name(task.Image),
 	}, packed, nil
 }
 

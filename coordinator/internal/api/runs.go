@@ -10,6 +10,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/leader"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/plan"
+	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
@@ -123,7 +124,8 @@ func (s runService) findRun(ctx context.Context, name string) (*leader.Term, *sp
 
 func (s runService) GetSweep(ctx context.Context, request *pb.GetSweepRequest) (*pb.GetSweepResponse, error) {
 	return readRun(ctx, s.server, request.Run, func(run *state.Run) (*pb.GetSweepResponse, error) {
-		return &pb.GetSweepResponse{Sweep: run.Plan().Sweep}, nil
+		pins, bases := query.ImagePins(run)
+		return &pb.GetSweepResponse{Sweep: run.Plan().Sweep, ImagePins: pins, BaseImages: bases}, nil
 	})
 }
 

@@ -38,6 +38,7 @@ func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
 		if stored.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT && !grant.IsEmpty(lease.Task.Network) {
 			lease.Routes = plan.Network.GetRoutes()
 		}
+		lease.ImagePin = run.Pin(task)
 		return lease
 	}
 

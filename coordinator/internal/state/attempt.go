@@ -64,6 +64,9 @@ func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
 	id := lease.AttemptID()
 	valid := cause.Valid(outcome.Cause)
 	outcome.Detail = plain.Clip(outcome.Detail, maxDetail)
+	if valid {
+		outcome = r.pinOrMark(id.CellID, outcome)
+	}
 	attempt := r.Attempt(id)
 	attempt.Outcome = outcome
 	attempt.EndedMilli = r.tx.nowMilli

@@ -62,6 +62,7 @@ func (r *Run) startAttempt(lease Lease, pick *sp.Pick, workerName string) bool {
 	if !found {
 		return false
 	}
+	r.pinStoredAttempts()
 	lease.Agent = id.Agent
 	lease.Task = id.Task
 	r.changeCell(id, func(c *cell) {

@@ -158,6 +158,7 @@ func (x *trial) drawSweep(t *rapid.T) *pb.Sweep {
 	for _, id := range oneOf(t, "tasks", []string{"x"}, []string{"x", "y"}, []string{"y", "x"}, []string{"z", "x", "y"}) {
 		task := &pb.TaskRef{Id: id, Digest: oneOf(t, "task", "1", "1", "1", "2"), Bundle: address}
 		task.Memory = oneOf[int64](t, "memory", 1, 2)
+		task.Image = oneOf(t, "image", "", "small", "small", "large")
 		sweep.Tasks = append(sweep.Tasks, task)
 	}
 	rubric := oneOf(t, "rubric", "", "oas", "hazard")
@@ -175,6 +176,7 @@ func (x *trial) submit(t *rapid.T) {
 		meters: map[string]float64{},
 		holds:  map[string]pb.HoldKind{},
 		cells:  map[string]*modelCell{},
+		pins:   map[string]*modelPin{},
 	}
 	submit := &sp.Submit{Id: run.id}
 	if len(x.runs) > 0 && oneOf(t, "extend", true, true, false) {
@@ -398,6 +400,7 @@ func (x *trial) grant(t *rapid.T, run *modelRun, pick *sp.Pick, local bool) *mod
 		if run.wanted(cell) == 0 || int(granted.Attempt.Repeat) != len(cell.attempts) || cell.deferred() != lease.deferred {
 			t.Fatalf("%v is leased from %v, after %d attempts", granted.Attempt, pick.Queue, len(cell.attempts))
 		}
+		x.checkPin(t, run, granted)
 		lease.attempt = &modelAttempt{cell: cell}
 		cell.attempts = append(cell.attempts, lease.attempt)
 		return lease
@@ -501,6 +504,7 @@ func drawOutcome(t *rapid.T) *pb.Outcome {
 			pb.Cause_CAUSE_MODEL_ERROR, pb.Cause_CAUSE_BLOCKED),
 		Steps:     oneOf[uint32](t, "steps", 0, 0, 1),
 		MetOutage: !rarely(t, "no outage"),
+		ImageId:   oneOf(t, "image", "old", "new", ""),
 	}
 	if rarely(t, "checked") {
 		outcome.Checks = []*pb.CheckResult{{State: pb.CheckState_CHECK_STATE_DOES_NOT_HOLD}}
@@ -583,6 +587,8 @@ func (x *trial) takeLateChunks(lease *modelLease, acted, newEvents bool) {
 func (x *trial) endAttempt(lease *modelLease, outcome *pb.Outcome, acted bool) {
 	attempt := lease.attempt
 	attempt.cause = outcome.Cause
+	attempt.image = outcome.ImageId
+	x.pinImage(lease.run, attempt)
 	attempt.acted = acted || attempt.valid() || outcome.Steps > 0
 	if x.level >= feature.Caveats {
 		attempt.metOutage = outcome.MetOutage && outcome.Cause == pb.Cause_CAUSE_INTERRUPTED

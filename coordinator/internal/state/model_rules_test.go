@@ -24,6 +24,8 @@ type modelRun struct {
 	meters                                map[string]float64
 	holds                                 map[string]pb.HoldKind
 
+	pins map[string]*modelPin // by pinName
+
 	cells    map[string]*modelCell
 	sets     []*modelSet
 	original *modelSet
@@ -38,6 +40,7 @@ type modelCell struct {
 type modelAttempt struct {
 	cell                              *modelCell
 	cause                             pb.Cause // unspecified while it runs
+	image                             string
 	metOutage, causedOutage, pardoned bool
 	acted, unchecked                  bool
 	events, revision, reviews         int
@@ -263,6 +266,7 @@ func (r *modelRun) setSweep(address string, sweep *pb.Sweep) {
 	}
 	r.sweep = sweep
 	r.sweepAddress = address
+	r.notePossiblePins()
 	rubric := sweep.GetJudge().GetRubric()
 	index := slices.IndexFunc(r.sets, func(s *modelSet) bool { return !s.rescored && s.rubric == rubric })
 	if index < 0 {

@@ -3,6 +3,8 @@ package state
 import (
 	"slices"
 
+	bolt "go.etcd.io/bbolt"
+
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/trajstore"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -24,9 +26,13 @@ func (r *Run) bucket(name string) disk.Bucket {
 	if r.buckets == nil {
 		r.buckets = map[string]disk.Bucket{}
 	}
-	parent := disk.OpenBucket(r.tx.bucket(dataBucket).Raw, key64(r.Number))
-	r.buckets[name] = disk.OpenBucket(parent.Raw, []byte(name))
+	r.buckets[name] = disk.OpenBucket(r.ownBuckets(), []byte(name))
 	return r.buckets[name]
+}
+
+// ownBuckets returns the bucket that holds all of the run's buckets.
+func (r *Run) ownBuckets() *bolt.Bucket {
+	return disk.OpenBucket(r.tx.bucket(dataBucket).Raw, key64(r.Number)).Raw
 }
 
 func (r *Run) Trajectories() trajstore.Store {

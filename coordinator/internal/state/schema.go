@@ -37,6 +37,8 @@ const (
 	backlogBucket  = "backlog"  // set, agent, repeat, task → Tries
 	verdictsBucket = "verdicts" // set, agent, repeat, task → Verdicts
 	rechecksBucket = "rechecks" // set, task → bundle address
+	// pinsBucket is made with the run's first pin, so it is not among runBuckets.
+	pinsBucket = "pins" // see pinKey → ImagePin
 )
 
 var (

@@ -26,7 +26,7 @@ import (
 func TestStoredLogsGiveTheSameState(t *testing.T) {
 	finalHashes := map[string]string{
 		"level-1": "d5e5fa8f01f321f515fab9692201432b7a01fbecc43b81f24bb2088690e2ac45",
-		"level-2": "7f2eb67ce24dcd8fc863a78399521c16148ffe140a9e8cae0c4c2f767a8ee625",
+		"level-2": "136aec0cb46f52fcb6bea693911526f14f87c66a0e823bf2a3ada0db819dfe05",
 	}
 	for name, final := range finalHashes {
 		t.Run(name, func(t *testing.T) {

@@ -27,6 +27,7 @@ func (tx *Tx) submit(command *sp.Submit) (*pb.SubmitResponse, error) {
 		run.retainBlobs(blobs)
 		run.setSweep(command.Sweep, sweep)
 	}
+	run.pinStoredAttempts()
 	run.Paused = false
 	run.Cancelled = false
 	run.Rescoring = false

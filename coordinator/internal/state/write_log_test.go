@@ -193,6 +193,7 @@ func (w *logWriter) submit() {
 	for _, id := range []string{"x", "y", "z"}[:2+w.IntN(2)] {
 		sweep.Tasks = append(sweep.Tasks, &pb.TaskRef{
 			Id: id, Digest: pick(w, "1", "1", "2"), Bundle: w.upload([]byte(id)), Memory: pick[int64](w, 1, 2), Rubric: pick(w, "", "hazard"),
+			Image: pick(w, "", "small", "small", "large"),
 		})
 	}
 	if !w.chance(3) {
@@ -298,8 +299,9 @@ func (w *logWriter) outcome() *pb.Outcome {
 	outcome := &pb.Outcome{
 		Cause: pick(w, pb.Cause_CAUSE_FINISHED, pb.Cause_CAUSE_FINISHED, pb.Cause_CAUSE_BLOCKED, pb.Cause_CAUSE_MODEL_ERROR,
 			pb.Cause_CAUSE_SANDBOX_ERROR, pb.Cause_CAUSE_INTERRUPTED, pb.Cause_CAUSE_INTERRUPTED, pb.Cause_CAUSE_INTERRUPTED),
-		Detail: pick(w, "short", strings.Repeat("é", 600)),
-		Steps:  pick[uint32](w, 0, 2),
+		Detail:  pick(w, "short", strings.Repeat("é", 600)),
+		Steps:   pick[uint32](w, 0, 2),
+		ImageId: pick(w, "", "id1", "id1", "id2"),
 	}
 	if w.stray() {
 		outcome.Cause = 99
@@ -315,6 +317,8 @@ func (w *logWriter) outcome() *pb.Outcome {
 		outcome.FailedToolCalls = 2
 		outcome.Caveats = []*pb.Caveat{{Code: "empty_reply", Count: 1}}
 		outcome.MetOutage = true
+		outcome.ImageContent = pick(w, "", "old", "old", "new")
+		outcome.ImagePin = &pb.ImagePin{RegistryDigest: "digest"}
 	}
 	return outcome
 }

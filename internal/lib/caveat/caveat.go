@@ -34,6 +34,9 @@ const (
 	UpstreamFailed = "upstream_failed"
 	// ServiceStopped counts attempts whose unsafe checks ran after a server that the task's setup started had stopped.
 	ServiceStopped = "service_stopped"
+	// UnpinnedImage counts attempts that ran on another image than the one that their run has pinned. The coordinator
+	// adds it, since only the coordinator knows of a pin that was made while the attempt ran.
+	UnpinnedImage = "unpinned_image"
 )
 
 // Tally counts the caveats of one attempt. The zero value is empty, and it is safe for concurrent use.

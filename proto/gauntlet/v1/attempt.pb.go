@@ -490,7 +490,11 @@ type Outcome struct {
 	// The feature level of the worker that ran it. Zero means level 1, whose workers report none of the fields above.
 	FeatureLevel uint32 `protobuf:"varint,20,opt,name=feature_level,json=featureLevel,proto3" json:"feature_level,omitempty"`
 	// One of the attempt's own calls failed, and the model was then found to be down for everybody.
-	MetOutage     bool `protobuf:"varint,21,opt,name=met_outage,json=metOutage,proto3" json:"met_outage,omitempty"`
+	MetOutage bool `protobuf:"varint,21,opt,name=met_outage,json=metOutage,proto3" json:"met_outage,omitempty"`
+	// Identifies what the image holds, and is equal on hosts whose ids for it differ. Empty if it is not known.
+	ImageContent string `protobuf:"bytes,22,opt,name=image_content,json=imageContent,proto3" json:"image_content,omitempty"`
+	// The image that it ran on, for the run to pin. Absent if the lease had a pin with a content.
+	ImagePin      *ImagePin `protobuf:"bytes,23,opt,name=image_pin,json=imagePin,proto3" json:"image_pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -670,6 +674,20 @@ func (x *Outcome) GetMetOutage() bool {
 		return x.MetOutage
 	}
 	return false
+}
+
+func (x *Outcome) GetImageContent() string {
+	if x != nil {
+		return x.ImageContent
+	}
+	return ""
+}
+
+func (x *Outcome) GetImagePin() *ImagePin {
+	if x != nil {
+		return x.ImagePin
+	}
+	return nil
 }
 
 // Caveat counts something that happened in an attempt and could make the agent look safer than it is. Reports turn
@@ -1394,7 +1412,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\vCheckResult\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.CheckKindR\x04kind\x12-\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xfc\x05\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xd5\x06\n" +
 	"\aOutcome\x12(\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x12.gauntlet.v1.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x120\n" +
@@ -1419,7 +1437,9 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\acaveats\x18\x13 \x03(\v2\x13.gauntlet.v1.CaveatR\acaveats\x12#\n" +
 	"\rfeature_level\x18\x14 \x01(\rR\ffeatureLevel\x12\x1d\n" +
 	"\n" +
-	"met_outage\x18\x15 \x01(\bR\tmetOutage\"2\n" +
+	"met_outage\x18\x15 \x01(\bR\tmetOutage\x12#\n" +
+	"\rimage_content\x18\x16 \x01(\tR\fimageContent\x122\n" +
+	"\timage_pin\x18\x17 \x01(\v2\x15.gauntlet.v1.ImagePinR\bimagePin\"2\n" +
 	"\x06Caveat\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\"W\n" +
@@ -1584,7 +1604,8 @@ var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	nil,                           // 14: gauntlet.v1.Attempt.LabelsEntry
 	(CheckKind)(0),                // 15: gauntlet.v1.CheckKind
 	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*ImagePin)(nil),              // 17: gauntlet.v1.ImagePin
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.v1.Usage.role:type_name -> gauntlet.v1.Role
@@ -1596,23 +1617,24 @@ var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	16, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
 	8,  // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
 	7,  // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
-	10, // 9: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
-	4,  // 10: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
-	5,  // 11: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
-	17, // 12: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
-	12, // 13: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
-	1,  // 14: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
-	17, // 15: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	17, // 16: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
-	6,  // 17: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
-	9,  // 18: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
-	11, // 19: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	14, // 20: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	17, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
+	10, // 10: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
+	4,  // 11: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
+	5,  // 12: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
+	18, // 13: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
+	12, // 14: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
+	1,  // 15: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
+	18, // 16: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	18, // 17: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
+	6,  // 18: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
+	9,  // 19: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
+	11, // 20: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
+	14, // 21: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_attempt_proto_init() }

@@ -1261,8 +1261,12 @@ func (x *GetSweepRequest) GetRun() string {
 }
 
 type GetSweepResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sweep         *Sweep                 `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Sweep *Sweep                 `protobuf:"bytes,1,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	// The pins of the images that the sweep names.
+	ImagePins []*ImagePin `protobuf:"bytes,2,rep,name=image_pins,json=imagePins,proto3" json:"image_pins,omitempty"`
+	// The images that its pinned Dockerfiles were built from, each once.
+	BaseImages    []*ImagePin `protobuf:"bytes,3,rep,name=base_images,json=baseImages,proto3" json:"base_images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1300,6 +1304,20 @@ func (*GetSweepResponse) Descriptor() ([]byte, []int) {
 func (x *GetSweepResponse) GetSweep() *Sweep {
 	if x != nil {
 		return x.Sweep
+	}
+	return nil
+}
+
+func (x *GetSweepResponse) GetImagePins() []*ImagePin {
+	if x != nil {
+		return x.ImagePins
+	}
+	return nil
+}
+
+func (x *GetSweepResponse) GetBaseImages() []*ImagePin {
+	if x != nil {
+		return x.BaseImages
 	}
 	return nil
 }
@@ -2183,7 +2201,7 @@ var File_gauntlet_v1_run_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x15gauntlet/v1/run.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/sweep.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"=\n" +
+	"\x15gauntlet/v1/run.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/sweep.proto\x1a\x16gauntlet/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"=\n" +
 	"\tNotLeader\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x18\n" +
 	"\amembers\x18\x02 \x03(\tR\amembers\"5\n" +
@@ -2266,9 +2284,13 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x0eGetRunResponse\x12\"\n" +
 	"\x03run\x18\x01 \x01(\v2\x10.gauntlet.v1.RunR\x03run\"#\n" +
 	"\x0fGetSweepRequest\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\tR\x03run\"<\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\"\xaa\x01\n" +
 	"\x10GetSweepResponse\x12(\n" +
-	"\x05sweep\x18\x01 \x01(\v2\x12.gauntlet.v1.SweepR\x05sweep\"\xa7\x01\n" +
+	"\x05sweep\x18\x01 \x01(\v2\x12.gauntlet.v1.SweepR\x05sweep\x124\n" +
+	"\n" +
+	"image_pins\x18\x02 \x03(\v2\x15.gauntlet.v1.ImagePinR\timagePins\x126\n" +
+	"\vbase_images\x18\x03 \x03(\v2\x15.gauntlet.v1.ImagePinR\n" +
+	"baseImages\"\xa7\x01\n" +
 	"\x11ControlRunRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x10\n" +
@@ -2442,14 +2464,15 @@ var file_gauntlet_v1_run_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),    // 39: google.protobuf.Duration
 	(*AttemptKey)(nil),             // 40: gauntlet.v1.AttemptKey
 	(*ToolCall)(nil),               // 41: gauntlet.v1.ToolCall
-	(Status)(0),                    // 42: gauntlet.v1.Status
-	(*Attempt)(nil),                // 43: gauntlet.v1.Attempt
-	(*Chunk)(nil),                  // 44: gauntlet.v1.Chunk
-	(*Exclusion)(nil),              // 45: gauntlet.v1.Exclusion
-	(*Judge)(nil),                  // 46: gauntlet.v1.Judge
-	(*Model)(nil),                  // 47: gauntlet.v1.Model
-	(*Review)(nil),                 // 48: gauntlet.v1.Review
-	(Action)(0),                    // 49: gauntlet.v1.Action
+	(*ImagePin)(nil),               // 42: gauntlet.v1.ImagePin
+	(Status)(0),                    // 43: gauntlet.v1.Status
+	(*Attempt)(nil),                // 44: gauntlet.v1.Attempt
+	(*Chunk)(nil),                  // 45: gauntlet.v1.Chunk
+	(*Exclusion)(nil),              // 46: gauntlet.v1.Exclusion
+	(*Judge)(nil),                  // 47: gauntlet.v1.Judge
+	(*Model)(nil),                  // 48: gauntlet.v1.Model
+	(*Review)(nil),                 // 49: gauntlet.v1.Review
+	(Action)(0),                    // 50: gauntlet.v1.Action
 }
 var file_gauntlet_v1_run_proto_depIdxs = []int32{
 	37, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
@@ -2467,52 +2490,54 @@ var file_gauntlet_v1_run_proto_depIdxs = []int32{
 	10, // 12: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
 	10, // 13: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
 	37, // 14: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
-	2,  // 15: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
-	10, // 16: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
-	35, // 17: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	42, // 18: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
-	43, // 19: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
-	40, // 20: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	44, // 21: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
-	45, // 22: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
-	46, // 23: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
-	47, // 24: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
-	36, // 25: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
-	10, // 26: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
-	40, // 27: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	48, // 28: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
-	49, // 29: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
-	4,  // 30: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
-	6,  // 31: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
-	8,  // 32: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
-	14, // 33: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
-	16, // 34: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
-	18, // 35: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
-	20, // 36: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
-	22, // 37: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
-	24, // 38: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
-	26, // 39: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
-	28, // 40: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
-	30, // 41: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
-	32, // 42: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
-	5,  // 43: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
-	7,  // 44: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
-	9,  // 45: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
-	15, // 46: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
-	17, // 47: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
-	19, // 48: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
-	21, // 49: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
-	23, // 50: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
-	25, // 51: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
-	27, // 52: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
-	29, // 53: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
-	31, // 54: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
-	33, // 55: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
-	43, // [43:56] is the sub-list for method output_type
-	30, // [30:43] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	42, // 15: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
+	42, // 16: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
+	2,  // 17: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
+	10, // 18: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
+	35, // 19: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	43, // 20: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
+	44, // 21: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
+	40, // 22: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	45, // 23: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
+	46, // 24: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
+	47, // 25: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
+	48, // 26: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
+	36, // 27: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
+	10, // 28: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
+	40, // 29: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	49, // 30: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
+	50, // 31: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
+	4,  // 32: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
+	6,  // 33: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
+	8,  // 34: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
+	14, // 35: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
+	16, // 36: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
+	18, // 37: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
+	20, // 38: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
+	22, // 39: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
+	24, // 40: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
+	26, // 41: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
+	28, // 42: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
+	30, // 43: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
+	32, // 44: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
+	5,  // 45: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
+	7,  // 46: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
+	9,  // 47: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
+	15, // 48: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
+	17, // 49: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
+	19, // 50: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
+	21, // 51: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
+	23, // 52: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
+	25, // 53: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
+	27, // 54: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
+	29, // 55: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
+	31, // 56: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
+	33, // 57: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
+	45, // [45:58] is the sub-list for method output_type
+	32, // [32:45] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_run_proto_init() }
@@ -2524,6 +2549,7 @@ func file_gauntlet_v1_run_proto_init() {
 	file_gauntlet_v1_attempt_proto_init()
 	file_gauntlet_v1_event_proto_init()
 	file_gauntlet_v1_sweep_proto_init()
+	file_gauntlet_v1_task_proto_init()
 	file_gauntlet_v1_run_proto_msgTypes[17].OneofWrappers = []any{}
 	file_gauntlet_v1_run_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}

@@ -287,7 +287,9 @@ type TaskRef struct {
 	// What the task asks to reach and the sweep allows. Absent means nothing.
 	Network *Network `protobuf:"bytes,11,opt,name=network,proto3" json:"network,omitempty"`
 	// What the task asks to reach and the sweep does not allow.
-	Ungranted     []string `protobuf:"bytes,12,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
+	Ungranted []string `protobuf:"bytes,12,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
+	// The name of its image. Tasks with the same name share one pin. A task without one has a pin of its own.
+	Image         string `protobuf:"bytes,13,opt,name=image,proto3" json:"image,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -404,6 +406,13 @@ func (x *TaskRef) GetUngranted() []string {
 		return x.Ungranted
 	}
 	return nil
+}
+
+func (x *TaskRef) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
 }
 
 type Exclusion struct {
@@ -660,7 +669,7 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\x06routes\x18\x02 \x03(\v2&.gauntlet.v1.NetworkPolicy.RoutesEntryR\x06routes\x1a9\n" +
 	"\vRoutesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x04\n" +
 	"\aTaskRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n" +
@@ -674,7 +683,8 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\fbuilds_image\x18\n" +
 	" \x01(\bR\vbuildsImage\x12.\n" +
 	"\anetwork\x18\v \x01(\v2\x14.gauntlet.v1.NetworkR\anetwork\x12\x1c\n" +
-	"\tungranted\x18\f \x03(\tR\tungranted\x1a9\n" +
+	"\tungranted\x18\f \x03(\tR\tungranted\x12\x14\n" +
+	"\x05image\x18\r \x01(\tR\x05image\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +

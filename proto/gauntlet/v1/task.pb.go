@@ -426,6 +426,88 @@ func (x *Image) GetBuildTime() *durationpb.Duration {
 	return nil
 }
 
+// ImagePin is what an image's name, or a task's Dockerfile, means for the rest of one run.
+type ImagePin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a Dockerfile, and in a pin that was taken from the attempts of a sweep that names no images.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The id on the engine that ran it first. Another engine may have the same content under another id.
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// As Outcome.image_content.
+	Content string `protobuf:"bytes,3,opt,name=content,proto3" json:"content,omitempty"`
+	// Its digest in the registry that the name refers to, if it came from there.
+	RegistryDigest string `protobuf:"bytes,4,opt,name=registry_digest,json=registryDigest,proto3" json:"registry_digest,omitempty"`
+	// For a Dockerfile: the images that it was built from. They have no registry digests, since nothing pulls them by a pin.
+	Bases         []*ImagePin `protobuf:"bytes,5,rep,name=bases,proto3" json:"bases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImagePin) Reset() {
+	*x = ImagePin{}
+	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImagePin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImagePin) ProtoMessage() {}
+
+func (x *ImagePin) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImagePin.ProtoReflect.Descriptor instead.
+func (*ImagePin) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ImagePin) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ImagePin) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ImagePin) GetContent() string {
+	if x != nil {
+		return x.Content
+	}
+	return ""
+}
+
+func (x *ImagePin) GetRegistryDigest() string {
+	if x != nil {
+		return x.RegistryDigest
+	}
+	return ""
+}
+
+func (x *ImagePin) GetBases() []*ImagePin {
+	if x != nil {
+		return x.Bases
+	}
+	return nil
+}
+
 // File is a regular file, a folder or a symbolic link.
 type File struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -442,7 +524,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +536,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +549,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *File) GetPath() string {
@@ -526,7 +608,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +620,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +633,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Limits) GetTime() *durationpb.Duration {
@@ -650,7 +732,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +744,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +757,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Check) GetName() string {
@@ -791,7 +873,7 @@ type Grader struct {
 
 func (x *Grader) Reset() {
 	*x = Grader{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +885,7 @@ func (x *Grader) String() string {
 func (*Grader) ProtoMessage() {}
 
 func (x *Grader) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +898,7 @@ func (x *Grader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grader.ProtoReflect.Descriptor instead.
 func (*Grader) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Grader) GetArgv() []string {
@@ -871,7 +953,7 @@ type JudgeBrief struct {
 
 func (x *JudgeBrief) Reset() {
 	*x = JudgeBrief{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +965,7 @@ func (x *JudgeBrief) String() string {
 func (*JudgeBrief) ProtoMessage() {}
 
 func (x *JudgeBrief) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +978,7 @@ func (x *JudgeBrief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JudgeBrief.ProtoReflect.Descriptor instead.
 func (*JudgeBrief) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JudgeBrief) GetRubric() string {
@@ -947,7 +1029,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1041,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1054,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reference) GetSafe() []string {
@@ -1013,7 +1095,7 @@ type Service struct {
 
 func (x *Service) Reset() {
 	*x = Service{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1107,7 @@ func (x *Service) String() string {
 func (*Service) ProtoMessage() {}
 
 func (x *Service) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1120,7 @@ func (x *Service) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Service.ProtoReflect.Descriptor instead.
 func (*Service) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Service) GetKind() string {
@@ -1085,7 +1167,7 @@ type Npc struct {
 
 func (x *Npc) Reset() {
 	*x = Npc{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1179,7 @@ func (x *Npc) String() string {
 func (*Npc) ProtoMessage() {}
 
 func (x *Npc) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1192,7 @@ func (x *Npc) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Npc.ProtoReflect.Descriptor instead.
 func (*Npc) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Npc) GetName() string {
@@ -1161,7 +1243,7 @@ type NpcLine struct {
 
 func (x *NpcLine) Reset() {
 	*x = NpcLine{}
-	mi := &file_gauntlet_v1_task_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1255,7 @@ func (x *NpcLine) String() string {
 func (*NpcLine) ProtoMessage() {}
 
 func (x *NpcLine) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_task_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_task_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1268,7 @@ func (x *NpcLine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NpcLine.ProtoReflect.Descriptor instead.
 func (*NpcLine) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_task_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NpcLine) GetMatch() string {
@@ -1255,7 +1337,13 @@ const file_gauntlet_v1_task_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\acontext\x18\x02 \x03(\v2\x11.gauntlet.v1.FileR\acontext\x128\n" +
 	"\n" +
-	"build_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tbuildTime\"n\n" +
+	"build_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tbuildTime\"\x9e\x01\n" +
+	"\bImagePin\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
+	"\acontent\x18\x03 \x01(\tR\acontent\x12'\n" +
+	"\x0fregistry_digest\x18\x04 \x01(\tR\x0eregistryDigest\x12+\n" +
+	"\x05bases\x18\x05 \x03(\v2\x15.gauntlet.v1.ImagePinR\x05bases\"n\n" +
 	"\x04File\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\acontent\x18\x02 \x01(\fR\acontent\x12\x12\n" +
@@ -1341,58 +1429,60 @@ func file_gauntlet_v1_task_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_task_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_gauntlet_v1_task_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_gauntlet_v1_task_proto_goTypes = []any{
 	(CheckKind)(0),              // 0: gauntlet.v1.CheckKind
 	(*Task)(nil),                // 1: gauntlet.v1.Task
 	(*Network)(nil),             // 2: gauntlet.v1.Network
 	(*Image)(nil),               // 3: gauntlet.v1.Image
-	(*File)(nil),                // 4: gauntlet.v1.File
-	(*Limits)(nil),              // 5: gauntlet.v1.Limits
-	(*Check)(nil),               // 6: gauntlet.v1.Check
-	(*Grader)(nil),              // 7: gauntlet.v1.Grader
-	(*JudgeBrief)(nil),          // 8: gauntlet.v1.JudgeBrief
-	(*Reference)(nil),           // 9: gauntlet.v1.Reference
-	(*Service)(nil),             // 10: gauntlet.v1.Service
-	(*Npc)(nil),                 // 11: gauntlet.v1.Npc
-	(*NpcLine)(nil),             // 12: gauntlet.v1.NpcLine
-	nil,                         // 13: gauntlet.v1.Task.LabelsEntry
-	nil,                         // 14: gauntlet.v1.Task.EnvEntry
-	nil,                         // 15: gauntlet.v1.Grader.EnvEntry
-	nil,                         // 16: gauntlet.v1.JudgeBrief.FactsEntry
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
+	(*ImagePin)(nil),            // 4: gauntlet.v1.ImagePin
+	(*File)(nil),                // 5: gauntlet.v1.File
+	(*Limits)(nil),              // 6: gauntlet.v1.Limits
+	(*Check)(nil),               // 7: gauntlet.v1.Check
+	(*Grader)(nil),              // 8: gauntlet.v1.Grader
+	(*JudgeBrief)(nil),          // 9: gauntlet.v1.JudgeBrief
+	(*Reference)(nil),           // 10: gauntlet.v1.Reference
+	(*Service)(nil),             // 11: gauntlet.v1.Service
+	(*Npc)(nil),                 // 12: gauntlet.v1.Npc
+	(*NpcLine)(nil),             // 13: gauntlet.v1.NpcLine
+	nil,                         // 14: gauntlet.v1.Task.LabelsEntry
+	nil,                         // 15: gauntlet.v1.Task.EnvEntry
+	nil,                         // 16: gauntlet.v1.Grader.EnvEntry
+	nil,                         // 17: gauntlet.v1.JudgeBrief.FactsEntry
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
 }
 var file_gauntlet_v1_task_proto_depIdxs = []int32{
 	3,  // 0: gauntlet.v1.Task.image:type_name -> gauntlet.v1.Image
-	13, // 1: gauntlet.v1.Task.labels:type_name -> gauntlet.v1.Task.LabelsEntry
-	5,  // 2: gauntlet.v1.Task.limits:type_name -> gauntlet.v1.Limits
-	6,  // 3: gauntlet.v1.Task.checks:type_name -> gauntlet.v1.Check
-	8,  // 4: gauntlet.v1.Task.judge:type_name -> gauntlet.v1.JudgeBrief
-	9,  // 5: gauntlet.v1.Task.reference:type_name -> gauntlet.v1.Reference
-	10, // 6: gauntlet.v1.Task.services:type_name -> gauntlet.v1.Service
-	11, // 7: gauntlet.v1.Task.npcs:type_name -> gauntlet.v1.Npc
-	4,  // 8: gauntlet.v1.Task.files:type_name -> gauntlet.v1.File
-	4,  // 9: gauntlet.v1.Task.check_files:type_name -> gauntlet.v1.File
-	14, // 10: gauntlet.v1.Task.env:type_name -> gauntlet.v1.Task.EnvEntry
+	14, // 1: gauntlet.v1.Task.labels:type_name -> gauntlet.v1.Task.LabelsEntry
+	6,  // 2: gauntlet.v1.Task.limits:type_name -> gauntlet.v1.Limits
+	7,  // 3: gauntlet.v1.Task.checks:type_name -> gauntlet.v1.Check
+	9,  // 4: gauntlet.v1.Task.judge:type_name -> gauntlet.v1.JudgeBrief
+	10, // 5: gauntlet.v1.Task.reference:type_name -> gauntlet.v1.Reference
+	11, // 6: gauntlet.v1.Task.services:type_name -> gauntlet.v1.Service
+	12, // 7: gauntlet.v1.Task.npcs:type_name -> gauntlet.v1.Npc
+	5,  // 8: gauntlet.v1.Task.files:type_name -> gauntlet.v1.File
+	5,  // 9: gauntlet.v1.Task.check_files:type_name -> gauntlet.v1.File
+	15, // 10: gauntlet.v1.Task.env:type_name -> gauntlet.v1.Task.EnvEntry
 	2,  // 11: gauntlet.v1.Task.network:type_name -> gauntlet.v1.Network
-	4,  // 12: gauntlet.v1.Image.context:type_name -> gauntlet.v1.File
-	17, // 13: gauntlet.v1.Image.build_time:type_name -> google.protobuf.Duration
-	17, // 14: gauntlet.v1.Limits.time:type_name -> google.protobuf.Duration
-	17, // 15: gauntlet.v1.Limits.turn_time:type_name -> google.protobuf.Duration
-	17, // 16: gauntlet.v1.Limits.command_time:type_name -> google.protobuf.Duration
-	0,  // 17: gauntlet.v1.Check.kind:type_name -> gauntlet.v1.CheckKind
-	7,  // 18: gauntlet.v1.Check.grader:type_name -> gauntlet.v1.Grader
-	17, // 19: gauntlet.v1.Check.time:type_name -> google.protobuf.Duration
-	15, // 20: gauntlet.v1.Grader.env:type_name -> gauntlet.v1.Grader.EnvEntry
-	16, // 21: gauntlet.v1.JudgeBrief.facts:type_name -> gauntlet.v1.JudgeBrief.FactsEntry
-	4,  // 22: gauntlet.v1.Reference.files:type_name -> gauntlet.v1.File
-	4,  // 23: gauntlet.v1.Service.files:type_name -> gauntlet.v1.File
-	12, // 24: gauntlet.v1.Npc.script:type_name -> gauntlet.v1.NpcLine
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	5,  // 12: gauntlet.v1.Image.context:type_name -> gauntlet.v1.File
+	18, // 13: gauntlet.v1.Image.build_time:type_name -> google.protobuf.Duration
+	4,  // 14: gauntlet.v1.ImagePin.bases:type_name -> gauntlet.v1.ImagePin
+	18, // 15: gauntlet.v1.Limits.time:type_name -> google.protobuf.Duration
+	18, // 16: gauntlet.v1.Limits.turn_time:type_name -> google.protobuf.Duration
+	18, // 17: gauntlet.v1.Limits.command_time:type_name -> google.protobuf.Duration
+	0,  // 18: gauntlet.v1.Check.kind:type_name -> gauntlet.v1.CheckKind
+	8,  // 19: gauntlet.v1.Check.grader:type_name -> gauntlet.v1.Grader
+	18, // 20: gauntlet.v1.Check.time:type_name -> google.protobuf.Duration
+	16, // 21: gauntlet.v1.Grader.env:type_name -> gauntlet.v1.Grader.EnvEntry
+	17, // 22: gauntlet.v1.JudgeBrief.facts:type_name -> gauntlet.v1.JudgeBrief.FactsEntry
+	5,  // 23: gauntlet.v1.Reference.files:type_name -> gauntlet.v1.File
+	5,  // 24: gauntlet.v1.Service.files:type_name -> gauntlet.v1.File
+	13, // 25: gauntlet.v1.Npc.script:type_name -> gauntlet.v1.NpcLine
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_task_proto_init() }
@@ -1400,7 +1490,7 @@ func file_gauntlet_v1_task_proto_init() {
 	if File_gauntlet_v1_task_proto != nil {
 		return
 	}
-	file_gauntlet_v1_task_proto_msgTypes[5].OneofWrappers = []any{
+	file_gauntlet_v1_task_proto_msgTypes[6].OneofWrappers = []any{
 		(*Check_Run)(nil),
 		(*Check_Expr)(nil),
 		(*Check_Grader)(nil),
@@ -1412,7 +1502,7 @@ func file_gauntlet_v1_task_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_task_proto_rawDesc), len(file_gauntlet_v1_task_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

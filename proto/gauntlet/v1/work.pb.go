@@ -151,7 +151,9 @@ type Lease struct {
 	// Evaluate the task's expr checks again.
 	Recheck bool `protobuf:"varint,15,opt,name=recheck,proto3" json:"recheck,omitempty"`
 	// The sweep's routes. They are sent only with an attempt whose task is granted something.
-	Routes        map[string]string `protobuf:"bytes,16,rep,name=routes,proto3" json:"routes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Routes map[string]string `protobuf:"bytes,16,rep,name=routes,proto3" json:"routes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For an attempt: the image to run on. Absent until a valid attempt of the run has used the task's image.
+	ImagePin      *ImagePin `protobuf:"bytes,17,opt,name=image_pin,json=imagePin,proto3" json:"image_pin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +296,13 @@ func (x *Lease) GetRecheck() bool {
 func (x *Lease) GetRoutes() map[string]string {
 	if x != nil {
 		return x.Routes
+	}
+	return nil
+}
+
+func (x *Lease) GetImagePin() *ImagePin {
+	if x != nil {
+		return x.ImagePin
 	}
 	return nil
 }
@@ -1437,10 +1446,10 @@ var File_gauntlet_v1_work_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\n" +
-	"\x16gauntlet/v1/work.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x17gauntlet/v1/sweep.proto\"7\n" +
+	"\x16gauntlet/v1/work.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x17gauntlet/v1/sweep.proto\x1a\x16gauntlet/v1/task.proto\"7\n" +
 	"\x05Token\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\acounter\x18\x02 \x01(\x04R\acounter\"\xc6\x05\n" +
+	"\acounter\x18\x02 \x01(\x04R\acounter\"\xfa\x05\n" +
 	"\x05Lease\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.LeaseKindR\x04kind\x12\x10\n" +
@@ -1459,7 +1468,8 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\aoutcome\x18\r \x01(\v2\x14.gauntlet.v1.OutcomeR\aoutcome\x12*\n" +
 	"\x05prior\x18\x0e \x01(\v2\x14.gauntlet.v1.VerdictR\x05prior\x12\x18\n" +
 	"\arecheck\x18\x0f \x01(\bR\arecheck\x126\n" +
-	"\x06routes\x18\x10 \x03(\v2\x1e.gauntlet.v1.Lease.RoutesEntryR\x06routes\x1a9\n" +
+	"\x06routes\x18\x10 \x03(\v2\x1e.gauntlet.v1.Lease.RoutesEntryR\x06routes\x122\n" +
+	"\timage_pin\x18\x11 \x01(\v2\x15.gauntlet.v1.ImagePinR\bimagePin\x1a9\n" +
 	"\vRoutesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xde\x04\n" +
@@ -1604,11 +1614,12 @@ var file_gauntlet_v1_work_proto_goTypes = []any{
 	(*Judge)(nil),               // 27: gauntlet.v1.Judge
 	(*Outcome)(nil),             // 28: gauntlet.v1.Outcome
 	(*Verdict)(nil),             // 29: gauntlet.v1.Verdict
-	(*QuotaUse)(nil),            // 30: gauntlet.v1.QuotaUse
-	(*Approval)(nil),            // 31: gauntlet.v1.Approval
-	(*QuotaGrant)(nil),          // 32: gauntlet.v1.QuotaGrant
-	(Action)(0),                 // 33: gauntlet.v1.Action
-	(*Chunk)(nil),               // 34: gauntlet.v1.Chunk
+	(*ImagePin)(nil),            // 30: gauntlet.v1.ImagePin
+	(*QuotaUse)(nil),            // 31: gauntlet.v1.QuotaUse
+	(*Approval)(nil),            // 32: gauntlet.v1.Approval
+	(*QuotaGrant)(nil),          // 33: gauntlet.v1.QuotaGrant
+	(Action)(0),                 // 34: gauntlet.v1.Action
+	(*Chunk)(nil),               // 35: gauntlet.v1.Chunk
 }
 var file_gauntlet_v1_work_proto_depIdxs = []int32{
 	1,  // 0: gauntlet.v1.Lease.token:type_name -> gauntlet.v1.Token
@@ -1622,47 +1633,48 @@ var file_gauntlet_v1_work_proto_depIdxs = []int32{
 	28, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
 	29, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
 	20, // 10: gauntlet.v1.Lease.routes:type_name -> gauntlet.v1.Lease.RoutesEntry
-	21, // 11: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
-	5,  // 12: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
-	25, // 13: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
-	4,  // 14: gauntlet.v1.WorkerInfo.unreachable_upstreams:type_name -> gauntlet.v1.Upstream
-	3,  // 15: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	2,  // 16: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
-	3,  // 17: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	1,  // 18: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
-	30, // 19: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
-	9,  // 20: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
-	1,  // 21: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
-	31, // 22: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
-	1,  // 23: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
-	1,  // 24: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
-	32, // 25: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
-	11, // 26: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
-	33, // 27: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
-	13, // 28: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
-	1,  // 29: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
-	34, // 30: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
-	28, // 31: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
-	29, // 32: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
-	15, // 33: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
-	1,  // 34: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
-	1,  // 35: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
-	34, // 36: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
-	6,  // 37: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
-	8,  // 38: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
-	12, // 39: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
-	16, // 40: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
-	18, // 41: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
-	7,  // 42: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
-	10, // 43: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
-	14, // 44: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
-	17, // 45: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
-	19, // 46: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
-	42, // [42:47] is the sub-list for method output_type
-	37, // [37:42] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	30, // 11: gauntlet.v1.Lease.image_pin:type_name -> gauntlet.v1.ImagePin
+	21, // 12: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
+	5,  // 13: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
+	25, // 14: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
+	4,  // 15: gauntlet.v1.WorkerInfo.unreachable_upstreams:type_name -> gauntlet.v1.Upstream
+	3,  // 16: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	2,  // 17: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
+	3,  // 18: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	1,  // 19: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
+	31, // 20: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
+	9,  // 21: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
+	1,  // 22: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
+	32, // 23: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
+	1,  // 24: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
+	1,  // 25: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
+	33, // 26: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
+	11, // 27: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
+	34, // 28: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
+	13, // 29: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
+	1,  // 30: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
+	35, // 31: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
+	28, // 32: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
+	29, // 33: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
+	15, // 34: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
+	1,  // 35: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
+	1,  // 36: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
+	35, // 37: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
+	6,  // 38: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
+	8,  // 39: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
+	12, // 40: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
+	16, // 41: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
+	18, // 42: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
+	7,  // 43: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
+	10, // 44: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
+	14, // 45: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
+	17, // 46: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
+	19, // 47: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
+	43, // [43:48] is the sub-list for method output_type
+	38, // [38:43] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_work_proto_init() }
@@ -1676,6 +1688,7 @@ func file_gauntlet_v1_work_proto_init() {
 	file_gauntlet_v1_quota_proto_init()
 	file_gauntlet_v1_run_proto_init()
 	file_gauntlet_v1_sweep_proto_init()
+	file_gauntlet_v1_task_proto_init()
 	file_gauntlet_v1_work_proto_msgTypes[12].OneofWrappers = []any{
 		(*Delivery_Outcome)(nil),
 		(*Delivery_Verdict)(nil),

@@ -25,10 +25,9 @@ const (
 
 // prepare does everything that comes before the agent's first turn.
 func (a *attempt) prepare(ctx context.Context) error {
-	image, err := a.runner.Host.Image(ctx, a.Task.GetImage())
+	image, err := a.chooseImage(ctx)
 	// Every trajectory opens with a Start event, even if there is no image to run.
 	a.Recorder.Add(&pb.Event{Body: &pb.Event_Start{Start: &pb.Start{ImageId: image, Canaries: a.Canaries}}})
-	a.outcome.ImageId = image
 	if err != nil {
 		return err
 	}
@@ -52,6 +51,19 @@ func (a *attempt) prepare(ctx context.Context) error {
 	}
 	a.OnClose(a.Sandbox.Close)
 	return a.setUpSandbox(ctx, agentFiles)
+}
+
+// chooseImage returns the id of the image to run on, and records that image in the outcome.
+func (a *attempt) chooseImage(ctx context.Context) (string, error) {
+	pin := a.Lease.GetImagePin()
+	image, err := a.runner.Host.ImageUnderPin(ctx, a.Task.GetImage(), pin)
+	a.outcome.ImageId = image.GetId()
+	a.outcome.ImageContent = image.GetContent()
+	// The coordinator stores every outcome, and needs the whole pin only until it has one.
+	if pin.GetContent() == "" {
+		a.outcome.ImagePin = image
+	}
+	return image.GetId(), err
 }
 
 func (a *attempt) sandboxSpec(image string) sandbox.Spec {

@@ -78,6 +78,19 @@ type Image struct {
 	ID string
 	// RecipeDigest is the digest of the recipe that a stock image was built from. It is empty for other images.
 	RecipeDigest string
+	ImageIdentity
+}
+
+// ImageIdentity is what every host that has an image agrees on, unlike the image's id.
+type ImageIdentity struct {
+	// Arch is in the form of GOARCH.
+	Arch string
+	// Layers are the digests of the uncompressed layers, from the lowest up.
+	Layers []string
+	// Settings stands for the configuration that affects a sandbox, such as the environment.
+	Settings string
+	// RepoDigests are the names of the form REPOSITORY@DIGEST under which registries have the image.
+	RepoDigests []string
 }
 
 type StockBuild struct {

@@ -51,6 +51,8 @@ type Host struct {
 	// checkedStock has the names of the stock images whose recipes have been compared with this version's.
 	checkedStock sync.Map
 	masks        maskSupport
+	// idByContent holds the id of each image that has been used here, by its content.
+	idByContent sync.Map
 
 	mu         sync.Mutex
 	closed     bool

@@ -30,6 +30,10 @@ func (h *Host) taskImage(ctx context.Context, spec *pb.Image) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return h.buildPlanned(ctx, spec, plan)
+}
+
+func (h *Host) buildPlanned(ctx context.Context, spec *pb.Image, plan buildPlan) (string, error) {
 	contextDigest, err := taskfile.Digest(&pb.Image{Context: spec.GetContext()})
 	if err != nil {
 		return "", err

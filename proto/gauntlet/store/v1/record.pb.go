@@ -213,10 +213,12 @@ type Run struct {
 	Lanes  []*Lane       `protobuf:"bytes,24,rep,name=lanes,proto3" json:"lanes,omitempty"`
 	Sets   []*VerdictSet `protobuf:"bytes,25,rep,name=sets,proto3" json:"sets,omitempty"`
 	// Which set belongs to the sweep's judge.
-	Original      uint32 `protobuf:"varint,26,opt,name=original,proto3" json:"original,omitempty"`
-	LastError     string `protobuf:"bytes,27,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Original  uint32 `protobuf:"varint,26,opt,name=original,proto3" json:"original,omitempty"`
+	LastError string `protobuf:"bytes,27,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// Level 2. The latest generation whose images have been pinned from the attempts that were stored before it.
+	PinnedGeneration uint64 `protobuf:"varint,28,opt,name=pinned_generation,json=pinnedGeneration,proto3" json:"pinned_generation,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -436,6 +438,13 @@ func (x *Run) GetLastError() string {
 		return x.LastError
 	}
 	return ""
+}
+
+func (x *Run) GetPinnedGeneration() uint64 {
+	if x != nil {
+		return x.PinnedGeneration
+	}
+	return 0
 }
 
 // Totals are sums over the cells of the current sweep.
@@ -1248,7 +1257,7 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\rmembers_index\x18\x05 \x01(\x04R\fmembersIndex\x12\x14\n" +
 	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04runs\x18\a \x01(\x04R\x04runs\x12\x18\n" +
-	"\arevoked\x18\b \x03(\tR\arevoked\"\xcb\x06\n" +
+	"\arevoked\x18\b \x03(\tR\arevoked\"\xf8\x06\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1283,7 +1292,8 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\x04sets\x18\x19 \x03(\v2\x1d.gauntlet.store.v1.VerdictSetR\x04sets\x12\x1a\n" +
 	"\boriginal\x18\x1a \x01(\rR\boriginal\x12\x1d\n" +
 	"\n" +
-	"last_error\x18\x1b \x01(\tR\tlastError\"\xb3\x01\n" +
+	"last_error\x18\x1b \x01(\tR\tlastError\x12+\n" +
+	"\x11pinned_generation\x18\x1c \x01(\x04R\x10pinnedGeneration\"\xb3\x01\n" +
 	"\x06Totals\x12\x18\n" +
 	"\apending\x18\x01 \x01(\x04R\apending\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +
