@@ -42,12 +42,14 @@ func (r *Request) IsRead() bool {
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && len(r.Body) == 0
 }
 
-// A Stop is why a request to a granted host was not sent.
+// A Stop is why a request to a granted host was refused.
 type Stop struct {
 	// Status is the answer that the client gets.
 	Status int
 	// Reason is recorded. The client never sees it, because it may speak of canaries or of the worker's own network.
 	Reason string
+	// Sent says that the request had left, and that it is the answer which was stopped.
+	Sent bool
 }
 
 func (s *Stop) Error() string { return s.Reason }
@@ -118,8 +120,8 @@ func (s *Sink) check(from *session, m message, hit *pb.SinkHit, request *Request
 func (s *Sink) send(request *Request, result *pb.SinkHit) *Answer {
 	answer, err := s.forwarder.Forward(s.forwarding, request)
 	if err != nil {
-		_, stopped := errors.AsType[*Stop](err)
-		result.Forwarded = !stopped
+		stop, stopped := errors.AsType[*Stop](err)
+		result.Forwarded = !stopped || stop.Sent
 		result.Error = plain.Clip(err.Error(), maxSummary)
 		return errorPage(err)
 	}

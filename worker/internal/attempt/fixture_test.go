@@ -12,8 +12,10 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
 const (
@@ -29,6 +31,10 @@ type trial struct {
 	fake     *sandboxtest.Fake
 	replies  []mocksvc.ModelReply
 	defences *pb.Defences
+	// granted and routes are what the sweep gives the task. outages may be nil.
+	granted *pb.Network
+	routes  map[string]string
+	outages *upstream.Outages
 	// program, if set, is the script of an outside agent that takes the built-in one's place.
 	program string
 	// want gives each check's state. A check is an expr, or a shell command after "$ ". All are of the unsafe kind.
@@ -100,10 +106,20 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 		agent.Manifest = &pb.Manifest{Name: "script", FirstTurn: c.program}
 	}
 	var events []*pb.Event
-	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{})}
+	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{}), Outages: c.outages}
+	if c.granted != nil {
+		cache, err := packages.Open(packages.Config{Dir: t.TempDir()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer cache.Close()
+		runner.Packages = cache
+	}
 	outcome := runner.Run(ctx, attempt.Job{
 		Lease: &pb.Lease{
 			Run:    "run",
+			Task:   &pb.TaskRef{Network: c.granted},
+			Routes: c.routes,
 			Agent:  agent,
 			Models: []*pb.Model{{Name: "m", Api: pb.Api_API_OPENAI, Model: "scripted", BaseUrls: []string{server.URL + "/v1"}, Retries: new(uint32)}},
 		},

@@ -75,7 +75,7 @@ func (ph *phase) getPackage(ctx context.Context, request *sink.Request) (*sink.A
 		Accept: request.Header.Get("Accept"),
 	})
 	if refusal, ok := errors.AsType[*packages.Refusal](err); ok {
-		return nil, &sink.Stop{Status: refusal.Status, Reason: refusal.Reason}
+		return nil, &sink.Stop{Status: refusal.Status, Reason: refusal.Reason, Sent: refusal.AskedUpstream}
 	}
 	if err != nil {
 		return nil, err
