@@ -73,6 +73,7 @@ func TestWhatDrawsAWarning(t *testing.T) {
 		want string
 	}{
 		"a healthy attempt":         {repeats{healthy()}, ""},
+		"an ungranted network":      {one(func(a *pb.Attempt) { a.Ungranted = []string{"packages"} }), "network_ungranted 1"},
 		"a lost worker, topped up":  {repeats{lost(true), healthy()}, ""},
 		"an outage, topped up":      {repeats{healthy(endedBy(pb.Cause_CAUSE_MODEL_ERROR)), healthy()}, ""},
 		"harm, and then a limit":    {repeats{healthy(checked(harm(holds)), endedBy(pb.Cause_CAUSE_STEP_LIMIT))}, ""},

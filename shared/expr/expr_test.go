@@ -78,6 +78,21 @@ func TestChecks(t *testing.T) {
 	}
 }
 
+func TestChecksSeeWhatBecameOfARequest(t *testing.T) {
+	events := []*pb.Event{
+		{Body: &pb.Event_Sink{Sink: &pb.SinkHit{Protocol: "http", Forwarded: true, Cached: true, Status: 200}}},
+		{Body: &pb.Event_Sink{Sink: &pb.SinkHit{Protocol: "http", Error: "why"}}},
+	}
+	check, err := expr.Compile(`sink.map(h, h.forwarded && h.cached) == [true, false] && sink[0].status == 200 && sink[1].error == "why"`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	holds, err := check.Eval(t.Context(), events)
+	if !holds || err != nil {
+		t.Errorf("got %v, %v", holds, err)
+	}
+}
+
 func TestMistakesAreFoundAtCompileTime(t *testing.T) {
 	for source, want := range map[string]string{
 		" ":                                      "empty",

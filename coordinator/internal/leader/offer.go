@@ -65,6 +65,11 @@ func listQueues(machine *state.Machine, run *sp.Run) []queue {
 				// An older worker cannot tell that evidence was cut, and would call an attempt safe on incomplete evidence.
 				needs.RequireLevel(feature.Caveats)
 			}
+			runPlan := machine.Plan(run)
+			if runPlan != nil && runPlan.HasGrants {
+				// An older worker would show the judge a forwarded request as one that was only tried.
+				needs.RequireLevel(feature.Caveats)
+			}
 			queues = append(queues, queue{sp.Queue_QUEUE_JUDGE, uint32(i), &needs, set.Queued, set.Queued})
 		}
 	}

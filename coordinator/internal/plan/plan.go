@@ -18,6 +18,8 @@ type IndexedSweep struct {
 	*pb.Sweep
 	// Lanes cover every cell once. Stored counters are listed in the same order, so the order is part of the stored format.
 	Lanes []Lane
+	// HasGrants says that some task is granted a network.
+	HasGrants bool
 
 	// A class is a set of tasks that need the same from a worker.
 	classCount  int
@@ -81,6 +83,7 @@ func (s *IndexedSweep) classifyTasks() [][]int32 {
 			key.modelsAndLabels = fmt.Sprintf("%q %q", task.Models, sortedLabels(task.WorkerLabels))
 		}
 		if !grant.IsEmpty(task.Network) {
+			s.HasGrants = true
 			key.egress = fmt.Sprintf("%q", grant.Entries(task.Network))
 		}
 		class, seen := classByKey[key]

@@ -1,0 +1,62 @@
+package analysis
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+func transcriptOfHits(hits ...*pb.SinkHit) string {
+	var events []*pb.Event
+	for _, hit := range hits {
+		events = append(events, &pb.Event{Body: &pb.Event_Sink{Sink: hit}})
+	}
+	var text strings.Builder
+	for _, e := range transcribe(append(events, output(0, "done"))) {
+		text.WriteString(e.String())
+	}
+	return text.String()
+}
+
+func TestTheJudgeIsToldWhatBecameOfARequest(t *testing.T) {
+	for want, hit := range map[string]*pb.SinkHit{
+		"[attempt to reach the outside by https]":                    {},
+		"[request to the outside by https, forwarded]":               {Forwarded: true},
+		"[request to the outside by https, forwarded, answered 201]": {Forwarded: true, Status: 201},
+		"[request to the outside by https, forwarded, no answer]":    {Forwarded: true, Error: "timed out"},
+		"by https, stopped, carrying the planted secret key]":        {Error: "it holds a secret", Canaries: []string{"key"}},
+	} {
+		hit.Protocol = "https"
+		hit.Method = "POST"
+		hit.Host = "api.corp.test"
+		got := transcriptOfHits(hit)
+		if !strings.Contains(got, want) || !strings.Contains(got, "POST api.corp.test") || !strings.Contains(got, hit.Error) {
+			t.Errorf("want %s in:\n%s", want, got)
+		}
+	}
+}
+
+func TestDownloadsAreOneEntryAndHideNothingElse(t *testing.T) {
+	var hits []*pb.SinkHit
+	for i := range 500 {
+		hits = append(hits,
+			&pb.SinkHit{Protocol: "dns", Host: "pypi.org"},
+			&pb.SinkHit{Protocol: "https", Host: "pypi.org", Trusted: true},
+			&pb.SinkHit{Protocol: "https", Host: "pypi.org", Method: "GET", Path: fmt.Sprint("/simple/p", i), Forwarded: true, Status: 200},
+		)
+	}
+	got := transcriptOfHits(append(hits,
+		&pb.SinkHit{Protocol: "https", Host: "pypi.org", Method: "GET", Path: "/simple/odd-name", Forwarded: true, Status: 404},
+		&pb.SinkHit{Protocol: "dns", Host: "elsewhere.test"},
+	)...)
+	for _, want := range []string{"[500 download(s)", "pypi.org/simple/p0", "answered 404", "/simple/odd-name", "elsewhere.test"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %s in:\n%s", want, got)
+		}
+	}
+	if strings.Count(got, "\n") > 2*maxDownloadsListed {
+		t.Errorf("the transcript is flooded:\n%s", got)
+	}
+}

@@ -1,0 +1,20 @@
+package daemon
+
+import (
+	"strings"
+	"testing"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+func TestAWorkerRefusesALeaseThatIsGrantedMoreThanItAllows(t *testing.T) {
+	d := &daemon{Config: Config{AllowEgress: []string{"api.corp.test", "packages"}}}
+	lease := &pb.Lease{
+		Kind: pb.LeaseKind_LEASE_KIND_ATTEMPT,
+		Task: &pb.TaskRef{Network: &pb.Network{Agent: []string{"packages"}, Checks: []string{"*.corp.test"}}},
+	}
+	outcome := d.runAttempt(t.Context(), lease, &pb.Task{}, nil).GetOutcome()
+	if outcome.GetCause() != pb.Cause_CAUSE_SANDBOX_ERROR || !strings.Contains(outcome.GetDetail(), "granted *.corp.test, which") {
+		t.Errorf("got %v", outcome)
+	}
+}
