@@ -17,7 +17,7 @@ func requireTexts(r *rig.Rig, what, text string, parts ...string) {
 	r.T.Helper()
 	for _, part := range parts {
 		if !strings.Contains(oneLine(text), part) {
-			r.T.Errorf("%s lacks %q:\n%s", what, part, text)
+			r.T.Fatalf("%s lacks %q:\n%s", what, part, text)
 		}
 	}
 }
@@ -109,7 +109,7 @@ func TestEveryViewSaysWhatBecameOfARequest(t *testing.T) {
 
 	_, address := serveViewer(c.Rig)
 	tab := newViewerTab(t)
-	tab.open(address + "#/runs/" + run + "/attempts/a/task-0/0")
+	tab.open(address + "#/runs/" + run + "/trajectory?agent=a&task=task-0&repeat=0")
 	for _, badge := range []string{"forwarded", "404", "from the cache", "stopped"} {
 		tab.sees(".badge", badge)
 	}
