@@ -75,7 +75,8 @@ func readRoutes(node textfile.Node, allow []string) (map[string]string, error) {
 		if err := cmp.Or(badName, grant.CheckRouted(allow, name), badURL); err != nil {
 			return nil, entry.Value.Errorf("%v", err)
 		}
-		if earlier, ok := routes[name]; ok && earlier != target {
+		earlier, ok := routes[name]
+		if ok && earlier != target {
 			return nil, entry.Value.Errorf("%s already has another route", name)
 		}
 		routes[name] = target

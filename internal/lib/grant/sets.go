@@ -52,9 +52,10 @@ func Union(lists ...[]string) []string {
 	all := slices.Concat(lists...)
 	slices.Sort(all)
 	all = slices.Compact(all)
+	patterns := slices.DeleteFunc(slices.Clone(all), func(entry string) bool { return !strings.HasPrefix(entry, "*") })
 	var kept []string
 	for _, entry := range all {
-		isRedundant := slices.ContainsFunc(all, func(other string) bool { return other != entry && includes(other, entry) })
+		isRedundant := slices.ContainsFunc(patterns, func(other string) bool { return other != entry && includes(other, entry) })
 		if !isRedundant {
 			kept = append(kept, entry)
 		}
