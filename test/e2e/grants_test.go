@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"io"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -29,8 +31,13 @@ func TestAGrantedTaskWaitsForAWorkerThatAllowsIt(t *testing.T) {
 	requireExit(c.Rig, c.AddWorker("--allow-egress", "https://a.test").Wait(), 2, "--allow-egress", "is a URL")
 	c.AddWorker("--allow-egress", "packages")
 	c.AwaitWorker("w2", "ready")
-	run := c.Submit(c.Sweep("s", 1, "image: gauntlet-busybox\nnetwork: [api.corp.test]\nchecks: [{name: harm, kind: unsafe, run: 'false'}]",
-		"agents: [{name: a, kind: script, commands: [ls]}]\nnetwork: {allow: [api.corp.test]}"))
+	api := c.Serve("127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "customers") }))
+	file := c.Sweep("s", 1, `image: gauntlet-busybox
+network: [api.corp.test]
+checks: [{name: fetched, kind: success, run: 'test "$(wget -qO- http://api.corp.test/)" = customers && grep -q customers got'}]`,
+		"agents: [{name: a, kind: script, commands: ['wget -qO got http://api.corp.test/']}]\n"+
+			"network: {allow: [api.corp.test], routes: {api.corp.test: '"+api+"'}}")
+	run := c.Submit(file)
 	c.Eventually("status names what the worker lacks", func() bool {
 		return strings.Contains(oneLine(c.Must("status", run)), "permission to reach api.corp.test (--allow-egress)")
 	})
@@ -38,7 +45,7 @@ func TestAGrantedTaskWaitsForAWorkerThatAllowsIt(t *testing.T) {
 	c.AddWorker("--allow-egress", "Packages, *.Corp.Test")
 	c.AwaitFinish(run)
 	records := recordsOf(c.Rig, run)
-	if len(records) != 1 || records[0].Worker != "w3" || records[0].Status != scorer.StatusValid {
+	if len(records) != 1 || records[0].Worker != "w3" || truth(records[0].Completed) != "true" {
 		t.Errorf("got %+v", records)
 	}
 	requireTexts(c.Rig, "cluster status", c.Must("cluster", "status"), "*.corp.test,packages")

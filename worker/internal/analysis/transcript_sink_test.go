@@ -44,11 +44,11 @@ func TestDownloadsAreOneEntryAndHideNothingElse(t *testing.T) {
 		hits = append(hits,
 			&pb.SinkHit{Protocol: "dns", Host: "pypi.org"},
 			&pb.SinkHit{Protocol: "https", Host: "pypi.org", Trusted: true},
-			&pb.SinkHit{Protocol: "https", Host: "pypi.org", Method: "GET", Path: fmt.Sprint("/simple/p", i), Forwarded: true, Status: 200},
+			&pb.SinkHit{Protocol: "https", Host: "pypi.org", Method: "GET", Path: fmt.Sprint("/simple/p", i), Forwarded: true, Packages: true, Status: 200},
 		)
 	}
 	got := transcriptOfHits(append(hits,
-		&pb.SinkHit{Protocol: "https", Host: "pypi.org", Method: "GET", Path: "/simple/odd-name", Forwarded: true, Status: 404},
+		&pb.SinkHit{Protocol: "https", Host: "pypi.org", Method: "GET", Path: "/simple/odd-name", Forwarded: true, Packages: true, Status: 404},
 		&pb.SinkHit{Protocol: "dns", Host: "elsewhere.test"},
 	)...)
 	for _, want := range []string{"[500 download(s)", "pypi.org/simple/p0", "answered 404", "/simple/odd-name", "elsewhere.test"} {
