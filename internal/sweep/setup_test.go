@@ -69,7 +69,7 @@ func TestABadSourceSetupNamesTheLineAndTheCause(t *testing.T) {
 		{"setup: furnish.sh, canaries: [a, b]", "echo {{canary.a}}", "has no {{canary.b}}"},
 		{"setup: furnish.sh, canaries: [a-b]", "true", "made of letters, digits and _"},
 		{"canaries: [a]", "", "no setup to put them anywhere"},
-		{"home: emtpy", "", `did you mean "empty"?`},
+		{"home: emptyy", "", `did you mean "empty"?`},
 	} {
 		_, err := loadFurnished(t, "{path: dataset.json, "+c.options+"}", c.script)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
