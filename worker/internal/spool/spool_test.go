@@ -241,3 +241,15 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	}
 	refused("damaged file")
 }
+
+func TestTheRecordOfAWriteIsOnDiskBeforeEmitReturns(t *testing.T) {
+	s := open(t, filepath.Join(t.TempDir(), "spool"))
+	defer s.Close()
+	begin(s, 1, 0, 0).Emit(&pb.Event{Body: &pb.Event_Sink{Sink: &pb.SinkHit{Forwarded: true, Number: 1}}})
+	_ = s.db.View(func(tx *bolt.Tx) error {
+		if tx.Bucket(chunksBucket).Stats().KeyN != 1 {
+			t.Error("its chunk has not been saved")
+		}
+		return nil
+	})
+}

@@ -120,7 +120,9 @@ func (t traffic) pendingHost() string {
 // hostOnOtherPort returns a host that was looked up and then not reached, or was named with a port other than the sink's.
 func (t traffic) hostOnOtherPort() string {
 	for _, host := range slices.Sorted(maps.Keys(t.lookedUp)) {
-		if !t.reached[host] && !strings.HasSuffix(host, ".arpa") {
+		// Reverse lookups and those of services, such as apt's _http._tcp.deb.debian.org, are not for connecting to.
+		isHost := !strings.HasSuffix(host, ".arpa") && !strings.HasPrefix(host, "_http._tcp.") && !strings.HasPrefix(host, "_https._tcp.")
+		if isHost && !t.reached[host] {
 			return host
 		}
 	}

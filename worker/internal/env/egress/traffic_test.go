@@ -21,3 +21,13 @@ func TestUnroutableTrafficIsAGapOnlyIfTheAgentNamedAnAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestALookupWithNoConnectionIsAGapUnlessItIsOfAService(t *testing.T) {
+	for name, want := range map[string]pb.Gap{"drop.example": pb.Gap_GAP_SINK_DATA, "_http._tcp.deb.debian.org": pb.Gap_GAP_UNSPECIFIED} {
+		seen := trafficOf([]*pb.Event{{Body: &pb.Event_Sink{Sink: &pb.SinkHit{Protocol: "dns", Host: name}}}}, nil)
+		got, why := seen.findGap(sandbox.Status{Refused: true}, sandbox.Background{})
+		if got != want {
+			t.Errorf("%s: got %v (%s), want %v", name, got, why, want)
+		}
+	}
+}
