@@ -105,3 +105,17 @@ func TestAComparisonWarnsOfDifferentImages(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkMixedImages adds one attempt an iteration, over 100,000 tasks and 100 hosts that each have an id of their own.
+func BenchmarkMixedImages(b *testing.B) {
+	builder := scorer.NewBuilder(scorer.Options{K: 1})
+	cell := cellOn("a", "t", "1/x")
+	for i := 0; b.Loop(); i++ {
+		cell[0].Agent = fmt.Sprint("agent", i/100_000)
+		cell[0].Task = fmt.Sprint("task", i%100_000)
+		cell[0].ImageID = fmt.Sprint("host", i%100)
+		if err := builder.Add(cell); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
