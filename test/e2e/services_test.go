@@ -56,10 +56,12 @@ checks:
 	run := c.Submit("sweep.yaml")
 	gate.Await(attempts)
 
-	ids := r.Containers(c.Credentials(creds.Admin))
-	if len(ids) != attempts {
-		t.Errorf("%d containers are running", len(ids))
-	}
+	// The container in which the worker listed the image's packages may not be gone yet.
+	var ids []string
+	r.Eventually("one container for each attempt", func() bool {
+		ids = r.Containers(c.Credentials(creds.Admin))
+		return len(ids) == attempts
+	})
 	for _, id := range ids {
 		info, err := engine.ContainerInspect(t.Context(), id)
 		r.Check(err)

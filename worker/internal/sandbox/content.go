@@ -12,7 +12,6 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
 
 // An image's content is a digest that is equal on two hosts which have the same image. For a named image it covers the
@@ -43,7 +42,7 @@ func (h *Host) describeNamed(ctx context.Context, name, id string) (*pb.ImagePin
 		return nil, err
 	}
 	pin := &pb.ImagePin{Name: name, Id: id}
-	_, isStock := stock.Find(strings.TrimSuffix(name, ":latest"))
+	_, isStock := findStock(name)
 	switch {
 	case isStock && image.RecipeDigest != "":
 		// An image that someone built on top of a stock one, and gave its name, has the same label but more layers.
