@@ -140,8 +140,9 @@ func (s *stage) writeCopy(verb string, flags copyFlags, sources []string, destin
 	if flags.owner != "" {
 		words = append(words, "--chown="+flags.owner)
 	}
-	// BuildKit takes the destination of several sources for a folder. The classic builder insists on the slash.
-	if len(sources) > 1 && !strings.HasSuffix(destination, "/") {
+	// With several sources, or a pattern that matches several, the classic builder insists on a folder's final slash.
+	isFolder := len(sources) > 1 || s.absolute(destination) == s.workdir
+	if isFolder && !strings.HasSuffix(destination, "/") {
 		destination += "/"
 	}
 	s.write(append(words, s.list(literals(append(slices.Clone(sources), destination))...))...)

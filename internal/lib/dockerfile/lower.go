@@ -2,10 +2,7 @@ package dockerfile
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -106,7 +103,7 @@ func (l *lowering) readGlobals() error {
 			if arg.Value == nil {
 				continue
 			}
-			value, err := l.globals.expand(shell.NewLex(l.escape), *arg.Value)
+			value, err := expandWord(shell.NewLex(l.escape), *arg.Value, l.globals)
 			if err != nil {
 				return l.errorAt(command.Location(), err)
 			}
@@ -118,7 +115,8 @@ func (l *lowering) readGlobals() error {
 
 // lowerStage lowers a stage of the file, after the earlier stages that it needs.
 func (l *lowering) lowerStage(index int) (*stage, error) {
-	if done := l.lowered[index]; done != nil {
+	done := l.lowered[index]
+	if done != nil {
 		return done, nil
 	}
 	source := l.stages[index]
@@ -145,15 +143,16 @@ func (l *lowering) finish(s *stage) {
 func (l *lowering) startStage(index int) (*stage, error) {
 	source := l.stages[index]
 	lexer := shell.NewLex(l.escape)
-	name, nameErr := l.globals.expand(lexer, source.BaseName)
-	platform, platformErr := l.globals.expand(lexer, source.Platform)
+	name, nameErr := expandWord(lexer, source.BaseName, l.globals)
+	platform, platformErr := expandWord(lexer, source.Platform, l.globals)
 	if err := cmp.Or(nameErr, platformErr); err != nil {
 		return nil, err
 	}
 	if name == "" {
 		return nil, fmt.Errorf("%s names no image; give its ARG a value before the first FROM", textfile.Quote(source.BaseName))
 	}
-	if earlier := l.stageNamed(name, index); earlier >= 0 {
+	earlier := l.stageNamed(name, index)
+	if earlier >= 0 {
 		parent, err := l.lowerStage(earlier)
 		if err != nil {
 			return nil, err
@@ -208,38 +207,4 @@ func (s *stage) source(from string) (string, error) {
 		return "", err
 	}
 	return earlier.name, nil
-}
-
-// variables are what $NAME may stand for. They implement shell.EnvGetter.
-type variables map[string]string
-
-func (v variables) Get(name string) (string, bool) {
-	value, ok := v[name]
-	return value, ok
-}
-
-func (v variables) Keys() []string { return slices.Sorted(maps.Keys(v)) }
-
-func (v variables) expand(lexer *shell.Lex, word string) (string, error) {
-	metered := &meteredVariables{variables: v}
-	expanded, _, err := lexer.ProcessWord(word, metered)
-	if metered.given > maxValue || len(expanded) > maxValue {
-		return "", errors.New("its variables make it longer than the limit of " + textfile.Size(maxValue).String())
-	}
-	return expanded, err
-}
-
-// meteredVariables stops giving values once a word is sure to be too long, which bounds the memory that it takes.
-type meteredVariables struct {
-	variables
-	given int
-}
-
-func (m *meteredVariables) Get(name string) (string, bool) {
-	value, ok := m.variables.Get(name)
-	if m.given > maxValue {
-		return "", ok
-	}
-	m.given += len(value)
-	return value, ok
 }

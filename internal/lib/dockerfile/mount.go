@@ -18,9 +18,12 @@ const mountsDir = "/.build-mounts"
 // The classic builder mounts nothing. So a step before the RUN moves each target aside and puts the mount's content in its
 // place, and a step after the RUN undoes that.
 const (
-	// mountScript takes six arguments for each mount: its type, target, hiding place, content, owner and mode.
+	// mountScript takes six arguments for each mount: its type, target, hiding place, content, owner and mode. It lists
+	// the folders that it makes above a target, so that unmountScript can remove those that stay empty.
 	mountScript = `cd /; while [ $# -gt 0 ]; do ` +
-		`mkdir -p "$(dirname "$2")" "$(dirname "$3")"; ` +
+		`mkdir -p "$(dirname "$3")"; : >"$3.made"; parent=$(dirname "$2"); ` +
+		`while [ ! -e "$parent" ]; do echo "$parent" >>"$3.made"; parent=$(dirname "$parent"); done; ` +
+		`mkdir -p "$(dirname "$2")"; ` +
 		`if [ -e "$2" ] || [ -L "$2" ]; then mv "$2" "$3"; fi; ` +
 		`case $1 in ` +
 		`bind) mv "$4" "$2";; ` +
@@ -31,6 +34,7 @@ const (
 	unmountScript = `cd /; while [ $# -gt 0 ]; do ` +
 		`rm -rf "$1"; ` +
 		`if [ -e "$2" ] || [ -L "$2" ]; then mkdir -p "$(dirname "$1")"; mv "$2" "$1"; fi; ` +
+		`while read -r parent; do rmdir "$parent" 2>/dev/null || true; done <"$2.made"; ` +
 		`shift 2; done`
 )
 

@@ -29,6 +29,9 @@ func Parse(name, text string) (*File, error) {
 	if err != nil {
 		return nil, f.syntaxError(err)
 	}
+	if len(parsed.AST.Children) > maxInstructions {
+		return nil, textfile.Errorf(name, 0, "has more than the limit of %d instructions", maxInstructions)
+	}
 	f.escape = parsed.EscapeToken
 	f.stages, f.globalArgs, err = instructions.Parse(parsed.AST, nil)
 	if err != nil {

@@ -17,8 +17,9 @@ func (s *stage) lowerRun(run *instructions.RunCommand) error {
 	}
 	// In BuildKit an ARG hides an earlier ENV of the same name. In the classic builder the ENV wins.
 	var hiding []string
-	for _, name := range s.args.Keys() {
-		if value, isSet := s.env[name]; isSet && value != s.args[name] {
+	for _, name := range s.args.names() {
+		value, isSet := s.env[name]
+		if isSet && value != s.args[name] {
 			hiding = append(hiding, name+"="+s.args[name])
 		}
 	}
@@ -65,7 +66,8 @@ func interpret(name, script string) []string {
 	firstLine, _, _ := strings.Cut(strings.TrimPrefix(script, "#!"), "\n")
 	firstLine = strings.TrimSpace(firstLine)
 	interpreter := []string{firstLine}
-	if end := strings.IndexAny(firstLine, " \t"); end >= 0 {
+	end := strings.IndexAny(firstLine, " \t")
+	if end >= 0 {
 		interpreter = []string{firstLine[:end], strings.TrimSpace(firstLine[end:])}
 	}
 	const saveAndRun = `file=$1; printf %s "$2" >"$file"; shift 2; exec "$@" "$file"`

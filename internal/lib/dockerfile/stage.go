@@ -75,7 +75,7 @@ func (s *stage) child(index int) (*stage, error) {
 	child.args = maps.Clone(s.args)
 	child.volumes = slices.Clone(s.volumes)
 	// BuildKit passes a stage's arguments on, and the classic builder does not.
-	for _, name := range child.args.Keys() {
+	for _, name := range child.args.names() {
 		child.write("ARG", name+"="+literal(child.args[name]))
 	}
 	for _, trigger := range s.triggers {
@@ -135,24 +135,19 @@ func needsLowering(command instructions.Command) bool {
 
 // expand fills in variables as BuildKit does. The engine then gets only literal values, since old ones lack ${NAME#PREFIX}.
 func (s *stage) expand(word string) (string, error) {
-	return s.visible().expand(shell.NewLex(s.escape), word)
+	return expandWord(shell.NewLex(s.escape), word, s.args, s.env)
 }
 
 func (s *stage) expandHeredoc(text string) (string, error) {
 	lexer := shell.NewLex('\\')
 	lexer.SkipProcessQuotes = true
-	return s.visible().expand(lexer, text)
-}
-
-func (s *stage) visible() variables {
-	all := maps.Clone(s.env)
-	maps.Copy(all, s.args)
-	return all
+	return expandWord(lexer, text, s.args, s.env)
 }
 
 func (s *stage) lowerCommand(command instructions.Command) error {
 	_, isArg := command.(*instructions.ArgCommand) // Each of an ARG's values can use the one before.
-	if words, ok := command.(instructions.SupportsSingleWordExpansion); ok && !isArg {
+	words, ok := command.(instructions.SupportsSingleWordExpansion)
+	if ok && !isArg {
 		if err := words.Expand(s.expand); err != nil {
 			return err
 		}

@@ -15,8 +15,9 @@ import (
 
 // Limits on a Dockerfile. The parser itself limits a line to 64 KiB.
 const (
-	maxSize   = 2 << 20
-	maxStages = 100
+	maxSize         = 2 << 20
+	maxStages       = 100
+	maxInstructions = 2000
 	// maxValue bounds a word once its variables are filled in, since each ENV can double the length of the last.
 	maxValue = 2 << 20
 )

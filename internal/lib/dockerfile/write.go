@@ -39,8 +39,8 @@ func (l *lowering) list(items ...string) string {
 	return "[" + strings.Join(encoded, ","+l.lineBreak()) + "]"
 }
 
-// lineFeedMark stands for a line break in a value, which no Dockerfile can spell. No text holds a NUL.
-const lineFeedMark = "\x00"
+// lineFeedMark stands for a line break in a value, which no Dockerfile can spell. Unicode keeps it out of all text.
+const lineFeedMark = "\uffff"
 
 // literal quotes a value, so that the engine finds no variable or escape in it.
 func literal(value string) string {

@@ -35,7 +35,8 @@ func (b *backend) FindBase(ctx context.Context, name, platform string) (dockerfi
 	if errdefs.IsNotFound(err) {
 		return dockerfile.Base{}, nil
 	}
-	if config := found.Config; config != nil {
+	config := found.Config
+	if config != nil {
 		base.Env = config.Env
 		base.Shell = config.Shell
 		base.OnBuild = config.OnBuild

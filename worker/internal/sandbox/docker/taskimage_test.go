@@ -194,17 +194,21 @@ func TestCopyFlags(t *testing.T) {
 	t.Parallel()
 	host := connect(t, testOptions())
 	download := "http://" + registry(t, "", nil) + "/v2/manifests/tool"
-	files := map[string]string{"tool": randomName(), "lib/a.sh": "", "lib/sub/b.txt": ""}
+	files := map[string]string{"tool": randomName(), "lib/a.sh": "", "lib/c.sh": "", "lib/sub/b.txt": ""}
 	id := host.build(t, buildContext(uniqueStart()+`
 ARG MODE=700
 COPY --link --chmod=$MODE tool /out/renamed
 COPY --chmod=a+x lib/*.sh /out/
 COPY --chmod=750 lib /out/lib
+COPY --chmod=600 . /all
+COPY lib/*.sh .
 COPY --from=gauntlet-busybox --chmod=4755 /etc/group /out/
 ADD --chmod=555 `+download+` /out/downloaded`, files))
 	host.expectOutputs(t, id, map[string]string{
-		"cd /out; find . -type f | sort | xargs stat -c '%n=%a' | xargs": "./a.sh=755 ./downloaded=555 ./group=4755 " +
-			"./lib/a.sh=750 ./lib/sub/b.txt=750 ./renamed=700",
+		"cd /out; find . -type f | sort | xargs stat -c '%n=%a' | xargs": "./a.sh=755 ./c.sh=755 ./downloaded=555 ./group=4755 " +
+			"./lib/a.sh=750 ./lib/c.sh=750 ./lib/sub/b.txt=750 ./renamed=700",
+		"stat -c %a /all/tool":  "600",
+		"ls /workspace | xargs": "a.sh c.sh",
 	})
 
 	wrongSum := "FROM gauntlet-busybox\nADD --checksum=sha256:" + strings.Repeat("0", 64) + " " + download + " /"
@@ -219,8 +223,8 @@ func TestMountsLeaveNothingInTheImage(t *testing.T) {
 RUN mkdir /cache && echo old >/cache/old
 RUN --mount=type=cache,target=/cache,uid=65534 ls /cache >/tmp/seen; echo cached >/cache/new
 USER nobody
-RUN --mount=type=cache,target=/cache,uid=65534 --mount=type=tmpfs,target=/scratch --mount=source=list.txt,target=list \
-    touch /cache/own /scratch/file && cat /cache/new list >/tmp/read && id -un >/tmp/user`, map[string]string{"list.txt": "bound"}))
+RUN --mount=type=cache,target=/cache,uid=65534 --mount=type=tmpfs,target=/scratch/deep --mount=source=list.txt,target=list \
+    touch /cache/own /scratch/deep/file && cat /cache/new list >/tmp/read && id -un >/tmp/user`, map[string]string{"list.txt": "bound"}))
 	host.expectOutputs(t, id, map[string]string{
 		"cat /tmp/seen":                                   "",
 		"cat /tmp/user /tmp/read":                         "nobody\ncached\nbound",
@@ -253,7 +257,8 @@ func TestWhatCannotBeBuiltIsRefusedWithItsLine(t *testing.T) {
 		"FROM gauntlet-busybox\nCOPY --from=Not:A:Name / /":        "Dockerfile:2: image Not:A:Name: ",
 	} {
 		_, err := host.Image(t.Context(), buildContext(dockerfile, nil))
-		if _, ok := errors.AsType[*sandbox.ImageError](err); !ok || !strings.Contains(err.Error(), want) {
+		_, ok := errors.AsType[*sandbox.ImageError](err)
+		if !ok || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", dockerfile, err, want)
 		}
 	}
