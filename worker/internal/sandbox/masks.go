@@ -36,7 +36,8 @@ func (h *Host) startMasked(ctx context.Context, spec Spec) (*Sandbox, error) {
 	}
 	s, err := h.startWithGuest(ctx, spec)
 	if err == nil && h.masks.refusals.Add(1) == 1 {
-		h.options.Log.Warn().Err(maskedErr).
+		// This can change an agent's results, and a local run shows no log line below an error.
+		h.options.Log.Error().Err(maskedErr).
 			Msg(`a sandbox started only with /proc/1 unmasked, so "find /" exits 1 there; if this is runc 1.2, use 1.3.3 or later`)
 	}
 	return s, err
