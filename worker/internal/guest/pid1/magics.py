@@ -32,7 +32,7 @@ def translate(source: str) -> str:
     if source.lstrip().startswith("%%"):
         head, _, body = source.lstrip().partition("\n")
         return as_call(head.strip(), body)
-    done = []
+    done = []  # type: list[str]
     lines = iter(io.StringIO(source, newline=None))
     for line in lines:
         match = SPECIAL_LINE.match(line)
@@ -72,7 +72,8 @@ def run_magic(text: str, body: str = "", assigned: bool = False) -> object:
     name, arguments = (text.split(None, 1) + [""])[:2]
     try:
         if name.startswith("%%"):
-            return run_cell_magic(name[2:], arguments, body)
+            run_cell_magic(name[2:], arguments, body)
+            return None
         return run_line_magic(name.lstrip("%"), arguments, assigned)
     except (OSError, ValueError) as error:
         raise UsageError(name + ": " + str(error)) from None
@@ -151,7 +152,7 @@ def run_shell(command: str, assigned: bool) -> "list[str] | None":
 
 
 def notice_new_packages(command: str) -> None:
-    """Make what a command installed importable. Python reads its site folders and their .pth files only at its start."""
+    """Make what a command installed importable. Python reads its site folders and .pth files only at its start."""
     importlib.invalidate_caches()
     # The site module of an old virtualenv lacks these functions.
     if "pip" not in command or not hasattr(site, "getsitepackages"):

@@ -21,7 +21,7 @@ def parse(source: str, name: str) -> ast.Module:
     """Parse source. Only what is not valid Python is searched for IPython's lines."""
     with contextlib.suppress(SyntaxError):
         return ast.parse(source, name)
-    return ast.parse(magics.translate(source), name)
+    return ast.parse(str(magics.translate(source)), name)
 
 
 def evaluate(source: str, name: str, module: types.ModuleType) -> None:
