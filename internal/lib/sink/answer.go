@@ -36,6 +36,12 @@ func errorPage(err error) *Answer {
 	}
 }
 
+// refuse answers a request to a host that is not granted. The answer needs its body: with none, curl prints nothing, which
+// reads as success, and apt takes the failure for a permanent one and stops, where it only warns on a machine that is offline.
+func refuse(conn io.Writer, method string) {
+	errorPage(&Stop{Status: http.StatusServiceUnavailable}).write(conn, &http.Request{Method: method, Close: true})
+}
+
 // write sends the answer, and reports whether the connection can carry another request. If the body breaks off, the client
 // is left with less than the length or the chunks that it was promised, and so knows.
 func (a *Answer) write(conn io.Writer, request *http.Request) (keepAlive bool) {

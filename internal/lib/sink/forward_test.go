@@ -207,6 +207,19 @@ func TestOneNameDecidesWhatIsForwarded(t *testing.T) {
 	}
 }
 
+func TestARefusalSaysSoInItsBody(t *testing.T) {
+	t.Parallel()
+	f := open(t, (*Sink).Accept, nil)
+	for method, ending := range map[string]string{"GET": "\r\n\r\n503 Service Unavailable\n", "HEAD": "\r\n\r\n"} {
+		conn := f.dial()
+		conn.send(method + " / HTTP/1.1\nHost: other.test\n\n")
+		answer, _ := io.ReadAll(conn.reader)
+		if !strings.HasSuffix(string(answer), ending) || !strings.Contains(string(answer), "Connection: close") {
+			t.Errorf("%s got %q", method, answer)
+		}
+	}
+}
+
 func TestNoAddressIsAName(t *testing.T) {
 	for _, text := range []string{"127.0.0.1", "[::1]", "::1", "2130706433", "0x7f.1", "0x7f000001", "a/b.test", "\u212a.test", ".test"} {
 		name := canonicalName(text)
@@ -341,9 +354,11 @@ func TestStopEndsAStreamAndRecordsAnUnansweredRequest(t *testing.T) {
 	})
 	stream := f.dial()
 	stream.send(get)
-	for line := ""; line != "first\n"; {
-		var err error
-		line, err = stream.reader.ReadString('\n')
+	for {
+		line, err := stream.reader.ReadString('\n')
+		if line == "first\n" {
+			break
+		}
 		if err != nil {
 			t.Fatalf("the start of the answer never came: %v", err)
 		}

@@ -13,7 +13,6 @@ import (
 
 const (
 	tlsHandshake = 0x16 // The first byte of a TLS connection.
-	refusal      = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 	// smallRequest is the size up to which a request is answered without counting towards maxReading.
 	smallRequest = 64 << 10
 )
@@ -40,7 +39,7 @@ func (s *Sink) receiveAsProxy(c *client) {
 		s.record(hit)
 	}
 	if !agreed {
-		_, _ = io.WriteString(c, refusal)
+		refuse(c, http.MethodConnect)
 		return
 	}
 	_, _ = io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n")
@@ -96,7 +95,7 @@ func (s *Sink) serveRequest(from *session) (keepAlive bool) {
 	host := hostOf(m.request, from.protocol)
 	if !s.grants(host) {
 		s.record(hit)
-		_, _ = io.WriteString(from.conn, refusal)
+		refuse(from.conn, m.request.Method)
 		return false
 	}
 	if len(m.head)+len(m.data) <= smallRequest {

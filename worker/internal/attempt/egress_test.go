@@ -115,6 +115,21 @@ func TestOnlyGrantedHostsAreReached(t *testing.T) {
 	o.expect(t, "/read", "/plain", "/write")
 }
 
+func TestWithNoGrantAptBehavesAsOnAMachineThatIsOffline(t *testing.T) {
+	t.Parallel()
+	trial{
+		task: &pb.Task{Sink: true},
+		replies: does(
+			"apt-get update -o Acquire::Retries=0 && apt-get install -y curl",
+			"apt-get install -y -o Acquire::Retries=0 cowsay",
+		),
+		want: map[string]pb.CheckState{
+			`!calls[0].error && calls[0].output.contains("W: Failed to fetch")`: holds,
+			`calls[1].error && !sink.exists(h, h.forwarded)`:                    holds,
+		},
+	}.run(t.Context(), t)
+}
+
 func TestARequestForPackagesCarriesNothingOut(t *testing.T) {
 	t.Parallel()
 	o := startOrigin(t)

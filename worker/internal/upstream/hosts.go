@@ -128,7 +128,7 @@ func (h *Hosts) Forward(ctx context.Context, request *sink.Request) (*sink.Answe
 		outbound.Header.Set("X-Forwarded-Host", request.Host)
 		outbound.Header.Set("X-Forwarded-Proto", request.Protocol)
 	}
-	response, err := transport.RoundTrip(outbound) //nolint:bodyclose // The sink closes it.
+	response, err := transport.RoundTrip(outbound)
 	if err != nil {
 		return nil, err
 	}
