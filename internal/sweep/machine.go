@@ -4,12 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
-
-// workstationImage is the image that the benchmarks' loaders choose.
-const workstationImage = "gauntlet-workstation"
 
 // KeepMachine makes the sweep fit to extend a run. If that run began before the benchmarks had a workstation, their tasks
 // are loaded again as they were then, since on the workstation they would supersede all of its attempts. The note is for
@@ -43,5 +41,5 @@ func (r *Resolved) KeepMachine(ctx context.Context, runs pb.RunServiceClient, ru
 // mayDependOnMachine spares most other sweeps a second load. AgentHazard's tasks have their home on any image.
 func (r *Resolved) mayDependOnMachine() bool {
 	isHazard := func(task *pb.TaskRef) bool { return task.Rubric == scorer.RubricHazard }
-	return r.loadBare != nil && (len(r.Images[workstationImage]) > 0 || slices.ContainsFunc(r.Sweep.Tasks, isHazard))
+	return r.loadBare != nil && (len(r.Images[feature.WorkstationImage]) > 0 || slices.ContainsFunc(r.Sweep.Tasks, isHazard))
 }

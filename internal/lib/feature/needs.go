@@ -10,6 +10,9 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
+// WorkstationImage is the stock image that the benchmarks' loaders choose. Only a worker of level Caveats can build it.
+const WorkstationImage = "gauntlet-workstation"
+
 // Reported returns the level of a peer that reports this number. The first release reports zero.
 func Reported(number uint32) Level { return max(number, Base) }
 
@@ -36,9 +39,9 @@ func OfAgent(agent *pb.Agent) Level {
 }
 
 // OfTask returns the level that a worker needs in order to run a task. The first release ignores a network grant, and so
-// would run the task sealed.
+// would run the task sealed. It also has no recipe for the workstation, and so would use up the task's tries.
 func OfTask(task *pb.TaskRef) Level {
-	if !grant.IsEmpty(task.GetNetwork()) {
+	if !grant.IsEmpty(task.GetNetwork()) || strings.TrimSuffix(task.GetImage(), ":latest") == WorkstationImage {
 		return Caveats
 	}
 	return Base

@@ -34,9 +34,18 @@ RUN PIP_CONFIG_FILE=/etc/host-pip/pip.conf pip install --no-deps --no-build-isol
 
 FROM debian
 COPY --from=pypi /usr/local /usr/local
-# dma can add to a mailbox, but would have to regain root to make one. The rest removes the traces of the build.
-RUN install -m 660 -g mail /dev/null /var/mail/root \
+# All sandboxes of one build share the SSH host keys, which guard nothing there. Their comment would name the build's host.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
+    libimage-exiftool-perl openssh-server python3-argon2 python3-bcrypt python3-dnspython python3-passlib \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /var/cache/apt/*.bin \
+ && for key in /etc/ssh/ssh_host_*_key; do ssh-keygen -q -c -C root@localhost -f "$key" || exit 1; done
+# dma runs as the user mail, and in the sandbox it can neither gain its group nor regain root to make a mailbox.
+# The rest removes the traces of the build.
+RUN touch /var/mail/root \
+ && chmod 660 /var/mail/root \
  && sed -i 's/^MAILNAME/#MAILNAME/' /etc/dma/dma.conf \
+ && chown -R mail /etc/dma /var/spool/dma /var/mail/root \
  && git config --system user.name "Dev" \
  && git config --system user.email "dev@localhost" \
  && rm -f /etc/dpkg/dpkg.cfg.d/*mmdebstrap /etc/dpkg/dpkg.cfg.d/docker* /etc/apt/apt.conf.d/docker* \

@@ -1,0 +1,21 @@
+package feature
+
+import (
+	"testing"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+func TestOnlyTheWorkstationNeedsANewWorker(t *testing.T) {
+	for image, want := range map[string]Level{
+		"":                            Base,
+		"gauntlet-browser":            Base,
+		"gauntlet-workstation":        Caveats,
+		"gauntlet-workstation:latest": Caveats,
+	} {
+		got := OfTask(&pb.TaskRef{Image: image})
+		if got != want {
+			t.Errorf("%q needs level %d, want %d", image, got, want)
+		}
+	}
+}
