@@ -371,7 +371,8 @@ func TestStopEndsAStreamAndRecordsAnUnansweredRequest(t *testing.T) {
 	_, _ = io.ReadAll(stream.reader) // It returns because the connection is closed.
 	late := f.dial()
 	late.send(get)
-	if _, _, err := late.receive("GET"); err == nil || len(f.sent()) != 2 {
+	_, _, err := late.receive("GET")
+	if err == nil || len(f.sent()) != 2 {
 		t.Errorf("a stopped sink answered, or forwarded %d requests", len(f.sent()))
 	}
 }
