@@ -20,17 +20,23 @@ type Refusal struct {
 	// Status is the HTTP status to answer with. It is below 500, so clients do not try again.
 	Status int
 	Reason string
+	// AtLimit is true if the request was in order, but met a limit on size or number.
+	AtLimit bool
 	// AskedUpstream is true if the request had left the worker before its answer turned out to be too large.
 	AskedUpstream bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }
 
-func refuse(format string, args ...any) error {
-	return &Refusal{Status: http.StatusForbidden, Reason: fmt.Sprintf(format, args...)}
-}
+var (
+	errBadMethod = &Refusal{Status: http.StatusMethodNotAllowed, Reason: "this registry is read-only"}
+	errBadPath   = &Refusal{Status: http.StatusForbidden, Reason: "this path is not one of the registry's packages or indexes"}
+	errQuery     = &Refusal{Status: http.StatusForbidden, Reason: "this registry takes no query"}
+)
 
-var errBadPath = refuse("this path is not one of the registry's packages or indexes")
+func atLimit(format string, args ...any) error {
+	return &Refusal{Status: http.StatusForbidden, Reason: fmt.Sprintf(format, args...), AtLimit: true}
+}
 
 // UpstreamError is the error for a request that got no usable answer from the registry or its mirror.
 type UpstreamError struct {

@@ -116,7 +116,7 @@ func (c *call) sourceOf(ctx context.Context, listed link) (source, error) {
 		// npm, too, asks its own registry for such a link.
 		from.URL = c.upstream.resolve(path)
 	case host == pypiFilesHost && c.filesRoute() != "":
-		files, err := c.cache.upstreams.get(ctx, pypiFiles, c.filesRoute())
+		files, err := c.cache.upstreamOf(ctx, pypiFiles, c.filesRoute())
 		if err != nil {
 			return source{}, err
 		}

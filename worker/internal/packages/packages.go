@@ -65,16 +65,18 @@ type Config struct {
 
 // Cache is what a worker's attempts share. It is safe for concurrent use.
 type Cache struct {
-	store     *store
-	limits    limits
-	upstreams upstreams
-	refreshes singleflight.Group
+	store  *store
+	limits limits
+	// These join the callers that wait for the same upstream's settings, and for the same index.
+	openings, refreshes singleflight.Group
 
 	// lifetime ends at Close. Transfers run under it, since no single request owns them.
 	lifetime context.Context
 	stop     context.CancelFunc
 
 	mu sync.Mutex
+	// upstreams holds those that have been used, by upstreamKey.
+	upstreams map[string]*upstream
 	// downloads holds the files that are on their way, by key.
 	downloads map[string]*download
 	transfers sync.WaitGroup
@@ -99,6 +101,7 @@ func Open(config Config) (*Cache, error) {
 	c := &Cache{
 		store:     &store{dir: dir, capacity: capacity, reserve: diskReserve, log: config.Log},
 		limits:    defaultLimits,
+		upstreams: map[string]*upstream{},
 		downloads: map[string]*download{},
 	}
 	c.lifetime, c.stop = context.WithCancel(context.Background())
@@ -111,7 +114,11 @@ func (c *Cache) Close() {
 	c.stop()
 	c.mu.Unlock()
 	c.transfers.Wait()
-	c.upstreams.close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, up := range c.upstreams {
+		up.close()
+	}
 }
 
 // beginTransfer makes Close wait for a call of c.transfers.Done. It fails if the cache is closed.

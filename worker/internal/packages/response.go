@@ -113,7 +113,7 @@ func (r *response) Read(p []byte) (int, error) {
 }
 
 func (r *response) tooLarge() error {
-	return refuse("this is larger than the limit of %s", units.BytesSize(float64(r.limit)))
+	return atLimit("this is larger than the limit of %s", units.BytesSize(float64(r.limit)))
 }
 
 // causeOf drops the text of a network error, and what it wraps: a connection that closes early may wrap io.EOF.

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 )
@@ -34,56 +33,47 @@ type upstream struct {
 	own, public, other *transport
 }
 
-// upstreams holds those that have been used.
-type upstreams struct {
-	mu    sync.Mutex
-	known map[upstreamKey]*upstream
-}
-
-type upstreamKey struct {
-	registry *registry
-	route    string
-}
-
-// get returns a registry's upstream. If route is empty, it reads the worker's settings the first time.
-func (all *upstreams) get(ctx context.Context, r *registry, route string) (*upstream, error) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	key := upstreamKey{r, route}
-	if all.known[key] != nil {
-		return all.known[key], nil
+// upstreamOf returns a registry's upstream. If route is empty, it reads the worker's settings the first time. That goes on
+// if the asker leaves, or a client with a short timeout could keep a busy machine from ever finishing.
+func (c *Cache) upstreamOf(ctx context.Context, r *registry, route string) (*upstream, error) {
+	key := upstreamKey(r, route)
+	opened := c.openings.DoChan(key, func() (any, error) {
+		c.mu.Lock()
+		up := c.upstreams[key]
+		c.mu.Unlock()
+		if up != nil {
+			return up, nil
+		}
+		up, err := openUpstream(c.lifetime, r, route)
+		if err == nil {
+			c.mu.Lock()
+			c.upstreams[key] = up
+			c.mu.Unlock()
+		}
+		return up, err
+	})
+	select {
+	case result := <-opened:
+		up, _ := result.Val.(*upstream)
+		return up, result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	var chosen settings
-	var err error
-	if route == "" {
-		chosen, err = r.settings(ctx, r)
-	} else {
+}
+
+func upstreamKey(r *registry, route string) string { return r.host + r.root + " " + route }
+
+func openUpstream(ctx context.Context, r *registry, route string) (*upstream, error) {
+	if route != "" {
 		// A route stands for the host. One that already ends in the registry's root, as a mirror's URL would, works too.
 		base := strings.TrimSuffix(strings.TrimRight(route, "/"), r.root) + r.root
-		chosen = settings{origin: "the sweep's route", url: base, isRoute: true}
+		return newUpstream(r, settings{origin: "the sweep's route", url: base, isRoute: true})
 	}
+	own, err := r.settings(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	up, err := newUpstream(r, chosen)
-	if err != nil {
-		return nil, err
-	}
-	if all.known == nil {
-		all.known = map[upstreamKey]*upstream{}
-	}
-	all.known[key] = up
-	return up, nil
-}
-
-func (all *upstreams) close() {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, up := range all.known {
-		up.own.close()
-		up.public.close()
-		up.other.close()
-	}
+	return newUpstream(r, own)
 }
 
 func newUpstream(r *registry, s settings) (*upstream, error) {
@@ -112,12 +102,20 @@ func newUpstream(r *registry, s settings) (*upstream, error) {
 	proxy := s.proxyFunc()
 	u.own = newTransport(nil, proxy, &tls.Config{RootCAs: authorities, InsecureSkipVerify: s.skipVerify})
 	if s.isRoute {
+		// As in forwarding, the worker dials a route itself, so that it can check the address.
 		u.own.allows = grant.IsRoutable
+		u.own.proxy = func(*url.URL) (*url.URL, error) { return nil, nil }
 	}
 	u.public = newTransport(grant.IsRoutable, proxy, &tls.Config{RootCAs: authorities})
 	u.other = newTransport(grant.IsPublic, proxy, &tls.Config{RootCAs: authorities})
 	u.client = &http.Client{Transport: u}
 	return u, nil
+}
+
+func (u *upstream) close() {
+	u.own.close()
+	u.public.close()
+	u.other.close()
 }
 
 // RoundTrip sends one request of a chain of redirects. The credentials are added here, for each request by itself, so

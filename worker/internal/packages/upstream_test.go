@@ -65,7 +65,7 @@ func TestCredentialsGoOnlyToTheMirrorsOwnOrigin(t *testing.T) {
 	}
 
 	// Loopback stands in for a public address.
-	v.cache.upstreams.known[upstreamKey{registry: pypi}].other.allows = nil
+	v.cache.upstreams[upstreamKey(pypi, "")].other.allows = nil
 	expect(t, v, files+"six-1.zip", "one", false)
 	expect(t, v, files+"six-2.zip", "two", false)
 	mustGet(t, v, "pypi.org/pypi/six/json", http.StatusOK)
@@ -121,7 +121,7 @@ func TestAProxyIsUsedButNotToReachPrivateAddresses(t *testing.T) {
 	expect(t, v, debURL, "deb", false)
 
 	// The variables never apply to loopback, which stands in here for a private address behind the proxy.
-	other := v.cache.upstreams.known[upstreamKey{registry: debian}].other
+	other := v.cache.upstreams[upstreamKey(debian, "")].other
 	other.proxy = func(*url.URL) (*url.URL, error) { return url.Parse(proxy.URL) }
 	proxy.redirect(suitePath+"InRelease", private.URL+debPath)
 	mustFail(t, v, suiteURL+"InRelease", "may not be reached")

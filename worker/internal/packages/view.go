@@ -84,10 +84,10 @@ type call struct {
 // A fault of the cache's disk is no error, because the answer is then passed through.
 func (v *View) Get(ctx context.Context, request Request) (*Answer, error) {
 	if request.Method != http.MethodGet && request.Method != http.MethodHead {
-		return nil, &Refusal{Status: http.StatusMethodNotAllowed, Reason: "this registry is read-only"}
+		return nil, errBadMethod
 	}
 	if v.requests.Add(1) > v.cache.limits.attemptRequests {
-		return nil, refuse("the limit of %d requests for packages has been reached", v.cache.limits.attemptRequests)
+		return nil, atLimit("the limit of %d requests for packages has been reached", v.cache.limits.attemptRequests)
 	}
 	if err := v.charge(0); err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ var (
 // decodePath unescapes a path. Each registry then matches it against patterns that allow no dot segment and no percent sign.
 func decodePath(escaped string) (string, error) {
 	if strings.Contains(escaped, "?") {
-		return "", refuse("this registry takes no query")
+		return "", errQuery
 	}
 	escaped = scopeSlash.ReplaceAllString(escaped, "$1/")
 	path, err := url.PathUnescape(escaped)
@@ -176,7 +176,7 @@ func (c *call) connect(ctx context.Context) error {
 		route = c.routes[pypiHost]
 	}
 	c.probe = func(ctx context.Context) error {
-		up, err := c.cache.upstreams.get(ctx, c.registry, route)
+		up, err := c.cache.upstreamOf(ctx, c.registry, route)
 		if err != nil {
 			return err
 		}
@@ -184,7 +184,7 @@ func (c *call) connect(ctx context.Context) error {
 		return err
 	}
 	var err error
-	c.upstream, err = c.cache.upstreams.get(ctx, c.registry, route)
+	c.upstream, err = c.cache.upstreamOf(ctx, c.registry, route)
 	return err
 }
 
@@ -194,7 +194,9 @@ func (c *call) explain(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return &Refusal{Status: refusal.Status, Reason: refusal.Reason, AskedUpstream: c.askedUpstream}
+		own := *refusal // Those who shared a download also share its error.
+		own.AskedUpstream = c.askedUpstream
+		return &own
 	}
 	return &UpstreamError{Registry: c.registry.name, cause: faultOf(err), probe: c.probe}
 }
@@ -203,7 +205,7 @@ func (c *call) explain(ctx context.Context, err error) error {
 func (v *View) charge(size int64) error {
 	limit := v.cache.limits.attemptBytes
 	if v.bytes.Add(size) > limit {
-		return refuse("the limit of %s for downloads of packages has been reached", units.BytesSize(float64(limit)))
+		return atLimit("the limit of %s for downloads of packages has been reached", units.BytesSize(float64(limit)))
 	}
 	return nil
 }

@@ -151,7 +151,7 @@ func TestAFileOverTheLimitIsRefusedAndNotKept(t *testing.T) {
 	m.serve(debPath, fileMediaType, "0123456789")
 	_, err := get(t, v, debURL)
 	refusal, ok := errors.AsType[*Refusal](err)
-	if !ok || !refusal.AskedUpstream {
+	if !ok || !refusal.AtLimit || !refusal.AskedUpstream {
 		t.Errorf("with a length: %#v", err)
 	}
 	m.handle(debPath, func(w http.ResponseWriter, _ *http.Request) {

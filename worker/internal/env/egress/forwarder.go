@@ -75,6 +75,9 @@ func (ph *phase) getPackage(ctx context.Context, request *sink.Request) (*sink.A
 		Accept: request.Header.Get("Accept"),
 	})
 	if refusal, ok := errors.AsType[*packages.Refusal](err); ok {
+		if refusal.AtLimit {
+			ph.Exhausted()
+		}
 		return nil, &sink.Stop{Status: refusal.Status, Reason: refusal.Reason, Sent: refusal.AskedUpstream}
 	}
 	if err != nil {
