@@ -38,6 +38,8 @@ type progress struct {
 	end error
 }
 
+func (p progress) hasEnded() bool { return p.end != nil }
+
 func (d *download) update(change func(*progress)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -53,8 +55,7 @@ func (d *download) await(ctx context.Context, ready func(progress) bool) (progre
 		state := d.state
 		changed := d.changed
 		d.mu.Unlock()
-		hasEnded := state.end != nil
-		if ready(state) || hasEnded {
+		if ready(state) || state.hasEnded() {
 			return state, nil
 		}
 		select {
