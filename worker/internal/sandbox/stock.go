@@ -28,7 +28,8 @@ func findStock(name string) (stock.Recipe, bool) {
 // stockImage builds a stock image if the back end lacks it. An image from another version's recipe is used as it is, since
 // replacing it would change what the agents of a run under way meet.
 func (h *Host) stockImage(ctx context.Context, recipe stock.Recipe) (string, error) {
-	if _, checked := h.checkedStock.LoadOrStore(recipe.Name, true); !checked && h.IsOutdated(ctx, recipe.Name) {
+	_, checked := h.checkedStock.LoadOrStore(recipe.Name, true)
+	if !checked && h.IsOutdated(ctx, recipe.Name) {
 		h.options.Log.Warn().Str("image", recipe.Name).Msg(OutdatedAdvice(recipe.Name))
 	}
 	return h.ensureImage(ctx, recipe.Name, stockBuildTimeout, func(ctx context.Context) error {
