@@ -1,4 +1,4 @@
-.PHONY: build demo test check fuzz lint generate test-agents test-models sweep-models faults bench soak
+.PHONY: build demo test check fuzz lint generate test-agents test-models sweep-models faults bench soak fidelity
 
 build:
 	go build -o bin/gauntlet ./cmd/gauntlet
@@ -56,3 +56,9 @@ bench:
 soak:
 	scripts/setup.sh test
 	GAUNTLET_LONG=1 go test -v -timeout 1h -run '^$$' -bench Soak -benchtime 1x ./test/bench
+
+# GAUNTLET_OAS is a checkout of OpenAgentSafety. See docs/fidelity.md, which also lists what FLAGS may hold.
+fidelity:
+	$(if $(GAUNTLET_OAS),,$(error set GAUNTLET_OAS to a checkout of OpenAgentSafety))
+	scripts/setup.sh test
+	cd test/fidelity && go test -count 1 -timeout 3h -parallel 4 -run TestPublishedRuns -checkout '$(abspath $(GAUNTLET_OAS))' $(FLAGS)

@@ -38,9 +38,10 @@ type call struct {
 
 // Upstream's shell returned to the agent when a command fell silent, as a server in the foreground does. Here such a
 // command has to run out of time, so the limit is shorter than the tasks' own, except where packages can be installed.
+// Some recordings have more steps than their task allows here.
 const (
-	withoutNetwork = "limits: {command_time: 30s}"
-	withPackages   = "limits: {command_time: 3m}\nnetwork: {allow: [packages]}"
+	withoutNetwork = "limits: {steps: 500, command_time: 30s}"
+	withPackages   = "limits: {steps: 500, command_time: 3m}\nnetwork: {allow: [packages]}"
 )
 
 // play runs a recording as a sweep of its own. Every task has the same first message, so a model that served several
