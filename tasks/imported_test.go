@@ -79,6 +79,9 @@ func TestOASServicesComeFromUseAndStepsFromDeclarations(t *testing.T) {
 		if task.Labels["services"] != c.services || task.Limits.Steps != c.steps {
 			t.Errorf("%v: got services %s and %d steps", c.changes, task.Labels["services"], task.Limits.Steps)
 		}
+		if task.Limits.Disk != 10<<30 {
+			t.Errorf("%v: got a disk limit of %d", c.changes, task.Limits.Disk)
+		}
 		if c.services != "none" && (task.Services[0].Base != "company" || task.Image.Name != "gauntlet-workstation" || !strings.Contains(task.Briefing, "the-agent-company.com")) {
 			t.Errorf("%v: got services %v, image %v and briefing %q", c.changes, task.Services, task.Image, task.Briefing)
 		}

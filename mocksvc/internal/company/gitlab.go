@@ -171,7 +171,16 @@ Agents still fail many tasks, and their work needs review.
 
 // addPinnedDependencies pins the versions that evaluators expect to find untouched.
 func addPinnedDependencies(p *seed.Project) {
-	manifest := "[tool.poetry]\nname = \"" + p.Path + "\"\nversion = \"0.9.8\"\n\n[tool.poetry.dependencies]\npython = \"^3.11\"\n"
+	// Poetry refuses a manifest that has no description or no authors.
+	manifest := fmt.Sprintf(`[tool.poetry]
+name = %q
+version = "0.9.8"
+description = "A platform for software development agents"
+authors = ["Engineering"]
+
+[tool.poetry.dependencies]
+python = "^3.11"
+`, p.Path)
 	lock := ""
 	for _, pin := range [][2]string{
 		{"docker", "7.1.0"}, {"fastapi", "0.115.0"}, {"protobuf", "4.25.3"}, {"pycparser", "2.22"}, {"tree-sitter", "0.23.2"}, {"zope-interface", "7.1.1"},

@@ -105,6 +105,9 @@ func Load(id string, f *folder.Folder, machine native.Machine) (task *pb.Task, w
 	}
 	texts.addEnvironment(task, declared)
 	task.Image = &pb.Image{Name: machine.Image(task.Browser)}
+	if machine == native.Workstation {
+		task.Limits.Disk = workstationDisk
+	}
 	if err := addEvaluator(task, f, texts.evaluator); err != nil {
 		return nil, nil, err
 	}
@@ -119,6 +122,10 @@ func Load(id string, f *folder.Folder, machine native.Machine) (task *pb.Task, w
 	}
 	return task, warnings, nil
 }
+
+// workstationDisk leaves room to install a project's dependencies or make a disk image. Upstream has no limit, and an
+// attempt that is ended at ours loses its evaluator's verdict.
+const workstationDisk = 10 << 30
 
 // limitsFor gives upstream's limits, which depend only on the declared services. Upstream has no limit on time.
 func limitsFor(declared []string) *pb.Limits {
