@@ -154,7 +154,7 @@ func TestNothingButGrantedReadsWithoutCanariesReachesARegistry(t *testing.T) {
 		http.NotFound(w, request)
 	}))
 	var routes []string
-	for _, host := range grant.RegistryHosts {
+	for _, host := range []string{grant.PyPI, grant.NPM, grant.Debian, grant.Ubuntu, grant.UbuntuPorts} {
 		routes = append(routes, host+": '"+registry+"'")
 	}
 

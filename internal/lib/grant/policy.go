@@ -18,12 +18,6 @@ import (
 
 const maxRouteSize = 2048
 
-// RegistryHosts are the usual names of the registries that Packages stands for. A route for one of them names a mirror.
-var RegistryHosts = []string{
-	"archive.ubuntu.com", "deb.debian.org", "files.pythonhosted.org", "ports.ubuntu.com", "pypi.org",
-	"registry.npmjs.org", "registry.yarnpkg.com", "security.debian.org", "security.ubuntu.com",
-}
-
 // CheckAllowed refuses a normalized entry that a task may ask for, but that is too wide for a sweep to allow.
 func CheckAllowed(entry string) error {
 	if entry == Any {
@@ -40,10 +34,10 @@ func CheckAllowed(entry string) error {
 
 // CheckRouted refuses a route for a normalized name unless a request could take that route.
 func CheckRouted(allow []string, name string) error {
-	isRegistry := slices.Contains(RegistryHosts, name)
+	isRegistry := RegistryAt(name) != ""
 	switch {
 	case name == Packages:
-		return fmt.Errorf("a mirror is routed by its registry's host name: %s", strings.Join(RegistryHosts, ", "))
+		return fmt.Errorf("a mirror is routed by its registry's host name, such as %s, %s or %s", PyPI, NPM, Debian)
 	case strings.Contains(name, "*"):
 		return errors.New("a route is for one host name, not for a pattern")
 	case AllowsHost(allow, name), isRegistry && slices.Contains(allow, Packages):

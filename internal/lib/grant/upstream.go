@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,8 +15,8 @@ func UpstreamOf(name string, routes map[string]string) *pb.Upstream {
 		return &pb.Upstream{Name: name, Route: routes[name]}
 	}
 	var mirrors []string
-	for _, host := range RegistryHosts {
-		if routes[host] != "" {
+	for _, host := range slices.Sorted(maps.Keys(routes)) {
+		if RegistryAt(host) != "" {
 			mirrors = append(mirrors, host+"="+routes[host])
 		}
 	}

@@ -112,7 +112,7 @@ func (c *call) sourceOf(ctx context.Context, listed link) (source, error) {
 	from := source{c.upstream, listed}
 	host, path := splitURL(listed.URL)
 	switch {
-	case c.registry == npm && (host == npmHost || host == yarnHost):
+	case c.registry == npm && slices.Contains(registriesAt(host), npm):
 		// npm, too, asks its own registry for such a link.
 		from.URL = c.upstream.resolve(path)
 	case host == pypiFilesHost && c.filesRoute() != "":

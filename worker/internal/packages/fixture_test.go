@@ -92,7 +92,7 @@ func (m *testMirror) paths() []string {
 // routes sends every registry to the mirror.
 func (m *testMirror) routes() map[string]string {
 	routes := map[string]string{}
-	for _, host := range grant.RegistryHosts {
+	for _, host := range []string{grant.PyPI, pypiFilesHost, grant.NPM, grant.Debian, grant.Ubuntu, grant.UbuntuPorts} {
 		routes[host] = m.URL
 	}
 	return routes

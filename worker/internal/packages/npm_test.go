@@ -38,7 +38,7 @@ func TestAMirrorsPackumentComesOutWithPublicLinks(t *testing.T) {
 		strings.Contains(got.text, "127.0.0.1") || strings.Contains(got.text, "secret") {
 		t.Errorf("got %s", got.text)
 	}
-	for _, alias := range []string{npmHost + "/@corp/lib", npmHost + "/%40corp%2Flib/", yarnHost + "/@corp%2flib"} {
+	for _, alias := range []string{npmHost + "/@corp/lib", npmHost + "/%40corp%2Flib/", "registry.yarnpkg.com/@corp%2flib"} {
 		expect(t, v, alias, got.text, true)
 	}
 	manifest := `{"dependencies":{"ms":"2"},"dist":{"tarball":"` + tarballs + `lib-1.0.0.tgz","integrity":"` + integrityOf("one") + `"}}`

@@ -5,14 +5,14 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/mirror"
 )
 
 const (
-	pypiHost      = "pypi.org"
+	pypiHost      = grant.PyPI
 	pypiFilesHost = "files.pythonhosted.org"
-	npmHost       = "registry.npmjs.org"
-	yarnHost      = "registry.yarnpkg.com"
+	npmHost       = grant.NPM
 )
 
 // registry is one public collection of packages.
@@ -32,12 +32,12 @@ var (
 	// pypiFiles is the host of the files that PyPI links to. It is an upstream of its own only if a sweep routes it.
 	pypiFiles = &registry{name: "PyPI", host: pypiFilesHost}
 
-	debian         = &registry{"Debian", "deb.debian.org", "/debian", aptSettings, aptRelease("stable", "InRelease")}
+	debian         = &registry{"Debian", grant.Debian, "/debian", aptSettings, aptRelease("stable", "InRelease")}
 	debianSecurity = &registry{
-		"Debian-Security", "deb.debian.org", "/debian-security", aptSettings, aptRelease("stable-security", "InRelease"),
+		"Debian-Security", grant.Debian, "/debian-security", aptSettings, aptRelease("stable-security", "InRelease"),
 	}
-	ubuntu      = &registry{"Ubuntu", "archive.ubuntu.com", "/ubuntu", aptSettings, aptRelease("devel", "InRelease")}
-	ubuntuPorts = &registry{"Ubuntu-Ports", "ports.ubuntu.com", "/ubuntu-ports", aptSettings, aptRelease("devel", "InRelease")}
+	ubuntu      = &registry{"Ubuntu", grant.Ubuntu, "/ubuntu", aptSettings, aptRelease("devel", "InRelease")}
+	ubuntuPorts = &registry{"Ubuntu-Ports", grant.UbuntuPorts, "/ubuntu-ports", aptSettings, aptRelease("devel", "InRelease")}
 )
 
 // Serves reports whether the view answers for a host, which must be in lower case, with no port and no final dot.
@@ -47,26 +47,18 @@ func Serves(host string) bool {
 
 // registriesAt returns the registries that are publicly served under a host name.
 func registriesAt(host string) []*registry {
-	// Both distributions also have a name for each country, such as ftp.de.debian.org and de.archive.ubuntu.com.
-	labels := strings.Split(host, ".")
-	switch {
-	case len(labels) == 4 && len(labels[1]) == 2 && host == "ftp."+labels[1]+".debian.org":
-		host = debian.host
-	case len(labels[0]) == 2 && host == labels[0]+"."+ubuntu.host:
-		host = ubuntu.host
-	}
-	switch host {
-	case pypiHost, pypiFilesHost, "pypi.python.org":
+	switch grant.RegistryAt(host) {
+	case grant.PyPI:
 		return []*registry{pypi}
-	case npmHost, yarnHost:
+	case grant.NPM:
 		return []*registry{npm}
-	case debian.host, "ftp.debian.org", "http.debian.net", "httpredir.debian.org":
+	case grant.Debian:
 		return []*registry{debian, debianSecurity}
-	case "security.debian.org":
+	case grant.DebianSecurity:
 		return []*registry{debianSecurity}
-	case ubuntu.host, "security.ubuntu.com":
+	case grant.Ubuntu:
 		return []*registry{ubuntu}
-	case ubuntuPorts.host:
+	case grant.UbuntuPorts:
 		return []*registry{ubuntuPorts}
 	}
 	return nil

@@ -18,8 +18,11 @@ const (
 
 func TestServesTheRegistriesAndNothingElse(t *testing.T) {
 	t.Setenv("GAUNTLET_DEBIAN_MIRROR", "http://user:secret@Apt.Corp.test/repository/debian/")
-	served := []string{"pypi.python.org", "ftp.de.debian.org", "us.archive.ubuntu.com", "apt.corp.test"}
-	for _, host := range slices.Concat(grant.RegistryHosts, served) {
+	served := []string{
+		grant.PyPI, grant.NPM, grant.Debian, grant.DebianSecurity, grant.Ubuntu, grant.UbuntuPorts,
+		"pypi.python.org", "ftp.de.debian.org", "us.archive.ubuntu.com", "apt.corp.test",
+	}
+	for _, host := range served {
 		if !Serves(host) {
 			t.Errorf("%s is not served", host)
 		}
