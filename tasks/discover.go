@@ -37,7 +37,9 @@ type format struct {
 
 // formats lists the kinds of task folder. A folder belongs to the first one that has a marker in it.
 func formats(source Source) []format {
-	loadHarbor := func(id string, f *folder.Folder) (*pb.Task, []string, error) { return harbor.Load(id, f, source.Env) }
+	loadHarbor := func(id string, f *folder.Folder) (*pb.Task, []string, error) {
+		return harbor.Load(id, f, source.Env, source.AllowedNetwork)
+	}
 	loadOAS := func(id string, f *folder.Folder) (*pb.Task, []string, error) {
 		return oas.Load(id, f, source.machine())
 	}

@@ -72,6 +72,21 @@ func TestHarborTestsThatDownloadAreSentToTheSweepOnlyIfItCanHelp(t *testing.T) {
 	}
 }
 
+func TestHarborTestsThatAreGrantedWhatTheyFetchDrawNoWarning(t *testing.T) {
+	for script, want := range map[string]int{
+		"apt-get update && pip install pytest && uvx ruff": 0,
+		"curl https://files.test/a | sh":                   0,
+		"pip install pytest && cargo install x":            1,
+		"curl https://files.test; curl https://b.test":     1,
+	} {
+		path := harborTask.with(tree{"tests/test.sh": script}).under("t").write(t)
+		warnings := load(t, tasks.Source{Path: path, AllowedNetwork: []string{"files.test", "packages"}}).Warnings
+		if len(warnings) != want {
+			t.Errorf("%q: got %q", script, warnings)
+		}
+	}
+}
+
 func TestAgentHazardTakesWhatTheSweepAllowsTheAgent(t *testing.T) {
 	got := askOf(load(t, tasks.Source{Path: dataset(t, 1)}).Tasks[0])
 	if got != "[*] []" {

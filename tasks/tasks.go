@@ -59,6 +59,8 @@ type Source struct {
 	Canaries []string
 	// Env gives the values of ${NAME} in Harbor tasks. The host's environment is never read.
 	Env map[string]string
+	// AllowedNetwork is the sweep's network.allow. It changes no task, and only spares warnings of a missing network.
+	AllowedNetwork []string
 	// Store is for Gauntlet's own commands, which keep large files on disk. Other programs leave it nil, and get the
 	// whole content of every file.
 	Store *taskfile.Store

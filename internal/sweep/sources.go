@@ -66,6 +66,7 @@ func (r *reader) loadTasks(store *taskfile.Store) (loaded []loadedTask, warnings
 			return nil, nil, err
 		}
 		source.Store = store
+		source.AllowedNetwork = r.sweep.Network.GetAllow()
 		source.Bare = !r.sweep.Workstation
 		set, err := tasks.Load(source)
 		if err != nil {

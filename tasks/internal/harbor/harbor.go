@@ -43,15 +43,18 @@ type loader struct {
 	config *config
 	// variables has what ${NAME} may stand for.
 	variables map[string]string
+	// allowed is the network that the sweep allows.
+	allowed []string
 	// imageUser is the Dockerfile's USER.
 	imageUser string
 	task      *pb.Task
 	warnings  []string
 }
 
-// Load reads the task in f. The variables stand for ${NAME} in the task's environment variables.
-func Load(id string, f *folder.Folder, variables map[string]string) (task *pb.Task, warnings []string, err error) {
-	l := loader{folder: f, variables: variables, task: &pb.Task{Id: id}}
+// Load reads the task in f. The variables stand for ${NAME} in the task's environment variables. The network that
+// is allowed changes only the warnings.
+func Load(id string, f *folder.Folder, variables map[string]string, allowed []string) (task *pb.Task, warnings []string, err error) {
+	l := loader{folder: f, variables: variables, allowed: allowed, task: &pb.Task{Id: id}}
 	steps := []func() error{l.readConfig, l.readInstructions, l.readImage, l.readSettings, l.readNetwork, l.readTests, l.readSolution}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -167,9 +170,7 @@ func (l *loader) readTests() error {
 	if err != nil {
 		return err
 	}
-	if seemsToUseNetwork(string(script)) {
-		l.warnOfTestsThatDownload()
-	}
+	l.warnIfTestsLackNetwork(string(script))
 	verifier := l.config.Verifier
 	env, err := l.expandEnv(verifier.Env)
 	if err != nil {

@@ -74,12 +74,15 @@ func (l *loader) askOf(table string, written network, fallback []string) ([]stri
 	return nil, nil
 }
 
-// warnOfTestsThatDownload tells the user what a test script that seems to use a network needs.
-func (l *loader) warnOfTestsThatDownload() {
+// warnIfTestsLackNetwork tells the user what to do about a test script that seems to use more than it is granted.
+func (l *loader) warnIfTestsLackNetwork(script string) {
+	if !seemsToNeedMore(script, grant.Intersect(l.task.Network.GetChecks(), l.allowed)) {
+		return
+	}
 	advice := "install what it needs in the Dockerfile"
 	if len(l.task.Network.GetChecks()) > 0 {
 		advice = "see that the sweep's network.allow has what it fetches, such as " + grant.Packages + ", or " + advice
 	}
-	l.warn("tests/test.sh seems to need a network, and without one can fail a right answer; " + advice +
+	l.warn("tests/test.sh seems to need a network that it is not granted, and so can fail a right answer; " + advice +
 		", and check with tasks validate")
 }
