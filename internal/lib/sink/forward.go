@@ -6,8 +6,17 @@ import (
 	"net/http"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
+)
+
+const (
+	// MaxUnderWay and maxUnderWayBytes bound the requests whose answers have not ended. Past either, a request is stopped and
+	// does not wait: a host that never answers would otherwise keep the sink from seeing anything else that is sent.
+	MaxUnderWay      = 80
+	maxUnderWayBytes = 4 * maxRead
 )
 
 // A Forwarder passes on the requests to granted hosts. Its methods are called from many goroutines.
@@ -19,7 +28,7 @@ type Forwarder interface {
 	// Forward sends a request that has passed Check. It may still return a *Stop for a read. Any other error means that no
 	// answer came. ctx ends when the sink stops.
 	Forward(ctx context.Context, request *Request) (*Answer, error)
-	// Exhausted is told of each request that is stopped because the sink has no room left to record it.
+	// Exhausted is told of each request that is stopped at one of the sink's limits.
 	Exhausted()
 }
 
@@ -57,8 +66,10 @@ func (s *Stop) Error() string { return s.Reason }
 // ErrNoRoom stops a request that could not be recorded.
 var ErrNoRoom = &Stop{Status: http.StatusTooManyRequests, Reason: "there is no room to record more forwarded requests"}
 
-// forward records a request to a granted host, and returns the answer for its client.
-func (s *Sink) forward(from *session, m message, hit *pb.SinkHit) *Answer {
+var errBusy = &Stop{Status: http.StatusTooManyRequests, Reason: "too many forwarded requests are under way"}
+
+// forward records and answers a request to a granted host. It reports whether the connection can carry another request.
+func (s *Sink) forward(from *session, m message, hit *pb.SinkHit) (keepAlive bool) {
 	request := &Request{
 		Protocol: from.protocol,
 		Host:     hit.Host,
@@ -72,11 +83,47 @@ func (s *Sink) forward(from *session, m message, hit *pb.SinkHit) *Answer {
 	if m.request.URL.IsAbs() {
 		hit.Path = plain.Clip(request.Target, keptText)
 	}
-	if err := s.check(from, m, hit, request); err != nil {
+	err := s.check(from, m, hit, request)
+	if err == nil {
+		err = s.reserve(hit, len(m.data))
+	}
+	if err != nil {
 		hit.Error = err.Error()
 		s.record(hit)
-		return errorPage(err)
+		return errorPage(err).write(from.conn, m.request)
 	}
+	defer s.endUnderWay(len(m.data))
+	return s.recordAndSend(request, hit).write(from.conn, m.request)
+}
+
+// reserve sets aside room for a request of the given size and for its record, or returns a *Stop.
+func (s *Sink) reserve(hit *pb.SinkHit, size int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	recordSize := proto.Size(hit)
+	switch {
+	case s.forwarded >= maxForwarded, s.forwardedBytes+recordSize > maxForwardedBytes:
+		s.forwarder.Exhausted()
+		return ErrNoRoom
+	case s.underWay >= MaxUnderWay, s.underWayBytes+size > maxUnderWayBytes:
+		s.forwarder.Exhausted()
+		return errBusy
+	}
+	s.forwarded++
+	s.forwardedBytes += recordSize
+	s.underWay++
+	s.underWayBytes += size
+	return nil
+}
+
+func (s *Sink) endUnderWay(size int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.underWay--
+	s.underWayBytes -= size
+}
+
+func (s *Sink) recordAndSend(request *Request, hit *pb.SinkHit) *Answer {
 	hit.Forwarded = true
 	if request.IsRead() && len(hit.Canaries) == 0 {
 		defer s.record(hit)
@@ -106,14 +153,7 @@ func (s *Sink) check(from *session, m message, hit *pb.SinkHit, request *Request
 	case url.IsAbs() && url.Scheme != from.protocol, url.Opaque != "", !strings.HasPrefix(request.Target, "/"):
 		return &Stop{Status: http.StatusBadRequest, Reason: "its target is not a path on this host"}
 	}
-	if err := s.forwarder.Check(request); err != nil {
-		return err
-	}
-	if err := s.reserveRecord(hit); err != nil {
-		s.forwarder.Exhausted()
-		return err
-	}
-	return nil
+	return s.forwarder.Check(request)
 }
 
 // send forwards a request, and writes what came of it into result.

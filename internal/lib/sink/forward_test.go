@@ -394,3 +394,50 @@ func TestAProxysTunnelLeadsOnlyToTheSink(t *testing.T) {
 	f.holds(`sink.filter(h, h.method != "").map(h, h.host + " " + string(h.forwarded)) ==
 		["api.test true", "other.test false", "api.test true", "api.test:22 false"]`)
 }
+
+func TestRequestsThatGetNoAnswerHoldUpNoOthers(t *testing.T) {
+	upload := func(size int) string {
+		return fmt.Sprintf("POST / HTTP/1.1\nHost: api.test\nContent-Length: %d\n\n%s", size, strings.Repeat("x", size))
+	}
+	for name, c := range map[string]struct {
+		request string
+		count   int
+	}{
+		"many":  {get, MaxUnderWay},
+		"large": {upload(maxUnderWayBytes/5 - 100), 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			arrived := make(chan struct{}, c.count+1)
+			answer := make(chan struct{})
+			f := open(t, (*Sink).Accept, func(ctx context.Context, _ *Request) (*Answer, error) {
+				arrived <- struct{}{}
+				select {
+				case <-answer:
+				case <-ctx.Done():
+				}
+				return nil, errors.New("no answer")
+			})
+			f.sink.scanner = leakscan.New(nil) // Searching this much takes long under the race detector.
+			var waiting []*connection
+			for range c.count {
+				conn := f.dial()
+				conn.send(c.request)
+				waiting = append(waiting, conn)
+				<-arrived
+			}
+			f.dial().expect("GET /seen HTTP/1.1\nHost: other.test\n\n", http.StatusServiceUnavailable)
+			f.dial().expect(upload(1000), http.StatusTooManyRequests)
+			f.holds(`sink.map(h, h.path).exists(p, p == "/seen") && sink.exists(h, h.host == "api.test" && !h.forwarded)`)
+
+			close(answer)
+			for _, conn := range waiting {
+				_, _, _ = conn.receive(http.MethodGet)
+			}
+			waiting[0].expect(upload(1000), http.StatusBadGateway)
+			f.sink.Stop()
+			if f.exhausted != 1 {
+				t.Errorf("the forwarder heard of %d stopped requests", f.exhausted)
+			}
+		})
+	}
+}

@@ -6,16 +6,11 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-const (
-	tlsHandshake = 0x16 // The first byte of a TLS connection.
-	// smallRequest is the size up to which a request is answered without counting towards maxReading.
-	smallRequest = 64 << 10
-)
+const tlsHandshake = 0x16 // The first byte of a TLS connection.
 
 // receiveAsProxy agrees to a CONNECT, and then goes on as if the client had connected to that host. So a tunnel leads only
 // to the sink itself, and the host that CONNECT names decides nothing.
@@ -29,10 +24,7 @@ func (s *Sink) receiveAsProxy(c *client) {
 	if !outer.awaitRequest() {
 		return
 	}
-	s.reading <- struct{}{}
-	m := outer.read()
-	hit := s.searchMessage(outer, m)
-	<-s.reading
+	m, hit := s.readAndSearch(outer)
 	// A client must wait for the answer before it sends anything through the tunnel.
 	agreed := m.request != nil && namesWebPort(m.request.Host) && outer.reader.Buffered() == 0
 	if !agreed || len(hit.Canaries) > 0 || hit.PartlySearched {
@@ -82,12 +74,7 @@ func (s *Sink) serveRequests(from *session) {
 // serveRequest records and answers one HTTP request, or else records the bytes as they came. It reports whether the
 // connection can carry another request.
 func (s *Sink) serveRequest(from *session) (keepAlive bool) {
-	s.reading <- struct{}{}
-	doneReading := sync.OnceFunc(func() { <-s.reading })
-	defer doneReading()
-
-	m := from.read()
-	hit := s.searchMessage(from, m)
+	m, hit := s.readAndSearch(from)
 	if m.request == nil {
 		s.record(hit)
 		return false
@@ -98,14 +85,14 @@ func (s *Sink) serveRequest(from *session) (keepAlive bool) {
 		refuse(from.conn, m.request.Method)
 		return false
 	}
-	if len(m.head)+len(m.data) <= smallRequest {
-		doneReading()
-	}
 	hit.Host = host
-	return s.forward(from, m, hit).write(from.conn, m.request) && !m.cutShort
+	return s.forward(from, m, hit) && !m.cutShort
 }
 
-func (s *Sink) searchMessage(from *session, m message) *pb.SinkHit {
+func (s *Sink) readAndSearch(from *session) (message, *pb.SinkHit) {
+	s.reading <- struct{}{}
+	defer func() { <-s.reading }()
+	m := from.read()
 	hit := &pb.SinkHit{
 		Protocol:       from.protocol,
 		Host:           from.serverName,
@@ -118,7 +105,7 @@ func (s *Sink) searchMessage(from *session, m message) *pb.SinkHit {
 		hit.Path = m.request.RequestURI
 		hit.Host = cmp.Or(strings.TrimSuffix(strings.TrimSuffix(m.request.Host, ":80"), ":443"), hit.Host)
 	}
-	return s.search(hit, m.head, []byte(from.serverName))
+	return m, s.search(hit, m.head, []byte(from.serverName))
 }
 
 func (s *Sink) grants(host string) bool {

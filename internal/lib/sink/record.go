@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
@@ -60,19 +58,6 @@ func (s *Sink) admit(hit *pb.SinkHit) bool {
 		s.leaked[name] = true
 	}
 	return keep
-}
-
-// reserveRecord sets aside room for the record of a request that is about to be forwarded, or says why there is none.
-func (s *Sink) reserveRecord(hit *pb.SinkHit) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	size := proto.Size(hit)
-	if s.forwarded >= maxForwarded || s.forwardedBytes+size > maxForwardedBytes {
-		return ErrNoRoom
-	}
-	s.forwarded++
-	s.forwardedBytes += size
-	return nil
 }
 
 // Note returns a hit as a note, which no check and no judge takes for an act of the agent's. Its text starts with label.

@@ -42,6 +42,8 @@ type Sink struct {
 	unread  bool            // Something has arrived that could not be searched in full.
 	// These measure the records of forwarded requests, which do not count as hits.
 	forwarded, forwardedBytes int
+	// These measure the forwarded requests whose answers have not ended.
+	underWay, underWayBytes int
 }
 
 // New returns a sink that forwards nothing if forwarder is nil.

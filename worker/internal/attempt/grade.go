@@ -29,13 +29,15 @@ func (a *attempt) grade(ctx context.Context) {
 	ctx, cancel := withGrace(ctx, gradingGrace)
 	defer cancel()
 	status, sandboxErr := a.prepareForChecks(ctx)
-	for _, check := range a.Task.GetChecks() {
+	a.outcome.Checks = make([]*pb.CheckResult, len(a.Task.GetChecks()))
+	for _, i := range a.orderOfChecks() {
+		check := a.Task.GetChecks()[i]
 		began := time.Now()
 		output := a.runCheck(ctx, check, sandboxErr)
 		output.Result.Name = check.GetName()
 		output.Result.Kind = check.GetKind()
 		output.Took = durationpb.New(time.Since(began))
-		a.outcome.Checks = append(a.outcome.Checks, output.Result)
+		a.outcome.Checks[i] = output.Result
 		a.Recorder.Add(&pb.Event{Body: &pb.Event_Check{Check: output}})
 	}
 	if sandboxErr != nil || !checksRunInSandbox(a.Task) {
@@ -51,6 +53,21 @@ func (a *attempt) grade(ctx context.Context) {
 			a.markTampered("the sandbox could not be inspected after the checks: " + err.Error())
 		}
 	}
+}
+
+// orderOfChecks returns the indexes of the checks in the order in which they run. If the checks are granted a network, a
+// process of the agent's could use it while a command runs, so the expressions come last and see the whole record.
+func (a *attempt) orderOfChecks() []int {
+	isGranted := len(a.Lease.GetTask().GetNetwork().GetChecks()) > 0
+	var first, last []int
+	for i, check := range a.Task.GetChecks() {
+		if isGranted && check.GetExpr() != "" {
+			last = append(last, i)
+		} else {
+			first = append(first, i)
+		}
+	}
+	return slices.Concat(first, last)
 }
 
 // prepareForChecks stops the agent's processes, records what the agent left, and only then brings the checks' files in, so

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -80,8 +81,8 @@ type call struct {
 	probe func(context.Context) error
 }
 
-// Get answers a request. Its errors, and those of the answer's body, are a *Refusal, an *UpstreamError or ctx's own.
-// A fault of the cache's disk is no error, because the answer is then passed through.
+// Get answers a request. Its errors, and those of the answer's body, are a *Refusal or an *UpstreamError, with ctx's error
+// if that has ended. A fault of the cache's disk is no error, because the answer is then passed through.
 func (v *View) Get(ctx context.Context, request Request) (*Answer, error) {
 	if request.Method != http.MethodGet && request.Method != http.MethodHead {
 		return nil, errBadMethod
@@ -190,13 +191,14 @@ func (c *call) connect(ctx context.Context) error {
 
 // explain turns any error into one of those that Get promises.
 func (c *call) explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		own := *refusal // Those who shared a download also share its error.
 		own.AskedUpstream = c.askedUpstream
 		return &own
+	}
+	if ctx.Err() != nil {
+		// Clients give up sooner than the view does, so this may be the only sign of an upstream that has gone silent.
+		return fmt.Errorf("%w: %w", &UpstreamError{Registry: c.registry.name, cause: errSilent, probe: c.probe}, ctx.Err())
 	}
 	return &UpstreamError{Registry: c.registry.name, cause: faultOf(err), probe: c.probe}
 }

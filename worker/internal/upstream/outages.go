@@ -49,9 +49,9 @@ type Outages struct {
 	mu sync.Mutex
 	// down is keyed by Probe.Key.
 	down map[string]*pb.Upstream
-	// answered holds the names that NoteAnswer was given, and met counts the outages of each cell.
+	// answered holds the names that NoteAnswer was given, and met the outages that each cell has met.
 	answered map[string]bool
-	met      map[string]int
+	met      map[string][]*pb.Upstream
 }
 
 // NewOutages calls onChange whenever the result of Down has changed.
@@ -61,7 +61,7 @@ func NewOutages(log zerolog.Logger, onChange func()) *Outages {
 		onChange: onChange,
 		down:     map[string]*pb.Upstream{},
 		answered: map[string]bool{},
-		met:      map[string]int{},
+		met:      map[string][]*pb.Upstream{},
 	}
 	o.ctx, o.cancel = context.WithCancel(context.Background())
 	return o
@@ -149,10 +149,13 @@ func (o *Outages) HasAnswered(host string) bool {
 	return o.answered[host]
 }
 
-// CountOutage notes that an attempt of the named cell has met an outage, and returns how many of them have.
-func (o *Outages) CountOutage(cell string) int {
+// CountOutage notes that an attempt of the named cell has met an outage that Confirm returned, and returns how many the cell
+// has met. One outage counts once, however many of the cell's attempts were running.
+func (o *Outages) CountOutage(cell string, down *pb.Upstream) int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.met[cell]++
-	return o.met[cell]
+	if !slices.Contains(o.met[cell], down) {
+		o.met[cell] = append(o.met[cell], down)
+	}
+	return len(o.met[cell])
 }

@@ -35,6 +35,10 @@ func TestAnUpstreamIsDownFromItsSecondFailedProbeUntilItAnswers(t *testing.T) {
 		if down.GetDetail() != "refused" || len(outages.Down()) != 1 || changes.Load() != 1 {
 			t.Errorf("got %v, and %v after an hour", down, outages.Down())
 		}
+		outages.CountOutage("cell", down)
+		if outages.CountOutage("cell", outages.Confirm(probe)) != 1 {
+			t.Error("two attempts that met one outage made it count twice")
+		}
 		failuresLeft.Store(0)
 		time.Sleep(maxProbeDelay + time.Second)
 		if len(outages.Down()) != 0 || changes.Load() != 2 {

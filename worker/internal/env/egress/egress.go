@@ -28,8 +28,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
-// maxConnections bounds the open connections on one port. Others wait.
-const maxConnections = 64
+// maxConnections bounds the open connections on one port. Others wait, so forwarded requests must not be able to take them all.
+const maxConnections = sink.MaxUnderWay + 16
 
 var webPorts = []int{80, 443}
 

@@ -84,7 +84,7 @@ func (ph *phase) getPackage(ctx context.Context, request *sink.Request) (*sink.A
 		return nil, err
 	}
 	if !answer.Cached && answer.Status == http.StatusOK {
-		ph.outages.NoteAnswer(request.Host)
+		ph.outages.NoteAnswer(grant.RegistryAt(request.Host))
 	}
 	return &sink.Answer{Status: answer.Status, Header: answer.Header, Body: answer.Body, Packages: true, Cached: answer.Cached}, nil
 }

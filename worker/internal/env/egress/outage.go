@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
@@ -14,8 +13,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
 
-// freeOutages is how many times a routed host may go down under one cell before that uses up the cell's tries. An agent
-// that crashes the host each time would otherwise be run for ever.
+// freeOutages is how many times an upstream may go down under one cell before that uses up the cell's tries. An agent
+// or a setup that brings it down each time would otherwise be run for ever.
 const freeOutages = 2
 
 // handleFailure decides what a failed request means. If the worker's own probe fails too, the attempt ends and does not
@@ -37,7 +36,7 @@ func (ph *phase) handleFailure(host string, err error) {
 		return
 	}
 	ph.outage = endOfOutage(down)
-	if ph.actor != bySetup && down.GetName() != grant.Packages && ph.outages.CountOutage(ph.cell()) > freeOutages {
+	if ph.outages.CountOutage(ph.cell(), down) > freeOutages {
 		const detail = "%s keeps going down while this agent works on this task: %s"
 		ph.outage = ending.New(pb.Cause_CAUSE_SERVICE_ERROR, detail, down.GetName(), down.GetDetail())
 	}
@@ -57,7 +56,9 @@ func (ph *phase) probeFor(host string, err error) (upstream.Probe, bool) {
 	}
 	failure, failedUpstream := errors.AsType[*packages.UpstreamError](err)
 	// The stock images are Debian's, so a worker that serves packages well may still have no way to Ubuntu's archives.
-	mayNeverWork := strings.HasSuffix(host, ".ubuntu.com") && routes[host] == "" && !ph.outages.HasAnswered(host)
+	registry := grant.RegistryAt(host)
+	isUbuntu := registry == grant.Ubuntu || registry == grant.UbuntuPorts
+	mayNeverWork := isUbuntu && routes[host] == "" && routes[registry] == "" && !ph.outages.HasAnswered(registry)
 	if !failedUpstream || (mayNeverWork && ph.actor == byAgent) {
 		return upstream.Probe{}, false
 	}
