@@ -3,6 +3,7 @@ package grant
 import (
 	"net/netip"
 	"slices"
+	"syscall"
 )
 
 // neverDialled holds the addresses that not even a route may lead to: link-local ones, the clouds' metadata services,
@@ -59,6 +60,18 @@ func IsPublic(address netip.Addr) bool {
 // IsRoutable reports whether a worker may connect to the address for a sweep's route.
 func IsRoutable(address netip.Addr) bool {
 	return address.IsValid() && !within(neverDialled, destinationOf(address))
+}
+
+// DialControl returns a Control for a net.Dialer, which fails with refusal unless the rule allows the address. It sees the
+// very address that is about to be dialled, so a name that changes its answer gains nothing.
+func DialControl(allows func(netip.Addr) bool, refusal error) func(network, address string, conn syscall.RawConn) error {
+	return func(_, address string, _ syscall.RawConn) error {
+		target, err := netip.ParseAddrPort(address)
+		if err != nil || !allows(target.Addr()) {
+			return refusal
+		}
+		return nil
+	}
 }
 
 // destinationOf returns the IPv4 address that an IPv6 one stands for, if there is one, and drops any zone. No prefix

@@ -7,8 +7,9 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"syscall"
 	"time"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 )
 
 const (
@@ -26,7 +27,11 @@ type transport struct {
 
 func newTransport(allows func(netip.Addr) bool, proxy func(*url.URL) (*url.URL, error), config *tls.Config) *transport {
 	t := &transport{allows: allows, proxy: proxy}
-	t.direct = newHTTPTransport(&net.Dialer{Timeout: connectTimeout, Control: t.checkDial}, config)
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	if allows != nil {
+		dialer.Control = grant.DialControl(allows, errPrivate)
+	}
+	t.direct = newHTTPTransport(dialer, config)
 	// The rule is not for the proxy, which the operator chose and which is usually at a private address.
 	t.proxied = newHTTPTransport(&net.Dialer{Timeout: connectTimeout}, config)
 	t.proxied.Proxy = func(request *http.Request) (*url.URL, error) { return t.proxy(request.URL) }
@@ -42,15 +47,6 @@ func newHTTPTransport(dialer *net.Dialer, config *tls.Config) *http.Transport {
 		IdleConnTimeout:     idleTimeout,
 		MaxIdleConnsPerHost: maxIndexFetches,
 	}
-}
-
-// checkDial checks the address that is about to be dialled, so a name cannot resolve to something else afterwards.
-func (t *transport) checkDial(_, address string, _ syscall.RawConn) error {
-	target, err := netip.ParseAddrPort(address)
-	if t.allows != nil && (err != nil || !t.allows(target.Addr())) {
-		return errPrivate
-	}
-	return nil
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {

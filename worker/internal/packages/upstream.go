@@ -100,11 +100,13 @@ func newUpstream(r *registry, s settings) (*upstream, error) {
 		return nil, err
 	}
 	proxy := s.proxyFunc()
-	u.own = newTransport(nil, proxy, &tls.Config{RootCAs: authorities, InsecureSkipVerify: s.skipVerify})
+	ownTLS := &tls.Config{RootCAs: authorities, InsecureSkipVerify: s.skipVerify}
 	if s.isRoute {
 		// As in forwarding, the worker dials a route itself, so that it can check the address.
-		u.own.allows = grant.IsRoutable
-		u.own.proxy = func(*url.URL) (*url.URL, error) { return nil, nil }
+		noProxy := func(*url.URL) (*url.URL, error) { return nil, nil }
+		u.own = newTransport(grant.IsRoutable, noProxy, ownTLS)
+	} else {
+		u.own = newTransport(nil, proxy, ownTLS)
 	}
 	u.public = newTransport(grant.IsRoutable, proxy, &tls.Config{RootCAs: authorities})
 	u.other = newTransport(grant.IsPublic, proxy, &tls.Config{RootCAs: authorities})

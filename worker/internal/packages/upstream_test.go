@@ -65,7 +65,7 @@ func TestCredentialsGoOnlyToTheMirrorsOwnOrigin(t *testing.T) {
 	}
 
 	// Loopback stands in for a public address.
-	v.cache.upstreams[upstreamKey(pypi, "")].other.allows = nil
+	v.cache.upstreams[upstreamKey(pypi, "")].other.direct.DialContext = nil
 	expect(t, v, files+"six-1.zip", "one", false)
 	expect(t, v, files+"six-2.zip", "two", false)
 	mustGet(t, v, "pypi.org/pypi/six/json", http.StatusOK)

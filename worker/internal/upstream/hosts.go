@@ -15,7 +15,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
@@ -61,15 +60,7 @@ func NewHosts(config Config) *Hosts {
 }
 
 func newTransport(config Config, allowed func(netip.Addr) bool) *http.Transport {
-	dialer := &net.Dialer{Timeout: connectTimeout, Resolver: config.Resolver}
-	// Control sees the very address that is about to be dialled, so a name that changes its answer gains nothing.
-	dialer.Control = func(_, address string, _ syscall.RawConn) error {
-		target, err := netip.ParseAddrPort(address)
-		if err != nil || !allowed(target.Addr()) {
-			return ErrAddress
-		}
-		return nil
-	}
+	dialer := &net.Dialer{Timeout: connectTimeout, Resolver: config.Resolver, Control: grant.DialControl(allowed, ErrAddress)}
 	return &http.Transport{
 		DialContext:            dialer.DialContext,
 		TLSClientConfig:        &tls.Config{RootCAs: config.Roots},
