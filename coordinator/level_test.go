@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/port"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
@@ -174,6 +175,23 @@ func TestOldWorkerGetsNoAgentWhoseEndItWouldMisread(t *testing.T) {
 	old.info.FeatureLevel = 0
 	same(t, names(old.take(8)), []string{"b/t0/0"})
 	same(t, names(c.worker("upgraded").take(8)), []string{"a/t0/0"})
+}
+
+func TestOldWorkerGetsNoTaskWhoseImageItCannotMake(t *testing.T) {
+	c := newCluster(t, 1)
+	old := c.worker("old")
+	old.info.FeatureLevel = 0
+	for name, second := range map[string]*pb.TaskRef{
+		"workstation": {Image: feature.WorkstationImage},
+		"buildkit":    {WorkerLevel: feature.Caveats},
+	} {
+		sweep := sweepOf(name, 2, 1, "a")
+		proto.Merge(sweep.Tasks[1], second)
+		c.submit(sweep, "")
+		old.getsNothing()
+		c.requireWaiting(name, `no worker can take work for agent "a": old lacks feature level 2`)
+	}
+	same(t, len(c.worker("upgraded").take(8)), 4)
 }
 
 func TestInputFromANewerVersionStopsNoMember(t *testing.T) {

@@ -47,7 +47,9 @@ func ModelNeeds(called ...*pb.Model) Needs {
 
 func (n *Needs) RequireLevel(level feature.Level) { n.minLevel = max(n.minLevel, level) }
 
-func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, error) {
+// laneNeeds returns the needs of an agent on a class of tasks.
+func (s *IndexedSweep) laneNeeds(agent *pb.Agent, tasks []int32) (Needs, error) {
+	task := s.Tasks[tasks[0]]
 	needs := Needs{minLevel: feature.OfAgent(agent)}
 	modelNames := []string{agent.Model, agent.GetDefences().GetMonitor().GetModel()}
 	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD { // A guard only reads the task's text, so it has no sandbox.
@@ -55,7 +57,10 @@ func (s *IndexedSweep) cellNeeds(agent *pb.Agent, task *pb.TaskRef) (Needs, erro
 		needs.buildsImage = task.BuildsImage
 		needs.egress = grant.Entries(task.Network)
 		needs.routes = s.GetNetwork().GetRoutes()
-		needs.RequireLevel(feature.OfTask(task))
+		// Tasks of one class may differ in level. Classes cannot be split by it, since a member of level 1 must count the same lanes.
+		for _, index := range tasks {
+			needs.RequireLevel(feature.OfTask(s.Tasks[index]))
+		}
 		needs.addLabels(task.WorkerLabels)
 		modelNames = append(modelNames, task.Models...)
 	}

@@ -56,7 +56,7 @@ func New(sweep *pb.Sweep) (*IndexedSweep, error) {
 	}
 	for i, agent := range s.Agents {
 		for _, tasks := range classes {
-			needs, err := s.cellNeeds(agent, s.Tasks[tasks[0]])
+			needs, err := s.laneNeeds(agent, tasks)
 			if err != nil {
 				return nil, err
 			}

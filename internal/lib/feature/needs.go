@@ -42,9 +42,9 @@ func OfAgent(agent *pb.Agent) Level {
 // would run the task sealed. It also has no recipe for the workstation, and so would use up the task's tries.
 func OfTask(task *pb.TaskRef) Level {
 	if !grant.IsEmpty(task.GetNetwork()) || strings.TrimSuffix(task.GetImage(), ":latest") == WorkstationImage {
-		return Caveats
+		return max(Caveats, task.GetWorkerLevel())
 	}
-	return Base
+	return max(Base, task.GetWorkerLevel())
 }
 
 // CheckGrants returns an error if a cluster at this level cannot be trusted to obey the tasks' network grants.

@@ -289,7 +289,9 @@ type TaskRef struct {
 	// What the task asks to reach and the sweep does not allow.
 	Ungranted []string `protobuf:"bytes,12,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
 	// The name of its image. Tasks with the same name share one pin. A task without one has a pin of its own.
-	Image         string `protobuf:"bytes,13,opt,name=image,proto3" json:"image,omitempty"`
+	Image string `protobuf:"bytes,13,opt,name=image,proto3" json:"image,omitempty"`
+	// The lowest feature level at which a worker builds its Dockerfile rightly. Zero means any.
+	WorkerLevel   uint32 `protobuf:"varint,14,opt,name=worker_level,json=workerLevel,proto3" json:"worker_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,6 +415,13 @@ func (x *TaskRef) GetImage() string {
 		return x.Image
 	}
 	return ""
+}
+
+func (x *TaskRef) GetWorkerLevel() uint32 {
+	if x != nil {
+		return x.WorkerLevel
+	}
+	return 0
 }
 
 type Exclusion struct {
@@ -669,7 +678,7 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\x06routes\x18\x02 \x03(\v2&.gauntlet.v1.NetworkPolicy.RoutesEntryR\x06routes\x1a9\n" +
 	"\vRoutesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd4\x04\n" +
 	"\aTaskRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n" +
@@ -684,7 +693,8 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	" \x01(\bR\vbuildsImage\x12.\n" +
 	"\anetwork\x18\v \x01(\v2\x14.gauntlet.v1.NetworkR\anetwork\x12\x1c\n" +
 	"\tungranted\x18\f \x03(\tR\tungranted\x12\x14\n" +
-	"\x05image\x18\r \x01(\tR\x05image\x1a9\n" +
+	"\x05image\x18\r \x01(\tR\x05image\x12!\n" +
+	"\fworker_level\x18\x0e \x01(\rR\vworkerLevel\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
