@@ -6,9 +6,13 @@ import (
 	_ "embed"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/google/renameio/v2"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -97,7 +101,7 @@ func (h *Host) rememberContent(pin *pb.ImagePin) {
 // The image is then known by its id alone, which may draw a needless warning but hides nothing.
 func (h *Host) builtContent(ctx context.Context, id string, inputs ...string) string {
 	packages, err := h.images.get(ctx, "packages of "+id, contentTTL, func(ctx context.Context) (string, error) {
-		return h.digestPackages(ctx, id)
+		return h.cachedPackages(ctx, id)
 	})
 	if err != nil && ctx.Err() == nil {
 		h.options.Log.Debug().Err(err).Str("image", id).Msg("cannot list an image's packages")
@@ -106,6 +110,26 @@ func (h *Host) builtContent(ctx context.Context, id string, inputs ...string) st
 		return ""
 	}
 	return contentOf(slices.Concat([]string{h.Info().Arch, packages}, inputs)...)
+}
+
+// cachedPackages is like digestPackages, but shares the result with later processes, since the first attempts on an image wait
+// for it. If the cache cannot be written, the next process lists the packages again.
+func (h *Host) cachedPackages(ctx context.Context, id string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return h.digestPackages(ctx, id)
+	}
+	file := filepath.Join(cache, "gauntlet", "images", contentOf(id, inventoryScript))
+	saved, err := os.ReadFile(file)
+	if err == nil && len(saved) > 0 {
+		return string(saved), nil
+	}
+	packages, err := h.digestPackages(ctx, id)
+	if packages != "" {
+		_ = os.MkdirAll(filepath.Dir(file), 0o700)
+		_ = renameio.WriteFile(file, []byte(packages), 0o600)
+	}
+	return packages, err
 }
 
 // digestPackages lists an image's packages in a sandbox of its own, so that no attempt sees a trace of it. It returns "" for a

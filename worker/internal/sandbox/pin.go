@@ -22,6 +22,8 @@ func (h *Host) ImageUnderPin(ctx context.Context, spec *pb.Image, pin *pb.ImageP
 	case id != "" && name == "":
 		// The Dockerfile's bases may have moved since the build, so only the pin knows what went into this image.
 		return &pb.ImagePin{Id: id, Content: pin.GetContent(), Bases: pin.GetBases()}, nil
+	case id != "" && id == pin.GetId() && pin.GetContent() != "":
+		return pin, nil
 	case id != "":
 		return h.describeNamed(ctx, name, id)
 	case name == "":

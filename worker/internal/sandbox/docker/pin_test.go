@@ -135,3 +135,14 @@ func TestAHostKeepsItsOwnBuildOfThePinnedContent(t *testing.T) {
 	must(t, err)
 	equal(t, "the id", id, own.Id)
 }
+
+// This image lists other packages each time that it is asked, so a second listing would show.
+func TestAnImagesPackagesAreListedOnceForAllProcesses(t *testing.T) {
+	t.Parallel()
+	spec := buildContext("FROM gauntlet-busybox\nRUN echo cat /proc/sys/kernel/random/uuid >/bin/rpm; chmod +x /bin/rpm", nil)
+	first := connect(t, testOptions()).underPin(t, spec, nil)
+	second := connect(t, testOptions()).underPin(t, spec, nil)
+	if first.Content == "" || second.Content != first.Content {
+		t.Errorf("the hosts describe the image as {%v} and {%v}", first, second)
+	}
+}
