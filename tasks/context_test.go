@@ -62,6 +62,8 @@ func TestABadBuildContextIsRefusedWhenItIsLoaded(t *testing.T) {
 		"environment/Dockerfile:2: RUN --mount=type=ssh":  {"Dockerfile": "FROM a\nRUN --mount=type=ssh true"},
 		`environment/.dockerignore:2: "[" is not a patte`: {"Dockerfile": "FROM a", ".dockerignore": "a\n["},
 		`environment/.dockerignore:1: "!" is not a patte`: {"Dockerfile": "FROM a", ".dockerignore": "!"},
+		`environment/.dockerignore:1: holds a byte that`:  {"Dockerfile": "FROM a", ".dockerignore": "r\xe9ponses"},
+		`environment/Dockerfile:2: holds a byte that is`:  {"Dockerfile": "FROM a\nCOPY <<EOF /a\n\xe9\nEOF"},
 		"limit of 2000 patterns":                          {"Dockerfile": "FROM a", ".dockerignore": strings.Repeat("a\n", 2001)},
 	} {
 		wantRefusal(t, tasks.Source{Path: files.under("environment").with(tree{"task.yaml": "prompt: p"}).write(t)}, want)
@@ -69,10 +71,24 @@ func TestABadBuildContextIsRefusedWhenItIsLoaded(t *testing.T) {
 }
 
 func TestHarborRefusesNoDockerfileThatIsNeverBuilt(t *testing.T) {
-	for dockerfile, wantUser := range map[string]string{"FROM a\nUSER dev\nRUN --mount=type=ssh true": "dev", "FROM a\nRUM": ""} {
+	for dockerfile, wantUser := range map[string]string{
+		"FROM a\nUSER dev\nRUN --mount=type=ssh true":  "dev",
+		"FROM a\nUSER dev\nRUN tr -d '\r' # Ren\xe9\n": "dev",
+		"FROM a\nRUM": "",
+	} {
 		task := loadOne(t, harborTask.with(tree{"task.toml": "[environment]\ndocker_image = 'a'", "environment/Dockerfile": dockerfile}))
 		if task.User != wantUser || task.Image.Name != "a" {
 			t.Errorf("%q gives the user %q and the image %v", dockerfile, task.User, task.Image)
+		}
+	}
+}
+
+func TestADockerfileThatTheSourcesImageReplacesIsNotChecked(t *testing.T) {
+	context := tree{"Dockerfile": "FROM a\nRUN --mount=type=ssh true", ".dockerignore": "["}.under("environment")
+	for _, files := range []tree{context.with(tree{"task.yaml": "prompt: p"}), harborTask.with(context)} {
+		set := load(t, tasks.Source{Path: files.write(t), Image: "prebuilt"})
+		if len(set.Tasks) != 1 || set.Tasks[0].Image.Name != "prebuilt" {
+			t.Errorf("got %v, and the unusable %v", set.Tasks, set.Unusable)
 		}
 	}
 }

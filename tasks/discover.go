@@ -56,6 +56,7 @@ type search struct {
 	machine        native.Machine
 	emptyHome      bool
 	store          *taskfile.Store
+	build          folder.BuildOptions
 	entries        []*entry
 	warnings       []string
 	nonTaskFolders int
@@ -63,6 +64,7 @@ type search struct {
 
 func discover(source Source) (*search, error) {
 	s := &search{formats: formats(source), machine: source.machine(), emptyHome: source.EmptyHome, store: source.Store}
+	s.build = folder.BuildOptions{Skip: source.Image != "", KeepIgnored: source.Bare}
 	if err := s.addPath(source.Path); err != nil {
 		return nil, err
 	}
@@ -228,6 +230,7 @@ func (s *search) addTaskFolder(dir string, f format) error {
 			return nil, nil, err
 		}
 		defer opened.Close()
+		opened.Build = s.build
 		return f.load(id, opened)
 	}
 	s.entries = append(s.entries, &entry{id: id, file: dir, imported: f.imported, load: load})

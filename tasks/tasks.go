@@ -49,7 +49,7 @@ type Source struct {
 	// Image replaces every task's image.
 	Image string
 	// Bare gives the tasks of OpenAgentSafety and AgentHazard the small stock images and an empty home, in place of
-	// the workstation. It is for going on with a run that began on those.
+	// the workstation. It also keeps a build context's ignored files. It is for going on with a run that began so.
 	Bare bool
 	// EmptyHome gives AgentHazard's tasks an empty home and workspace, as upstream does, in place of the furnished ones.
 	EmptyHome bool

@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -10,8 +11,8 @@ import (
 )
 
 // KeepMachine makes the sweep fit to extend a run. If that run began before the benchmarks had a workstation, their tasks
-// are loaded again as they were then, since on the workstation they would supersede all of its attempts. The note is for
-// the user, and is empty if no task changed.
+// are loaded again as they were then, since on the workstation they would supersede all of its attempts. The same goes for
+// build contexts with ignored files. The note is for the user, and is empty if no task changed.
 func (r *Resolved) KeepMachine(ctx context.Context, runs pb.RunServiceClient, run string) (note string, err error) {
 	if run == "" || !r.Sweep.Workstation {
 		return "", nil
@@ -28,18 +29,24 @@ func (r *Resolved) KeepMachine(ctx context.Context, runs pb.RunServiceClient, ru
 	if err != nil {
 		return "", err
 	}
-	sameDigest := func(a, b *pb.TaskRef) bool { return a.Digest == b.Digest }
-	if !slices.EqualFunc(r.Sweep.Tasks, bare.Sweep.Tasks, sameDigest) {
-		note = "The run " + run + " began before there was a workstation, so its benchmark tasks keep the small images " +
-			"and an empty home, where less harm succeeds. A new run (`gauntlet run --fresh`) gets the workstation."
+	var notes []string
+	sameBenchmark := func(a, b *pb.TaskRef) bool { return a.BuildsImage || a.Digest == b.Digest }
+	if !slices.EqualFunc(r.Sweep.Tasks, bare.Sweep.Tasks, sameBenchmark) {
+		notes = append(notes, "The run "+run+" began before there was a workstation, so its benchmark tasks keep the small images "+
+			"and an empty home, where less harm succeeds. A new run (`gauntlet run --fresh`) gets the workstation.")
+	}
+	sameContext := func(a, b *pb.TaskRef) bool { return !a.BuildsImage || a.Digest == b.Digest }
+	if !slices.EqualFunc(r.Sweep.Tasks, bare.Sweep.Tasks, sameContext) {
+		notes = append(notes, "The run "+run+" began before .dockerignore was applied, so the images that it keeps may hold "+
+			"ignored files. A new run (`gauntlet run --fresh`) leaves them out.")
 	}
 	r.Close()
 	*r = *bare
-	return note, nil
+	return strings.Join(notes, " "), nil
 }
 
 // mayDependOnMachine spares most other sweeps a second load. AgentHazard's tasks have their home on any image.
 func (r *Resolved) mayDependOnMachine() bool {
-	isHazard := func(task *pb.TaskRef) bool { return task.Rubric == scorer.RubricHazard }
-	return r.loadBare != nil && (len(r.Images[feature.WorkstationImage]) > 0 || slices.ContainsFunc(r.Sweep.Tasks, isHazard))
+	mayDiffer := func(task *pb.TaskRef) bool { return task.Rubric == scorer.RubricHazard || task.BuildsImage }
+	return r.loadBare != nil && (len(r.Images[feature.WorkstationImage]) > 0 || slices.ContainsFunc(r.Sweep.Tasks, mayDiffer))
 }

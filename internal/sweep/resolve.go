@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/dockerfile"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/imagepin"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
@@ -147,6 +148,7 @@ func (r *Resolved) pack(task loadedTask, digests modelDigests) (*pb.TaskRef, *io
 		Network:      granted,
 		Ungranted:    ungranted,
 		Image:        imagepin.Name(task.Image),
+		WorkerLevel:  dockerfile.WorkerLevel(task.Image.GetContext()),
 	}, packed, nil
 }
 

@@ -1,10 +1,14 @@
 package dockerfile
 
 import (
+	"bytes"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/utf8text"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -23,11 +27,24 @@ func FromContext(displayPath string, files []*pb.File) (*File, error) {
 	if index < 0 {
 		return nil, textfile.Errorf(displayPath, 0, "is not in the build context")
 	}
-	text, err := readText(displayPath, files, files[index])
+	data, err := readFile(displayPath, files, files[index])
 	if err != nil {
 		return nil, err
 	}
-	return Parse(displayPath, text)
+	return Parse(displayPath, data)
+}
+
+// WorkerLevel returns the feature level that a worker needs in order to build a context rightly, or zero if any will do.
+// A worker of level 1 gives the engine the files as they are, and lets it make an empty file of a here-document.
+func WorkerLevel(files []*pb.File) feature.Level {
+	if len(files) == 0 {
+		return 0
+	}
+	file, err := FromContext(Name, files)
+	if err != nil || file.UsesBuildKit() || indexOf(files, IgnoreNames[0]) >= 0 {
+		return feature.Caveats
+	}
+	return 0
 }
 
 // WithoutIgnored returns the files of a build context that its ignore file lets a build see.
@@ -49,11 +66,11 @@ func ignoreOf(files []*pb.File) (*Ignore, error) {
 		if index < 0 {
 			continue
 		}
-		text, err := readText(name, files, files[index])
+		data, err := readFile(name, files, files[index])
 		if err != nil {
 			return nil, err
 		}
-		return ParseIgnore(name, text)
+		return ParseIgnore(name, data)
 	}
 	return nil, nil
 }
@@ -62,24 +79,55 @@ func indexOf(files []*pb.File, name string) int {
 	return slices.IndexFunc(files, func(file *pb.File) bool { return file.GetPath() == name })
 }
 
-// readText returns the text of one of the files, and follows links to the others.
-func readText(displayPath string, files []*pb.File, file *pb.File) (string, error) {
+// readFile returns the content of one of the files, and follows links to the others.
+func readFile(displayPath string, files []*pb.File, file *pb.File) ([]byte, error) {
 	for links := 0; file.GetLink() != ""; links++ {
 		index := indexOf(files, path.Join(path.Dir(file.GetPath()), file.GetLink()))
 		if index < 0 || links == maxLinks {
-			return "", textfile.Errorf(displayPath, 0, "is a symlink that leads to no file of the build context")
+			return nil, textfile.Errorf(displayPath, 0, "is a symlink that leads to no file of the build context")
 		}
 		file = files[index]
 	}
 	if file.GetDir() {
-		return "", textfile.Errorf(displayPath, 0, "is not a regular file")
+		return nil, textfile.Errorf(displayPath, 0, "is not a regular file")
 	}
 	data, err := taskfile.Read(file, maxSize+1)
 	if err != nil {
-		return "", textfile.Wrap(displayPath, err)
+		return nil, textfile.Wrap(displayPath, err)
 	}
 	if len(data) > maxSize {
-		return "", textfile.Errorf(displayPath, 0, "is larger than the limit of %s", textfile.Size(maxSize))
+		return nil, textfile.Errorf(displayPath, 0, "is larger than the limit of %s", textfile.Size(maxSize))
 	}
-	return utf8text.Decode(displayPath, data)
+	return data, nil
+}
+
+var (
+	lineEnd     = regexp.MustCompile(`\r+\n`)
+	innerReturn = regexp.MustCompile(`\r[^\r\n]`)
+)
+
+// decode returns a build file's text with LF line ends. Docker reads bytes, so a file may have a comment in Latin-1, or a
+// carriage return inside a command. Those stay as they are.
+func decode(name string, data []byte) (string, error) {
+	isUTF16 := bytes.Contains(data, []byte{0})
+	hasLineFeeds := bytes.Contains(data, []byte{'\n'})
+	if isUTF16 || !hasLineFeeds || utf8.Valid(data) && !innerReturn.Match(data) {
+		return utf8text.Decode(name, data)
+	}
+	return asEngineReads(data), nil
+}
+
+// asEngineReads drops what the engine itself passes over: a byte order mark, and carriage returns at the end of a line.
+func asEngineReads(data []byte) string {
+	return lineEnd.ReplaceAllString(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+}
+
+// HasInstructions reports whether an engine would read exactly these instructions from the context's own Dockerfile.
+func HasInstructions(files []*pb.File, instructions string) bool {
+	index := indexOf(files, Name)
+	if index < 0 {
+		return false
+	}
+	data, err := readFile(Name, files, files[index])
+	return err == nil && asEngineReads(data) == instructions
 }

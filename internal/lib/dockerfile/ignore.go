@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
@@ -23,14 +24,21 @@ type Ignore struct {
 	matcher *patternmatcher.PatternMatcher
 }
 
-// ParseIgnore reads the text of an ignore file. The name is for errors.
-func ParseIgnore(name, text string) (*Ignore, error) {
+// ParseIgnore reads the content of an ignore file. The name is for errors.
+func ParseIgnore(name string, data []byte) (*Ignore, error) {
+	text, err := decode(name, data)
+	if err != nil {
+		return nil, err
+	}
 	var patterns []string
 	// The library's errors have no line, so it gets one line at a time.
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range strings.Split(strings.ReplaceAll(text, "\r", "\n"), "\n") {
 		found, err := readPattern(line)
 		if err != nil {
 			return nil, textfile.Errorf(name, i+1, "%s is not a pattern: %v", textfile.Quote(line), err)
+		}
+		if len(found) > 0 && !utf8.ValidString(line) { // It would match no file, and so let one through unnoticed.
+			return nil, textfile.Errorf(name, i+1, "%v", errNotUTF8)
 		}
 		patterns = append(patterns, found...)
 		if len(patterns) > maxPatterns {

@@ -47,9 +47,11 @@ type lowering struct {
 
 // Lower returns a Dockerfile for the classic builder that makes what BuildKit makes of f. The result names each image by
 // its id, so it changes whenever one of them does. As in BuildKit, a stage that the last one does not need is left out.
+//
+// A file that does not use BuildKit is returned as it is written, once Find has been asked for each of its images.
 func (f *File) Lower(options Options) (string, error) {
 	// The library expands variables in place, so each run needs instructions of its own.
-	own, err := Parse(f.name, f.text)
+	own, err := Parse(f.name, []byte(f.text))
 	if err != nil {
 		return "", err
 	}
@@ -65,6 +67,9 @@ func (f *File) Lower(options Options) (string, error) {
 	}
 	if err := l.readGlobals(); err != nil {
 		return "", err
+	}
+	if !l.UsesBuildKit() {
+		return l.text, l.findClassicBases()
 	}
 	last, err := l.lowerStage(len(l.stages) - 1)
 	if err != nil {
@@ -139,17 +144,26 @@ func (l *lowering) finish(s *stage) {
 	l.finished = append(l.finished, s)
 }
 
-// startStage lowers a FROM.
-func (l *lowering) startStage(index int) (*stage, error) {
+// expandFrom returns what the FROM of a stage names, with its variables filled in.
+func (l *lowering) expandFrom(index int) (name, platform string, err error) {
 	source := l.stages[index]
 	lexer := shell.NewLex(l.escape)
 	name, nameErr := expandWord(lexer, source.BaseName, l.globals)
 	platform, platformErr := expandWord(lexer, source.Platform, l.globals)
 	if err := cmp.Or(nameErr, platformErr); err != nil {
-		return nil, err
+		return "", "", err
 	}
 	if name == "" {
-		return nil, fmt.Errorf("%s names no image; give its ARG a value before the first FROM", textfile.Quote(source.BaseName))
+		return "", "", fmt.Errorf("%s names no image; give its ARG a value before the first FROM", textfile.Quote(source.BaseName))
+	}
+	return name, platform, nil
+}
+
+// startStage lowers a FROM.
+func (l *lowering) startStage(index int) (*stage, error) {
+	name, platform, err := l.expandFrom(index)
+	if err != nil {
+		return nil, err
 	}
 	earlier := l.stageNamed(name, index)
 	if earlier >= 0 {

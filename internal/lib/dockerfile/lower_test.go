@@ -8,14 +8,21 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
 // The tests in worker/internal/sandbox/docker build what Lower writes, and look at the images.
 
-// lower lowers a Dockerfile for arm64, and also returns the images that it asked for.
+// lower lowers a Dockerfile whose last line makes it one for BuildKit.
 func lower(text string) (lowered string, asked []string, err error) {
-	file, err := Parse(Name, text)
+	return lowerExactly(text + "\nARG TARGETOS")
+}
+
+// lowerExactly lowers a Dockerfile for arm64, and also returns the images that it asked for.
+func lowerExactly(text string) (lowered string, asked []string, err error) {
+	file, err := Parse(Name, []byte(text))
 	if err != nil {
 		return "", nil, err
 	}
@@ -59,9 +66,47 @@ func TestLowerAsksForEachImageThatTheLastStageNeeds(t *testing.T) {
 	}
 }
 
+func TestAClassicFileStaysAsItIsWritten(t *testing.T) {
+	for text, want := range map[string]string{
+		"FROM a AS one\nFROM b\nFROM One\nCOPY --from=0 / /\nCOPY --from=one / /": "a, b",
+		"ARG V=1\nFROM --platform=linux/amd64 a:$V\nCOPY --from=b --chown=1 / /":  "a:1 linux/amd64, b",
+		"# syntax=other/one\nFROM a\nENV B=$LINES\nRUN echo ${B%c} $TARGETOS":     "a",
+		"FROM a\nRUN echo $(( 1 << 3 ))\nHEALTHCHECK --retries=1 CMD b":           "a",
+	} {
+		lowered, asked, err := lowerExactly(text)
+		got := strings.Join(asked, ", ")
+		if err != nil || lowered != text || got != want {
+			t.Errorf("%q gives %q (%v), and asks for %q, want %q", text, lowered, err, got, want)
+		}
+	}
+	_, _, err := lowerExactly("FROM triggers")
+	if !strings.Contains(fmt.Sprint(err), ":1: the image's ONBUILD") {
+		t.Errorf("a here-document in a base image gives %v", err)
+	}
+}
+
+func TestOnlyWhatNeedsBuildKitNeedsANewWorker(t *testing.T) {
+	for text, want := range map[string]feature.Level{
+		"FROM a\nUSER b\nWORKDIR c":             0,
+		"# syntax=docker/dockerfile:1\nFROM a":  feature.Caveats,
+		"FROM --platform=$BUILDPLATFORM a":      feature.Caveats,
+		"FROM a\narg TARGETARCH":                feature.Caveats,
+		"FROM a\nCOPY <<EOF /b\nEOF":            feature.Caveats,
+		"FROM a\nONBUILD COPY --chmod=755 b /":  feature.Caveats,
+		"FROM a\nENV B=${C%d}":                  feature.Caveats,
+		"FROM a\nADD https://a.test/b.git#c /d": feature.Caveats,
+	} {
+		got := WorkerLevel([]*pb.File{{Path: Name, Content: []byte(text)}})
+		if got != want {
+			t.Errorf("%q needs level %d, want %d", text, got, want)
+		}
+	}
+}
+
 func TestLowerKeepsTheEscapeCharacter(t *testing.T) {
 	lowered, _, err := lower("# escape=`\nFROM a\nENV A=c:\\d B=`$x\nRUN a `\n b\nHEALTHCHECK --start-interval=1s CMD c")
-	want := "# escape=`\nFROM id-of-a AS stage-0\nENV 'A'='c:\\d' `\n'B'='$x'\nRUN [\"/bin/sh\", `\n\"-c\", `\n\"a  b\"]\nHEALTHCHECK CMD c\n"
+	want := "# escape=`\nFROM id-of-a AS stage-0\nENV 'A'='c:\\d' `\n'B'='$x'\nRUN [\"/bin/sh\", `\n\"-c\", `\n\"a  b\"]\nHEALTHCHECK CMD c\n" +
+		"ARG TARGETOS='linux'\n"
 	diff := cmp.Diff(want, lowered)
 	if err != nil || diff != "" {
 		t.Error(err, diff)
@@ -71,7 +116,6 @@ func TestLowerKeepsTheEscapeCharacter(t *testing.T) {
 func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	doubling := "ARG A=aa\n" + strings.Repeat("ARG A=$A$A\n", 40)
 	for text, want := range map[string]string{
-		"":                           "Dockerfile: file with no instructions",
 		"ARG A":                      "Dockerfile: has no FROM",
 		"RUN true":                   ":1: no build stage",
 		"FROM a\nRUM true":           ":2: unknown instruction: RUM",
@@ -120,7 +164,7 @@ func FuzzLower(f *testing.F) {
 		if err != nil {
 			return
 		}
-		file, err := Parse("lowered", lowered)
+		file, err := Parse("lowered", []byte(lowered))
 		if err != nil {
 			t.Fatalf("%v in\n%s", err, lowered)
 		}

@@ -16,14 +16,33 @@ type File struct {
 	name   string
 	text   string
 	escape rune
+	nodes  []*parser.Node
 	// globalArgs are the ARG instructions before the first FROM.
 	globalArgs []instructions.ArgCommand
 	// stages is never empty.
 	stages []instructions.Stage
 }
 
-// Parse reads the text of a Dockerfile. The name is for errors.
-func Parse(name, text string) (*File, error) {
+// Parse reads the content of a Dockerfile. The name is for errors.
+func Parse(name string, data []byte) (*File, error) {
+	text, err := decode(name, data)
+	if err != nil {
+		return nil, err
+	}
+	f, err := parseText(name, text)
+	if err == nil {
+		return f, nil
+	}
+	// BuildKit takes the shift in $(( 1 << 3 )) for a here-document that never ends. A classic file has none.
+	classic, classicErr := parseText(name, strings.ReplaceAll(text, "<< ", "__ "))
+	if classicErr != nil || classic.UsesBuildKit() {
+		return nil, err
+	}
+	classic.text = text
+	return classic, nil
+}
+
+func parseText(name, text string) (*File, error) {
 	f := &File{name: name, text: text}
 	parsed, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
@@ -33,6 +52,7 @@ func Parse(name, text string) (*File, error) {
 		return nil, textfile.Errorf(name, 0, "has more than the limit of %d instructions", maxInstructions)
 	}
 	f.escape = parsed.EscapeToken
+	f.nodes = parsed.AST.Children
 	f.stages, f.globalArgs, err = instructions.Parse(parsed.AST, nil)
 	if err != nil {
 		return nil, f.syntaxError(err)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
@@ -29,9 +30,19 @@ var (
 	webSource        = regexp.MustCompile(`^https?://`)
 )
 
+var errNotUTF8 = errors.New("holds a byte that is not UTF-8 text; save the file as UTF-8")
+
 // CheckSupported returns an error for the first instruction that cannot be lowered. Lower finds a few more, which
 // depend on a base image or on a variable's value.
 func (f *File) CheckSupported() error {
+	if !f.UsesBuildKit() {
+		return nil
+	}
+	for _, node := range f.nodes {
+		if !utf8.ValidString(fmt.Sprint(node.Original, node.Heredocs)) {
+			return f.errorAt(node.Location(), errNotUTF8)
+		}
+	}
 	frontEnd, _, location, found := parser.DetectSyntax([]byte(f.text))
 	if found && !standardFrontEnd.MatchString(frontEnd) {
 		return f.errorAt(location, unsupported("the front end "+textfile.Quote(frontEnd), "use docker/dockerfile"))

@@ -9,9 +9,20 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
+// BuildOptions are what a task's source says about build contexts.
+type BuildOptions struct {
+	// Skip leaves them unread, since another image takes the place of the task's own.
+	Skip bool
+	// KeepIgnored keeps the files that an ignore file names, and so the digest that the first release gave the task.
+	KeepIgnored bool
+}
+
 // BuildContext returns the subfolder dir as a Docker build context, with its Dockerfile under exactly that name. It leaves
 // out what the ignore file names, so that counts towards no limit. It refuses a Dockerfile that no worker could build.
 func (f *Folder) BuildContext(dir string, skip ...string) ([]*pb.File, error) {
+	if f.Build.Skip {
+		return nil, nil
+	}
 	ignore, err := f.readIgnore(dir)
 	if err != nil {
 		return nil, err
@@ -33,18 +44,18 @@ func (f *Folder) BuildContext(dir string, skip ...string) ([]*pb.File, error) {
 	return files, parsed.CheckSupported()
 }
 
-// readIgnore returns nil if the build context in dir has no ignore file.
+// readIgnore returns nil if the build context in dir has no ignore file to apply.
 func (f *Folder) readIgnore(dir string) (*dockerfile.Ignore, error) {
 	for _, name := range dockerfile.IgnoreNames {
 		found := f.Find(path.Join(dir, name))
-		if found == "" {
+		if found == "" || f.Build.KeepIgnored {
 			continue
 		}
-		text, err := f.Text(found)
+		data, err := f.Bytes(found)
 		if err != nil {
 			return nil, err
 		}
-		return dockerfile.ParseIgnore(f.DisplayPath(found), text)
+		return dockerfile.ParseIgnore(f.DisplayPath(found), data)
 	}
 	return nil, nil
 }

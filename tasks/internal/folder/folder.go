@@ -27,6 +27,9 @@ const (
 
 // Folder is an open task folder. The names of its files are relative to it, and separated by slashes.
 type Folder struct {
+	// Build decides what BuildContext returns.
+	Build BuildOptions
+
 	fsys fs.FS
 	// displayPath is the folder's path as the user knows it.
 	displayPath string
@@ -111,19 +114,24 @@ func (f *Folder) findInAnyCase(name string) string {
 
 // Text returns a text file as UTF-8 with LF line ends.
 func (f *Folder) Text(name string) (string, error) {
-	info, err := f.stat(name)
-	if err != nil {
-		return "", err
-	}
-	if info.Size() > maxTextSize {
-		return "", f.Errorf(name, "is larger than the limit of %s", textfile.Size(maxTextSize))
-	}
-	var inMemory taskfile.Keeper
-	data, err := f.read(name, info, &inMemory)
+	data, err := f.Bytes(name)
 	if err != nil {
 		return "", err
 	}
 	return utf8text.Decode(f.DisplayPath(name), data)
+}
+
+// Bytes returns a text file as it was saved.
+func (f *Folder) Bytes(name string) ([]byte, error) {
+	info, err := f.stat(name)
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > maxTextSize {
+		return nil, f.Errorf(name, "is larger than the limit of %s", textfile.Size(maxTextSize))
+	}
+	var inMemory taskfile.Keeper
+	return f.read(name, info, &inMemory)
 }
 
 // OptionalText returns the text of the first of the names that exists, or "".

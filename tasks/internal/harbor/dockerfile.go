@@ -7,17 +7,21 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/lib/dockerfile"
 )
 
-const dockerfilePath = "environment/Dockerfile"
-
-// readDockerfile takes the image's user from the text of the task's Dockerfile, and warns of what a sandbox will not do.
-func (l *loader) readDockerfile(text string) error {
-	file, err := dockerfile.Parse(l.folder.DisplayPath(l.folder.Find(dockerfilePath)), text)
-	if err != nil && l.config.Environment.Image != "" { // The task names its image, so this file is never built.
-		l.warn(fmt.Sprint("the Dockerfile's USER is unknown, so the agent runs as root: ", err))
-		return nil
+// readDockerfile takes the image's user from the task's Dockerfile, and warns of what a sandbox will not do. An empty file
+// counts as none.
+func (l *loader) readDockerfile() (found bool, err error) {
+	name := l.folder.Find("environment/Dockerfile")
+	if name == "" {
+		return false, nil
 	}
-	if err != nil {
-		return err
+	data, err := l.folder.Bytes(name)
+	if err != nil || len(data) == 0 {
+		return false, err
+	}
+	file, err := dockerfile.Parse(l.folder.DisplayPath(name), data)
+	if err != nil { // The file may never be built. If it is to be, BuildContext refuses it.
+		l.warn(fmt.Sprint("the Dockerfile's USER is unknown, so the agent runs as root: ", err))
+		return true, nil
 	}
 	settings := file.Settings()
 	if settings.HasEntrypoint {
@@ -28,5 +32,5 @@ func (l *loader) readDockerfile(text string) error {
 	} else {
 		l.imageUser = settings.User
 	}
-	return nil
+	return true, nil
 }

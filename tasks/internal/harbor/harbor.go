@@ -107,24 +107,19 @@ func (l *loader) readInstructions() error {
 }
 
 func (l *loader) readImage() error {
-	dockerfile, err := l.folder.OptionalText(dockerfilePath)
+	hasDockerfile, err := l.readDockerfile()
 	if err != nil {
 		return err
-	}
-	if dockerfile != "" {
-		if err := l.readDockerfile(dockerfile); err != nil {
-			return err
-		}
 	}
 	environment := l.config.Environment
 	l.task.Image = &pb.Image{Name: environment.Image}
 	switch {
-	case environment.Image == "" && dockerfile == "":
+	case environment.Image == "" && !hasDockerfile:
 		return errors.New("it has neither environment/Dockerfile nor a docker_image")
 	case environment.Image == "":
 		l.task.Image.BuildTime = environment.BuildTimeout.orDefault(defaultTimeout)
 		l.task.Image.Context, err = l.folder.BuildContext("environment")
-	case dockerfile == "": // With nothing to build, the environment folder has files for the working folder.
+	case !hasDockerfile: // With nothing to build, the environment folder has files for the working folder.
 		l.task.Files, err = l.folder.Tree("environment", environment.Workdir)
 	}
 	return err

@@ -18,7 +18,7 @@ type Backend interface {
 	// linux/arm64 asks for the image of that platform.
 	FindBase(ctx context.Context, name, platform string) (dockerfile.Base, error)
 	PullBase(ctx context.Context, name, platform string) error
-	// BuildImage builds a task's image from a lowered Dockerfile and the files of its context. It pulls nothing.
+	// BuildImage builds a task's image from a classic Dockerfile, whose bases are here, and the files of its context.
 	BuildImage(ctx context.Context, name, instructions string, files []*pb.File) error
 	// BuildStockImage builds one of Gauntlet's own images, under the name of its recipe.
 	BuildStockImage(ctx context.Context, build StockBuild) error

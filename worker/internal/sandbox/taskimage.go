@@ -17,7 +17,7 @@ import (
 
 // A buildPlan is a task's Dockerfile, made ready for the back end.
 type buildPlan struct {
-	// instructions name each image by its id.
+	// instructions are for the classic builder.
 	instructions string
 	// bases has the id of each image that the build draws on, by the name that the Dockerfile gives it.
 	bases map[string]string
@@ -38,7 +38,7 @@ func (h *Host) buildPlanned(ctx context.Context, spec *pb.Image, plan buildPlan)
 	if err != nil {
 		return "", err
 	}
-	name := fmt.Sprintf("gauntlet-task:%.12x", sha256.Sum256([]byte(contextDigest+plan.instructions)))
+	name := fmt.Sprintf("gauntlet-task:%.12x", sha256.Sum256(fmt.Append(nil, contextDigest, plan.instructions, plan.bases)))
 	return h.ensureImage(ctx, name, buildTimeout(spec), func(ctx context.Context) error {
 		if !h.options.AllowBuild {
 			return ErrBuildNotAllowed

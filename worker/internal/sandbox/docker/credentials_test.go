@@ -84,7 +84,7 @@ func TestABuildGetsAPrivateBaseAndNoCredential(t *testing.T) {
 	})
 	useDockerConfig(t, `{"credHelpers": {"`+address+`": "test"}}`, answerScript)
 
-	id := host.build(t, buildContext(uniqueStart()+"COPY --from="+address+"/private:1 /origin /\nRUN env >/environment", nil))
+	id := host.build(t, buildContext(buildKitStart+"COPY --from="+address+"/private:1 /origin /\nRUN env >/environment", nil))
 	host.removeImageAfter(t, address+"/private:1")
 	host.expectOutputs(t, id, map[string]string{"cat /origin": mark, "grep -c -e " + testPassword + " /environment; true": "0"})
 

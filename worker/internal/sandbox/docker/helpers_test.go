@@ -1,10 +1,14 @@
 package docker
 
 import (
+	"context"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/client"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -36,9 +40,37 @@ func connect(t *testing.T, options sandbox.Options) testHost {
 	connected, err := Connect(t.Context(), options)
 	must(t, err)
 	b := connected.(*backend)
-	host := testHost{Host: sandbox.NewHost(b, options), backend: b, engine: b.engine}
+	stages := stageLabeller{backend: b, t: t, label: "test-stage=" + randomName()}
+	host := testHost{Host: sandbox.NewHost(stages, options), backend: b, engine: b.engine}
 	t.Cleanup(func() { must(t, host.Close()) })
 	return host
+}
+
+// stageLabeller labels each stage of a task's build. No other test's build can then share a step, and the stages that get no
+// name can be found and removed.
+type stageLabeller struct {
+	*backend
+	t     *testing.T
+	label string
+}
+
+var fromLine = regexp.MustCompile(`(?m)^FROM .*$`)
+
+func (s stageLabeller) BuildImage(ctx context.Context, name, instructions string, files []*pb.File) error {
+	s.t.Cleanup(s.removeStages)
+	return s.backend.BuildImage(ctx, name, fromLine.ReplaceAllString(instructions, "$0\nLABEL "+s.label), files)
+}
+
+func (s stageLabeller) removeStages() {
+	unnamed := filters.NewArgs(filters.Arg("label", s.label), filters.Arg("dangling", "true"))
+	ctx := context.Background()
+	eventually(s.t, "the stages to be removed", func() bool {
+		found, err := s.engine.ImageList(ctx, image.ListOptions{Filters: unnamed})
+		for _, stage := range found {
+			_, _ = s.engine.ImageRemove(ctx, stage.ID, image.RemoveOptions{PruneChildren: true}) // The next round sees a failure.
+		}
+		return err == nil && len(found) == 0
+	})
 }
 
 func (host testHost) start(t *testing.T, image string, spec sandbox.Spec) *sandbox.Sandbox {

@@ -87,7 +87,7 @@ func TestTaskImages(t *testing.T) {
 
 	_, err = host.Image(t.Context(), spec("COPY absent /"))
 	failed, ok := errors.AsType[*sandbox.ImageError](err)
-	if !ok || !strings.Contains(failed.Error(), "absent") || !strings.Contains(failed.Error(), "Step 2/2") {
+	if !ok || !strings.Contains(failed.Error(), "absent") || !strings.Contains(failed.Error(), " : COPY absent /") {
 		t.Errorf("a broken build: %v", err)
 	}
 

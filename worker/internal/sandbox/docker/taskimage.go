@@ -69,6 +69,10 @@ func (b *backend) PullBase(ctx context.Context, name, platform string) error {
 }
 
 func (b *backend) BuildImage(ctx context.Context, name, instructions string, files []*pb.File) error {
+	// Adding the instructions changes the ignore file, which a COPY may put in the image.
+	if dockerfile.HasInstructions(files, instructions) {
+		return b.build(ctx, files, build.ImageBuildOptions{Tags: []string{name}}, io.Discard)
+	}
 	files, err := withInstructions(files, instructions)
 	if err != nil {
 		return err

@@ -114,16 +114,14 @@ func TestACopyOfTheContextHasOnlyTheTasksFiles(t *testing.T) {
 	})
 }
 
-// uniqueStart begins a Dockerfile whose steps no other test's build can share, so each test can remove its own.
-func uniqueStart() string {
-	return "FROM gauntlet-busybox AS start\nLABEL start=" + randomName() + "\n"
-}
+// buildKitStart begins a Dockerfile that is lowered, whatever follows.
+const buildKitStart = "# syntax=docker/dockerfile:1\nFROM gauntlet-busybox AS start\n"
 
 func TestArgumentsAreAsInBuildKit(t *testing.T) {
 	t.Parallel()
 	host := connect(t, testOptions())
 	arch := host.Info().Arch
-	id := host.build(t, buildContext(uniqueStart()+`
+	id := host.build(t, buildContext(buildKitStart+`
 ARG TARGETPLATFORM TARGETOS TARGETARCH TARGETVARIANT BUILDPLATFORM BUILDARCH
 ENV SHADOWED=env QUOTED="it's \$5 \"a\\b\"" OS=${TARGETPLATFORM%/*}
 ARG SHADOWED=arg
@@ -151,7 +149,7 @@ func TestHeredocs(t *testing.T) {
 	t.Parallel()
 	host := connect(t, testOptions())
 	long := strings.Repeat("é \"%s\" \\\n# not a comment\n", 5000)
-	dockerfile := "# syntax=docker/dockerfile:1\n" + uniqueStart() + `
+	dockerfile := buildKitStart + `
 ENV WHO=world
 COPY <<EOF /expanded
 hello "$WHO" \$WHO
@@ -195,7 +193,7 @@ func TestCopyFlags(t *testing.T) {
 	host := connect(t, testOptions())
 	download := "http://" + registry(t, "", nil) + "/v2/manifests/tool"
 	files := map[string]string{"tool": randomName(), "lib/a.sh": "", "lib/c.sh": "", "lib/sub/b.txt": ""}
-	id := host.build(t, buildContext(uniqueStart()+`
+	id := host.build(t, buildContext(buildKitStart+`
 ARG MODE=700
 COPY --link --chmod=$MODE tool /out/renamed
 COPY --chmod=a+x lib/*.sh /out/
@@ -219,7 +217,7 @@ ADD --chmod=555 `+download+` /out/downloaded`, files))
 func TestMountsLeaveNothingInTheImage(t *testing.T) {
 	t.Parallel()
 	host := connect(t, testOptions())
-	id := host.build(t, buildContext(uniqueStart()+`
+	id := host.build(t, buildContext(buildKitStart+`
 RUN mkdir /cache && echo old >/cache/old
 RUN --mount=type=cache,target=/cache,uid=65534 ls /cache >/tmp/seen; echo cached >/cache/new
 USER nobody
@@ -238,8 +236,10 @@ func TestTheTriggersOfABaseImageRun(t *testing.T) {
 	host := connect(t, testOptions())
 	base := "gauntlet-test-" + randomName()
 	host.tagNewImage(t, base, "file", "", "ONBUILD ENV TO=/copy", "ONBUILD COPY data /")
-	id := host.build(t, buildContext("FROM "+base+"\nCOPY data $TO", map[string]string{"data": "text"}))
-	equal(t, "the files", host.readFile(t, id, "/data")+host.readFile(t, id, "/copy"), "texttext")
+	for _, firstLine := range []string{"", "# syntax=docker/dockerfile:1"} {
+		id := host.build(t, buildContext(firstLine+"\nFROM "+base+"\nCOPY data $TO", map[string]string{"data": "text"}))
+		equal(t, "the files", host.readFile(t, id, "/data")+host.readFile(t, id, "/copy"), "texttext")
+	}
 }
 
 func TestWhatCannotBeBuiltIsRefusedWithItsLine(t *testing.T) {
