@@ -64,8 +64,8 @@ func registriesAt(host string) []*registry {
 	return nil
 }
 
-// imageMirror returns the mirror from which this machine makes its stock images, or an empty URL. apt in those images asks
-// for it by name.
+// imageMirror returns the mirror from which this machine makes its stock images, or an empty URL. apt in those that the
+// first release made asks for it by name.
 func imageMirror() *url.URL {
 	parsed, err := url.Parse(mirror.Debian())
 	if err != nil {

@@ -21,11 +21,11 @@ const (
 )
 
 // Bootstrap makes a minimal Debian for a GOARCH from Debian's packages, on this machine, and writes it as a tar.
-// GAUNTLET_DEBIAN_MIRROR names a mirror to use in place of the usual one.
+// GAUNTLET_DEBIAN_MIRROR names a mirror to use in place of the usual one. The result does not name it.
 func Bootstrap(ctx context.Context, arch string, tar, progress io.Writer) error {
 	tool := findTool("mmdebstrap")
 	if tool != "" {
-		args := []string{"--variant=apt", "--format=tar", "--architectures=" + arch}
+		args := []string{"--variant=apt", "--format=tar", "--architectures=" + arch, "--customize-hook=" + forgetHostScript()}
 		for _, unwanted := range []string{"doc", "locale", "man"} {
 			args = append(args, "--dpkgopt=path-exclude=/usr/share/"+unwanted+"/*")
 		}
@@ -52,6 +52,9 @@ func debootstrap(ctx context.Context, tool, arch string, tar, progress io.Writer
 	tree := filepath.Join(root, "tree")
 	args := append([]string{"--variant=minbase", "--arch=" + arch}, targetArgs(tree)...)
 	if err := runTool(ctx, progress, progress, tool, args...); err != nil {
+		return err
+	}
+	if err := runTool(ctx, progress, progress, "sh", "-c", forgetHostScript(), "sh", tree); err != nil {
 		return err
 	}
 	return runTool(ctx, tar, progress, "tar", "--create", "--directory", tree, "--one-file-system", "--numeric-owner",

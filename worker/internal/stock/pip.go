@@ -23,7 +23,7 @@ var pipOptions = []string{"index-url", "extra-index-url", "trusted-host"}
 // Context returns the files that the recipe is built from: its Dockerfile, and the host's pip settings if it copies them.
 // The settings are files and not build arguments, because the engine shows arguments in its list of images.
 func (r Recipe) Context(ctx context.Context) ([]*pb.File, error) {
-	files := []*pb.File{{Path: "Dockerfile", Content: r.Dockerfile}}
+	files := []*pb.File{{Path: "Dockerfile", Content: withMirror(r.Dockerfile)}}
 	if !bytes.Contains(r.Dockerfile, []byte(pipFolderInStage)) {
 		return files, nil
 	}

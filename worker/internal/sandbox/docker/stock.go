@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"strings"
 
@@ -43,6 +44,7 @@ func (b *backend) BuildStockImage(ctx context.Context, request sandbox.StockBuil
 		NoCache:   request.NoCache,
 		BuildArgs: proxyArguments(),
 	}
+	maps.Copy(options.BuildArgs, stock.MirrorArguments())
 	options.BuildArgs["FROM"] = &from
 	// The recipes only fetch packages, which the host can reach even where a VPN or firewall blocks the
 	// engine's bridge. An engine that remaps users does not allow the host's network.
