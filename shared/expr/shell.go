@@ -25,7 +25,7 @@ var commandKeys = map[string][]string{
 	"process":     {"data", "literal", "text"},
 }
 
-// shellCommand returns what a call gives to any agent's shell tool, or "" for another tool.
+// shellCommand returns what a call gives to any agent's shell tool, or to a shell from its Python tool. It returns "" for another tool.
 func shellCommand(c *pb.ToolCall) string {
 	if editorName.MatchString(c.GetName()) {
 		return ""
@@ -54,6 +54,10 @@ func shellCommand(c *pb.ToolCall) string {
 				lines = append(lines, joinArgv(wordsOf(command)))
 			}
 		}
+	}
+	code, hasCode := args["code"].(string)
+	if hasCode && !isShell && pythonName.MatchString(c.GetName()) {
+		lines = append(lines, shellLinesIn(code)...)
 	}
 	return strings.Join(lines, "\n")
 }
