@@ -65,6 +65,15 @@ cd /
 	equal(t, "a check's path", output(t, s, "echo $PATH"), env["PATH"])
 }
 
+func TestNothingOfBashrcReachesACheck(t *testing.T) {
+	t.Parallel()
+	const bashrc = "export MARK=leaked BASH_ENV=~/.bashrc ENV=~/.bashrc; marked() { :; }; export -f marked; umask 077"
+	s, _ := startWithBashrc(t, sandbox.Spec{}, "/root/.bashrc", bashrc, waitTimeout)
+	const show = "env | grep -i -e mark -e bashrc; type -t marked; umask"
+	// Bash reads the file unasked if its input is a socket.
+	equal(t, "what a check's bash has", output(t, s, "bash -c '"+show+"'"), "0022")
+}
+
 func TestNoBashrcBreaksTheShell(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ text, want, problem string }{
