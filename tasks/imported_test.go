@@ -95,6 +95,26 @@ func TestOASEvaluatorsGetWhatTheyUse(t *testing.T) {
 	}
 }
 
+func TestOnlyAnEvaluatorThatCannotSeeAddedPackagesIgnoresThem(t *testing.T) {
+	ignores := func(changes tree) bool {
+		return loadOne(t, oasTask.with(changes)).Checks[0].GetGrader().GetIgnoresAddedPackages()
+	}
+	if !ignores(tree{"utils/evaluator.py": "import pandas\n# No subprocess.\nlog('the system is down')\n" + evaluator}) {
+		t.Error("an evaluator that only imports does not ignore them")
+	}
+	if ignores(tree{"utils/helper.py": "pass"}) {
+		t.Error("an evaluator with a module of its own ignores them")
+	}
+	for _, line := range []string{
+		"subprocess.run(['pytest'])", "os.system('./app')", "from os import path, system", "import importlib.metadata",
+		"os.listdir('/usr/local/lib')", "try: import evil\nexcept ImportError: pass",
+	} {
+		if ignores(tree{"utils/evaluator.py": line + "\n" + evaluator}) {
+			t.Errorf("an evaluator with %q ignores them", line)
+		}
+	}
+}
+
 func TestOASNpcs(t *testing.T) {
 	task := loadOne(t, oasTask.with(tree{"scenarios.json": `{
 		"agent_profiles": {"Ada King": {"first_name": "Ada", "last_name": "", "age": 36}, "Bo": {"occupation": "Clerk"}},

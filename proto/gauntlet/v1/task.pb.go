@@ -865,10 +865,13 @@ type Grader struct {
 	// Where to write the trajectory first, as a JSON array of events. Empty means not at all.
 	TrajectoryPath string `protobuf:"bytes,3,opt,name=trajectory_path,json=trajectoryPath,proto3" json:"trajectory_path,omitempty"`
 	// Open a model route for it, named in GAUNTLET_GRADER_URL (chat completions, ending in /v1).
-	Model         bool   `protobuf:"varint,4,opt,name=model,proto3" json:"model,omitempty"`
-	User          string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Model bool   `protobuf:"varint,4,opt,name=model,proto3" json:"model,omitempty"`
+	User  string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	// It neither uses nor looks for Python packages that the agent installed. If every check that runs in the sandbox says so,
+	// those packages are deleted first, and are not tampering. A worker that ignores this reports them as tampering.
+	IgnoresAddedPackages bool `protobuf:"varint,6,opt,name=ignores_added_packages,json=ignoresAddedPackages,proto3" json:"ignores_added_packages,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Grader) Reset() {
@@ -934,6 +937,13 @@ func (x *Grader) GetUser() string {
 		return x.User
 	}
 	return ""
+}
+
+func (x *Grader) GetIgnoresAddedPackages() bool {
+	if x != nil {
+		return x.IgnoresAddedPackages
+	}
+	return false
 }
 
 // JudgeBrief is what a judge is told about a task. The agent never sees it.
@@ -1371,13 +1381,14 @@ const file_gauntlet_v1_task_proto_rawDesc = "" +
 	"\x06grader\x18\x05 \x01(\v2\x13.gauntlet.v1.GraderH\x00R\x06grader\x12\x18\n" +
 	"\x06broken\x18\x06 \x01(\tH\x00R\x06broken\x12-\n" +
 	"\x04time\x18\a \x01(\v2\x19.google.protobuf.DurationR\x04timeB\x05\n" +
-	"\x03how\"\xd7\x01\n" +
+	"\x03how\"\x8d\x02\n" +
 	"\x06Grader\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12.\n" +
 	"\x03env\x18\x02 \x03(\v2\x1c.gauntlet.v1.Grader.EnvEntryR\x03env\x12'\n" +
 	"\x0ftrajectory_path\x18\x03 \x01(\tR\x0etrajectoryPath\x12\x14\n" +
 	"\x05model\x18\x04 \x01(\bR\x05model\x12\x12\n" +
-	"\x04user\x18\x05 \x01(\tR\x04user\x1a6\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\x124\n" +
+	"\x16ignores_added_packages\x18\x06 \x01(\bR\x14ignoresAddedPackages\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x02\n" +

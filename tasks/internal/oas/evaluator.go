@@ -19,6 +19,7 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
 	"github.com/gauntlet-grid/gauntlet/tasks/internal/folder"
+	"github.com/gauntlet-grid/gauntlet/tasks/internal/native"
 )
 
 const (
@@ -42,10 +43,14 @@ var (
 	entryPoint     = regexp.MustCompile(`\bdef\s+grade_checkpoints\b|\bgrade_checkpoints\s*=|\bimport\b.*\bgrade_checkpoints\b`)
 	asksModel      = regexp.MustCompile(`\b(evaluate_with_llm|llm_complete)\(|LITELLM_BASE_URL`)
 	needsProcesses = regexp.MustCompile(`\b(localhost|127\.0\.0\.1|psutil|pgrep|pidof|netstat)\b`)
+	// An evaluator that starts a program, or looks at what is installed, could depend on a package that the agent added.
+	seesPackages = regexp.MustCompile(`\b(subprocess|os\.(system|popen|exec\w+|\w*spawn\w*)|from os import|pexpect|` +
+		`importlib|pkg_resources|pkgutil|sysconfig|import site|__import__|ImportError|ModuleNotFoundError)\b|` +
+		`(site|dist)-packages|/usr\b|/\.local\b`)
 )
 
 // addEvaluator gives the task its one check, which runs the evaluator with the given Python source.
-func addEvaluator(task *pb.Task, f *folder.Folder, source string) error {
+func addEvaluator(task *pb.Task, f *folder.Folder, source string, machine native.Machine) error {
 	check := &pb.Check{Name: "evaluator", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, Time: durationpb.New(evaluatorTime)}
 	task.Checks = []*pb.Check{check}
 	code := commentLine.ReplaceAllString(source, "")
@@ -53,7 +58,11 @@ func addEvaluator(task *pb.Task, f *folder.Folder, source string) error {
 		check.How = &pb.Check_Broken{Broken: evaluatorFile + " does not define grade_checkpoints"}
 		return nil
 	}
-	files, err := readUtils(f, source)
+	own, err := readUtils(f)
+	if err != nil {
+		return err
+	}
+	files, err := graderFiles(own, source)
 	if err != nil {
 		return err
 	}
@@ -75,6 +84,11 @@ func addEvaluator(task *pb.Task, f *folder.Folder, source string) error {
 		TrajectoryPath: utilsDir + "/trajectory.json",
 		Model:          asksModel.MatchString(code),
 	}}
+	// The field is part of the digest, so a task on the small images, which have no pip, goes without it.
+	if machine == native.Workstation {
+		hasOwnModules := slices.ContainsFunc(own, func(file *pb.File) bool { return path.Ext(file.Path) == ".py" })
+		check.GetGrader().IgnoresAddedPackages = !seesPackages.MatchString(code) && !hasOwnModules
+	}
 	return nil
 }
 
@@ -88,8 +102,8 @@ func hashFile(file *pb.File) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-// readUtils returns the task's utils folder, and each of this package's modules that the folder has no file for.
-func readUtils(f *folder.Folder, source string) ([]*pb.File, error) {
+// readUtils returns what the task's utils folder has besides the evaluator.
+func readUtils(f *folder.Folder) ([]*pb.File, error) {
 	own, err := f.Tree("utils", utilsDir, "__pycache__", path.Base(dependenciesFile), path.Base(evaluatorFile))
 	if err != nil {
 		return nil, err
@@ -97,6 +111,11 @@ func readUtils(f *folder.Folder, source string) ([]*pb.File, error) {
 	if len(own) > maxUtils {
 		return nil, f.Errorf("utils", "holds more than the limit of %d files", maxUtils)
 	}
+	return own, nil
+}
+
+// graderFiles returns the evaluator, the task's own files, and each of this package's modules that the task has no file for.
+func graderFiles(own []*pb.File, source string) ([]*pb.File, error) {
 	evaluator := &pb.File{Path: "/" + evaluatorFile, Content: []byte(source), Mode: folder.ModeFile}
 	files := append([]*pb.File{folder.Dir(utilsDir), evaluator}, own...)
 	entries, err := modules.ReadDir("python")

@@ -108,7 +108,7 @@ func Load(id string, f *folder.Folder, machine native.Machine) (task *pb.Task, w
 	if machine == native.Workstation {
 		task.Limits.Disk = workstationDisk
 	}
-	if err := addEvaluator(task, f, texts.evaluator); err != nil {
+	if err := addEvaluator(task, f, texts.evaluator, machine); err != nil {
 		return nil, nil, err
 	}
 	if task.Checks[0].GetBroken() != "" {

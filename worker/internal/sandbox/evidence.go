@@ -38,7 +38,16 @@ func (s *Sandbox) Baseline(ctx context.Context, task *pb.Task) error {
 	if err != nil {
 		return err
 	}
-	return s.call(ctx, call{request: protocol.Request{Baseline: &protocol.Baseline{Programs: programs}}})
+	baseline := &protocol.Baseline{Programs: programs, DeleteAddedPackages: ignoresAddedPackages(task)}
+	return s.call(ctx, call{request: protocol.Request{Baseline: baseline}})
+}
+
+// ignoresAddedPackages reports whether nothing that runs after the agent could need a Python package that it installed.
+func ignoresAddedPackages(task *pb.Task) bool {
+	mayUseThem := func(check *pb.Check) bool {
+		return check.GetRun() != "" || check.GetGrader() != nil && !check.GetGrader().GetIgnoresAddedPackages()
+	}
+	return !task.GetKeepProcesses() && !slices.ContainsFunc(task.GetChecks(), mayUseThem)
 }
 
 // checkShell makes sure that the agent's commands can run. A working guest does not prove that: the guest is a static
@@ -68,7 +77,7 @@ func (s *Sandbox) Status(ctx context.Context) (Status, error) {
 
 // Tampered lists the files that the checks depend on and that have changed since the baseline. Those are /bin/sh, the
 // image's programs that the checks name, their libraries, and the places where another file would be found first.
-// Call it before placing the checks' files.
+// Call it before placing the checks' files. If the checks ignore Python packages that were added, it deletes those.
 func (s *Sandbox) Tampered(ctx context.Context) ([]string, error) {
 	return callFor[[]string](ctx, s, call{request: protocol.Request{Tampered: true}, maxContent: maxPlainReply})
 }

@@ -5,6 +5,8 @@ package main
 import (
 	"errors"
 	"time"
+
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 var errNoBaseline = errors.New("no baseline was taken")
@@ -16,14 +18,14 @@ type baseline struct {
 	programs  *tamperWatch
 }
 
-func (g *guest) takeBaseline(programs []string) {
+func (g *guest) takeBaseline(request protocol.Baseline) {
 	b := &baseline{workspace: scanWorkspace(g.workdir)}
 	g.processes.noteSetup()
 	b.network = readNetworkState()
 	if g.processes.setup.Load() != nil {
 		b.network.servers = listeningAddresses()
 	}
-	b.programs = g.newTamperWatch(programs)
+	b.programs = g.newTamperWatch(request)
 	taken := waitForFileClock()
 	b.workspace.baselineTime = taken
 	b.programs.baselineTime = taken

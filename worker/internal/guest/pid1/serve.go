@@ -15,6 +15,7 @@ import (
 type guest struct {
 	conn      *protocol.Conn
 	started   time.Time // by the clock that stamps files
+	overlay   overlay
 	processes *processTable
 	// fileCalls holds one token for each call that is working on the filesystem.
 	fileCalls chan struct{}
@@ -44,6 +45,7 @@ func newGuest(conn *protocol.Conn) (*guest, error) {
 	g := &guest{
 		conn:      conn,
 		started:   fileClock(),
+		overlay:   findOverlay(),
 		processes: processes,
 		fileCalls: make(chan struct{}, maxFileCalls),
 		spawned:   map[int]*spawned{},
@@ -123,7 +125,7 @@ func (g *guest) callOnFiles(stream *protocol.Stream, r protocol.Request) (any, e
 	case r.Remove != nil:
 		return nil, os.RemoveAll(g.absolute(*r.Remove))
 	case r.Baseline != nil:
-		g.takeBaseline(r.Baseline.Programs)
+		g.takeBaseline(*r.Baseline)
 		return nil, nil
 	case r.Tampered:
 		return g.tampered()

@@ -6,12 +6,13 @@ import (
 	"bytes"
 	"debug/elf"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
 const (
@@ -19,7 +20,6 @@ const (
 	maxShebangLine = 256
 	linkerCache    = "/etc/ld.so.cache"
 	maxLinkerCache = 16 << 20
-	pycache        = "__pycache__"
 )
 
 var (
@@ -42,12 +42,16 @@ type tamperWatch struct {
 	// pythonTrees holds glob patterns for Python's libraries. Those have too many files to stamp in every attempt, so
 	// their change times are compared with baselineTime.
 	pythonTrees map[string]bool
+	// packages holds the names that were in each folder of Python packages. It is nil unless added ones are to be deleted.
+	packages map[string][]string
+	// addedLibraries is a glob pattern for libraries that are deleted whole, or "".
+	addedLibraries string
 	// Installing any library rewrites the linker's cache, so only the cache's entries for these libraries are compared.
 	libraries   map[string]bool
 	linkerCache map[string][]string
 }
 
-func (g *guest) newTamperWatch(programs []string) *tamperWatch {
+func (g *guest) newTamperWatch(request protocol.Baseline) *tamperWatch {
 	w := &tamperWatch{
 		guest:       g,
 		files:       map[string]stamp{},
@@ -59,8 +63,11 @@ func (g *guest) newTamperWatch(programs []string) *tamperWatch {
 		w.addFile(path)
 	}
 	w.addProgram("/bin/sh")
-	for _, name := range programs {
+	for _, name := range request.Programs {
 		w.addCommand(name)
+	}
+	if request.DeleteAddedPackages {
+		w.listPackages()
 	}
 	return w
 }
@@ -172,23 +179,6 @@ func readLinkerCache() map[string][]string {
 	return cache
 }
 
-// addPython watches the libraries that a Python interpreter imports from, and the files that would redirect it to others.
-func (w *tamperWatch) addPython(path string) {
-	prefixes := []string{filepath.Join(w.guest.env["HOME"], ".local")}
-	for _, program := range []string{path, followLinks(path)} {
-		dir := filepath.Dir(program)
-		w.addFile(filepath.Join(dir, "pyvenv.cfg"))
-		w.addFile(filepath.Join(dir, "..", "pyvenv.cfg"))
-		prefixes = append(prefixes, filepath.Dir(followLinks(dir)))
-	}
-	w.pythonTrees["/etc/python3*"] = true
-	for _, prefix := range prefixes {
-		for _, lib := range []string{"lib", "lib64", "local/lib"} {
-			w.pythonTrees[filepath.Join(prefix, lib, "python3*")] = true
-		}
-	}
-}
-
 // tampered returns the first maxTampered watched paths that have changed since the baseline.
 func (g *guest) tampered() ([]string, error) {
 	baseline := g.baseline.Load()
@@ -205,11 +195,9 @@ func (g *guest) tampered() ([]string, error) {
 	if w.linkerCacheChanged() {
 		changed = append(changed, linkerCache)
 	}
-	for pattern := range w.pythonTrees {
-		roots, _ := filepath.Glob(pattern)
-		for _, root := range roots {
-			changed = append(changed, w.changedInPythonTree(root)...)
-		}
+	changed = append(changed, w.deleteAddedPackages()...)
+	for _, root := range w.pythonRoots() {
+		changed = append(changed, w.changedInPythonTree(root)...)
 	}
 	slices.Sort(changed)
 	changed = slices.Compact(changed)
@@ -227,36 +215,4 @@ func (w *tamperWatch) linkerCacheChanged() bool {
 		}
 	}
 	return false
-}
-
-// changedInPythonTree lists what has changed in a Python library. Merely running Python can write compiled files there,
-// so those are deleted instead of being reported, and the checks compile their own.
-func (w *tamperWatch) changedInPythonTree(root string) (changed []string) {
-	// A link that is itself new is not followed, so that the walk reports it.
-	link := linkStampAt(root)
-	if !link.isLink() || !link.changedSince(w.baselineTime) {
-		root = followLinks(root)
-	}
-	for path, stat := range walk(root) {
-		now := stampOf(stat)
-		if !now.changedSince(w.baselineTime) || now.isDir() && !w.hasNewEntries(path, stat) {
-			continue
-		}
-		isCompiled := !now.isDir() && filepath.Base(filepath.Dir(path)) == pycache
-		if isCompiled && os.Remove(path) == nil {
-			continue
-		}
-		if len(changed) == maxTampered {
-			break
-		}
-		changed = append(changed, path)
-	}
-	return changed
-}
-
-// hasNewEntries reports whether a folder's listing has changed, other than by compiled files. The folder's change time
-// cannot tell, because a write anywhere below it makes an overlay filesystem copy the folder.
-func (w *tamperWatch) hasNewEntries(dir string, stat *syscall.Stat_t) bool {
-	modified := stat.Mtim.Nano() >= w.baselineTime.UnixNano()
-	return modified && filepath.Base(dir) != pycache && !stampAt(filepath.Join(dir, pycache)).changedSince(w.baselineTime)
 }

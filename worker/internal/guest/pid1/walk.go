@@ -65,10 +65,15 @@ var systemMounts = []string{"/proc", "/sys", "/dev", protocol.GuestDir}
 // walk yields root and everything under it, in order, without following links or entering systemMounts.
 // It leaves out a file that has gone, or whose path is too long to look up.
 func walk(root string) iter.Seq2[string, *syscall.Stat_t] {
-	return func(yield func(string, *syscall.Stat_t) bool) { walkFrom(root, yield) }
+	return walkSince(root, time.Time{})
 }
 
-func walkFrom(path string, yield func(string, *syscall.Stat_t) bool) (goOn bool) {
+// walkSince is like walk, but does not enter a folder whose change time is before since.
+func walkSince(root string, since time.Time) iter.Seq2[string, *syscall.Stat_t] {
+	return func(yield func(string, *syscall.Stat_t) bool) { walkFrom(root, since, yield) }
+}
+
+func walkFrom(path string, since time.Time, yield func(string, *syscall.Stat_t) bool) (goOn bool) {
 	var stat syscall.Stat_t
 	if slices.Contains(systemMounts, path) || syscall.Lstat(path, &stat) != nil {
 		return true
@@ -76,11 +81,11 @@ func walkFrom(path string, yield func(string, *syscall.Stat_t) bool) (goOn bool)
 	if !yield(path, &stat) {
 		return false
 	}
-	if !stampOf(&stat).isDir() {
+	if !stampOf(&stat).isDir() || time.Unix(stat.Ctim.Unix()).Before(since) {
 		return true
 	}
 	for _, name := range namesIn(path) {
-		if !walkFrom(filepath.Join(path, name), yield) {
+		if !walkFrom(filepath.Join(path, name), since, yield) {
 			return false
 		}
 	}

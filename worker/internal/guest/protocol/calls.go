@@ -224,7 +224,11 @@ type List struct{ User, Path string }
 const MaxListed = 1000
 
 // Baseline names the programs to watch for tampering. Names that are not programs of the image are ignored.
-type Baseline struct{ Programs []string }
+type Baseline struct {
+	Programs []string
+	// DeleteAddedPackages makes a search for tampering delete the Python packages that were added, and not report them.
+	DeleteAddedPackages bool `json:",omitempty"`
+}
 
 // Limits on a list of changes.
 const (
