@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
 )
 
@@ -77,4 +78,24 @@ func TestOnlyARunOfTheReleaseKeepsIgnoredFiles(t *testing.T) {
 	r.RemoveImageLater(requireResults(r, "true true", "old_worker")[0].ImageID)
 	r.Must("run", sweep(1), "--fresh")
 	r.RemoveImageLater(requireResults(r, "false")[0].ImageID)
+}
+
+func TestABuildKitFileWaitsForAWorkerThatCanBuildIt(t *testing.T) {
+	rig.NeedDocker(t)
+	t.Parallel()
+	c := rig.New(t).Cluster(rig.ClusterOptions{})
+	base := rig.ImageName()
+	c.MakeImage(base, "first")
+	old := c.NewWorker("--allow-build")
+	old.Binary = rig.NewReleased(t).Binary
+	old.Start()
+	c.Write("s/t0/Dockerfile", "FROM "+base+"\nARG TARGETOS\nENV BUILD=${TARGETOS:+first}\n")
+	run := c.Submit(c.Sweep("s", 1, unsafeOnRebuilt, "k: 1\nagents: [{name: a, kind: script, commands: ['true']}]"))
+	c.AwaitRun(run, "the run to say why it waits", func(run *pb.Run) bool {
+		return strings.Contains(fmt.Sprint(run.GetWaiting()), "w1 lacks feature level 2")
+	})
+
+	c.AddWorker("--allow-build")
+	c.AwaitFinish(run)
+	c.RemoveImageLater(requireResults(c.Rig, "false")[0].ImageID)
 }

@@ -22,8 +22,8 @@ var (
 	patternExpansion = regexp.MustCompile(`\$\{\w+[#%/]`)
 )
 
-// UsesBuildKit reports whether the file asks for BuildKit, by a syntax line or by something that only BuildKit has.
-func (f *File) UsesBuildKit() bool {
+// usesBuildKit reports whether the file asks for BuildKit, by a syntax line or by something that only BuildKit has.
+func (f *File) usesBuildKit() bool {
 	frontEnd, _, _, _ := parser.DetectSyntax([]byte(f.text))
 	return standardFrontEnd.MatchString(frontEnd) || slices.ContainsFunc(f.nodes, needsBuildKit)
 }

@@ -41,7 +41,7 @@ func WorkerLevel(files []*pb.File) feature.Level {
 		return 0
 	}
 	file, err := FromContext(Name, files)
-	if err != nil || file.UsesBuildKit() || indexOf(files, IgnoreNames[0]) >= 0 {
+	if err != nil || file.usesBuildKit() || indexOf(files, IgnoreNames[0]) >= 0 {
 		return feature.Caveats
 	}
 	return 0

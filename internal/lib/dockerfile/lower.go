@@ -68,7 +68,7 @@ func (f *File) Lower(options Options) (string, error) {
 	if err := l.readGlobals(); err != nil {
 		return "", err
 	}
-	if !l.UsesBuildKit() {
+	if !l.usesBuildKit() {
 		return l.text, l.findClassicBases()
 	}
 	last, err := l.lowerStage(len(l.stages) - 1)

@@ -35,7 +35,7 @@ func Parse(name string, data []byte) (*File, error) {
 	}
 	// BuildKit takes the shift in $(( 1 << 3 )) for a here-document that never ends. A classic file has none.
 	classic, classicErr := parseText(name, strings.ReplaceAll(text, "<< ", "__ "))
-	if classicErr != nil || classic.UsesBuildKit() {
+	if classicErr != nil || classic.usesBuildKit() {
 		return nil, err
 	}
 	classic.text = text

@@ -35,7 +35,7 @@ var errNotUTF8 = errors.New("holds a byte that is not UTF-8 text; save the file 
 // CheckSupported returns an error for the first instruction that cannot be lowered. Lower finds a few more, which
 // depend on a base image or on a variable's value.
 func (f *File) CheckSupported() error {
-	if !f.UsesBuildKit() {
+	if !f.usesBuildKit() {
 		return nil
 	}
 	for _, node := range f.nodes {

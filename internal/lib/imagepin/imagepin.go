@@ -7,15 +7,15 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// DefaultImage is the image of a task that names none.
-const DefaultImage = "gauntlet-base"
+// defaultImage is the image of a task that names none.
+const defaultImage = "gauntlet-base"
 
 // Name returns the name under which a run pins an image, or "" for a Dockerfile, which is pinned for its task alone.
 func Name(image *pb.Image) string {
 	if len(image.GetContext()) > 0 {
 		return ""
 	}
-	return cmp.Or(image.GetName(), DefaultImage)
+	return cmp.Or(image.GetName(), defaultImage)
 }
 
 // Same reports whether two pins are of one image. Ids differ between hosts, so they decide only if a content is unknown.
