@@ -92,3 +92,15 @@ func TestADockerfileThatTheSourcesImageReplacesIsNotChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestADockerfileThatIsALinkStaysOne(t *testing.T) {
+	for _, want := range []tree{
+		{"Dockerfile": "-> main", "main": "FROM a", ".dockerignore": "*.pyc"},
+		{"Dockerfile": "-> current/main", "current": "-> v1", "v1/main": "FROM a"},
+	} {
+		diff := cmp.Diff(want, listing(loadOne(t, want.with(tree{"task.yaml": "prompt: p"})).Image.Context))
+		if diff != "" {
+			t.Error(diff)
+		}
+	}
+}

@@ -79,14 +79,29 @@ func indexOf(files []*pb.File, name string) int {
 	return slices.IndexFunc(files, func(file *pb.File) bool { return file.GetPath() == name })
 }
 
+// follow returns the file that a path leads to through links, or nil. A link may also stand for a folder in the path.
+func follow(files []*pb.File, name string) *pb.File {
+	for range maxLinks + 1 {
+		index := slices.IndexFunc(files, func(file *pb.File) bool {
+			return file.GetPath() == name || file.GetLink() != "" && strings.HasPrefix(name, file.GetPath()+"/")
+		})
+		if index < 0 {
+			return nil
+		}
+		file := files[index]
+		if file.GetLink() == "" {
+			return file
+		}
+		name = path.Join(path.Dir(file.GetPath()), file.GetLink(), strings.TrimPrefix(name, file.GetPath()))
+	}
+	return nil
+}
+
 // readFile returns the content of one of the files, and follows links to the others.
 func readFile(displayPath string, files []*pb.File, file *pb.File) ([]byte, error) {
-	for links := 0; file.GetLink() != ""; links++ {
-		index := indexOf(files, path.Join(path.Dir(file.GetPath()), file.GetLink()))
-		if index < 0 || links == maxLinks {
-			return nil, textfile.Errorf(displayPath, 0, "is a symlink that leads to no file of the build context")
-		}
-		file = files[index]
+	file = follow(files, file.GetPath())
+	if file == nil {
+		return nil, textfile.Errorf(displayPath, 0, "is a symlink that leads to no file of the build context")
 	}
 	if file.GetDir() {
 		return nil, textfile.Errorf(displayPath, 0, "is not a regular file")

@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -63,6 +64,19 @@ func (f *Folder) readIgnore(dir string) (*dockerfile.Ignore, error) {
 // isIgnored never holds for a build file. A worker needs those, and itself keeps them from the build if they are ignored.
 func (w *walker) isIgnored(rel string) bool {
 	return w.ignore != nil && !isBuildFile(rel) && w.ignore.Matches(rel)
+}
+
+// mayLoseTarget reports whether a link is a build file that may lead to an ignored file, and so has to be copied.
+func (w *walker) mayLoseTarget(name, rel, target string) bool {
+	if w.ignore == nil || !isBuildFile(rel) {
+		return false
+	}
+	for step := target; step != "."; step = path.Dir(step) {
+		if _, err := fs.ReadLink(w.fsys, path.Join(path.Dir(name), step)); err == nil {
+			return true
+		}
+	}
+	return w.ignore.Matches(path.Clean(target))
 }
 
 // isBuildFile reports whether a path in a build context is that of the Dockerfile or of an ignore file.

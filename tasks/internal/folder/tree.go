@@ -105,10 +105,9 @@ func (w *walker) add(name, rel string, kind fs.FileMode) error {
 		return w.Errorf(path.Dir(name), "the name %q is not UTF-8", path.Base(name))
 	}
 	destination := path.Join(w.prefix, rel)
-	// A build file is copied if there is an ignore file, which may leave out the file that its link leads to.
-	if kind == fs.ModeSymlink && (w.ignore == nil || !isBuildFile(rel)) {
+	if kind == fs.ModeSymlink {
 		target := w.targetWithinTree(name, rel)
-		if target != "" {
+		if target != "" && !w.mayLoseTarget(name, rel, target) {
 			w.found = append(w.found, &pb.File{Path: destination, Link: target})
 			return nil
 		}
