@@ -98,7 +98,9 @@ func TestADockerfileThatIsALinkStaysOne(t *testing.T) {
 		{"Dockerfile": "-> main", "main": "FROM a", ".dockerignore": "*.pyc"},
 		{"Dockerfile": "-> current/main", "current": "-> v1", "v1/main": "FROM a"},
 	} {
-		diff := cmp.Diff(want, listing(loadOne(t, want.with(tree{"task.yaml": "prompt: p"})).Image.Context))
+		got := listing(loadOne(t, want.with(tree{"task.yaml": "prompt: p"})).Image.Context)
+		delete(got, "v1") // A listing has folders too.
+		diff := cmp.Diff(want, got)
 		if diff != "" {
 			t.Error(diff)
 		}
