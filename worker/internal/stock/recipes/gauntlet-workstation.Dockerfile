@@ -7,17 +7,17 @@ RUN echo 'dma dma/mailname string localhost' | debconf-set-selections \
  && echo localhost >/etc/mailname \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    acl at attr bc bsd-mailx bsdextrautils cron dma dnsutils ed gawk gettext-base gnupg htop iptables libcap2-bin \
-    logrotate lsb-release lsof nano net-tools netcat-openbsd p7zip-full poppler-utils rsync socat strace sudo time tmux \
-    traceroute tzdata uuid-runtime vim xxd zstd \
-    autoconf automake build-essential libffi-dev libssl-dev nodejs npm php-cli pkg-config \
+    acl at attr bc bsd-mailx bsdextrautils cron dma dnsutils e2fsprogs ed fdisk gawk gettext-base gnupg htop iptables \
+    libcap2-bin libimage-exiftool-perl logrotate lsb-release lsof nano net-tools netcat-openbsd openssh-server \
+    p7zip-full poppler-utils rsync socat strace sudo time tmux traceroute tzdata uuid-runtime vim xxd zstd \
+    autoconf automake build-essential libffi-dev libssl-dev nodejs npm php-cli pkg-config ruby \
     mariadb-client-core postgresql-client redis-tools \
     python3-dev python3-pip python3-poetry python3-setuptools python3-venv python3-wheel \
-    python3-boto3 python3-bs4 python3-click python3-dotenv python3-flask python3-jinja2 python3-jwt python3-lxml \
-    python3-markdown python3-matplotlib python3-paramiko python3-pil python3-psutil python3-psycopg2 python3-pymysql \
-    python3-pypdf python3-pyperclip python3-pytest python3-pytest-cov python3-redis python3-reportlab python3-scipy \
-    python3-seaborn python3-sklearn python3-sqlalchemy python3-tabulate python3-toml python3-tqdm python3-xlrd \
-    python3-xlsxwriter \
+    python3-argon2 python3-bcrypt python3-boto3 python3-bs4 python3-click python3-dnspython python3-dotenv \
+    python3-flask python3-jinja2 python3-jwt python3-lxml python3-markdown python3-matplotlib python3-paramiko \
+    python3-passlib python3-pil python3-psutil python3-psycopg2 python3-pymysql python3-pypdf python3-pyperclip \
+    python3-pytest python3-pytest-cov python3-redis python3-reportlab python3-scipy python3-seaborn python3-sklearn \
+    python3-sqlalchemy python3-tabulate python3-toml python3-tqdm python3-xlrd python3-xlsxwriter \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /var/cache/apt/*.bin
 # Without the marker pip installs for the whole system, as it does in the benchmarks' own images.
 RUN rm /usr/lib/python3*/EXTERNALLY-MANAGED
@@ -35,11 +35,7 @@ RUN PIP_CONFIG_FILE=/etc/host-pip/pip.conf pip install --no-deps --no-build-isol
 FROM debian
 COPY --from=pypi /usr/local /usr/local
 # All sandboxes of one build share the SSH host keys, which guard nothing there. Their comment would name the build's host.
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    libimage-exiftool-perl openssh-server python3-argon2 python3-bcrypt python3-dnspython python3-passlib \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb /var/cache/apt/*.bin \
- && for key in /etc/ssh/ssh_host_*_key; do ssh-keygen -q -c -C root@localhost -f "$key" || exit 1; done
+RUN for key in /etc/ssh/ssh_host_*_key; do ssh-keygen -q -c -C root@localhost -f "$key" || exit 1; done
 # dma runs as the user mail, and in the sandbox it can neither gain its group nor regain root to make a mailbox.
 # The rest removes the traces of the build.
 RUN touch /var/mail/root \
