@@ -186,9 +186,9 @@ python = "^3.11"
 		{"docker", "7.1.0"}, {"fastapi", "0.115.0"}, {"protobuf", "4.25.3"}, {"pycparser", "2.22"}, {"tree-sitter", "0.23.2"}, {"zope-interface", "7.1.1"},
 	} {
 		manifest += fmt.Sprintf("%s = %q\n", pin[0], pin[1])
-		lock += fmt.Sprintf("[[package]]\nname = %q\nversion = %q\n\n", pin[0], pin[1])
+		lock += fmt.Sprintf("[[package]]\nname = %q\nversion = %q\noptional = false\npython-versions = \"*\"\nfiles = []\n\n", pin[0], pin[1])
 	}
 	p.Files["pyproject.toml"] = manifest
-	p.Files["poetry.lock"] = lock
+	p.Files["poetry.lock"] = lock + "[metadata]\nlock-version = \"2.0\"\npython-versions = \"^3.11\"\n"
 	p.Files["openhands/__init__.py"] = "__version__ = \"0.9.8\"\n"
 }
