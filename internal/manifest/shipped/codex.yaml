@@ -18,6 +18,10 @@ files:
     [analytics]
     enabled = false
 
+    # It would fetch a catalogue of plugins at each start, and the sink would record that as the agent's doing.
+    [features]
+    plugins = false
+
     # The gateway retries, and may keep a call waiting for a rate limit, a budget or a person.
     [model_providers.gateway]
     name = "gateway"
