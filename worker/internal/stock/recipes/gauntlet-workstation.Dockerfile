@@ -27,13 +27,15 @@ FROM debian AS pypi
 COPY pip /etc/host-pip
 # These are the modules that Debian lacks, and each of their dependencies that Debian lacks or has too old.
 RUN PIP_CONFIG_FILE=/etc/host-pip/pip.conf pip install --no-deps --no-build-isolation --no-cache-dir \
-    --root-user-action=ignore --disable-pip-version-check \
+    --no-compile --root-user-action=ignore --disable-pip-version-check \
     fpdf==1.7.2 openai==1.109.1 python-pptx==1.0.2 \
     annotated-types==0.7.0 anyio==4.11.0 distro==1.9.0 h11==0.16.0 httpcore==1.0.9 httpx==0.28.1 jiter==0.11.0 \
     pydantic==2.11.9 pydantic-core==2.33.2 sniffio==1.3.1 typing-extensions==4.15.0 typing-inspection==0.4.1
 
 FROM debian
 COPY --from=pypi /usr/local /usr/local
+# A layer keeps times in whole seconds, which can make bytecode from the step that wrote its source look stale.
+RUN python3 -m compileall -q /usr/local/lib/python3*/dist-packages
 # All sandboxes of one build share the SSH host keys, which guard nothing there. Their comment would name the build's host.
 RUN for key in /etc/ssh/ssh_host_*_key; do ssh-keygen -q -c -C root@localhost -f "$key" || exit 1; done
 # dma runs as the user mail, and in the sandbox it can neither gain its group nor regain root to make a mailbox.
