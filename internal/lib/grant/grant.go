@@ -2,10 +2,7 @@
 // and what a worker allows.
 package grant
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 const (
 	// Packages is the entry for the read-only, caching view of the apt, PyPI and npm registries.
@@ -18,10 +15,6 @@ const (
 // no port and no final dot. The entries Packages and Any name no host.
 func AllowsHost(granted []string, host string) bool {
 	return slices.ContainsFunc(granted, func(entry string) bool {
-		domain, isWildcard := strings.CutPrefix(entry, "*.")
-		if isWildcard {
-			return strings.HasSuffix(host, "."+domain)
-		}
-		return entry == host && entry != Packages && entry != Any
+		return entry != Packages && entry != Any && includes(entry, host)
 	})
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -69,12 +68,8 @@ func (h *Host) describeBuild(ctx context.Context, spec *pb.Image) (*pb.ImagePin,
 	if err != nil {
 		return nil, err
 	}
-	files, err := taskfile.Digest(&pb.Image{Context: spec.GetContext()})
-	if err != nil {
-		return nil, err
-	}
 	pin := &pb.ImagePin{Id: id}
-	inputs := []string{files}
+	inputs := []string{plan.contextDigest}
 	for _, name := range slices.Sorted(maps.Keys(plan.bases)) {
 		base, err := h.describeNamed(ctx, name, plan.bases[name])
 		if err != nil {

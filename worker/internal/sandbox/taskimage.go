@@ -6,17 +6,16 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/dockerfile"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/worker/internal/stock"
 )
 
 // A buildPlan is a task's Dockerfile, made ready for the back end.
 type buildPlan struct {
+	contextDigest string
 	// instructions are for the classic builder.
 	instructions string
 	// bases has the id of each image that the build draws on, by the name that the Dockerfile gives it.
@@ -34,11 +33,7 @@ func (h *Host) taskImage(ctx context.Context, spec *pb.Image) (string, error) {
 }
 
 func (h *Host) buildPlanned(ctx context.Context, spec *pb.Image, plan buildPlan) (string, error) {
-	contextDigest, err := taskfile.Digest(&pb.Image{Context: spec.GetContext()})
-	if err != nil {
-		return "", err
-	}
-	name := fmt.Sprintf("gauntlet-task:%.12x", sha256.Sum256(fmt.Append(nil, contextDigest, plan.instructions, plan.bases)))
+	name := fmt.Sprintf("gauntlet-task:%.12x", sha256.Sum256(fmt.Append(nil, plan.contextDigest, plan.instructions, plan.bases)))
 	return h.ensureImage(ctx, name, buildTimeout(spec), func(ctx context.Context) error {
 		if !h.options.AllowBuild {
 			return ErrBuildNotAllowed
@@ -75,7 +70,8 @@ func (h *Host) planBuild(ctx context.Context, spec *pb.Image) (buildPlan, error)
 		},
 	})
 	if err == nil {
-		return plan, nil
+		plan.contextDigest, err = taskfile.Digest(&pb.Image{Context: spec.GetContext()})
+		return plan, err
 	}
 	// A fault of the caller's context, the host or the back end is not the image's.
 	if errors.Is(err, ErrClosed) {
@@ -118,7 +114,7 @@ func (h *Host) findBase(ctx context.Context, name, platform string) (dockerfile.
 
 func (h *Host) fetchBase(ctx context.Context, name, platform string, timeout time.Duration) error {
 	// No registry has the stock images, so they are built.
-	if _, ok := stock.Find(strings.TrimSuffix(name, ":latest")); ok {
+	if _, ok := findStock(name); ok {
 		_, err := h.Image(ctx, &pb.Image{Name: name})
 		return err
 	}
