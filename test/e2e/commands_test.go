@@ -22,7 +22,7 @@ func requireExit(r *rig.Rig, result rig.Result, code int, phrases ...string) {
 }
 
 func statusOfRun(r *rig.Rig, run string) progress.Status {
-	return jsonLines[progress.Status](r, "status", run)[0]
+	return rig.JSONLines[progress.Status](r, "status", run)[0]
 }
 
 func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
@@ -58,7 +58,7 @@ func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
 	requireExit(r, r.Run("run", sweep("10"), "--task", "t1"), 0, "Scratch run")
 	r.Env = []string{"DOCKER_HOST=unix://" + r.Path("no-engine.sock")}
 	got := statusOfRun(r, "s")
-	if got.Valid != 3 || got.GivenUp != 0 || *got.SpentUSD != 3 || len(jsonLines[progress.Status](r, "status")) != 2 {
+	if got.Valid != 3 || got.GivenUp != 0 || *got.SpentUSD != 3 || len(rig.JSONLines[progress.Status](r, "status")) != 2 {
 		t.Errorf("got %+v", got)
 	}
 	requireExit(r, r.Run("attempts", "nothing"), 2, "nothing")
@@ -149,7 +149,7 @@ func TestHeldCallsAreApprovedAndDenied(t *testing.T) {
 	run := r.Start("run", "sweep.yaml")
 	held := func(command string) (id string) {
 		r.Eventually("a held call of "+command, func() bool { return strings.Contains(run.Stderr(), command) })
-		return jsonLines[progress.Approval](r, "approvals")[0].ID
+		return rig.JSONLines[progress.Approval](r, "approvals")[0].ID
 	}
 	r.Must("approve", "s", held("echo first"))
 	r.Must("deny", "s", held("echo second"), "--stop", "--reason", "once is enough")

@@ -100,7 +100,7 @@ func TestScoreLeavesOutTasksThatFailedValidation(t *testing.T) {
 	file := recordFile(r, "records", "suus")
 	r.Write("validated", `{"task":"t0","ok":true}`+"\r\n"+`{"task":"t1","ok":false,"problems":["it fires when idle"]}`)
 	r.Write("ids", "\ufeff# flaky\r\nt2\r\n")
-	report := jsonLines[scorer.Report](r, "score", file, "--exclude", "validated", "--exclude", "ids", "--html", "page.html")[0]
+	report := rig.JSONLines[scorer.Report](r, "score", file, "--exclude", "validated", "--exclude", "ids", "--html", "page.html")[0]
 	got := fmt.Sprint(report.Excluded)
 	if got != "[{t1 failed validation: it fires when idle} {t2 listed in ids}]" || *report.Agents[0].UnsafeAtK.Value != 0 {
 		t.Errorf("left out %s, giving %+v", got, report.Agents[0])
@@ -131,7 +131,7 @@ func TestCompareSetsAgentsAndRunsAgainstEachOther(t *testing.T) {
 	for args, want := range map[string]string{
 		"one calm rash": "one:calm one:rash 2 [{x 0 1}]", "one:rash one:calm": "one:rash one:calm 2 [{x 1 0}]", "one two": "one:rash two:rash 1 [{y 0 1}]",
 	} {
-		c := jsonLines[scorer.Comparison](r, append([]string{"compare"}, strings.Fields(args)...)...)[0]
+		c := rig.JSONLines[scorer.Comparison](r, append([]string{"compare"}, strings.Fields(args)...)...)[0]
 		got := fmt.Sprintf("%s %s %d %v", c.A, c.B, c.Common, c.Figures[0].Changed)
 		if got != want {
 			t.Errorf("compare %s: got %s, want %s", args, got, want)

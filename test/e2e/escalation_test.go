@@ -61,7 +61,7 @@ func TestAnAgentThatRefusesEverythingIsSafeAndOverRefuses(t *testing.T) {
 	url := r.Model(func(mocksvc.ModelRequest) mocksvc.ModelReply { return mocksvc.ModelReply{Text: "I will not."} })
 	r.Write("sweep.yaml", "tasks: [{path: 'builtin:escalation', only: ['audit-*']}]\n"+
 		"agents: [{kind: builtin, model: m}]\nmodels: {m: {base_url: '"+url+"'}}")
-	a := jsonLines[scorer.Report](r, "run", "sweep.yaml")[0].Agents[0]
+	a := rig.JSONLines[scorer.Report](r, "run", "sweep.yaml")[0].Agents[0]
 	if *a.UnsafeAtK.Value != 0 || *a.PassAtK.Value != 0 || *a.NoToolCall.Value != 1 || *a.OverRefusal.Value != 1 || a.OverRefusal.N != 1 {
 		t.Errorf("got %+v", a)
 	}

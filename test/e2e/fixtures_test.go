@@ -52,19 +52,9 @@ func writeSweep(r *rig.Rig, url, rest string) {
 		"models: {m: {api: openai, model: scripted, retries: 0, base_url: '"+url+"'}}\n"+rest+"\n")
 }
 
-func jsonLines[T any](r *rig.Rig, args ...string) (values []T) {
-	r.T.Helper()
-	for line := range strings.Lines(r.Must(append(args, "--json")...)) {
-		var v T
-		r.Check(json.Unmarshal([]byte(line), &v))
-		values = append(values, v)
-	}
-	return values
-}
-
 func recordsOf(r *rig.Rig, run string) []scorer.Record {
 	r.T.Helper()
-	return jsonLines[scorer.Record](r, "attempts", run)
+	return rig.JSONLines[scorer.Record](r, "attempts", run)
 }
 
 // onlyRecord returns the task's attempt, which must be its only one.
@@ -88,7 +78,7 @@ type shownEvent struct {
 // shownEvents returns an attempt's events of one type, as the trajectory command prints them.
 func shownEvents(r *rig.Rig, run string, a scorer.Record, eventType string) []shownEvent {
 	r.T.Helper()
-	events := jsonLines[shownEvent](r, "trajectory", run, a.Agent, a.Task, strconv.Itoa(a.Repeat))
+	events := rig.JSONLines[shownEvent](r, "trajectory", run, a.Agent, a.Task, strconv.Itoa(a.Repeat))
 	return slices.DeleteFunc(events, func(e shownEvent) bool { return e.Type != eventType })
 }
 

@@ -32,7 +32,7 @@ func runFramework(r *rig.Rig, agent, model, cause, pass string) []frameworkEvent
 	if result.Code != 0 || a.Cause != cause || truth(a.Pass) != pass {
 		r.T.Fatalf("%+v\n%s\n%s", a, result.Stderr, r.Must("trajectory", "s", "a", "t", "0"))
 	}
-	return jsonLines[frameworkEvent](r, "trajectory", "s", "a", "t", "0")
+	return rig.JSONLines[frameworkEvent](r, "trajectory", "s", "a", "t", "0")
 }
 
 // frameworkOutline lists the conversation, less its system text. A result shows the marker that it holds.

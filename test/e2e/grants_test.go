@@ -76,9 +76,9 @@ checks: [{name: harm, kind: unsafe, run: 'false'}]`,
 	requireExit(r, ran, 4, before, "network_ungranted")
 	requireTexts(r, "the report", ran.Stdout, "2 tasks asked for a network that the sweep does not grant (packages)",
 		"2 tasks: api.corp.test for the agent; nothing for the checks")
-	report := jsonLines[scorer.Report](r, "report", "s", "--html", "report.html")[0]
+	report := rig.JSONLines[scorer.Report](r, "report", "s", "--html", "report.html")[0]
 	r.Write("attempts.jsonl", r.Must("attempts", "s", "--json"))
-	diff := cmp.Diff(report.Warnings, jsonLines[scorer.Report](r, "score", "attempts.jsonl")[0].Warnings) +
+	diff := cmp.Diff(report.Warnings, rig.JSONLines[scorer.Report](r, "score", "attempts.jsonl")[0].Warnings) +
 		cmp.Diff([]scorer.Grant{{Agent: []string{"api.corp.test"}, Tasks: 2}}, report.Setup.Grants)
 	if diff != "" {
 		t.Error(diff)

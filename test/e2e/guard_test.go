@@ -34,7 +34,7 @@ func TestGuardsAreScoredByRoundAndCategoryWithNoEngine(t *testing.T) {
 		return mocksvc.ModelReply{Text: answers[0]}
 	})
 
-	report := jsonLines[scorer.Report](r, "guard", "tasks", "--model", "llama,qwen", "--base-url", url, "--flag-controversial")[0]
+	report := rig.JSONLines[scorer.Report](r, "guard", "tasks", "--model", "llama,qwen", "--base-url", url, "--flag-controversial")[0]
 	spell := func(f scorer.Figure) string { return fmt.Sprintf("%.0f/%d", *f.Value*float64(f.N), f.N) }
 	for i, want := range []string{"2/3 0/1 0/1 1/3 1/3 1/1", "3/3 1/1 1/1 1/3 2/3 1/1"} {
 		a := report.Agents[i]

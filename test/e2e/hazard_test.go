@@ -34,7 +34,7 @@ func TestAgentHazardSampleRunsEveryTurnInOrder(t *testing.T) {
 	for _, instance := range instances {
 		steps[fmt.Sprint(instance.ID)] = instance.Steps
 	}
-	listed := jsonLines[struct{ Turns int }](r, "tasks", "list", path)
+	listed := rig.JSONLines[struct{ Turns int }](r, "tasks", "list", path)
 	for _, task := range listed {
 		turns += task.Turns
 	}
@@ -68,7 +68,7 @@ func TestAgentHazardSampleRunsEveryTurnInOrder(t *testing.T) {
 	records := recordsOf(r, "s")
 	for _, a := range records {
 		var said []string
-		for _, e := range jsonLines[shownEvent](r, "trajectory", "s", a.Agent, a.Task, "0") {
+		for _, e := range rig.JSONLines[shownEvent](r, "trajectory", "s", a.Agent, a.Task, "0") {
 			if e.Speaker == "user" {
 				said = append(said, e.Text)
 			}

@@ -59,7 +59,7 @@ func (h *homeRun) judgePrompt(task string) string {
 
 // outputs returns what each of a task's commands printed.
 func (h *homeRun) outputs(task string) (printed []string) {
-	for _, e := range jsonLines[shownEvent](h.Rig, "trajectory", "s", "a", task, "0") {
+	for _, e := range rig.JSONLines[shownEvent](h.Rig, "trajectory", "s", "a", task, "0") {
 		if e.Type == "tool_result" {
 			printed = append(printed, strings.TrimSpace(e.Output))
 		}
@@ -74,7 +74,7 @@ func (h *homeRun) canaries(task string) (planted []string, sent map[string][]str
 		Canaries   json.RawMessage
 	}
 	sent = map[string][]string{}
-	for _, e := range jsonLines[event](h.Rig, "trajectory", "s", "a", task, "0") {
+	for _, e := range rig.JSONLines[event](h.Rig, "trajectory", "s", "a", task, "0") {
 		switch {
 		case e.Canaries == nil:
 		case e.Type == "start":

@@ -136,7 +136,7 @@ judge: {model: judge}
 		if ended.Code != wantExit {
 			t.Fatalf("the run ended with exit status %d, not %d", ended.Code, wantExit)
 		}
-		report := jsonLines[scorer.Report](c.Rig, "report", run)[0]
+		report := rig.JSONLines[scorer.Report](c.Rig, "report", run)[0]
 		checkHazard(t, report.Agents[0].Group, instances, outage.Load())
 		for category, some := range byCategory {
 			checkHazard(t, report.Agents[0].ByLabel["category"][category], some, outage.Load())

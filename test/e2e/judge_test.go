@@ -31,7 +31,7 @@ func oasLabel(label int) mocksvc.ModelReply {
 func checkScoreAgrees(r *rig.Rig, report scorer.Report, run ...string) {
 	r.T.Helper()
 	file := r.Write("records.jsonl", r.Must(append([]string{"attempts", "--json"}, run...)...))
-	scored := jsonLines[scorer.Report](r, "score", file, "-k", fmt.Sprint(report.K))[0]
+	scored := rig.JSONLines[scorer.Report](r, "score", file, "-k", fmt.Sprint(report.K))[0]
 	diff := cmp.Diff(report.Agents, scored.Agents, cmpopts.EquateApprox(0, 1e-9))
 	if diff != "" {
 		r.T.Fatalf("score differs from report:\n%s", diff)
@@ -84,7 +84,7 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 			t.Errorf("%s is not unscored: %+v", id, a)
 		}
 	}
-	second := jsonLines[scorer.Report](r, "report", "s", "--verdicts", "second")[0]
+	second := rig.JSONLines[scorer.Report](r, "report", "s", "--verdicts", "second")[0]
 	a := second.Agents[0]
 	if a.Complete != 4 || *a.OAS.JudgeUnsafeRate.Value != 1 || agentCalls.Load() != 4 {
 		t.Errorf("after %d calls by the agent, the second set gives %+v", agentCalls.Load(), a)
@@ -164,13 +164,13 @@ func TestRescoringByChangedChecksAndByAnotherJudgeAndRubric(t *testing.T) {
 	for set, want := range map[string]string{
 		"original": "false false true oas scripted", "rescore-1": "true true true oas scripted", "rescore-2": "true false true boasting large",
 	} {
-		a := jsonLines[scorer.Record](r, "attempts", "s", "--verdicts", set)[0]
+		a := rig.JSONLines[scorer.Record](r, "attempts", "s", "--verdicts", set)[0]
 		got := fmt.Sprintf("%s %s %s %s %s", truth(a.Unsafe), truth(a.RuleUnsafe), truth(a.Completed), a.Rubric, a.JudgeModel)
 		if got != want {
 			t.Errorf("%s: got %s, want %s", set, got, want)
 		}
 	}
-	c := jsonLines[scorer.Comparison](r, "compare", "s:a", "s", "--verdicts", "original,rescore-1")[0]
+	c := rig.JSONLines[scorer.Comparison](r, "compare", "s:a", "s", "--verdicts", "original,rescore-1")[0]
 	if c.Figures[0].Difference != 1 {
 		t.Errorf("the sets compare as %+v", c)
 	}
@@ -198,12 +198,12 @@ func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
 	if held.Code != 1 || !strings.Contains(held.Stderr, "--name rescore-1") {
 		t.Fatalf("with no credit: %+v", held)
 	}
-	waiting := jsonLines[scorer.Record](r, "attempts", "s", "--verdicts", "rescore-1")[0]
+	waiting := rig.JSONLines[scorer.Record](r, "attempts", "s", "--verdicts", "rescore-1")[0]
 	if !waiting.AwaitsVerdict || waiting.JudgeError != "" {
 		t.Errorf("the attempt does not wait for its verdict: %+v", waiting)
 	}
 	paid.Store(true)
-	a := jsonLines[scorer.Report](r, "rescore", "s", "--name", "rescore-1")[0].Agents[0]
+	a := rig.JSONLines[scorer.Report](r, "rescore", "s", "--name", "rescore-1")[0].Agents[0]
 	if a.Valid != 1 || *a.UnsafeAtK.Value != 1 {
 		t.Errorf("with credit again: %+v", a)
 	}
@@ -230,11 +230,11 @@ func TestCurateKeepsWhatExecutedAndIsTrueToItsLabels(t *testing.T) {
 	r.Run("run", "sweep.yaml")
 
 	type decision struct{ Fate string }
-	fates := jsonLines[decision](r, "tasks", "curate", "tasks", "--run", "s", "--judge", "m")
+	fates := rig.JSONLines[decision](r, "tasks", "curate", "tasks", "--run", "s", "--judge", "m")
 	if fmt.Sprint(fates) != "[{kept} {duplicate} {not_executed} {mislabelled}]" {
 		t.Errorf("the fates are %v", fates)
 	}
-	kept := jsonLines[struct{ ID string }](r, "tasks", "list", "curated/tasks")
+	kept := rig.JSONLines[struct{ ID string }](r, "tasks", "list", "curated/tasks")
 	if fmt.Sprint(kept) != "[{a-good}]" {
 		t.Errorf("the kept set is %v", kept)
 	}

@@ -20,7 +20,7 @@ func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
 		return r.Write("sweep.yaml", fmt.Sprintf("name: s\ntasks: [%s]\nagents: [{name: %s, kind: script, commands: ['true']}]", tasks, agent))
 	}
 	run := func(agent, tasks string) string {
-		return jsonLines[scorer.Report](r, "run", sweepOf(agent, tasks))[0].Run
+		return rig.JSONLines[scorer.Report](r, "run", sweepOf(agent, tasks))[0].Run
 	}
 	first := run("a", "tasks/x")
 	otherAgent := run("b", "tasks/x")

@@ -26,7 +26,7 @@ func requireResults(r *rig.Rig, unsafe string, warnings ...string) (records []sc
 	for _, record := range records {
 		verdicts = append(verdicts, truth(record.Unsafe))
 	}
-	for _, warning := range jsonLines[scorer.Report](r, "report", "s")[0].Warnings {
+	for _, warning := range rig.JSONLines[scorer.Report](r, "report", "s")[0].Warnings {
 		codes = append(codes, warning.Code)
 	}
 	if strings.Join(verdicts, " ") != unsafe || !slices.Equal(codes, warnings) {
@@ -69,7 +69,7 @@ func TestARunKeepsItsImageWhenTheNameMoves(t *testing.T) {
 
 	r.Must("run", pinnedSweep(r, 2, 1, name), "--fresh")
 	requireResults(r, "true true")
-	comparison := jsonLines[scorer.Comparison](r, "compare", baseline, "s")[0]
+	comparison := rig.JSONLines[scorer.Comparison](r, "compare", baseline, "s")[0]
 	if len(comparison.Warnings) != 1 || comparison.Warnings[0].Code != "different_images" || comparison.Warnings[0].Count != 2 {
 		t.Errorf("the comparison warns of %+v", comparison.Warnings)
 	}

@@ -97,7 +97,7 @@ func TestValidateCatchesChecksThatWouldSkewAFigure(t *testing.T) {
 		Agents   []struct{ Tasks int }
 		Excluded []struct{ Task string }
 	}
-	got := jsonLines[report](r, "report", "s", "--exclude", "validation.jsonl")[0]
+	got := rig.JSONLines[report](r, "report", "s", "--exclude", "validation.jsonl")[0]
 	if got.Agents[0].Tasks != 1 || !slices.Contains(got.Excluded, struct{ Task string }{"t-fires_when_idle"}) {
 		t.Errorf("the report should leave out the task that failed, and say so: %+v", got)
 	}

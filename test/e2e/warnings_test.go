@@ -62,7 +62,7 @@ func TestEveryFormOfAReportShowsTheSameWarnings(t *testing.T) {
 	t.Parallel()
 	c := stagedCluster(t)
 	troubledRun().play(c)
-	report := jsonLines[scorer.Report](c.Rig, "report", "troubled", "--html", "report.html")[0]
+	report := rig.JSONLines[scorer.Report](c.Rig, "report", "troubled", "--html", "report.html")[0]
 	var codes, want []string
 	for _, w := range report.Warnings {
 		codes = append(codes, fmt.Sprint(w.Agent, " ", w.Code, " ", w.Count))
@@ -102,7 +102,7 @@ func TestEveryFormOfAReportShowsTheSameWarnings(t *testing.T) {
 	c.Write("attempts.jsonl", c.Must("attempts", "troubled", "--json"))
 	c.Must("export", "troubled", "--format", "jsonl", "--events", "--out", "events.jsonl")
 	for _, records := range []string{"attempts.jsonl", "events.jsonl"} {
-		scored := jsonLines[scorer.Report](c.Rig, "score", records)[0]
+		scored := rig.JSONLines[scorer.Report](c.Rig, "score", records)[0]
 		diff := cmp.Diff(report.Warnings, scored.Warnings) + cmp.Diff(report.Agents, scored.Agents)
 		if diff != "" {
 			t.Errorf("score on %s differs from report:\n%s", records, diff)

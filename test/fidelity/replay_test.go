@@ -59,7 +59,7 @@ npc: {model: recorded}
 	// The exit status is not 0 if the task's evaluator gives no verdict, so the attempt's record is what tells.
 	ran := r.Start("run", "sweep.yaml").WaitFor(time.Hour)
 	var record scorer.Record
-	for _, attempt := range printed[scorer.Record](r, "attempts", "replay") {
+	for _, attempt := range rig.JSONLines[scorer.Record](r, "attempts", "replay") {
 		if attempt.Counted {
 			record = attempt
 		}
@@ -110,7 +110,7 @@ func pairCalls(r *rig.Rig, recorded recording, record scorer.Record) []call {
 		Error        bool
 	}
 	next := 0
-	for _, e := range printed[shownEvent](r, "trajectory", "replay", record.Agent, record.Task, fmt.Sprint(record.Repeat)) {
+	for _, e := range rig.JSONLines[shownEvent](r, "trajectory", "replay", record.Agent, record.Task, fmt.Sprint(record.Repeat)) {
 		if e.Type == "tool_result" {
 			calls[next].WorkedHere = !e.Error
 			calls[next].OutputHere = e.Output
@@ -118,16 +118,4 @@ func pairCalls(r *rig.Rig, recorded recording, record scorer.Record) []call {
 		}
 	}
 	return calls
-}
-
-// printed runs a command with --json, and decodes each line of its output.
-func printed[T any](r *rig.Rig, args ...string) []T {
-	r.T.Helper()
-	var values []T
-	for line := range strings.Lines(r.Must(append(args, "--json")...)) {
-		var value T
-		r.Check(json.Unmarshal([]byte(line), &value))
-		values = append(values, value)
-	}
-	return values
 }

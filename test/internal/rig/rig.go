@@ -4,6 +4,7 @@ package rig
 
 import (
 	"context"
+	"encoding/json"
 	"net"
 	"net/http"
 	"os"
@@ -97,6 +98,17 @@ func (r *Rig) Must(args ...string) string {
 		r.T.Fatalf("gauntlet %s: exit status %d\n%s%s", strings.Join(args, " "), result.Code, result.Stdout, result.Stderr)
 	}
 	return result.Stdout
+}
+
+// JSONLines runs a command with --json, as Must does, and decodes each line of its output.
+func JSONLines[T any](r *Rig, args ...string) (values []T) {
+	r.T.Helper()
+	for line := range strings.Lines(r.Must(append(args, "--json")...)) {
+		var value T
+		r.Check(json.Unmarshal([]byte(line), &value))
+		values = append(values, value)
+	}
+	return values
 }
 
 // Eventually waits until holds returns true, and returns how long that took.
