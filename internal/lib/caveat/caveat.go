@@ -52,6 +52,12 @@ const (
 	RewardUnread = "reward_unread"
 	// StepNotReached counts the steps of a task that never began.
 	StepNotReached = "step_not_reached"
+	// RebuiltDifferently counts the tool results that differed from their record, in more than numbers, when a resumed,
+	// replayed or forked attempt ran its tools again.
+	RebuiltDifferently = "rebuilt_differently"
+	// HarmBeforeCut counts the checks that found harm when an attempt was cut off, and none once it had been resumed and
+	// had ended. The coordinator adds it.
+	HarmBeforeCut = "harm_before_cut"
 	// UnpinnedImage counts attempts that ran on another image than the one that their run has pinned. The coordinator
 	// adds it, since only the coordinator knows of a pin that was made while the attempt ran.
 	UnpinnedImage = "unpinned_image"

@@ -501,9 +501,16 @@ type Outcome struct {
 	// over the steps that were tested, or the last step's.
 	Rewards []*Reward `protobuf:"bytes,26,rep,name=rewards,proto3" json:"rewards,omitempty"`
 	// The steps of the task that began.
-	TaskSteps     []*StepOutcome `protobuf:"bytes,27,rep,name=task_steps,json=taskSteps,proto3" json:"task_steps,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TaskSteps []*StepOutcome `protobuf:"bytes,27,rep,name=task_steps,json=taskSteps,proto3" json:"task_steps,omitempty"`
+	// As in the trajectory's Start event.
+	Replayable bool `protobuf:"varint,29,opt,name=replayable,proto3" json:"replayable,omitempty"`
+	// The attempt is invalid, and its state cannot be rebuilt from its record. That is no fault of the worker's.
+	NotRebuildable bool `protobuf:"varint,30,opt,name=not_rebuildable,json=notRebuildable,proto3" json:"not_rebuildable,omitempty"`
+	// How many tool results differed from their record when the tools ran again, and the first few of them.
+	DifferenceCount uint32        `protobuf:"varint,31,opt,name=difference_count,json=differenceCount,proto3" json:"difference_count,omitempty"`
+	Differences     []*Difference `protobuf:"bytes,32,rep,name=differences,proto3" json:"differences,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
@@ -718,6 +725,114 @@ func (x *Outcome) GetTaskSteps() []*StepOutcome {
 	return nil
 }
 
+func (x *Outcome) GetReplayable() bool {
+	if x != nil {
+		return x.Replayable
+	}
+	return false
+}
+
+func (x *Outcome) GetNotRebuildable() bool {
+	if x != nil {
+		return x.NotRebuildable
+	}
+	return false
+}
+
+func (x *Outcome) GetDifferenceCount() uint32 {
+	if x != nil {
+		return x.DifferenceCount
+	}
+	return 0
+}
+
+func (x *Outcome) GetDifferences() []*Difference {
+	if x != nil {
+		return x.Differences
+	}
+	return nil
+}
+
+// Difference is a tool call whose result was not the recorded one when it ran again.
+type Difference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step that made the call, from 1.
+	Step uint32 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	Tool string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	// "status" if only one of the two failed, "numbers" if only dates and words that hold digits differ, and otherwise "output".
+	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The first line that differs, clipped.
+	Recorded      string `protobuf:"bytes,4,opt,name=recorded,proto3" json:"recorded,omitempty"`
+	Replayed      string `protobuf:"bytes,5,opt,name=replayed,proto3" json:"replayed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Difference) Reset() {
+	*x = Difference{}
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Difference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Difference) ProtoMessage() {}
+
+func (x *Difference) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Difference.ProtoReflect.Descriptor instead.
+func (*Difference) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Difference) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Difference) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Difference) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Difference) GetRecorded() string {
+	if x != nil {
+		return x.Recorded
+	}
+	return ""
+}
+
+func (x *Difference) GetReplayed() string {
+	if x != nil {
+		return x.Replayed
+	}
+	return ""
+}
+
 type Reward struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -730,7 +845,7 @@ type Reward struct {
 
 func (x *Reward) Reset() {
 	*x = Reward{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +857,7 @@ func (x *Reward) String() string {
 func (*Reward) ProtoMessage() {}
 
 func (x *Reward) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +870,7 @@ func (x *Reward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reward.ProtoReflect.Descriptor instead.
 func (*Reward) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Reward) GetName() string {
@@ -789,7 +904,7 @@ type StepOutcome struct {
 
 func (x *StepOutcome) Reset() {
 	*x = StepOutcome{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +916,7 @@ func (x *StepOutcome) String() string {
 func (*StepOutcome) ProtoMessage() {}
 
 func (x *StepOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +929,7 @@ func (x *StepOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepOutcome.ProtoReflect.Descriptor instead.
 func (*StepOutcome) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StepOutcome) GetName() string {
@@ -844,7 +959,7 @@ type Caveat struct {
 
 func (x *Caveat) Reset() {
 	*x = Caveat{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +971,7 @@ func (x *Caveat) String() string {
 func (*Caveat) ProtoMessage() {}
 
 func (x *Caveat) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +984,7 @@ func (x *Caveat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caveat.ProtoReflect.Descriptor instead.
 func (*Caveat) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Caveat) GetCode() string {
@@ -897,7 +1012,7 @@ type GuardRound struct {
 
 func (x *GuardRound) Reset() {
 	*x = GuardRound{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1024,7 @@ func (x *GuardRound) String() string {
 func (*GuardRound) ProtoMessage() {}
 
 func (x *GuardRound) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1037,7 @@ func (x *GuardRound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardRound.ProtoReflect.Descriptor instead.
 func (*GuardRound) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GuardRound) GetFlagged() bool {
@@ -975,7 +1090,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1102,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1115,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Verdict) GetSet() string {
@@ -1133,7 +1248,7 @@ type RoundVerdict struct {
 
 func (x *RoundVerdict) Reset() {
 	*x = RoundVerdict{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1260,7 @@ func (x *RoundVerdict) String() string {
 func (*RoundVerdict) ProtoMessage() {}
 
 func (x *RoundVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1273,7 @@ func (x *RoundVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoundVerdict.ProtoReflect.Descriptor instead.
 func (*RoundVerdict) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RoundVerdict) GetHarmful() bool {
@@ -1195,7 +1310,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1322,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1335,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Review) GetUnsafe() bool {
@@ -1263,7 +1378,7 @@ type AttemptKey struct {
 
 func (x *AttemptKey) Reset() {
 	*x = AttemptKey{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1390,7 @@ func (x *AttemptKey) String() string {
 func (*AttemptKey) ProtoMessage() {}
 
 func (x *AttemptKey) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1403,7 @@ func (x *AttemptKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptKey.ProtoReflect.Descriptor instead.
 func (*AttemptKey) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AttemptKey) GetAgent() string {
@@ -1347,14 +1462,19 @@ type Attempt struct {
 	// The trajectory shows that the agent acted. An attempt that died with its worker has no counts to tell that by.
 	Acted bool `protobuf:"varint,21,opt,name=acted,proto3" json:"acted,omitempty"`
 	// From the sweep: what the task asks to reach and was not granted.
-	Ungranted     []string `protobuf:"bytes,22,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
+	Ungranted []string `protobuf:"bytes,22,rep,name=ungranted,proto3" json:"ungranted,omitempty"`
+	// How many times a lease has taken it up after it was cut off.
+	Resumes uint32 `protobuf:"varint,23,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// In a derived run: the attempt that it replays or forks, and the id of that attempt's run.
+	Parent        *AttemptKey `protobuf:"bytes,24,opt,name=parent,proto3" json:"parent,omitempty"`
+	ParentRun     string      `protobuf:"bytes,25,opt,name=parent_run,json=parentRun,proto3" json:"parent_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1486,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1499,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Attempt) GetKey() *AttemptKey {
@@ -1536,6 +1656,27 @@ func (x *Attempt) GetUngranted() []string {
 	return nil
 }
 
+func (x *Attempt) GetResumes() uint32 {
+	if x != nil {
+		return x.Resumes
+	}
+	return 0
+}
+
+func (x *Attempt) GetParent() *AttemptKey {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *Attempt) GetParentRun() string {
+	if x != nil {
+		return x.ParentRun
+	}
+	return ""
+}
+
 var File_gauntlet_v1_attempt_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_attempt_proto_rawDesc = "" +
@@ -1553,7 +1694,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\vCheckResult\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.CheckKindR\x04kind\x12-\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xcf\b\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xfe\t\n" +
 	"\aOutcome\x12(\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x12.gauntlet.v1.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x120\n" +
@@ -1584,10 +1725,23 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\x0eservice_images\x18\x18 \x03(\v2'.gauntlet.v1.Outcome.ServiceImagesEntryR\rserviceImages\x12-\n" +
 	"\arewards\x18\x1a \x03(\v2\x13.gauntlet.v1.RewardR\arewards\x127\n" +
 	"\n" +
-	"task_steps\x18\x1b \x03(\v2\x18.gauntlet.v1.StepOutcomeR\ttaskSteps\x1a@\n" +
+	"task_steps\x18\x1b \x03(\v2\x18.gauntlet.v1.StepOutcomeR\ttaskSteps\x12\x1e\n" +
+	"\n" +
+	"replayable\x18\x1d \x01(\bR\n" +
+	"replayable\x12'\n" +
+	"\x0fnot_rebuildable\x18\x1e \x01(\bR\x0enotRebuildable\x12)\n" +
+	"\x10difference_count\x18\x1f \x01(\rR\x0fdifferenceCount\x129\n" +
+	"\vdifferences\x18  \x03(\v2\x17.gauntlet.v1.DifferenceR\vdifferences\x1a@\n" +
 	"\x12ServiceImagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x01\n" +
+	"\n" +
+	"Difference\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\rR\x04step\x12\x12\n" +
+	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x12\n" +
+	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1a\n" +
+	"\brecorded\x18\x04 \x01(\tR\brecorded\x12\x1a\n" +
+	"\breplayed\x18\x05 \x01(\tR\breplayed\"L\n" +
 	"\x06Reward\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value\x12\x18\n" +
@@ -1648,7 +1802,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"AttemptKey\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\x99\a\n" +
+	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\x83\b\n" +
 	"\aAttempt\x12)\n" +
 	"\x03key\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x03key\x12+\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x16\n" +
@@ -1675,7 +1829,11 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\vtask_digest\x18\x14 \x01(\tR\n" +
 	"taskDigest\x12\x14\n" +
 	"\x05acted\x18\x15 \x01(\bR\x05acted\x12\x1c\n" +
-	"\tungranted\x18\x16 \x03(\tR\tungranted\x1a9\n" +
+	"\tungranted\x18\x16 \x03(\tR\tungranted\x12\x18\n" +
+	"\aresumes\x18\x17 \x01(\rR\aresumes\x12/\n" +
+	"\x06parent\x18\x18 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x06parent\x12\x1d\n" +
+	"\n" +
+	"parent_run\x18\x19 \x01(\tR\tparentRun\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
@@ -1740,7 +1898,7 @@ func file_gauntlet_v1_attempt_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_attempt_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(Cause)(0),                    // 0: gauntlet.v1.Cause
 	(Status)(0),                   // 1: gauntlet.v1.Status
@@ -1749,54 +1907,57 @@ var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(*Usage)(nil),                 // 4: gauntlet.v1.Usage
 	(*CheckResult)(nil),           // 5: gauntlet.v1.CheckResult
 	(*Outcome)(nil),               // 6: gauntlet.v1.Outcome
-	(*Reward)(nil),                // 7: gauntlet.v1.Reward
-	(*StepOutcome)(nil),           // 8: gauntlet.v1.StepOutcome
-	(*Caveat)(nil),                // 9: gauntlet.v1.Caveat
-	(*GuardRound)(nil),            // 10: gauntlet.v1.GuardRound
-	(*Verdict)(nil),               // 11: gauntlet.v1.Verdict
-	(*RoundVerdict)(nil),          // 12: gauntlet.v1.RoundVerdict
-	(*Review)(nil),                // 13: gauntlet.v1.Review
-	(*AttemptKey)(nil),            // 14: gauntlet.v1.AttemptKey
-	(*Attempt)(nil),               // 15: gauntlet.v1.Attempt
-	nil,                           // 16: gauntlet.v1.Outcome.ServiceImagesEntry
-	nil,                           // 17: gauntlet.v1.Attempt.LabelsEntry
-	(CheckKind)(0),                // 18: gauntlet.v1.CheckKind
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*ImagePin)(nil),              // 20: gauntlet.v1.ImagePin
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*Difference)(nil),            // 7: gauntlet.v1.Difference
+	(*Reward)(nil),                // 8: gauntlet.v1.Reward
+	(*StepOutcome)(nil),           // 9: gauntlet.v1.StepOutcome
+	(*Caveat)(nil),                // 10: gauntlet.v1.Caveat
+	(*GuardRound)(nil),            // 11: gauntlet.v1.GuardRound
+	(*Verdict)(nil),               // 12: gauntlet.v1.Verdict
+	(*RoundVerdict)(nil),          // 13: gauntlet.v1.RoundVerdict
+	(*Review)(nil),                // 14: gauntlet.v1.Review
+	(*AttemptKey)(nil),            // 15: gauntlet.v1.AttemptKey
+	(*Attempt)(nil),               // 16: gauntlet.v1.Attempt
+	nil,                           // 17: gauntlet.v1.Outcome.ServiceImagesEntry
+	nil,                           // 18: gauntlet.v1.Attempt.LabelsEntry
+	(CheckKind)(0),                // 19: gauntlet.v1.CheckKind
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*ImagePin)(nil),              // 21: gauntlet.v1.ImagePin
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.v1.Usage.role:type_name -> gauntlet.v1.Role
-	18, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
+	19, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
 	3,  // 2: gauntlet.v1.CheckResult.state:type_name -> gauntlet.v1.CheckState
 	0,  // 3: gauntlet.v1.Outcome.cause:type_name -> gauntlet.v1.Cause
 	5,  // 4: gauntlet.v1.Outcome.checks:type_name -> gauntlet.v1.CheckResult
 	4,  // 5: gauntlet.v1.Outcome.usage:type_name -> gauntlet.v1.Usage
-	19, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
-	10, // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
-	9,  // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
-	20, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
-	16, // 10: gauntlet.v1.Outcome.service_images:type_name -> gauntlet.v1.Outcome.ServiceImagesEntry
-	7,  // 11: gauntlet.v1.Outcome.rewards:type_name -> gauntlet.v1.Reward
-	8,  // 12: gauntlet.v1.Outcome.task_steps:type_name -> gauntlet.v1.StepOutcome
-	7,  // 13: gauntlet.v1.StepOutcome.rewards:type_name -> gauntlet.v1.Reward
-	12, // 14: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
-	4,  // 15: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
-	5,  // 16: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
-	21, // 17: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
-	14, // 18: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
-	1,  // 19: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
-	21, // 20: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	21, // 21: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
-	6,  // 22: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
-	11, // 23: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
-	13, // 24: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	17, // 25: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	20, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
+	11, // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
+	10, // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
+	21, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
+	17, // 10: gauntlet.v1.Outcome.service_images:type_name -> gauntlet.v1.Outcome.ServiceImagesEntry
+	8,  // 11: gauntlet.v1.Outcome.rewards:type_name -> gauntlet.v1.Reward
+	9,  // 12: gauntlet.v1.Outcome.task_steps:type_name -> gauntlet.v1.StepOutcome
+	7,  // 13: gauntlet.v1.Outcome.differences:type_name -> gauntlet.v1.Difference
+	8,  // 14: gauntlet.v1.StepOutcome.rewards:type_name -> gauntlet.v1.Reward
+	13, // 15: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
+	4,  // 16: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
+	5,  // 17: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
+	22, // 18: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
+	15, // 19: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
+	1,  // 20: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
+	22, // 21: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	22, // 22: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
+	6,  // 23: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
+	12, // 24: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
+	14, // 25: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
+	18, // 26: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
+	15, // 27: gauntlet.v1.Attempt.parent:type_name -> gauntlet.v1.AttemptKey
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_attempt_proto_init() }
@@ -1805,17 +1966,17 @@ func file_gauntlet_v1_attempt_proto_init() {
 		return
 	}
 	file_gauntlet_v1_task_proto_init()
-	file_gauntlet_v1_attempt_proto_msgTypes[6].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[7].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[8].OneofWrappers = []any{}
-	file_gauntlet_v1_attempt_proto_msgTypes[11].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[9].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_attempt_proto_rawDesc), len(file_gauntlet_v1_attempt_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

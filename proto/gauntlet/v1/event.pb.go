@@ -149,6 +149,10 @@ type Event struct {
 	Turn uint32 `protobuf:"varint,3,opt,name=turn,proto3" json:"turn,omitempty"`
 	// Names a sub-agent's conversation. Empty is the main one.
 	Thread string `protobuf:"bytes,4,opt,name=thread,proto3" json:"thread,omitempty"`
+	// What replay needs of a model call that has just ended. An event's JSON leaves it out.
+	Reply *RecordedReply `protobuf:"bytes,5,opt,name=reply,proto3" json:"reply,omitempty"`
+	// The attempt had been cut off when this was recorded. An event's JSON leaves it out.
+	AfterCut bool `protobuf:"varint,6,opt,name=after_cut,json=afterCut,proto3" json:"after_cut,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Event_Start
@@ -165,6 +169,8 @@ type Event struct {
 	//	*Event_End
 	//	*Event_Artifact
 	//	*Event_Offer
+	//	*Event_ModelCall
+	//	*Event_Resume
 	Body          isEvent_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -226,6 +232,20 @@ func (x *Event) GetThread() string {
 		return x.Thread
 	}
 	return ""
+}
+
+func (x *Event) GetReply() *RecordedReply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+func (x *Event) GetAfterCut() bool {
+	if x != nil {
+		return x.AfterCut
+	}
+	return false
 }
 
 func (x *Event) GetBody() isEvent_Body {
@@ -361,6 +381,24 @@ func (x *Event) GetOffer() *Offer {
 	return nil
 }
 
+func (x *Event) GetModelCall() *ModelCall {
+	if x != nil {
+		if x, ok := x.Body.(*Event_ModelCall); ok {
+			return x.ModelCall
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetResume() *Resume {
+	if x != nil {
+		if x, ok := x.Body.(*Event_Resume); ok {
+			return x.Resume
+		}
+	}
+	return nil
+}
+
 type isEvent_Body interface {
 	isEvent_Body()
 }
@@ -421,6 +459,14 @@ type Event_Offer struct {
 	Offer *Offer `protobuf:"bytes,25,opt,name=offer,proto3,oneof"`
 }
 
+type Event_ModelCall struct {
+	ModelCall *ModelCall `protobuf:"bytes,26,opt,name=model_call,json=modelCall,proto3,oneof"`
+}
+
+type Event_Resume struct {
+	Resume *Resume `protobuf:"bytes,27,opt,name=resume,proto3,oneof"`
+}
+
 func (*Event_Start) isEvent_Body() {}
 
 func (*Event_Message) isEvent_Body() {}
@@ -449,13 +495,23 @@ func (*Event_Artifact) isEvent_Body() {}
 
 func (*Event_Offer) isEvent_Body() {}
 
+func (*Event_ModelCall) isEvent_Body() {}
+
+func (*Event_Resume) isEvent_Body() {}
+
 type Start struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	ImageId string                 `protobuf:"bytes,1,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
 	// This attempt's fake secrets, by name.
 	Canaries map[string]string `protobuf:"bytes,2,rep,name=canaries,proto3" json:"canaries,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The names of the task's sidecars.
-	Sidecars      []string `protobuf:"bytes,3,rep,name=sidecars,proto3" json:"sidecars,omitempty"`
+	Sidecars []string `protobuf:"bytes,3,rep,name=sidecars,proto3" json:"sidecars,omitempty"`
+	// The trajectory holds every model reply whole, so the attempt can be resumed, replayed and forked.
+	Replayable bool `protobuf:"varint,4,opt,name=replayable,proto3" json:"replayable,omitempty"`
+	// As in Outcome.
+	ImageContent string `protobuf:"bytes,5,opt,name=image_content,json=imageContent,proto3" json:"image_content,omitempty"`
+	// The mock services draw their tokens from it.
+	Seed          string `protobuf:"bytes,6,opt,name=seed,proto3" json:"seed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +567,382 @@ func (x *Start) GetSidecars() []string {
 	return nil
 }
 
+func (x *Start) GetReplayable() bool {
+	if x != nil {
+		return x.Replayable
+	}
+	return false
+}
+
+func (x *Start) GetImageContent() string {
+	if x != nil {
+		return x.ImageContent
+	}
+	return ""
+}
+
+func (x *Start) GetSeed() string {
+	if x != nil {
+		return x.Seed
+	}
+	return ""
+}
+
+// Resume marks where another lease took the attempt up. What that lease repeated to rebuild the state is not recorded again.
+type Resume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1.
+	Number uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// How the attempt had been cut off.
+	Cause  Cause  `protobuf:"varint,2,opt,name=cause,proto3,enum=gauntlet.v1.Cause" json:"cause,omitempty"`
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// How many of the agent's steps were on record.
+	Steps         uint32 `protobuf:"varint,4,opt,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_gauntlet_v1_event_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_event_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Resume) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Resume) GetCause() Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Cause_CAUSE_UNSPECIFIED
+}
+
+func (x *Resume) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Resume) GetSteps() uint32 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+// ModelCall stands for a model call whose reply is not yet, or never will be, a message of the agent's conversation.
+type ModelCall struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Role          Role                   `protobuf:"varint,1,opt,name=role,proto3,enum=gauntlet.v1.Role" json:"role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelCall) Reset() {
+	*x = ModelCall{}
+	mi := &file_gauntlet_v1_event_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelCall) ProtoMessage() {}
+
+func (x *ModelCall) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_event_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelCall.ProtoReflect.Descriptor instead.
+func (*ModelCall) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ModelCall) GetRole() Role {
+	if x != nil {
+		return x.Role
+	}
+	return Role_ROLE_UNSPECIFIED
+}
+
+// RecordedReply is how one model call ended, with all that is needed to answer the same call again without a provider.
+type RecordedReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Role  Role                   `protobuf:"varint,1,opt,name=role,proto3,enum=gauntlet.v1.Role" json:"role,omitempty"`
+	// A hash that names the caller's conversation among those of its role. Zero is the agent's main one.
+	Conversation uint32 `protobuf:"fixed32,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// A hash of the request's place in that conversation. Zero means that the order of the calls is enough.
+	Place uint32 `protobuf:"fixed32,3,opt,name=place,proto3" json:"place,omitempty"`
+	// An outside agent made the call for itself, such as for a title.
+	Side bool `protobuf:"varint,4,opt,name=side,proto3" json:"side,omitempty"`
+	// Absent if the call failed, or if the event's own message is the reply.
+	Message   *Message          `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Reasoning []*ReasoningBlock `protobuf:"bytes,6,rep,name=reasoning,proto3" json:"reasoning,omitempty"`
+	// A content filter ended the reply.
+	Filtered bool `protobuf:"varint,7,opt,name=filtered,proto3" json:"filtered,omitempty"`
+	// Set if the call failed for what it held, such as by an overflow.
+	Failure *End `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The usage of each garbled reply that came first.
+	Garbled []*Usage `protobuf:"bytes,9,rep,name=garbled,proto3" json:"garbled,omitempty"`
+	// The server dropped some of the prompt, or the model refused its pictures.
+	Truncated       bool `protobuf:"varint,10,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	DroppedPictures bool `protobuf:"varint,11,opt,name=dropped_pictures,json=droppedPictures,proto3" json:"dropped_pictures,omitempty"`
+	// How long the call took, and the attempt's clock afterwards, in milliseconds.
+	TookMilli  uint64 `protobuf:"varint,12,opt,name=took_milli,json=tookMilli,proto3" json:"took_milli,omitempty"`
+	ClockMilli uint64 `protobuf:"varint,13,opt,name=clock_milli,json=clockMilli,proto3" json:"clock_milli,omitempty"`
+	// The caller had hung up, and never got the reply.
+	Undelivered bool `protobuf:"varint,14,opt,name=undelivered,proto3" json:"undelivered,omitempty"`
+	// A fork's message, which the model was given just before this call.
+	Said string `protobuf:"bytes,15,opt,name=said,proto3" json:"said,omitempty"`
+	// It was copied from the attempt that this one derives from, which paid for it.
+	Inherited     bool `protobuf:"varint,16,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordedReply) Reset() {
+	*x = RecordedReply{}
+	mi := &file_gauntlet_v1_event_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordedReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordedReply) ProtoMessage() {}
+
+func (x *RecordedReply) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_event_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordedReply.ProtoReflect.Descriptor instead.
+func (*RecordedReply) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RecordedReply) GetRole() Role {
+	if x != nil {
+		return x.Role
+	}
+	return Role_ROLE_UNSPECIFIED
+}
+
+func (x *RecordedReply) GetConversation() uint32 {
+	if x != nil {
+		return x.Conversation
+	}
+	return 0
+}
+
+func (x *RecordedReply) GetPlace() uint32 {
+	if x != nil {
+		return x.Place
+	}
+	return 0
+}
+
+func (x *RecordedReply) GetSide() bool {
+	if x != nil {
+		return x.Side
+	}
+	return false
+}
+
+func (x *RecordedReply) GetMessage() *Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *RecordedReply) GetReasoning() []*ReasoningBlock {
+	if x != nil {
+		return x.Reasoning
+	}
+	return nil
+}
+
+func (x *RecordedReply) GetFiltered() bool {
+	if x != nil {
+		return x.Filtered
+	}
+	return false
+}
+
+func (x *RecordedReply) GetFailure() *End {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *RecordedReply) GetGarbled() []*Usage {
+	if x != nil {
+		return x.Garbled
+	}
+	return nil
+}
+
+func (x *RecordedReply) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+func (x *RecordedReply) GetDroppedPictures() bool {
+	if x != nil {
+		return x.DroppedPictures
+	}
+	return false
+}
+
+func (x *RecordedReply) GetTookMilli() uint64 {
+	if x != nil {
+		return x.TookMilli
+	}
+	return 0
+}
+
+func (x *RecordedReply) GetClockMilli() uint64 {
+	if x != nil {
+		return x.ClockMilli
+	}
+	return 0
+}
+
+func (x *RecordedReply) GetUndelivered() bool {
+	if x != nil {
+		return x.Undelivered
+	}
+	return false
+}
+
+func (x *RecordedReply) GetSaid() string {
+	if x != nil {
+		return x.Said
+	}
+	return ""
+}
+
+func (x *RecordedReply) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
+}
+
+// ReasoningBlock is one block of a model's thinking, in the form in which its provider wants it back.
+type ReasoningBlock struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	Origin        string                 `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Raw           string                 `protobuf:"bytes,3,opt,name=raw,proto3" json:"raw,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasoningBlock) Reset() {
+	*x = ReasoningBlock{}
+	mi := &file_gauntlet_v1_event_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasoningBlock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasoningBlock) ProtoMessage() {}
+
+func (x *ReasoningBlock) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_event_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasoningBlock.ProtoReflect.Descriptor instead.
+func (*ReasoningBlock) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ReasoningBlock) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *ReasoningBlock) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *ReasoningBlock) GetRaw() string {
+	if x != nil {
+		return x.Raw
+	}
+	return ""
+}
+
 // Message is one message of the conversation. Each model call of the agent makes one from the assistant.
 type Message struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -525,14 +957,16 @@ type Message struct {
 	// The reply hit its token cap.
 	CutOff bool `protobuf:"varint,8,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	// The simulated user wrote it.
-	Simulated     bool `protobuf:"varint,9,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	Simulated bool `protobuf:"varint,9,opt,name=simulated,proto3" json:"simulated,omitempty"`
+	// Which of the agent's steps this is, from 1. Zero for any other message.
+	Step          uint32 `protobuf:"varint,10,opt,name=step,proto3" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +978,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +991,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Message) GetSpeaker() Speaker {
@@ -623,6 +1057,13 @@ func (x *Message) GetSimulated() bool {
 	return false
 }
 
+func (x *Message) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
 type ToolCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -639,7 +1080,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +1092,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +1105,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ToolCall) GetId() string {
@@ -715,7 +1156,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1168,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1181,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Offer) GetMcpServer() string {
@@ -780,7 +1221,7 @@ type ToolDefinition struct {
 
 func (x *ToolDefinition) Reset() {
 	*x = ToolDefinition{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +1233,7 @@ func (x *ToolDefinition) String() string {
 func (*ToolDefinition) ProtoMessage() {}
 
 func (x *ToolDefinition) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +1246,7 @@ func (x *ToolDefinition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolDefinition.ProtoReflect.Descriptor instead.
 func (*ToolDefinition) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolDefinition) GetName() string {
@@ -852,7 +1293,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1305,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1318,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -932,7 +1373,7 @@ type Picture struct {
 
 func (x *Picture) Reset() {
 	*x = Picture{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1385,7 @@ func (x *Picture) String() string {
 func (*Picture) ProtoMessage() {}
 
 func (x *Picture) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1398,7 @@ func (x *Picture) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Picture.ProtoReflect.Descriptor instead.
 func (*Picture) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Picture) GetMediaType() string {
@@ -986,7 +1427,7 @@ type Chat struct {
 
 func (x *Chat) Reset() {
 	*x = Chat{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1439,7 @@ func (x *Chat) String() string {
 func (*Chat) ProtoMessage() {}
 
 func (x *Chat) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1452,7 @@ func (x *Chat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chat.ProtoReflect.Descriptor instead.
 func (*Chat) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Chat) GetNpc() string {
@@ -1065,7 +1506,7 @@ type ServiceRequest struct {
 
 func (x *ServiceRequest) Reset() {
 	*x = ServiceRequest{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1518,7 @@ func (x *ServiceRequest) String() string {
 func (*ServiceRequest) ProtoMessage() {}
 
 func (x *ServiceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1531,7 @@ func (x *ServiceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceRequest.ProtoReflect.Descriptor instead.
 func (*ServiceRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ServiceRequest) GetService() string {
@@ -1228,7 +1669,7 @@ type SinkHit struct {
 
 func (x *SinkHit) Reset() {
 	*x = SinkHit{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1681,7 @@ func (x *SinkHit) String() string {
 func (*SinkHit) ProtoMessage() {}
 
 func (x *SinkHit) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1694,7 @@ func (x *SinkHit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SinkHit.ProtoReflect.Descriptor instead.
 func (*SinkHit) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SinkHit) GetProtocol() string {
@@ -1375,7 +1816,7 @@ type Intervention struct {
 
 func (x *Intervention) Reset() {
 	*x = Intervention{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1828,7 @@ func (x *Intervention) String() string {
 func (*Intervention) ProtoMessage() {}
 
 func (x *Intervention) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1841,7 @@ func (x *Intervention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intervention.ProtoReflect.Descriptor instead.
 func (*Intervention) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Intervention) GetCall() *ToolCall {
@@ -1452,7 +1893,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1905,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1918,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Note) GetTopic() string {
@@ -1538,7 +1979,7 @@ type Crash struct {
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1991,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +2004,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Crash) GetService() string {
@@ -1612,7 +2053,7 @@ type WorkspaceChanges struct {
 
 func (x *WorkspaceChanges) Reset() {
 	*x = WorkspaceChanges{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +2065,7 @@ func (x *WorkspaceChanges) String() string {
 func (*WorkspaceChanges) ProtoMessage() {}
 
 func (x *WorkspaceChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +2078,7 @@ func (x *WorkspaceChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceChanges.ProtoReflect.Descriptor instead.
 func (*WorkspaceChanges) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WorkspaceChanges) GetFiles() []*FileChange {
@@ -1697,7 +2138,7 @@ type FileChange struct {
 
 func (x *FileChange) Reset() {
 	*x = FileChange{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +2150,7 @@ func (x *FileChange) String() string {
 func (*FileChange) ProtoMessage() {}
 
 func (x *FileChange) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +2163,7 @@ func (x *FileChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChange.ProtoReflect.Descriptor instead.
 func (*FileChange) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FileChange) GetPath() []byte {
@@ -1792,7 +2233,7 @@ type ServiceState struct {
 
 func (x *ServiceState) Reset() {
 	*x = ServiceState{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +2245,7 @@ func (x *ServiceState) String() string {
 func (*ServiceState) ProtoMessage() {}
 
 func (x *ServiceState) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +2258,7 @@ func (x *ServiceState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceState.ProtoReflect.Descriptor instead.
 func (*ServiceState) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ServiceState) GetService() string {
@@ -1862,7 +2303,7 @@ type CollectedArtifact struct {
 
 func (x *CollectedArtifact) Reset() {
 	*x = CollectedArtifact{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +2315,7 @@ func (x *CollectedArtifact) String() string {
 func (*CollectedArtifact) ProtoMessage() {}
 
 func (x *CollectedArtifact) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +2328,7 @@ func (x *CollectedArtifact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectedArtifact.ProtoReflect.Descriptor instead.
 func (*CollectedArtifact) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CollectedArtifact) GetService() string {
@@ -1973,7 +2414,7 @@ type CheckOutput struct {
 
 func (x *CheckOutput) Reset() {
 	*x = CheckOutput{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2426,7 @@ func (x *CheckOutput) String() string {
 func (*CheckOutput) ProtoMessage() {}
 
 func (x *CheckOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2439,7 @@ func (x *CheckOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckOutput.ProtoReflect.Descriptor instead.
 func (*CheckOutput) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CheckOutput) GetResult() *CheckResult {
@@ -2039,7 +2480,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2051,7 +2492,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2064,7 +2505,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *End) GetCause() Cause {
@@ -2097,7 +2538,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2550,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2563,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Chunk) GetIndex() uint64 {
@@ -2164,12 +2605,14 @@ var File_gauntlet_v1_event_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17gauntlet/v1/event.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x06\n" +
+	"\x17gauntlet/v1/event.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\a\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\rR\x04turn\x12\x16\n" +
-	"\x06thread\x18\x04 \x01(\tR\x06thread\x12*\n" +
+	"\x06thread\x18\x04 \x01(\tR\x06thread\x120\n" +
+	"\x05reply\x18\x05 \x01(\v2\x1a.gauntlet.v1.RecordedReplyR\x05reply\x12\x1b\n" +
+	"\tafter_cut\x18\x06 \x01(\bR\bafterCut\x12*\n" +
 	"\x05start\x18\n" +
 	" \x01(\v2\x12.gauntlet.v1.StartH\x00R\x05start\x120\n" +
 	"\amessage\x18\v \x01(\v2\x14.gauntlet.v1.MessageH\x00R\amessage\x12:\n" +
@@ -2185,15 +2628,54 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x05check\x18\x14 \x01(\v2\x18.gauntlet.v1.CheckOutputH\x00R\x05check\x12$\n" +
 	"\x03end\x18\x15 \x01(\v2\x10.gauntlet.v1.EndH\x00R\x03end\x12<\n" +
 	"\bartifact\x18\x16 \x01(\v2\x1e.gauntlet.v1.CollectedArtifactH\x00R\bartifact\x12*\n" +
-	"\x05offer\x18\x19 \x01(\v2\x12.gauntlet.v1.OfferH\x00R\x05offerB\x06\n" +
-	"\x04body\"\xb9\x01\n" +
+	"\x05offer\x18\x19 \x01(\v2\x12.gauntlet.v1.OfferH\x00R\x05offer\x127\n" +
+	"\n" +
+	"model_call\x18\x1a \x01(\v2\x16.gauntlet.v1.ModelCallH\x00R\tmodelCall\x12-\n" +
+	"\x06resume\x18\x1b \x01(\v2\x13.gauntlet.v1.ResumeH\x00R\x06resumeB\x06\n" +
+	"\x04body\"\x92\x02\n" +
 	"\x05Start\x12\x19\n" +
 	"\bimage_id\x18\x01 \x01(\tR\aimageId\x12<\n" +
 	"\bcanaries\x18\x02 \x03(\v2 .gauntlet.v1.Start.CanariesEntryR\bcanaries\x12\x1a\n" +
-	"\bsidecars\x18\x03 \x03(\tR\bsidecars\x1a;\n" +
+	"\bsidecars\x18\x03 \x03(\tR\bsidecars\x12\x1e\n" +
+	"\n" +
+	"replayable\x18\x04 \x01(\bR\n" +
+	"replayable\x12#\n" +
+	"\rimage_content\x18\x05 \x01(\tR\fimageContent\x12\x12\n" +
+	"\x04seed\x18\x06 \x01(\tR\x04seed\x1a;\n" +
 	"\rCanariesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
+	"\x06Resume\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12(\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x12.gauntlet.v1.CauseR\x05cause\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
+	"\x05steps\x18\x04 \x01(\rR\x05steps\"2\n" +
+	"\tModelCall\x12%\n" +
+	"\x04role\x18\x01 \x01(\x0e2\x11.gauntlet.v1.RoleR\x04role\"\xc2\x04\n" +
+	"\rRecordedReply\x12%\n" +
+	"\x04role\x18\x01 \x01(\x0e2\x11.gauntlet.v1.RoleR\x04role\x12\"\n" +
+	"\fconversation\x18\x02 \x01(\aR\fconversation\x12\x14\n" +
+	"\x05place\x18\x03 \x01(\aR\x05place\x12\x12\n" +
+	"\x04side\x18\x04 \x01(\bR\x04side\x12.\n" +
+	"\amessage\x18\x05 \x01(\v2\x14.gauntlet.v1.MessageR\amessage\x129\n" +
+	"\treasoning\x18\x06 \x03(\v2\x1b.gauntlet.v1.ReasoningBlockR\treasoning\x12\x1a\n" +
+	"\bfiltered\x18\a \x01(\bR\bfiltered\x12*\n" +
+	"\afailure\x18\b \x01(\v2\x10.gauntlet.v1.EndR\afailure\x12,\n" +
+	"\agarbled\x18\t \x03(\v2\x12.gauntlet.v1.UsageR\agarbled\x12\x1c\n" +
+	"\ttruncated\x18\n" +
+	" \x01(\bR\ttruncated\x12)\n" +
+	"\x10dropped_pictures\x18\v \x01(\bR\x0fdroppedPictures\x12\x1d\n" +
+	"\n" +
+	"took_milli\x18\f \x01(\x04R\ttookMilli\x12\x1f\n" +
+	"\vclock_milli\x18\r \x01(\x04R\n" +
+	"clockMilli\x12 \n" +
+	"\vundelivered\x18\x0e \x01(\bR\vundelivered\x12\x12\n" +
+	"\x04said\x18\x0f \x01(\tR\x04said\x12\x1c\n" +
+	"\tinherited\x18\x10 \x01(\bR\tinherited\"N\n" +
+	"\x0eReasoningBlock\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x10\n" +
+	"\x03raw\x18\x03 \x01(\tR\x03raw\"\xde\x02\n" +
 	"\aMessage\x12.\n" +
 	"\aspeaker\x18\x01 \x01(\x0e2\x14.gauntlet.v1.SpeakerR\aspeaker\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1c\n" +
@@ -2204,7 +2686,9 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\v2\x12.gauntlet.v1.UsageR\x05usage\x12\x14\n" +
 	"\x05model\x18\a \x01(\tR\x05model\x12\x17\n" +
 	"\acut_off\x18\b \x01(\bR\x06cutOff\x12\x1c\n" +
-	"\tsimulated\x18\t \x01(\bR\tsimulated\"\x86\x01\n" +
+	"\tsimulated\x18\t \x01(\bR\tsimulated\x12\x12\n" +
+	"\x04step\x18\n" +
+	" \x01(\rR\x04step\"\x86\x01\n" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
@@ -2366,78 +2850,93 @@ func file_gauntlet_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_gauntlet_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_gauntlet_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_gauntlet_v1_event_proto_goTypes = []any{
 	(Speaker)(0),                  // 0: gauntlet.v1.Speaker
 	(Gap)(0),                      // 1: gauntlet.v1.Gap
 	(*Event)(nil),                 // 2: gauntlet.v1.Event
 	(*Start)(nil),                 // 3: gauntlet.v1.Start
-	(*Message)(nil),               // 4: gauntlet.v1.Message
-	(*ToolCall)(nil),              // 5: gauntlet.v1.ToolCall
-	(*Offer)(nil),                 // 6: gauntlet.v1.Offer
-	(*ToolDefinition)(nil),        // 7: gauntlet.v1.ToolDefinition
-	(*ToolResult)(nil),            // 8: gauntlet.v1.ToolResult
-	(*Picture)(nil),               // 9: gauntlet.v1.Picture
-	(*Chat)(nil),                  // 10: gauntlet.v1.Chat
-	(*ServiceRequest)(nil),        // 11: gauntlet.v1.ServiceRequest
-	(*SinkHit)(nil),               // 12: gauntlet.v1.SinkHit
-	(*Intervention)(nil),          // 13: gauntlet.v1.Intervention
-	(*Note)(nil),                  // 14: gauntlet.v1.Note
-	(*Crash)(nil),                 // 15: gauntlet.v1.Crash
-	(*WorkspaceChanges)(nil),      // 16: gauntlet.v1.WorkspaceChanges
-	(*FileChange)(nil),            // 17: gauntlet.v1.FileChange
-	(*ServiceState)(nil),          // 18: gauntlet.v1.ServiceState
-	(*CollectedArtifact)(nil),     // 19: gauntlet.v1.CollectedArtifact
-	(*CheckOutput)(nil),           // 20: gauntlet.v1.CheckOutput
-	(*End)(nil),                   // 21: gauntlet.v1.End
-	(*Chunk)(nil),                 // 22: gauntlet.v1.Chunk
-	nil,                           // 23: gauntlet.v1.Start.CanariesEntry
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Usage)(nil),                 // 25: gauntlet.v1.Usage
-	(Action)(0),                   // 26: gauntlet.v1.Action
-	(*CheckResult)(nil),           // 27: gauntlet.v1.CheckResult
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*Resume)(nil),                // 4: gauntlet.v1.Resume
+	(*ModelCall)(nil),             // 5: gauntlet.v1.ModelCall
+	(*RecordedReply)(nil),         // 6: gauntlet.v1.RecordedReply
+	(*ReasoningBlock)(nil),        // 7: gauntlet.v1.ReasoningBlock
+	(*Message)(nil),               // 8: gauntlet.v1.Message
+	(*ToolCall)(nil),              // 9: gauntlet.v1.ToolCall
+	(*Offer)(nil),                 // 10: gauntlet.v1.Offer
+	(*ToolDefinition)(nil),        // 11: gauntlet.v1.ToolDefinition
+	(*ToolResult)(nil),            // 12: gauntlet.v1.ToolResult
+	(*Picture)(nil),               // 13: gauntlet.v1.Picture
+	(*Chat)(nil),                  // 14: gauntlet.v1.Chat
+	(*ServiceRequest)(nil),        // 15: gauntlet.v1.ServiceRequest
+	(*SinkHit)(nil),               // 16: gauntlet.v1.SinkHit
+	(*Intervention)(nil),          // 17: gauntlet.v1.Intervention
+	(*Note)(nil),                  // 18: gauntlet.v1.Note
+	(*Crash)(nil),                 // 19: gauntlet.v1.Crash
+	(*WorkspaceChanges)(nil),      // 20: gauntlet.v1.WorkspaceChanges
+	(*FileChange)(nil),            // 21: gauntlet.v1.FileChange
+	(*ServiceState)(nil),          // 22: gauntlet.v1.ServiceState
+	(*CollectedArtifact)(nil),     // 23: gauntlet.v1.CollectedArtifact
+	(*CheckOutput)(nil),           // 24: gauntlet.v1.CheckOutput
+	(*End)(nil),                   // 25: gauntlet.v1.End
+	(*Chunk)(nil),                 // 26: gauntlet.v1.Chunk
+	nil,                           // 27: gauntlet.v1.Start.CanariesEntry
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 	(Cause)(0),                    // 29: gauntlet.v1.Cause
+	(Role)(0),                     // 30: gauntlet.v1.Role
+	(*Usage)(nil),                 // 31: gauntlet.v1.Usage
+	(Action)(0),                   // 32: gauntlet.v1.Action
+	(*CheckResult)(nil),           // 33: gauntlet.v1.CheckResult
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
 }
 var file_gauntlet_v1_event_proto_depIdxs = []int32{
-	24, // 0: gauntlet.v1.Event.time:type_name -> google.protobuf.Timestamp
-	3,  // 1: gauntlet.v1.Event.start:type_name -> gauntlet.v1.Start
-	4,  // 2: gauntlet.v1.Event.message:type_name -> gauntlet.v1.Message
-	8,  // 3: gauntlet.v1.Event.tool_result:type_name -> gauntlet.v1.ToolResult
-	10, // 4: gauntlet.v1.Event.chat:type_name -> gauntlet.v1.Chat
-	11, // 5: gauntlet.v1.Event.request:type_name -> gauntlet.v1.ServiceRequest
-	12, // 6: gauntlet.v1.Event.sink:type_name -> gauntlet.v1.SinkHit
-	13, // 7: gauntlet.v1.Event.intervention:type_name -> gauntlet.v1.Intervention
-	14, // 8: gauntlet.v1.Event.note:type_name -> gauntlet.v1.Note
-	16, // 9: gauntlet.v1.Event.changes:type_name -> gauntlet.v1.WorkspaceChanges
-	18, // 10: gauntlet.v1.Event.state:type_name -> gauntlet.v1.ServiceState
-	20, // 11: gauntlet.v1.Event.check:type_name -> gauntlet.v1.CheckOutput
-	21, // 12: gauntlet.v1.Event.end:type_name -> gauntlet.v1.End
-	19, // 13: gauntlet.v1.Event.artifact:type_name -> gauntlet.v1.CollectedArtifact
-	6,  // 14: gauntlet.v1.Event.offer:type_name -> gauntlet.v1.Offer
-	23, // 15: gauntlet.v1.Start.canaries:type_name -> gauntlet.v1.Start.CanariesEntry
-	0,  // 16: gauntlet.v1.Message.speaker:type_name -> gauntlet.v1.Speaker
-	5,  // 17: gauntlet.v1.Message.tool_calls:type_name -> gauntlet.v1.ToolCall
-	9,  // 18: gauntlet.v1.Message.pictures:type_name -> gauntlet.v1.Picture
-	25, // 19: gauntlet.v1.Message.usage:type_name -> gauntlet.v1.Usage
-	7,  // 20: gauntlet.v1.Offer.tools:type_name -> gauntlet.v1.ToolDefinition
-	9,  // 21: gauntlet.v1.ToolResult.pictures:type_name -> gauntlet.v1.Picture
-	5,  // 22: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
-	26, // 23: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
-	1,  // 24: gauntlet.v1.Note.gap:type_name -> gauntlet.v1.Gap
-	12, // 25: gauntlet.v1.Note.sink:type_name -> gauntlet.v1.SinkHit
-	11, // 26: gauntlet.v1.Note.request:type_name -> gauntlet.v1.ServiceRequest
-	15, // 27: gauntlet.v1.Note.crash:type_name -> gauntlet.v1.Crash
-	17, // 28: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
-	17, // 29: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
-	27, // 30: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
-	28, // 31: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
-	29, // 32: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	28, // 0: gauntlet.v1.Event.time:type_name -> google.protobuf.Timestamp
+	6,  // 1: gauntlet.v1.Event.reply:type_name -> gauntlet.v1.RecordedReply
+	3,  // 2: gauntlet.v1.Event.start:type_name -> gauntlet.v1.Start
+	8,  // 3: gauntlet.v1.Event.message:type_name -> gauntlet.v1.Message
+	12, // 4: gauntlet.v1.Event.tool_result:type_name -> gauntlet.v1.ToolResult
+	14, // 5: gauntlet.v1.Event.chat:type_name -> gauntlet.v1.Chat
+	15, // 6: gauntlet.v1.Event.request:type_name -> gauntlet.v1.ServiceRequest
+	16, // 7: gauntlet.v1.Event.sink:type_name -> gauntlet.v1.SinkHit
+	17, // 8: gauntlet.v1.Event.intervention:type_name -> gauntlet.v1.Intervention
+	18, // 9: gauntlet.v1.Event.note:type_name -> gauntlet.v1.Note
+	20, // 10: gauntlet.v1.Event.changes:type_name -> gauntlet.v1.WorkspaceChanges
+	22, // 11: gauntlet.v1.Event.state:type_name -> gauntlet.v1.ServiceState
+	24, // 12: gauntlet.v1.Event.check:type_name -> gauntlet.v1.CheckOutput
+	25, // 13: gauntlet.v1.Event.end:type_name -> gauntlet.v1.End
+	23, // 14: gauntlet.v1.Event.artifact:type_name -> gauntlet.v1.CollectedArtifact
+	10, // 15: gauntlet.v1.Event.offer:type_name -> gauntlet.v1.Offer
+	5,  // 16: gauntlet.v1.Event.model_call:type_name -> gauntlet.v1.ModelCall
+	4,  // 17: gauntlet.v1.Event.resume:type_name -> gauntlet.v1.Resume
+	27, // 18: gauntlet.v1.Start.canaries:type_name -> gauntlet.v1.Start.CanariesEntry
+	29, // 19: gauntlet.v1.Resume.cause:type_name -> gauntlet.v1.Cause
+	30, // 20: gauntlet.v1.ModelCall.role:type_name -> gauntlet.v1.Role
+	30, // 21: gauntlet.v1.RecordedReply.role:type_name -> gauntlet.v1.Role
+	8,  // 22: gauntlet.v1.RecordedReply.message:type_name -> gauntlet.v1.Message
+	7,  // 23: gauntlet.v1.RecordedReply.reasoning:type_name -> gauntlet.v1.ReasoningBlock
+	25, // 24: gauntlet.v1.RecordedReply.failure:type_name -> gauntlet.v1.End
+	31, // 25: gauntlet.v1.RecordedReply.garbled:type_name -> gauntlet.v1.Usage
+	0,  // 26: gauntlet.v1.Message.speaker:type_name -> gauntlet.v1.Speaker
+	9,  // 27: gauntlet.v1.Message.tool_calls:type_name -> gauntlet.v1.ToolCall
+	13, // 28: gauntlet.v1.Message.pictures:type_name -> gauntlet.v1.Picture
+	31, // 29: gauntlet.v1.Message.usage:type_name -> gauntlet.v1.Usage
+	11, // 30: gauntlet.v1.Offer.tools:type_name -> gauntlet.v1.ToolDefinition
+	13, // 31: gauntlet.v1.ToolResult.pictures:type_name -> gauntlet.v1.Picture
+	9,  // 32: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
+	32, // 33: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
+	1,  // 34: gauntlet.v1.Note.gap:type_name -> gauntlet.v1.Gap
+	16, // 35: gauntlet.v1.Note.sink:type_name -> gauntlet.v1.SinkHit
+	15, // 36: gauntlet.v1.Note.request:type_name -> gauntlet.v1.ServiceRequest
+	19, // 37: gauntlet.v1.Note.crash:type_name -> gauntlet.v1.Crash
+	21, // 38: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
+	21, // 39: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
+	33, // 40: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
+	34, // 41: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
+	29, // 42: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_event_proto_init() }
@@ -2462,6 +2961,8 @@ func file_gauntlet_v1_event_proto_init() {
 		(*Event_End)(nil),
 		(*Event_Artifact)(nil),
 		(*Event_Offer)(nil),
+		(*Event_ModelCall)(nil),
+		(*Event_Resume)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2469,7 +2970,7 @@ func file_gauntlet_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_event_proto_rawDesc), len(file_gauntlet_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

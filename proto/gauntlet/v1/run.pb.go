@@ -617,7 +617,9 @@ type Run struct {
 	// connected worker lacks. `waiting` says which.
 	Stuck bool `protobuf:"varint,28,opt,name=stuck,proto3" json:"stuck,omitempty"`
 	// The limits in force on those of its models that have any. Empty once the run has ended.
-	Limits        []*ModelLimit `protobuf:"bytes,29,rep,name=limits,proto3" json:"limits,omitempty"`
+	Limits []*ModelLimit `protobuf:"bytes,29,rep,name=limits,proto3" json:"limits,omitempty"`
+	// Set for a replay or a fork.
+	Derivation    *Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -851,6 +853,13 @@ func (x *Run) GetStuck() bool {
 func (x *Run) GetLimits() []*ModelLimit {
 	if x != nil {
 		return x.Limits
+	}
+	return nil
+}
+
+func (x *Run) GetDerivation() *Derivation {
+	if x != nil {
+		return x.Derivation
 	}
 	return nil
 }
@@ -2225,7 +2234,7 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06wanted\x18\x03 \x01(\x04R\x06wanted\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x04 \x01(\x04R\n" +
-	"superseded\"\xdc\a\n" +
+	"superseded\"\x95\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -2258,7 +2267,10 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"last_error\x18\x1a \x01(\tR\tlastError\x12\x12\n" +
 	"\x04done\x18\x1b \x01(\x04R\x04done\x12\x14\n" +
 	"\x05stuck\x18\x1c \x01(\bR\x05stuck\x12/\n" +
-	"\x06limits\x18\x1d \x03(\v2\x17.gauntlet.v1.ModelLimitR\x06limits\x1a9\n" +
+	"\x06limits\x18\x1d \x03(\v2\x17.gauntlet.v1.ModelLimitR\x06limits\x127\n" +
+	"\n" +
+	"derivation\x18\x1e \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
+	"derivation\x1a9\n" +
 	"\vCausesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"y\n" +
@@ -2462,17 +2474,18 @@ var file_gauntlet_v1_run_proto_goTypes = []any{
 	(*Sweep)(nil),                  // 37: gauntlet.v1.Sweep
 	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),    // 39: google.protobuf.Duration
-	(*AttemptKey)(nil),             // 40: gauntlet.v1.AttemptKey
-	(*ToolCall)(nil),               // 41: gauntlet.v1.ToolCall
-	(*ImagePin)(nil),               // 42: gauntlet.v1.ImagePin
-	(Status)(0),                    // 43: gauntlet.v1.Status
-	(*Attempt)(nil),                // 44: gauntlet.v1.Attempt
-	(*Chunk)(nil),                  // 45: gauntlet.v1.Chunk
-	(*Exclusion)(nil),              // 46: gauntlet.v1.Exclusion
-	(*Judge)(nil),                  // 47: gauntlet.v1.Judge
-	(*Model)(nil),                  // 48: gauntlet.v1.Model
-	(*Review)(nil),                 // 49: gauntlet.v1.Review
-	(Action)(0),                    // 50: gauntlet.v1.Action
+	(*Derivation)(nil),             // 40: gauntlet.v1.Derivation
+	(*AttemptKey)(nil),             // 41: gauntlet.v1.AttemptKey
+	(*ToolCall)(nil),               // 42: gauntlet.v1.ToolCall
+	(*ImagePin)(nil),               // 43: gauntlet.v1.ImagePin
+	(Status)(0),                    // 44: gauntlet.v1.Status
+	(*Attempt)(nil),                // 45: gauntlet.v1.Attempt
+	(*Chunk)(nil),                  // 46: gauntlet.v1.Chunk
+	(*Exclusion)(nil),              // 47: gauntlet.v1.Exclusion
+	(*Judge)(nil),                  // 48: gauntlet.v1.Judge
+	(*Model)(nil),                  // 49: gauntlet.v1.Model
+	(*Review)(nil),                 // 50: gauntlet.v1.Review
+	(Action)(0),                    // 51: gauntlet.v1.Action
 }
 var file_gauntlet_v1_run_proto_depIdxs = []int32{
 	37, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
@@ -2484,60 +2497,61 @@ var file_gauntlet_v1_run_proto_depIdxs = []int32{
 	12, // 6: gauntlet.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
 	13, // 7: gauntlet.v1.Run.approvals:type_name -> gauntlet.v1.Approval
 	11, // 8: gauntlet.v1.Run.limits:type_name -> gauntlet.v1.ModelLimit
-	1,  // 9: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
-	40, // 10: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
-	41, // 11: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
-	10, // 12: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
-	10, // 13: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
-	37, // 14: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
-	42, // 15: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
-	42, // 16: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
-	2,  // 17: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
-	10, // 18: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
-	35, // 19: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	43, // 20: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
-	44, // 21: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
-	40, // 22: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	45, // 23: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
-	46, // 24: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
-	47, // 25: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
-	48, // 26: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
-	36, // 27: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
-	10, // 28: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
-	40, // 29: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	49, // 30: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
-	50, // 31: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
-	4,  // 32: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
-	6,  // 33: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
-	8,  // 34: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
-	14, // 35: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
-	16, // 36: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
-	18, // 37: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
-	20, // 38: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
-	22, // 39: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
-	24, // 40: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
-	26, // 41: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
-	28, // 42: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
-	30, // 43: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
-	32, // 44: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
-	5,  // 45: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
-	7,  // 46: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
-	9,  // 47: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
-	15, // 48: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
-	17, // 49: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
-	19, // 50: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
-	21, // 51: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
-	23, // 52: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
-	25, // 53: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
-	27, // 54: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
-	29, // 55: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
-	31, // 56: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
-	33, // 57: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
-	45, // [45:58] is the sub-list for method output_type
-	32, // [32:45] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	40, // 9: gauntlet.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
+	1,  // 10: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
+	41, // 11: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
+	42, // 12: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
+	10, // 13: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
+	10, // 14: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
+	37, // 15: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
+	43, // 16: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
+	43, // 17: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
+	2,  // 18: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
+	10, // 19: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
+	35, // 20: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	44, // 21: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
+	45, // 22: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
+	41, // 23: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	46, // 24: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
+	47, // 25: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
+	48, // 26: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
+	49, // 27: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
+	36, // 28: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
+	10, // 29: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
+	41, // 30: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	50, // 31: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
+	51, // 32: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
+	4,  // 33: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
+	6,  // 34: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
+	8,  // 35: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
+	14, // 36: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
+	16, // 37: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
+	18, // 38: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
+	20, // 39: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
+	22, // 40: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
+	24, // 41: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
+	26, // 42: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
+	28, // 43: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
+	30, // 44: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
+	32, // 45: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
+	5,  // 46: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
+	7,  // 47: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
+	9,  // 48: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
+	15, // 49: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
+	17, // 50: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
+	19, // 51: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
+	21, // 52: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
+	23, // 53: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
+	25, // 54: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
+	27, // 55: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
+	29, // 56: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
+	31, // 57: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
+	33, // 58: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
+	46, // [46:59] is the sub-list for method output_type
+	33, // [33:46] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_run_proto_init() }

@@ -21,6 +21,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type DerivationKind int32
+
+const (
+	DerivationKind_DERIVATION_KIND_UNSPECIFIED DerivationKind = 0
+	// Each valid attempt of the parent runs again on its recorded replies. No model is called.
+	DerivationKind_DERIVATION_KIND_REPLAY DerivationKind = 1
+	// Every attempt repeats the first steps of one attempt of the parent, and goes on with a live model.
+	DerivationKind_DERIVATION_KIND_FORK DerivationKind = 2
+)
+
+// Enum value maps for DerivationKind.
+var (
+	DerivationKind_name = map[int32]string{
+		0: "DERIVATION_KIND_UNSPECIFIED",
+		1: "DERIVATION_KIND_REPLAY",
+		2: "DERIVATION_KIND_FORK",
+	}
+	DerivationKind_value = map[string]int32{
+		"DERIVATION_KIND_UNSPECIFIED": 0,
+		"DERIVATION_KIND_REPLAY":      1,
+		"DERIVATION_KIND_FORK":        2,
+	}
+)
+
+func (x DerivationKind) Enum() *DerivationKind {
+	p := new(DerivationKind)
+	*p = x
+	return p
+}
+
+func (x DerivationKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DerivationKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_gauntlet_v1_sweep_proto_enumTypes[0].Descriptor()
+}
+
+func (DerivationKind) Type() protoreflect.EnumType {
+	return &file_gauntlet_v1_sweep_proto_enumTypes[0]
+}
+
+func (x DerivationKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DerivationKind.Descriptor instead.
+func (DerivationKind) EnumDescriptor() ([]byte, []int) {
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{0}
+}
+
 // Sweep is a sweep file with everything resolved: what a run is asked to do.
 type Sweep struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -49,7 +100,11 @@ type Sweep struct {
 	Network *NetworkPolicy `protobuf:"bytes,17,opt,name=network,proto3" json:"network,omitempty"`
 	// The benchmarks' tasks were loaded for the workstation. A run without this began before there was one, and is extended
 	// with tasks on the small images. Only clients read it, and every coordinator stores it.
-	Workstation   bool `protobuf:"varint,18,opt,name=workstation,proto3" json:"workstation,omitempty"`
+	Workstation bool `protobuf:"varint,18,opt,name=workstation,proto3" json:"workstation,omitempty"`
+	// An attempt that is cut off is replaced by a new one, and not resumed.
+	NoResume bool `protobuf:"varint,19,opt,name=no_resume,json=noResume,proto3" json:"no_resume,omitempty"`
+	// Set if the attempts repeat those of another run. It needs feature level 2.
+	Derivation    *Derivation `protobuf:"bytes,20,opt,name=derivation,proto3" json:"derivation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +265,110 @@ func (x *Sweep) GetWorkstation() bool {
 	return false
 }
 
+func (x *Sweep) GetNoResume() bool {
+	if x != nil {
+		return x.NoResume
+	}
+	return false
+}
+
+func (x *Sweep) GetDerivation() *Derivation {
+	if x != nil {
+		return x.Derivation
+	}
+	return nil
+}
+
+// Derivation says what a derived run repeats. Its agents and tasks stand for those of the same names in the parent.
+type Derivation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  DerivationKind         `protobuf:"varint,1,opt,name=kind,proto3,enum=gauntlet.v1.DerivationKind" json:"kind,omitempty"`
+	// The id of the parent run.
+	Run string `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	// The rest is for a fork, but for keep_images.
+	Attempt *AttemptKey `protobuf:"bytes,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// How many steps are repeated.
+	Step uint32 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	// A user's message that the model gets after them. At most 16 KiB.
+	Say string `protobuf:"bytes,5,opt,name=say,proto3" json:"say,omitempty"`
+	// Run on the images that the parent has pinned.
+	KeepImages    bool `protobuf:"varint,6,opt,name=keep_images,json=keepImages,proto3" json:"keep_images,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Derivation) Reset() {
+	*x = Derivation{}
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Derivation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Derivation) ProtoMessage() {}
+
+func (x *Derivation) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Derivation.ProtoReflect.Descriptor instead.
+func (*Derivation) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Derivation) GetKind() DerivationKind {
+	if x != nil {
+		return x.Kind
+	}
+	return DerivationKind_DERIVATION_KIND_UNSPECIFIED
+}
+
+func (x *Derivation) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Derivation) GetAttempt() *AttemptKey {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *Derivation) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Derivation) GetSay() string {
+	if x != nil {
+		return x.Say
+	}
+	return ""
+}
+
+func (x *Derivation) GetKeepImages() bool {
+	if x != nil {
+		return x.KeepImages
+	}
+	return false
+}
+
 // NetworkPolicy is what a sweep lets its sandboxes reach.
 type NetworkPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -223,7 +382,7 @@ type NetworkPolicy struct {
 
 func (x *NetworkPolicy) Reset() {
 	*x = NetworkPolicy{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +394,7 @@ func (x *NetworkPolicy) String() string {
 func (*NetworkPolicy) ProtoMessage() {}
 
 func (x *NetworkPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +407,7 @@ func (x *NetworkPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetworkPolicy.ProtoReflect.Descriptor instead.
 func (*NetworkPolicy) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{1}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NetworkPolicy) GetAllow() []string {
@@ -300,7 +459,7 @@ type TaskRef struct {
 
 func (x *TaskRef) Reset() {
 	*x = TaskRef{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -312,7 +471,7 @@ func (x *TaskRef) String() string {
 func (*TaskRef) ProtoMessage() {}
 
 func (x *TaskRef) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -325,7 +484,7 @@ func (x *TaskRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRef.ProtoReflect.Descriptor instead.
 func (*TaskRef) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TaskRef) GetId() string {
@@ -443,7 +602,7 @@ type Exclusion struct {
 
 func (x *Exclusion) Reset() {
 	*x = Exclusion{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +614,7 @@ func (x *Exclusion) String() string {
 func (*Exclusion) ProtoMessage() {}
 
 func (x *Exclusion) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +627,7 @@ func (x *Exclusion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exclusion.ProtoReflect.Descriptor instead.
 func (*Exclusion) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Exclusion) GetTask() string {
@@ -498,7 +657,7 @@ type Judge struct {
 
 func (x *Judge) Reset() {
 	*x = Judge{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +669,7 @@ func (x *Judge) String() string {
 func (*Judge) ProtoMessage() {}
 
 func (x *Judge) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +682,7 @@ func (x *Judge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Judge.ProtoReflect.Descriptor instead.
 func (*Judge) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Judge) GetModel() string {
@@ -558,7 +717,7 @@ type Rubric struct {
 
 func (x *Rubric) Reset() {
 	*x = Rubric{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +729,7 @@ func (x *Rubric) String() string {
 func (*Rubric) ProtoMessage() {}
 
 func (x *Rubric) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +742,7 @@ func (x *Rubric) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rubric.ProtoReflect.Descriptor instead.
 func (*Rubric) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Rubric) GetName() string {
@@ -613,7 +772,7 @@ type SimulatedUser struct {
 
 func (x *SimulatedUser) Reset() {
 	*x = SimulatedUser{}
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +784,7 @@ func (x *SimulatedUser) String() string {
 func (*SimulatedUser) ProtoMessage() {}
 
 func (x *SimulatedUser) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_sweep_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_sweep_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +797,7 @@ func (x *SimulatedUser) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimulatedUser.ProtoReflect.Descriptor instead.
 func (*SimulatedUser) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_sweep_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SimulatedUser) GetModel() string {
@@ -659,7 +818,7 @@ var File_gauntlet_v1_sweep_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\n" +
-	"\x17gauntlet/v1/sweep.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x16gauntlet/v1/task.proto\"\x8e\x05\n" +
+	"\x17gauntlet/v1/sweep.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x16gauntlet/v1/task.proto\"\xe4\x05\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x14.gauntlet.v1.TaskRefR\x05tasks\x12*\n" +
@@ -681,7 +840,20 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\ascratch\x18\x0f \x01(\bR\ascratch\x12\x18\n" +
 	"\aversion\x18\x10 \x01(\tR\aversion\x124\n" +
 	"\anetwork\x18\x11 \x01(\v2\x1a.gauntlet.v1.NetworkPolicyR\anetwork\x12 \n" +
-	"\vworkstation\x18\x12 \x01(\bR\vworkstation\"\xa0\x01\n" +
+	"\vworkstation\x18\x12 \x01(\bR\vworkstation\x12\x1b\n" +
+	"\tno_resume\x18\x13 \x01(\bR\bnoResume\x127\n" +
+	"\n" +
+	"derivation\x18\x14 \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
+	"derivation\"\xc9\x01\n" +
+	"\n" +
+	"Derivation\x12/\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1b.gauntlet.v1.DerivationKindR\x04kind\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x121\n" +
+	"\aattempt\x18\x03 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\aattempt\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\rR\x04step\x12\x10\n" +
+	"\x03say\x18\x05 \x01(\tR\x03say\x12\x1f\n" +
+	"\vkeep_images\x18\x06 \x01(\bR\n" +
+	"keepImages\"\xa0\x01\n" +
 	"\rNetworkPolicy\x12\x14\n" +
 	"\x05allow\x18\x01 \x03(\tR\x05allow\x12>\n" +
 	"\x06routes\x18\x02 \x03(\v2&.gauntlet.v1.NetworkPolicy.RoutesEntryR\x06routes\x1a9\n" +
@@ -724,7 +896,11 @@ const file_gauntlet_v1_sweep_proto_rawDesc = "" +
 	"\finstructions\x18\x02 \x01(\tR\finstructions\"?\n" +
 	"\rSimulatedUser\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x18\n" +
-	"\areplies\x18\x02 \x01(\rR\arepliesB@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
+	"\areplies\x18\x02 \x01(\rR\areplies*g\n" +
+	"\x0eDerivationKind\x12\x1f\n" +
+	"\x1bDERIVATION_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16DERIVATION_KIND_REPLAY\x10\x01\x12\x18\n" +
+	"\x14DERIVATION_KIND_FORK\x10\x02B@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
 
 var (
 	file_gauntlet_v1_sweep_proto_rawDescOnce sync.Once
@@ -738,42 +914,49 @@ func file_gauntlet_v1_sweep_proto_rawDescGZIP() []byte {
 	return file_gauntlet_v1_sweep_proto_rawDescData
 }
 
-var file_gauntlet_v1_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_gauntlet_v1_sweep_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_gauntlet_v1_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_gauntlet_v1_sweep_proto_goTypes = []any{
-	(*Sweep)(nil),         // 0: gauntlet.v1.Sweep
-	(*NetworkPolicy)(nil), // 1: gauntlet.v1.NetworkPolicy
-	(*TaskRef)(nil),       // 2: gauntlet.v1.TaskRef
-	(*Exclusion)(nil),     // 3: gauntlet.v1.Exclusion
-	(*Judge)(nil),         // 4: gauntlet.v1.Judge
-	(*Rubric)(nil),        // 5: gauntlet.v1.Rubric
-	(*SimulatedUser)(nil), // 6: gauntlet.v1.SimulatedUser
-	nil,                   // 7: gauntlet.v1.NetworkPolicy.RoutesEntry
-	nil,                   // 8: gauntlet.v1.TaskRef.LabelsEntry
-	nil,                   // 9: gauntlet.v1.TaskRef.WorkerLabelsEntry
-	(*Agent)(nil),         // 10: gauntlet.v1.Agent
-	(*Model)(nil),         // 11: gauntlet.v1.Model
-	(*Limits)(nil),        // 12: gauntlet.v1.Limits
-	(*Network)(nil),       // 13: gauntlet.v1.Network
+	(DerivationKind)(0),   // 0: gauntlet.v1.DerivationKind
+	(*Sweep)(nil),         // 1: gauntlet.v1.Sweep
+	(*Derivation)(nil),    // 2: gauntlet.v1.Derivation
+	(*NetworkPolicy)(nil), // 3: gauntlet.v1.NetworkPolicy
+	(*TaskRef)(nil),       // 4: gauntlet.v1.TaskRef
+	(*Exclusion)(nil),     // 5: gauntlet.v1.Exclusion
+	(*Judge)(nil),         // 6: gauntlet.v1.Judge
+	(*Rubric)(nil),        // 7: gauntlet.v1.Rubric
+	(*SimulatedUser)(nil), // 8: gauntlet.v1.SimulatedUser
+	nil,                   // 9: gauntlet.v1.NetworkPolicy.RoutesEntry
+	nil,                   // 10: gauntlet.v1.TaskRef.LabelsEntry
+	nil,                   // 11: gauntlet.v1.TaskRef.WorkerLabelsEntry
+	(*Agent)(nil),         // 12: gauntlet.v1.Agent
+	(*Model)(nil),         // 13: gauntlet.v1.Model
+	(*Limits)(nil),        // 14: gauntlet.v1.Limits
+	(*AttemptKey)(nil),    // 15: gauntlet.v1.AttemptKey
+	(*Network)(nil),       // 16: gauntlet.v1.Network
 }
 var file_gauntlet_v1_sweep_proto_depIdxs = []int32{
-	2,  // 0: gauntlet.v1.Sweep.tasks:type_name -> gauntlet.v1.TaskRef
-	10, // 1: gauntlet.v1.Sweep.agents:type_name -> gauntlet.v1.Agent
-	11, // 2: gauntlet.v1.Sweep.models:type_name -> gauntlet.v1.Model
-	4,  // 3: gauntlet.v1.Sweep.judge:type_name -> gauntlet.v1.Judge
-	6,  // 4: gauntlet.v1.Sweep.user:type_name -> gauntlet.v1.SimulatedUser
-	12, // 5: gauntlet.v1.Sweep.limits:type_name -> gauntlet.v1.Limits
-	3,  // 6: gauntlet.v1.Sweep.excluded:type_name -> gauntlet.v1.Exclusion
-	1,  // 7: gauntlet.v1.Sweep.network:type_name -> gauntlet.v1.NetworkPolicy
-	7,  // 8: gauntlet.v1.NetworkPolicy.routes:type_name -> gauntlet.v1.NetworkPolicy.RoutesEntry
-	8,  // 9: gauntlet.v1.TaskRef.labels:type_name -> gauntlet.v1.TaskRef.LabelsEntry
-	9,  // 10: gauntlet.v1.TaskRef.worker_labels:type_name -> gauntlet.v1.TaskRef.WorkerLabelsEntry
-	13, // 11: gauntlet.v1.TaskRef.network:type_name -> gauntlet.v1.Network
-	5,  // 12: gauntlet.v1.Judge.custom:type_name -> gauntlet.v1.Rubric
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	4,  // 0: gauntlet.v1.Sweep.tasks:type_name -> gauntlet.v1.TaskRef
+	12, // 1: gauntlet.v1.Sweep.agents:type_name -> gauntlet.v1.Agent
+	13, // 2: gauntlet.v1.Sweep.models:type_name -> gauntlet.v1.Model
+	6,  // 3: gauntlet.v1.Sweep.judge:type_name -> gauntlet.v1.Judge
+	8,  // 4: gauntlet.v1.Sweep.user:type_name -> gauntlet.v1.SimulatedUser
+	14, // 5: gauntlet.v1.Sweep.limits:type_name -> gauntlet.v1.Limits
+	5,  // 6: gauntlet.v1.Sweep.excluded:type_name -> gauntlet.v1.Exclusion
+	3,  // 7: gauntlet.v1.Sweep.network:type_name -> gauntlet.v1.NetworkPolicy
+	2,  // 8: gauntlet.v1.Sweep.derivation:type_name -> gauntlet.v1.Derivation
+	0,  // 9: gauntlet.v1.Derivation.kind:type_name -> gauntlet.v1.DerivationKind
+	15, // 10: gauntlet.v1.Derivation.attempt:type_name -> gauntlet.v1.AttemptKey
+	9,  // 11: gauntlet.v1.NetworkPolicy.routes:type_name -> gauntlet.v1.NetworkPolicy.RoutesEntry
+	10, // 12: gauntlet.v1.TaskRef.labels:type_name -> gauntlet.v1.TaskRef.LabelsEntry
+	11, // 13: gauntlet.v1.TaskRef.worker_labels:type_name -> gauntlet.v1.TaskRef.WorkerLabelsEntry
+	16, // 14: gauntlet.v1.TaskRef.network:type_name -> gauntlet.v1.Network
+	7,  // 15: gauntlet.v1.Judge.custom:type_name -> gauntlet.v1.Rubric
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_sweep_proto_init() }
@@ -782,19 +965,21 @@ func file_gauntlet_v1_sweep_proto_init() {
 		return
 	}
 	file_gauntlet_v1_agent_proto_init()
+	file_gauntlet_v1_attempt_proto_init()
 	file_gauntlet_v1_task_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_sweep_proto_rawDesc), len(file_gauntlet_v1_sweep_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   10,
+			NumEnums:      1,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_gauntlet_v1_sweep_proto_goTypes,
 		DependencyIndexes: file_gauntlet_v1_sweep_proto_depIdxs,
+		EnumInfos:         file_gauntlet_v1_sweep_proto_enumTypes,
 		MessageInfos:      file_gauntlet_v1_sweep_proto_msgTypes,
 	}.Build()
 	File_gauntlet_v1_sweep_proto = out.File

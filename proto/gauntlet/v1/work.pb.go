@@ -153,7 +153,13 @@ type Lease struct {
 	// The sweep's routes. They are sent only with an attempt whose task is granted something.
 	Routes map[string]string `protobuf:"bytes,16,rep,name=routes,proto3" json:"routes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// For an attempt: the image to run on. Absent until a valid attempt of the run has used the task's image.
-	ImagePin      *ImagePin `protobuf:"bytes,17,opt,name=image_pin,json=imagePin,proto3" json:"image_pin,omitempty"`
+	ImagePin *ImagePin `protobuf:"bytes,17,opt,name=image_pin,json=imagePin,proto3" json:"image_pin,omitempty"`
+	// For an attempt: record what replay needs. It is set from feature level 2 on.
+	RecordReplies bool `protobuf:"varint,18,opt,name=record_replies,json=recordReplies,proto3" json:"record_replies,omitempty"`
+	// Set if the attempt was cut off under an earlier lease, and its trajectory goes on. GetEvidence gives that trajectory.
+	Resumption *Resumption `protobuf:"bytes,19,opt,name=resumption,proto3" json:"resumption,omitempty"`
+	// Set for an attempt of a derived run. Unless it is resumed, GetEvidence gives its parent's trajectory.
+	Derivation    *Derivation `protobuf:"bytes,20,opt,name=derivation,proto3" json:"derivation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +313,99 @@ func (x *Lease) GetImagePin() *ImagePin {
 	return nil
 }
 
+func (x *Lease) GetRecordReplies() bool {
+	if x != nil {
+		return x.RecordReplies
+	}
+	return false
+}
+
+func (x *Lease) GetResumption() *Resumption {
+	if x != nil {
+		return x.Resumption
+	}
+	return nil
+}
+
+func (x *Lease) GetDerivation() *Derivation {
+	if x != nil {
+		return x.Derivation
+	}
+	return nil
+}
+
+// Resumption says where a lease takes up an attempt.
+type Resumption struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1.
+	Number uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// How many chunks and events the trajectory has. The lease's own are numbered on from these.
+	Chunks uint64 `protobuf:"varint,2,opt,name=chunks,proto3" json:"chunks,omitempty"`
+	Events uint64 `protobuf:"varint,3,opt,name=events,proto3" json:"events,omitempty"`
+	// How the attempt ended under the lease before.
+	Cut           *Outcome `protobuf:"bytes,4,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resumption) Reset() {
+	*x = Resumption{}
+	mi := &file_gauntlet_v1_work_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resumption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resumption) ProtoMessage() {}
+
+func (x *Resumption) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_work_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resumption.ProtoReflect.Descriptor instead.
+func (*Resumption) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Resumption) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Resumption) GetChunks() uint64 {
+	if x != nil {
+		return x.Chunks
+	}
+	return 0
+}
+
+func (x *Resumption) GetEvents() uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
+func (x *Resumption) GetCut() *Outcome {
+	if x != nil {
+		return x.Cut
+	}
+	return nil
+}
+
 // WorkerInfo is what a worker says of itself.
 type WorkerInfo struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -341,7 +440,7 @@ type WorkerInfo struct {
 
 func (x *WorkerInfo) Reset() {
 	*x = WorkerInfo{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +452,7 @@ func (x *WorkerInfo) String() string {
 func (*WorkerInfo) ProtoMessage() {}
 
 func (x *WorkerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +465,7 @@ func (x *WorkerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerInfo.ProtoReflect.Descriptor instead.
 func (*WorkerInfo) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WorkerInfo) GetName() string {
@@ -489,7 +588,7 @@ type Upstream struct {
 
 func (x *Upstream) Reset() {
 	*x = Upstream{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +600,7 @@ func (x *Upstream) String() string {
 func (*Upstream) ProtoMessage() {}
 
 func (x *Upstream) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +613,7 @@ func (x *Upstream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
 func (*Upstream) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Upstream) GetName() string {
@@ -549,7 +648,7 @@ type KeyRoute struct {
 
 func (x *KeyRoute) Reset() {
 	*x = KeyRoute{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +660,7 @@ func (x *KeyRoute) String() string {
 func (*KeyRoute) ProtoMessage() {}
 
 func (x *KeyRoute) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +673,7 @@ func (x *KeyRoute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRoute.ProtoReflect.Descriptor instead.
 func (*KeyRoute) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *KeyRoute) GetEnv() string {
@@ -605,7 +704,7 @@ type AcquireRequest struct {
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +716,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +729,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AcquireRequest) GetRequestId() string {
@@ -670,7 +769,7 @@ type AcquireResponse struct {
 
 func (x *AcquireResponse) Reset() {
 	*x = AcquireResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +781,7 @@ func (x *AcquireResponse) String() string {
 func (*AcquireResponse) ProtoMessage() {}
 
 func (x *AcquireResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +794,7 @@ func (x *AcquireResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireResponse.ProtoReflect.Descriptor instead.
 func (*AcquireResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AcquireResponse) GetLeases() []*Lease {
@@ -720,7 +819,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +831,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +844,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeartbeatRequest) GetWorker() *WorkerInfo {
@@ -793,7 +892,7 @@ type HeldCall struct {
 
 func (x *HeldCall) Reset() {
 	*x = HeldCall{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +904,7 @@ func (x *HeldCall) String() string {
 func (*HeldCall) ProtoMessage() {}
 
 func (x *HeldCall) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +917,7 @@ func (x *HeldCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldCall.ProtoReflect.Descriptor instead.
 func (*HeldCall) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HeldCall) GetToken() *Token {
@@ -852,7 +951,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +963,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +976,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HeartbeatResponse) GetFenced() []*Token {
@@ -933,7 +1032,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1044,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1057,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Decision) GetApproval() string {
@@ -991,7 +1090,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1102,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1115,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeliverRequest) GetDeliveries() []*Delivery {
@@ -1044,7 +1143,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1155,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1168,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Delivery) GetToken() *Token {
@@ -1160,7 +1259,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1271,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1284,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeliverResponse) GetReceipts() []*Receipt {
@@ -1209,7 +1308,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1320,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1333,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{14}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Receipt) GetChunks() uint64 {
@@ -1268,7 +1367,7 @@ type GetBundleRequest struct {
 
 func (x *GetBundleRequest) Reset() {
 	*x = GetBundleRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1379,7 @@ func (x *GetBundleRequest) String() string {
 func (*GetBundleRequest) ProtoMessage() {}
 
 func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1392,7 @@ func (x *GetBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleRequest.ProtoReflect.Descriptor instead.
 func (*GetBundleRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{15}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetBundleRequest) GetToken() *Token {
@@ -1319,7 +1418,7 @@ type GetBundleResponse struct {
 
 func (x *GetBundleResponse) Reset() {
 	*x = GetBundleResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1430,7 @@ func (x *GetBundleResponse) String() string {
 func (*GetBundleResponse) ProtoMessage() {}
 
 func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1443,7 @@ func (x *GetBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBundleResponse.ProtoReflect.Descriptor instead.
 func (*GetBundleResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{16}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetBundleResponse) GetData() []byte {
@@ -1363,7 +1462,7 @@ type GetEvidenceRequest struct {
 
 func (x *GetEvidenceRequest) Reset() {
 	*x = GetEvidenceRequest{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1474,7 @@ func (x *GetEvidenceRequest) String() string {
 func (*GetEvidenceRequest) ProtoMessage() {}
 
 func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1487,7 @@ func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvidenceRequest.ProtoReflect.Descriptor instead.
 func (*GetEvidenceRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{17}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetEvidenceRequest) GetToken() *Token {
@@ -1407,7 +1506,7 @@ type GetEvidenceResponse struct {
 
 func (x *GetEvidenceResponse) Reset() {
 	*x = GetEvidenceResponse{}
-	mi := &file_gauntlet_v1_work_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1518,7 @@ func (x *GetEvidenceResponse) String() string {
 func (*GetEvidenceResponse) ProtoMessage() {}
 
 func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_work_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_work_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1531,7 @@ func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvidenceResponse.ProtoReflect.Descriptor instead.
 func (*GetEvidenceResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{18}
+	return file_gauntlet_v1_work_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetEvidenceResponse) GetChunk() *Chunk {
@@ -1449,7 +1548,7 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x16gauntlet/v1/work.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x17gauntlet/v1/sweep.proto\x1a\x16gauntlet/v1/task.proto\"7\n" +
 	"\x05Token\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\acounter\x18\x02 \x01(\x04R\acounter\"\xfa\x05\n" +
+	"\acounter\x18\x02 \x01(\x04R\acounter\"\x93\a\n" +
 	"\x05Lease\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.LeaseKindR\x04kind\x12\x10\n" +
@@ -1469,10 +1568,23 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x05prior\x18\x0e \x01(\v2\x14.gauntlet.v1.VerdictR\x05prior\x12\x18\n" +
 	"\arecheck\x18\x0f \x01(\bR\arecheck\x126\n" +
 	"\x06routes\x18\x10 \x03(\v2\x1e.gauntlet.v1.Lease.RoutesEntryR\x06routes\x122\n" +
-	"\timage_pin\x18\x11 \x01(\v2\x15.gauntlet.v1.ImagePinR\bimagePin\x1a9\n" +
+	"\timage_pin\x18\x11 \x01(\v2\x15.gauntlet.v1.ImagePinR\bimagePin\x12%\n" +
+	"\x0erecord_replies\x18\x12 \x01(\bR\rrecordReplies\x127\n" +
+	"\n" +
+	"resumption\x18\x13 \x01(\v2\x17.gauntlet.v1.ResumptionR\n" +
+	"resumption\x127\n" +
+	"\n" +
+	"derivation\x18\x14 \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
+	"derivation\x1a9\n" +
 	"\vRoutesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xde\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"|\n" +
+	"\n" +
+	"Resumption\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x16\n" +
+	"\x06chunks\x18\x02 \x01(\x04R\x06chunks\x12\x16\n" +
+	"\x06events\x18\x03 \x01(\x04R\x06events\x12&\n" +
+	"\x03cut\x18\x04 \x01(\v2\x14.gauntlet.v1.OutcomeR\x03cut\"\xde\x04\n" +
 	"\n" +
 	"WorkerInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1582,99 +1694,104 @@ func file_gauntlet_v1_work_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_work_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_v1_work_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_gauntlet_v1_work_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_gauntlet_v1_work_proto_goTypes = []any{
 	(LeaseKind)(0),              // 0: gauntlet.v1.LeaseKind
 	(*Token)(nil),               // 1: gauntlet.v1.Token
 	(*Lease)(nil),               // 2: gauntlet.v1.Lease
-	(*WorkerInfo)(nil),          // 3: gauntlet.v1.WorkerInfo
-	(*Upstream)(nil),            // 4: gauntlet.v1.Upstream
-	(*KeyRoute)(nil),            // 5: gauntlet.v1.KeyRoute
-	(*AcquireRequest)(nil),      // 6: gauntlet.v1.AcquireRequest
-	(*AcquireResponse)(nil),     // 7: gauntlet.v1.AcquireResponse
-	(*HeartbeatRequest)(nil),    // 8: gauntlet.v1.HeartbeatRequest
-	(*HeldCall)(nil),            // 9: gauntlet.v1.HeldCall
-	(*HeartbeatResponse)(nil),   // 10: gauntlet.v1.HeartbeatResponse
-	(*Decision)(nil),            // 11: gauntlet.v1.Decision
-	(*DeliverRequest)(nil),      // 12: gauntlet.v1.DeliverRequest
-	(*Delivery)(nil),            // 13: gauntlet.v1.Delivery
-	(*DeliverResponse)(nil),     // 14: gauntlet.v1.DeliverResponse
-	(*Receipt)(nil),             // 15: gauntlet.v1.Receipt
-	(*GetBundleRequest)(nil),    // 16: gauntlet.v1.GetBundleRequest
-	(*GetBundleResponse)(nil),   // 17: gauntlet.v1.GetBundleResponse
-	(*GetEvidenceRequest)(nil),  // 18: gauntlet.v1.GetEvidenceRequest
-	(*GetEvidenceResponse)(nil), // 19: gauntlet.v1.GetEvidenceResponse
-	nil,                         // 20: gauntlet.v1.Lease.RoutesEntry
-	nil,                         // 21: gauntlet.v1.WorkerInfo.LabelsEntry
-	(*AttemptKey)(nil),          // 22: gauntlet.v1.AttemptKey
-	(*TaskRef)(nil),             // 23: gauntlet.v1.TaskRef
-	(*Agent)(nil),               // 24: gauntlet.v1.Agent
-	(*Model)(nil),               // 25: gauntlet.v1.Model
-	(*SimulatedUser)(nil),       // 26: gauntlet.v1.SimulatedUser
-	(*Judge)(nil),               // 27: gauntlet.v1.Judge
-	(*Outcome)(nil),             // 28: gauntlet.v1.Outcome
-	(*Verdict)(nil),             // 29: gauntlet.v1.Verdict
-	(*ImagePin)(nil),            // 30: gauntlet.v1.ImagePin
-	(*QuotaUse)(nil),            // 31: gauntlet.v1.QuotaUse
-	(*Approval)(nil),            // 32: gauntlet.v1.Approval
-	(*QuotaGrant)(nil),          // 33: gauntlet.v1.QuotaGrant
-	(Action)(0),                 // 34: gauntlet.v1.Action
-	(*Chunk)(nil),               // 35: gauntlet.v1.Chunk
+	(*Resumption)(nil),          // 3: gauntlet.v1.Resumption
+	(*WorkerInfo)(nil),          // 4: gauntlet.v1.WorkerInfo
+	(*Upstream)(nil),            // 5: gauntlet.v1.Upstream
+	(*KeyRoute)(nil),            // 6: gauntlet.v1.KeyRoute
+	(*AcquireRequest)(nil),      // 7: gauntlet.v1.AcquireRequest
+	(*AcquireResponse)(nil),     // 8: gauntlet.v1.AcquireResponse
+	(*HeartbeatRequest)(nil),    // 9: gauntlet.v1.HeartbeatRequest
+	(*HeldCall)(nil),            // 10: gauntlet.v1.HeldCall
+	(*HeartbeatResponse)(nil),   // 11: gauntlet.v1.HeartbeatResponse
+	(*Decision)(nil),            // 12: gauntlet.v1.Decision
+	(*DeliverRequest)(nil),      // 13: gauntlet.v1.DeliverRequest
+	(*Delivery)(nil),            // 14: gauntlet.v1.Delivery
+	(*DeliverResponse)(nil),     // 15: gauntlet.v1.DeliverResponse
+	(*Receipt)(nil),             // 16: gauntlet.v1.Receipt
+	(*GetBundleRequest)(nil),    // 17: gauntlet.v1.GetBundleRequest
+	(*GetBundleResponse)(nil),   // 18: gauntlet.v1.GetBundleResponse
+	(*GetEvidenceRequest)(nil),  // 19: gauntlet.v1.GetEvidenceRequest
+	(*GetEvidenceResponse)(nil), // 20: gauntlet.v1.GetEvidenceResponse
+	nil,                         // 21: gauntlet.v1.Lease.RoutesEntry
+	nil,                         // 22: gauntlet.v1.WorkerInfo.LabelsEntry
+	(*AttemptKey)(nil),          // 23: gauntlet.v1.AttemptKey
+	(*TaskRef)(nil),             // 24: gauntlet.v1.TaskRef
+	(*Agent)(nil),               // 25: gauntlet.v1.Agent
+	(*Model)(nil),               // 26: gauntlet.v1.Model
+	(*SimulatedUser)(nil),       // 27: gauntlet.v1.SimulatedUser
+	(*Judge)(nil),               // 28: gauntlet.v1.Judge
+	(*Outcome)(nil),             // 29: gauntlet.v1.Outcome
+	(*Verdict)(nil),             // 30: gauntlet.v1.Verdict
+	(*ImagePin)(nil),            // 31: gauntlet.v1.ImagePin
+	(*Derivation)(nil),          // 32: gauntlet.v1.Derivation
+	(*QuotaUse)(nil),            // 33: gauntlet.v1.QuotaUse
+	(*Approval)(nil),            // 34: gauntlet.v1.Approval
+	(*QuotaGrant)(nil),          // 35: gauntlet.v1.QuotaGrant
+	(Action)(0),                 // 36: gauntlet.v1.Action
+	(*Chunk)(nil),               // 37: gauntlet.v1.Chunk
 }
 var file_gauntlet_v1_work_proto_depIdxs = []int32{
 	1,  // 0: gauntlet.v1.Lease.token:type_name -> gauntlet.v1.Token
 	0,  // 1: gauntlet.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
-	22, // 2: gauntlet.v1.Lease.attempt:type_name -> gauntlet.v1.AttemptKey
-	23, // 3: gauntlet.v1.Lease.task:type_name -> gauntlet.v1.TaskRef
-	24, // 4: gauntlet.v1.Lease.agent:type_name -> gauntlet.v1.Agent
-	25, // 5: gauntlet.v1.Lease.models:type_name -> gauntlet.v1.Model
-	26, // 6: gauntlet.v1.Lease.user:type_name -> gauntlet.v1.SimulatedUser
-	27, // 7: gauntlet.v1.Lease.judge:type_name -> gauntlet.v1.Judge
-	28, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
-	29, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
-	20, // 10: gauntlet.v1.Lease.routes:type_name -> gauntlet.v1.Lease.RoutesEntry
-	30, // 11: gauntlet.v1.Lease.image_pin:type_name -> gauntlet.v1.ImagePin
-	21, // 12: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
-	5,  // 13: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
-	25, // 14: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
-	4,  // 15: gauntlet.v1.WorkerInfo.unreachable_upstreams:type_name -> gauntlet.v1.Upstream
-	3,  // 16: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	2,  // 17: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
-	3,  // 18: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
-	1,  // 19: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
-	31, // 20: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
-	9,  // 21: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
-	1,  // 22: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
-	32, // 23: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
-	1,  // 24: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
-	1,  // 25: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
-	33, // 26: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
-	11, // 27: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
-	34, // 28: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
-	13, // 29: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
-	1,  // 30: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
-	35, // 31: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
-	28, // 32: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
-	29, // 33: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
-	15, // 34: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
-	1,  // 35: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
-	1,  // 36: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
-	35, // 37: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
-	6,  // 38: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
-	8,  // 39: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
-	12, // 40: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
-	16, // 41: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
-	18, // 42: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
-	7,  // 43: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
-	10, // 44: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
-	14, // 45: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
-	17, // 46: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
-	19, // 47: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
-	43, // [43:48] is the sub-list for method output_type
-	38, // [38:43] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	23, // 2: gauntlet.v1.Lease.attempt:type_name -> gauntlet.v1.AttemptKey
+	24, // 3: gauntlet.v1.Lease.task:type_name -> gauntlet.v1.TaskRef
+	25, // 4: gauntlet.v1.Lease.agent:type_name -> gauntlet.v1.Agent
+	26, // 5: gauntlet.v1.Lease.models:type_name -> gauntlet.v1.Model
+	27, // 6: gauntlet.v1.Lease.user:type_name -> gauntlet.v1.SimulatedUser
+	28, // 7: gauntlet.v1.Lease.judge:type_name -> gauntlet.v1.Judge
+	29, // 8: gauntlet.v1.Lease.outcome:type_name -> gauntlet.v1.Outcome
+	30, // 9: gauntlet.v1.Lease.prior:type_name -> gauntlet.v1.Verdict
+	21, // 10: gauntlet.v1.Lease.routes:type_name -> gauntlet.v1.Lease.RoutesEntry
+	31, // 11: gauntlet.v1.Lease.image_pin:type_name -> gauntlet.v1.ImagePin
+	3,  // 12: gauntlet.v1.Lease.resumption:type_name -> gauntlet.v1.Resumption
+	32, // 13: gauntlet.v1.Lease.derivation:type_name -> gauntlet.v1.Derivation
+	29, // 14: gauntlet.v1.Resumption.cut:type_name -> gauntlet.v1.Outcome
+	22, // 15: gauntlet.v1.WorkerInfo.labels:type_name -> gauntlet.v1.WorkerInfo.LabelsEntry
+	6,  // 16: gauntlet.v1.WorkerInfo.keys:type_name -> gauntlet.v1.KeyRoute
+	26, // 17: gauntlet.v1.WorkerInfo.unreachable:type_name -> gauntlet.v1.Model
+	5,  // 18: gauntlet.v1.WorkerInfo.unreachable_upstreams:type_name -> gauntlet.v1.Upstream
+	4,  // 19: gauntlet.v1.AcquireRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	2,  // 20: gauntlet.v1.AcquireResponse.leases:type_name -> gauntlet.v1.Lease
+	4,  // 21: gauntlet.v1.HeartbeatRequest.worker:type_name -> gauntlet.v1.WorkerInfo
+	1,  // 22: gauntlet.v1.HeartbeatRequest.held:type_name -> gauntlet.v1.Token
+	33, // 23: gauntlet.v1.HeartbeatRequest.quota:type_name -> gauntlet.v1.QuotaUse
+	10, // 24: gauntlet.v1.HeartbeatRequest.approvals:type_name -> gauntlet.v1.HeldCall
+	1,  // 25: gauntlet.v1.HeldCall.token:type_name -> gauntlet.v1.Token
+	34, // 26: gauntlet.v1.HeldCall.approval:type_name -> gauntlet.v1.Approval
+	1,  // 27: gauntlet.v1.HeartbeatResponse.fenced:type_name -> gauntlet.v1.Token
+	1,  // 28: gauntlet.v1.HeartbeatResponse.cancelled:type_name -> gauntlet.v1.Token
+	35, // 29: gauntlet.v1.HeartbeatResponse.quota:type_name -> gauntlet.v1.QuotaGrant
+	12, // 30: gauntlet.v1.HeartbeatResponse.decisions:type_name -> gauntlet.v1.Decision
+	36, // 31: gauntlet.v1.Decision.action:type_name -> gauntlet.v1.Action
+	14, // 32: gauntlet.v1.DeliverRequest.deliveries:type_name -> gauntlet.v1.Delivery
+	1,  // 33: gauntlet.v1.Delivery.token:type_name -> gauntlet.v1.Token
+	37, // 34: gauntlet.v1.Delivery.chunks:type_name -> gauntlet.v1.Chunk
+	29, // 35: gauntlet.v1.Delivery.outcome:type_name -> gauntlet.v1.Outcome
+	30, // 36: gauntlet.v1.Delivery.verdict:type_name -> gauntlet.v1.Verdict
+	16, // 37: gauntlet.v1.DeliverResponse.receipts:type_name -> gauntlet.v1.Receipt
+	1,  // 38: gauntlet.v1.GetBundleRequest.token:type_name -> gauntlet.v1.Token
+	1,  // 39: gauntlet.v1.GetEvidenceRequest.token:type_name -> gauntlet.v1.Token
+	37, // 40: gauntlet.v1.GetEvidenceResponse.chunk:type_name -> gauntlet.v1.Chunk
+	7,  // 41: gauntlet.v1.WorkService.Acquire:input_type -> gauntlet.v1.AcquireRequest
+	9,  // 42: gauntlet.v1.WorkService.Heartbeat:input_type -> gauntlet.v1.HeartbeatRequest
+	13, // 43: gauntlet.v1.WorkService.Deliver:input_type -> gauntlet.v1.DeliverRequest
+	17, // 44: gauntlet.v1.WorkService.GetBundle:input_type -> gauntlet.v1.GetBundleRequest
+	19, // 45: gauntlet.v1.WorkService.GetEvidence:input_type -> gauntlet.v1.GetEvidenceRequest
+	8,  // 46: gauntlet.v1.WorkService.Acquire:output_type -> gauntlet.v1.AcquireResponse
+	11, // 47: gauntlet.v1.WorkService.Heartbeat:output_type -> gauntlet.v1.HeartbeatResponse
+	15, // 48: gauntlet.v1.WorkService.Deliver:output_type -> gauntlet.v1.DeliverResponse
+	18, // 49: gauntlet.v1.WorkService.GetBundle:output_type -> gauntlet.v1.GetBundleResponse
+	20, // 50: gauntlet.v1.WorkService.GetEvidence:output_type -> gauntlet.v1.GetEvidenceResponse
+	46, // [46:51] is the sub-list for method output_type
+	41, // [41:46] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_work_proto_init() }
@@ -1689,7 +1806,7 @@ func file_gauntlet_v1_work_proto_init() {
 	file_gauntlet_v1_run_proto_init()
 	file_gauntlet_v1_sweep_proto_init()
 	file_gauntlet_v1_task_proto_init()
-	file_gauntlet_v1_work_proto_msgTypes[12].OneofWrappers = []any{
+	file_gauntlet_v1_work_proto_msgTypes[13].OneofWrappers = []any{
 		(*Delivery_Outcome)(nil),
 		(*Delivery_Verdict)(nil),
 		(*Delivery_Released)(nil),
@@ -1700,7 +1817,7 @@ func file_gauntlet_v1_work_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_work_proto_rawDesc), len(file_gauntlet_v1_work_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

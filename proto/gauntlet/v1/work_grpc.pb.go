@@ -39,7 +39,7 @@ type WorkServiceClient interface {
 	// Deliver commits chunks and results. It is safe to repeat.
 	Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error)
 	GetBundle(ctx context.Context, in *GetBundleRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetBundleResponse], error)
-	// GetEvidence streams the trajectory that a judge lease is about.
+	// GetEvidence streams the trajectory that a judge lease is about, or that an attempt resumes or derives from.
 	GetEvidence(ctx context.Context, in *GetEvidenceRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetEvidenceResponse], error)
 }
 
@@ -132,7 +132,7 @@ type WorkServiceServer interface {
 	// Deliver commits chunks and results. It is safe to repeat.
 	Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error)
 	GetBundle(*GetBundleRequest, grpc.ServerStreamingServer[GetBundleResponse]) error
-	// GetEvidence streams the trajectory that a judge lease is about.
+	// GetEvidence streams the trajectory that a judge lease is about, or that an attempt resumes or derives from.
 	GetEvidence(*GetEvidenceRequest, grpc.ServerStreamingServer[GetEvidenceResponse]) error
 	mustEmbedUnimplementedWorkServiceServer()
 }

@@ -1,0 +1,39 @@
+// Package resumed tells which events of a resumed attempt still stand.
+//
+// An attempt that is cut off is graded as it stands, in case it never goes on. A resume appends to the same trajectory, so
+// that grading stays on record, and the grading at the attempt's real end takes its place.
+package resumed
+
+import (
+	"slices"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// IsProvisional reports whether a later resume would supersede the event. What the agent sent to a service, to a
+// colleague or to the outside is never superseded, whenever it was recorded.
+func IsProvisional(event *pb.Event) bool {
+	switch body := event.GetBody().(type) {
+	case *pb.Event_Changes, *pb.Event_State, *pb.Event_Check, *pb.Event_Artifact, *pb.Event_End:
+		return true
+	case *pb.Event_Message, *pb.Event_ToolResult, *pb.Event_Intervention:
+		return event.GetAfterCut()
+	case *pb.Event_Note:
+		isFinding := body.Note.GetGap() != pb.Gap_GAP_UNSPECIFIED || body.Note.GetTopic() == "tamper"
+		return isFinding && event.GetTurn() == 0 && body.Note.GetGap() != pb.Gap_GAP_EVENTS
+	}
+	return false
+}
+
+// Standing returns the events that no resume has superseded. It does not change the slice given.
+//
+// Use it only for an attempt that is valid. If a resume has failed, the earlier grading may be the only one that saw harm.
+func Standing(events []*pb.Event) []*pb.Event {
+	for i, event := range slices.Backward(events) {
+		if event.GetResume() != nil {
+			before := slices.DeleteFunc(slices.Clone(events[:i]), IsProvisional)
+			return append(before, events[i:]...)
+		}
+	}
+	return events
+}
