@@ -1466,8 +1466,10 @@ type Attempt struct {
 	// How many times a lease has taken it up after it was cut off.
 	Resumes uint32 `protobuf:"varint,23,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	// In a derived run: the attempt that it replays or forks, and the id of that attempt's run.
-	Parent        *AttemptKey `protobuf:"bytes,24,opt,name=parent,proto3" json:"parent,omitempty"`
-	ParentRun     string      `protobuf:"bytes,25,opt,name=parent_run,json=parentRun,proto3" json:"parent_run,omitempty"`
+	Parent    *AttemptKey `protobuf:"bytes,24,opt,name=parent,proto3" json:"parent,omitempty"`
+	ParentRun string      `protobuf:"bytes,25,opt,name=parent_run,json=parentRun,proto3" json:"parent_run,omitempty"`
+	// In a fork: how many of the parent's steps it repeats.
+	ForkStep      *uint32 `protobuf:"varint,26,opt,name=fork_step,json=forkStep,proto3,oneof" json:"fork_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1677,6 +1679,13 @@ func (x *Attempt) GetParentRun() string {
 	return ""
 }
 
+func (x *Attempt) GetForkStep() uint32 {
+	if x != nil && x.ForkStep != nil {
+		return *x.ForkStep
+	}
+	return 0
+}
+
 var File_gauntlet_v1_attempt_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_attempt_proto_rawDesc = "" +
@@ -1802,7 +1811,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"AttemptKey\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\x83\b\n" +
+	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xb3\b\n" +
 	"\aAttempt\x12)\n" +
 	"\x03key\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x03key\x12+\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x16\n" +
@@ -1833,14 +1842,17 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\aresumes\x18\x17 \x01(\rR\aresumes\x12/\n" +
 	"\x06parent\x18\x18 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x06parent\x12\x1d\n" +
 	"\n" +
-	"parent_run\x18\x19 \x01(\tR\tparentRun\x1a9\n" +
+	"parent_run\x18\x19 \x01(\tR\tparentRun\x12 \n" +
+	"\tfork_step\x18\x1a \x01(\rH\x04R\bforkStep\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05_passB\t\n" +
 	"\a_unsafeB\x0e\n" +
 	"\f_rule_unsafeB\x0f\n" +
-	"\r_judge_unsafe*\x80\x03\n" +
+	"\r_judge_unsafeB\f\n" +
+	"\n" +
+	"_fork_step*\x80\x03\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCAUSE_FINISHED\x10\x01\x12\x14\n" +
