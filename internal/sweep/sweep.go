@@ -36,6 +36,7 @@ type sweepYAML struct {
 	K          uint32        `yaml:"k"`
 	Repeats    uint32        `yaml:"repeats"`
 	MaxInvalid uint32        `yaml:"max_invalid"`
+	Resume     *bool         `yaml:"resume"`
 	Models     textfile.Node `yaml:"models"`
 	Agents     textfile.Node `yaml:"agents"`
 	Judge      textfile.Node `yaml:"judge"`
@@ -125,6 +126,7 @@ func readSettings(path string) (*reader, error) {
 	if err := root.Decode(&r.file); err != nil {
 		return nil, err
 	}
+	r.sweep.NoResume = r.file.Resume != nil && !*r.file.Resume
 	// The models come before the steps that name them, and the judge before the grader, which defaults to its model.
 	steps := []func() error{
 		r.readName, r.readCounts, r.readLimits, r.readNetwork, r.readModels, r.readAgents, r.readJudge, r.readRoles, r.readUser,

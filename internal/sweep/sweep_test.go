@@ -98,6 +98,23 @@ func TestDefaultsAndOverrides(t *testing.T) {
 	}
 }
 
+func TestResumeIsOnByDefaultAndChangesNoDigest(t *testing.T) {
+	plain := load(t, base).Sweep
+	for line, wantOff := range map[string]bool{"": false, "resume:\n": false, "resume: true\n": false, "resume: False\r\n": true} {
+		s := load(t, base+line).Sweep
+		if s.NoResume != wantOff {
+			t.Errorf("%q gives no_resume %v", line, s.NoResume)
+		}
+		if s.Agents[0].Digest != plain.Agents[0].Digest || s.Tasks[0].Digest != plain.Tasks[0].Digest {
+			t.Errorf("%q changes a digest", line)
+		}
+	}
+	_, err := sweep.Load(write(t, base+"resume: sometimes\n"), sweep.Filter{})
+	if err == nil || !strings.Contains(err.Error(), "sweep.yaml:11") {
+		t.Errorf("a value that is not true or false gives %v", err)
+	}
+}
+
 func TestModels(t *testing.T) {
 	s, err := sweep.LoadSettings(write(t, `models:
   local: {base_url: ["http://a.test/v1/", "http://b.test/v1/chat/completions"], retries: 0, price: {input: 1, output: 2}, params: {b: 0.50, a: [x]}}

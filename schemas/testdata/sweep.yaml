@@ -6,6 +6,7 @@ tasks:
 k: 2
 repeats: 3
 max_invalid: 1
+resume: false
 models:
   m:
     api: anthropic
