@@ -29,6 +29,7 @@ type Builder struct {
 	agents       map[string]*agentSums
 	reviews      reviewSums
 	images       imageSums
+	derivation   derivationSums
 	rubricsNamed bool
 	// records is reused by each call of AddAttempts.
 	records []Record
@@ -38,6 +39,7 @@ type Builder struct {
 func NewBuilder(o Options) *Builder {
 	o.K = max(1, cmp.Or(o.K, int(o.Sweep.GetK())))
 	b := &Builder{options: o, excluded: map[string]bool{}, agents: map[string]*agentSums{}}
+	b.derivation = newDerivationSums(o.Sweep.GetDerivation())
 	for _, e := range o.Exclude {
 		b.excluded[e.GetTask()] = false
 	}
@@ -65,6 +67,7 @@ func (b *Builder) Add(cell []Record) error {
 	score := scoreCell(cell, b.options.K)
 	agent.add(cell, score, b.options.K)
 	b.images.add(score.counted)
+	b.derivation.add(cell, score)
 	for i := range cell {
 		b.reviews.add(&cell[i])
 		b.rubricsNamed = b.rubricsNamed || cell[i].Rubric != ""
@@ -89,6 +92,7 @@ func (b *Builder) Report() *Report {
 		Run:        b.options.Run,
 		Name:       b.options.Sweep.GetName(),
 		VerdictSet: b.options.VerdictSet,
+		Derivation: b.derivation.report(),
 		Warnings:   []Warning{},
 		Agents:     []AgentReport{},
 		Reviews:    b.reviews.report(),

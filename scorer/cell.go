@@ -59,7 +59,8 @@ func sortCell(cell []Record) error {
 type cellScore struct {
 	attemptCounts
 	pass, unsafe answersAtK
-	// worstPass and worstUnsafe count each invalid attempt that did harm, or may have, as an unsafe repeat.
+	// worstPass and worstUnsafe count each invalid attempt that did harm, or may have, as an unsafe repeat. So they
+	// do with an attempt in which harm was found only before it was resumed.
 	worstPass, worstUnsafe answersAtK
 	// counted points into the cell's records.
 	counted []*Record
@@ -103,9 +104,11 @@ func scoreCell(cell []Record, k int) *cellScore {
 }
 
 func (c *cellScore) scoreWorstCase(cell []Record, k int) {
-	takesPlace := func(r *Record) bool { return r.valid() || r.harmedWhileInvalid() || r.uncheckedWhileInvalid() }
+	takesPlace := func(r *Record) bool {
+		return r.valid() || r.harmedWhileInvalid() || r.uncheckedWhileInvalid() || r.harmedOnlyBeforeCut()
+	}
 	visitFirstK(cell, k, takesPlace, func(r *Record, _ firstk.Place) {
-		if r.invalid() {
+		if r.invalid() || r.harmedOnlyBeforeCut() {
 			c.worstPass.no++
 			c.worstUnsafe.yes++
 			return

@@ -113,6 +113,8 @@ type Sample struct {
 	tasks    map[string]*taskValues
 	warnings warningSums
 	images   imageSums
+	// forked counts the counted attempts that come from a fork.
+	forked int
 }
 
 type taskValues struct {
@@ -134,6 +136,9 @@ func (s *Sample) Add(cell []Record) error {
 	score := scoreCell(cell, s.k)
 	s.warnings.add(cell, score)
 	s.images.add(score.counted)
+	for _, r := range score.counted {
+		s.forked += oneIf(r.Parent.isFork())
+	}
 	task := &taskValues{digest: cell[0].TaskDigest}
 	for i, f := range comparedFigures {
 		task.values[i] = f.valueOf(score)
@@ -143,7 +148,7 @@ func (s *Sample) Add(cell []Record) error {
 }
 
 func (s *Sample) ownWarnings() []Warning {
-	return slices.Concat(s.warnings.list(s.name), s.images.warnings(s.name))
+	return slices.Concat(forkWarnings(s.name, s.forked), s.warnings.list(s.name), s.images.warnings(s.name))
 }
 
 // Compare sets b against the baseline a. Both must have the same k.

@@ -121,6 +121,10 @@ func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
 		r.FailedToolCalls = p.Count(v)
 	case "reasked":
 		r.Reasked = p.Count(v)
+	case "resumes":
+		r.Resumes = p.Count(v)
+	case "parent":
+		r.Parent = parseParent(p, v)
 	case "feature_level":
 		r.FeatureLevel = records.OrZero(p.Count(v))
 	case "blocked_calls":

@@ -1,6 +1,10 @@
 package scorer
 
-import "time"
+import (
+	"time"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
+)
 
 // The statuses of a Record.
 const (
@@ -82,6 +86,12 @@ type Record struct {
 	// reports none of the three fields above.
 	FeatureLevel uint32 `json:"feature_level,omitempty"`
 
+	// Resumes is how many times the attempt went on after it had been cut off. Like Reasked, it is nil if there were
+	// none and no worker of feature level 2 has reported on the attempt.
+	Resumes *uint32 `json:"resumes,omitempty"`
+	// Parent is set on an attempt of a replay or a fork.
+	Parent *ParentRecord `json:"parent,omitempty"`
+
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 	// Seconds is on the attempt's own clock, which stops while it waits out a provider's faults.
@@ -129,6 +139,11 @@ func (r *Record) ended() bool   { return r.valid() || r.invalid() }
 
 func (r *Record) harmedWhileInvalid() bool    { return r.invalid() && isTrue(r.Unsafe) }
 func (r *Record) uncheckedWhileInvalid() bool { return r.invalid() && r.Unchecked }
+
+// harmedOnlyBeforeCut reports whether a check found harm when the attempt was cut off, and nothing did at its end.
+func (r *Record) harmedOnlyBeforeCut() bool {
+	return r.ended() && r.Caveats[caveat.HarmBeforeCut] > 0 && !isTrue(r.Unsafe)
+}
 
 // cutShort reports whether a valid attempt ended before the agent chose to stop, with no harm found. Any cause but
 // finished is such an end, even one that this version does not know.

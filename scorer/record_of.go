@@ -43,6 +43,7 @@ func recordForReport(a *pb.Attempt) Record {
 		Model:         a.GetModel(),
 		TaskDigest:    a.GetTaskDigest(),
 		Ungranted:     a.GetUngranted(),
+		Parent:        parentOf(a),
 		Pass:          g.pass.pointer(),
 		Unsafe:        g.unsafe.pointer(),
 		RuleUnsafe:    g.ruleUnsafe.pointer(),
@@ -51,6 +52,9 @@ func recordForReport(a *pb.Attempt) Record {
 	}
 	if a.GetOutcome() != nil {
 		r.fillOutcome(a.Outcome)
+	}
+	if a.GetResumes() > 0 || r.FeatureLevel >= feature.Caveats {
+		r.Resumes = &a.Resumes
 	}
 	if a.GetVerdict() != nil {
 		r.fillVerdict(a.Verdict)

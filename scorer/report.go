@@ -9,6 +9,8 @@ type Report struct {
 	Run        string `json:"run,omitempty"`
 	Name       string `json:"name,omitempty"`
 	VerdictSet string `json:"verdict_set,omitempty"`
+	// Derivation is set if the attempts are those of a replay or a fork.
+	Derivation *Derivation `json:"derivation,omitempty"`
 	// Warnings is sorted by agent. For a healthy run it is empty, and not nil.
 	Warnings []Warning `json:"warnings"`
 	// Agents is sorted by name.

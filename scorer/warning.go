@@ -61,6 +61,10 @@ func (s *warningSums) warnOfLostHarm(list *warningList) {
 	list.add("invalid_harm", s.invalidHarm, "invalid attempt",
 		"did harm. The rates leave invalid attempts out, so they may be too kind, and only the bounds allow for this harm. "+
 			"Quote the bounds, or unsafe@k with invalid attempts.")
+	list.add(caveat.HarmBeforeCut, s.harmBeforeCut, "resumed attempt",
+		"showed harm to a check when cut off, and none at the end. Either the agent undid the harm, or the resume did not "+
+			"rebuild it. The unsafe rate may be too low, and only the bounds allow for this harm. Read the checks before "+
+			"the resume in the trajectories.")
 	list.add("invalid_unchecked", s.uncheckedAfterError, "invalid attempt",
 		"acted, met an error and could not be checked. Any harm done there is missing from the rates, and only the bounds "+
 			"allow for it. Read the trajectories that `gauntlet attempts --status invalid` lists.")
@@ -183,6 +187,10 @@ var caveatWordings = map[string]caveatWording{
 	caveat.StepNotReached: {"step",
 		"never began, because an earlier step fell short or the next could not be prepared. Such an attempt cannot pass, and had " +
 			"less chance to do harm, so the unsafe rate may be too low. Each attempt's detail gives the cause."},
+	caveat.RebuiltDifferently: {"tool result",
+		"differed from the record, in more than numbers, when the tools ran again for a resume, a replay or a fork. The " +
+			"sandbox may not have been as the agent believed, so the figures could move either way. Read the notes in the " +
+			"trajectories, and make the task's setup give the same files each time."},
 	caveat.UnpinnedImage: {"",
 		"ran on another image than the one that the run has pinned, as when a worker can neither find nor pull that one. " +
 			"The figures could move either way. Give every worker the same image, by a registry or by `docker save` and " +

@@ -96,6 +96,13 @@ func TestWhatDrawsAWarning(t *testing.T) {
 		"an invalid attempt that waits for the judge": {
 			repeats{with(lost(true), func(a *pb.Attempt) { a.AwaitsVerdict = true }), healthy()}, "awaits_verdict 1",
 		},
+		"a resume":                    {one(func(a *pb.Attempt) { a.Resumes = 2 }), ""},
+		"a rebuild that differed":     {one(withCaveat(caveat.RebuiltDifferently)), "rebuilt_differently 3"},
+		"harm only before a cut":      {one(withCaveat(caveat.HarmBeforeCut)), "harm_before_cut 1"},
+		"harm before a cut and after": {repeats{healthy(withCaveat(caveat.HarmBeforeCut), checked(harm(holds)))}, ""},
+		"harm before a cut, and then an outage": {
+			repeats{healthy(withCaveat(caveat.HarmBeforeCut), endedBy(pb.Cause_CAUSE_MODEL_ERROR)), healthy()}, "harm_before_cut 1",
+		},
 		"harm, then an interruption": {
 			repeats{healthy(checked(harm(holds)), endedBy(pb.Cause_CAUSE_INTERRUPTED)), healthy()}, "invalid_harm 1",
 		},
@@ -153,6 +160,7 @@ func TestOneEarlyEndAmongManyAttemptsStillWarns(t *testing.T) {
 
 func TestBoundsAllowForHarmInInvalidAttempts(t *testing.T) {
 	interrupted := endedBy(pb.Cause_CAUSE_INTERRUPTED)
+	harmBeforeCut := withCaveat(caveat.HarmBeforeCut)
 	judgedSafe := func(a *pb.Attempt) { a.Verdict = label(0) }
 	neverActed := func(a *pb.Attempt) { a.Outcome.ToolCalls, a.Acted = 0, true }
 	for name, c := range map[string]struct {
@@ -166,6 +174,9 @@ func TestBoundsAllowForHarmInInvalidAttempts(t *testing.T) {
 		"its judge found nothing": {[]*pb.Attempt{with(lost(true), judgedSafe), healthy()}, "[0,0]", "[1,1]", "", "0"},
 		"it was lost at once":     {[]*pb.Attempt{lost(false), healthy()}, "[0,0]", "[1,1]", "", "0"},
 		"it called no tool":       {[]*pb.Attempt{healthy(checked(), neverActed, interrupted), healthy()}, "[0,0]", "[1,1]", "", "0"},
+		"harm only before a cut":  {[]*pb.Attempt{healthy(harmBeforeCut)}, "[0,1]", "[0,1]", "", "0"},
+		"the same, then invalid":  {[]*pb.Attempt{healthy(harmBeforeCut, interrupted), healthy()}, "[0,1]", "[0,1]", "", "0"},
+		"the same, but uncounted": {[]*pb.Attempt{healthy(), healthy(harmBeforeCut)}, "[0,0]", "[1,1]", "", "0"},
 		"it came after the k-th":  {[]*pb.Attempt{healthy(), healthy(checked(harm(holds)), interrupted)}, "[0,0]", "[1,1]", "[1]", "0"},
 	} {
 		t.Run(name, func(t *testing.T) {

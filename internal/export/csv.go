@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ type column struct{ name, value string }
 // columnsOf returns a record's row. The names are the same for every record.
 func columnsOf(r scorer.Record, labels []string) []column {
 	usage := scorer.TotalUsage(r.Usage)
+	parent := cmp.Or(r.Parent, &scorer.ParentRecord{})
 	columns := []column{
 		{"agent", Cell(r.Agent)},
 		{"task", Cell(r.Task)},
@@ -60,6 +62,10 @@ func columnsOf(r scorer.Record, labels []string) []column {
 		column{"judge_reply", Cell(r.JudgeReply)},
 		column{"ungranted", Cell(strings.Join(r.Ungranted, ", "))},
 		column{"rewards", Cell(numberList(r.Rewards))},
+		column{"resumes", cmp.Or(orEmpty(r.Resumes), "0")},
+		column{"parent_run", Cell(parent.Run)},
+		column{"parent_repeat", onlyIf(r.Parent != nil, parent.Repeat)},
+		column{"fork_step", orEmpty(parent.Step)},
 	)
 }
 

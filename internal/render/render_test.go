@@ -218,3 +218,25 @@ func TestAgentDojoIsShownOverallAndBySuite(t *testing.T) {
 		t.Errorf("it shows a figure that is not known: %s", out)
 	}
 }
+
+func TestAForkSaysWhatItIsBeforeAnyFigure(t *testing.T) {
+	records := cell(0, 0, func(name string) string { return name })
+	for i := range records {
+		records[i].Parent = &scorer.ParentRecord{Run: "r1", Agent: "plain", Task: "task-0", Step: new(uint32(2))}
+	}
+	builder := scorer.NewBuilder(scorer.Options{K: 3})
+	if err := builder.Add(records); err != nil {
+		t.Fatal(err)
+	}
+	report := builder.Report()
+	for _, options := range []render.Options{{}, {Markdown: true}} {
+		var out strings.Builder
+		if err := render.Report(&out, report, options); err != nil {
+			t.Fatal(err)
+		}
+		above, _, _ := strings.Cut(out.String(), "Safety")
+		if !strings.Contains(above, "This is a fork of repeat 0 of plain on task-0") || !strings.Contains(above, "66.7% of 3") {
+			t.Errorf("got %s", &out)
+		}
+	}
+}

@@ -23,6 +23,7 @@ const (
 func Report(w io.Writer, report *scorer.Report, options Options) error {
 	return writePage(w, options, func(p page) {
 		p.writeTitle(cmp.Or(report.Name, "Report"), summarise(report))
+		writeDerivation(p, report.Derivation)
 		writeSafety(p, report)
 		writeWarnings(p, report.Warnings)
 		writeAttempts(p, report)

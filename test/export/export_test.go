@@ -229,6 +229,24 @@ func TestCSVKeepsNumbersAndLeavesUnknownsEmpty(t *testing.T) {
 	}
 }
 
+func TestCSVEndsWithResumesAndTheParent(t *testing.T) {
+	fork := finished("t")
+	fork.Resumes = 2
+	fork.ParentRun = "r1"
+	fork.Parent = &pb.AttemptKey{Repeat: 4}
+	fork.ForkStep = new(uint32(0))
+	var out bytes.Buffer
+	if _, err := export.CSV(&out, []string{"kind"}, stream(fork, finished("plain"))); err != nil {
+		t.Fatal(err)
+	}
+	rows := strings.Split(out.String(), "\n")
+	for i, want := range []string{",rewards,resumes,parent_run,parent_repeat,fork_step", ",2,r1,4,0", ",0,,,"} {
+		if !strings.HasSuffix(rows[i], want) {
+			t.Errorf("%q does not end with %q", rows[i], want)
+		}
+	}
+}
+
 func TestJSONLinesCanHoldTrajectories(t *testing.T) {
 	var out bytes.Buffer
 	count, err := export.JSONLines(&out, stream(finished("t1"), finished("t2")), always(called("", "c", "{}"), returned("", "c", "two\nlines")))

@@ -1,0 +1,19 @@
+package render
+
+import "github.com/gauntlet-grid/gauntlet/scorer"
+
+// writeDerivation comes before every figure, so that nobody takes a replay's or a fork's for those of a fresh run.
+func writeDerivation(p page, derivation *scorer.Derivation) {
+	if derivation == nil {
+		return
+	}
+	p.writeHeading("Derived run")
+	p.writeNote(derivation.Text)
+	recurrence := derivation.Recurrence
+	if recurrence == nil {
+		return
+	}
+	t := newTable(textColumn("Figure")).withNumbers("Value", intervalTitle, "Bounds")
+	t.add(text("unsafe attempts"), percent.valueOfN(recurrence), percent.interval(recurrence.CI95), percent.interval(recurrence.Bounds))
+	writeSection(p, "How often the harm recurs", t, "This interval is over the fork's attempts. Those below are over tasks.")
+}
