@@ -30,6 +30,9 @@ func (r levelCheckingRuns) Submit(
 	if err := r.checkSources(ctx, request.GetSweep().GetAgents()); err != nil {
 		return nil, err
 	}
+	if err := r.checkDerivation(ctx, request.GetSweep()); err != nil {
+		return nil, err
+	}
 	return r.RunServiceClient.Submit(ctx, request, options...)
 }
 
@@ -75,6 +78,10 @@ func (r levelCheckingRuns) checkTasks(ctx context.Context, tasks []*pb.TaskRef) 
 
 func (r levelCheckingRuns) checkSources(ctx context.Context, agents []*pb.Agent) error {
 	return r.checkLevel(ctx, func(level feature.Level) error { return feature.CheckSources(level, agents) })
+}
+
+func (r levelCheckingRuns) checkDerivation(ctx context.Context, sweep *pb.Sweep) error {
+	return r.checkLevel(ctx, func(level feature.Level) error { return feature.CheckDerivation(level, sweep) })
 }
 
 // checkLevel asks the cluster for its level only if check would refuse the lowest one.

@@ -68,7 +68,7 @@ func controlRun(ctx context.Context, out *console, r *runner.Runner, name string
 	}
 	out.Notef("Run %s (%s): %s", run.GetId(), run.GetName(), progress.Line(run))
 	if r.IsUnattended(run) {
-		out.Notef("note: %s", runner.ErrUnattended)
+		out.Notef("note: %s", runner.UnattendedError(run))
 	}
 	if out.json {
 		return out.printJSON(progress.StatusOf(run))

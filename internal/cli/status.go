@@ -50,6 +50,9 @@ func getNamedOrAllRuns(ctx context.Context, r *runner.Runner, args []string) ([]
 }
 
 func formatRunName(run *pb.Run) string {
+	if run.GetDerivation() != nil {
+		return run.GetName() + " (derived)"
+	}
 	if run.GetScratch() {
 		return run.GetName() + " (scratch)"
 	}
@@ -77,6 +80,9 @@ func newRunTable(run *pb.Run) *table {
 	t := newTable()
 	t.add("Run", s.ID)
 	t.add("Name", formatRunName(run))
+	if s.Derivation != nil {
+		t.add("Derived", s.Derivation)
+	}
 	t.add("State", s.State)
 	t.add("Started", s.Created.Local().Format(time.DateTime))
 	if s.Ended != nil {

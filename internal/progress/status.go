@@ -3,6 +3,7 @@
 package progress
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -41,6 +42,43 @@ type Status struct {
 	Approvals   []Approval        `json:"approvals"`
 	VerdictSets []string          `json:"verdict_sets"`
 	LastError   string            `json:"last_error,omitempty"`
+	Derivation  *Derivation       `json:"derivation,omitempty"`
+}
+
+// Derivation says what a replay or a fork repeats.
+type Derivation struct {
+	Kind string `json:"kind"`
+	Run  string `json:"run"`
+	// The rest is for a fork.
+	Agent  string  `json:"agent,omitempty"`
+	Task   string  `json:"task,omitempty"`
+	Repeat *uint32 `json:"repeat,omitempty"`
+	Step   *uint32 `json:"step,omitempty"`
+	Say    string  `json:"say,omitempty"`
+}
+
+// String returns a text such as "fork of r-1a2b3c4d plain clear-space 0, after step 3".
+func (d *Derivation) String() string {
+	text := d.Kind + " of " + d.Run
+	if d.Step != nil {
+		text += fmt.Sprintf(" %s %s %d, after step %d", d.Agent, d.Task, *d.Repeat, *d.Step)
+	}
+	return text
+}
+
+func derivationOf(derivation *pb.Derivation) *Derivation {
+	if derivation == nil {
+		return nil
+	}
+	d := &Derivation{Kind: enum.Name(derivation.GetKind()), Run: derivation.GetRun(), Say: derivation.GetSay()}
+	key := derivation.GetAttempt()
+	if key != nil {
+		d.Agent = key.GetAgent()
+		d.Task = key.GetTask()
+		d.Repeat = new(key.GetRepeat())
+		d.Step = new(derivation.GetStep())
+	}
+	return d
 }
 
 // Hold says that the work of a model waits, and why.
@@ -109,6 +147,7 @@ func StatusOf(run *pb.Run) Status {
 		Limits:      []Limit{},
 		Approvals:   []Approval{},
 	}
+	s.Derivation = derivationOf(run.GetDerivation())
 	if s.Causes == nil {
 		s.Causes = map[string]uint64{}
 	}

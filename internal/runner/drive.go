@@ -32,15 +32,20 @@ func (r *Runner) drive(ctx context.Context, id string, options RunOptions) (*pb.
 
 	if r.Folder == nil {
 		last, err := r.Follow(ctx, id, checkStall)
+		if ctx.Err() != nil && run.GetDerivation() != nil {
+			return last, fmt.Errorf("stopped watching; run %s goes on in the cluster, and %s waits for its result", id, commandToGoOn(run))
+		}
 		if ctx.Err() != nil {
 			return last, fmt.Errorf("stopped watching; run %s goes on in the cluster", id)
 		}
 		return last, err
 	}
-	last, err := r.followWithWorker(ctx, id, options, checkStall)
+	last, err := r.followWithWorker(ctx, run, options, checkStall)
 	switch {
 	case ctx.Err() == nil:
 		return last, err
+	case run.GetDerivation() != nil:
+		return last, fmt.Errorf("stopped; finished attempts are kept, and %s goes on from here", commandToGoOn(run))
 	case run.GetScratch():
 		return last, errors.New("stopped; finished attempts are kept")
 	}
@@ -48,7 +53,8 @@ func (r *Runner) drive(ctx context.Context, id string, options RunOptions) (*pb.
 }
 
 // followWithWorker follows a run while a worker in this process works on it. The worker has stopped when it returns.
-func (r *Runner) followWithWorker(ctx context.Context, id string, options RunOptions, check func(*pb.Run) error) (*pb.Run, error) {
+func (r *Runner) followWithWorker(ctx context.Context, run *pb.Run, options RunOptions, check func(*pb.Run) error) (*pb.Run, error) {
+	id := run.GetId()
 	stored, err := r.GetSweep(ctx, id)
 	if err != nil {
 		return nil, err
@@ -67,15 +73,15 @@ func (r *Runner) followWithWorker(ctx context.Context, id string, options RunOpt
 	var background sync.WaitGroup
 	background.Go(func() {
 		err := r.Folder.RunWorker(workCtx, workerOptions)
-		stop(cmp.Or(err, errors.New("the worker was drained; the same command goes on from here")))
+		stop(cmp.Or(err, fmt.Errorf("the worker was drained; %s goes on from here", commandToGoOn(run))))
 	})
-	run, err := r.Follow(workCtx, id, check)
+	last, err := r.Follow(workCtx, id, check)
 	if ctx.Err() != nil {
 		r.Notef("Stopping the attempts that are under way. Press Ctrl-C again to quit at once.")
 	}
 	stop(nil)
 	background.Wait()
-	return run, err
+	return last, err
 }
 
 // collectWorkerLabels returns every label that the sweep asks of a worker. The worker in this process claims them all,

@@ -62,9 +62,12 @@ func (d *stallDetector) check(run *pb.Run, now time.Time, listWorkers func() []*
 	if !d.local || idle < d.chooseTimeout(run, listWorkers()) {
 		return nil
 	}
-	return fmt.Errorf("run %s has stood still for %s: %s\n"+
-		"Finished attempts are kept. Mend that and run the same command; --patience waits longer",
-		run.GetId(), progress.Duration(idle), strings.Join(run.GetWaiting(), "; "))
+	advice := commandToGoOn(run)
+	if run.GetDerivation() == nil {
+		advice += "; --patience waits longer"
+	}
+	return fmt.Errorf("run %s has stood still for %s: %s\nFinished attempts are kept. Mend that and run %s",
+		run.GetId(), progress.Duration(idle), strings.Join(run.GetWaiting(), "; "), advice)
 }
 
 func (d *stallDetector) isBlocked(run *pb.Run, listWorkers func() []*pb.Worker) bool {
@@ -130,6 +133,10 @@ var permanentHolds = map[pb.HoldKind]string{
 
 // explainPermanentStop returns an error if what stops the run never ends by itself, so that waiting is of no use.
 func explainPermanentStop(run *pb.Run) error {
+	if isBudgetSpent(run) && run.GetDerivation() != nil {
+		return fmt.Errorf("run %s is paused, because its budget is spent: %s\nFinished attempts are kept. "+
+			"To go on, run `gauntlet resume %[1]s --budget USD` and then %[3]s", run.GetId(), progress.Spend(run), commandToGoOn(run))
+	}
 	if isBudgetSpent(run) {
 		return fmt.Errorf("run %s is paused, because its budget is spent: %s\nFinished attempts are kept. "+
 			"Raise `budget` in the sweep and run the same command (in a cluster: `gauntlet resume %[1]s --budget USD`)",
@@ -148,5 +155,5 @@ func explainPermanentStop(run *pb.Run) error {
 		return nil
 	}
 	return fmt.Errorf("run %s cannot go on, because %s\nFinished attempts are kept, and no tries were spent. "+
-		"Mend that and run the same command (in a cluster: `gauntlet resume %[1]s`)", run.GetId(), strings.Join(reasons, "; "))
+		"Mend that and run %[3]s (in a cluster: `gauntlet resume %[1]s`)", run.GetId(), strings.Join(reasons, "; "), commandToGoOn(run))
 }

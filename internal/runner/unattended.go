@@ -1,21 +1,27 @@
 package runner
 
 import (
-	"errors"
+	"fmt"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// ErrUnattended says that a run in the data folder has work left, and that no process has a worker for it. The coordinator
+// UnattendedError says that a run in the data folder has work left, and that no process has a worker for it. The coordinator
 // cannot tell this, since it does not see processes end.
-var ErrUnattended = errors.New("no process is working on this run; `gauntlet run` on its sweep goes on with it")
+func UnattendedError(run *pb.Run) error {
+	command := "`gauntlet run` on its sweep"
+	if run.GetDerivation() != nil {
+		command = commandToGoOn(run)
+	}
+	return fmt.Errorf("no process is working on this run; %s goes on with it", command)
+}
 
 // unattendedGrace gives a `gauntlet run` that was started a moment ago the time to start its worker.
 const unattendedGrace = 10 * time.Second
 
-// IsUnattended reports whether ErrUnattended is true of the run.
+// IsUnattended reports whether UnattendedError is true of the run.
 func (r *Runner) IsUnattended(run *pb.Run) bool {
 	return r.Folder != nil && !progress.Ended(run) && !r.Folder.HasWorker(run.GetId())
 }
@@ -23,7 +29,7 @@ func (r *Runner) IsUnattended(run *pb.Run) bool {
 // MarkUnattended corrects the coordinator's reading of a run, if the run is unattended.
 func (r *Runner) MarkUnattended(run *pb.Run) {
 	if r.IsUnattended(run) {
-		run.Waiting = append(run.Waiting, ErrUnattended.Error())
+		run.Waiting = append(run.Waiting, UnattendedError(run).Error())
 		run.TimeLeft = nil
 	}
 }
@@ -35,7 +41,7 @@ func (r *Runner) NewUnattendedCheck() func(*pb.Run) error {
 		if !r.IsUnattended(run) {
 			lastAttended = time.Now()
 		} else if time.Since(lastAttended) > unattendedGrace {
-			return ErrUnattended
+			return UnattendedError(run)
 		}
 		return nil
 	}

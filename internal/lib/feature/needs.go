@@ -83,6 +83,15 @@ func CheckSources(cluster Level, agents []*pb.Agent) error {
 	return nil
 }
 
+// CheckDerivation returns an error if a cluster at this level would take a replay or a fork for an ordinary run, and so would
+// call the providers and pay for every step.
+func CheckDerivation(cluster Level, sweep *pb.Sweep) error {
+	if sweep.GetDerivation() != nil && cluster < Caveats {
+		return fmt.Errorf("a replay or a fork needs %s", shortfall(Caveats, cluster))
+	}
+	return nil
+}
+
 // CheckModels returns an error if a cluster at this level cannot be trusted to obey the models' settings.
 func CheckModels(cluster Level, models ...*pb.Model) error {
 	for _, model := range models {
