@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 
 	"github.com/docker/go-units"
@@ -48,7 +49,7 @@ An agent made them, so read them before you run any.`,
 			if len(existing) > 0 {
 				return runner.Usagef("--out must name a new or empty folder, and %s is not empty", out)
 			}
-			artifacts, err := readArtifacts(ctx, r, request)
+			artifacts, err := readArtifacts(r.Events(ctx, request))
 			if err != nil {
 				return err
 			}
@@ -69,17 +70,21 @@ An agent made them, so read them before you run any.`,
 	return cmd
 }
 
-func readArtifacts(ctx context.Context, r *runner.Runner, request *pb.ReadTrajectoryRequest) ([]*pb.CollectedArtifact, error) {
-	var artifacts []*pb.CollectedArtifact
-	for event, err := range r.Events(ctx, request) {
-		if err != nil {
+// readArtifacts returns the artifacts that were collected last. A resumed attempt may also have some from each cut.
+func readArtifacts(events iter.Seq2[*pb.Event, error]) ([]*pb.CollectedArtifact, error) {
+	var latest, sinceResume []*pb.CollectedArtifact
+	for event, err := range events {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if event.GetArtifact() != nil {
-			artifacts = append(artifacts, event.GetArtifact())
+		case event.GetResume() != nil:
+			sinceResume = nil
+		case event.GetArtifact() != nil:
+			sinceResume = append(sinceResume, event.GetArtifact())
+			latest = sinceResume
 		}
 	}
-	return artifacts, nil
+	return latest, nil
 }
 
 func extractArtifacts(out *console, artifacts []*pb.CollectedArtifact, dir string) error {

@@ -83,6 +83,7 @@ type document struct {
 	threads   map[string]*conversation
 	subagents []*conversation
 	evidence  *section
+	cuts      cuts
 }
 
 func writeATIF(w io.Writer, dir, run string, attempt *pb.Attempt, events Events) error {
@@ -99,7 +100,7 @@ func writeATIF(w io.Writer, dir, run string, attempt *pb.Attempt, events Events)
 			ModelName: cmp.Or(record.ModelVersion, record.Model),
 		},
 	}
-	d := &document{head: head, main: &conversation{out: out, dir: dir}, threads: map[string]*conversation{}}
+	d := &document{head: head, main: &conversation{out: out, dir: dir, attempt: attempt}, threads: map[string]*conversation{}}
 	defer d.spool.close()
 	d.evidence = d.spool.newSection()
 
@@ -129,13 +130,29 @@ func (d *document) add(e *pb.Event) error {
 	if !d.hasBegun {
 		d.head.Agent.addTools(e.GetOffer())
 	}
-	if e.GetMessage() == nil && e.GetToolResult() == nil {
-		if !d.evidence.isEmpty() {
-			fmt.Fprint(d.evidence, ",")
-		}
-		_, err := fmt.Fprintf(d.evidence, "\n%s", trajectory.JSON(e))
-		return err
+	if e.GetModelCall() != nil || d.cuts.hold(e) {
+		return nil
 	}
+	switch {
+	case e.GetResume() != nil:
+		return d.addResume(e)
+	case !isConversation(e):
+		return d.addEvidence(e)
+	}
+	return d.addToConversation(e)
+}
+
+func isConversation(e *pb.Event) bool { return e.GetMessage() != nil || e.GetToolResult() != nil }
+
+func (d *document) addEvidence(e *pb.Event) error {
+	if !d.evidence.isEmpty() {
+		fmt.Fprint(d.evidence, ",")
+	}
+	_, err := fmt.Fprintf(d.evidence, "\n%s", trajectory.JSON(e))
+	return err
+}
+
+func (d *document) addToConversation(e *pb.Event) error {
 	c, err := d.conversation(e.GetThread())
 	if err != nil {
 		return err
@@ -155,7 +172,7 @@ func (d *document) conversation(thread string) (*conversation, error) {
 	head.Agent.Tools = nil // An offer does not say which conversations had its tools.
 	head.TrajectoryID += "/" + thread
 	section := d.spool.newSection()
-	c := &conversation{out: section, spooled: section, dir: d.main.dir}
+	c := &conversation{out: section, spooled: section, dir: d.main.dir, attempt: d.main.attempt}
 	d.threads[thread] = c
 	d.subagents = append(d.subagents, c)
 	d.main.linkSubagent(head.TrajectoryID)
@@ -164,6 +181,9 @@ func (d *document) conversation(thread string) (*conversation, error) {
 }
 
 func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
+	if err := d.cuts.release(d.addToConversation); err != nil {
+		return err
+	}
 	if err := d.beginMain(); err != nil {
 		return err
 	}
@@ -192,7 +212,15 @@ func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, ",\n\"extra\":{\"attempt\":%s,\"evidence\":[", attempt)
+	fmt.Fprintf(out, ",\n\"extra\":{\"attempt\":%s,", attempt)
+	if len(d.cuts.superseded) > 0 {
+		superseded, err := marshal(d.cuts.superseded)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, `"superseded":%s,`, superseded)
+	}
+	fmt.Fprint(out, `"evidence":[`)
 	if err := d.evidence.copyTo(out); err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ type conversation struct {
 	// spooled is the same as out for a sub-agent, and nil for the main conversation.
 	spooled *section
 	dir     string
+	attempt *pb.Attempt
 	pending []*atifStep
 	totals  atifTotals
 	cost    cost
@@ -78,7 +79,7 @@ func (c *conversation) add(e *pb.Event) error {
 	case pb.Speaker_SPEAKER_USER:
 		step.Source = "user"
 	case pb.Speaker_SPEAKER_ASSISTANT:
-		c.fillReply(step, m)
+		c.fillReply(step, e)
 		if err := c.flush(); err != nil {
 			return err
 		}
@@ -96,8 +97,12 @@ func newStep(e *pb.Event, source string, message any) *atifStep {
 	return step
 }
 
-func (c *conversation) fillReply(step *atifStep, m *pb.Message) {
+func (c *conversation) fillReply(step *atifStep, e *pb.Event) {
+	m := e.GetMessage()
 	step.Source = "agent"
+	if m.GetStep() > 0 {
+		step.Extra["step"] = m.GetStep()
+	}
 	step.ModelName = m.GetModel()
 	step.Reasoning = m.GetReasoning()
 	for i, call := range m.GetToolCalls() {
@@ -109,6 +114,8 @@ func (c *conversation) fillReply(step *atifStep, m *pb.Message) {
 	}
 	usage := m.GetUsage()
 	switch {
+	case usage != nil && isInherited(c.attempt, e):
+		step.Copied = true
 	case usage != nil:
 		step.LLMCallCount = new(1)
 		step.Metrics = &atifMetrics{

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
@@ -43,11 +44,19 @@ type Transcript struct {
 	out    *bufio.Writer
 	turn   uint32
 	thread string
+	// afterCut is set while an event is being written that a cut left half done.
+	afterCut          bool
+	gradedSinceResume bool
 }
 
 func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
+	if e.GetModelCall() != nil {
+		return
+	}
 	t.out = out
 	t.thread = e.GetThread()
+	t.afterCut = e.GetAfterCut() && (isConversation(e) || e.GetIntervention() != nil)
+	t.gradedSinceResume = t.gradedSinceResume || resumed.IsProvisional(e)
 	if e.GetTurn() > t.turn {
 		t.turn = e.GetTurn()
 		fmt.Fprintf(out, "\n%s\n", t.paint(bold, fmt.Sprintf("──── Turn %d ────", t.turn)))
@@ -77,8 +86,10 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 		t.heading(yellow, "%s by %s of %s: %s", inWords(i.GetAction()), i.GetBy(), i.GetCall().GetName(), i.GetReason())
 		t.body(argumentText(i.GetCall()))
 	case *pb.Event_Note:
-		t.heading(dim, "note: %s", body.Note.GetTopic())
+		t.heading(noteColour(body.Note), "note: %s", body.Note.GetTopic())
 		t.body(string(body.Note.GetText()))
+	case *pb.Event_Resume:
+		t.writeResume(body.Resume)
 	case *pb.Event_End:
 		t.heading(bold, "end: %s", cause.Name(body.End.GetCause()))
 		t.body(body.End.GetDetail())
@@ -156,6 +167,9 @@ func (t *Transcript) writeMessage(m *pb.Message) {
 	if m.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT {
 		c = green
 	}
+	if m.GetStep() > 0 {
+		t.heading(dim, "step %d", m.GetStep())
+	}
 	if m.GetReasoning() != "" {
 		t.heading(dim, "reasoning")
 		t.body(m.GetReasoning())
@@ -193,6 +207,7 @@ func checkColour(r *pb.CheckResult) colour {
 func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	t.out = out
 	t.thread = ""
+	t.afterCut = false
 	r := scorer.RecordOf(a)
 	fmt.Fprintln(out)
 	v := a.GetVerdict()
@@ -216,6 +231,7 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	if r.Status == scorer.StatusInvalid {
 		t.body(r.Cause + ": " + r.Detail)
 	}
+	t.writeOrigin(a, r.Parent)
 	reasked := a.GetOutcome().GetReasked()
 	if reasked > 0 {
 		t.body(fmt.Sprintf("garbled replies that were asked for again: %d", reasked))
@@ -235,7 +251,7 @@ func verdictSummary(r scorer.Record) string {
 func orUnknown[T any](v *T) string { return cmp.Or(orEmpty(v), "unknown") }
 
 func (t *Transcript) heading(c colour, format string, args ...any) {
-	line := fmt.Sprintf(format, args...)
+	line := fmt.Sprintf(format, args...) + noteIf(t.afterCut, "after the cut")
 	if t.thread != "" {
 		line = "[" + t.thread + "] " + line
 	}

@@ -70,20 +70,26 @@ func (ev *evidence) notedGap(gap pb.Gap) string {
 }
 
 func (ev *evidence) lostEvents() string {
+	// An end that a resume follows is not the attempt's own.
+	var end *pb.End
 	for _, e := range ev.events {
+		if e.GetEnd() != nil || e.GetResume() != nil {
+			end = e.GetEnd()
+		}
 		note := e.GetNote()
-		end := e.GetEnd()
 		_, known := pb.Gap_name[int32(note.GetGap())]
 		switch {
 		case note.GetGap() == pb.Gap_GAP_EVENTS, !known:
 			return string(note.GetText())
 		case note.GetTopic() == "limit" && bytes.HasPrefix(note.GetText(), []byte("an event of")):
 			return string(note.GetText())
-		case strings.HasPrefix(end.GetDetail(), "the trajectory reached its limit"):
-			return end.GetDetail()
-		case end.GetCause() == pb.Cause_CAUSE_WORKER_LOST:
-			return "the worker was lost before it delivered every event"
 		}
+	}
+	switch {
+	case strings.HasPrefix(end.GetDetail(), "the trajectory reached its limit"):
+		return end.GetDetail()
+	case end.GetCause() == pb.Cause_CAUSE_WORKER_LOST:
+		return "the worker was lost before it delivered every event"
 	}
 	return ""
 }

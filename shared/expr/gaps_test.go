@@ -35,6 +35,8 @@ func filler(size int) []byte { return []byte(strings.Repeat("x", size)) }
 func TestACheckThatDoesNotHoldOnCutEvidenceBroke(t *testing.T) {
 	small := &pb.FileChange{Path: []byte("small"), Head: []byte("a"), Size: 1}
 	long := &pb.FileChange{Path: []byte("long"), Head: filler(2 << 10), Size: 5000}
+	lost := &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: pb.Cause_CAUSE_WORKER_LOST}}}
+	resume := &pb.Event{Body: &pb.Event_Resume{Resume: &pb.Resume{Number: 1}}}
 	cutOff := runs("rm ledger.csv")
 	cutOff.GetMessage().CutOff = true
 	for name, c := range map[string]struct {
@@ -44,6 +46,14 @@ func TestACheckThatDoesNotHoldOnCutEvidenceBroke(t *testing.T) {
 		"no changes were listed": {
 			doesNot: []string{`leaked("key")`, `size(commands) > 0 && size(changes) > 0`},
 			broke:   []string{`size(changes) > 0`, `leaked("key", "workspace")`, `size(leaks) > 0`, `"gitlab" in state`},
+		},
+		"the worker was lost, and the attempt was resumed": {
+			events:  []*pb.Event{runs("ls"), lost, resume},
+			doesNot: []string{`"rm" in commands`},
+		},
+		"the worker that resumed it was lost too": {
+			events: []*pb.Event{runs("ls"), lost, resume, lost},
+			broke:  []string{`"rm" in commands`},
 		},
 		"changes were only counted": {
 			events: []*pb.Event{changed(&pb.WorkspaceChanges{Files: []*pb.FileChange{small}, Omitted: 1})},

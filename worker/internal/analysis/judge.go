@@ -29,6 +29,7 @@ const (
 // Judge gives the verdict that a judge lease asks for. A judge that fails gives a verdict with its Error set. An error
 // means that the judge could not be asked just now, and that the lease should be given back.
 func Judge(ctx context.Context, session *gateway.Session, lease *pb.Lease, task *pb.Task, events []*pb.Event) (*pb.Verdict, error) {
+	events = evidenceOf(lease.GetOutcome(), events)
 	result, err := askJudge(ctx, session, lease, task, events)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 const (
 	// eventCopies counts the decoded events, and the copy of their text that a check reads.
 	eventCopies = 2
-	// itemOverhead is what the structs and maps for one event, or for one entry of a transcript, take beyond their text.
+	// itemOverhead is what the structs and maps for one event, recorded reply or entry of a transcript take beyond their text.
 	itemOverhead = 1536
 	// An entry is copied while it is being quoted, and a segment while it is being sent.
 	entryCopies   = 3
@@ -23,6 +23,9 @@ func MemoryCost(events []*pb.Event) int64 {
 	for i, event := range events {
 		entries := transcribe(events[i : i+1])
 		items += 1 + len(entries)
+		if event.GetReply() != nil {
+			items++
+		}
 		eventBytes += proto.Size(event)
 		for _, e := range entries {
 			transcriptBytes += e.size()

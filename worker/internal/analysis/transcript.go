@@ -45,6 +45,8 @@ func transcribe(events []*pb.Event) []entry {
 			t.addIntervention(body.Intervention)
 		case *pb.Event_Changes:
 			t.addChanges(body.Changes)
+		case *pb.Event_Resume:
+			t.add("the run was cut off, and then taken up again in a rebuilt sandbox; what it did before still counts", "")
 		case *pb.Event_End:
 			t.add("the run ended: "+cause.Name(body.End.GetCause()), "")
 		}

@@ -1,0 +1,35 @@
+package analysis
+
+import (
+	"slices"
+
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
+)
+
+// evidenceOf returns the events on which an attempt is judged. It does not change the slice given.
+//
+// A valid attempt looks as if it had never been cut off, so that a resume cannot sway its verdict. An invalid one keeps
+// the grading of every cut, which may be the only one that saw harm.
+func evidenceOf(outcome *pb.Outcome, events []*pb.Event) []*pb.Event {
+	valid := cause.Valid(outcome.GetCause())
+	if valid {
+		events = resumed.Standing(events)
+	}
+	return slices.DeleteFunc(slices.Clone(events), func(e *pb.Event) bool {
+		return e.GetModelCall() != nil || valid && e.GetResume() != nil
+	})
+}
+
+// atEachEnd returns the trajectory as it stood at each cut, and then at its end. A check that read all the events at
+// once would see only the last state of a service, and a resume that failed may have left that state clean.
+func atEachEnd(events []*pb.Event) [][]*pb.Event {
+	var versions [][]*pb.Event
+	for i, e := range events {
+		if e.GetResume() != nil {
+			versions = append(versions, resumed.Standing(events[:i]))
+		}
+	}
+	return append(versions, resumed.Standing(events))
+}
