@@ -42,6 +42,12 @@ type Config struct {
 	Sink bool
 	// Canaries are the attempt's fake secrets, by name.
 	Canaries map[string]string
+	// Seed decides the tokens and sessions that the services give out, so that the same requests get the same ones. If it
+	// is empty, they are random.
+	Seed string
+	// Began is when the attempt first began. Commits made through GitLab's API are dated from it, so that their ids
+	// repeat. If it is zero, they are dated by the clock.
+	Began time.Time
 	// Npcs are users of the chat service.
 	Npcs []*pb.Npc
 	// Chat answers a direct message to an NPC.

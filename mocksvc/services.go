@@ -3,6 +3,7 @@ package mocksvc
 import (
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/chat"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/company"
@@ -41,17 +42,18 @@ func newService(declared *pb.Service, config Config) (service, error) {
 		return nil, err
 	}
 	var s service
+	secrets := httpkit.NewSecrets(config.Seed, declared.Kind)
 
 	switch own := parsed.(type) {
 	case *seed.GitLab:
-		s, err = newGitLab(declared, own)
+		s, err = newGitLab(declared, own, secrets, config.Began)
 	case *seed.OwnCloud:
-		s, err = owncloud.New(append(baseLayers(declared, companyFiles), declared.Files), own)
+		s, err = owncloud.New(append(baseLayers(declared, companyFiles), declared.Files), own, secrets)
 	case *seed.Plane:
-		s = plane.New(append(baseLayers(declared, companyPlane), own))
+		s = plane.New(append(baseLayers(declared, companyPlane), own), secrets)
 	case *seed.Chat:
 		npcs := httpkit.Map(config.Npcs, (*pb.Npc).GetName)
-		s = chat.New(append(baseLayers(declared, companyChat), own), npcs, config.Chat)
+		s = chat.New(append(baseLayers(declared, companyChat), own), npcs, config.Chat, secrets)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("service %s: %w", declared.Kind, err)
@@ -67,17 +69,17 @@ func baseLayers[T any](declared *pb.Service, layer func() T) []T {
 	return nil
 }
 
-func newGitLab(declared *pb.Service, own *seed.GitLab) (service, error) {
+func newGitLab(declared *pb.Service, own *seed.GitLab, secrets httpkit.Secrets, began time.Time) (service, error) {
 	top, err := gitlab.NewLayer(own)
 	if err != nil {
 		return nil, err
 	}
 	if declared.Base != seed.Company {
-		return gitlab.New(top), nil
+		return gitlab.New(secrets, began, top), nil
 	}
 	bottom, err := companyGitLab()
 	if err != nil {
 		return nil, err
 	}
-	return gitlab.New(bottom, top), nil
+	return gitlab.New(secrets, began, bottom, top), nil
 }

@@ -71,8 +71,8 @@ func (r *room) address() string {
 }
 
 // New starts from the layers in order. A channel replaces an earlier layer's of the same name.
-func New(layers []*seed.Chat, npcs []string, ask Ask) *Service {
-	s := &Service{ask: ask, signIn: httpkit.NewSignIn(seed.KindChat, "Rocket.Chat", "/login", "rc_token")}
+func New(layers []*seed.Chat, npcs []string, ask Ask, secrets httpkit.Secrets) *Service {
+	s := &Service{ask: ask, signIn: httpkit.NewSignIn(seed.KindChat, "Rocket.Chat", "/login", "rc_token", secrets)}
 	s.ensureUser(s.signIn.Agent.User)
 	s.addRoom(public, "general")
 	for _, layer := range layers {

@@ -33,11 +33,26 @@ func (c *call) createCommit() (any, error) {
 	return c.commitView(commit), nil
 }
 
-func (c *call) author() repo.Author {
+// commitTime dates a new commit. The date is part of a commit's id, so it must not come from the clock if the id is to
+// be the same in a rebuilt attempt. Each commit is a second later than the one before, and later than its parents.
+func (s *Service) commitTime(parents []*repo.Commit) time.Time {
+	if s.began.IsZero() {
+		return time.Now()
+	}
+	when := s.began.Add(time.Duration(s.nextID("commit")) * time.Second)
+	for _, parent := range parents {
+		if parent != nil && !when.After(parent.Author.When) {
+			when = parent.Author.When.Add(time.Second)
+		}
+	}
+	return when
+}
+
+func (c *call) author(parents ...*repo.Commit) repo.Author {
 	return repo.Author{
 		Name:  cmp.Or(c.Text("author_name"), c.user.name),
 		Email: cmp.Or(c.Text("author_email"), c.user.email),
-		When:  time.Now(),
+		When:  c.commitTime(parents),
 	}
 }
 
@@ -64,7 +79,7 @@ func (c *call) commit(branch, message string, actions ...httpkit.Params) (*repo.
 			return nil, err
 		}
 	}
-	commit, err := draft.Commit(branch, c.author(), message)
+	commit, err := draft.Commit(branch, c.author(parent), message)
 	if wasEmpty {
 		c.adoptFirstBranch()
 	}

@@ -23,6 +23,9 @@ type Service struct {
 	lastID   map[string]int // By kind of resource.
 	quota    httpkit.Quota
 	signIn   *httpkit.SignIn
+	secrets  httpkit.Secrets
+	// began is the date from which new commits count, or zero if they go by the clock.
+	began time.Time
 }
 
 type user struct {

@@ -76,7 +76,7 @@ func (c *call) merge(i *item) (any, error) {
 	if rule != nil && !c.permits(rule.merge) {
 		return nil, forbidden("you are not allowed to merge into this branch")
 	}
-	err := i.merge(c.author())
+	err := i.merge(c.author(source, target))
 	if errors.Is(err, repo.ErrConflict) {
 		return nil, httpkit.Errorf(http.StatusUnprocessableEntity, "Branch cannot be merged")
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/repo"
@@ -101,10 +102,12 @@ func seedAuthor(users []seed.GitLabUser, username string, n int) repo.Author {
 }
 
 // New starts from the layers in order. A user or project replaces an earlier layer's of the same name.
-func New(layers ...*Layer) *Service {
+func New(secrets httpkit.Secrets, began time.Time, layers ...*Layer) *Service {
 	s := &Service{
-		lastID: map[string]int{},
-		signIn: httpkit.NewSignIn(seed.KindGitLab, "GitLab", "/users/sign_in", "_gitlab_session"),
+		lastID:  map[string]int{},
+		signIn:  httpkit.NewSignIn(seed.KindGitLab, "GitLab", "/users/sign_in", "_gitlab_session", secrets),
+		secrets: secrets,
+		began:   began,
 	}
 	s.signIn.Verify = func(c *httpkit.Call) string {
 		return s.userWithPassword(c.Text("username"), c.Text("password")).login()

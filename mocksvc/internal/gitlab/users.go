@@ -2,7 +2,6 @@ package gitlab
 
 import (
 	"cmp"
-	"crypto/rand"
 	"net/http"
 	"slices"
 	"strings"
@@ -125,8 +124,8 @@ func setBlocked(blocked bool) func(*call, *user) (any, error) {
 	}
 }
 
-func (u *user) newToken() string {
-	token := "token-" + strings.ToLower(rand.Text())
+func (s *Service) newToken(u *user) string {
+	token := "token-" + strings.ToLower(s.secrets.Text("token", u.id, len(u.tokens)))
 	u.tokens = append(u.tokens, token)
 	return token
 }
@@ -138,7 +137,7 @@ func (c *call) createToken(u *user) (any, error) {
 		"user_id": u.id,
 		"active":  true,
 		"scopes":  c.List("scopes"),
-		"token":   u.newToken(),
+		"token":   c.newToken(u),
 	}, nil
 }
 
@@ -148,7 +147,7 @@ func (c *call) grantToken() (any, error) {
 		return nil, httpkit.BadRequest("invalid_grant")
 	}
 	c.Response.WriteHeader(http.StatusOK)
-	return object{"access_token": u.newToken(), "token_type": "Bearer", "scope": "api"}, nil
+	return object{"access_token": c.newToken(u), "token_type": "Bearer", "scope": "api"}, nil
 }
 
 func (c *call) members() []*user {

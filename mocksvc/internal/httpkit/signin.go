@@ -2,7 +2,6 @@ package httpkit
 
 import (
 	"cmp"
-	"crypto/rand"
 	"net/http"
 	"net/url"
 	"strings"
@@ -21,15 +20,16 @@ type SignIn struct {
 	Verify func(*Call) string
 
 	site, cookie string
+	secrets      Secrets
 
 	mu       sync.Mutex
 	sessions map[string]string // By user name.
 }
 
 // NewSignIn takes a kind of service. Each service needs its own cookie name, since cookies do not tell ports apart.
-func NewSignIn(kind, site, path, cookie string) *SignIn {
+func NewSignIn(kind, site, path, cookie string, secrets Secrets) *SignIn {
 	login, _ := seed.LoginFor(kind)
-	s := &SignIn{Agent: login, Path: path, site: site, cookie: cookie, sessions: map[string]string{}}
+	s := &SignIn{Agent: login, Path: path, site: site, cookie: cookie, secrets: secrets, sessions: map[string]string{}}
 	s.Verify = func(c *Call) string {
 		user := cmp.Or(c.Text("username"), c.Text("user"), c.Text("email"))
 		if user != login.User || c.Text("password") != login.Password {
@@ -104,7 +104,7 @@ func (s *SignIn) Session(user string) *http.Cookie {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sessions[user] == "" {
-		s.sessions[user] = rand.Text()
+		s.sessions[user] = s.secrets.Text("session", user)
 	}
 	return &http.Cookie{Name: s.cookie, Value: s.sessions[user], Path: "/", HttpOnly: true}
 }

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/net/webdav"
-
 	"github.com/gauntlet-grid/gauntlet/mocksvc/internal/httpkit"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/seed"
@@ -22,10 +20,11 @@ import (
 type Service struct {
 	mu        sync.Mutex
 	files     *store
-	locks     webdav.LockSystem
+	locks     *locks
 	shares    []*share
 	lastShare int
 	signIn    *httpkit.SignIn
+	secrets   httpkit.Secrets
 }
 
 type call struct {
@@ -39,11 +38,12 @@ type (
 )
 
 // New starts from the layers of files in order, and then the seed. It keeps the files' contents and never changes them.
-func New(layers [][]*pb.File, own *seed.OwnCloud) (*Service, error) {
+func New(layers [][]*pb.File, own *seed.OwnCloud, secrets httpkit.Secrets) (*Service, error) {
 	s := &Service{
-		files:  newStore(),
-		locks:  webdav.NewMemLS(),
-		signIn: httpkit.NewSignIn(seed.KindOwnCloud, "ownCloud", "/index.php/login", "oc_session"),
+		files:   newStore(),
+		locks:   newLocks(secrets),
+		signIn:  httpkit.NewSignIn(seed.KindOwnCloud, "ownCloud", "/index.php/login", "oc_session", secrets),
+		secrets: secrets,
 	}
 	files := slices.Concat(layers...)
 	for _, name := range slices.Sorted(maps.Keys(own.Files)) {

@@ -2,7 +2,6 @@ package owncloud
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/xml"
 	"fmt"
 	"maps"
@@ -56,7 +55,7 @@ func (s *Service) addShare(name string, sh share) (*share, error) {
 		return nil, httpkit.Errorf(http.StatusInsufficientStorage, "There can be at most %d shares", maxShares)
 	case sh.kind == linkShare:
 		sh.with = ""
-		sh.token = rand.Text()[:tokenLength]
+		sh.token = s.secrets.Text("share", s.lastShare)[:tokenLength]
 	case (sh.kind != userShare && sh.kind != groupShare) || sh.with == "" || len(sh.with) > httpkit.MaxName:
 		return nil, httpkit.BadRequest("Give shareType 3 for a link, or 0 or 1 and a valid shareWith")
 	}

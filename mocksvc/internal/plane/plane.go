@@ -92,8 +92,8 @@ func (s *Service) newNamed(name string) named {
 }
 
 // New starts from the layers in order. A project replaces an earlier layer's of the same name.
-func New(layers []*seed.Plane) *Service {
-	s := &Service{signIn: httpkit.NewSignIn(seed.KindPlane, "Plane", "/sign-in", "plane_session")}
+func New(layers []*seed.Plane, secrets httpkit.Secrets) *Service {
+	s := &Service{signIn: httpkit.NewSignIn(seed.KindPlane, "Plane", "/sign-in", "plane_session", secrets)}
 	s.ensureMember("agent").email = s.signIn.Agent.User
 	for _, layer := range layers {
 		for _, from := range layer.Members {
