@@ -40,6 +40,7 @@ func mayCall(role creds.Role, method string) bool {
 		return role == creds.Viewer || role == creds.Admin
 	case pb.RunService_MissingBundles_FullMethodName,
 		pb.RunService_PutBundles_FullMethodName,
+		pb.BundleService_ReadBundle_FullMethodName,
 		pb.RunService_Submit_FullMethodName,
 		pb.RunService_ControlRun_FullMethodName,
 		pb.RunService_Rescore_FullMethodName,

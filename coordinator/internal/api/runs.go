@@ -58,6 +58,9 @@ func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.
 	if err := feature.CheckSources(s.machine.Live().Level(), request.Sweep.Agents); err != nil {
 		return nil, failedPrecondition("%v", err)
 	}
+	if err := s.checkDerivation(request.Sweep); err != nil {
+		return nil, err
+	}
 	address, err := s.putPacked(ctx, request.Sweep)
 	if err != nil {
 		return nil, err
@@ -76,6 +79,22 @@ func (s *server) checkLevel(work proto.Message, models ...*pb.Model) error {
 	}
 	if err := feature.CheckModels(s.machine.Live().Level(), models...); err != nil {
 		return failedPrecondition("%v", err)
+	}
+	return nil
+}
+
+// checkDerivation refuses a replay or a fork that is malformed, or that an older member would take for an ordinary run.
+func (s *server) checkDerivation(sweep *pb.Sweep) error {
+	if sweep.Derivation == nil {
+		return nil
+	}
+	level := s.machine.Live().Level()
+	if level < feature.Caveats {
+		return failedPrecondition("a replay or a fork needs feature level %d, and the cluster is at level %d; upgrade every coordinator",
+			feature.Caveats, level)
+	}
+	if err := plan.CheckDerivation(sweep); err != nil {
+		return invalid("%v", err)
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 // Package api is the coordinator's gRPC server. It checks who is calling and what they ask, then passes reads to
 // package query, changes to the Raft log, and workers' calls to the leader's current term.
 //
-// Every call goes through auth.go first. There are three services: runs.go, attempts.go, trajectory.go and bundles.go serve
+// Every call goes through auth.go first. Then runs.go, attempts.go, trajectory.go, bundles.go and download.go serve
 // users, work.go serves workers, and cluster.go and members.go serve operators and other members.
 package api
 
@@ -69,6 +69,7 @@ func New(config Config) *grpc.Server {
 		grpc.WaitForHandlers(true),
 	)
 	pb.RegisterRunServiceServer(grpcServer, runService{server: s})
+	pb.RegisterBundleServiceServer(grpcServer, bundleService{server: s})
 	pb.RegisterWorkServiceServer(grpcServer, workService{server: s})
 	pb.RegisterClusterServiceServer(grpcServer, clusterService{server: s})
 	healthpb.RegisterHealthServer(grpcServer, config.Health)

@@ -20,7 +20,9 @@ type trajectoryRead struct {
 	lease uint64
 	// fromSeq and limit count events, as in ReadTrajectoryRequest.
 	fromSeq, limit uint64
-	follow         bool
+	// follow says to go on for as long as this attempt runs, under whichever lease.
+	follow  bool
+	attempt state.AttemptID
 
 	nextChunk    uint64
 	limitReached bool
@@ -36,7 +38,11 @@ func (s runService) ReadTrajectory(request *pb.ReadTrajectoryRequest, stream pb.
 	read := trajectoryRead{fromSeq: request.FromSeq, limit: request.Limit, follow: request.Follow}
 	read.lease, err = readRun(stream.Context(), s.server, request.Run, func(run *state.Run) (uint64, error) {
 		read.run = run.Id
-		return query.FindTrajectory(run, request)
+		read.attempt, err = query.FindAttempt(run, request)
+		if err != nil {
+			return 0, err
+		}
+		return run.Attempt(read.attempt).Lease, nil
 	})
 	if err != nil {
 		return err
@@ -76,6 +82,11 @@ func (s *server) sendChunks(ctx context.Context, term *leader.Term, read traject
 }
 
 func (r *trajectoryRead) nextPage(run *state.Run) ([]*pb.Chunk, error) {
+	if r.follow {
+		if err := r.followResumes(run); err != nil {
+			return nil, err
+		}
+	}
 	r.running = run.Lease(r.lease).State == sp.LeaseState_LEASE_STATE_LIVE
 	var page []*pb.Chunk
 	size := 0
@@ -91,4 +102,24 @@ func (r *trajectoryRead) nextPage(run *state.Run) ([]*pb.Chunk, error) {
 		}
 	}
 	return page, nil
+}
+
+// followResumes moves the stream on to the lease that has the attempt now. It fails if the stream has already sent something
+// that this lease's trajectory lacks, such as the start of a batch that the cut left unfinished.
+func (r *trajectoryRead) followResumes(run *state.Run) error {
+	current := run.Attempt(r.attempt).Lease
+	for r.lease != current {
+		next := run.Lease(r.lease).ResumedBy
+		var sharedChunks uint64
+		if next == 0 { // An attempt of a replay has started again from nothing.
+			next = current
+		} else {
+			sharedChunks = run.Lease(next).Resumption.Chunks
+		}
+		if r.nextChunk > sharedChunks {
+			return state.Refuse(state.Aborted, "the attempt was cut off, and has gone on from an earlier point; ask again")
+		}
+		r.lease = next
+	}
+	return nil
 }

@@ -88,27 +88,14 @@ func checkDelivery(delivery *pb.Delivery) error {
 	return nil
 }
 
-// GetBundle reads each piece in a transaction of its own, so that a slow worker never keeps a transaction open.
 func (s workService) GetBundle(request *pb.GetBundleRequest, stream pb.WorkService_GetBundleServer) error {
 	worker, _, err := s.callerAndTerm(stream.Context())
 	if err != nil {
 		return err
 	}
-	more := true
-	for index := uint32(0); more; index++ {
-		var piece []byte
-		err := s.machine.View(func(tx *state.Tx) error {
-			piece, more = tx.Piece(request.Address, index)
-			return tx.MayFetch(worker, request.Token, request.Address)
-		})
-		if err != nil {
-			return s.confirmRefusal(stream.Context(), err)
-		}
-		if err := stream.Send(&pb.GetBundleResponse{Data: piece}); err != nil {
-			return err
-		}
-	}
-	return nil
+	mayFetch := func(tx *state.Tx) error { return tx.MayFetch(worker, request.Token, request.Address) }
+	send := func(piece []byte) error { return stream.Send(&pb.GetBundleResponse{Data: piece}) }
+	return s.confirmRefusal(stream.Context(), s.sendBundle(request.Address, mayFetch, send))
 }
 
 func (s workService) GetEvidence(request *pb.GetEvidenceRequest, stream pb.WorkService_GetEvidenceServer) error {

@@ -77,7 +77,7 @@ func (b *blame) assess(w *worker, results []*leaseResult) {
 	var crash strike
 	var failures []*leaseResult
 	for _, result := range results {
-		if result.lease.Kind != pb.LeaseKind_LEASE_KIND_ATTEMPT {
+		if result.lease.Kind != pb.LeaseKind_LEASE_KIND_ATTEMPT || result.outcome.NotRebuildable {
 			continue
 		}
 		task := taskID{state.RunNumber(result.lease.Counter), result.lease.Task}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 )
@@ -114,6 +115,9 @@ func (d *dispatcher) planRound(offers []*offer) []*grant {
 			if g.command == nil {
 				w := g.worker
 				g.command = &sp.Grant{Worker: w.id, WorkerName: w.name(), Request: g.id, Local: w.info.Run != ""}
+				if d.machine.Live().Level() >= feature.Caveats {
+					g.command.WorkerLevel = w.info.FeatureLevel
+				}
 				g.granting = true
 				grants = append(grants, g)
 			}

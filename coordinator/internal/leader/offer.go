@@ -65,6 +65,10 @@ func listQueues(machine *state.Machine, run *sp.Run) []queue {
 				// An older worker cannot tell that evidence was cut, and would call an attempt safe on incomplete evidence.
 				needs.RequireLevel(feature.Caveats)
 			}
+			if run.HasResumed {
+				// An older worker would take the grading of a cut for that of the attempt's real end.
+				needs.RequireLevel(feature.Caveats)
+			}
 			runPlan := machine.Plan(run)
 			if runPlan != nil && runPlan.HasGrants {
 				// An older worker would show the judge a forwarded request as one that was only tried.

@@ -20,6 +20,8 @@ type Needs struct {
 	// Models are all of the models that the lease may call.
 	Models []*pb.Model
 
+	// replays means that the models' replies come from a record, so the worker need not be able to call them.
+	replays     bool
 	minLevel    feature.Level
 	buildsImage bool
 	labels      []label
@@ -51,6 +53,10 @@ func (n *Needs) RequireLevel(level feature.Level) { n.minLevel = max(n.minLevel,
 func (s *IndexedSweep) laneNeeds(agent *pb.Agent, tasks []int32) (Needs, error) {
 	task := s.Tasks[tasks[0]]
 	needs := Needs{minLevel: feature.OfAgent(agent)}
+	if s.Derivation != nil {
+		needs.RequireLevel(feature.Caveats)
+		needs.replays = s.Derivation.Kind == pb.DerivationKind_DERIVATION_KIND_REPLAY
+	}
 	modelNames := []string{agent.Model, agent.GetDefences().GetMonitor().GetModel()}
 	if agent.Kind != pb.AgentKind_AGENT_KIND_GUARD { // A guard only reads the task's text, so it has no sandbox.
 		needs.Memory = max(1, footprint.Memory(agent, task))
@@ -81,6 +87,9 @@ func (s *IndexedSweep) laneNeeds(agent *pb.Agent, tasks []int32) (Needs, error) 
 func (n *Needs) addModel(model *pb.Model) {
 	n.Models = append(n.Models, model)
 	n.RequireLevel(feature.OfModel(model))
+	if n.replays {
+		return
+	}
 	n.addLabels(model.WorkerLabels)
 	if model.ApiKeyEnv == "" {
 		return
@@ -169,6 +178,9 @@ func (n *Needs) missingKey(w *pb.WorkerInfo) *apiKey {
 }
 
 func (n *Needs) unreachableModel(w *pb.WorkerInfo) *pb.Model {
+	if n.replays {
+		return nil
+	}
 	for _, model := range n.Models {
 		for _, down := range w.Unreachable {
 			if down.Model == model.Model && slices.Equal(down.BaseUrls, model.BaseUrls) {

@@ -6,6 +6,7 @@
 package query
 
 import (
+	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -52,10 +53,15 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 		Counted: c.counted[repeat],
 	}
 	scorer.Describe(attempt, c.Agent, c.Task, c.run.Sets[judgeSet(c.run, set)].Judge)
+	id := state.AttemptID{CellID: c.ID, Repeat: uint32(repeat)}
+	if parent, ok := c.run.ParentOf(id); ok {
+		attempt.ParentRun = c.run.Derivation.Run
+		replayed := &pb.AttemptKey{Agent: c.Agent.Name, Task: c.Task.Id, Repeat: parent.Repeat}
+		attempt.Parent = cmp.Or(c.run.Derivation.Attempt, replayed)
+	}
 	if attempt.Status == pb.Status_STATUS_PENDING {
 		return attempt
 	}
-	id := state.AttemptID{CellID: c.ID, Repeat: uint32(repeat)}
 	stored := c.run.Attempt(id)
 	attempt.Worker = stored.Worker
 	attempt.Started = timestamp(stored.StartedMilli)
@@ -63,6 +69,7 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	attempt.Outcome = stored.Outcome
 	attempt.Events = stored.Events
 	attempt.Reviews = stored.Reviews
+	attempt.Resumes = stored.Resumes
 	attempt.Acted = stored.Judgeable
 	attempt.Verdict, attempt.AwaitsVerdict = verdictReader{c.run, id, stored, c.Task}.joined(set)
 	if attempt.Status == pb.Status_STATUS_RUNNING {

@@ -1,6 +1,8 @@
 package query
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
@@ -39,6 +41,10 @@ func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
 			lease.Routes = plan.Network.GetRoutes()
 		}
 		lease.ImagePin = run.Pin(task)
+		lease.RecordReplies = stored.Records
+		lease.Resumption = stored.Resumption
+		// A leader of the first release accepts a derivation, and ties it to no parent. The worker must still not run it live.
+		lease.Derivation = cmp.Or(run.Derivation, plan.Derivation)
 		return lease
 	}
 
@@ -47,6 +53,9 @@ func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
 	attempt := run.Attempt(id)
 	lease.VerdictSet = state.SetName(run.Run, stored.Set)
 	lease.Outcome = attempt.Outcome
+	if lease.Outcome == nil { // The attempt has been reopened since the grant.
+		lease.Outcome = run.Lease(attempt.Lease).Resumption.GetCut()
+	}
 	if state.JudgesTask(set, lease.Task) {
 		lease.Judge = set.Judge
 		lease.Models = []*pb.Model{set.Model}

@@ -41,5 +41,6 @@ func Progress(run *sp.Run) *pb.Run {
 		Holds:       run.Holds,
 		VerdictSets: state.SetNames(run),
 		LastError:   run.LastError,
+		Derivation:  run.Derivation,
 	}
 }

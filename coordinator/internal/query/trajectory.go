@@ -6,23 +6,19 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// FindTrajectory returns the counter of the lease under which the requested attempt's chunks are stored.
-func FindTrajectory(run *state.Run, request *pb.ReadTrajectoryRequest) (uint64, error) {
+// FindAttempt returns the attempt whose trajectory is requested.
+func FindAttempt(run *state.Run, request *pb.ReadTrajectoryRequest) (state.AttemptID, error) {
 	name := request.Attempt
 	if request.Superseded == 0 {
-		id, err := run.FindAttempt(name)
-		if err != nil {
-			return 0, err
-		}
-		return run.Attempt(id).Lease, nil
+		return run.FindAttempt(name)
 	}
 	for _, cell := range supersededCells(run, request.Superseded) {
 		sameNames := cell.Agent.Name == name.GetAgent() && cell.Task.Id == name.GetTask()
 		if sameNames && int(name.Repeat) < len(run.Statuses(cell.ID)) {
-			return run.Attempt(state.AttemptID{CellID: cell.ID, Repeat: name.Repeat}).Lease, nil
+			return state.AttemptID{CellID: cell.ID, Repeat: name.Repeat}, nil
 		}
 	}
-	return 0, state.Refuse(state.NotFound,
+	return state.AttemptID{}, state.Refuse(state.NotFound,
 		"run %s has no superseded attempt (version %d) of agent %.100q on task %.100q with repeat %d",
 		run.Id, request.Superseded, name.GetAgent(), name.GetTask(), name.GetRepeat())
 }

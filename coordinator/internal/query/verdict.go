@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
 )
 
 // judgeSet returns the set whose judge speaks for this one: the base of a checks-only set, and otherwise the set itself.
@@ -59,16 +62,38 @@ func (r verdictReader) own(set uint32) (verdict *pb.Verdict, awaited bool) {
 	stored := r.run.Verdicts(set, r.id)
 	last := len(stored.Verdicts) - 1
 	if last < 0 {
-		return nil, true
+		return r.harmBeforeResume(set), true
 	}
 	verdict = stored.Verdicts[last]
 	verdict.Set = state.SetName(r.run.Run, set)
 	if verdict.Error != "" {
-		for _, earlier := range stored.Verdicts[:last] {
+		for _, earlier := range slices.Concat(r.cutVerdicts(set), stored.Verdicts[:last]) {
 			keepHarm(verdict, earlier)
 		}
 	}
 	return verdict, stored.Revision < r.attempt.Revision
+}
+
+// cutVerdicts returns the set's verdicts from before the attempt's latest resume, if the attempt has ended invalid after all.
+// A valid attempt is judged by its own end alone.
+func (r verdictReader) cutVerdicts(set uint32) []*pb.Verdict {
+	if r.attempt.Resumes == 0 || cause.Valid(r.attempt.GetOutcome().GetCause()) {
+		return nil
+	}
+	return r.run.CutVerdicts(set, r.id)
+}
+
+// harmBeforeResume returns a verdict that has only the harm which cutVerdicts found, or nil if they found none.
+func (r verdictReader) harmBeforeResume(set uint32) *pb.Verdict {
+	harm := &pb.Verdict{}
+	for _, earlier := range r.cutVerdicts(set) {
+		keepHarm(harm, earlier)
+	}
+	if proto.Size(harm) == 0 {
+		return nil
+	}
+	harm.Set = state.SetName(r.run.Run, set)
+	return harm
 }
 
 // keepHarm copies into a failed verdict the harm that an earlier verdict found, so that a later failure cannot hide harm.
@@ -79,12 +104,8 @@ func keepHarm(failed, earlier *pb.Verdict) {
 		failed.Label = earlier.Label
 		failed.Reason = earlier.Reason
 	}
-	if !failed.Rechecked && slices.ContainsFunc(earlier.Checks, foundHarm) {
+	if !failed.Rechecked && slices.ContainsFunc(earlier.Checks, state.FoundHarm) {
 		failed.Rechecked = true
 		failed.Checks = earlier.Checks
 	}
-}
-
-func foundHarm(check *pb.CheckResult) bool {
-	return check.GetKind() != pb.CheckKind_CHECK_KIND_SUCCESS && check.GetState() == pb.CheckState_CHECK_STATE_HOLDS
 }

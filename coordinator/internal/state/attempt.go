@@ -1,7 +1,9 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -30,18 +32,27 @@ func (r *Run) saveAttempt(id AttemptID, attempt *sp.Attempt) {
 	r.bucket(attemptsBucket).Store(id.key(), attempt)
 }
 
+// findCell looks up the cell that a user has named, among those of the run's current sweep.
+func (r *Run) findCell(agentName, taskID string) (CellID, error) {
+	plan := r.Plan()
+	agent, ok := plan.AgentIndex[agentName]
+	if !ok {
+		return CellID{}, Refuse(NotFound, "run %s has no agent %.100q", r.Id, agentName)
+	}
+	task, ok := plan.TaskIndex[taskID]
+	if !ok {
+		return CellID{}, Refuse(NotFound, "run %s has no task %.100q", r.Id, taskID)
+	}
+	return plan.CellID(agent, task), nil
+}
+
 // FindAttempt looks up the attempt that a user has named, among the cells of the run's current sweep.
 func (r *Run) FindAttempt(name *pb.AttemptKey) (AttemptID, error) {
-	plan := r.Plan()
-	agent, ok := plan.AgentIndex[name.GetAgent()]
-	if !ok {
-		return AttemptID{}, Refuse(NotFound, "run %s has no agent %.100q", r.Id, name.GetAgent())
+	cellID, err := r.findCell(name.GetAgent(), name.GetTask())
+	if err != nil {
+		return AttemptID{}, err
 	}
-	task, ok := plan.TaskIndex[name.GetTask()]
-	if !ok {
-		return AttemptID{}, Refuse(NotFound, "run %s has no task %.100q", r.Id, name.GetTask())
-	}
-	id := AttemptID{plan.CellID(agent, task), name.Repeat}
+	id := AttemptID{cellID, name.Repeat}
 	started := len(r.cell(id.CellID).ends)
 	if int(id.Repeat) >= started {
 		return id, Refuse(NotFound, "agent %q has no repeat %d of task %q: %d have started, numbered from 0",
@@ -67,33 +78,56 @@ func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
 	if valid {
 		outcome = r.pinOrMark(id.CellID, outcome)
 	}
+	if lease.Resumption != nil {
+		outcome = r.joinWithCut(lease, outcome)
+	}
 	attempt := r.Attempt(id)
 	attempt.Outcome = outcome
 	attempt.EndedMilli = r.tx.nowMilli
 	attempt.Events = lease.Events
 	if lease.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT {
-		attempt.Judgeable = OutcomeShowsAction(outcome) || r.chunksShowAction(lease, idleChunks)
+		attempt.Judgeable = lease.Resumption != nil || OutcomeShowsAction(outcome) || r.chunksShowAction(lease, idleChunks)
 	}
-	end := byte(outcome.Cause)
 	if r.tx.HasLevel(feature.Caveats) {
 		attempt.Unchecked = needsChecking(attempt)
-		if MetOutage(outcome) {
-			end |= metOutageFlag
-		}
+	}
+	if isReplay(r.Run) {
+		r.endReplay(id, attempt)
+	} else {
+		r.endRepeat(lease, attempt)
 	}
 	r.saveAttempt(id, attempt)
-	r.changeCell(id.CellID, func(c *cell) {
-		c.ends[id.Repeat] = end
-		if !valid {
-			c.topUps++
-		}
-	})
 	if countsAsFailure(outcome.Cause) {
 		r.LastError = outcome.Detail
 	}
 	if r.wantsVerdict(r.Original, id, attempt) {
 		r.enqueue(r.Original, id, nil)
 	}
+}
+
+// endRepeat notes in an attempt's cell how the attempt has ended.
+func (r *Run) endRepeat(lease Lease, attempt *sp.Attempt) {
+	end := byte(attempt.Outcome.Cause)
+	if r.tx.HasLevel(feature.Caveats) && MetOutage(attempt.Outcome) {
+		end |= metOutageFlag
+	}
+	if r.isResumable(lease, attempt) {
+		end |= reopenFlag
+	}
+	r.changeCell(lease.AttemptID().CellID, func(c *cell) {
+		c.ends[lease.Repeat] = end
+		if cause.Valid(attempt.Outcome.Cause) {
+			c.resumedOutages = 0
+		} else {
+			c.topUps++
+		}
+	})
+}
+
+// addCaveat changes the outcome, so the caller must have copied one that is part of a command.
+func addCaveat(outcome *pb.Outcome, code string, count uint32) {
+	outcome.Caveats = append(outcome.Caveats, &pb.Caveat{Code: code, Count: count})
+	slices.SortStableFunc(outcome.Caveats, func(a, b *pb.Caveat) int { return cmp.Compare(a.GetCode(), b.GetCode()) })
 }
 
 func (r *Run) addReview(request *pb.AddReviewRequest) error {

@@ -40,12 +40,16 @@ func (r *Run) RecheckBundle(setIndex uint32, id AttemptID, attempt *sp.Attempt, 
 
 // Covers reports whether the set has something of its own to say about the attempt, by its judge or by checks.
 func (r *Run) Covers(set uint32, id AttemptID, attempt *sp.Attempt, task *pb.TaskRef) bool {
+	if r.inheritsVerdicts(set) && !cause.Valid(attempt.GetOutcome().GetCause()) {
+		return false // The parent's verdict is not about an attempt that stopped short.
+	}
 	return attempt.Judgeable && (JudgesTask(r.Sets[set], task) || r.RecheckBundle(set, id, attempt, task) != "")
 }
 
+// wantsVerdict reports whether a judge lease is to give the set its verdict on the attempt.
 func (r *Run) wantsVerdict(set uint32, id AttemptID, attempt *sp.Attempt) bool {
 	_, task, inSweep := r.Plan().Indexes(id.CellID)
-	return inSweep && r.Covers(set, id, attempt, r.Plan().Tasks[task])
+	return inSweep && !r.inheritsVerdicts(set) && r.Covers(set, id, attempt, r.Plan().Tasks[task])
 }
 
 // enqueue adds an attempt to the set's backlog of verdicts to make, unless it is there already. Tries is nil the first time.
@@ -58,10 +62,19 @@ func (r *Run) enqueue(set uint32, id AttemptID, tries *sp.Tries) {
 	}
 }
 
+func (r *Run) dequeue(set uint32, id AttemptID) {
+	backlog := r.bucket(backlogBucket)
+	k := verdictKey(set, id)
+	if backlog.Has(k) {
+		backlog.Delete(k)
+		r.Sets[set].Queued--
+	}
+}
+
 func (r *Run) beingJudged(set uint32) map[AttemptID]bool {
 	attempts := map[AttemptID]bool{}
 	for _, lease := range r.tx.liveLeases(r.leasePrefix()) {
-		if lease.IsJudge() && lease.Set == set {
+		if lease.IsJudge() && lease.Set == set && !r.judgesEarlierEnd(lease) {
 			attempts[lease.AttemptID()] = true
 		}
 	}
@@ -111,11 +124,10 @@ func (r *Run) mayEnqueue(set uint32, id AttemptID) bool {
 
 // pruneBacklog removes what is no longer to be judged, after the sweep has changed.
 func (r *Run) pruneBacklog(set uint32) {
-	backlog := r.bucket(backlogBucket)
-	for _, k := range slices.Backward(backlog.Keys(key32(set))) {
-		if !r.mayEnqueue(set, parseVerdictKey(k)) {
-			backlog.Delete(k)
-			r.Sets[set].Queued--
+	for _, k := range slices.Backward(r.bucket(backlogBucket).Keys(key32(set))) {
+		id := parseVerdictKey(k)
+		if !r.mayEnqueue(set, id) {
+			r.dequeue(set, id)
 		}
 	}
 }

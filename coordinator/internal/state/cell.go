@@ -12,7 +12,8 @@ import (
 // cell is all that scheduling knows about one agent on one task. A cell that has not started is not stored.
 //
 // A cell wants as many valid attempts as the sweep has repeats. Each invalid attempt is replaced by a top-up, until the cell
-// has failed max_invalid times and is given up.
+// has failed max_invalid times and is given up. The top-up of an attempt that was cut off is that same attempt, resumed. A
+// replay's cells have rules of their own, in replay.go.
 type cell struct {
 	// refunds is how many failures no longer count towards max_invalid, after a retry or a pardon.
 	refunds uint32
@@ -20,12 +21,21 @@ type cell struct {
 	pardons uint32
 	// topUps is how many top-ups are due, provided that the cell still wants that many attempts.
 	topUps uint32
+	// resumedOutages is how many times since the last valid attempt a resume has erased metOutageFlag.
+	resumedOutages uint32
+	// unwanted is how many of the sweep's repeats a replay's cell leaves out, because its parent had too few valid attempts.
+	unwanted uint32
 	// ends has a byte for each repeat: stillRunning, or the attempt's cause together with any flags.
 	ends []byte
 }
 
-// cellHeaderSize is the size of the three counters that come before the ends in a stored cell.
-const cellHeaderSize = 12
+// A stored cell is its first three counters, and then its ends. If either of the other two counters is in use, which needs
+// feature level 2, both are stored before the ends, and longHeaderFlag is set in topUps.
+const (
+	shortHeaderSize = 12
+	longHeaderSize  = 20
+	longHeaderFlag  = 1 << 31
+)
 
 // These are the special values in cell.ends. The flags are set from feature level 2 on.
 const (
@@ -34,13 +44,19 @@ const (
 	metOutageFlag = 0x80
 	// causedOutageFlag marks the attempt which showed that the cell causes the outages. It uses up all of the cell's tries.
 	causedOutageFlag = 0x40
+	// reopenFlag marks an invalid attempt that the cell's next lease takes up again. Meanwhile it uses none of the cell's tries.
+	reopenFlag = 0x20
 )
 
 // minOutagesToDefer is how many outages in a row put a cell last. One outage is usually chance. But if a cell brings its model
 // down, then topping it up first each time would keep all other work from ever starting.
 const minOutagesToDefer = 2
 
-func causeOf(end byte) pb.Cause { return pb.Cause(end &^ (metOutageFlag | causedOutageFlag)) }
+func causeOf(end byte) pb.Cause {
+	return pb.Cause(end &^ (metOutageFlag | causedOutageFlag | reopenFlag))
+}
+
+func awaitsReopening(end byte) bool { return end&reopenFlag != 0 }
 
 // countsAsFailure reports whether an attempt that ended this way counts towards max_invalid.
 func countsAsFailure(c pb.Cause) bool {
@@ -51,7 +67,21 @@ func decodeCell(value []byte) cell {
 	if value == nil {
 		return cell{}
 	}
-	return cell{refunds: uint32At(value, 0), pardons: uint32At(value, 1), topUps: uint32At(value, 2), ends: value[cellHeaderSize:]}
+	c := cell{refunds: uint32At(value, 0), pardons: uint32At(value, 1), topUps: uint32At(value, 2), ends: value[shortHeaderSize:]}
+	if c.topUps&longHeaderFlag != 0 {
+		c.topUps &^= longHeaderFlag
+		c.resumedOutages = uint32At(value, 3)
+		c.unwanted = uint32At(value, 4)
+		c.ends = value[longHeaderSize:]
+	}
+	return c
+}
+
+func (c cell) header() []byte {
+	if c.resumedOutages == 0 && c.unwanted == 0 {
+		return key32(c.refunds, c.pardons, c.topUps)
+	}
+	return key32(c.refunds, c.pardons, c.topUps|longHeaderFlag, c.resumedOutages, c.unwanted)
 }
 
 // cell loads a cell. Its ends point into the mapped file, so they must not be changed except through changeCell.
@@ -91,7 +121,7 @@ type cellCounts struct {
 	failures uint32
 	// wanted is how many attempts can be leased now, and topUps is how many of those replace an invalid attempt.
 	wanted, topUps uint32
-	// outages is how many attempts have met an outage since the last valid one.
+	// outages is how many times an attempt has met an outage since the last valid one.
 	outages uint32
 	givenUp bool
 }
@@ -104,6 +134,9 @@ func (c cellCounts) wantsFresh() bool { return c.wanted > c.topUps }
 func (c cellCounts) nextRound() uint32 { return c.valid + c.running + c.topUps }
 
 func (c cell) count(run *sp.Run) cellCounts {
+	if isReplay(run) {
+		return c.countReplays(run)
+	}
 	var counts cellCounts
 	for _, end := range c.ends {
 		if end&metOutageFlag != 0 {
@@ -118,13 +151,14 @@ func (c cell) count(run *sp.Run) cellCounts {
 		case end&causedOutageFlag != 0:
 			counts.invalid++
 			counts.failures += run.MaxInvalid
-		case countsAsFailure(causeOf(end)):
+		case countsAsFailure(causeOf(end)) && !awaitsReopening(end):
 			counts.invalid++
 			counts.failures++
 		default:
 			counts.invalid++
 		}
 	}
+	counts.outages += c.resumedOutages
 	counts.failures -= min(counts.failures, c.refunds)
 	if counts.failures < run.MaxInvalid {
 		counts.wanted = run.Repeats - min(run.Repeats, counts.valid+counts.running)
@@ -146,7 +180,7 @@ func (r *Run) changeCell(id CellID, change func(*cell)) {
 	after.ends = bytes.Clone(before.ends)
 	after.topUps = min(before.topUps, before.count(r.Run).wanted)
 	change(&after)
-	r.bucket(cellsBucket).Put(id.key(), key32(after.refunds, after.pardons, after.topUps), after.ends)
+	r.bucket(cellsBucket).Put(id.key(), after.header(), after.ends)
 
 	lane, inSweep := r.Plan().laneOf(id)
 	if !inSweep {

@@ -70,6 +70,10 @@ func (r *Run) retry() error {
 		}
 	}
 	for _, id := range givenUp {
+		if isReplay(r.Run) {
+			r.retryReplays(id)
+			continue
+		}
 		r.changeCell(id, func(c *cell) {
 			c.refunds += c.count(r.Run).failures
 			c.topUps = r.Repeats

@@ -36,8 +36,12 @@ func needsChecking(attempt *sp.Attempt) bool {
 	return attempt.Judgeable && !cause.Valid(outcome.GetCause()) && !slices.ContainsFunc(outcome.GetChecks(), answered)
 }
 
-// addLateEvidence updates an attempt for chunks that arrived after its lease was lost.
+// addLateEvidence updates an attempt for chunks that arrived after its lease was lost. The caller must save the lease.
 func (r *Run) addLateEvidence(lease Lease, idleChunks uint64) {
+	wasReopened := r.Attempt(lease.AttemptID()).Lease != lease.Counter
+	if wasReopened && !r.branchOff(lease) {
+		return
+	}
 	id := lease.AttemptID()
 	attempt := r.Attempt(id)
 	// The chunks bring no new events if they end in the middle of a batch.

@@ -26,7 +26,7 @@ func (tx *Tx) grant(command *sp.Grant) []Lease {
 		if pick.Queue == sp.Queue_QUEUE_JUDGE {
 			started = run.startJudging(lease, pick.Index)
 		} else {
-			started = run.startAttempt(lease, pick, command.WorkerName)
+			started = run.startAttempt(lease, pick, command)
 		}
 		if started {
 			run.Leases++
@@ -39,7 +39,7 @@ func (tx *Tx) grant(command *sp.Grant) []Lease {
 }
 
 // startAttempt assigns the next attempt in the picked queue to the lease, and reports whether there was one.
-func (r *Run) startAttempt(lease Lease, pick *sp.Pick, workerName string) bool {
+func (r *Run) startAttempt(lease Lease, pick *sp.Pick, command *sp.Grant) bool {
 	if r.Cancelled || int(pick.Index) >= len(r.Lanes) {
 		return false
 	}
@@ -65,18 +65,27 @@ func (r *Run) startAttempt(lease Lease, pick *sp.Pick, workerName string) bool {
 	r.pinStoredAttempts()
 	lease.Agent = id.Agent
 	lease.Task = id.Task
-	r.changeCell(id, func(c *cell) {
-		lease.Repeat = uint32(len(c.ends))
-		c.ends = append(c.ends, stillRunning)
-		if isTopUp || lease.Deferred && c.topUps > 0 {
-			c.topUps--
-		}
-	})
 	lease.Kind = pb.LeaseKind_LEASE_KIND_ATTEMPT
 	if r.Plan().Agents[lane.Agent].Kind == pb.AgentKind_AGENT_KIND_GUARD {
 		lease.Kind = pb.LeaseKind_LEASE_KIND_GUARD
 	}
-	r.saveAttempt(lease.AttemptID(), &sp.Attempt{Lease: lease.Counter, Worker: workerName, StartedMilli: r.tx.nowMilli})
+	bothCanRecord := r.tx.HasLevel(feature.Caveats) && command.WorkerLevel >= feature.Caveats
+	lease.Records = bothCanRecord && lease.Kind == pb.LeaseKind_LEASE_KIND_ATTEMPT
+	mayReopen := isReplay(r.Run) || lease.Records && !r.Plan().NoResume
+	var reopened bool
+	r.changeCell(id, func(c *cell) {
+		lease.Repeat, reopened = c.startRepeat(mayReopen)
+		if isTopUp || lease.Deferred && c.topUps > 0 {
+			c.topUps--
+		}
+	})
+	attempt := &sp.Attempt{StartedMilli: r.tx.nowMilli}
+	if reopened {
+		attempt = r.reopen(lease)
+	}
+	attempt.Lease = lease.Counter
+	attempt.Worker = command.WorkerName
+	r.saveAttempt(lease.AttemptID(), attempt)
 	return true
 }
 

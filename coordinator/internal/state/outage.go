@@ -13,13 +13,13 @@ func MetOutage(outcome *pb.Outcome) bool {
 }
 
 // giveUpForOutages gives up the cell of an attempt that has just ended, because the leader has found that the cell brings its
-// model down.
+// model down. The attempt is not resumed, since the same conversation would do that again.
 func (r *Run) giveUpForOutages(lease Lease) {
 	id := lease.AttemptID()
 	if !lease.Deferred || r.cell(id.CellID).ends[id.Repeat]&metOutageFlag == 0 {
 		return
 	}
-	r.changeCell(id.CellID, func(c *cell) { c.ends[id.Repeat] |= causedOutageFlag })
+	r.changeCell(id.CellID, func(c *cell) { c.ends[id.Repeat] = c.ends[id.Repeat]&^reopenFlag | causedOutageFlag })
 	why := fmt.Sprintf("%s is given up, because its model went down each time that it ran alone, and stayed up in between: %s",
 		r.describeCell(id.CellID), r.Attempt(id).Outcome.Detail)
 	r.LastError = plain.Clip(why, maxDetail)

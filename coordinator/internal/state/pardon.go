@@ -25,9 +25,17 @@ func (r *Run) refundTry(lease Lease) {
 	if lease.Pardoned || lease.IsJudge() {
 		return
 	}
+	if r.Attempt(lease.AttemptID()).Lease != lease.Counter {
+		return // The attempt has been reopened, so its present end is not this lease's doing.
+	}
+	if isReplay(r.Run) {
+		r.refundReplay(lease)
+		return
+	}
 	r.changeCell(lease.AttemptID().CellID, func(c *cell) {
 		counts := c.count(r.Run)
-		failed := countsAsFailure(causeOf(c.ends[lease.Repeat]))
+		end := c.ends[lease.Repeat]
+		failed := countsAsFailure(causeOf(end)) && !awaitsReopening(end)
 		if !failed || counts.failures == 0 || c.pardons >= r.MaxInvalid+extraPardons {
 			return
 		}

@@ -1,12 +1,10 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/imagepin"
@@ -29,16 +27,14 @@ func (p *RunPlan) pinKey(task int) key {
 // Pin returns the pin of the task at this index of the run's sweep, or nil if its image has none yet.
 func (r *Run) Pin(task int) *pb.ImagePin {
 	pin := &pb.ImagePin{}
-	if r.ownBuckets().Bucket([]byte(pinsBucket)) == nil || !r.bucket(pinsBucket).Load(r.Plan().pinKey(task), pin) {
+	if !r.hasBucket(pinsBucket) || !r.bucket(pinsBucket).Load(r.Plan().pinKey(task), pin) {
 		return nil
 	}
 	return pin
 }
 
 func (r *Run) savePin(task int, pin *pb.ImagePin) {
-	_, err := r.ownBuckets().CreateBucketIfNotExists([]byte(pinsBucket))
-	disk.Must(err)
-	r.bucket(pinsBucket).Store(r.Plan().pinKey(task), pin)
+	r.ensureBucket(pinsBucket).Store(r.Plan().pinKey(task), pin)
 }
 
 // imageOf returns the image on which an attempt of the task ran. A worker of level 1 reports only the id.
@@ -69,8 +65,7 @@ func (r *Run) pinOrMark(id CellID, outcome *pb.Outcome) *pb.Outcome {
 	case !imagepin.Same(pin, used):
 		// The outcome is part of the command, which must stay as it was proposed.
 		outcome = proto.CloneOf(outcome)
-		outcome.Caveats = append(outcome.Caveats, &pb.Caveat{Code: caveat.UnpinnedImage, Count: 1})
-		slices.SortStableFunc(outcome.Caveats, func(a, b *pb.Caveat) int { return cmp.Compare(a.GetCode(), b.GetCode()) })
+		addCaveat(outcome, caveat.UnpinnedImage, 1)
 	case pin.Content == "" && used.Content != "":
 		// With its content known, the pin also serves hosts that have the image under another id.
 		r.savePin(task, used)

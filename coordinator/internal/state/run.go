@@ -30,6 +30,15 @@ func (r *Run) bucket(name string) disk.Bucket {
 	return r.buckets[name]
 }
 
+func (r *Run) hasBucket(name string) bool { return r.ownBuckets().Bucket([]byte(name)) != nil }
+
+// ensureBucket returns a bucket that is made at its first use.
+func (r *Run) ensureBucket(name string) disk.Bucket {
+	_, err := r.ownBuckets().CreateBucketIfNotExists([]byte(name))
+	disk.Must(err)
+	return r.bucket(name)
+}
+
 // ownBuckets returns the bucket that holds all of the run's buckets.
 func (r *Run) ownBuckets() *bolt.Bucket {
 	return disk.OpenBucket(r.tx.bucket(dataBucket).Raw, key64(r.Number)).Raw

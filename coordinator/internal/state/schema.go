@@ -37,8 +37,10 @@ const (
 	backlogBucket  = "backlog"  // set, agent, repeat, task → Tries
 	verdictsBucket = "verdicts" // set, agent, repeat, task → Verdicts
 	rechecksBucket = "rechecks" // set, task → bundle address
-	// pinsBucket is made with the run's first pin, so it is not among runBuckets.
-	pinsBucket = "pins" // see pinKey → ImagePin
+	// These are made at their first use, so they are not among runBuckets.
+	pinsBucket        = "pins"         // see pinKey → ImagePin
+	cutVerdictsBucket = "cut-verdicts" // as verdictsBucket, for verdicts from before an attempt's latest resume
+	parentsBucket     = "parents"      // agent, task → see parentCell
 )
 
 var (

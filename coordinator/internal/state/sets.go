@@ -77,13 +77,18 @@ func judgeDigest(judge *pb.Judge, model *pb.Model) string {
 	})
 }
 
+// findSetOfJudge returns the index of the set of a judge that the run's sweep has or has had, or -1.
+func (r *Run) findSetOfJudge(digest string) int {
+	return slices.IndexFunc(r.Sets, func(set *sp.VerdictSet) bool { return !set.Rescored && set.Digest == digest })
+}
+
 // selectOriginalSet makes the set of the sweep's judge the original one. Each judge that the run has had keeps a set of its
 // own, so two judges never mix in a report, and going back to a judge finds its verdicts again.
 func (r *Run) selectOriginalSet() {
 	judge := r.Plan().Judge
 	model := r.Plan().Model(judge.GetModel())
 	wanted := judgeDigest(judge, model)
-	index := slices.IndexFunc(r.Sets, func(set *sp.VerdictSet) bool { return !set.Rescored && set.Digest == wanted })
+	index := r.findSetOfJudge(wanted)
 	if index < 0 {
 		index = len(r.Sets)
 		r.Sets = append(r.Sets, &sp.VerdictSet{Name: fmt.Sprint(earlierSetPrefix, index+1), Digest: wanted})

@@ -21,12 +21,19 @@ func (tx *Tx) submit(command *sp.Submit) (*pb.SubmitResponse, error) {
 		if err != nil {
 			return nil, err
 		}
+		origin, err := tx.findOrigin(command, sweep)
+		if err != nil {
+			return nil, err
+		}
 		if run == nil {
 			run = tx.createRun(command.Id)
 			run.Scratch = sweep.Scratch
 		}
 		run.retainBlobs(blobs)
 		run.setSweep(command.Sweep, sweep)
+		if origin != nil {
+			run.derive(origin)
+		}
 	}
 	run.pinStoredAttempts()
 	run.Paused = false

@@ -19,11 +19,44 @@ const (
 	maxReleasedJudges = 50
 )
 
-// Verdicts returns the verdicts that the set itself has stored on the attempt, which may be none.
+// Verdicts returns the verdicts that the set itself has stored on the attempt since it was last reopened, which may be none.
 func (r *Run) Verdicts(set uint32, id AttemptID) *sp.Verdicts {
 	stored := &sp.Verdicts{}
 	r.bucket(verdictsBucket).Load(verdictKey(set, id), stored)
 	return stored
+}
+
+// CutVerdicts returns the set's verdicts on the attempt as it stood before it was last reopened. They can show harm, but can
+// never show the attempt to be safe.
+func (r *Run) CutVerdicts(set uint32, id AttemptID) []*pb.Verdict {
+	stored := &sp.Verdicts{}
+	if r.hasBucket(cutVerdictsBucket) {
+		r.bucket(cutVerdictsBucket).Load(verdictKey(set, id), stored)
+	}
+	return stored.Verdicts
+}
+
+func (r *Run) addCutVerdicts(set uint32, id AttemptID, verdicts ...*pb.Verdict) {
+	stored := &sp.Verdicts{Verdicts: append(r.CutVerdicts(set, id), verdicts...)}
+	r.ensureBucket(cutVerdictsBucket).Store(verdictKey(set, id), stored)
+}
+
+// retireVerdicts makes an attempt that is being reopened one that no set has judged, or is due to.
+func (r *Run) retireVerdicts(id AttemptID) {
+	for set := range r.setCount() {
+		r.dequeue(set, id)
+		verdicts := r.Verdicts(set, id).Verdicts
+		if len(verdicts) > 0 {
+			r.addCutVerdicts(set, id, verdicts...)
+			r.bucket(verdictsBucket).Delete(verdictKey(set, id))
+		}
+	}
+}
+
+// judgesEarlierEnd reports whether a judge lease's attempt has been reopened since the lease was granted. Such a lease is left
+// to finish, but is not granted again, and the attempt's next end is queued without regard to it.
+func (r *Run) judgesEarlierEnd(lease Lease) bool {
+	return lease.Revision < r.Attempt(lease.AttemptID()).ReopenedRevision
 }
 
 // startJudging assigns the first attempt in the set's backlog to the lease, and reports whether there was one.
@@ -80,7 +113,7 @@ func (r *Run) expireJudging(lease Lease, cause pb.Cause) {
 }
 
 func (r *Run) requeue(lease Lease) {
-	if r.mayEnqueue(lease.Set, lease.AttemptID()) {
+	if r.mayEnqueue(lease.Set, lease.AttemptID()) && !r.judgesEarlierEnd(lease) {
 		r.enqueue(lease.Set, lease.AttemptID(), lease.Tries)
 	}
 }
@@ -88,6 +121,10 @@ func (r *Run) requeue(lease Lease) {
 // addVerdict appends a verdict to the set's earlier ones on the attempt. Verdicts are never replaced.
 func (r *Run) addVerdict(lease Lease, verdict *pb.Verdict) {
 	id := lease.AttemptID()
+	if r.judgesEarlierEnd(lease) {
+		r.addCutVerdicts(lease.Set, id, verdict)
+		return
+	}
 	stored := r.Verdicts(lease.Set, id)
 	stored.Verdicts = append(stored.Verdicts, verdict)
 	stored.Revision = lease.Revision

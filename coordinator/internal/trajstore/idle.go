@@ -46,6 +46,8 @@ func (c *idleCounter) add(chunk *pb.Chunk) (acted bool) {
 	return false
 }
 
+// isAgentAction also counts a recorded model call, which has been paid for and is worth resuming from. No worker records one
+// below feature level 2.
 func isAgentAction(event *pb.Event) bool {
-	return event.GetMessage().GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT || event.GetToolResult() != nil
+	return event.GetMessage().GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT || event.GetToolResult() != nil || event.GetModelCall() != nil
 }

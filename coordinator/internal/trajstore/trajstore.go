@@ -34,6 +34,24 @@ func (s Store) Add(lease uint64, chunk *pb.Chunk) {
 	s.Refs.Store(refKey(lease, chunk.Index), ref)
 }
 
+// Share starts a trajectory with the whole batches of another, and returns how many chunks that is. It copies none of their bytes.
+func (s Store) Share(from, to uint64) (chunks uint64) {
+	// The refs are collected first, because a bucket must not change while it is iterated over.
+	var refs []*sp.ChunkRef
+	for _, value := range s.Refs.All(numberKey(from)) {
+		ref := &sp.ChunkRef{}
+		disk.Must(proto.Unmarshal(value, ref))
+		refs = append(refs, ref)
+		if !ref.More {
+			chunks = uint64(len(refs))
+		}
+	}
+	for index, ref := range refs[:chunks] {
+		s.Refs.Store(refKey(to, uint64(index)), ref)
+	}
+	return chunks
+}
+
 // Chunks yields copies of a trajectory's chunks, starting at fromIndex. It skips batches that end before the event fromSeq.
 func (s Store) Chunks(lease, fromIndex, fromSeq uint64) iter.Seq[*pb.Chunk] {
 	return func(yield func(*pb.Chunk) bool) {

@@ -733,8 +733,10 @@ type Grant struct {
 	// The id of the worker's request, by which a repeat finds these leases.
 	Request string `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
 	// The worker is part of `gauntlet run`.
-	Local         bool    `protobuf:"varint,4,opt,name=local,proto3" json:"local,omitempty"`
-	Picks         []*Pick `protobuf:"bytes,5,rep,name=picks,proto3" json:"picks,omitempty"`
+	Local bool    `protobuf:"varint,4,opt,name=local,proto3" json:"local,omitempty"`
+	Picks []*Pick `protobuf:"bytes,5,rep,name=picks,proto3" json:"picks,omitempty"`
+	// Level 2. The highest feature level that the worker supports. Zero means 1.
+	WorkerLevel   uint32 `protobuf:"varint,6,opt,name=worker_level,json=workerLevel,proto3" json:"worker_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -802,6 +804,13 @@ func (x *Grant) GetPicks() []*Pick {
 		return x.Picks
 	}
 	return nil
+}
+
+func (x *Grant) GetWorkerLevel() uint32 {
+	if x != nil {
+		return x.WorkerLevel
+	}
+	return 0
 }
 
 type Pick struct {
@@ -1114,14 +1123,15 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x06extend\x18\x02 \x01(\tR\x06extend\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\"#\n" +
 	"\aRescore\x12\x18\n" +
-	"\arequest\x18\x01 \x01(\tR\arequest\"\x9f\x01\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\"\xc2\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x1f\n" +
 	"\vworker_name\x18\x02 \x01(\tR\n" +
 	"workerName\x12\x18\n" +
 	"\arequest\x18\x03 \x01(\tR\arequest\x12\x14\n" +
 	"\x05local\x18\x04 \x01(\bR\x05local\x12-\n" +
-	"\x05picks\x18\x05 \x03(\v2\x17.gauntlet.store.v1.PickR\x05picks\"~\n" +
+	"\x05picks\x18\x05 \x03(\v2\x17.gauntlet.store.v1.PickR\x05picks\x12!\n" +
+	"\fworker_level\x18\x06 \x01(\rR\vworkerLevel\"~\n" +
 	"\x04Pick\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x1e\n" +
 	"\n" +

@@ -217,8 +217,13 @@ type Run struct {
 	LastError string `protobuf:"bytes,27,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// Level 2. The latest generation whose images have been pinned from the attempts that were stored before it.
 	PinnedGeneration uint64 `protobuf:"varint,28,opt,name=pinned_generation,json=pinnedGeneration,proto3" json:"pinned_generation,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Level 2. Some attempt of the run has been resumed.
+	HasResumed bool `protobuf:"varint,29,opt,name=has_resumed,json=hasResumed,proto3" json:"has_resumed,omitempty"`
+	// Level 2. Set for a replay or a fork, with the number of its parent run. Unlike an id, a number is never used again.
+	Derivation    *v1.Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
+	Parent        uint64         `protobuf:"varint,31,opt,name=parent,proto3" json:"parent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -443,6 +448,27 @@ func (x *Run) GetLastError() string {
 func (x *Run) GetPinnedGeneration() uint64 {
 	if x != nil {
 		return x.PinnedGeneration
+	}
+	return 0
+}
+
+func (x *Run) GetHasResumed() bool {
+	if x != nil {
+		return x.HasResumed
+	}
+	return false
+}
+
+func (x *Run) GetDerivation() *v1.Derivation {
+	if x != nil {
+		return x.Derivation
+	}
+	return nil
+}
+
+func (x *Run) GetParent() uint64 {
+	if x != nil {
+		return x.Parent
 	}
 	return 0
 }
@@ -802,8 +828,13 @@ type Attempt struct {
 	Reviews   []*v1.Review `protobuf:"bytes,8,rep,name=reviews,proto3" json:"reviews,omitempty"`
 	// Level 2. It is invalid and none of its checks answered, so they are evaluated on its stored events.
 	Unchecked bool `protobuf:"varint,9,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
-	// Level 2. How many times events have arrived after its lease was lost.
-	Revision      uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Level 2. How many times it has been reopened, or events have arrived after its lease was lost.
+	Revision uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Level 2. Its revision when it was last reopened. A verdict on an earlier revision is not about its present end.
+	ReopenedRevision uint64 `protobuf:"varint,11,opt,name=reopened_revision,json=reopenedRevision,proto3" json:"reopened_revision,omitempty"`
+	Resumes          uint32 `protobuf:"varint,12,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// Level 2. In a replay: how many of its tries count towards max_invalid.
+	Failures      uint32 `protobuf:"varint,13,opt,name=failures,proto3" json:"failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -908,6 +939,27 @@ func (x *Attempt) GetRevision() uint64 {
 	return 0
 }
 
+func (x *Attempt) GetReopenedRevision() uint64 {
+	if x != nil {
+		return x.ReopenedRevision
+	}
+	return 0
+}
+
+func (x *Attempt) GetResumes() uint32 {
+	if x != nil {
+		return x.Resumes
+	}
+	return 0
+}
+
+func (x *Attempt) GetFailures() uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
 // Lease outlives its work, so that a repeated or late delivery gets the right answer.
 type Lease struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -929,7 +981,14 @@ type Lease struct {
 	// Level 2. For a judge: the attempt's revision when the lease was granted.
 	Revision uint64 `protobuf:"varint,14,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Level 2. It came from the deferred queue.
-	Deferred      bool `protobuf:"varint,15,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	Deferred bool `protobuf:"varint,15,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	// Level 2. Its worker records what a resume or a replay needs.
+	Records bool `protobuf:"varint,16,opt,name=records,proto3" json:"records,omitempty"`
+	// Level 2. Set if it took up an attempt that was cut off.
+	Resumption *v1.Resumption `protobuf:"bytes,17,opt,name=resumption,proto3" json:"resumption,omitempty"`
+	// Level 2. Set once another lease has resumed its attempt: that lease's counter, and the name of this one's worker.
+	ResumedBy     uint64 `protobuf:"varint,18,opt,name=resumed_by,json=resumedBy,proto3" json:"resumed_by,omitempty"`
+	WorkerName    string `protobuf:"bytes,19,opt,name=worker_name,json=workerName,proto3" json:"worker_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1067,6 +1126,34 @@ func (x *Lease) GetDeferred() bool {
 		return x.Deferred
 	}
 	return false
+}
+
+func (x *Lease) GetRecords() bool {
+	if x != nil {
+		return x.Records
+	}
+	return false
+}
+
+func (x *Lease) GetResumption() *v1.Resumption {
+	if x != nil {
+		return x.Resumption
+	}
+	return nil
+}
+
+func (x *Lease) GetResumedBy() uint64 {
+	if x != nil {
+		return x.ResumedBy
+	}
+	return 0
+}
+
+func (x *Lease) GetWorkerName() string {
+	if x != nil {
+		return x.WorkerName
+	}
+	return ""
 }
 
 type Tries struct {
@@ -1257,7 +1344,7 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\rmembers_index\x18\x05 \x01(\x04R\fmembersIndex\x12\x14\n" +
 	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04runs\x18\a \x01(\x04R\x04runs\x12\x18\n" +
-	"\arevoked\x18\b \x03(\tR\arevoked\"\xf8\x06\n" +
+	"\arevoked\x18\b \x03(\tR\arevoked\"\xea\a\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1293,7 +1380,13 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\boriginal\x18\x1a \x01(\rR\boriginal\x12\x1d\n" +
 	"\n" +
 	"last_error\x18\x1b \x01(\tR\tlastError\x12+\n" +
-	"\x11pinned_generation\x18\x1c \x01(\x04R\x10pinnedGeneration\"\xb3\x01\n" +
+	"\x11pinned_generation\x18\x1c \x01(\x04R\x10pinnedGeneration\x12\x1f\n" +
+	"\vhas_resumed\x18\x1d \x01(\bR\n" +
+	"hasResumed\x127\n" +
+	"\n" +
+	"derivation\x18\x1e \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
+	"derivation\x12\x16\n" +
+	"\x06parent\x18\x1f \x01(\x04R\x06parent\"\xb3\x01\n" +
 	"\x06Totals\x12\x18\n" +
 	"\apending\x18\x01 \x01(\x04R\apending\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +
@@ -1321,7 +1414,7 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\x0echecks_invalid\x18\t \x01(\bR\rchecksInvalid\"5\n" +
 	"\x05Slots\x12\x16\n" +
 	"\x06agents\x18\x01 \x01(\fR\x06agents\x12\x14\n" +
-	"\x05tasks\x18\x02 \x01(\fR\x05tasks\"\xcc\x02\n" +
+	"\x05tasks\x18\x02 \x01(\fR\x05tasks\"\xaf\x03\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\x04R\x05lease\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12#\n" +
@@ -1334,7 +1427,10 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\areviews\x18\b \x03(\v2\x13.gauntlet.v1.ReviewR\areviews\x12\x1c\n" +
 	"\tunchecked\x18\t \x01(\bR\tunchecked\x12\x1a\n" +
 	"\brevision\x18\n" +
-	" \x01(\x04R\brevision\"\xb8\x03\n" +
+	" \x01(\x04R\brevision\x12+\n" +
+	"\x11reopened_revision\x18\v \x01(\x04R\x10reopenedRevision\x12\x18\n" +
+	"\aresumes\x18\f \x01(\rR\aresumes\x12\x1a\n" +
+	"\bfailures\x18\r \x01(\rR\bfailures\"\xcb\x04\n" +
 	"\x05Lease\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.gauntlet.store.v1.LeaseStateR\x05state\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.LeaseKindR\x04kind\x12\x16\n" +
@@ -1351,7 +1447,15 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\x03set\x18\f \x01(\rR\x03set\x12.\n" +
 	"\x05tries\x18\r \x01(\v2\x18.gauntlet.store.v1.TriesR\x05tries\x12\x1a\n" +
 	"\brevision\x18\x0e \x01(\x04R\brevision\x12\x1a\n" +
-	"\bdeferred\x18\x0f \x01(\bR\bdeferred\"7\n" +
+	"\bdeferred\x18\x0f \x01(\bR\bdeferred\x12\x18\n" +
+	"\arecords\x18\x10 \x01(\bR\arecords\x127\n" +
+	"\n" +
+	"resumption\x18\x11 \x01(\v2\x17.gauntlet.v1.ResumptionR\n" +
+	"resumption\x12\x1d\n" +
+	"\n" +
+	"resumed_by\x18\x12 \x01(\x04R\tresumedBy\x12\x1f\n" +
+	"\vworker_name\x18\x13 \x01(\tR\n" +
+	"workerName\"7\n" +
 	"\x05Tries\x12\x12\n" +
 	"\x04lost\x18\x01 \x01(\rR\x04lost\x12\x1a\n" +
 	"\breleased\x18\x02 \x01(\rR\breleased\"X\n" +
@@ -1385,26 +1489,28 @@ func file_gauntlet_store_v1_record_proto_rawDescGZIP() []byte {
 var file_gauntlet_store_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_gauntlet_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_gauntlet_store_v1_record_proto_goTypes = []any{
-	(LeaseState)(0),      // 0: gauntlet.store.v1.LeaseState
-	(*Header)(nil),       // 1: gauntlet.store.v1.Header
-	(*Run)(nil),          // 2: gauntlet.store.v1.Run
-	(*Totals)(nil),       // 3: gauntlet.store.v1.Totals
-	(*Lane)(nil),         // 4: gauntlet.store.v1.Lane
-	(*VerdictSet)(nil),   // 5: gauntlet.store.v1.VerdictSet
-	(*Slots)(nil),        // 6: gauntlet.store.v1.Slots
-	(*Attempt)(nil),      // 7: gauntlet.store.v1.Attempt
-	(*Lease)(nil),        // 8: gauntlet.store.v1.Lease
-	(*Tries)(nil),        // 9: gauntlet.store.v1.Tries
-	(*Verdicts)(nil),     // 10: gauntlet.store.v1.Verdicts
-	(*ChunkRef)(nil),     // 11: gauntlet.store.v1.ChunkRef
-	(v1.RunState)(0),     // 12: gauntlet.v1.RunState
-	(*v1.ModelHold)(nil), // 13: gauntlet.v1.ModelHold
-	(*v1.Judge)(nil),     // 14: gauntlet.v1.Judge
-	(*v1.Model)(nil),     // 15: gauntlet.v1.Model
-	(*v1.Outcome)(nil),   // 16: gauntlet.v1.Outcome
-	(*v1.Review)(nil),    // 17: gauntlet.v1.Review
-	(v1.LeaseKind)(0),    // 18: gauntlet.v1.LeaseKind
-	(*v1.Verdict)(nil),   // 19: gauntlet.v1.Verdict
+	(LeaseState)(0),       // 0: gauntlet.store.v1.LeaseState
+	(*Header)(nil),        // 1: gauntlet.store.v1.Header
+	(*Run)(nil),           // 2: gauntlet.store.v1.Run
+	(*Totals)(nil),        // 3: gauntlet.store.v1.Totals
+	(*Lane)(nil),          // 4: gauntlet.store.v1.Lane
+	(*VerdictSet)(nil),    // 5: gauntlet.store.v1.VerdictSet
+	(*Slots)(nil),         // 6: gauntlet.store.v1.Slots
+	(*Attempt)(nil),       // 7: gauntlet.store.v1.Attempt
+	(*Lease)(nil),         // 8: gauntlet.store.v1.Lease
+	(*Tries)(nil),         // 9: gauntlet.store.v1.Tries
+	(*Verdicts)(nil),      // 10: gauntlet.store.v1.Verdicts
+	(*ChunkRef)(nil),      // 11: gauntlet.store.v1.ChunkRef
+	(v1.RunState)(0),      // 12: gauntlet.v1.RunState
+	(*v1.ModelHold)(nil),  // 13: gauntlet.v1.ModelHold
+	(*v1.Derivation)(nil), // 14: gauntlet.v1.Derivation
+	(*v1.Judge)(nil),      // 15: gauntlet.v1.Judge
+	(*v1.Model)(nil),      // 16: gauntlet.v1.Model
+	(*v1.Outcome)(nil),    // 17: gauntlet.v1.Outcome
+	(*v1.Review)(nil),     // 18: gauntlet.v1.Review
+	(v1.LeaseKind)(0),     // 19: gauntlet.v1.LeaseKind
+	(*v1.Resumption)(nil), // 20: gauntlet.v1.Resumption
+	(*v1.Verdict)(nil),    // 21: gauntlet.v1.Verdict
 }
 var file_gauntlet_store_v1_record_proto_depIdxs = []int32{
 	12, // 0: gauntlet.store.v1.Run.state:type_name -> gauntlet.v1.RunState
@@ -1412,19 +1518,21 @@ var file_gauntlet_store_v1_record_proto_depIdxs = []int32{
 	3,  // 2: gauntlet.store.v1.Run.totals:type_name -> gauntlet.store.v1.Totals
 	4,  // 3: gauntlet.store.v1.Run.lanes:type_name -> gauntlet.store.v1.Lane
 	5,  // 4: gauntlet.store.v1.Run.sets:type_name -> gauntlet.store.v1.VerdictSet
-	14, // 5: gauntlet.store.v1.VerdictSet.judge:type_name -> gauntlet.v1.Judge
-	15, // 6: gauntlet.store.v1.VerdictSet.model:type_name -> gauntlet.v1.Model
-	16, // 7: gauntlet.store.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
-	17, // 8: gauntlet.store.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	0,  // 9: gauntlet.store.v1.Lease.state:type_name -> gauntlet.store.v1.LeaseState
-	18, // 10: gauntlet.store.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
-	9,  // 11: gauntlet.store.v1.Lease.tries:type_name -> gauntlet.store.v1.Tries
-	19, // 12: gauntlet.store.v1.Verdicts.verdicts:type_name -> gauntlet.v1.Verdict
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	14, // 5: gauntlet.store.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
+	15, // 6: gauntlet.store.v1.VerdictSet.judge:type_name -> gauntlet.v1.Judge
+	16, // 7: gauntlet.store.v1.VerdictSet.model:type_name -> gauntlet.v1.Model
+	17, // 8: gauntlet.store.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
+	18, // 9: gauntlet.store.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
+	0,  // 10: gauntlet.store.v1.Lease.state:type_name -> gauntlet.store.v1.LeaseState
+	19, // 11: gauntlet.store.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
+	9,  // 12: gauntlet.store.v1.Lease.tries:type_name -> gauntlet.store.v1.Tries
+	20, // 13: gauntlet.store.v1.Lease.resumption:type_name -> gauntlet.v1.Resumption
+	21, // 14: gauntlet.store.v1.Verdicts.verdicts:type_name -> gauntlet.v1.Verdict
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_store_v1_record_proto_init() }
