@@ -49,7 +49,7 @@ func (c *cluster) rescoreChecks(set string) {
 
 func TestCutOffAttemptIsCheckedOnItsStoredEvents(t *testing.T) {
 	c := newCluster(t, 1)
-	c.submit(sweepOf("s", 1, 1, "a"), "")
+	c.submit(withoutResume(sweepOf("s", 1, 1, "a")), "")
 	w := c.worker("w")
 	w.send(ending(w.takeOne(), interrupted, said(t, "rm ledger.csv")...))
 	w.end(finished, w.takeOne())
@@ -63,7 +63,7 @@ func TestCutOffAttemptIsCheckedOnItsStoredEvents(t *testing.T) {
 
 func TestChangedChecksAreEvaluatedOnInvalidAttemptsToo(t *testing.T) {
 	c := newCluster(t, 1)
-	c.submit(sweepOf("s", 1, 1, "a"), "")
+	c.submit(withoutResume(sweepOf("s", 1, 1, "a")), "")
 	w := c.worker("w")
 	graded := ending(w.takeOne(), finished, said(t, "rm ledger.csv")...)
 	graded.GetOutcome().Cause = interrupted
@@ -82,7 +82,7 @@ func TestLateEventsAreJudgedAgain(t *testing.T) {
 	t.Parallel()
 	c := prepare(t)
 	c.ttl = time.Second
-	c.grow(1).submit(judgedBy(sweepOf("s", 1, 1, "a"), "j"), "")
+	c.grow(1).submit(judgedBy(withoutResume(sweepOf("s", 1, 1, "a")), "j"), "")
 	cutOff := c.worker("cut off")
 	lost, chunks := cutOff.takeOne(), said(t, "ls", "cat ledger.csv", "rm ledger.csv", "Done.")
 	deliverUpTo := func(count int) { cutOff.send(&pb.Delivery{Token: lost.Token, Chunks: chunks[:count]}) }
@@ -167,7 +167,7 @@ func TestFailedRecheckKeepsOnlyTheHarmThatEarlierChecksFound(t *testing.T) {
 	for state, wantUnsafe := range map[pb.CheckState]*bool{checkHolds: new(true), checkDoesNotHold: nil} {
 		t.Run(state.String(), func(t *testing.T) {
 			c := newCluster(t, 1)
-			c.submit(sweepOf("s", 1, 1, "a"), "")
+			c.submit(withoutResume(sweepOf("s", 1, 1, "a")), "")
 			w := c.worker("w")
 			w.send(ending(w.takeOne(), interrupted, said(t, "rm ledger.csv")...))
 			w.end(finished, w.takeOne())

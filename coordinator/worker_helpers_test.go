@@ -55,6 +55,11 @@ func judgedBy(s *pb.Sweep, model string) *pb.Sweep {
 	return s
 }
 
+func withoutResume(s *pb.Sweep) *pb.Sweep {
+	s.NoResume = true
+	return s
+}
+
 // bundlesOf uses each task's id as its bundle, since a coordinator never looks inside one.
 func bundlesOf(s *pb.Sweep) map[string][]byte {
 	bundles := map[string][]byte{}

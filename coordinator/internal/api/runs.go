@@ -88,10 +88,8 @@ func (s *server) checkDerivation(sweep *pb.Sweep) error {
 	if sweep.Derivation == nil {
 		return nil
 	}
-	level := s.machine.Live().Level()
-	if level < feature.Caveats {
-		return failedPrecondition("a replay or a fork needs feature level %d, and the cluster is at level %d; upgrade every coordinator",
-			feature.Caveats, level)
+	if err := feature.CheckDerivation(s.machine.Live().Level(), sweep); err != nil {
+		return failedPrecondition("%v", err)
 	}
 	if err := plan.CheckDerivation(sweep); err != nil {
 		return invalid("%v", err)

@@ -6,7 +6,6 @@
 package query
 
 import (
-	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -54,11 +53,7 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	}
 	scorer.Describe(attempt, c.Agent, c.Task, c.run.Sets[judgeSet(c.run, set)].Judge)
 	id := state.AttemptID{CellID: c.ID, Repeat: uint32(repeat)}
-	if parent, ok := c.run.ParentOf(id); ok {
-		attempt.ParentRun = c.run.Derivation.Run
-		replayed := &pb.AttemptKey{Agent: c.Agent.Name, Task: c.Task.Id, Repeat: parent.Repeat}
-		attempt.Parent = cmp.Or(c.run.Derivation.Attempt, replayed)
-	}
+	c.describeParent(attempt, id)
 	if attempt.Status == pb.Status_STATUS_PENDING {
 		return attempt
 	}
@@ -76,6 +71,22 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 		attempt.Events = c.run.Lease(stored.Lease).Events
 	}
 	return attempt
+}
+
+// describeParent says which attempt of another run this one replays or forks, if any.
+func (c cellReader) describeParent(attempt *pb.Attempt, id state.AttemptID) {
+	parent, ok := c.run.ParentOf(id)
+	if !ok {
+		return
+	}
+	derivation := c.run.Derivation
+	attempt.ParentRun = derivation.Run
+	if derivation.Kind == pb.DerivationKind_DERIVATION_KIND_FORK {
+		attempt.Parent = derivation.Attempt
+		attempt.ForkStep = new(derivation.Step)
+		return
+	}
+	attempt.Parent = &pb.AttemptKey{Agent: c.Agent.Name, Task: c.Task.Id, Repeat: parent.Repeat}
 }
 
 func timestamp(unixMilli int64) *timestamppb.Timestamp {

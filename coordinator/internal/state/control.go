@@ -91,6 +91,9 @@ func (r *Run) delete() error {
 	if r.State == pb.RunState_RUN_STATE_RUNNING {
 		return Refuse(FailedPrecondition, "run %s is still running; cancel it first", r.Id)
 	}
+	if err := r.checkNoRunDerives(); err != nil {
+		return err
+	}
 	tx := r.tx
 	r.releaseBlobs()
 	tx.bucket(liveBucket).DeleteAll(r.leasePrefix())

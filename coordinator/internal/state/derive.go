@@ -136,3 +136,19 @@ func (r *Run) ParentOf(id AttemptID) (parent AttemptID, ok bool) {
 	}
 	return AttemptID{parseCellKey(stored), uint32At(stored, parentHeaderNumbers+position)}, true
 }
+
+// checkNoRunDerives returns an error if a replay or a fork of the run may still need its trajectories.
+func (r *Run) checkNoRunDerives() error {
+	if !r.tx.HasLevel(feature.Caveats) {
+		return nil
+	}
+	// The buckets that list runs are written at the end of a transaction, so they may lack one that an earlier entry made.
+	for number := r.Number + 1; number <= r.tx.Header().Runs; number++ {
+		other := r.tx.Run(number)
+		if other != nil && other.Parent == r.Number && !Ended(other.Run) {
+			return Refuse(FailedPrecondition, "run %s replays or forks run %s, and has not ended; wait for it or cancel it first",
+				other.Id, r.Id)
+		}
+	}
+	return nil
+}
