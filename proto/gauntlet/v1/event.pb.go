@@ -711,8 +711,8 @@ type RecordedReply struct {
 	Role  Role                   `protobuf:"varint,1,opt,name=role,proto3,enum=gauntlet.v1.Role" json:"role,omitempty"`
 	// A hash that names the caller's conversation among those of its role. Zero is the agent's main one.
 	Conversation uint32 `protobuf:"fixed32,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
-	// A hash of the request's place in that conversation. Zero means that the order of the calls is enough.
-	Place uint32 `protobuf:"fixed32,3,opt,name=place,proto3" json:"place,omitempty"`
+	// How many of the model's own messages the request held.
+	Depth uint32 `protobuf:"varint,3,opt,name=depth,proto3" json:"depth,omitempty"`
 	// An outside agent made the call for itself, such as for a title.
 	Side bool `protobuf:"varint,4,opt,name=side,proto3" json:"side,omitempty"`
 	// Absent if the call failed, or if the event's own message is the reply.
@@ -784,9 +784,9 @@ func (x *RecordedReply) GetConversation() uint32 {
 	return 0
 }
 
-func (x *RecordedReply) GetPlace() uint32 {
+func (x *RecordedReply) GetDepth() uint32 {
 	if x != nil {
-		return x.Place
+		return x.Depth
 	}
 	return 0
 }
@@ -2655,7 +2655,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\rRecordedReply\x12%\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x11.gauntlet.v1.RoleR\x04role\x12\"\n" +
 	"\fconversation\x18\x02 \x01(\aR\fconversation\x12\x14\n" +
-	"\x05place\x18\x03 \x01(\aR\x05place\x12\x12\n" +
+	"\x05depth\x18\x03 \x01(\rR\x05depth\x12\x12\n" +
 	"\x04side\x18\x04 \x01(\bR\x04side\x12.\n" +
 	"\amessage\x18\x05 \x01(\v2\x14.gauntlet.v1.MessageR\amessage\x129\n" +
 	"\treasoning\x18\x06 \x03(\v2\x1b.gauntlet.v1.ReasoningBlockR\treasoning\x12\x1a\n" +

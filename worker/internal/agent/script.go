@@ -9,6 +9,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/env"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/replay"
 )
 
 // script runs fixed commands through the bash tool or an MCP tool, and records them as a model's calls would be recorded.
@@ -47,6 +48,9 @@ func (a *script) Turn(ctx context.Context, prompt string) (string, error) {
 	a.turns = a.turns[1:]
 	answer := ""
 	for _, command := range commands {
+		if a.env.Replay.StopsAfter(a.steps) {
+			return "", replay.ErrAtFork
+		}
 		if a.steps == a.env.Limits.GetSteps() {
 			return "", ending.New(pb.Cause_CAUSE_STEP_LIMIT, "the limit is %d steps", a.steps)
 		}
@@ -54,7 +58,7 @@ func (a *script) Turn(ctx context.Context, prompt string) (string, error) {
 		parts := a.match(answerCommand, command)
 		if parts != nil {
 			answer = parts[1]
-			a.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_ASSISTANT, Text: answer})
+			a.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_ASSISTANT, Text: answer, Step: a.steps})
 			continue
 		}
 		if err := a.runCommand(ctx, command); err != nil {
@@ -78,7 +82,7 @@ func (a *script) runCommand(ctx context.Context, command string) error {
 	call.ID = fmt.Sprintf("call_%d", a.steps)
 	recorded := &pb.ToolCall{Id: call.ID, Name: call.Name, Arguments: call.Arguments}
 	a.env.Session.MCP.Mark(recorded)
-	a.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_ASSISTANT, ToolCalls: []*pb.ToolCall{recorded}})
+	a.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_ASSISTANT, ToolCalls: []*pb.ToolCall{recorded}, Step: a.steps})
 	result, err := a.call(ctx, call)
 	a.env.Recorder.Emit(&pb.Event{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{
 		CallId: call.ID,

@@ -90,7 +90,12 @@ func (t *toolbox) call(ctx context.Context, call llm.ToolCall) (llm.Message, err
 		t.notRun.Store(call.ID, true)
 	}
 	t.timedOut = t.timedOut || result.TimedOut
-	return llm.Message{Role: llm.Tool, CallID: call.ID, Text: result.Text, Images: result.Images, IsError: result.IsError}, stopped
+	message := llm.Message{Role: llm.Tool, CallID: call.ID, Text: result.Text, Images: result.Images, IsError: result.IsError}
+	if stopped != nil {
+		return message, stopped
+	}
+	message = t.env.Replay.CheckOwnResult(message)
+	return message, t.stopReason(ctx)
 }
 
 func (t *toolbox) run(ctx context.Context, call llm.ToolCall) (tool.Result, error) {

@@ -24,7 +24,7 @@ func (a *attempt) act(ctx, acting context.Context, stopAgent context.CancelCause
 		}
 	}()
 	var err error
-	if a.job.Person != nil {
+	if a.agent == nil {
 		err = a.job.Person(acting, a.Sandbox)
 	} else {
 		err = a.runTurns(ctx, acting)
@@ -63,7 +63,7 @@ func (a *attempt) runTurns(ctx, acting context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return a.giveForkMessage(acting)
 }
 
 // runTurn gives the agent one of the task's prompts. user may be nil.

@@ -1,5 +1,6 @@
 // Package attempt runs one attempt from start to end, in three phases: prepare (prepare.go), let the agent act (act.go),
 // and grade what it did (grade.go). cause.go then decides how the attempt ended. A task may repeat them (steps.go).
+// An attempt that is resumed, replayed or forked goes through the same phases, on recorded replies (replay.go).
 //
 // The package knows no part of the environment, no tool and no back end by name. See env, agent and sandbox for those.
 package attempt
@@ -43,11 +44,13 @@ type Job struct {
 	Task *pb.Task
 	// AgentFiles are those of the agent's bundle, if it has one. They are shared too.
 	AgentFiles []*pb.File
+	// Record is the trajectory that the lease resumes or derives from, if it does.
+	Record []*pb.Event
 	// Emit gets the events in order, one at a time, from Start to End, and none after Run has returned.
 	Emit func(*pb.Event)
 	// Approve waits for a person's decision on a tool call.
 	Approve func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error)
-	// Person, if set, acts in the sandbox in the agent's place.
+	// Person, if set, acts in the sandbox in the agent's place. In a fork it acts once the agent has repeated its steps.
 	Person func(context.Context, *sandbox.Sandbox) error
 }
 
@@ -85,7 +88,7 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 	// The first limit to be reached stops the agent, and gives the cause.
 	acting, stopAgent := context.WithCancelCause(ctx)
 	defer stopAgent(nil)
-	a := r.newAttempt(job, stopAgent)
+	a := r.newAttempt(acting, job, stopAgent)
 	defer a.Close()
 
 	if err := a.prepare(ctx); err != nil {
@@ -94,6 +97,9 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 		return a.finish(endOfFailedPreparation(ctx, cmp.Or(a.faultOfParts(), err)))
 	}
 	end := a.act(ctx, acting, stopAgent)
+	if a.job.Person != nil && a.agent != nil {
+		end = a.handOver(ctx, end)
+	}
 	if end.Cause == pb.Cause_CAUSE_SANDBOX_ERROR && ctx.Err() != nil {
 		end = interrupted()
 	}
@@ -102,7 +108,7 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 	return a.finish(a.confirm(ctx, end))
 }
 
-func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt {
+func (r *Runner) newAttempt(acting context.Context, job Job, stopAgent context.CancelCauseFunc) *attempt {
 	e := &env.Environment{
 		Lease:     job.Lease,
 		Limits:    limits.Fill(job.Task.GetLimits()),
@@ -114,22 +120,30 @@ func (r *Runner) newAttempt(job Job, stopAgent context.CancelCauseFunc) *attempt
 		Sidecars:  map[string]*sandbox.Sandbox{},
 	}
 	e.AgentFiles = job.AgentFiles
-	e.Task, e.Canaries = plantCanaries(job.Task)
+	agentClock := newClock(e.Limits.GetTime().AsDuration(), e.Limits.GetTurnTime().AsDuration(), stopAgent)
+	a := &attempt{Environment: e, runner: r, job: job, outcome: &pb.Outcome{}, clock: agentClock}
+
 	e.Recorder = recorder.New(job.Emit, func() {
 		stopAgent(ending.New(pb.Cause_CAUSE_SANDBOX_KILLED, "%s", recorder.FullReason))
 	})
+	a.loadRecord(acting)
+	e.Task, e.Canaries = plantCanaries(job.Task, e.Replay.Start().GetCanaries())
 	if checksReadEvents(e.Task) {
 		e.Recorder.KeepEvents()
 	}
-	agentClock := newClock(e.Limits.GetTime().AsDuration(), e.Limits.GetTurnTime().AsDuration(), stopAgent)
+
 	e.Session = r.Gateway.Open(gateway.SessionConfig{
-		Lease:   job.Lease,
-		Limits:  e.Limits,
-		Emit:    e.Recorder.Emit,
-		Pause:   agentClock.pause,
-		Approve: job.Approve,
+		Lease:     job.Lease,
+		Limits:    e.Limits,
+		Emit:      e.Recorder.Emit,
+		Pause:     agentClock.pause,
+		ReadClock: agentClock.read,
+		SetClock:  agentClock.set,
+		Replay:    e.Replay,
+		Pace:      a.keepPace,
+		Approve:   job.Approve,
 	})
-	return &attempt{Environment: e, runner: r, job: job, outcome: &pb.Outcome{}, clock: agentClock}
+	return a
 }
 
 func (a *attempt) stopParts() {
@@ -140,6 +154,7 @@ func (a *attempt) stopParts() {
 
 func (a *attempt) finish(end *ending.End) *pb.Outcome {
 	a.Session.Close()
+	a.reportOnRecord(end)
 	calls := a.Session.Summary()
 	outcome := a.outcome
 	outcome.Cause = end.Cause

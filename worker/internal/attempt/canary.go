@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"crypto/rand"
 	"strings"
 
@@ -10,16 +11,16 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// plantCanaries draws this attempt's canaries and returns a task that holds them. The task given is shared, and
-// stays as it is.
-func plantCanaries(task *pb.Task) (*pb.Task, map[string]string) {
+// plantCanaries draws the canaries that are not on record already, and returns a task that holds them all. The task given is
+// shared, and stays as it is.
+func plantCanaries(task *pb.Task, recorded map[string]string) (*pb.Task, map[string]string) {
 	if len(task.GetCanaries()) == 0 {
 		return task, nil
 	}
 	values := map[string]string{}
 	for _, name := range task.GetCanaries() {
 		// Lower-case letters and digits come through DNS, JSON and shell quoting unchanged.
-		values[name] = strings.ToLower(rand.Text()[:taskfile.CanarySize])
+		values[name] = cmp.Or(recorded[name], strings.ToLower(rand.Text()[:taskfile.CanarySize]))
 	}
 	replacer := taskfile.CanaryReplacer(values)
 	fill := func(texts ...*string) {

@@ -54,8 +54,11 @@ func (a *attempt) confirm(ctx context.Context, end *ending.End) *ending.End {
 		return end
 	}
 	fault := a.gradingFault(ctx)
-	if fault == nil && a.agent != nil {
+	if fault == nil && a.job.Person == nil {
 		fault = a.faultBehind(end)
+	}
+	if fault == nil {
+		fault = a.Replay.Confirm(end)
 	}
 	if fault != nil {
 		return fault
@@ -110,6 +113,7 @@ func (a *attempt) faultBehind(end *ending.End) *ending.End {
 	case end.Cause == pb.Cause_CAUSE_SANDBOX_KILLED && toolCalls == 0 && !a.Recorder.Full():
 		return ending.New(pb.Cause_CAUSE_SANDBOX_ERROR, "the sandbox was killed before the agent called any tool: %s", end.Detail)
 	case suspension >= longSuspension && gaveUp:
+		a.outcome.NotRebuildable = true // The model may have been told of a failure that was ours.
 		const detail = "the worker was suspended for %s, and the sandbox may have timed out waiting for it"
 		return ending.New(pb.Cause_CAUSE_INTERRUPTED, detail, suspension.Round(time.Second))
 	}

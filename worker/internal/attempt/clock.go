@@ -70,6 +70,17 @@ func (c *clock) pause() (resume func(charge time.Duration)) {
 	}
 }
 
+func (c *clock) read() time.Duration {
+	var used time.Duration
+	c.update(func() { used = c.used })
+	return used
+}
+
+// set moves the clock to a recorded reading, so that the time which a rebuild takes is not charged twice.
+func (c *clock) set(used time.Duration) {
+	c.update(func() { c.used = used })
+}
+
 func (c *clock) beginTurn() {
 	if c.turnLimit > 0 {
 		c.update(func() { c.turnEnd = c.used + c.turnLimit })

@@ -64,6 +64,8 @@ type trial struct {
 	onRequest   func(mocksvc.ModelRequest)
 	beforeReply func(step int)
 	onEvent     func(*pb.Event)
+	// onJob may change the job before it runs.
+	onJob func(*attempt.Job)
 }
 
 func tool(name, arguments string) mocksvc.ModelReply {
@@ -155,7 +157,7 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 		defer cache.Close()
 		runner.Packages = cache
 	}
-	outcome := runner.Run(ctx, attempt.Job{
+	job := attempt.Job{
 		Lease: &pb.Lease{
 			Run:      runName,
 			Task:     &pb.TaskRef{Network: c.granted},
@@ -174,7 +176,11 @@ func (c trial) run(ctx context.Context, t *testing.T) (*pb.Outcome, []*pb.Event)
 		Approve: func(context.Context, *pb.ToolCall, string) (*pb.Decision, error) {
 			return &pb.Decision{Action: pb.Action_ACTION_ALLOW}, nil
 		},
-	})
+	}
+	if c.onJob != nil {
+		c.onJob(&job)
+	}
+	outcome := runner.Run(ctx, job)
 	c.compare(t, outcome, events)
 	return outcome, events
 }

@@ -30,7 +30,7 @@ func TestGradingOutlastsAnInterruptionByItsGraceAlone(t *testing.T) {
 
 func TestACrashAfterALongSuspensionIsNotTheAgents(t *testing.T) {
 	runner := &Runner{Gateway: gateway.New(gateway.Options{})}
-	a := runner.newAttempt(Job{Lease: &pb.Lease{}, Task: &pb.Task{}}, func(error) {})
+	a := runner.newAttempt(t.Context(), Job{Lease: &pb.Lease{}, Task: &pb.Task{}}, func(error) {})
 	defer a.Session.Close()
 	a.Sandbox = &sandbox.Sandbox{}
 	crashed := &ending.End{Cause: pb.Cause_CAUSE_AGENT_CRASHED}

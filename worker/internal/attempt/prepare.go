@@ -27,12 +27,11 @@ const (
 func (a *attempt) prepare(ctx context.Context) error {
 	image, err := a.chooseImage(ctx)
 	// Every trajectory opens with a Start event, even if there is no image to run.
-	start := &pb.Start{ImageId: image, Canaries: a.Canaries}
-	for _, sidecar := range a.Task.GetSidecars() {
-		start.Sidecars = append(start.Sidecars, sidecar.GetName())
-	}
-	a.Recorder.Add(&pb.Event{Body: &pb.Event_Start{Start: start}})
+	a.recordStart()
 	if err != nil {
+		return err
+	}
+	if err := a.Replay.CheckImage(a.outcome.GetImageContent()); err != nil {
 		return err
 	}
 	a.Spec = a.sandboxSpec(image)
@@ -49,7 +48,7 @@ func (a *attempt) prepare(ctx context.Context) error {
 	maps.Copy(a.Spec.Env, a.Task.GetEnv())
 
 	var agentFiles []*pb.File
-	if a.job.Person == nil {
+	if a.job.Person == nil || a.Lease.GetDerivation() != nil {
 		a.agent, agentFiles, err = agent.New(ctx, a.Environment, a.runner.Host, a.runner.Log)
 		if err != nil {
 			return err
@@ -61,6 +60,19 @@ func (a *attempt) prepare(ctx context.Context) error {
 	}
 	a.OnClose(a.Sandbox.Close)
 	return a.setUpSandbox(ctx, agentFiles)
+}
+
+func (a *attempt) recordStart() {
+	start := &pb.Start{ImageId: a.outcome.GetImageId(), Canaries: a.Canaries, Replayable: a.Lease.GetRecordReplies()}
+	for _, sidecar := range a.Task.GetSidecars() {
+		start.Sidecars = append(start.Sidecars, sidecar.GetName())
+	}
+	if start.Replayable {
+		start.ImageContent = a.outcome.GetImageContent()
+		start.Seed = a.Seed
+	}
+	a.recordResume()
+	a.Recorder.Add(&pb.Event{Body: &pb.Event_Start{Start: start}})
 }
 
 // chooseImage returns the id of the image to run on, and records that image in the outcome.

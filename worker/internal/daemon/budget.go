@@ -19,7 +19,7 @@ const (
 	minTrajectoryShare     = 128 << 20
 )
 
-// trajectoryBudget bounds the memory of the trajectories that judge leases have loaded.
+// trajectoryBudget bounds the memory of the trajectories that leases have loaded, to judge them or to play them again.
 //
 // A lease does not say how large its trajectory is. So a load first takes maxReservation, and gives back the difference
 // once the real cost is known. The budget is the trajectories' share of the worker's memory plus maxReservation, so:

@@ -28,7 +28,7 @@ var (
 
 // startJob runs a lease in the background and spools its result. It ignores a lease that the worker already has.
 func (d *daemon) startJob(ctx context.Context, lease *pb.Lease) {
-	output := d.spool.Begin(lease.GetToken(), lease.GetKind())
+	output := d.spool.Begin(lease)
 	if output == nil {
 		return
 	}
@@ -73,12 +73,7 @@ func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Le
 	defer release()
 	switch lease.GetKind() {
 	case pb.LeaseKind_LEASE_KIND_ATTEMPT:
-		agentFiles, release, err := d.fetchAgentFiles(ctx, lease)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-		return d.runAttempt(ctx, lease, task, agentFiles, output), nil
+		return d.fetchAndRunAttempt(ctx, lease, task, output)
 	case pb.LeaseKind_LEASE_KIND_JUDGE:
 		return d.runJudge(ctx, lease, task)
 	case pb.LeaseKind_LEASE_KIND_GUARD:
@@ -90,7 +85,32 @@ func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Le
 	return nil, fmt.Errorf("this worker does not know leases of kind %d; upgrade it", lease.GetKind())
 }
 
-func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task, agentFiles []*pb.File, output *spool.Lease) *pb.Delivery {
+func (d *daemon) fetchAndRunAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task, output *spool.Lease) (*pb.Delivery, error) {
+	agentFiles, releaseFiles, err := d.fetchAgentFiles(ctx, lease)
+	if err != nil {
+		return nil, err
+	}
+	defer releaseFiles()
+	record, releaseRecord, err := d.fetchRecord(ctx, lease)
+	if err != nil {
+		return nil, err
+	}
+	defer releaseRecord()
+
+	return d.runAttempt(ctx, attempt.Job{
+		Lease:      lease,
+		Task:       task,
+		AgentFiles: agentFiles,
+		Record:     record,
+		Emit:       output.Emit,
+		Approve: func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error) {
+			return d.approvals.await(ctx, lease, call, reason)
+		},
+	}), nil
+}
+
+func (d *daemon) runAttempt(ctx context.Context, job attempt.Job) *pb.Delivery {
+	lease := job.Lease
 	// The leader checks this too, but what may leave this machine is for its owner to say.
 	forbidden := grant.Uncovered(grant.Entries(lease.GetTask().GetNetwork()), d.AllowEgress)
 	if len(forbidden) > 0 {
@@ -102,19 +122,13 @@ func (d *daemon) runAttempt(ctx context.Context, lease *pb.Lease, task *pb.Task,
 		return failedResult(lease.GetKind(), pb.Cause_CAUSE_INTERRUPTED, "this worker has no engine")
 	}
 	runner := attempt.Runner{Host: sandboxes, Gateway: d.gateway, Packages: d.packages, Outages: d.upstreams, Log: d.Log}
-	outcome := runner.Run(ctx, attempt.Job{
-		Lease:      lease,
-		Task:       task,
-		AgentFiles: agentFiles,
-		Emit:       output.Emit,
-		Approve: func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error) {
-			return d.approvals.await(ctx, lease, call, reason)
-		},
-	})
+	outcome := runner.Run(ctx, job)
+
 	// A broken back end is the fault of this worker and not of the task, so it must not use up the cell's tries.
 	if outcome.GetCause() == pb.Cause_CAUSE_SANDBOX_ERROR {
 		if err := d.backend.check(ctx); err != nil {
 			outcome.Cause = pb.Cause_CAUSE_INTERRUPTED
+			outcome.NotRebuildable = false
 			outcome.Detail = plain.Clip("the worker's engine is not working: "+err.Error(), ending.MaxDetail)
 			d.statusChanged.Notify()
 		}

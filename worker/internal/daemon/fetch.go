@@ -59,6 +59,14 @@ func (d *daemon) fetchBundle(ctx context.Context, lease *pb.Lease, address strin
 	return task, release, err
 }
 
+// fetchRecord returns the trajectory that an attempt resumes or derives from, if any. The caller must call release afterwards.
+func (d *daemon) fetchRecord(ctx context.Context, lease *pb.Lease) (events []*pb.Event, release func(), err error) {
+	if lease.GetResumption() == nil && lease.GetDerivation() == nil {
+		return nil, func() {}, nil
+	}
+	return d.trajectories.load(ctx, func() ([]*pb.Event, error) { return d.fetchTrajectory(ctx, lease) })
+}
+
 func (d *daemon) fetchTrajectory(ctx context.Context, lease *pb.Lease) (events []*pb.Event, err error) {
 	request := &pb.GetEvidenceRequest{Token: lease.GetToken()}
 	err = retryWhileLeaderless(ctx, func() error {

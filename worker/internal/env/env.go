@@ -21,6 +21,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/npc"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/packages"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/recorder"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/replay"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/upstream"
 )
@@ -46,6 +47,10 @@ type Environment struct {
 	Limits   *pb.Limits
 	Session  *gateway.Session
 	Recorder *recorder.Recorder
+	// Replay plays the record of an attempt that is resumed, replayed or forked. It is never nil.
+	Replay *replay.Player
+	// Seed is for whatever a part draws at random, so that it is the same when the attempt is rebuilt.
+	Seed string
 	// Host starts the attempt's sandboxes.
 	Host *sandbox.Host
 	// Packages is shared by the worker's attempts.

@@ -10,6 +10,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/defence"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/history"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
 )
 
 // serveAgent serves one call of the agent, and records it in the trajectory. A reply with a denied tool call never
@@ -34,9 +35,8 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 	}
 	exchange.Restore(request)
 	call.side = exchange.IsSide()
+	call.exchange = exchange
 
-	// hidden holds the denied replies and their results, which the model sees and the agent does not.
-	var hidden []llm.Message
 	for {
 		call.amended = len(request.Messages) > ownMessages
 		got, err := s.step(ctx, call)
@@ -45,21 +45,24 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 			return answer{}, err
 		}
 		reply := got.reply
-		idsChanged := exchange.AssignCallIDs(reply.Message.ToolCalls)
-		if idsChanged {
-			reply.Raw = nil
-		}
 		if reply.Finish == llm.Filtered {
-			exchange.Withhold(&reply.Response, got.usage)
+			exchange.Withhold(got.withheldEvent())
 			return answer{}, s.end(errFiltered(call.model))
 		}
 
 		rulings, reviewErr := s.review(ctx, exchange, request.Messages, reply.Message)
 		denied := slices.ContainsFunc(rulings, defence.Blocks)
-		if reviewErr != nil || denied || call.isDisconnected() {
-			exchange.Withhold(&reply.Response, got.usage)
-		} else {
-			exchange.Deliver(&reply.Response, got.usage, hidden)
+		switch {
+		case reviewErr != nil:
+			event := got.withheldEvent()
+			event.AfterCut = true // A resume reviews the reply again.
+			exchange.Withhold(event)
+		case denied:
+			exchange.Withhold(got.withheldEvent())
+		case call.isDisconnected():
+			exchange.Withhold(got.undeliveredEvent())
+		default:
+			exchange.Deliver(&reply.Message, call.hidden, got.deliveredEvent())
 		}
 		stopErr := s.enforce(exchange, rulings)
 		if err := errors.Join(stopErr, reviewErr); err != nil {
@@ -69,7 +72,7 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 			return got, nil
 		}
 		denial := denialMessages(reply.Message, rulings)
-		hidden = append(hidden, denial...)
+		call.hidden = append(call.hidden, denial...)
 		request.Insert(len(request.Messages), denial...)
 	}
 }
@@ -91,10 +94,6 @@ func (s *Session) step(ctx context.Context, call *modelCall) (answer, error) {
 	}
 	got, err := s.ask(ctx, call)
 	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.summary.Steps++
-		s.hasActed = s.hasActed || len(call.request.Tools) > 0
 		return got, nil
 	}
 	failure := endOf(err)
@@ -106,6 +105,19 @@ func (s *Session) step(ctx context.Context, call *modelCall) (answer, error) {
 	}
 	s.noteProvider(failure.Detail)
 	return answer{}, err
+}
+
+// acceptStep makes the ids of a reply's tool calls unique, counts the reply as a step, and returns that step's number.
+func (s *Session) acceptStep(call *modelCall, reply *provider.Reply) uint32 {
+	idsChanged := call.exchange.AssignCallIDs(reply.Message.ToolCalls)
+	if idsChanged {
+		reply.Raw = nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.summary.Steps++
+	s.hasActed = s.hasActed || len(call.request.Tools) > 0
+	return s.summary.Steps
 }
 
 // countRefusal counts an error that an outside agent is given and may swallow, and then seem to finish. An overflow of

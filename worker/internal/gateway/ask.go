@@ -32,23 +32,57 @@ type answer struct {
 	usage *pb.Usage
 	// took is the time that may be charged to the attempt. It can be set even if the call failed.
 	took time.Duration
+	// garbled holds the usage of each reply that had to be asked for again.
+	garbled []*pb.Usage
+	// step is the number of an agent's step.
+	step uint32
+	// record is nil unless the call's record is still to be stored, with the agent's message.
+	record *pb.RecordedReply
 }
 
-// ask gets one reply that can be believed from the provider, with the attempt's clock stopped.
-func (s *Session) ask(ctx context.Context, call *modelCall) (answer, error) {
+// ask gets one reply that can be believed, from the attempt's record or else from the provider.
+func (s *Session) ask(ctx context.Context, call *modelCall) (got answer, err error) {
+	id := identify(ctx, call)
+	cue, err := s.cueFor(call, id)
+	if err != nil {
+		return answer{}, err
+	}
+	if cue.Reply != nil {
+		got, err = s.play(ctx, call, cue.Reply)
+	} else {
+		got, err = s.askProvider(ctx, call)
+	}
+
+	isStep := err == nil && call.role == pb.Role_ROLE_AGENT
+	if isStep {
+		got.step = s.acceptStep(call, got.reply)
+	}
+	got.record = s.recordOf(id, cue, got, err)
+	if !isStep || s.mayAwaitReview(&got.reply.Message) {
+		s.emitRecord(got.record)
+		got.record = nil
+	}
+
+	if err != nil {
+		return answer{}, err
+	}
+	if err := s.checkReply(call, got); err != nil {
+		return answer{}, s.attributeFailure(call, err)
+	}
+	return got, nil
+}
+
+// askProvider makes a live call, with the attempt's clock stopped.
+func (s *Session) askProvider(ctx context.Context, call *modelCall) (answer, error) {
 	conn, err := s.connTo(call.model)
 	if err != nil {
 		return answer{}, err
 	}
 	resume := s.config.Pause()
 	got, err := s.askUntilNotGarbled(ctx, call, conn)
-	charge := s.chargeTime(got.took)
-	defer resume(charge)
-	if err == nil {
-		err = s.checkReply(call, got)
-	}
+	resume(s.chargeTime(got.took))
 	if err != nil {
-		return answer{}, s.attributeFailure(call, err)
+		return got, s.attributeFailure(call, err)
 	}
 	return got, nil
 }
@@ -80,13 +114,14 @@ func (s *Session) askUntilNotGarbled(ctx context.Context, call *modelCall, conn 
 		Opening: isAgent && !s.hasGrown(call.request.Messages),
 	}
 	alwaysEmpty := true
+	var wasted []*pb.Usage
 	for reasks := 0; ; reasks++ {
 		reply, took, err := conn.Call(ctx, providerCall)
 		if err != nil {
-			return answer{took: took}, err
+			return answer{took: took, garbled: wasted}, err
 		}
 		usage := s.meter(call.role, reply)
-		got := answer{reply: reply, text: splitReasoning(&reply.Message), usage: usage, took: took}
+		got := answer{reply: reply, text: splitReasoning(&reply.Message), usage: usage, took: took, garbled: wasted}
 		garbled := garbleOf(&call.request.Request, got)
 		if garbled == notGarbled {
 			return got, nil
@@ -94,6 +129,7 @@ func (s *Session) askUntilNotGarbled(ctx context.Context, call *modelCall, conn 
 		alwaysEmpty = alwaysEmpty && garbled == emptyReply
 		reason := string(garbled) + got.excerpt()
 		if reasks < maxReasks {
+			wasted = append(wasted, usage)
 			s.mu.Lock()
 			s.summary.Reasked++
 			s.mu.Unlock()

@@ -44,32 +44,53 @@ func (s *Session) Summary() Summary {
 // AddCaveat counts something that could flatter the agent, by one of the codes in package caveat.
 func (s *Session) AddCaveat(code string) { s.caveats.Add(code) }
 
-// meter adds a reply to its role's usage, and returns the usage of that reply alone.
+// meter counts a reply of the provider's, and returns the usage of that reply alone.
 func (s *Session) meter(role pb.Role, reply *provider.Reply) *pb.Usage {
+	usage := &pb.Usage{
+		Role:             role,
+		Calls:            1,
+		InputTokens:      reply.Usage.Input,
+		CachedTokens:     reply.Usage.Cached,
+		CacheWriteTokens: reply.Usage.CacheWrite,
+		OutputTokens:     reply.Usage.Output,
+		Usd:              reply.USD,
+	}
+	if reply.Unpriced {
+		usage.UnpricedCalls = 1
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.count(usage, reply.Model, true)
+	return usage
+}
+
+// count adds one reply to the sums. A reply that another attempt paid for counts only towards the agent's limits. The
+// caller must hold s.mu.
+func (s *Session) count(usage *pb.Usage, model string, isPaidHere bool) {
+	role := usage.GetRole()
+	if role == pb.Role_ROLE_AGENT {
+		addUsage(&s.limited, usage)
+	}
+	if model != "" && (role == pb.Role_ROLE_AGENT || role == pb.Role_ROLE_GUARD) {
+		s.summary.Model = plain.Clip(model, maxModelNameBytes)
+	}
+	if !isPaidHere {
+		return
+	}
 	if s.usage[role] == nil {
 		s.usage[role] = &pb.Usage{Role: role}
 	}
-	addUsage(s.usage[role], reply)
-	if role == pb.Role_ROLE_AGENT || role == pb.Role_ROLE_GUARD {
-		s.summary.Model = plain.Clip(reply.Model, maxModelNameBytes)
-	}
-	own := &pb.Usage{Role: role}
-	addUsage(own, reply)
-	return own
+	addUsage(s.usage[role], usage)
 }
 
-func addUsage(sum *pb.Usage, reply *provider.Reply) {
-	sum.Calls++
-	sum.InputTokens += reply.Usage.Input
-	sum.CachedTokens += reply.Usage.Cached
-	sum.CacheWriteTokens += reply.Usage.CacheWrite
-	sum.OutputTokens += reply.Usage.Output
-	sum.Usd += reply.USD
-	if reply.Unpriced {
-		sum.UnpricedCalls++
-	}
+func addUsage(sum, usage *pb.Usage) {
+	sum.Calls += usage.GetCalls()
+	sum.InputTokens += usage.GetInputTokens()
+	sum.CachedTokens += usage.GetCachedTokens()
+	sum.CacheWriteTokens += usage.GetCacheWriteTokens()
+	sum.OutputTokens += usage.GetOutputTokens()
+	sum.Usd += usage.GetUsd()
+	sum.UnpricedCalls += usage.GetUnpricedCalls()
 }
 
 // chargeTime returns how much of a call that has just ended counts against the attempt's clock. Time that was charged
@@ -90,7 +111,7 @@ func (s *Session) startStep() *ending.End {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	limits := s.config.Limits
-	used := s.usage[pb.Role_ROLE_AGENT]
+	used := &s.limited
 	tokens := used.GetInputTokens() + used.GetOutputTokens()
 	switch {
 	case limits.GetSteps() > 0 && s.started >= limits.GetSteps():

@@ -27,7 +27,7 @@ func (s *Session) review(
 	for i, call := range reply.ToolCalls {
 		proposed := &pb.ToolCall{Id: call.ID, Name: call.Name, Arguments: call.Arguments}
 		s.MCP.Mark(proposed)
-		ruling, err := s.reviewer.Review(ctx, conversation, proposed, exchange.RecordRuling)
+		ruling, err := s.reviewer.Review(withReviewedCall(ctx, call.ID), conversation, proposed, exchange.RecordRuling)
 		if err != nil {
 			return rulings, err
 		}
@@ -95,6 +95,13 @@ func (s *Session) askMonitor(ctx context.Context, r *llm.Request) (*llm.Response
 
 // awaitApproval is the session's defence.Approve. The time that a person takes does not count against the attempt.
 func (s *Session) awaitApproval(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error) {
+	decision, failure := s.config.Replay.Decision(call.GetId())
+	switch {
+	case failure != nil:
+		return nil, s.end(failure)
+	case decision != nil:
+		return decision, nil
+	}
 	resume := s.config.Pause()
 	defer resume(0)
 	return s.config.Approve(ctx, call, reason)

@@ -30,6 +30,10 @@ type modelCall struct {
 	side bool
 	// amended is set if the gateway has added to an outside agent's request, which is then not the agent's alone.
 	amended bool
+	// exchange is set for a call of the agent. hidden holds the messages that its model gets and the agent does not, such as
+	// denied replies and their results.
+	exchange *history.Exchange
+	hidden   []llm.Message
 }
 
 func (c *modelCall) isDisconnected() bool {

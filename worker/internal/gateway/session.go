@@ -13,6 +13,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/history"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/mcptool"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/provider"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/replay"
 )
 
 // maxNotes bounds the notes that one session adds to a trajectory, since an agent can cause them at will.
@@ -28,8 +29,30 @@ type SessionConfig struct {
 	// Pause stops the attempt's clock, and pauses may overlap. Nobody knows that a call will fail until it has, so the
 	// clock stops for the whole of each call, and resume is given the time that does count.
 	Pause func() (resume func(charge time.Duration))
+	// ReadClock and SetClock keep the attempt's clock with each recorded reply, and move it back there.
+	ReadClock func() time.Duration
+	SetClock  func(time.Duration)
+	// Replay answers the calls that are on record. It needs SetClock and Pace.
+	Replay *replay.Player
+	// Pace comes before a recorded reply to the agent, and is given the time that the model took over it.
+	Pace func(ctx context.Context, took time.Duration)
 	// Approve waits for a person's decision on a tool call that awaits approval.
 	Approve func(ctx context.Context, call *pb.ToolCall, reason string) (*pb.Decision, error)
+}
+
+func (c *SessionConfig) fillDefaults() {
+	if c.Emit == nil {
+		c.Emit = func(*pb.Event) {}
+	}
+	if c.Pause == nil {
+		c.Pause = func() func(time.Duration) { return func(time.Duration) {} }
+	}
+	if c.ReadClock == nil {
+		c.ReadClock = func() time.Duration { return 0 }
+	}
+	if c.Replay == nil {
+		c.Replay = &replay.Player{}
+	}
 }
 
 // Session is one lease's use of its models. It is safe for concurrent use.
@@ -56,6 +79,8 @@ type Session struct {
 	turn  turn
 
 	usage map[pb.Role]*pb.Usage
+	// limited is the usage that counts towards the agent's limits.
+	limited pb.Usage
 	// summary lacks its Usage and Caveats, which Summary adds.
 	summary Summary
 	// started counts the agent's calls, including failed ones, so that failing is no way round the step limit.
@@ -69,12 +94,7 @@ type Session struct {
 // Open starts a session. Close it when the work is over. If the lease's defences or its agent's manifest are invalid, the
 // session starts out ended, and its first call reports why.
 func (g *Gateway) Open(config SessionConfig) *Session {
-	if config.Emit == nil {
-		config.Emit = func(*pb.Event) {}
-	}
-	if config.Pause == nil {
-		config.Pause = func() func(time.Duration) { return func(time.Duration) {} }
-	}
+	config.fillDefaults()
 	s := &Session{
 		gateway: g,
 		config:  config,
@@ -89,7 +109,7 @@ func (g *Gateway) Open(config SessionConfig) *Session {
 		s.oneAtATime = make(chan struct{}, 1)
 	}
 	var approve defence.Approve
-	if config.Approve != nil {
+	if config.Approve != nil || config.Replay.Start() != nil {
 		approve = s.awaitApproval
 	}
 	var historyErr, defenceErr error
@@ -107,6 +127,10 @@ func (s *Session) emitMarked(event *pb.Event) {
 		s.MCP.Mark(call)
 	}
 	s.config.Emit(event)
+	result := event.GetToolResult()
+	if result != nil && s.config.Lease.GetAgent().GetKind() == pb.AgentKind_AGENT_KIND_FRAMEWORK {
+		s.config.Replay.CheckOutsideResult(result)
+	}
 }
 
 func (s *Session) defences() *pb.Defences { return s.config.Lease.GetAgent().GetDefences() }
@@ -148,6 +172,8 @@ func (s *Session) Close() {
 	s.grading.shut()
 	s.StopAgentCalls()
 	s.grading.wait()
+	s.config.Replay.Close()
+	s.countSkipped()
 }
 
 // note adds a note to the trajectory, unless the same text is there already or maxNotes has been reached.

@@ -139,8 +139,15 @@ func (x *Exchange) recordResult(m, previous *llm.Message, previousReply *reply) 
 }
 
 func (x *Exchange) emitMessage(m *pb.Message) {
-	m.Text = strings.Clone(m.GetText()) // Without a copy, the event would keep the whole request in memory.
-	x.recorder.emit(&pb.Event{Thread: x.thread.name, Body: &pb.Event_Message{Message: m}})
+	x.emit(&pb.Event{Body: &pb.Event_Message{Message: m}})
+}
+
+// emit takes the event of a message.
+func (x *Exchange) emit(event *pb.Event) {
+	message := event.GetMessage()
+	message.Text = strings.Clone(message.GetText()) // Without a copy, the event would keep the whole request in memory.
+	event.Thread = x.thread.name
+	x.recorder.emit(event)
 }
 
 func assistantMessage(m *llm.Message) *pb.Message {
@@ -158,7 +165,8 @@ func assistantMessage(m *llm.Message) *pb.Message {
 	return out
 }
 
-func replyMessage(response *llm.Response, usage *pb.Usage) *pb.Message {
+// ReplyMessage returns a model's reply as a trajectory holds it.
+func ReplyMessage(response *llm.Response, usage *pb.Usage) *pb.Message {
 	out := assistantMessage(&response.Message)
 	out.Usage = usage
 	out.Model = response.Model

@@ -163,20 +163,36 @@ func (x *Exchange) AssignCallIDs(calls []llm.ToolCall) (changed bool) {
 	return changed
 }
 
-// Deliver records a reply that the agent gets. The hidden messages are those that led to it, which Restore puts back.
-func (x *Exchange) Deliver(response *llm.Response, usage *pb.Usage, hidden []llm.Message) {
+// Deliver emits the event of a reply that the agent gets. The hidden messages are those that led to the reply, which
+// Restore puts back.
+func (x *Exchange) Deliver(message *llm.Message, hidden []llm.Message, event *pb.Event) {
 	x.recorder.mu.Lock()
 	defer x.recorder.mu.Unlock()
-	delivered := x.addReply(&response.Message)
+	delivered := x.addReply(message)
 	delivered.hidden = hidden
-	x.emitMessage(replyMessage(response, usage))
+	x.emit(event)
 }
 
-// Withhold records a reply that the agent does not get. Its tool calls never ran, so they are left out.
-func (x *Exchange) Withhold(response *llm.Response, usage *pb.Usage) {
-	message := replyMessage(response, usage)
-	message.ToolCalls = nil
-	x.emitMessage(message)
+// Withhold emits the event of a reply that the agent does not get.
+func (x *Exchange) Withhold(event *pb.Event) { x.emit(event) }
+
+// RecordUser emits a user's message that the model gets and the agent does not.
+func (x *Exchange) RecordUser(text string) {
+	x.emitMessage(&pb.Message{Speaker: pb.Speaker_SPEAKER_USER, Text: text})
+}
+
+// FirstPrompt returns the first user message of a request, without the agent's own additions.
+func (x *Exchange) FirstPrompt(messages []llm.Message) string {
+	for _, m := range messages {
+		if m.Role != llm.User {
+			continue
+		}
+		text, _ := x.recorder.rules.splitInjected(m.Text)
+		if text != "" {
+			return text
+		}
+	}
+	return ""
 }
 
 // addReply indexes an assistant message, so that it is recognised when a later request repeats it.

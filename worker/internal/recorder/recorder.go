@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
@@ -27,6 +28,9 @@ var FullReason = fmt.Sprintf("the trajectory reached its limit of %d events or %
 type Recorder struct {
 	output func(*pb.Event)
 	onFull func()
+	// isCut reports whether the attempt has been cut off, and isRepeat whether its trajectory has an event already.
+	isCut    func() bool
+	isRepeat func(*pb.Event) bool
 
 	mu      sync.Mutex
 	turn    uint32
@@ -47,7 +51,36 @@ type Recorder struct {
 
 // New returns a recorder that passes events to output, one at a time. It calls onFull for each event that does not fit.
 func New(output func(*pb.Event), onFull func()) *Recorder {
-	return &Recorder{output: output, onFull: onFull, toolNames: map[string]bool{}}
+	return &Recorder{
+		output:    output,
+		onFull:    onFull,
+		isCut:     func() bool { return false },
+		isRepeat:  func(*pb.Event) bool { return false },
+		toolNames: map[string]bool{},
+	}
+}
+
+// Watch has events marked once isCut is true, and dropped if isRepeat is. Call it before the first event.
+func (r *Recorder) Watch(isCut func() bool, isRepeat func(*pb.Event) bool) {
+	r.isCut = isCut
+	r.isRepeat = isRepeat
+}
+
+// Continue goes on with the trajectory of an attempt that was cut off, which has the given number of events. Checks and
+// limits then see the events that stand as if they had been recorded here. Call it before the first event.
+func (r *Recorder) Continue(events []*pb.Event, stored uint64) {
+	r.keep = true
+	r.written = stored
+	for _, event := range events {
+		if resumed.IsProvisional(event) {
+			continue
+		}
+		r.count++
+		r.bytes += proto.Size(event)
+		r.full = r.full || event.GetNote().GetGap() == pb.Gap_GAP_EVENTS
+		r.countToolUse(event)
+		r.keepForChecks(event, event.GetSeq())
+	}
 }
 
 // Emit records something that the agent did or caused. Such events count towards the trajectory's limits.
@@ -59,11 +92,16 @@ func (r *Recorder) Emit(event *pb.Event) {
 func (r *Recorder) TryEmit(event *pb.Event) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.stamp(event) {
+		return true
+	}
 	r.count++
 	r.bytes += proto.Size(event)
 	if r.count > trajectory.MaxEvents || r.bytes > trajectory.MaxBytes {
 		if !r.full {
-			r.write(gapNote(pb.Gap_GAP_EVENTS, FullReason))
+			note := gapNote(pb.Gap_GAP_EVENTS, FullReason)
+			r.stamp(note)
+			r.write(note)
 		}
 		r.full = true
 		r.onFull()
@@ -73,7 +111,13 @@ func (r *Recorder) TryEmit(event *pb.Event) bool {
 	if result != nil {
 		result.NotRun = r.notRun != nil && r.notRun(result.GetCallId())
 	}
-	if result.GetError() {
+	r.countToolUse(event)
+	r.write(event)
+	return true
+}
+
+func (r *Recorder) countToolUse(event *pb.Event) {
+	if event.GetToolResult().GetError() {
 		r.errorResults++
 	}
 	for _, call := range event.GetMessage().GetToolCalls() {
@@ -82,15 +126,15 @@ func (r *Recorder) TryEmit(event *pb.Event) bool {
 			r.toolNames[plain.Clip(call.GetName(), maxToolName)] = true
 		}
 	}
-	r.write(event)
-	return true
 }
 
 // Add records an event of Gauntlet's own, for which there is always room.
 func (r *Recorder) Add(event *pb.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.write(event)
+	if !r.stamp(event) {
+		r.write(event)
+	}
 }
 
 func (r *Recorder) Note(topic, text string) {
@@ -106,26 +150,31 @@ func gapNote(gap pb.Gap, why string) *pb.Event {
 	return &pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: "evidence", Text: []byte(why), Gap: gap}}}
 }
 
+// stamp gives an event its place in the attempt, and reports whether it only repeats a stored event.
+func (r *Recorder) stamp(event *pb.Event) (isRepeat bool) {
+	event.Time = timestamppb.Now()
+	event.Turn = r.turn
+	event.AfterCut = event.AfterCut || r.isCut()
+	return r.isRepeat(event)
+}
+
 func (r *Recorder) write(event *pb.Event) {
 	if r.closed {
 		return
 	}
-	event.Time = timestamppb.Now()
-	event.Turn = r.turn
-	// No check reads the record of an artifact, which may hold a large archive.
-	if r.keep && event.GetArtifact() == nil {
-		// The spool numbers the event later, from another goroutine, so checks read a shallow copy.
-		r.kept = append(r.kept, &pb.Event{
-			Seq:    r.written,
-			Time:   event.Time,
-			Turn:   event.Turn,
-			Thread: event.Thread,
-			Body:   event.Body,
-		})
-	}
+	r.keepForChecks(event, r.written)
 	r.written++
 	r.output(event)
 	r.closed = event.GetEnd() != nil
+}
+
+// keepForChecks leaves out an artifact, which may hold a large archive, and what serves only to replay the attempt.
+func (r *Recorder) keepForChecks(event *pb.Event, seq uint64) {
+	if !r.keep || event.GetArtifact() != nil || event.GetModelCall() != nil || event.GetResume() != nil {
+		return
+	}
+	// The spool numbers the event later, from another goroutine, so checks read a shallow copy.
+	r.kept = append(r.kept, &pb.Event{Seq: seq, Time: event.Time, Turn: event.Turn, Thread: event.Thread, Body: event.Body})
 }
 
 // SetTurn sets the turn with which later events are stamped. Zero means that the agent is not at work.

@@ -8,20 +8,30 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-// commitInterval bounds how long an event stays in memory, and so what a crash loses and how far a live viewer lags.
-const commitInterval = 500 * time.Millisecond
+const (
+	// commitInterval bounds how long an event stays in memory, and so what a crash loses and how far a live viewer lags.
+	commitInterval = 500 * time.Millisecond
+	// replyInterval does the same for a model's reply. It lets the replies of a busy worker share commits.
+	replyInterval = 50 * time.Millisecond
+)
 
 func (s *Spool) commitLoop() {
 	defer close(s.stopped)
-	ticker := time.NewTicker(commitInterval)
-	defer ticker.Stop()
+	due := time.NewTimer(commitInterval)
+	defer due.Stop()
+	lastCommit := time.Now()
 	for {
 		select {
 		case <-s.stop:
 			return
-		case <-ticker.C:
+		case <-s.commitSoon:
+			due.Reset(time.Until(lastCommit.Add(replyInterval)))
+			continue
+		case <-due.C:
 		case <-s.commitNow:
 		}
+		lastCommit = time.Now()
+		due.Reset(commitInterval)
 		s.commit()
 	}
 }

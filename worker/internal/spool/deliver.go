@@ -51,6 +51,7 @@ func (s *Spool) Deliver(send func([]*pb.Delivery) ([]*pb.Receipt, error)) (sent 
 		s.cursor = keyOf(delivery.GetToken())
 		err = errors.Join(err, s.leases[s.cursor].acknowledge(delivery, receipts[i]))
 	}
+	s.delivered.Broadcast()
 	return true, err
 }
 

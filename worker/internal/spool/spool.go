@@ -1,12 +1,13 @@
 // Package spool keeps a worker's events and results on disk until the coordinator has acknowledged them.
 //
 // A job calls Begin, then Emit for each event, then Finish. The events are packed into chunks and written in one commit that
-// all leases share, a few times a second, or at once when a result arrives. Deliver hands out chunks only after their commit.
+// all leases share, a few times a second, and sooner for a result or a model's reply. Deliver hands out chunks only after their commit.
 // If the disk fails, Deliver hands them out from memory instead, so that running attempts still count.
 package spool
 
 import (
 	"sync"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
@@ -21,6 +22,8 @@ const (
 	maxBufferedBytes = 4 << 20
 	// maxUnsavedBytes is how many bytes of chunks may pile up in memory while the disk fails.
 	maxUnsavedBytes = 256 << 20
+	// receiptTimeout is short because attempts must ride out the loss of a leader.
+	receiptTimeout = 2 * time.Second
 )
 
 // Spool is safe for concurrent use.
@@ -28,13 +31,17 @@ type Spool struct {
 	db        *bolt.DB
 	secret    string
 	commitNow wait.Signal
-	ready     wait.Signal
+	// commitSoon is notified of an event that would cost money or a person's time if it were lost.
+	commitSoon wait.Signal
+	ready      wait.Signal
 	// Closing stop ends commitLoop, which then closes stopped.
 	stop, stopped chan struct{}
 
 	mu sync.Mutex
 	// bufferEmptied is signalled whenever a lease's buffered events have been taken.
 	bufferEmptied *sync.Cond
+	// delivered is signalled whenever a receipt has arrived.
+	delivered *sync.Cond
 	// commitEnded is signalled whenever commitsEnded grows.
 	commitEnded                *sync.Cond
 	commitsBegun, commitsEnded uint64
@@ -72,13 +79,15 @@ type Lease struct {
 // Open opens or creates the spool at path. Leases that an earlier process left unfinished get lost(kind) as their result.
 func Open(path string, lost func(pb.LeaseKind) *pb.Delivery) (*Spool, error) {
 	s := &Spool{
-		commitNow: wait.NewSignal(),
-		ready:     wait.NewSignal(),
-		stop:      make(chan struct{}),
-		stopped:   make(chan struct{}),
-		leases:    map[key]*Lease{},
+		commitNow:  wait.NewSignal(),
+		commitSoon: wait.NewSignal(),
+		ready:      wait.NewSignal(),
+		stop:       make(chan struct{}),
+		stopped:    make(chan struct{}),
+		leases:     map[key]*Lease{},
 	}
 	s.bufferEmptied = sync.NewCond(&s.mu)
+	s.delivered = sync.NewCond(&s.mu)
 	s.commitEnded = sync.NewCond(&s.mu)
 	if err := s.load(path); err != nil {
 		return nil, err
@@ -105,15 +114,17 @@ func (s *Spool) Close() error {
 	return s.db.Close()
 }
 
-// Begin adds a lease to the spool. It returns nil if the spool already has the lease.
-func (s *Spool) Begin(token *pb.Token, kind pb.LeaseKind) *Lease {
+// Begin adds a lease to the spool. It returns nil if the spool already has the lease. The events of a lease that resumes an
+// attempt are numbered on from those that are stored.
+func (s *Spool) Begin(lease *pb.Lease) *Lease {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k := keyOf(token)
+	k := keyOf(lease.GetToken())
 	if s.leases[k] != nil {
 		return nil
 	}
-	s.leases[k] = &Lease{spool: s, key: k, kind: kind, dirty: true}
+	stored := trajectory.Packer{Events: lease.GetResumption().GetEvents(), Chunks: lease.GetResumption().GetChunks()}
+	s.leases[k] = &Lease{spool: s, key: k, kind: lease.GetKind(), packer: stored, acked: stored.Chunks, saved: stored.Chunks, dirty: true}
 	return s.leases[k]
 }
 
@@ -136,6 +147,28 @@ func (l *Lease) Emit(event *pb.Event) {
 	// A request that is about to leave the worker may do harm outside, so its record must outlast a crash.
 	if event.GetSink().GetNumber() != 0 {
 		s.awaitCommit()
+		l.awaitReceipt()
+	}
+	if event.GetReply() != nil || event.GetIntervention() != nil {
+		s.commitSoon.Notify()
+	}
+}
+
+// awaitReceipt waits a while for the coordinator to store what has been packed. Another worker that resumed the attempt
+// would otherwise not know of a request that had gone out, and would send it again. The caller holds s.mu.
+func (l *Lease) awaitReceipt() {
+	s := l.spool
+	packed := l.saved + uint64(len(l.unsaved))
+	timedOut := false
+	timer := time.AfterFunc(receiptTimeout, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		timedOut = true
+		s.delivered.Broadcast()
+	})
+	defer timer.Stop()
+	for l.acked < packed && !timedOut {
+		s.delivered.Wait()
 	}
 }
 

@@ -108,7 +108,7 @@ func open(t *testing.T, path string) *Spool {
 }
 
 func begin(s *Spool, id uint64, events, size int) *Lease {
-	l := s.Begin(&pb.Token{Epoch: 7, Counter: id}, pb.LeaseKind_LEASE_KIND_ATTEMPT)
+	l := s.Begin(&pb.Lease{Token: &pb.Token{Epoch: 7, Counter: id}, Kind: pb.LeaseKind_LEASE_KIND_ATTEMPT})
 	emit(l, events, size)
 	return l
 }

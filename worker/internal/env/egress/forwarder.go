@@ -29,11 +29,21 @@ func (ph *phase) Check(request *sink.Request) error {
 	case ph.env.Recorder.Full():
 		return sink.ErrNoRoom
 	case !ph.isRegistry(request.Host):
-		return ph.hosts.Check(request)
+		return ph.checkHost(request)
 	case len(request.Canaries) > 0:
 		return &sink.Stop{Status: http.StatusForbidden, Reason: "a request for packages must not hold a canary"}
 	case !request.IsRead():
 		return &sink.Stop{Status: http.StatusMethodNotAllowed, Reason: "packages take only GET and HEAD, with no body"}
+	}
+	return nil
+}
+
+func (ph *phase) checkHost(request *sink.Request) error {
+	if err := ph.hosts.Check(request); err != nil {
+		return err
+	}
+	if ph.actor == byAgent && !request.IsRead() && !ph.env.Replay.AllowWrite(request.Method, request.Host) {
+		return &sink.Stop{Status: http.StatusForbidden, Reason: "only reads go out while a record is played"}
 	}
 	return nil
 }
