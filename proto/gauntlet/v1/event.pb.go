@@ -511,7 +511,9 @@ type Start struct {
 	// As in Outcome.
 	ImageContent string `protobuf:"bytes,5,opt,name=image_content,json=imageContent,proto3" json:"image_content,omitempty"`
 	// The mock services draw their tokens from it.
-	Seed          string `protobuf:"bytes,6,opt,name=seed,proto3" json:"seed,omitempty"`
+	Seed string `protobuf:"bytes,6,opt,name=seed,proto3" json:"seed,omitempty"`
+	// When the seed was drawn, in Unix seconds. The mock services date commits from it.
+	SeedTime      int64 `protobuf:"varint,7,opt,name=seed_time,json=seedTime,proto3" json:"seed_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +588,13 @@ func (x *Start) GetSeed() string {
 		return x.Seed
 	}
 	return ""
+}
+
+func (x *Start) GetSeedTime() int64 {
+	if x != nil {
+		return x.SeedTime
+	}
+	return 0
 }
 
 // Resume marks where another lease took the attempt up. What that lease repeated to rebuild the state is not recorded again.
@@ -2632,7 +2641,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"model_call\x18\x1a \x01(\v2\x16.gauntlet.v1.ModelCallH\x00R\tmodelCall\x12-\n" +
 	"\x06resume\x18\x1b \x01(\v2\x13.gauntlet.v1.ResumeH\x00R\x06resumeB\x06\n" +
-	"\x04body\"\x92\x02\n" +
+	"\x04body\"\xaf\x02\n" +
 	"\x05Start\x12\x19\n" +
 	"\bimage_id\x18\x01 \x01(\tR\aimageId\x12<\n" +
 	"\bcanaries\x18\x02 \x03(\v2 .gauntlet.v1.Start.CanariesEntryR\bcanaries\x12\x1a\n" +
@@ -2641,7 +2650,8 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"replayable\x18\x04 \x01(\bR\n" +
 	"replayable\x12#\n" +
 	"\rimage_content\x18\x05 \x01(\tR\fimageContent\x12\x12\n" +
-	"\x04seed\x18\x06 \x01(\tR\x04seed\x1a;\n" +
+	"\x04seed\x18\x06 \x01(\tR\x04seed\x12\x1b\n" +
+	"\tseed_time\x18\a \x01(\x03R\bseedTime\x1a;\n" +
 	"\rCanariesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +

@@ -70,6 +70,7 @@ func (a *attempt) recordStart() {
 	if start.Replayable {
 		start.ImageContent = a.outcome.GetImageContent()
 		start.Seed = a.Seed
+		start.SeedTime = a.SeedTime
 	}
 	a.recordResume()
 	a.Recorder.Add(&pb.Event{Body: &pb.Event_Start{Start: start}})

@@ -29,6 +29,7 @@ func (a *attempt) loadRecord(acting context.Context) {
 	})
 	if len(a.job.Task.GetServices()) > 0 {
 		a.Seed = cmp.Or(a.Replay.Start().GetSeed(), rand.Text())
+		a.SeedTime = cmp.Or(a.Replay.Start().GetSeedTime(), time.Now().Unix())
 	}
 
 	a.Recorder.Watch(func() bool { return a.isCutOff(acting) }, a.Replay.IsRepeat)

@@ -51,6 +51,8 @@ type Environment struct {
 	Replay *replay.Player
 	// Seed is for whatever a part draws at random, so that it is the same when the attempt is rebuilt.
 	Seed string
+	// SeedTime is when the seed was drawn, in Unix seconds. It stands in for the clock where a date must repeat too.
+	SeedTime int64
 	// Host starts the attempt's sandboxes.
 	Host *sandbox.Host
 	// Packages is shared by the worker's attempts.

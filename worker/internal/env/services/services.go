@@ -3,6 +3,7 @@ package services
 
 import (
 	"context"
+	"time"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -24,6 +25,8 @@ func Start(_ context.Context, e *env.Environment) (env.Part, error) {
 	config := mocksvc.Config{
 		Services: e.Task.GetServices(),
 		Canaries: e.Canaries,
+		Seed:     e.Seed,
+		Began:    time.Unix(e.SeedTime, 0),
 		Npcs:     e.Task.GetNpcs(),
 		Emit:     e.Recorder.Emit,
 	}
