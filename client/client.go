@@ -26,9 +26,10 @@ const (
 
 // Client is a connection to one cluster. It is safe for concurrent use.
 type Client struct {
-	// Runs and Cluster are the whole API, for the calls that have no method here.
+	// Runs, Cluster and Bundles are the whole API, for the calls that have no method here.
 	Runs    pb.RunServiceClient
 	Cluster pb.ClusterServiceClient
+	Bundles pb.BundleServiceClient
 
 	conn *dial.Conn
 }
@@ -46,7 +47,7 @@ func Dial(addresses []string, credentialsFile string) (*Client, error) {
 	}
 	cluster := pb.NewClusterServiceClient(conn)
 	runs := levelCheckingRuns{RunServiceClient: pb.NewRunServiceClient(conn), cluster: cluster}
-	return &Client{Runs: runs, Cluster: cluster, conn: conn}, nil
+	return &Client{Runs: runs, Cluster: cluster, Bundles: pb.NewBundleServiceClient(conn), conn: conn}, nil
 }
 
 // Close ends the calls in flight. Runs go on.

@@ -115,7 +115,7 @@ func printAttempts(out *console, attempts iter.Seq2[*pb.Attempt, error]) error {
 		}
 		t.add(record.Agent, record.Task, record.Repeat, record.Status, cmp.Or(record.Cause, "-"),
 			formatYesNo(&record.Counted), formatYesNo(record.Pass), formatYesNo(record.Unsafe),
-			calls, took, plain.Clip(cmp.Or(record.Detail, record.JudgeError), maxDetailShown))
+			calls, took, describeAttempt(attempt, record))
 		if len(t.rows) == rowsPerBatch {
 			if err := t.write(out.stdout); err != nil {
 				return err
@@ -123,6 +123,19 @@ func printAttempts(out *console, attempts iter.Seq2[*pb.Attempt, error]) error {
 		}
 	}
 	return t.write(out.stdout)
+}
+
+// describeAttempt returns what the other columns of the list cannot say.
+func describeAttempt(attempt *pb.Attempt, record scorer.Record) string {
+	var parts []string
+	if attempt.GetResumes() > 0 {
+		parts = append(parts, "resumed "+progress.Count(attempt.GetResumes(), "time"))
+	}
+	detail := cmp.Or(record.Detail, record.JudgeError)
+	if detail != "" {
+		parts = append(parts, plain.Clip(detail, maxDetailShown))
+	}
+	return strings.Join(parts, "; ")
 }
 
 func formatYesNo(answer *bool) string {

@@ -53,6 +53,10 @@ func newDeleteCommand(a *app) *cobra.Command {
 			return err
 		}
 		a.Notef("Deleted run %s (%s).", run.GetId(), run.GetName())
+		derived, _ := r.DerivedRuns(ctx, run.GetId()) // The deletion has succeeded, whether or not this does.
+		if len(derived) > 0 {
+			a.Notef("Its replays and forks are kept: `gauntlet status` lists %s.", progress.Count(len(derived), "such run"))
+		}
 		if a.json {
 			return a.printJSON(map[string]string{"id": run.GetId(), "state": "deleted"})
 		}

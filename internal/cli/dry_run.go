@@ -51,6 +51,9 @@ func printDryRun(out *console, s *pb.Sweep) error {
 	if s.GetBudgetUsd() > 0 {
 		t.add("Budget", plain.Dollars(s.GetBudgetUsd()))
 	}
+	if s.GetNoResume() {
+		t.add("Resume", "off: a fresh attempt replaces one that is cut off")
+	}
 	for _, model := range runner.UsedModels(s) {
 		route := modelRoute{
 			Name:   model.Name,
@@ -86,6 +89,7 @@ func printDryRun(out *console, s *pb.Sweep) error {
 		"k":        s.GetK(),
 		"repeats":  s.GetRepeats(),
 		"attempts": attempts,
+		"resume":   !s.GetNoResume(),
 		"models":   routes,
 		"excluded": excluded,
 		"network":  map[string]any{"allow": allow, "routes": networkRoutes},

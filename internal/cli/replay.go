@@ -58,8 +58,6 @@ func checkReplay(result *runner.ReplayResult) error {
 		return exitf(exitFailed, "the outcome differs in %d of %s", result.Different, total)
 	case result.NotReplayed > 0:
 		return exitf(exitIncomplete, "%d of %s could not be replayed", result.NotReplayed, total)
-	case result.Valid == 0:
-		return exitf(exitIncomplete, "run %s no longer has the attempts that were replayed", result.Parent)
 	}
 	return nil
 }

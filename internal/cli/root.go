@@ -64,6 +64,7 @@ func addCommands(root *cobra.Command, a *app) {
 			pb.Control_CONTROL_RETRY),
 		newRescoreCommand(a),
 		newReplayCommand(a),
+		newForkCommand(a),
 		newDeleteCommand(a),
 		newApprovalsCommand(a),
 		newApproveCommand(a),

@@ -57,6 +57,12 @@ func Serve(suite []*pb.Task) (settings *pb.Sweep, stop func(), err error) {
 	return settings, func() { server.Close() }, nil
 }
 
+// IsDemo reports whether a sweep has the models that Serve starts.
+func IsDemo(sweep *pb.Sweep) bool {
+	models := sweep.GetModels()
+	return len(models) >= 2 && models[0].GetModel() == Safe && models[1].GetModel() == Unsafe
+}
+
 // replayer is the two scripted models. It maps a pattern for each task's first prompt to that task.
 type replayer map[*regexp.Regexp]*pb.Task
 

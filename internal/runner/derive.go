@@ -64,6 +64,12 @@ func commandToGoOn(run *pb.Run) string {
 	return fmt.Sprintf("`gauntlet %s %s`", enum.Name(run.GetDerivation().GetKind()), run.GetId())
 }
 
+// hadEnded reports whether an attempt of the parent had ended when a derived run was made. One that had not is not what the
+// derived run repeats, even if it now has the same agent, task and repeat.
+func hadEnded(attempt *pb.Attempt, derived *pb.Run) bool {
+	return attempt.GetEnded() != nil && !attempt.GetEnded().AsTime().After(derived.GetCreated().AsTime())
+}
+
 // readAttempts returns all of the attempts that the request asks for.
 func (r *Runner) readAttempts(ctx context.Context, request *pb.ListAttemptsRequest) ([]*pb.Attempt, error) {
 	var attempts []*pb.Attempt

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -70,19 +71,23 @@ func (r *Runner) compareReplay(ctx context.Context, replay *pb.Run) (*ReplayResu
 	}
 	originals, err := r.readOriginals(ctx, derived)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot compare the replay %s with its parent: %w", replay.GetId(), err)
 	}
+	originals = slices.DeleteFunc(originals, func(original *pb.Attempt) bool { return !hadEnded(original, replay) })
 	replays, err := r.readAttempts(ctx, &pb.ListAttemptsRequest{Run: replay.GetId()})
 	if err != nil {
 		return nil, err
 	}
 	result := compareAttempts(originals, replays)
+	if result.Valid == 0 || result.Same+result.Different < int(replay.GetValid()) {
+		return nil, fmt.Errorf("cannot compare the replay %s with its parent, some of whose attempts have since been superseded", replay.GetId())
+	}
 	result.Run = replay.GetId()
 	result.Parent = replay.GetDerivation().GetRun()
 	return result, nil
 }
 
-// compareAttempts goes by the originals, so that one which the replay never reached is missed by nobody.
+// compareAttempts goes by the originals, so that it also counts those that the replay never reached.
 func compareAttempts(originals, replays []*pb.Attempt) *ReplayResult {
 	type key struct {
 		agent, task string

@@ -47,6 +47,9 @@ func (r *Rig) start(binary string, host *Host, env, args []string) *Process {
 	cmd := host.command(binary, args...)
 	cmd.Dir = r.Dir
 	cmd.Env = append(r.environment(), env...)
+	if r.Stdin != "" {
+		cmd.Stdin = strings.NewReader(r.Stdin)
+	}
 	cmd.Stdout = stdout
 	cmd.Stderr = stderr
 	cmd.SysProcAttr = diesWithUs()

@@ -38,6 +38,8 @@ type Rig struct {
 	Binary string
 	// Env is added to each command's environment, which has no GAUNTLET_ variable or API key of its own.
 	Env []string
+	// Stdin is what each command reads.
+	Stdin string
 }
 
 // New returns a rig with an empty folder.

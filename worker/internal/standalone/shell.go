@@ -34,54 +34,80 @@ type ShellOptions struct {
 
 // Shell implements worker.Shell. It runs an ordinary attempt, with the person in the place of the agent.
 func Shell(ctx context.Context, o ShellOptions) ([]*pb.CheckOutput, error) {
-	host, err := OpenHost(ctx, o.Log)
-	if err != nil {
-		return nil, err
-	}
-	defer host.Close()
-	// No worker removes the volumes of a shell that was killed.
-	if _, err := host.Sweep(ctx); err != nil {
-		o.Log.Warn().Err(err).Msg("cannot remove what earlier shells left")
-	}
-	cache, err := packages.Open(packages.Config{Log: o.Log})
-	if err != nil {
-		return nil, err
-	}
-	defer cache.Close()
-
 	granted, _ := grant.Resolve(o.Task.GetNetwork(), o.Sweep.GetNetwork().GetAllow())
-	var checks []*pb.CheckOutput
-	runner := attempt.Runner{Host: host, Gateway: gateway.New(gateway.Options{Log: o.Log}), Packages: cache, Log: o.Log}
-	outcome := runner.Run(ctx, attempt.Job{
-		Lease: &pb.Lease{
-			Run:         "shell",
-			Task:        &pb.TaskRef{Id: o.Task.GetId(), Network: granted},
-			Routes:      o.Sweep.GetNetwork().GetRoutes(),
-			Models:      o.Sweep.GetModels(),
-			NpcModel:    o.Sweep.GetNpcModel(),
-			GraderModel: o.Sweep.GetGraderModel(),
-		},
-		Task:   o.Task,
-		Person: o.interact,
-		Emit: func(e *pb.Event) {
-			check := e.GetCheck()
-			if check != nil {
-				checks = append(checks, check)
-			}
-		},
-	})
+	lease := &pb.Lease{
+		Run:         "shell",
+		Task:        &pb.TaskRef{Id: o.Task.GetId(), Network: granted},
+		Routes:      o.Sweep.GetNetwork().GetRoutes(),
+		Models:      o.Sweep.GetModels(),
+		NpcModel:    o.Sweep.GetNpcModel(),
+		GraderModel: o.Sweep.GetGraderModel(),
+	}
+	shell := personsShell{
+		user:       o.Task.GetUser(),
+		stdin:      o.Stdin,
+		stdout:     o.Stdout,
+		allowBuild: true,
+		gateway:    gateway.New(gateway.Options{Log: o.Log}),
+		log:        o.Log,
+	}
+	outcome, checks, err := shell.run(ctx, attempt.Job{Lease: lease, Task: o.Task})
+	if err != nil {
+		return nil, err
+	}
 	if !cause.Valid(outcome.GetCause()) {
 		return nil, errors.New(outcome.GetDetail())
 	}
 	return checks, nil
 }
 
-func (o ShellOptions) interact(ctx context.Context, box *sandbox.Sandbox) error {
-	file, ok := o.Stdin.(*os.File)
-	if ok && term.IsTerminal(int(file.Fd())) {
-		return o.attachTerminal(ctx, box, int(file.Fd()))
+// personsShell runs an attempt in which a person acts.
+type personsShell struct {
+	// user is the account in the sandbox.
+	user       string
+	stdin      io.Reader
+	stdout     io.Writer
+	allowBuild bool
+	gateway    *gateway.Gateway
+	log        zerolog.Logger
+}
+
+// run returns the outcome and the checks of a job, whose Person and Emit it sets. An error means that the job did not start.
+func (s personsShell) run(ctx context.Context, job attempt.Job) (*pb.Outcome, []*pb.CheckOutput, error) {
+	host, err := openHost(ctx, sandbox.Options{AllowBuild: s.allowBuild, Log: s.log})
+	if err != nil {
+		return nil, nil, err
 	}
-	script, err := io.ReadAll(io.LimitReader(o.Stdin, maxScriptBytes+1))
+	defer host.Close()
+	// No worker removes the volumes of a shell that was killed.
+	if _, err := host.Sweep(ctx); err != nil {
+		s.log.Warn().Err(err).Msg("cannot remove what earlier shells left")
+	}
+	cache, err := packages.Open(packages.Config{Log: s.log})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer cache.Close()
+
+	var checks []*pb.CheckOutput
+	job.Person = s.interact
+	job.Emit = func(e *pb.Event) {
+		check := e.GetCheck()
+		if check != nil {
+			checks = append(checks, check)
+		}
+	}
+	runner := attempt.Runner{Host: host, Gateway: s.gateway, Packages: cache, Log: s.log}
+	outcome := runner.Run(ctx, job)
+	return outcome, checks, nil
+}
+
+func (s personsShell) interact(ctx context.Context, box *sandbox.Sandbox) error {
+	file, ok := s.stdin.(*os.File)
+	if ok && term.IsTerminal(int(file.Fd())) {
+		return s.attachTerminal(ctx, box, int(file.Fd()))
+	}
+	script, err := io.ReadAll(io.LimitReader(s.stdin, maxScriptBytes+1))
 	if err != nil {
 		return err
 	}
@@ -89,16 +115,16 @@ func (o ShellOptions) interact(ctx context.Context, box *sandbox.Sandbox) error 
 		return fmt.Errorf("standard input holds over %d MiB of script", maxScriptBytes>>20)
 	}
 	result, err := box.Shell().Run(ctx, string(script), 0)
-	_, _ = o.Stdout.Write(result.Stdout)
+	_, _ = s.stdout.Write(result.Stdout)
 	return err
 }
 
-func (o ShellOptions) attachTerminal(ctx context.Context, box *sandbox.Sandbox, fd int) error {
+func (s personsShell) attachTerminal(ctx context.Context, box *sandbox.Sandbox, fd int) error {
 	cols, rows, err := term.GetSize(fd)
 	if err != nil {
 		return err
 	}
-	command := sandbox.Command{User: o.Task.GetUser(), Env: map[string]string{"TERM": "xterm-256color"}}
+	command := sandbox.Command{User: s.user, Env: map[string]string{"TERM": "xterm-256color"}}
 	shell, err := box.Terminal(ctx, command, rows, cols)
 	if err != nil {
 		return err
@@ -124,8 +150,8 @@ func (o ShellOptions) attachTerminal(ctx context.Context, box *sandbox.Sandbox, 
 		}
 	}()
 
-	go func() { _, _ = io.Copy(shell, o.Stdin) }()
-	go func() { _, _ = io.Copy(o.Stdout, shell) }()
+	go func() { _, _ = io.Copy(shell, s.stdin) }()
+	go func() { _, _ = io.Copy(s.stdout, shell) }()
 	_, err = shell.Wait(ctx)
 	return err
 }

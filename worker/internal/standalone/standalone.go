@@ -17,7 +17,12 @@ import (
 
 // OpenHost connects to the back end under a random worker id, so that it never touches a worker's containers.
 func OpenHost(ctx context.Context, log zerolog.Logger) (*sandbox.Host, error) {
-	options := sandbox.Options{Cluster: "none", Worker: rand.Text(), AllowBuild: true, Log: log}
+	return openHost(ctx, sandbox.Options{AllowBuild: true, Log: log})
+}
+
+func openHost(ctx context.Context, options sandbox.Options) (*sandbox.Host, error) {
+	options.Cluster = "none"
+	options.Worker = rand.Text()
 	return backends.Open(ctx, backends.Default, options)
 }
 

@@ -1,0 +1,56 @@
+package standalone
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/throttle"
+)
+
+// ForkShellOptions has the same fields as worker.ForkShellOptions.
+type ForkShellOptions struct {
+	Lease      *pb.Lease
+	Task       *pb.Task
+	AgentFiles []*pb.File
+	Record     []*pb.Event
+	AllowBuild bool
+	Stdin      io.Reader
+	Stdout     io.Writer
+	Log        zerolog.Logger
+}
+
+// ForkShell implements worker.ForkShell. It runs an ordinary fork, in which the person goes on in the place of the model.
+func ForkShell(ctx context.Context, o ForkShellOptions) (*pb.Outcome, []*pb.CheckOutput, error) {
+	task := proto.CloneOf(o.Task)
+	for _, check := range task.GetChecks() {
+		if check.GetGrader().GetModel() {
+			check.How = &pb.Check_Broken{Broken: "its grader asks a model, and a fork's shell calls none"}
+		}
+	}
+	shell := personsShell{
+		user:       task.GetUser(),
+		stdin:      o.Stdin,
+		stdout:     o.Stdout,
+		allowBuild: o.AllowBuild,
+		gateway:    gateway.New(gateway.Options{Throttle: noCalls{}, Log: o.Log}),
+		log:        o.Log,
+	}
+	return shell.run(ctx, attempt.Job{Lease: o.Lease, Task: task, AgentFiles: o.AgentFiles, Record: o.Record})
+}
+
+// noCalls is a throttle that lets no model call start. The lease may be from somebody else's sweep, which must not choose where
+// this machine's keys are sent.
+type noCalls struct{}
+
+func (noCalls) Acquire(context.Context, string, *pb.Model) (func(throttle.Result), error) {
+	return nil, errors.New("a fork's shell calls no model, and the record has no reply to this call")
+}
+
+func (noCalls) Hold(context.Context, string, *pb.ModelHold) {}
