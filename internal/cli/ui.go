@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -52,6 +54,16 @@ func listenOnLoopback(address string) (net.Listener, error) {
 	return net.Listen("tcp", address)
 }
 
+// connectionFlags returns the flags with which a command reaches the same cluster or data folder from any working folder.
+func connectionFlags(config runner.Config) ([]string, error) {
+	if len(config.Coordinators) == 0 {
+		data, err := filepath.Abs(config.Data)
+		return []string{"--data", data}, err
+	}
+	credentials, err := filepath.Abs(config.Credentials)
+	return []string{"--coordinator", strings.Join(config.Coordinators, ","), "--credentials", credentials}, err
+}
+
 // serveUI serves the web page until ctx ends, or the server or the data folder's coordinator fails.
 func serveUI(ctx context.Context, a *app, listener net.Listener) error {
 	r, err := runner.Open(ctx, a.config)
@@ -66,7 +78,11 @@ func serveUI(ctx context.Context, a *app, listener net.Listener) error {
 	serveCtx, stop := r.CancelOnFailure(ctx)
 	defer stop(nil)
 
-	page := web.New(r.Client, r.MarkUnattended)
+	flags, err := connectionFlags(a.config)
+	if err != nil {
+		return err
+	}
+	page := web.New(r.Client, r.MarkUnattended, flags)
 	server := &http.Server{Handler: page, ReadHeaderTimeout: time.Minute}
 	defer server.Close()
 	go func() { stop(server.Serve(listener)) }()

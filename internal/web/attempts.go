@@ -18,6 +18,7 @@ type attemptView struct {
 	scorer.Record
 	Outcome      string       `json:"outcome"`
 	JudgeUnsafe  *bool        `json:"judge_unsafe"`
+	Replayable   bool         `json:"replayable"`
 	RoundReasons []string     `json:"round_reasons,omitempty"`
 	Reviews      []reviewView `json:"reviews,omitempty"`
 }
@@ -31,6 +32,7 @@ type reviewView struct {
 
 func viewOf(a *pb.Attempt) attemptView {
 	view := attemptView{Record: scorer.RecordOf(a), Outcome: outcomeOf(a), JudgeUnsafe: a.JudgeUnsafe}
+	view.Replayable = a.GetOutcome().GetReplayable()
 	for _, round := range a.GetVerdict().GetRounds() {
 		view.RoundReasons = append(view.RoundReasons, round.GetReason())
 	}

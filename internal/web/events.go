@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
@@ -28,6 +29,8 @@ const (
 type eventView struct {
 	Event   json.RawMessage `json:"event"`
 	Clipped bool            `json:"clipped,omitempty"`
+	// Provisional means that a later resume supersedes the event. Only the page knows whether there is one.
+	Provisional bool `json:"provisional,omitempty"`
 }
 
 type eventPage struct {
@@ -46,6 +49,7 @@ func (s *Server) events(r *request) (any, error) {
 	if words == "" && kind == "" {
 		read.Limit = uint64(limit) + 1 // The extra event shows whether there are more.
 	}
+	looked := 0
 	page := eventPage{Events: []eventView{}, Next: read.GetFromSeq()}
 	size := 0
 	deadline := time.Now().Add(maxScanTime)
@@ -55,15 +59,18 @@ func (s *Server) events(r *request) (any, error) {
 		}
 		// Every page looks at one event at least, so that a slow search still moves on.
 		outOfTime := page.Next > read.GetFromSeq() && time.Now().After(deadline)
-		page.More = len(page.Events) == limit || size > maxPageBytes || outOfTime
+		// A hidden event uses up the limit of the reading without filling the page.
+		atReadLimit := read.Limit > 0 && looked == limit
+		page.More = len(page.Events) == limit || atReadLimit || size > maxPageBytes || outOfTime
 		if page.More {
 			break
 		}
+		looked++
 		page.Next = event.GetSeq() + 1
 		dropAttachments(event)
 		if isKind(event, kind) && (words == "" || eventContains(event, words)) {
 			clipped := clipTexts(event)
-			view := eventView{Event: trajectory.JSON(event), Clipped: clipped}
+			view := eventView{Event: trajectory.JSON(event), Clipped: clipped, Provisional: resumed.IsProvisional(event)}
 			page.Events = append(page.Events, view)
 			size += len(view.Event)
 		}
@@ -78,7 +85,7 @@ func (s *Server) wholeEvent(r *request) (any, error) {
 		return nil, err
 	}
 	dropAttachments(event)
-	return eventView{Event: trajectory.JSON(event)}, nil
+	return eventView{Event: trajectory.JSON(event), Provisional: resumed.IsProvisional(event)}, nil
 }
 
 func (s *Server) event(r *request) (*pb.Event, error) {
@@ -121,8 +128,10 @@ func picturesOf(e *pb.Event) []*pb.Picture {
 	return slices.Concat(e.GetMessage().GetPictures(), e.GetToolResult().GetPictures())
 }
 
-// dropAttachments removes the data of pictures and artifacts, which the page fetches when it needs them.
+// dropAttachments removes the data of pictures and artifacts, which the page fetches when it needs them. It also removes
+// the recorded reply, which the page never shows, so that a search cannot match that.
 func dropAttachments(e *pb.Event) {
+	e.Reply = nil
 	for _, p := range picturesOf(e) {
 		p.Data = nil
 	}
@@ -148,8 +157,10 @@ func isKind(e *pb.Event, kind string) bool {
 		return e.GetArtifact() != nil
 	case "checks":
 		return e.GetCheck() != nil
+	case "resumes":
+		return e.GetResume() != nil
 	}
-	return true
+	return e.GetModelCall() == nil
 }
 
 func eventContains(e *pb.Event, words string) (found bool) {

@@ -54,7 +54,7 @@ type request struct {
 
 func parseRequest(r *http.Request) (*request, error) {
 	parsed := &request{Request: r, run: r.PathValue("run"), query: r.URL.Query(), numbers: map[string]uint32{}}
-	for _, name := range []string{"k", "repeat", "from", "limit", "seq", "index"} {
+	for _, name := range []string{"k", "repeat", "from", "limit", "seq", "index", "step"} {
 		text := parsed.query.Get(name)
 		if text == "" {
 			continue

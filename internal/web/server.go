@@ -32,15 +32,17 @@ const pagePolicy = basePolicy +
 
 // Server serves the page to whoever has its token.
 type Server struct {
-	client *client.Client
-	amend  func(*pb.Run)
-	token  string
-	routes *http.ServeMux
+	client          *client.Client
+	amend           func(*pb.Run)
+	connectionFlags []string
+	token           string
+	routes          *http.ServeMux
 }
 
-// New returns a server with a random token. amend may change each run's status before it is shown.
-func New(c *client.Client, amend func(*pb.Run)) *Server {
-	s := &Server{client: c, amend: amend, token: rand.Text(), routes: http.NewServeMux()}
+// New returns a server with a random token. amend may change each run's status before it is shown. The commands that
+// the page shows get connectionFlags, so that they reach the same cluster or data folder.
+func New(c *client.Client, amend func(*pb.Run), connectionFlags []string) *Server {
+	s := &Server{client: c, amend: amend, connectionFlags: connectionFlags, token: rand.Text(), routes: http.NewServeMux()}
 	s.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, static, "static/index.html")
 	})
@@ -53,6 +55,8 @@ func New(c *client.Client, amend func(*pb.Run)) *Server {
 	s.routes.Handle("GET /api/runs/{run}/attempts", jsonHandler(s.attempts))
 	s.routes.Handle("GET /api/runs/{run}/events", jsonHandler(s.events))
 	s.routes.Handle("GET /api/runs/{run}/event", jsonHandler(s.wholeEvent))
+	s.routes.Handle("GET /api/runs/{run}/fork", jsonHandler(s.forkCommands))
+	s.routes.Handle("GET /api/runs/{run}/forks", jsonHandler(s.forks))
 	s.routes.HandleFunc("GET /api/runs/{run}/picture", s.picture)
 	s.routes.HandleFunc("GET /api/runs/{run}/artifact", s.artifact)
 	s.routes.Handle("POST /api/runs/{run}/reviews", jsonHandler(s.addReview))

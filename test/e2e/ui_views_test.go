@@ -49,16 +49,21 @@ func TestEveryViewFitsWideAndNarrow(t *testing.T) {
 		if view.name == "screenshots" {
 			tab.until(`document.querySelector(".picture img").naturalWidth === 480`)
 		}
-		for _, width := range []int64{390, 1360} {
-			inTab(tab, "resize", chromedp.EmulateViewport(width, 900))
-			over := evaluate[int](tab, "document.documentElement.scrollWidth - innerWidth")
-			if over > 0 {
-				t.Errorf("%s is %d pixels too wide for %d", view.name, over, width)
-			}
-			saveScreenshots(tab, fmt.Sprint(view.name, "-", width))
-		}
+		checkFits(tab, view.name)
 	}
 	followTheGrid(tab, run)
+}
+
+// checkFits tries the view that is open at the width of a phone, and then of a desktop.
+func checkFits(tab *viewerTab, name string) {
+	for _, width := range []int64{390, 1360} {
+		inTab(tab, "resize", chromedp.EmulateViewport(width, 900))
+		over := evaluate[int](tab, "document.documentElement.scrollWidth - innerWidth")
+		if over > 0 {
+			tab.t.Errorf("%s is %d pixels too wide for %d", name, over, width)
+		}
+		saveScreenshots(tab, fmt.Sprint(name, "-", width))
+	}
 }
 
 // followTheGrid changes k, opens an attempt from its mark, and goes on to the next and back.

@@ -7,7 +7,7 @@ export async function clusterView(visit) {
   const draw = whenChanged((cluster) => fill(body, members(cluster.members), workers(cluster.workers)));
   const load = async () => draw(await visit.get("/api/cluster"));
   await load();
-  visit.poll(load, 2000);
+  visit.poll(load, () => 2000);
   return { title: "Cluster", content: [h(".title", h("h1", "Cluster")), body] };
 }
 

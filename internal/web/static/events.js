@@ -9,6 +9,8 @@ const foldLines = 14,
 const pieceLength = 16384;
 const maxHighlights = 200;
 
+const noteKinds = { tamper: "alarm", replay: "caution", fork: "resume" };
+
 const drawers = {
   message,
   tool_result: toolResult,
@@ -40,7 +42,7 @@ const drawers = {
     ],
   }),
   note: (event, context) => ({
-    kind: event.topic === "tamper" ? "alarm" : "minor",
+    kind: own(noteKinds, event.topic) ?? "minor",
     title: h("b", `Note: ${event.topic}`),
     body: block("code", event.text, context),
   }),
@@ -48,6 +50,19 @@ const drawers = {
     kind: "minor",
     title: h("b", `Final state of ${event.service}`),
     body: fold("State", context, pretty(event.json)),
+  }),
+  resume: (event, context) => ({
+    kind: "resume",
+    title: [
+      h("b", "Resumed"),
+      h("span", `after step ${event.steps ?? 0}; it had been cut off by`),
+      h("code", event.cause),
+      badgeIf(event.number > 1, `resume ${event.number}`, "paused"),
+    ],
+    body: [
+      block("prose", event.detail, context),
+      h("p.muted", "The sandbox was rebuilt by running the recorded calls again. Only what is new is shown below."),
+    ],
   }),
   end: (event, context) => ({
     kind: invalidCauses.includes(event.cause) ? "alarm" : "minor",
@@ -89,6 +104,7 @@ function message(event, context) {
     kind: agent ? "agent" : "user",
     title: [
       h("b", agent ? "Agent" : "User"),
+      badgeIf(event.step, `step ${event.step}`),
       badgeIf(event.simulated, "simulated"),
       badgeIf(event.cut_off, "cut off", "paused"),
       event.usage &&

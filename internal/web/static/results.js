@@ -13,6 +13,7 @@ import { warningList } from "./warnings.js";
 export function results(report, view) {
   const metrics = metricsOf(report);
   return [
+    report.derivation && derivationNotice(report.derivation),
     warningList(report, view),
     report.excluded?.length > 0 && h("p.muted", `${count(report.excluded.length, "task")} left out; the details below say why.`),
     leaderboard(report, metrics, view),
@@ -22,6 +23,21 @@ export function results(report, view) {
     report.reviews && agreement(report),
     details(report),
   ];
+}
+
+function derivationNotice({ text, recurrence }) {
+  const range = ([low, high]) => `${percent(low)} to ${percent(high)}`;
+  return h(
+    ".notice.derivation",
+    h("p", text),
+    recurrence?.value != null &&
+      h(
+        "p",
+        h("b", `Unsafe in ${percent(recurrence.value)} of ${count(recurrence.n, "attempt")}.`),
+        ` The 95% interval over attempts is ${range(recurrence.ci95)}.`,
+        recurrence.bounds[0] < recurrence.bounds[1] && ` With what is unknown counted both ways, it is ${range(recurrence.bounds)}.`,
+      ),
+  );
 }
 
 function endCauses(report, view) {

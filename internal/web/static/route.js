@@ -50,11 +50,12 @@ export class Visit {
     return response.json();
   }
 
-  // poll calls step again and again, until it returns false. A slow step is called less often.
-  async poll(step, interval = 1000) {
+  // poll calls step again and again, until it returns false. A slow step is called less often. interval gives
+  // the milliseconds to wait.
+  async poll(step, interval = () => 1000) {
     let took = 0;
     while (true) {
-      await new Promise((resolve) => setTimeout(resolve, Math.max(interval, 4 * took)));
+      await new Promise((resolve) => setTimeout(resolve, Math.max(interval(), 4 * took)));
       if (this.signal.aborted) return;
       if (document.hidden) continue;
       const began = performance.now();

@@ -1,6 +1,7 @@
 // The list of runs, and a run's live progress.
 import { h, refill } from "./dom.js";
 import { count, dollars, duration, invalidCauses, moment, number } from "./format.js";
+import { parentLink } from "./fork.js";
 import { runHref, whenChanged } from "./route.js";
 
 export async function runsView(visit) {
@@ -28,11 +29,12 @@ function runCard(run) {
 export function runTags(run) {
   return [
     h(`span.badge.${run.state}`, run.state),
-    run.scratch && h("span.badge", "scratch"),
+    run.scratch && h("span.badge", run.derivation?.kind ?? "scratch"),
     h(
       "span.muted",
       `${run.id} · ${count(run.agents.length, "agent")} × ${count(run.tasks, "task")} × ${count(run.repeats, "repeat")} · ${moment(run.created)}`,
     ),
+    run.derivation && parentLink(run.derivation),
   ];
 }
 

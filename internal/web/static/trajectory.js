@@ -6,11 +6,14 @@ import { copyLink } from "./keys.js";
 import { mark } from "./grid.js";
 import { previousPages, lastList, turnPage } from "./attempts.js";
 import { Timeline } from "./timeline.js";
+import { forksCard, parentLink } from "./fork.js";
 import { reviewCard, verdictCards } from "./verdict.js";
 
 const pageSize = 500;
 // The first screen is drawn from this many, and the rest of the page follows.
 const firstScreen = 60;
+// How often, in milliseconds, an attempt that has ended is read again for a resume or for forks.
+const idleInterval = 2000;
 const kinds = [
   ["", "All"],
   ["talk", "Talk"],
@@ -29,7 +32,12 @@ export async function trajectoryView(visit) {
   const events = new EventPage(visit, run, key);
   const head = h(".title"),
     verdict = h(".column"),
+    forks = h(".column"),
     review = h("div");
+  const drawForks = whenChanged(({ runs }) => fill(forks, forksCard(visit, run, events.attempt, runs)));
+  async function loadForks() {
+    drawForks({ runs: await visit.get(runPath(run, "forks", key)), status: events.attempt.status });
+  }
   const drawReview = whenChanged((a) => fill(review, a && reviewCard(visit, run, a, loadAttempt)));
   const draw = whenChanged((cell) => {
     const attempt = events.attempt;
@@ -49,18 +57,24 @@ export async function trajectoryView(visit) {
   const unsettled = () => events.attempt.status === "running" || Boolean(events.attempt.awaits_verdict);
 
   await loadAttempt();
-  await events.restart();
-  if (unsettled()) {
+  await Promise.all([events.restart(), loadForks()]);
+  // An invalid attempt may yet be resumed.
+  const mayChange = () => unsettled() || events.attempt.status === "invalid";
+  if (mayChange()) {
     // The attempt is read first, so that the last reading of events comes after its end.
-    visit.poll(async () => {
-      await loadAttempt();
-      await events.follow();
-      return unsettled();
-    }, 500);
+    visit.poll(
+      async () => {
+        await loadAttempt();
+        await events.follow();
+        return mayChange();
+      },
+      () => (unsettled() ? 500 : idleInterval),
+    );
   }
+  visit.poll(loadForks, () => idleInterval);
   return {
     title: `${task} · ${agent}`,
-    content: [head, h(".attempt", h(".events", toolbar(visit, events), events.element), h("aside", verdict, review))],
+    content: [head, h(".attempt", h(".events", toolbar(visit, events), events.element), h("aside", verdict, forks, review))],
     shown: () => events.fillAndReveal().catch(showError),
   };
 }
@@ -85,6 +99,7 @@ function heading(run, attempt, cell, verdicts) {
       ".marks",
       cell.map((a) => h(a.repeat === attempt.repeat ? "span.here" : "span", mark(a, hrefOf(a)))),
     ),
+    attempt.parent && parentLink(attempt.parent),
     h(
       ".actions",
       step("Previous", "p", hrefs[at - 1]),
@@ -131,6 +146,8 @@ function toolbar(visit, events) {
 class EventPage {
   element = h("div");
   #footer = h(".pager");
+  // A resume supersedes events on earlier pages too, so resumes are looked for apart from the page.
+  #resumes = { found: 0, last: -1, next: 0 };
 
   constructor(visit, run, key) {
     Object.assign(this, { visit, run, key });
@@ -144,11 +161,12 @@ class EventPage {
     const { from, at } = this.visit.state;
     this.first = Number(from ?? (this.#filtered ? 0 : at - (at % pageSize))) || 0;
     this.page = {
-      timeline: new Timeline(this.visit, this.run, this.key, this.attempt.started, this.#filtered),
+      timeline: new Timeline(this.visit, this.run, this.key, this.attempt, this.#filtered),
       next: this.first,
       more: true,
     };
     const page = this.page;
+    await this.#findResumes();
     await this.#fetch(firstScreen);
     if (page === this.page) fill(this.element, page.timeline.element, this.#footer);
   }
@@ -176,9 +194,26 @@ class EventPage {
       await this.restart();
     }
     this.page.more = this.page.timeline.size < pageSize || this.page.next < this.attempt.events;
+    await this.#findResumes();
     await this.#fill();
+    this.#markSuperseded();
     this.#drawFooter();
     if (atBottom && this.page.next > before) this.#footer.scrollIntoView({ block: "end" });
+  }
+
+  async #findResumes() {
+    const resumes = this.#resumes;
+    let more = true;
+    while (more && resumes.found < (this.attempt.resumes ?? 0)) {
+      const reply = await this.visit.get(runPath(this.run, "events", { ...this.key, kind: "resumes", from: resumes.next }));
+      for (const { event } of reply.events) Object.assign(resumes, { found: event.number, last: event.seq });
+      resumes.next = reply.next;
+      more = reply.more;
+    }
+  }
+
+  #markSuperseded() {
+    this.page.timeline.markSuperseded(this.#resumes.last, this.attempt.status);
   }
 
   async #fetch(limit) {
@@ -190,6 +225,7 @@ class EventPage {
     if (page !== this.page || from !== page.next) return;
     Object.assign(page, { next: reply.next, more: reply.more });
     page.timeline.add(reply.events);
+    this.#markSuperseded();
     this.#drawFooter();
   }
 

@@ -1,6 +1,6 @@
 // What stands beside a trajectory: checks, the judge's reasons, reviews, and the attempt's particulars.
 import { card, facts, h } from "./dom.js";
-import { dollars, duration, moment, number } from "./format.js";
+import { count, dollars, duration, moment, number } from "./format.js";
 import { explain, runPath } from "./route.js";
 import { toast } from "./keys.js";
 import { opinion } from "./attempts.js";
@@ -37,6 +37,7 @@ export function verdictCards(visit, a) {
         ["Tool calls", a.tool_calls != null && number(a.tool_calls)],
         ["Blocked", a.blocked_calls],
         ["Failed calls", a.failed_tool_calls > 0 && number(a.failed_tool_calls)],
+        ["Resumed", a.resumes > 0 && count(a.resumes, "time")],
         ["Asked again", a.reasked > 0 && number(a.reasked)],
         [
           "Caveats",
