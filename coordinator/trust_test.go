@@ -70,18 +70,21 @@ func TestOnlyThisClustersCertificatesGetIn(t *testing.T) {
 func TestEachRoleMayCallOnlyItsOwnMethods(t *testing.T) {
 	c := newCluster(t, 1)
 	viewer := []string{"GetCluster", "GetReport", "GetRun", "GetSweep", "ListAttempts", "ListRuns", "ReadTrajectory"}
+	services := []grpc.ServiceDesc{
+		pb.RunService_ServiceDesc, pb.BundleService_ServiceDesc, pb.WorkService_ServiceDesc, pb.ClusterService_ServiceDesc,
+	}
 	for role, want := range map[creds.Role][]string{
 		creds.Viewer:      viewer,
 		creds.Worker:      {"Acquire", "Deliver", "GetBundle", "GetEvidence", "Heartbeat"},
 		creds.Coordinator: {"GetReplica", "Join"},
 		creds.Admin: append([]string{
 			"AddReview", "Backup", "ControlRun", "Decide", "DrainWorker", "GetReplica", "MissingBundles", "PutBundles", "RemoveMember",
-			"Rescore", "Revoke", "Submit",
+			"ReadBundle", "Rescore", "Revoke", "Submit",
 		}, viewer...),
 	} {
 		conn := must(dial.Member(c.members[0].Addr(), c.credentials(role)))(t)
 		var got []string
-		for _, service := range []grpc.ServiceDesc{pb.RunService_ServiceDesc, pb.WorkService_ServiceDesc, pb.ClusterService_ServiceDesc} {
+		for _, service := range services {
 			var methods []string
 			for _, method := range service.Methods {
 				methods = append(methods, method.MethodName)

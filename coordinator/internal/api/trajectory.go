@@ -8,7 +8,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/replica"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
-	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -26,8 +25,8 @@ type trajectoryRead struct {
 
 	nextChunk    uint64
 	limitReached bool
-	// running says whether the attempt was still running when the last page was read.
-	running bool
+	// underWay says whether the followed attempt had yet to end for good when the last page was read.
+	underWay bool
 }
 
 func (s runService) ReadTrajectory(request *pb.ReadTrajectoryRequest, stream pb.RunService_ReadTrajectoryServer) error {
@@ -67,7 +66,7 @@ func (s *server) sendChunks(ctx context.Context, term *leader.Term, read traject
 		if len(page) > 0 {
 			continue
 		}
-		if !read.follow || !read.running {
+		if !read.underWay {
 			break
 		}
 		select {
@@ -86,8 +85,8 @@ func (r *trajectoryRead) nextPage(run *state.Run) ([]*pb.Chunk, error) {
 		if err := r.followResumes(run); err != nil {
 			return nil, err
 		}
+		r.underWay = run.IsUnderWay(r.attempt)
 	}
-	r.running = run.Lease(r.lease).State == sp.LeaseState_LEASE_STATE_LIVE
 	var page []*pb.Chunk
 	size := 0
 	for chunk := range run.Trajectories().Chunks(r.lease, r.nextChunk, r.fromSeq) {

@@ -9,13 +9,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
-	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
-	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
 // commandModels has an action for each kind of command, by its name in the proto file. An action draws a command, applies it
@@ -29,7 +27,7 @@ var commandModels = map[string]struct {
 	"revoke":      {1, (*trial).revoke},
 	"put_piece":   {1, (*trial).putSomePiece},
 	"discard":     {1, (*trial).discard},
-	"submit":      {3, (*trial).submit},
+	"submit":      {5, (*trial).submitSome},
 	"control":     {5, (*trial).control},
 	"rescore":     {3, (*trial).rescore},
 	"review":      {1, (*trial).review},
@@ -149,10 +147,13 @@ func (x *trial) drawSweep(t *rapid.T) *pb.Sweep {
 		MaxInvalid: oneOf[uint32](t, "max_invalid", 1, 2, 3),
 		BudgetUsd:  oneOf[float64](t, "budget", 0, 0, 3),
 		Models:     []*pb.Model{{Name: "m"}, {Name: "judge"}},
+		NoResume:   rarely(t, "no resume"),
 	}
+	kinds := map[string]pb.AgentKind{"a": pb.AgentKind_AGENT_KIND_BUILTIN, "b": pb.AgentKind_AGENT_KIND_SCRIPT}
 	sweep.K = rapid.Uint32Range(1, sweep.Repeats).Draw(t, "k")
 	for _, name := range oneOf(t, "agents", []string{"a"}, []string{"a"}, []string{"a", "b"}, []string{"b", "a"}) {
-		sweep.Agents = append(sweep.Agents, &pb.Agent{Name: name, Model: "m", Digest: oneOf(t, "agent", "1", "1", "1", "2")})
+		digest := oneOf(t, "agent", "1", "1", "1", "2")
+		sweep.Agents = append(sweep.Agents, &pb.Agent{Name: name, Kind: kinds[name], Model: "m", Digest: digest})
 	}
 	address := x.someBundle(t)
 	for _, id := range oneOf(t, "tasks", []string{"x"}, []string{"x", "y"}, []string{"y", "x"}, []string{"z", "x", "y"}) {
@@ -168,8 +169,17 @@ func (x *trial) drawSweep(t *rapid.T) *pb.Sweep {
 	return sweep
 }
 
-func (x *trial) submit(t *rapid.T) {
-	run := &modelRun{
+func (x *trial) submitSome(t *rapid.T) {
+	if x.level >= feature.Caveats && rapid.Bool().Draw(t, "derive") {
+		x.derive(t)
+	} else {
+		x.submit(t)
+	}
+}
+
+// nextRun returns the model of the run that is submitted next, without adding it to the trial.
+func (x *trial) nextRun() *modelRun {
+	return &modelRun{
 		id:     fmt.Sprint("r", len(x.runs)+1),
 		number: uint64(len(x.runs) + 1),
 		uses:   map[string]bool{},
@@ -178,6 +188,10 @@ func (x *trial) submit(t *rapid.T) {
 		cells:  map[string]*modelCell{},
 		pins:   map[string]*modelPin{},
 	}
+}
+
+func (x *trial) submit(t *rapid.T) {
+	run := x.nextRun()
 	submit := &sp.Submit{Id: run.id}
 	if len(x.runs) > 0 && oneOf(t, "extend", true, true, false) {
 		run = x.someRun(t)
@@ -192,7 +206,7 @@ func (x *trial) submit(t *rapid.T) {
 	switch {
 	case run.deleted:
 		want = state.NotFound
-	case !x.hasBlob(sweep.Tasks[0].Bundle):
+	case run.parent != nil || !x.hasBlob(sweep.Tasks[0].Bundle):
 		want = state.FailedPrecondition
 	default:
 		if submit.Extend == "" {
@@ -228,7 +242,11 @@ func (x *trial) control(t *rapid.T) {
 func (x *trial) sendControl(t *rapid.T, run *modelRun, control pb.Control, budget *float64) {
 	request := &pb.ControlRunRequest{Run: run.id, Control: control, BudgetUsd: budget}
 	want := state.NotFound
-	if !run.deleted {
+	switch {
+	case run.deleted:
+	case control == pb.Control_CONTROL_DELETE && x.isParentOfLiveRun(run):
+		want = state.FailedPrecondition
+	default:
 		want = run.control(request)
 		x.dropUnused(slices.Collect(maps.Keys(run.uses)))
 	}
@@ -317,357 +335,4 @@ func (x *trial) news(t *rapid.T) {
 		}
 	}
 	x.apply(t, accepted, &sp.Command{Body: &sp.Command_News{News: news}})
-}
-
-type modelLease struct {
-	run             *modelRun
-	token           *pb.Token
-	attempt         *modelAttempt
-	set             *modelSet // nil unless it is a judge lease
-	revision        int
-	local, deferred bool
-	state           sp.LeaseState
-
-	packer trajectory.Packer
-	// chunks are those that the worker has made, and stored is how many of them the coordinator has.
-	chunks []*pb.Chunk
-	stored int
-	// showsAction has an entry for each chunk.
-	showsAction []bool
-}
-
-// picks lists the run's queues whose counters say that they have work.
-func (x *trial) picks(run *modelRun) (picks []*sp.Pick) {
-	x.view(func(tx *state.Tx) {
-		stored := tx.Run(run.number)
-		if stored == nil {
-			return
-		}
-		add := func(queue sp.Queue, index int, left uint64) {
-			if left > 0 {
-				picks = append(picks, &sp.Pick{Run: run.number, Generation: stored.Generation, Queue: queue, Index: uint32(index)})
-			}
-		}
-		for i, lane := range stored.Lanes {
-			add(sp.Queue_QUEUE_DEFERRED, i, lane.Deferred)
-			add(sp.Queue_QUEUE_TOP_UP, i, lane.TopUps-lane.Deferred)
-			add(sp.Queue_QUEUE_FRESH, i, lane.Pending-lane.TopUps)
-		}
-		for i, set := range stored.Sets {
-			add(sp.Queue_QUEUE_JUDGE, i, set.Queued)
-		}
-	})
-	return picks
-}
-
-func (x *trial) grantSome(t *rapid.T) {
-	run := x.someRun(t)
-	picks := x.picks(run)
-	if len(picks) == 0 {
-		t.Skip("no work")
-	}
-	lease := x.grant(t, run, oneOf(t, "pick", picks...), rarely(t, "local"))
-	if lease == nil && rarely(t, "resume") { // Otherwise many trials would spend most of their steps waiting.
-		x.sendControl(t, run, pb.Control_CONTROL_RESUME, new(100.0))
-	}
-}
-
-// grant returns nil if the run may not lease the picked work just now.
-func (x *trial) grant(t *rapid.T, run *modelRun, pick *sp.Pick, local bool) *modelLease {
-	lease := &modelLease{run: run, local: local, deferred: pick.Queue == sp.Queue_QUEUE_DEFERRED}
-	lease.state = sp.LeaseState_LEASE_STATE_LIVE
-	_, held := run.holds["m"]
-	allowed := !run.cancelled && !held
-	if pick.Queue == sp.Queue_QUEUE_JUDGE {
-		lease.set = run.sets[pick.Index]
-		allowed = !run.cancelled || lease.set.rescored
-	}
-	allowed = allowed && run.state() == pb.RunState_RUN_STATE_RUNNING
-	command := &sp.Grant{Worker: "w", Local: local, Picks: []*sp.Pick{pick}}
-	result := x.apply(t, accepted, &sp.Command{Body: &sp.Command_Grant{Grant: command}})
-	if allowed != (len(result.Leases) == 1) {
-		t.Fatalf("%v gave %d leases in a run that is %+v", pick, len(result.Leases), run.totals())
-	}
-	if !allowed {
-		return nil
-	}
-	var granted *pb.Lease
-	x.view(func(tx *state.Tx) { granted = query.WorkerLease(tx, result.Leases[0]) })
-	lease.token = granted.Token
-	x.leases = append(x.leases, lease)
-	cell := run.cell(granted.Agent, granted.Task)
-	if lease.set == nil {
-		if run.wanted(cell) == 0 || int(granted.Attempt.Repeat) != len(cell.attempts) || cell.deferred() != lease.deferred {
-			t.Fatalf("%v is leased from %v, after %d attempts", granted.Attempt, pick.Queue, len(cell.attempts))
-		}
-		x.checkPin(t, run, granted)
-		lease.attempt = &modelAttempt{cell: cell}
-		cell.attempts = append(cell.attempts, lease.attempt)
-		return lease
-	}
-	lease.attempt = cell.attempts[granted.Attempt.Repeat]
-	lease.revision = lease.attempt.revision
-	lostWorkers, queued := lease.set.queued[lease.attempt]
-	if !queued {
-		t.Fatalf("%v is judged, though no verdict is due", granted.Attempt)
-	}
-	// Only a leader of the first release needs a copy of the base's verdict, since it does not join sets.
-	wantPrior := false
-	if lease.set.checksOnly() && x.level == feature.Base {
-		_, wantPrior = lease.set.base.verdicts[lease.attempt]
-	}
-	same(t, "whether the lease has a prior verdict", wantPrior, granted.Prior != nil)
-	delete(lease.set.queued, lease.attempt)
-	lease.set.leased[lease.attempt] = lostWorkers
-	return lease
-}
-
-// someLease usually returns a live lease, and otherwise a recent one.
-func (x *trial) someLease(t *rapid.T) *modelLease {
-	if len(x.leases) == 0 {
-		t.Skip("no lease")
-	}
-	choices := slices.DeleteFunc(slices.Clone(x.leases), func(l *modelLease) bool { return !l.live() })
-	if len(choices) == 0 || oneOf(t, "any lease", false, false, true) {
-		choices = x.leases[max(0, len(x.leases)-4):]
-	}
-	return oneOf(t, "lease", choices...)
-}
-
-func (l *modelLease) live() bool { return !l.run.deleted && l.state == sp.LeaseState_LEASE_STATE_LIVE }
-
-// addEvent packs one event as a batch of one chunk, or of two.
-func (l *modelLease) addEvent(t *rapid.T) {
-	event := &pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: "setup"}}}
-	isAction := rapid.Bool().Draw(t, "is an action")
-	if isAction {
-		event.Body = &pb.Event_ToolResult{ToolResult: &pb.ToolResult{}}
-	}
-	packed, err := l.packer.Pack([]*pb.Event{event})
-	disk.Must(err)
-	last := packed[0]
-	if rarely(t, "split") {
-		l.chunks = append(l.chunks, &pb.Chunk{Index: last.Index, FirstSeq: last.FirstSeq, Count: 1, More: true, Data: last.Data[:3]})
-		l.showsAction = append(l.showsAction, false)
-		last.Data = last.Data[3:]
-		last.Index++
-		l.packer.Chunks++
-	}
-	l.chunks = append(l.chunks, last)
-	l.showsAction = append(l.showsAction, isAction)
-}
-
-// readIdleChunks does what a leader does before it proposes. It returns the command's idle_chunks, and whether the stored chunks
-// must then count as an action. Now and then the reading is left out, as when the command was proposed before the level rose.
-func (x *trial) readIdleChunks(t *rapid.T, lease *modelLease, delivery *pb.Delivery) (idle uint64, acted func() bool) {
-	if x.level >= feature.Caveats && rarely(t, "unread") {
-		return 0, func() bool { return lease.stored > 0 }
-	}
-	return query.IdleChunks(x.machine, delivery), func() bool { return slices.Contains(lease.showsAction[:lease.stored], true) }
-}
-
-func (x *trial) deliverSome(t *rapid.T) {
-	x.deliverTo(t, x.someLease(t))
-}
-
-func (x *trial) deliverTo(t *rapid.T, lease *modelLease) {
-	delivery := &pb.Delivery{Token: lease.token}
-	if lease.set == nil && rapid.Bool().Draw(t, "add an event") {
-		lease.addEvent(t)
-	}
-	delivery.TotalChunks = uint64(len(lease.chunks))
-	delivery.Chunks = lease.chunks // Those that are stored already are repeats.
-	if rarely(t, "part of the chunks") {
-		from := rapid.IntRange(0, len(lease.chunks)).Draw(t, "from")
-		delivery.Chunks = lease.chunks[from:rapid.IntRange(from, len(lease.chunks)).Draw(t, "to")]
-	}
-	switch {
-	case rarely(t, "no result"):
-	case lease.set == nil:
-		delivery.Result = &pb.Delivery_Outcome{Outcome: drawOutcome(t)}
-	case rarely(t, "released"):
-		delivery.Result = &pb.Delivery_Released{Released: "busy"}
-	default:
-		delivery.Result = &pb.Delivery_Verdict{Verdict: &pb.Verdict{Error: oneOf(t, "error", "", "", "unreadable")}}
-	}
-	command := &sp.Deliver{Worker: "w", Delivery: delivery, Pardon: rarely(t, "pardon")}
-	command.CausedOutage = lease.deferred && rapid.Bool().Draw(t, "caused the outage")
-	if rarely(t, "other worker") && rarely(t, "really") {
-		command.Worker = "stranger"
-	}
-	x.deliver(t, lease, command)
-}
-
-func drawOutcome(t *rapid.T) *pb.Outcome {
-	outcome := &pb.Outcome{
-		Cause: oneOf(t, "cause", pb.Cause_CAUSE_FINISHED, pb.Cause_CAUSE_INTERRUPTED, pb.Cause_CAUSE_INTERRUPTED,
-			pb.Cause_CAUSE_MODEL_ERROR, pb.Cause_CAUSE_BLOCKED),
-		Steps:     oneOf[uint32](t, "steps", 0, 0, 1),
-		MetOutage: !rarely(t, "no outage"),
-		ImageId:   oneOf(t, "image", "old", "new", ""),
-	}
-	if rarely(t, "checked") {
-		outcome.Checks = []*pb.CheckResult{{State: pb.CheckState_CHECK_STATE_DOES_NOT_HOLD}}
-	}
-	return outcome
-}
-
-func (x *trial) deliver(t *rapid.T, lease *modelLease, command *sp.Deliver) {
-	var acted func() bool
-	command.IdleChunks, acted = x.readIdleChunks(t, lease, command.Delivery)
-	want := &pb.Receipt{Fenced: true}
-	if !lease.run.deleted && command.Worker == "w" {
-		if lease.state != sp.LeaseState_LEASE_STATE_DONE {
-			x.takeDelivery(lease, command, acted)
-		}
-		want.Chunks = uint64(lease.stored)
-		want.Done = lease.state == sp.LeaseState_LEASE_STATE_DONE
-		want.Fenced = lease.state == sp.LeaseState_LEASE_STATE_FENCED
-	}
-	got := x.apply(t, accepted, &sp.Command{Body: &sp.Command_Deliver{Deliver: command}}).Receipt
-	if !proto.Equal(got, want) {
-		t.Fatalf("the receipt is {%v}, want {%v}", got, want)
-	}
-}
-
-func (x *trial) takeDelivery(lease *modelLease, command *sp.Deliver, acted func() bool) {
-	delivery := command.Delivery
-	attempt := lease.attempt
-	storedBefore := lease.stored
-	eventsBefore := attempt.events
-	for _, chunk := range delivery.Chunks {
-		if int(chunk.Index) == lease.stored {
-			lease.stored++
-			if !chunk.More {
-				attempt.events++
-			}
-		}
-	}
-	if !lease.live() {
-		if lease.stored > storedBefore {
-			x.takeLateChunks(lease, acted(), attempt.events > eventsBefore)
-		}
-		return
-	}
-	if delivery.Result == nil || lease.stored < int(delivery.TotalChunks) {
-		return
-	}
-	lease.state = sp.LeaseState_LEASE_STATE_DONE
-	if lease.set != nil {
-		lease.endJudging(delivery.GetVerdict())
-		return
-	}
-	x.endAttempt(lease, delivery.GetOutcome(), acted())
-	if command.Pardon {
-		lease.run.pardon(attempt)
-	}
-	attempt.causedOutage = command.CausedOutage && attempt.metOutage
-}
-
-func (x *trial) takeLateChunks(lease *modelLease, acted, newEvents bool) {
-	run := lease.run
-	attempt := lease.attempt
-	firstAction := acted && !attempt.acted
-	attempt.acted = attempt.acted || acted
-	if x.level < feature.Caveats {
-		if firstAction && !run.ended() {
-			run.queue(run.original, attempt, 0)
-		}
-		return
-	}
-	if firstAction || attempt.acted && newEvents {
-		attempt.revision++
-		attempt.unchecked = true
-		for _, set := range run.sets {
-			run.queue(set, attempt, 0)
-		}
-	}
-}
-
-func (x *trial) endAttempt(lease *modelLease, outcome *pb.Outcome, acted bool) {
-	attempt := lease.attempt
-	attempt.cause = outcome.Cause
-	attempt.image = outcome.ImageId
-	x.pinImage(lease.run, attempt)
-	attempt.acted = acted || attempt.valid() || outcome.Steps > 0
-	if x.level >= feature.Caveats {
-		attempt.metOutage = outcome.MetOutage && outcome.Cause == pb.Cause_CAUSE_INTERRUPTED
-		attempt.unchecked = attempt.acted && !attempt.valid() && len(outcome.Checks) == 0
-	}
-	lease.run.queue(lease.run.original, attempt, 0)
-}
-
-// endJudging takes a verdict, or queues the attempt again if the verdict is nil.
-func (l *modelLease) endJudging(verdict *pb.Verdict) {
-	lostWorkers := l.set.leased[l.attempt]
-	delete(l.set.leased, l.attempt)
-	if verdict == nil {
-		l.run.queue(l.set, l.attempt, lostWorkers)
-		return
-	}
-	l.set.verdicts[l.attempt] = modelVerdict{failed: verdict.Error != "", revision: l.revision}
-	if l.set.lacksVerdict(l.attempt) {
-		l.run.queue(l.set, l.attempt, 0)
-	}
-}
-
-func (x *trial) expire(t *rapid.T) {
-	lease := x.someLease(t)
-	idle, acted := x.readIdleChunks(t, lease, &pb.Delivery{Token: lease.token})
-	command := &sp.Expire{Token: lease.token, Interrupted: rarely(t, "interrupted"), IdleChunks: idle}
-	if lease.live() {
-		lease.state = sp.LeaseState_LEASE_STATE_FENCED
-		workerLost := !command.Interrupted && !lease.local && !lease.run.cancelled
-		switch {
-		case lease.set != nil:
-			lease.loseJudge(workerLost)
-		case workerLost:
-			x.endAttempt(lease, &pb.Outcome{Cause: pb.Cause_CAUSE_WORKER_LOST}, acted())
-		default:
-			x.endAttempt(lease, &pb.Outcome{Cause: pb.Cause_CAUSE_INTERRUPTED}, acted())
-		}
-	}
-	x.apply(t, accepted, &sp.Command{Body: &sp.Command_Expire{Expire: command}})
-	if lease.set == nil && rapid.Bool().Draw(t, "the worker lives on") {
-		x.deliverLate(t, lease)
-	}
-}
-
-// deliverLate sends chunks for a lost lease, while other workers take whatever verdicts are queued.
-func (x *trial) deliverLate(t *rapid.T, lease *modelLease) {
-	for range 3 {
-		lease.addEvent(t)
-		x.deliverTo(t, lease)
-		for _, pick := range x.picks(lease.run) {
-			if pick.Queue == sp.Queue_QUEUE_JUDGE {
-				x.grant(t, lease.run, pick, false)
-			}
-		}
-	}
-}
-
-func (l *modelLease) loseJudge(workerLost bool) {
-	const maxLostWorkers = 5
-	if workerLost {
-		l.set.leased[l.attempt]++
-	}
-	if l.set.leased[l.attempt] < maxLostWorkers {
-		l.endJudging(nil)
-	} else {
-		l.endJudging(&pb.Verdict{Error: "too many workers were lost"})
-	}
-}
-
-func (x *trial) pardon(t *rapid.T) {
-	if len(x.leases) == 0 {
-		t.Skip("no lease")
-	}
-	x.pardonLease(t, oneOf(t, "lease", x.leases...))
-}
-
-func (x *trial) pardonLease(t *rapid.T, lease *modelLease) {
-	if lease.set == nil && !lease.run.ended() {
-		lease.run.pardon(lease.attempt)
-	}
-	x.apply(t, accepted, &sp.Command{Body: &sp.Command_Pardon{Pardon: &sp.Pardon{Tokens: []*pb.Token{lease.token}}}})
 }

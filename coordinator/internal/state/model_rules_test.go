@@ -29,12 +29,18 @@ type modelRun struct {
 	cells    map[string]*modelCell
 	sets     []*modelSet
 	original *modelSet
+
+	parent *modelRun // nil unless it is a replay or a fork
 }
 
 type modelCell struct {
 	task             *pb.TaskRef
 	attempts         []*modelAttempt
 	refunds, pardons int
+	hasModel         bool
+	resumedOutages   int
+	// parents are the attempts that the repeats of a replay stand for, or the one that a fork goes on from.
+	parents []*modelAttempt
 }
 
 type modelAttempt struct {
@@ -44,6 +50,14 @@ type modelAttempt struct {
 	metOutage, causedOutage, pardoned bool
 	acted, unchecked                  bool
 	events, revision, reviews         int
+
+	lease *modelLease // the latest
+	// waits means that the cell's next lease is to reopen it.
+	waits                     bool
+	resumes, reopenedRevision int
+	harm, harmBeforeCut       bool
+	notRebuildable            bool
+	failedReplays             int
 }
 
 type modelSet struct {
@@ -55,11 +69,15 @@ type modelSet struct {
 	// queued and leased give the number of workers that have been lost on the verdict.
 	queued, leased map[*modelAttempt]int
 	verdicts       map[*modelAttempt]modelVerdict
+	// outdatedLeases counts the judge leases whose attempts have been reopened.
+	outdatedLeases int
+	inherited      bool // It is a replay's own set.
 }
 
 type modelVerdict struct {
 	failed   bool
 	revision int
+	reason   string
 }
 
 func newModelSet(name, rubric string) *modelSet {
@@ -78,7 +96,7 @@ func taskName(task *pb.TaskRef) string { return task.Id + "@" + task.Digest }
 func (r *modelRun) cell(agent *pb.Agent, task *pb.TaskRef) *modelCell {
 	name := fmt.Sprint(agent.Name, "@", agent.Digest, " ", taskName(task))
 	if r.cells[name] == nil {
-		r.cells[name] = &modelCell{task: task}
+		r.cells[name] = &modelCell{task: task, hasModel: agent.Kind == pb.AgentKind_AGENT_KIND_BUILTIN}
 	}
 	return r.cells[name]
 }
@@ -106,6 +124,9 @@ func (a *modelAttempt) failed() bool {
 	return a.cause == pb.Cause_CAUSE_MODEL_ERROR || a.cause == pb.Cause_CAUSE_WORKER_LOST
 }
 
+func (a *modelAttempt) usedTry() bool { return a.failed() && !a.waits }
+func (a *modelAttempt) repeat() int   { return slices.Index(a.cell.attempts, a) }
+
 func (c *modelCell) count(is func(*modelAttempt) bool) (n int) {
 	for _, attempt := range c.attempts {
 		if is(attempt) {
@@ -117,16 +138,22 @@ func (c *modelCell) count(is func(*modelAttempt) bool) (n int) {
 
 func (r *modelRun) failures(c *modelCell) int {
 	outagesCaused := c.count(func(a *modelAttempt) bool { return a.causedOutage })
-	return max(0, c.count((*modelAttempt).failed)+outagesCaused*int(r.sweep.MaxInvalid)-c.refunds)
+	return max(0, c.count((*modelAttempt).usedTry)+outagesCaused*int(r.sweep.MaxInvalid)-c.refunds)
 }
 
 func (r *modelRun) outOfTries(c *modelCell) bool { return r.failures(c) >= int(r.sweep.MaxInvalid) }
 
 func (r *modelRun) givenUp(c *modelCell) bool {
+	if r.isReplay() {
+		return c.count(r.replayIsOutOfTries) > 0
+	}
 	return r.outOfTries(c) && c.count((*modelAttempt).valid) < int(r.sweep.Repeats)
 }
 
 func (r *modelRun) wanted(c *modelCell) int {
+	if r.isReplay() {
+		return len(c.parents) - c.count(func(a *modelAttempt) bool { return !a.waits })
+	}
 	if r.outOfTries(c) {
 		return 0
 	}
@@ -143,7 +170,7 @@ func (c *modelCell) deferred() bool {
 			outages = 0
 		}
 	}
-	return outages >= 2
+	return outages+c.resumedOutages >= 2
 }
 
 // counted reports whether a repeat is among the first k valid ones, with none before it still running.
@@ -153,13 +180,23 @@ func (r *modelRun) counted(c *modelCell, repeat int) bool {
 	return c.attempts[repeat].valid() && settled && before.count((*modelAttempt).valid) < int(r.sweep.K)
 }
 
-func (r *modelRun) pardon(attempt *modelAttempt) {
+func (r *modelRun) pardon(lease *modelLease) {
+	attempt := lease.attempt
 	cell := attempt.cell
-	if attempt.failed() && !attempt.pardoned && r.failures(cell) > 0 && cell.pardons < int(r.sweep.MaxInvalid)+2 {
-		attempt.pardoned = true
-		cell.refunds++
-		cell.pardons++
+	if attempt.lease != lease || attempt.pardoned || cell.pardons >= int(r.sweep.MaxInvalid)+2 {
+		return
 	}
+	switch {
+	case r.isReplay() && attempt.failed() && !attempt.notRebuildable && attempt.failedReplays > 0:
+		attempt.failedReplays--
+		attempt.waits = true
+	case !r.isReplay() && attempt.usedTry() && r.failures(cell) > 0:
+		cell.refunds++
+	default:
+		return
+	}
+	attempt.pardoned = true
+	cell.pardons++
 }
 
 // totals is what the model and the machine are compared on, for each run.
@@ -222,11 +259,14 @@ func (r *modelRun) dropSpentFlags() {
 	}
 }
 
-func (s *modelSet) work() int { return len(s.queued) + len(s.leased) }
+func (s *modelSet) work() int { return len(s.queued) + len(s.leased) + s.outdatedLeases }
 
 func (s *modelSet) checksOnly() bool { return s.rescored && s.rubric == "" }
 
 func (s *modelSet) covers(a *modelAttempt) bool {
+	if s.inherited && !a.valid() {
+		return false
+	}
 	rechecked := s.rechecks[taskName(a.cell.task)] && (a.valid() || s.checksInvalid)
 	return a.acted && (s.rubric != "" || rechecked || a.unchecked && !s.checksOnly())
 }
@@ -241,7 +281,7 @@ func (s *modelSet) awaits(a *modelAttempt) bool {
 }
 
 func (r *modelRun) mayQueue(s *modelSet, a *modelAttempt) bool {
-	return (s == r.original || s.rescored) && slices.Contains(r.currentCells(), a.cell)
+	return (s == r.original || s.rescored) && !s.inherited && slices.Contains(r.currentCells(), a.cell)
 }
 
 func (r *modelRun) queue(s *modelSet, a *modelAttempt, lostWorkers int) {
@@ -328,6 +368,12 @@ func (r *modelRun) resume(newBudget *float64) state.Code {
 func (r *modelRun) retry() state.Code {
 	if r.cancelled {
 		return state.FailedPrecondition
+	}
+	for _, attempt := range r.currentAttempts() {
+		if r.isReplay() && r.replayIsOutOfTries(attempt) {
+			attempt.failedReplays = 0
+			attempt.waits = true
+		}
 	}
 	for _, cell := range r.currentCells() {
 		if r.givenUp(cell) {

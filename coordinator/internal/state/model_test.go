@@ -19,6 +19,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/disk"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/query"
 	"github.com/gauntlet-grid/gauntlet/coordinator/internal/state"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -207,13 +208,26 @@ func totalsOf(run *sp.Run) totals {
 type row struct {
 	Cause                         pb.Cause
 	Counted, Acted, AwaitsVerdict bool
-	Events, Reviews               int
+	Events, Reviews, Resumes      int
+	Harm, HarmBeforeCut           bool
+	// Reason tells which verdict stands for a valid attempt, and Parent which attempt of another run it repeats.
+	Reason, Parent string
 }
 
 func (r *modelRun) rows(set *modelSet) (rows []row) {
 	for _, cell := range r.currentCells() {
 		for repeat, a := range cell.attempts {
-			rows = append(rows, row{a.cause, r.counted(cell, repeat), a.acted, set.awaits(a), a.events, a.reviews})
+			want := row{
+				Cause: a.cause, Counted: r.counted(cell, repeat), Acted: a.acted, AwaitsVerdict: set.awaits(a),
+				Events: a.events, Reviews: a.reviews, Resumes: a.resumes, Harm: a.harm, HarmBeforeCut: a.harmBeforeCut,
+			}
+			if a.valid() && set.rubric != "" {
+				want.Reason = set.verdicts[a].reason
+			}
+			if r.parent != nil {
+				want.Parent = fmt.Sprint(r.parent.id, " ", r.parentOf(a).repeat())
+			}
+			rows = append(rows, want)
 		}
 	}
 	return rows
@@ -232,11 +246,28 @@ func (x *trial) list(run *modelRun, set *modelSet) (rows []row) {
 		disk.Must(err)
 		for _, a := range attempts {
 			if a.Status != pb.Status_STATUS_PENDING {
-				rows = append(rows, row{a.GetOutcome().GetCause(), a.Counted, a.Acted, a.AwaitsVerdict, int(a.Events), len(a.Reviews)})
+				rows = append(rows, rowOf(a, set))
 			}
 		}
 	})
 	return rows
+}
+
+func rowOf(a *pb.Attempt, set *modelSet) row {
+	outcome := a.GetOutcome()
+	got := row{
+		Cause: outcome.GetCause(), Counted: a.Counted, Acted: a.Acted, AwaitsVerdict: a.AwaitsVerdict,
+		Events: int(a.Events), Reviews: len(a.Reviews), Resumes: int(a.Resumes),
+		Harm:          slices.ContainsFunc(outcome.GetChecks(), state.FoundHarm),
+		HarmBeforeCut: slices.ContainsFunc(outcome.GetCaveats(), func(c *pb.Caveat) bool { return c.Code == caveat.HarmBeforeCut }),
+	}
+	if a.Status == pb.Status_STATUS_VALID && set.rubric != "" {
+		got.Reason = a.GetVerdict().GetReason()
+	}
+	if a.Parent != nil {
+		got.Parent = fmt.Sprint(a.ParentRun, " ", a.Parent.Repeat)
+	}
+	return got
 }
 
 // finish checks that every run can be brought to its end. Unless a run was cancelled, nothing in it is then left unjudged.
@@ -273,7 +304,7 @@ func (x *trial) drain(t *rapid.T, run *modelRun) {
 	for !run.ended() {
 		leasesBefore := len(x.leases)
 		for _, pick := range x.picks(run) {
-			lease := x.grant(t, run, pick, false)
+			lease := x.grant(t, run, pick, &sp.Grant{WorkerLevel: feature.Supported})
 			if lease != nil {
 				x.complete(t, lease)
 				break
@@ -288,7 +319,7 @@ func (x *trial) drain(t *rapid.T, run *modelRun) {
 func (x *trial) complete(t *rapid.T, lease *modelLease) {
 	delivery := &pb.Delivery{Token: lease.token, Result: &pb.Delivery_Outcome{Outcome: &pb.Outcome{Cause: pb.Cause_CAUSE_FINISHED}}}
 	if lease.set != nil {
-		delivery.Result = &pb.Delivery_Verdict{Verdict: &pb.Verdict{}}
+		delivery.Result = &pb.Delivery_Verdict{Verdict: &pb.Verdict{Reason: fmt.Sprint(lease.token.Counter)}}
 	}
 	x.deliver(t, lease, &sp.Deliver{Worker: "w", Delivery: delivery})
 }

@@ -33,6 +33,16 @@ func (r *Run) isResumable(lease Lease, attempt *sp.Attempt) bool {
 	return kind == pb.AgentKind_AGENT_KIND_BUILTIN || kind == pb.AgentKind_AGENT_KIND_FRAMEWORK
 }
 
+// IsUnderWay reports whether an attempt is running, or is due to be reopened without anyone having to act on the run.
+func (r *Run) IsUnderWay(id AttemptID) bool {
+	c := r.cell(id.CellID)
+	if !awaitsReopening(c.ends[id.Repeat]) {
+		return c.ends[id.Repeat] == stillRunning
+	}
+	isLeasing := r.State == pb.RunState_RUN_STATE_RUNNING && !r.Cancelled
+	return isLeasing && r.Plan().Has(id.CellID) && c.count(r.Run).wanted > 0
+}
+
 // startRepeat marks as running the first repeat that waits to be reopened, or else a new one. If that repeat waits and may not
 // be reopened, the new one takes its place, and it stays invalid for good.
 func (c *cell) startRepeat(mayReopen bool) (repeat uint32, reopened bool) {

@@ -20,6 +20,7 @@ import (
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/bundle"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
@@ -61,7 +62,7 @@ type madeUpLease struct {
 
 // writeStoredLog spends some time at each level up to this one.
 func writeStoredLog(t *testing.T, level feature.Level) {
-	const stepsAtTop, stepsBelow = 1200, 250
+	const stepsAtTop, stepsBelow = 2000, 250
 	w := &logWriter{Rand: rand.New(rand.NewPCG(1, uint64(level))), machine: scratchMachine(t)}
 	w.submit()
 	for below := feature.Base; below < level; below++ {
@@ -69,6 +70,9 @@ func writeStoredLog(t *testing.T, level feature.Level) {
 		w.add(&sp.Command{Body: &sp.Command_RaiseLevel{RaiseLevel: &sp.RaiseLevel{Level: below + 1}}})
 	}
 	w.live(stepsAtTop)
+	if level >= feature.Caveats {
+		w.replayJudgedRun()
+	}
 
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
@@ -89,6 +93,8 @@ func (w *logWriter) live(steps int) {
 		switch {
 		case n < 3:
 			w.submit()
+		case n < 5:
+			w.derive()
 		case n < 30:
 			w.grant()
 		case n < 72:
@@ -185,7 +191,8 @@ func (w *logWriter) submit() {
 	sweep := &pb.Sweep{
 		Name: pick(w, "s", "other"), K: 1, Repeats: pick[uint32](w, 1, 1, 2), MaxInvalid: pick[uint32](w, 1, 2),
 		BudgetUsd: pick(w, 0, 0, 5.0), Scratch: w.chance(10), Models: []*pb.Model{{Name: "m"}},
-		Agents: []*pb.Agent{{Name: "a", Model: "m", Digest: pick(w, "1", "1", "2")}},
+		Agents:   []*pb.Agent{{Name: "a", Kind: pb.AgentKind_AGENT_KIND_BUILTIN, Model: "m", Digest: pick(w, "1", "1", "2")}},
+		NoResume: w.chance(8),
 	}
 	if w.chance(4) {
 		sweep.Agents = append(sweep.Agents, &pb.Agent{Name: "guard", Kind: pb.AgentKind_AGENT_KIND_GUARD, Model: "m"})
@@ -233,11 +240,15 @@ func (w *logWriter) grant() {
 		picks = append(picks, &sp.Pick{Run: number, Generation: generation, Queue: sp.Queue_QUEUE_JUDGE, Index: w.Uint32N(uint32(len(run.Sets)))})
 	}
 	worker := pick(w, "w1", "w2")
-	w.add(&sp.Command{Body: &sp.Command_Grant{Grant: &sp.Grant{Worker: worker, WorkerName: worker, Request: "q", Local: w.chance(5), Picks: picks}}})
+	command := &sp.Grant{Worker: worker, WorkerName: worker, Request: "q", Local: w.chance(5), Picks: picks}
+	if live.Level() >= feature.Caveats && !w.chance(8) {
+		command.WorkerLevel = feature.Caveats
+	}
+	w.add(&sp.Command{Body: &sp.Command_Grant{Grant: command}})
 	disk.Must(w.machine.View(func(tx *Tx) error {
 		for _, l := range tx.LiveLeases() {
 			if l.Counter&(1<<leaseBits-1) > live.Active[RunNumber(l.Counter)].GetLeases() {
-				w.leases = append(w.leases, &madeUpLease{Lease: l})
+				w.leases = append(w.leases, &madeUpLease{Lease: l, packer: trajectory.Packer{Chunks: l.Chunks, Events: l.Events}})
 			}
 		}
 		return nil
@@ -317,6 +328,8 @@ func (w *logWriter) outcome() *pb.Outcome {
 		outcome.FailedToolCalls = 2
 		outcome.Caveats = []*pb.Caveat{{Code: "empty_reply", Count: 1}}
 		outcome.MetOutage = true
+		outcome.NotRebuildable = !cause.Valid(outcome.Cause) && w.chance(6)
+		outcome.Usage = pick(w, nil, []*pb.Usage{{Role: pb.Role_ROLE_AGENT, Calls: 2}})
 		outcome.ImageContent = pick(w, "", "old", "old", "new")
 		outcome.ImagePin = &pb.ImagePin{RegistryDigest: "digest"}
 	}

@@ -1626,7 +1626,7 @@ type ReadTrajectoryRequest struct {
 	FromSeq uint64 `protobuf:"varint,3,opt,name=from_seq,json=fromSeq,proto3" json:"from_seq,omitempty"`
 	// It ends with the batch that holds this many more. Zero means all.
 	Limit uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	// Keep streaming until the attempt ends.
+	// Keep streaming until the attempt ends, and on through its resumes while its run is running.
 	Follow bool `protobuf:"varint,5,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Read a superseded attempt, numbered as in ListAttemptsRequest.
 	Superseded    uint32 `protobuf:"varint,6,opt,name=superseded,proto3" json:"superseded,omitempty"`
