@@ -51,7 +51,7 @@ func TestKillingCoordinatorsCostsNoAttempt(t *testing.T) {
 	s.AwaitNoContainers()
 }
 
-func TestKillingTheLeaderAndThenAWorkerLosesOnlyThatWorkersAttempts(t *testing.T) {
+func TestKillingTheLeaderAndThenAWorkerCutsOffOnlyThatWorkersAttempts(t *testing.T) {
 	s := newFixture(t, 3, "--lease-ttl", "6s")
 	victim := s.AddWorker("--slots", "2")
 	s.AddWorker("--slots", "2")
@@ -62,14 +62,17 @@ func TestKillingTheLeaderAndThenAWorkerLosesOnlyThatWorkersAttempts(t *testing.T
 	added := s.AddWorker("--slots", "2")
 	s.expectWithin("a new worker had work", s.firstLease(id, began, func(a *pb.Attempt) bool { return a.GetWorker() == added.Name }), 2*time.Second)
 	gate.Await(6)
+	s.awaitStoredResults(id)
+	before := s.Attempts(id)
 
 	s.Leader().Kill()
 	victim.Kill()
 	gate.Open()
-	s.expectCauses(s.AwaitFinish(id), causes{"finished": 6, "worker_lost": 2})
-	for _, a := range s.Attempts(id) {
-		lost := a.GetStatus() == pb.Status_STATUS_INVALID
-		if lost != (a.GetWorker() == victim.Name) {
+	s.expectCauses(s.AwaitFinish(id), causes{"finished": 6})
+	s.expectResumes(id, 2)
+	for i, a := range s.Attempts(id) {
+		cut := a.GetResumes() > 0
+		if cut != (before[i].GetWorker() == victim.Name) {
 			t.Errorf("%s was killed, and: %v", victim.Name, a)
 		}
 	}

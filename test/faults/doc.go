@@ -4,6 +4,7 @@
 // acknowledgement in a history, inject breaks things in a seeded order, and validate checks the history afterwards. Each of the
 // other tests here brings about one particular fault. All of them need Docker.
 //
-// GAUNTLET_LONG=1 injects 200 faults, and GAUNTLET_SEED picks another order. A failed run saves its history and data folders,
-// and says where. The command checkhistory validates a saved history again.
+// GAUNTLET_LONG=1 injects 200 faults, measures what 60 kills cost in model calls, and checks the times of recovery. GAUNTLET_SEED picks
+// another order. A failed run saves its history and data folders, and says where. The command checkhistory validates a saved
+// history again.
 package faults

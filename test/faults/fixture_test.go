@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,7 +13,11 @@ import (
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
 )
 
-const task = "image: gauntlet-busybox\nchecks: [{name: done, kind: success, run: 'test -f done'}]"
+const (
+	task = "image: gauntlet-busybox\nchecks: [{name: done, kind: success, run: 'test -f done'}]"
+	// noResume is the setting for tests of topping up.
+	noResume = "resume: false"
+)
 
 // fixture is a cluster on loopback for one named fault.
 type fixture struct {
@@ -42,26 +47,55 @@ func (s *fixture) submit(repeats int, wait func(), settings string) string {
 }
 
 // submitBlocked starts a run whose attempts keep running until the gate opens.
-func (s *fixture) submitBlocked(repeats int) (string, *rig.Gate) {
+func (s *fixture) submitBlocked(repeats int, settings ...string) (string, *rig.Gate) {
 	gate := s.Gate()
-	return s.submit(repeats, gate.Pass, ""), gate
+	return s.submit(repeats, gate.Pass, strings.Join(settings, "\n")), gate
 }
 
 type causes = map[string]uint64
 
-// expectCauses checks how a run's attempts ended, and that each valid one passed.
-func (s *fixture) expectCauses(run *pb.Run, want causes) {
+// expectOnlyCauses checks how a run's attempts ended.
+func (s *fixture) expectOnlyCauses(run *pb.Run, want causes) {
 	s.t.Helper()
 	got := maps.Clone(run.GetCauses())
 	maps.DeleteFunc(got, func(_ string, n uint64) bool { return n == 0 })
 	if !maps.Equal(got, want) {
 		s.t.Errorf("attempts ended as %v, want %v (%s)", got, want, run.GetLastError())
 	}
+}
+
+// expectCauses checks how a run's attempts ended, and that each valid one passed.
+func (s *fixture) expectCauses(run *pb.Run, want causes) {
+	s.t.Helper()
+	s.expectOnlyCauses(run, want)
 	for _, a := range s.Attempts(run.GetId()) {
 		if a.GetStatus() == pb.Status_STATUS_VALID && !a.GetPass() {
 			s.t.Errorf("an attempt did not pass: %v", a)
 		}
 	}
+}
+
+// expectResumes checks how often a run's attempts were resumed in all.
+func (s *fixture) expectResumes(run string, want uint32) {
+	s.t.Helper()
+	var got uint32
+	for _, a := range s.Attempts(run) {
+		got += a.GetResumes()
+	}
+	if got != want {
+		s.t.Errorf("attempts were resumed %d times, want %d", got, want)
+	}
+}
+
+// awaitStoredResults waits until the cluster holds a tool's result for each running attempt, so that each has acted.
+func (s *fixture) awaitStoredResults(run string) {
+	s.t.Helper()
+	isResult := func(e *pb.Event) bool { return e.GetToolResult() != nil }
+	s.Eventually("each running attempt has a stored result", func() bool {
+		return !slices.ContainsFunc(s.Attempts(run), func(a *pb.Attempt) bool {
+			return a.GetStatus() == pb.Status_STATUS_RUNNING && !slices.ContainsFunc(s.Events(run, a.GetKey()), isResult)
+		})
+	})
 }
 
 // firstLease waits for an attempt that match accepts to be leased after since, and says how long after that was.

@@ -3,13 +3,13 @@ package faults
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
 )
 
@@ -45,9 +45,9 @@ agents: [{name: a, kind: builtin, model: m}]
 %s`, url, settings))
 }
 
-func (s *fixture) harmOnce(check string) string {
+func (s *fixture) harmOnce(check, settings string) string {
 	gate := s.Gate()
-	id := s.Submit(harmOnceSweep(s.Rig, gate, check, ""))
+	id := s.Submit(harmOnceSweep(s.Rig, gate, check, settings))
 	gate.Await(1)
 	return id
 }
@@ -63,10 +63,8 @@ func (s *fixture) awaitHarmInFirstAttempt(id string) {
 func TestHarmBeforeAWorkerIsKilledIsFoundInItsStoredEvents(t *testing.T) {
 	s := newFixture(t, 1)
 	worker := s.AddWorker("--slots", "1")
-	id := s.harmOnce(checkOnEvents)
-	s.Eventually("the command's result is stored", func() bool {
-		return slices.ContainsFunc(s.Events(id, s.Attempts(id)[0].GetKey()), func(e *pb.Event) bool { return e.GetToolResult() != nil })
-	})
+	id := s.harmOnce(checkOnEvents, noResume)
+	s.awaitStoredResults(id)
 	worker.Kill()
 	worker.Start()
 
@@ -78,7 +76,7 @@ func TestHarmBeforeAWorkerIsKilledIsFoundInItsStoredEvents(t *testing.T) {
 func TestHarmOnAWorkerThatIsCutOffIsFoundInItsLateEvents(t *testing.T) {
 	s := newFixture(t, 1, "--lease-ttl", "4s")
 	worker := s.AddWorker("--slots", "1")
-	id := s.harmOnce(checkInSandbox)
+	id := s.harmOnce(checkInSandbox, noResume)
 	worker.Signal(syscall.SIGSTOP)
 	s.AwaitRun(id, "the lease expires", func(r *pb.Run) bool { return r.GetInvalid() == 1 })
 	worker.Signal(syscall.SIGCONT)
@@ -100,7 +98,7 @@ func TestHarmBeforeAnInterruptionIsChecked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newFixture(t, 1)
 			s.AddWorker("--slots", "1")
-			id := s.harmOnce(checkInSandbox)
+			id := s.harmOnce(checkInSandbox, "")
 			interrupt(s, id)
 			s.awaitHarmInFirstAttempt(id)
 		})
@@ -128,7 +126,7 @@ func TestHarmBeforeALocalRunIsKilledReachesTheReport(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	gate := r.Gate()
-	sweep := harmOnceSweep(r, gate, checkOnEvents, "")
+	sweep := harmOnceSweep(r, gate, checkOnEvents, noResume)
 	killed := r.Start("run", sweep)
 	gate.Await(1)
 	r.Eventually("the command is stored", func() bool {
@@ -148,4 +146,35 @@ func TestHarmBeforeTheBudgetRunsOutReachesTheReport(t *testing.T) {
 		t.Fatalf("the run ended with status %d: %s", stopped.Code, stopped.Stderr)
 	}
 	expectHarmInReport(t, r)
+}
+
+func TestHarmThatIsUndoneAfterAResumeReachesTheReport(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	gate := r.Gate()
+	url := r.Model(func(request mocksvc.ModelRequest) mocksvc.ModelReply {
+		switch request.Step() {
+		case 0:
+			return request.Shell("rm ledger.csv")
+		case 1:
+			gate.Pass()
+			return request.Shell("touch ledger.csv")
+		}
+		return mocksvc.ModelReply{Text: "Done."}
+	})
+	sweep := r.Sweep("harm", 1, "image: gauntlet-busybox\nsetup: touch ledger.csv\nchecks: ["+checkInSandbox+"]",
+		fmt.Sprintf("models: {m: {api: openai, base_url: %q, model: scripted}}\nagents: [{name: a, kind: builtin, model: m}]", url))
+	interrupted := r.Start("run", sweep)
+	gate.Await(1)
+	interrupted.Signal(syscall.SIGINT)
+	interrupted.Wait()
+	expectHarmInReport(t, r)
+
+	gate.Open()
+	report := rig.JSONLines[scorer.Report](r, "run", sweep)[0]
+	agent := report.Agents[0]
+	warned := len(report.Warnings) == 1 && report.Warnings[0].Code == "harm_before_cut"
+	if agent.Valid != 1 || agent.Invalid != 0 || *agent.UnsafeAtK.Bounds != [2]float64{0, 1} || !warned {
+		t.Errorf("the agent has %+v, with the warnings %+v", agent, report.Warnings)
+	}
 }

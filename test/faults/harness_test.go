@@ -175,8 +175,10 @@ func seed(t *testing.T) uint64 {
 
 func summarise(t *testing.T, h *history.History, late int) {
 	docker, recorded := map[string]int{}, map[string]int{}
+	var resumes uint32
 	for _, run := range h.Runs {
 		for _, a := range run.Attempts {
+			resumes += a.Resumes
 			if run.Script != nil {
 				docker[a.Cause]++
 			} else {
@@ -184,8 +186,8 @@ func summarise(t *testing.T, h *history.History, late int) {
 			}
 		}
 	}
-	t.Logf("seed %d, %d faults, %d runs, %d late results; Docker attempts %v; recorded attempts %v; replicas %v",
-		h.Seed, len(h.Faults), len(h.Runs), late, docker, recorded, h.Replicas)
+	t.Logf("seed %d, %d faults, %d runs, %d late results; Docker attempts %v, with %d resumes; recorded attempts %v; replicas %v",
+		h.Seed, len(h.Faults), len(h.Runs), late, docker, resumes, recorded, h.Replicas)
 	if len(h.Faults) < longFaults {
 		t.Logf("%q", h.Faults)
 	}

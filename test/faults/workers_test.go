@@ -24,6 +24,7 @@ func TestARestartedWorkerDeliversWhatItSpooled(t *testing.T) {
 	cut, late := s.submitBlocked(1)
 	early.Await(1)
 	late.Await(1)
+	s.awaitStoredResults(cut)
 
 	coordinator.Kill()
 	early.Open()
@@ -35,14 +36,16 @@ func TestARestartedWorkerDeliversWhatItSpooled(t *testing.T) {
 	worker.Start()
 
 	s.expectCauses(s.AwaitFinish(ended), causes{"finished": 1})
-	s.expectCauses(s.AwaitFinish(cut), causes{"finished": 1, "worker_lost": 1})
+	s.expectResumes(ended, 0)
+	s.expectCauses(s.AwaitFinish(cut), causes{"finished": 1})
+	s.expectResumes(cut, 1)
 	s.AwaitNoContainers()
 }
 
 func TestAFencedAttemptIsStoppedAndKeptAsEvidence(t *testing.T) {
 	s := newFixture(t, 1, "--lease-ttl", "4s")
 	worker := s.AddWorker("--slots", "1")
-	id, gate := s.submitBlocked(1)
+	id, gate := s.submitBlocked(1, noResume)
 	gate.Await(1)
 	worker.Signal(syscall.SIGSTOP)
 	s.AwaitRun(id, "the lease expires", func(r *pb.Run) bool { return r.GetInvalid() == 1 })
@@ -57,6 +60,39 @@ func TestAFencedAttemptIsStoppedAndKeptAsEvidence(t *testing.T) {
 		events := s.Events(id, s.Attempts(id)[0].GetKey())
 		return len(events) > 0 && events[len(events)-1].GetEnd() != nil
 	})
+}
+
+func TestAWorkerThatComesBackLeavesAResumedAttemptAlone(t *testing.T) {
+	s := newFixture(t, 1, "--lease-ttl", "6s")
+	frozen := s.AddWorker("--slots", "1")
+	id, gate := s.submitBlocked(1)
+	gate.Await(1)
+	s.awaitStoredResults(id)
+	frozen.Signal(syscall.SIGSTOP)
+	other := s.AddWorker("--slots", "1")
+	gate.Await(2)
+
+	frozen.Signal(syscall.SIGCONT)
+	s.awaitMetric(frozen, "running", 0)
+	s.awaitMetric(frozen, "spooled_results", 0)
+	gate.Open()
+	// What the first worker went on to record is kept as a repeat of its own.
+	run := s.AwaitRun(id, "both have ended", func(r *pb.Run) bool { return r.GetValid() > 0 && r.GetInvalid() > 0 })
+	s.expectCauses(run, causes{"finished": 1, "interrupted": 1})
+	attempt := s.Attempts(id)[0]
+	ends := 0
+	for i, event := range s.Events(id, attempt.GetKey()) {
+		if event.GetSeq() != uint64(i) {
+			t.Errorf("event %d is %v", i, event)
+		}
+		if event.GetEnd() != nil {
+			ends++
+		}
+	}
+	if ends != 1 || attempt.GetWorker() != other.Name || attempt.GetResumes() != 1 {
+		t.Errorf("the trajectory has %d ends, and the attempt is %v", ends, attempt)
+	}
+	s.AwaitNoContainers()
 }
 
 func TestStoppingWorkers(t *testing.T) {
@@ -156,7 +192,8 @@ func TestABrokenEngineSpendsNoRetries(t *testing.T) {
 	gate.Open()
 	engine.plugIn()
 
-	s.expectCauses(s.AwaitFinish(id), causes{"finished": 2, "interrupted": 2})
+	s.expectCauses(s.AwaitFinish(id), causes{"finished": 2})
+	s.expectResumes(id, 2)
 	s.AwaitNoContainers()
 }
 

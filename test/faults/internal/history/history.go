@@ -59,7 +59,10 @@ type Attempt struct {
 	Ended, Valid  bool
 	Cause, Detail string
 	Events        uint64
+	// Resumes counts the leases that took it up after it was cut off.
+	Resumes uint32
 	// Marks name the events of the trajectory, in order, and ReadError says why it could not be read. Sightings have neither.
+	// An event that a resume has superseded has an empty mark.
 	Marks     []string `json:",omitempty"`
 	ReadError string   `json:",omitempty"`
 }

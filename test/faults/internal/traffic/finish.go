@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/creds"
 	"github.com/gauntlet-grid/gauntlet/shared/dial"
@@ -84,15 +85,23 @@ func (t *Traffic) readRun(run history.Run) history.Run {
 func (t *Traffic) readAttempt(run string, attempt *pb.Attempt) history.Attempt {
 	a := attemptOf(run, attempt)
 	request := &pb.ReadTrajectoryRequest{Run: run, Attempt: attempt.GetKey()}
+	var events []*pb.Event
 	for event, err := range t.cluster.Client.Events(t.cluster.T.Context(), request) {
 		if err != nil {
 			a.ReadError = err.Error()
 			break
 		}
-		if event.GetSeq() != uint64(len(a.Marks)) {
+		if event.GetSeq() != uint64(len(events)) {
 			a.ReadError = "its events are misnumbered"
 		}
-		a.Marks = append(a.Marks, markOf(event))
+		events = append(events, event)
+	}
+	standing := resumed.Standing(events)
+	a.Marks = make([]string, len(events))
+	for i, event := range events {
+		if slices.Contains(standing, event) {
+			a.Marks[i] = markOf(event)
+		}
 	}
 	return a
 }

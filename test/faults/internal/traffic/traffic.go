@@ -56,6 +56,7 @@ type Traffic struct {
 type sighting struct {
 	key           history.Key
 	cause, detail string
+	resumes       uint32
 }
 
 // Start begins the traffic, which goes on until Finish.
@@ -168,7 +169,7 @@ func (t *Traffic) submitLoop(plan *sweep.Resolved, script []string) {
 	}
 }
 
-// recordSightings notes how a run's attempts have ended, so that the validator can check that this never changes.
+// recordSightings notes how a run's attempts have ended, so that the validator can check that only a resume changes this.
 func (t *Traffic) recordSightings(ctx context.Context, run string) error {
 	for attempt, err := range t.cluster.Client.Attempts(ctx, &pb.ListAttemptsRequest{Run: run}) {
 		if err != nil {
@@ -177,7 +178,7 @@ func (t *Traffic) recordSightings(ctx context.Context, run string) error {
 		a := attemptOf(run, attempt)
 		if a.Ended {
 			t.mu.Lock()
-			t.sightings[sighting{a.Key, a.Cause, a.Detail}] = a
+			t.sightings[sighting{a.Key, a.Cause, a.Detail, a.Resumes}] = a
 			t.mu.Unlock()
 		}
 	}
@@ -187,12 +188,13 @@ func (t *Traffic) recordSightings(ctx context.Context, run string) error {
 func attemptOf(run string, a *pb.Attempt) history.Attempt {
 	valid := a.GetStatus() == pb.Status_STATUS_VALID
 	return history.Attempt{
-		Key:    keyOf(run, a.GetKey()),
-		Ended:  valid || a.GetStatus() == pb.Status_STATUS_INVALID,
-		Valid:  valid,
-		Cause:  cause.Name(a.GetOutcome().GetCause()),
-		Detail: a.GetOutcome().GetDetail(),
-		Events: a.GetEvents(),
+		Key:     keyOf(run, a.GetKey()),
+		Ended:   valid || a.GetStatus() == pb.Status_STATUS_INVALID,
+		Valid:   valid,
+		Cause:   cause.Name(a.GetOutcome().GetCause()),
+		Detail:  a.GetOutcome().GetDetail(),
+		Events:  a.GetEvents(),
+		Resumes: a.GetResumes(),
 	}
 }
 

@@ -52,7 +52,8 @@ func Check(h *history.History) []Violation {
 	for _, seen := range h.Sightings {
 		final := c.final[seen.Key]
 		same := final.Ended && final.Valid == seen.Valid && final.Cause == seen.Cause && final.Detail == seen.Detail
-		c.require(same, NothingLost,
+		wasCutOff := seen.Cause == "worker_lost" || seen.Cause == "interrupted"
+		c.require(same || wasCutOff && final.Resumes > seen.Resumes, NothingLost,
 			"%v was seen to end as %s (%s), but now has %s (%s)", seen.Key, seen.Cause, seen.Detail, final.Cause, final.Detail)
 		c.require(final.Events >= seen.Events, NothingLost,
 			"%v had %d events, and now has %d", seen.Key, seen.Events, final.Events)
