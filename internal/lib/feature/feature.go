@@ -13,6 +13,7 @@ const (
 	// At this level a cluster also checks the stored events of attempts that were cut off, judges late events again, and
 	// defers cells that keep meeting outages. Apply reads no trajectory, and no verdict is copied between sets.
 	// A run pins its images. A task may have any field that the first release lacks, such as sidecars.
+	// Workers record replies, attempts that are cut off are resumed, and a run may replay or fork another.
 	Caveats Level = 2
 	// Supported is the highest level that this build understands.
 	Supported = Caveats
