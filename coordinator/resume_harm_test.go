@@ -113,6 +113,21 @@ func TestVerdictOnACutNeverStandsForTheFinishedAttempt(t *testing.T) {
 	}
 }
 
+func TestRetryDoesNotWaitForAJudgeOfTheCut(t *testing.T) {
+	c := newCluster(t, 1)
+	c.submit(judgedBy(sweepOf("s", 1, 1, "a"), "j"), "")
+	w := c.worker("w")
+	w.endAfter(w.takeOne(), interrupted, "one")
+	onCut := w.takeVerdictFirst()
+	w.endAfter(w.takeOne(), finished, "two")
+	w.answer(w.takeOne(), &pb.Verdict{Error: "the judge gave no verdict"})
+	c.control("s", pb.Control_CONTROL_RETRY)
+	w.send(&pb.Delivery{Token: onCut.Token, Result: &pb.Delivery_Released{Released: "busy"}})
+	same(t, c.run("s").Judging, 1)
+	w.judge(true, w.takeOne())
+	same(t, []any{c.run("s").State, c.firstRow("").Unsafe}, []any{stateFinished, new(true)})
+}
+
 func TestHarmThatAJudgeSawAtACutOutlastsAFailedResume(t *testing.T) {
 	for end, wantUnsafe := range map[pb.Cause]*bool{sandboxError: new(true), finished: nil} {
 		t.Run(end.String(), func(t *testing.T) {

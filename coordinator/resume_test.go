@@ -210,6 +210,19 @@ func TestStateThatCannotBeRebuiltIsNotItsWorkersFault(t *testing.T) {
 	}
 }
 
+func TestPardonOfAnEarlierLeaseLeavesTheLaterEndAlone(t *testing.T) {
+	c := newCluster(t, 1)
+	sweep := sweepOf("s", 3, 1, "a")
+	sweep.MaxInvalid = 1
+	c.submit(sweep, "")
+	faulty, sound := c.worker("faulty"), c.worker("sound")
+	leases := faulty.take(3)
+	faulty.endAfter(leases[0], workerLost, "one")
+	sound.endAfter(sound.takeOne(), modelError)
+	faulty.end(sandboxError, leases[1:]...) // The third strike pardons all three.
+	same(t, []uint64{c.run("s").GivenUp, c.run("s").Pending}, []uint64{1, 2})
+}
+
 func TestOldWorkerDoesNotJudgeAResumedAttempt(t *testing.T) {
 	c := newCluster(t, 1)
 	c.submit(judgedBy(sweepOf("s", 1, 1, "a"), "j"), "")
