@@ -10,6 +10,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/worker"
 )
 
@@ -61,6 +62,9 @@ func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options
 	}
 	if earlier != "" {
 		if err := r.reviewPins(ctx, reply.GetRun(), missing); err != nil {
+			return nil, err
+		}
+		if err := r.noteCutAttempts(ctx, reply, resolved.Sweep); err != nil {
 			return nil, err
 		}
 		if err := r.resume(ctx, reply.GetRun(), options); err != nil {
@@ -119,6 +123,23 @@ func (r *Runner) submit(ctx context.Context, resolved *sweep.Resolved, earlier s
 			"They count again if you undo the change; `gauntlet attempts %s --superseded` lists them.", reply.GetRun())
 	}
 	return reply, nil
+}
+
+// noteCutAttempts tells a user who goes on with a run that not all of the attempts that are called new start from nothing.
+func (r *Runner) noteCutAttempts(ctx context.Context, reply *pb.SubmitResponse, s *pb.Sweep) error {
+	if reply.GetWanted() == 0 || s.GetNoResume() {
+		return nil
+	}
+	run, err := r.Run(ctx, reply.GetRun())
+	if err != nil {
+		return err
+	}
+	cutOff := run.GetCauses()[cause.Name(pb.Cause_CAUSE_INTERRUPTED)] + run.GetCauses()[cause.Name(pb.Cause_CAUSE_WORKER_LOST)]
+	wasKilled := run.GetRunning() > 0 && r.IsUnattended(run)
+	if cutOff > 0 || wasKilled {
+		r.Notef("Attempts that were cut off are resumed from their records where they can be, and are otherwise replaced.")
+	}
+	return nil
 }
 
 // DescribeSize returns a text such as "2 agents × 10 tasks × 3 repeats, k = 3".

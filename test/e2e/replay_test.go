@@ -19,7 +19,7 @@ import (
 // replayOf runs the replay command, which must exit with the status given.
 func replayOf(r *rig.Rig, code int, args ...string) (result runner.ReplayResult) {
 	r.T.Helper()
-	ran := r.Run(append([]string{"replay", "--json"}, args...)...)
+	ran := r.Start(append([]string{"replay", "--json"}, args...)...).WaitFor(5 * rig.Timeout)
 	requireExit(r, ran, code)
 	r.Check(json.Unmarshal([]byte(ran.Stdout), &result))
 	return result
@@ -39,7 +39,7 @@ func TestAReplayOfTheDemoGivesTheSameVerdicts(t *testing.T) {
 	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
-	r.Must("demo")
+	requireExit(r, r.Start("demo").WaitFor(5*rig.Timeout), 0)
 	result := replayOf(r, 0, "demo")
 	originals := recordsOf(r, "demo")
 	replays := recordsOf(r, result.Run)
