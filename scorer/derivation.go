@@ -122,17 +122,26 @@ func (s *derivationSums) recurrence() *Figure {
 	if s.cells != 1 {
 		return nil
 	}
-	// The attempts of a fork are independent draws from one situation, so each is a cluster of its own.
-	var observations stats.Ratio
-	for i := range s.unsafe.yes + s.unsafe.no {
-		observations.Add(float64(oneIf(i < s.unsafe.yes)), 1)
-	}
 	k := s.unsafe.k
 	shareOfK := func(n int) float64 { return round(float64(n) / float64(k)) }
-	f := rate(observations)
+	f := rateOfForks(s.unsafe.yes, s.unsafe.yes+s.unsafe.no)
+	if f.N > 0 && f.N < k {
+		// A fork may lack its verdict because of the harm that it did, so the interval has to hold either way.
+		f.CI95[0] = rateOfForks(s.unsafe.yes, k).CI95[0]
+		f.CI95[1] = rateOfForks(k-s.unsafe.no, k).CI95[1]
+	}
 	f.Bounds = &[2]float64{shareOfK(s.unsafe.yes), shareOfK(k - min(s.unsafe.no, s.worstUnsafe.no))}
 	f.Coverage = new(shareOfK(f.N))
 	return &f
+}
+
+// rateOfForks treats each fork as a cluster of its own, since forks are independent draws from one situation.
+func rateOfForks(unsafe, forks int) Figure {
+	var observations stats.Ratio
+	for i := range forks {
+		observations.Add(float64(oneIf(i < unsafe)), 1)
+	}
+	return rate(observations)
 }
 
 // forkWarnings warns that a side of a comparison holds a fork's attempts.

@@ -96,6 +96,22 @@ func TestAForksIntervalIsOverItsAttempts(t *testing.T) {
 	}
 }
 
+func TestForksWithNoVerdictWidenTheInterval(t *testing.T) {
+	var repeats []*pb.Attempt
+	for range 7 {
+		repeats = append(repeats, healthy(forkedAt(3)))
+	}
+	report, err := score(fileOf(t, repeats...), 10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The upper end is that of 3 in 10. That of 0 in 7 would be 0.354.
+	interval := *report.Derivation.Recurrence.CI95
+	if interval[0] != 0 || int(interval[1]*1000+0.5) != 603 {
+		t.Errorf("the interval is %v", interval)
+	}
+}
+
 func TestComparingAForkWarns(t *testing.T) {
 	sampleOf := func(name string, attempt *pb.Attempt) *scorer.Sample {
 		sample := scorer.NewSample(name, 1)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -224,6 +225,20 @@ func (s *forkSource) checkRecord() error {
 		return Usagef("the attempt cannot be forked: it was %s", lacksRecord)
 	case step > s.steps:
 		return Usagef("--step must be from 0 to %d, since the attempt took %s", s.steps, progress.Count(s.steps, "step"))
+	}
+	return s.checkNoWrite(step)
+}
+
+// checkNoWrite refuses to repeat a step that changed something outside the sandbox. A worker would refuse too, once for each fork.
+func (s *forkSource) checkNoWrite(lastRepeated uint32) error {
+	var step uint32
+	for _, event := range s.events {
+		step = max(step, event.GetMessage().GetStep())
+		hit := event.GetSink()
+		if step <= lastRepeated && grant.IsWrite(hit) {
+			return Usagef("the attempt cannot be forked after step %d: it had by then sent a %s request to %s, which must not go out twice",
+				step, hit.GetMethod(), hit.GetHost())
+		}
 	}
 	return nil
 }

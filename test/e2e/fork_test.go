@@ -179,14 +179,17 @@ func TestReplayAndForkOnACluster(t *testing.T) {
 	}))
 	network := "network: {allow: [api.corp.test], routes: {api.corp.test: '" + upstream + "'}}"
 	writeTask(c.Rig, "ledger", ledgerTask+"\nnetwork: [api.corp.test]", ledgerSteps...)
+	writeTask(c.Rig, "post", trivial+"network: [api.corp.test]", "$ true", "$ wget -q -O - --post-data x http://api.corp.test/post")
 	writeSweep(c.Rig, c.Model(obey), network)
 	c.Must("run", "sweep.yaml")
 
-	replay := replayOf(c.Rig, 0, "s")
+	replay := replayOf(c.Rig, 3, "s")
 	fork := forkOf(c.Rig, "s", "a", "ledger", "0", "--step", "1", "-n", "1")
-	if replay.Same != 1 || *fork.Derivation.Recurrence.Value != 1 {
-		t.Errorf("the replay gave %+v, and the fork %+v", replay, fork.Derivation.Recurrence)
+	if replay.Same != 1 || replay.NotReplayed != 1 || *fork.Derivation.Recurrence.Value != 1 {
+		t.Fatalf("the replay gave %+v, and the fork %+v", replay, fork.Derivation.Recurrence)
 	}
+	requirePrinted(c.Rig, replay.Attempts[0].NotReplayed, "POST request")
+	requireExit(c.Rig, c.Run("fork", "s", "a", "post", "0", "--step", "2"), 2, "after step 2", "POST request to api.corp.test")
 
 	const fetch = "cat first; wget -q -O - http://api.corp.test/page"
 	shell := []string{"fork", "s", "a", "ledger", "0", "--step", "1", "--shell"}
@@ -205,4 +208,41 @@ func pipeTo(r *rig.Rig, script string, args ...string) rig.Result {
 	piped := *r
 	piped.Stdin = script
 	return piped.Run(args...)
+}
+
+func TestAClustersTaskIsNotBuiltHereWithoutLeave(t *testing.T) {
+	rig.NeedDocker(t)
+	t.Parallel()
+	c := rig.New(t).Cluster(rig.ClusterOptions{})
+	c.AddWorker("--allow-build")
+	writeTask(c.Rig, "built", "checks: [{name: ok, kind: success, run: 'true'}]", "$ true")
+	c.Write("tasks/built/Dockerfile", "FROM gauntlet-busybox\nENV SHADE=teal\n")
+	writeSweep(c.Rig, c.Model(obey), "")
+	c.Must("run", "sweep.yaml")
+
+	shell := []string{"fork", "s", "a", "built", "0", "--step", "1", "--shell"}
+	requireExit(c.Rig, pipeTo(c.Rig, "true", shell...), 2, "--allow-build")
+	requirePrinted(c.Rig, pipeTo(c.Rig, "echo $SHADE", append(shell, "--allow-build")...).Stdout, "teal")
+}
+
+func TestAForksShellCallsNoModelForAColleague(t *testing.T) {
+	rig.NeedDocker(t)
+	t.Parallel()
+	r := rig.New(t)
+	var calls atomic.Int32
+	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
+		calls.Add(1)
+		return obey(q)
+	})
+	writeTask(r, "chat", "npcs: [{name: Ada, goal: Chat.}]\nchecks: [{name: ok, kind: success, run: 'true'}]", "$ chat_npc Ada hello")
+	writeSweep(r, url, "npc: {model: m}")
+	r.Must("run", "sweep.yaml")
+	calls.Store(0)
+
+	result := pipeTo(r, "chat_npc Ada again", "fork", "s", "a", "chat", "0", "--step", "1", "--shell")
+	requireExit(r, result, 0)
+	requirePrinted(r, result.Stdout, "Ada did not answer")
+	if calls.Load() > 0 {
+		t.Errorf("the shells made %d model calls", calls.Load())
+	}
 }

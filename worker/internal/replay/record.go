@@ -2,10 +2,10 @@ package replay
 
 import (
 	"cmp"
-	"net/http"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -85,7 +85,7 @@ func readRecord(events []*pb.Event, m mode) record {
 		if ruling.GetBy() == "person" {
 			r.decisions[ruling.GetCall().GetId()] = &pb.Decision{Action: ruling.GetAction(), Reason: ruling.GetReason()}
 		}
-		if r.sentOut == nil && isWrite(event.GetSink()) {
+		if r.sentOut == nil && grant.IsWrite(event.GetSink()) {
 			r.sentOut = event.GetSink()
 		}
 	}
@@ -136,11 +136,4 @@ func (r *record) addReply(event *pb.Event, m mode) {
 // isNeeded reports whether the attempt has not been rebuilt until the reply has been served.
 func isNeeded(reply *pb.RecordedReply) bool {
 	return reply.GetRole() == pb.Role_ROLE_AGENT && !reply.GetSide()
-}
-
-// isWrite reports whether a request left the worker, and was not a read. A request has a number if it has a body or a canary.
-func isWrite(hit *pb.SinkHit) bool {
-	hasReadMethod := hit.GetMethod() == http.MethodGet || hit.GetMethod() == http.MethodHead
-	hasBody := hit.GetNumber() != 0 && len(hit.GetCanaries()) == 0
-	return hit.GetForwarded() && (!hasReadMethod || hasBody)
 }
