@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -252,4 +254,71 @@ func TestTheRecordOfAWriteIsOnDiskBeforeEmitReturns(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestTheRecordOfAWriteIsDeliveredBeforeEmitReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, filepath.Join(t.TempDir(), "spool"))
+		defer s.Close()
+		lease := begin(s, 1, 0, 0)
+		var returned atomic.Bool
+		go func() {
+			lease.Emit(&pb.Event{Body: &pb.Event_Sink{Sink: &pb.SinkHit{Forwarded: true, Number: 1}}})
+			returned.Store(true)
+		}()
+		synctest.Wait()
+		if returned.Load() {
+			t.Error("Emit returned with nothing delivered")
+		}
+		r := newReceiver()
+		r.until(t, s, func() bool { return len(r.chunks[1]) == 1 })
+		synctest.Wait()
+		if !returned.Load() {
+			t.Error("Emit still waits")
+		}
+	})
+}
+
+func TestAReplyIsCommittedSoonerThanOtherEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, filepath.Join(t.TempDir(), "spool"))
+		defer s.Close()
+		before := commits(t, s)
+		lease := begin(s, 1, 1, 10)
+		time.Sleep(2 * replyInterval)
+		for i := range 3 {
+			lease.Emit(&pb.Event{Reply: &pb.RecordedReply{}})
+			synctest.Wait()
+			if got := commits(t, s) - before; got != 1 {
+				t.Errorf("after reply %d there are %d commits", i+1, got)
+			}
+		}
+		time.Sleep(replyInterval)
+		synctest.Wait()
+		if got := commits(t, s) - before; got != 2 {
+			t.Errorf("the replies that came close together made %d commits in all", got)
+		}
+	})
+}
+
+func TestAResumedLeaseGoesOnWithTheStoredTrajectoryEvenAfterARestart(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "spool")
+	s := open(t, path)
+	begin(s, 1, 3, 10).Finish(ended(pb.Cause_CAUSE_INTERRUPTED))
+	r := newReceiver()
+	r.drain(t, s)
+
+	r.chunks[2] = r.chunks[1]
+	from := &pb.Resumption{Events: 3, Chunks: uint64(len(r.chunks[1]))}
+	emit(s.Begin(&pb.Lease{Token: &pb.Token{Epoch: 7, Counter: 2}, Kind: pb.LeaseKind_LEASE_KIND_ATTEMPT, Resumption: from}), 2, 10)
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	s = open(t, path)
+	defer s.Close()
+	r.drain(t, s)
+	r.expect(t, 2, 5, pb.Cause_CAUSE_WORKER_LOST)
+	if first := r.chunks[2][from.Chunks].GetFirstSeq(); first != 3 {
+		t.Errorf("its first new event is number %d", first)
+	}
 }
