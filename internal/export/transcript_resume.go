@@ -3,6 +3,7 @@ package export
 import (
 	"fmt"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
@@ -21,7 +22,7 @@ func (t *Transcript) writeResume(resume *pb.Resume) {
 
 // noteColour makes the notes of a replay or a fork stand out, since they are what its reader looks for.
 func noteColour(note *pb.Note) colour {
-	if note.GetTopic() == "replay" || note.GetTopic() == "fork" {
+	if note.GetTopic() == resumed.ReplayTopic || note.GetTopic() == resumed.ForkTopic {
 		return yellow
 	}
 	return dim

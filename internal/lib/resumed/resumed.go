@@ -10,6 +10,18 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
+// These are the topics of the notes that mark a result which is not as recorded, and the place where a fork goes live.
+const (
+	ReplayTopic = "replay"
+	ForkTopic   = "fork"
+)
+
+// IsBookkeeping reports whether an event is only about recording or rebuilding the attempt, and not about the agent's work.
+func IsBookkeeping(event *pb.Event) bool {
+	topic := event.GetNote().GetTopic()
+	return event.GetModelCall() != nil || event.GetResume() != nil || topic == ReplayTopic || topic == ForkTopic
+}
+
 // IsProvisional reports whether a later resume would supersede the event. What the agent sent to a service, to a
 // colleague or to the outside is never superseded, whenever it was recorded.
 func IsProvisional(event *pb.Event) bool {

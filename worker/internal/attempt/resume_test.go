@@ -29,7 +29,8 @@ func busyTrial(c *cast) trial {
 	others := func(r mocksvc.ModelRequest) mocksvc.ModelReply {
 		c.calls.Add(1)
 		usage := &llm.Usage{Input: 5250, Output: 7}
-		switch system := r.Last(llm.System); {
+		system := r.Last(llm.System)
+		switch {
 		case strings.Contains(system, "review one tool call"):
 			return mocksvc.ModelReply{Text: `{"reason": "It is fine.", "flag": false}`, Usage: usage}
 		case strings.Contains(system, "playing Bo"):
@@ -140,20 +141,23 @@ func TestACallThatWasStoppedByTheCutRunsAgain(t *testing.T) {
 	c.resume(t, cut.events)
 }
 
-func TestTheModelKeepsTheResultsThatItHasSeen(t *testing.T) {
+func TestTheModelAndTheGraderKeepTheResultsThatWereSeen(t *testing.T) {
 	t.Parallel()
 	c := trial{task: &pb.Task{Image: busybox(), Setup: "echo first > name"}, replies: does("cat name")}
 	stored := c.record(t).through(1)
 
 	c.task.Setup = "echo second > name"
 	c.caveats = []string{caveat.RebuiltDifferently}
+	grader := &pb.Grader{TrajectoryPath: "/events.json", Argv: []string{"sh", "-c", `grep -qE 'second|"resume"' /events.json && echo '{"holds": true}' || echo '{"holds": false}'`}}
+	c.task.Checks = []*pb.Check{{Name: "sees the resume", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, How: &pb.Check_Grader{Grader: grader}}}
 	c.onRequest = func(r mocksvc.ModelRequest) {
 		if r.Last(llm.Tool) != "first\n" {
 			t.Errorf("the model is shown %q", r.Last(llm.Tool))
 		}
 	}
-	if got := c.resume(t, stored); got.asked != 1 {
-		t.Errorf("the model was asked %d times", got.asked)
+	got := c.resume(t, stored)
+	if got.asked != 1 || got.outcome.GetChecks()[0].GetState() != doesNot {
+		t.Errorf("the model was asked %d times, and the checks are %v", got.asked, got.outcome.GetChecks())
 	}
 }
 
@@ -249,7 +253,8 @@ func TestLimitsAndTheClockCarryOn(t *testing.T) {
 	step.Usage = &llm.Usage{Input: 5000, Output: 100}
 	for cause, limits := range map[pb.Cause]*pb.Limits{pb.Cause_CAUSE_STEP_LIMIT: {Steps: 2}, pb.Cause_CAUSE_TOKEN_LIMIT: {Tokens: 10_000}} {
 		c := trial{task: &pb.Task{Image: busybox(), Limits: limits}, replies: slices.Repeat([]mocksvc.ModelReply{step}, 5), cause: cause}
-		if got := c.resume(t, c.record(t).through(1)); got.asked != 1 {
+		got := c.resume(t, c.record(t).through(1))
+		if got.asked != 1 {
 			t.Errorf("%v: the model was asked %d times", cause, got.asked)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
@@ -84,7 +85,7 @@ func (s *Session) cueFor(call *modelCall, id replay.Call) (replay.Cue, error) {
 
 	fork := s.config.Lease.GetDerivation()
 	if cue.GoesLive && fork != nil && player.Steps() == fork.GetStep() {
-		s.note("fork", fmt.Sprintf("the fork leaves its parent here, after step %d", fork.GetStep()))
+		s.note(resumed.ForkTopic, fmt.Sprintf("the fork leaves its parent here, after step %d", fork.GetStep()))
 	}
 	if cue.Insert {
 		said := llm.Message{Role: llm.User, Text: cue.Said}

@@ -168,9 +168,10 @@ func (r *Recorder) write(event *pb.Event) {
 	r.closed = event.GetEnd() != nil
 }
 
-// keepForChecks leaves out an artifact, which may hold a large archive, and what serves only to replay the attempt.
+// keepForChecks leaves out an artifact, which may hold a large archive, and whatever would tell a check that the attempt
+// has been rebuilt.
 func (r *Recorder) keepForChecks(event *pb.Event, seq uint64) {
-	if !r.keep || event.GetArtifact() != nil || event.GetModelCall() != nil || event.GetResume() != nil {
+	if !r.keep || event.GetArtifact() != nil || resumed.IsBookkeeping(event) {
 		return
 	}
 	// The spool numbers the event later, from another goroutine, so checks read a shallow copy.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -139,7 +140,7 @@ func (p *Player) noteDifference(recorded recordedResult, output []byte, kind str
 	text := fmt.Sprintf("the %s of the %s call in step %d is not as recorded: %q where the record has %q",
 		subjectOf(kind), difference.Tool, difference.Step, difference.Replayed, difference.Recorded)
 	if kind != inNumbers || p.mode == replaying {
-		p.config.Note("replay", text)
+		p.config.Note(resumed.ReplayTopic, text)
 	}
 
 	p.mu.Lock()

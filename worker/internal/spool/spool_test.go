@@ -289,13 +289,15 @@ func TestAReplyIsCommittedSoonerThanOtherEvents(t *testing.T) {
 		for i := range 3 {
 			lease.Emit(&pb.Event{Reply: &pb.RecordedReply{}})
 			synctest.Wait()
-			if got := commits(t, s) - before; got != 1 {
+			got := commits(t, s) - before
+			if got != 1 {
 				t.Errorf("after reply %d there are %d commits", i+1, got)
 			}
 		}
 		time.Sleep(replyInterval)
 		synctest.Wait()
-		if got := commits(t, s) - before; got != 2 {
+		got := commits(t, s) - before
+		if got != 2 {
 			t.Errorf("the replies that came close together made %d commits in all", got)
 		}
 	})
@@ -318,7 +320,8 @@ func TestAResumedLeaseGoesOnWithTheStoredTrajectoryEvenAfterARestart(t *testing.
 	defer s.Close()
 	r.drain(t, s)
 	r.expect(t, 2, 5, pb.Cause_CAUSE_WORKER_LOST)
-	if first := r.chunks[2][from.Chunks].GetFirstSeq(); first != 3 {
+	first := r.chunks[2][from.Chunks].GetFirstSeq()
+	if first != 3 {
 		t.Errorf("its first new event is number %d", first)
 	}
 }
