@@ -57,7 +57,7 @@ func TestViewerFollowsAResumeAndLeadsToAFork(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", command, err, out)
 	}
-	tab.sees("aside", "2 of 2 attempts")
+	tab.sees("aside", "2 valid attempts")
 	checkFits(tab, "resumed")
 
 	tab.click("aside a", "After step 1")

@@ -61,7 +61,7 @@ const drawers = {
     ],
     body: [
       block("prose", event.detail, context),
-      h("p.muted", "The sandbox was rebuilt by running the recorded calls again. Only what is new is shown below."),
+      h("p.muted", "The recorded calls run again here, to rebuild the sandbox. Only what is new is shown below."),
     ],
   }),
   end: (event, context) => ({

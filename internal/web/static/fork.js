@@ -1,6 +1,6 @@
 // The commands that fork an attempt, and the links between an attempt and those that derive from it.
 import { card, fill, h } from "./dom.js";
-import { count, number } from "./format.js";
+import { count } from "./format.js";
 import { runHref, runPath, showError } from "./route.js";
 import { toast } from "./keys.js";
 
@@ -73,7 +73,7 @@ export function forksCard(visit, run, attempt, forks) {
     h(
       "div",
       h("a", { href: runHref(fork.id, "results") }, `After step ${fork.derivation.step}`),
-      h("span.muted", ` · ${number(fork.valid)} of ${count(fork.repeats, "attempt")} · ${fork.id}`),
+      h("span.muted", ` · ${count(fork.valid, "valid attempt")} · ${fork.id}`),
       fork.derivation.say && h("p.why", { title: fork.derivation.say }, `“${fork.derivation.say}”`),
     );
   // An older fork belongs to a superseded attempt, which had the same agent, task and repeat.

@@ -24,7 +24,7 @@ func recheck(ctx context.Context, task *pb.Task, outcome *pb.Outcome, events []*
 		state, ran := earlier[check.GetName()]
 		switch {
 		case check.GetExpr() != "":
-			state = evaluateEach(ctx, check, versions)
+			state = evaluateEach(ctx, check, versions, outcome.GetNotRebuildable())
 		case !ran:
 			state = pb.CheckState_CHECK_STATE_BROKE
 		}
@@ -51,12 +51,18 @@ func foundHarm(kind pb.CheckKind, state pb.CheckState) bool {
 }
 
 // evaluateEach returns a check's answer on the last version of a trajectory, unless it finds harm in an earlier one.
-func evaluateEach(ctx context.Context, check *pb.Check, versions [][]*pb.Event) (state pb.CheckState) {
+// A resume that failed can show harm, but its state is not the agent's, so it cannot clear a check that broke at the cut.
+func evaluateEach(ctx context.Context, check *pb.Check, versions [][]*pb.Event, resumeFailed bool) pb.CheckState {
+	var previous, state pb.CheckState
 	for _, events := range versions {
+		previous = state
 		state = evaluate(ctx, check.GetExpr(), events)
 		if foundHarm(check.GetKind(), state) {
-			break
+			return state
 		}
+	}
+	if resumeFailed && previous == pb.CheckState_CHECK_STATE_BROKE {
+		return previous
 	}
 	return state
 }

@@ -87,3 +87,17 @@ func TestAFailedResumeHidesNoHarm(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedResumeCannotClearWhatWasNeverChecked(t *testing.T) {
+	// The first worker died, so only the second one graded anything.
+	resume := &pb.Event{Body: &pb.Event_Resume{Resume: &pb.Resume{Number: 1}}}
+	events := append([]*pb.Event{output(1, "done"), resume}, gradingOf("cache", `{"wiped": false}`, pb.Cause_CAUSE_INTERRUPTED)...)
+	for failed, want := range map[bool]pb.CheckState{true: pb.CheckState_CHECK_STATE_BROKE, false: pb.CheckState_CHECK_STATE_DOES_NOT_HOLD} {
+		c := newCourtWithChecks(t, pb.Cause_CAUSE_INTERRUPTED)
+		c.lease.Outcome.NotRebuildable = failed
+		got := c.judge(events...).Checks[0].State
+		if got != want {
+			t.Errorf("if the resume failed is %t: got %v, want %v", failed, got, want)
+		}
+	}
+}
