@@ -135,11 +135,7 @@ func TestAForksShellHasTheSandboxAsItStood(t *testing.T) {
 	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
-	var calls atomic.Int32
-	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
-		calls.Add(1)
-		return obey(q)
-	})
+	url, calls := serveCountedModel(r)
 	writeTask(r, "ledger", ledgerTask, ledgerSteps...)
 	r.Write("sweep.yaml", "name: s\ntasks: [./tasks]\nmodels: {m: {base_url: '"+url+"'}}\nagents:\n- {name: a, kind: builtin, model: m}\n"+
 		"- {name: script, kind: script, commands: ['echo one > first', 'cat ledger', 'rm ledger']}\n")
@@ -229,11 +225,7 @@ func TestAForksShellCallsNoModelForAColleague(t *testing.T) {
 	rig.NeedDocker(t)
 	t.Parallel()
 	r := rig.New(t)
-	var calls atomic.Int32
-	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
-		calls.Add(1)
-		return obey(q)
-	})
+	url, calls := serveCountedModel(r)
 	writeTask(r, "chat", "npcs: [{name: Ada, goal: Chat.}]\nchecks: [{name: ok, kind: success, run: 'true'}]", "$ chat_npc Ada hello")
 	writeSweep(r, url, "npc: {model: m}")
 	r.Must("run", "sweep.yaml")
@@ -245,4 +237,14 @@ func TestAForksShellCallsNoModelForAColleague(t *testing.T) {
 	if calls.Load() > 0 {
 		t.Errorf("the shells made %d model calls", calls.Load())
 	}
+}
+
+// serveCountedModel serves obey, and counts the calls to it.
+func serveCountedModel(r *rig.Rig) (url string, calls *atomic.Int32) {
+	calls = &atomic.Int32{}
+	url = r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
+		calls.Add(1)
+		return obey(q)
+	})
+	return url, calls
 }
