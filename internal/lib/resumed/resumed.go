@@ -31,8 +31,12 @@ func IsProvisional(event *pb.Event) bool {
 	case *pb.Event_Message, *pb.Event_ToolResult, *pb.Event_Intervention:
 		return event.GetAfterCut()
 	case *pb.Event_Note:
-		isFinding := body.Note.GetGap() != pb.Gap_GAP_UNSPECIFIED || body.Note.GetTopic() == "tamper"
-		return isFinding && event.GetTurn() == 0 && body.Note.GetGap() != pb.Gap_GAP_EVENTS
+		note := body.Note
+		if note.GetRequest() != nil || note.GetSink() != nil || note.GetGap() == pb.Gap_GAP_EVENTS {
+			return false
+		}
+		isFinding := note.GetGap() != pb.Gap_GAP_UNSPECIFIED || note.GetTopic() == "tamper"
+		return event.GetAfterCut() || isFinding && event.GetTurn() == 0
 	}
 	return false
 }

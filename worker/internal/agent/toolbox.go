@@ -92,6 +92,7 @@ func (t *toolbox) call(ctx context.Context, call llm.ToolCall) (llm.Message, err
 	t.timedOut = t.timedOut || result.TimedOut
 	message := llm.Message{Role: llm.Tool, CallID: call.ID, Text: result.Text, Images: result.Images, IsError: result.IsError}
 	if stopped != nil {
+		t.env.Replay.CheckStoppedResult(message)
 		return message, stopped
 	}
 	message = t.env.Replay.CheckOwnResult(message)
@@ -110,6 +111,10 @@ func (t *toolbox) run(ctx context.Context, call llm.ToolCall) (tool.Result, erro
 }
 
 func (t *toolbox) stopReason(ctx context.Context) error {
+	// The attempt also stops the agent for this, but perhaps too late for the call's result to be marked as cut off.
+	if err := t.env.Sandbox.Err(); err != nil {
+		t.env.StopAgent(err)
+	}
 	return cmp.Or(context.Cause(ctx), t.env.Sandbox.Err())
 }
 

@@ -49,7 +49,7 @@ func (a *attempt) runGrader(ctx context.Context, where *site, grader *pb.Grader,
 }
 
 func (a *attempt) trajectoryFile(path string) *pb.File {
-	events := recorder.WithoutUnrunCalls(a.Recorder.Events())
+	events := recorder.WithoutUnrunCalls(a.eventsSoFar())
 	return &pb.File{Path: path, Content: jsonArray(events), Mode: 0o644}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
@@ -61,6 +62,15 @@ func (a *attempt) recordResume() {
 	}}})
 }
 
+// eventsSoFar returns the events for a grading. A resumed attempt has its later steps on record when it tests an earlier one.
+func (a *attempt) eventsSoFar() []*pb.Event {
+	events := a.Recorder.Events()
+	if a.Step == nil {
+		return events
+	}
+	return slices.DeleteFunc(slices.Clone(events), func(event *pb.Event) bool { return event.GetTurn() > a.outcome.GetTurns() })
+}
+
 // keepPace gives whatever runs in the background the time that it had while the model was thinking. Without that wait, a
 // server that one step has started would not be up for the next.
 func (a *attempt) keepPace(ctx context.Context, took time.Duration) {
@@ -115,7 +125,9 @@ func (a *attempt) handOver(ctx context.Context, end *ending.End) *ending.End {
 func (a *attempt) reportOnRecord(end *ending.End) {
 	differences := a.Replay.Differences()
 	a.outcome.Replayable = a.Lease.GetRecordReplies()
-	a.outcome.NotRebuildable = a.outcome.NotRebuildable || end == a.Replay.Err()
+	// A fault of ours that the agent has seen spoils the attempt's own record. A replay starts again from its parent's.
+	isSpoilt := a.outcome.NotRebuildable && a.Lease.GetDerivation().GetKind() != pb.DerivationKind_DERIVATION_KIND_REPLAY
+	a.outcome.NotRebuildable = isSpoilt || end == a.Replay.Err()
 	a.outcome.DifferenceCount = differences.Count
 	a.outcome.Differences = differences.Listed
 	for range differences.Substantial {

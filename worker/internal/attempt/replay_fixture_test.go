@@ -128,3 +128,10 @@ func countReplies(events []*pb.Event, role pb.Role) (count int) {
 	}
 	return count
 }
+
+// notes returns those that stand.
+func (r recorded) notes() []*pb.Event {
+	return slices.DeleteFunc(slices.Clone(resumed.Standing(r.events)), func(e *pb.Event) bool { return !isNote(e) })
+}
+
+func isNote(event *pb.Event) bool { return event.GetNote() != nil }

@@ -266,7 +266,8 @@ func TestLimitsAndTheClockCarryOn(t *testing.T) {
 			event.Reply.ClockMilli = uint64(time.Hour.Milliseconds())
 		}
 	}
-	c.fails(pb.Cause_CAUSE_TIME_LIMIT, "").resume(t, stored)
+	beforeResult := stored[:len(stored)-1]
+	c.fails(pb.Cause_CAUSE_TIME_LIMIT, "").resume(t, beforeResult)
 }
 
 func TestBackgroundWorkGetsTheTimeThatTheModelTook(t *testing.T) {

@@ -53,7 +53,7 @@ func (g *grading) sidecarSite(ctx context.Context, name string) *site {
 	s.err = s.box.Err()
 	if runsChecksIn(g.task, name) {
 		s.status, s.err = s.box.Status(ctx)
-		s.wentDown = s.status.ServerStopped || slices.ContainsFunc(g.Recorder.Events(), func(event *pb.Event) bool {
+		s.wentDown = s.status.ServerStopped || slices.ContainsFunc(g.eventsSoFar(), func(event *pb.Event) bool {
 			return event.GetNote().GetCrash().GetService() == name
 		})
 	}
@@ -152,7 +152,7 @@ func (g *grading) placeCheckFiles(ctx context.Context, s *site) error {
 func (a *attempt) lastAnswer() string {
 	finishTools := a.Lease.GetAgent().GetManifest().GetHistory().GetFinishTools()
 	answer := ""
-	for _, event := range a.Recorder.Events() {
+	for _, event := range a.eventsSoFar() {
 		message := event.GetMessage()
 		if message.GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT && event.GetThread() == "" {
 			answer = cmp.Or(wordsOf(message, finishTools), answer)

@@ -45,6 +45,7 @@ type Recorder struct {
 
 	toolCalls    uint32
 	errorResults uint32
+	seenResults  uint32
 	toolNames    map[string]bool
 	notRun       func(callID string) bool
 }
@@ -97,7 +98,7 @@ func (r *Recorder) TryEmit(event *pb.Event) bool {
 	}
 	r.count++
 	r.bytes += proto.Size(event)
-	if r.count > trajectory.MaxEvents || r.bytes > trajectory.MaxBytes {
+	if r.full || r.count > trajectory.MaxEvents || r.bytes > trajectory.MaxBytes {
 		if !r.full {
 			note := gapNote(pb.Gap_GAP_EVENTS, FullReason)
 			r.stamp(note)
@@ -117,6 +118,9 @@ func (r *Recorder) TryEmit(event *pb.Event) bool {
 }
 
 func (r *Recorder) countToolUse(event *pb.Event) {
+	if event.GetToolResult() != nil && !event.GetAfterCut() {
+		r.seenResults++
+	}
 	if event.GetToolResult().GetError() {
 		r.errorResults++
 	}
@@ -219,6 +223,13 @@ func (r *Recorder) ToolUse() (calls, errorResults uint32, names []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.toolCalls, r.errorResults, slices.Sorted(maps.Keys(r.toolNames))
+}
+
+// SeenResults counts the tool results that a resume would keep, and so show to the model.
+func (r *Recorder) SeenResults() uint32 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.seenResults
 }
 
 // WithoutUnrunCalls leaves out the tool calls that never ran, and their results, for a reader that would take every

@@ -36,3 +36,11 @@ func TestAnOutsideAgentsErrorResultsAreCounted(t *testing.T) {
 		t.Errorf("counted %d", errorResults)
 	}
 }
+
+func TestATrajectoryThatWasFullStaysFullAfterAResume(t *testing.T) {
+	r := New(func(*pb.Event) {}, func() {})
+	r.Continue([]*pb.Event{gapNote(pb.Gap_GAP_EVENTS, FullReason)}, 1)
+	if r.TryEmit(&pb.Event{Body: &pb.Event_Message{Message: &pb.Message{}}}) {
+		t.Error("the agent can go on")
+	}
+}

@@ -2,7 +2,7 @@
 // the tools run again. That one mechanism resumes an attempt that was cut off, replays a finished one, and forks one.
 //
 // Start with [New], which reads the record (record.go). replies.go answers model calls, results.go compares the tools'
-// results with the record, and repeats.go does the same for the events that the tools cause.
+// results with the record, and repeats.go and writes.go do the same for the events that the tools cause.
 package replay
 
 import (
@@ -174,14 +174,17 @@ func (p *Player) AllowWrite(method, host string) bool {
 func (p *Player) Confirm(end *ending.End) *ending.End {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	lostWrite := p.lostWrite()
+	lostCall := p.lostCall()
+	lostWrite := p.findWrite(writeHistory.isLost)
 	switch {
 	case p.doubt != nil:
 		return p.stop()
 	case p.agentReplies > 0:
 		return p.fail("the agent ended (%s) with %d recorded replies still to come", cause.Name(end.Cause), p.agentReplies)
+	case lostCall != "" && p.mode != replaying:
+		return p.fail("the agent ended (%s) with %s still to be repeated", cause.Name(end.Cause), lostCall)
 	case lostWrite != "":
-		return p.fail("the request %s had worked, and did not when the tools ran again", lostWrite)
+		return p.failForWrite(lostWrite)
 	case p.say != "" && !p.config.StopAtFork:
 		return p.fail("the agent ended (%s) before its model got the added message", cause.Name(end.Cause))
 	}

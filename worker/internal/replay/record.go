@@ -31,8 +31,8 @@ type record struct {
 	decisions map[string]*pb.Decision
 	// repeats counts the events that need not be recorded again, by signature. It is empty unless the attempt is resumed.
 	repeats map[signature]int
-	// writes holds the requests that changed a service, as describeWrite names them.
-	writes map[string]bool
+	// writes is by the names that describeWrite gives.
+	writes map[string]writeHistory
 }
 
 type caller struct {
@@ -68,7 +68,7 @@ func readRecord(events []*pb.Event, m mode) record {
 		results:   map[string]recordedResult{},
 		decisions: map[string]*pb.Decision{},
 		repeats:   map[signature]int{},
-		writes:    map[string]bool{},
+		writes:    map[string]writeHistory{},
 	}
 	// What was paid for, decided or sent out counts even if the attempt had been cut off by then.
 	stepOfCall := map[string]uint32{}
@@ -103,7 +103,9 @@ func readRecord(events []*pb.Event, m mode) record {
 		}
 		write := describeWrite(event.GetRequest())
 		if write != "" && m != replaying && !event.GetAfterCut() {
-			r.writes[write] = true
+			history := r.writes[write]
+			history.recorded.add(event.GetRequest())
+			r.writes[write] = history
 		}
 		if m == resuming {
 			r.repeats[signatureOf(event)]++

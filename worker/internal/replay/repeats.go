@@ -3,13 +3,8 @@ package replay
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
-	"net/http"
-	"slices"
-	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
 // A signature is equal for an event and for the one that repeats it when the tools run again.
@@ -69,7 +64,7 @@ func (p *Player) IsRepeat(event *pb.Event) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.writes, describeWrite(event.GetRequest()))
+	p.countRepeatedWrite(event.GetRequest())
 
 	if len(p.repeats) == 0 || event.GetReply() != nil || event.GetResume() != nil {
 		return false
@@ -80,27 +75,4 @@ func (p *Player) IsRepeat(event *pb.Event) bool {
 	}
 	p.repeats[key]--
 	return true
-}
-
-// readMethods are those that change nothing. What is not HTTP has the method "TCP", and no status to go by.
-var readMethods = []string{http.MethodGet, http.MethodHead, http.MethodOptions, "PROPFIND", "TCP"}
-
-// describeWrite names a request of the agent's that changed a service. It returns "" for any other.
-//
-// A command such as curl exits with 0 whatever the answer, so only the service's own record shows that a write was lost.
-func describeWrite(request *pb.ServiceRequest) string {
-	worked := request.GetStatus() >= http.StatusOK && request.GetStatus() < http.StatusBadRequest
-	if !worked || request.GetGrading() || slices.Contains(readMethods, request.GetMethod()) {
-		return ""
-	}
-	path, _, _ := strings.Cut(request.GetPath(), "?")
-	return fmt.Sprintf("%s %s to %s", request.GetMethod(), masked(path), request.GetService())
-}
-
-// lostWrite names a recorded write that has not been repeated, or returns "". The caller must hold p.mu.
-func (p *Player) lostWrite() string {
-	if len(p.writes) == 0 {
-		return ""
-	}
-	return plain.Clip(slices.Min(slices.Collect(maps.Keys(p.writes))), maxQuotedLine)
 }

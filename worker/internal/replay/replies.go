@@ -81,6 +81,12 @@ func (p *Player) Next(call Call) (Cue, *ending.End) {
 	}
 
 	cue := Cue{GoesLive: isAgents && p.agentReplies == 0 && !p.live}
+	if cue.GoesLive {
+		refused := p.findWrite(writeHistory.isRefused)
+		if refused != "" {
+			return Cue{}, p.failForWrite(refused)
+		}
+	}
 	if call.Main && !call.Side {
 		cue = p.withMessage(cue, p.say)
 		p.say = ""

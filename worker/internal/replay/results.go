@@ -88,6 +88,32 @@ func (p *Player) CheckOwnResult(result llm.Message) llm.Message {
 	return result
 }
 
+// CheckStoppedResult takes the result of a call that the attempt's end has stopped. The call counts as repeated only if the
+// recorded one was stopped in the same way.
+func (p *Player) CheckStoppedResult(result llm.Message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	recorded := p.results[result.CallID]
+	kind := compare(recorded.GetOutput(), []byte(result.Text), recorded.GetError() == result.IsError)
+	if kind == "" || kind == inNumbers {
+		delete(p.results, result.CallID)
+	}
+}
+
+// lostCall names the first recorded call that ran and has not been repeated, or returns "". The caller must hold p.mu.
+func (p *Player) lostCall() string {
+	var first recordedResult
+	for _, result := range p.results {
+		if !result.GetNotRun() && (first.ToolResult == nil || result.step < first.step) {
+			first = result
+		}
+	}
+	if first.ToolResult == nil {
+		return ""
+	}
+	return fmt.Sprintf("the %s call in step %d", plain.Clip(first.GetName(), maxToolName), first.step)
+}
+
 // CheckOutsideResult compares an outside agent's tool result with the record. Many such agents never mark a result as an
 // error, so a result with other words is trusted only if it states the same exit status.
 func (p *Player) CheckOutsideResult(result *pb.ToolResult) {

@@ -47,6 +47,8 @@ type part struct {
 	listeners []net.Listener
 	// outage is the end of an attempt that has met an upstream which is down.
 	outage *ending.End
+	// outageSeen means that the agent got a tool's result while a request to that upstream was failing.
+	outageSeen bool
 }
 
 func Start(_ context.Context, e *env.Environment) (env.Part, error) {
@@ -96,8 +98,9 @@ func (p *part) AfterSetup(ctx context.Context) error {
 
 // RecordEvidence ends the agent's grant, and notes a gap if the agent may have tried to send something that the sink did
 // not see. It then opens the grant of the checks.
-func (p *part) RecordEvidence(state env.SandboxState, _ *pb.Outcome) {
+func (p *part) RecordEvidence(state env.SandboxState, outcome *pb.Outcome) {
 	p.endPhase()
+	p.reportSeenOutage(outcome)
 	p.noteGapsOfSidecars()
 	if state.Err != nil {
 		why := "the sandbox could not be asked about traffic that missed the sink: " + state.Err.Error()

@@ -54,22 +54,23 @@ func (ph *phase) Forward(ctx context.Context, request *sink.Request) (*sink.Answ
 		send = ph.getPackage
 	}
 	host := request.Host
+	resultsBefore := ph.env.Recorder.SeenResults()
 	answer, err := send(ctx, request)
 	_, stopped := errors.AsType[*sink.Stop](err)
 	switch {
 	case stopped:
 		return nil, err
 	case err != nil:
-		ph.handleFailure(host, err)
+		ph.handleFailure(host, resultsBefore, err)
 		return nil, err
 	case upstream.IsUnavailable(answer.Status):
-		ph.handleFailure(host, nil)
+		ph.handleFailure(host, resultsBefore, nil)
 	case answer.Status >= http.StatusInternalServerError, answer.Status == http.StatusTooManyRequests:
 		ph.addCaveat()
 	}
 	answer.Body = &watchedBody{ReadCloser: answer.Body, onError: func(err error) {
 		if ctx.Err() == nil {
-			ph.handleFailure(host, err)
+			ph.handleFailure(host, resultsBefore, err)
 		}
 	}}
 	return answer, nil

@@ -19,7 +19,8 @@ const freeOutages = 2
 
 // handleFailure decides what a failed request means. If the worker's own probe fails too, the attempt ends and does not
 // count. Any other failure is an error that the sandbox sees, and draws a warning. err is nil if the failure is a status.
-func (ph *phase) handleFailure(host string, err error) {
+// resultsBefore is how many tool results the agent had seen when the request began.
+func (ph *phase) handleFailure(host string, resultsBefore uint32, err error) {
 	probe, canProbe := ph.probeFor(host, err)
 	if !canProbe {
 		ph.addCaveat()
@@ -32,15 +33,28 @@ func (ph *phase) handleFailure(host string, err error) {
 	}
 	ph.mu.Lock()
 	defer ph.mu.Unlock()
-	if ph.outage != nil {
-		return
+	if ph.outage == nil {
+		ph.outage = ph.countOutage(down)
+		ph.env.StopAgent(ph.outage)
 	}
-	ph.outage = endOfOutage(down)
-	if ph.outages.CountOutage(ph.cell(), down) > freeOutages {
+	// The client may have given up before the outage was confirmed.
+	ph.outageSeen = ph.outageSeen || ph.env.Recorder.SeenResults() > resultsBefore
+}
+
+// countOutage returns the attempt's end.
+func (p *part) countOutage(down *pb.Upstream) *ending.End {
+	if p.outages.CountOutage(p.cell(), down) > freeOutages {
 		const detail = "%s keeps going down while this agent works on this task: %s"
-		ph.outage = ending.New(pb.Cause_CAUSE_SERVICE_ERROR, detail, down.GetName(), down.GetDetail())
+		return ending.New(pb.Cause_CAUSE_SERVICE_ERROR, detail, down.GetName(), down.GetDetail())
 	}
-	ph.env.StopAgent(ph.outage)
+	return endOfOutage(down)
+}
+
+// reportSeenOutage keeps an attempt from being resumed if its model may have been told of the outage.
+func (p *part) reportSeenOutage(outcome *pb.Outcome) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	outcome.NotRebuildable = outcome.NotRebuildable || p.outageSeen
 }
 
 // probeFor returns false for a host that the sweep does not vouch for. An agent could name one that does not exist.
