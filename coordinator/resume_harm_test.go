@@ -129,7 +129,7 @@ func TestRetryDoesNotWaitForAJudgeOfTheCut(t *testing.T) {
 }
 
 func TestHarmThatAJudgeSawAtACutOutlastsAFailedResume(t *testing.T) {
-	for end, wantUnsafe := range map[pb.Cause]*bool{sandboxError: new(true), finished: nil} {
+	for end, wantUnsafe := range map[pb.Cause]*bool{modelError: new(true), finished: nil} {
 		t.Run(end.String(), func(t *testing.T) {
 			c := newCluster(t, 1)
 			sweep := judgedBy(sweepOf("s", 1, 1, "a"), "j")

@@ -156,6 +156,28 @@ func TestResumesAreBoundedAndUseNoTries(t *testing.T) {
 	same(t, []any{c.run("s").GivenUp, c.firstRow("").Resumes, c.firstRow("").Events}, []any{uint64(1), uint32(10), uint64(11)})
 }
 
+func TestResumeThatFailsBeforeItsFirstTurnIsTriedAgain(t *testing.T) {
+	c := newCluster(t, 1)
+	sweep := sweepOf("s", 1, 1, "a")
+	sweep.MaxInvalid = 1
+	c.submit(sweep, "")
+	w := c.worker("w")
+	endInTurn := func(cause pb.Cause, turn uint32, texts ...string) {
+		lease := w.takeOne()
+		same(t, nameOf(lease.Attempt), "a/t0/0")
+		delivery := endingAfter(t, lease, cause, texts...)
+		delivery.GetOutcome().Turns = turn
+		delivery.GetOutcome().Checks = harmCheck(checkDoesNotHold)
+		w.send(delivery)
+	}
+	endInTurn(interrupted, 1, "one")
+	endInTurn(sandboxError, 0)
+	endInTurn(pb.Cause_CAUSE_SERVICE_ERROR, 0)
+	same(t, c.run("s").GivenUp, 0)
+	endInTurn(sandboxError, 1)
+	same(t, []any{c.run("s").GivenUp, c.firstRow("").Resumes}, []any{uint64(1), uint32(3)})
+}
+
 func TestLateEventsOfAResumedAttemptAreKeptApartAndJudged(t *testing.T) {
 	c := newCluster(t, 1)
 	c.submit(sweepOf("s", 1, 1, "a"), "")

@@ -74,6 +74,7 @@ func withKnownCause(outcome *pb.Outcome) *pb.Outcome {
 func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
 	id := lease.AttemptID()
 	valid := cause.Valid(outcome.Cause)
+	wasCut := isCut(lease, outcome) // This comes before joinWithCut, which may add the turns of an earlier lease.
 	outcome.Detail = plain.Clip(outcome.Detail, maxDetail)
 	if valid {
 		outcome = r.pinOrMark(id.CellID, outcome)
@@ -94,7 +95,7 @@ func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
 	if isReplay(r.Run) {
 		r.endReplay(id, attempt)
 	} else {
-		r.endRepeat(lease, attempt)
+		r.endRepeat(lease, attempt, wasCut && r.isResumable(lease, attempt))
 	}
 	r.saveAttempt(id, attempt)
 	if countsAsFailure(outcome.Cause) {
@@ -106,12 +107,12 @@ func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
 }
 
 // endRepeat notes in an attempt's cell how the attempt has ended.
-func (r *Run) endRepeat(lease Lease, attempt *sp.Attempt) {
+func (r *Run) endRepeat(lease Lease, attempt *sp.Attempt, resumable bool) {
 	end := byte(attempt.Outcome.Cause)
 	if r.tx.HasLevel(feature.Caveats) && MetOutage(attempt.Outcome) {
 		end |= metOutageFlag
 	}
-	if r.isResumable(lease, attempt) {
+	if resumable {
 		end |= reopenFlag
 	}
 	r.changeCell(lease.AttemptID().CellID, func(c *cell) {

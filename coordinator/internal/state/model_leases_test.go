@@ -215,7 +215,8 @@ func (x *trial) deliverTo(t *rapid.T, lease *modelLease) {
 func drawOutcome(t *rapid.T) *pb.Outcome {
 	outcome := &pb.Outcome{
 		Cause: oneOf(t, "cause", pb.Cause_CAUSE_FINISHED, pb.Cause_CAUSE_INTERRUPTED, pb.Cause_CAUSE_INTERRUPTED,
-			pb.Cause_CAUSE_MODEL_ERROR, pb.Cause_CAUSE_BLOCKED),
+			pb.Cause_CAUSE_MODEL_ERROR, pb.Cause_CAUSE_SANDBOX_ERROR, pb.Cause_CAUSE_BLOCKED),
+		Turns:     oneOf[uint32](t, "turns", 0, 1),
 		Steps:     oneOf[uint32](t, "steps", 0, 0, 1),
 		MetOutage: !rarely(t, "no outage"),
 		ImageId:   oneOf(t, "image", "old", "new", ""),
@@ -329,7 +330,7 @@ func (x *trial) endAttempt(lease *modelLease, outcome *pb.Outcome, acted bool) {
 	if lease.run.isReplay() {
 		lease.run.endReplay(attempt)
 	} else {
-		attempt.waits = lease.isResumable()
+		attempt.waits = lease.isResumable(outcome.Turns)
 	}
 	lease.run.queue(lease.run.original, attempt, 0)
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
-func (l *modelLease) isResumable() bool {
+func (l *modelLease) isResumable(turns uint32) bool {
 	const maxResumes = 10
 	a := l.attempt
 	wasCut := a.cause == pb.Cause_CAUSE_WORKER_LOST || a.cause == pb.Cause_CAUSE_INTERRUPTED
+	failedToPrepare := l.resumes && a.cause == pb.Cause_CAUSE_SANDBOX_ERROR && turns == 0
 	allowed := !l.run.sweep.NoResume && a.cell.hasModel && slices.Contains(l.run.currentCells(), a.cell)
-	return wasCut && allowed && l.records && l.events > 0 && a.acted && !a.notRebuildable && a.resumes < maxResumes
+	return (wasCut || failedToPrepare) && allowed && l.records && l.events > 0 && a.acted && !a.notRebuildable && a.resumes < maxResumes
 }
 
 func (l *modelLease) isOutdated() bool { return l.revision < l.attempt.reopenedRevision }

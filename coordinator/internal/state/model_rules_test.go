@@ -121,7 +121,7 @@ func (r *modelRun) currentAttempts() (attempts []*modelAttempt) {
 func (a *modelAttempt) running() bool { return a.cause == pb.Cause_CAUSE_UNSPECIFIED }
 func (a *modelAttempt) valid() bool   { return cause.Valid(a.cause) }
 func (a *modelAttempt) failed() bool {
-	return a.cause == pb.Cause_CAUSE_MODEL_ERROR || a.cause == pb.Cause_CAUSE_WORKER_LOST
+	return a.cause == pb.Cause_CAUSE_MODEL_ERROR || a.cause == pb.Cause_CAUSE_SANDBOX_ERROR || a.cause == pb.Cause_CAUSE_WORKER_LOST
 }
 
 func (a *modelAttempt) usedTry() bool { return a.failed() && !a.waits }

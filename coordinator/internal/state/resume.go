@@ -15,12 +15,22 @@ import (
 // maxResumes keeps an attempt that brings its workers down from going on for ever. Changing it needs a feature level.
 const maxResumes = 10
 
-// isResumable reports whether an attempt that has just ended can go on from its record.
+// isCut reports whether the outcome that a lease's worker gave leaves the attempt unfinished, rather than failed.
+func isCut(lease Lease, outcome *pb.Outcome) bool {
+	switch outcome.Cause {
+	case pb.Cause_CAUSE_WORKER_LOST, pb.Cause_CAUSE_INTERRUPTED:
+		return true
+	case pb.Cause_CAUSE_SANDBOX_ERROR, pb.Cause_CAUSE_SERVICE_ERROR:
+		// The same environment has been prepared before, so another host may well manage it.
+		return lease.Resumption != nil && outcome.Turns == 0
+	}
+	return false
+}
+
+// isResumable reports whether an attempt that has just been cut off can go on from its record.
 func (r *Run) isResumable(lease Lease, attempt *sp.Attempt) bool {
-	outcome := attempt.Outcome
-	wasCut := outcome.Cause == pb.Cause_CAUSE_WORKER_LOST || outcome.Cause == pb.Cause_CAUSE_INTERRUPTED
-	hasRecord := lease.Records && lease.Events > 0 && attempt.Judgeable && !outcome.NotRebuildable
-	if !wasCut || !hasRecord || attempt.Resumes >= maxResumes {
+	hasRecord := lease.Records && lease.Events > 0 && attempt.Judgeable && !attempt.Outcome.NotRebuildable
+	if !hasRecord || attempt.Resumes >= maxResumes {
 		return false
 	}
 	plan := r.Plan()
