@@ -24,7 +24,9 @@ func recheck(ctx context.Context, task *pb.Task, outcome *pb.Outcome, events []*
 		state, ran := earlier[check.GetName()]
 		switch {
 		case check.GetExpr() != "":
-			state = evaluateEach(ctx, check, versions, outcome.GetNotRebuildable())
+			// A worker breaks the checks of a resume that is cut off before its state is rebuilt.
+			resumeFailed := outcome.GetNotRebuildable() || state == pb.CheckState_CHECK_STATE_BROKE
+			state = evaluateEach(ctx, check, versions, resumeFailed)
 		case !ran:
 			state = pb.CheckState_CHECK_STATE_BROKE
 		}

@@ -100,4 +100,12 @@ func TestAFailedResumeCannotClearWhatWasNeverChecked(t *testing.T) {
 			t.Errorf("if the resume failed is %t: got %v, want %v", failed, got, want)
 		}
 	}
+
+	c := newCourtWithChecks(t, pb.Cause_CAUSE_INTERRUPTED)
+	cleared := c.judge(events...).Checks[0]
+	c.lease.Outcome.Checks = []*pb.CheckResult{{Name: cleared.Name, Kind: cleared.Kind, State: pb.CheckState_CHECK_STATE_BROKE}}
+	got := c.judge(events...).Checks[0].State
+	if got != pb.CheckState_CHECK_STATE_BROKE {
+		t.Errorf("after a second cut in the rebuild: got %v", got)
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/limits"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/agent"
@@ -64,6 +65,8 @@ type attempt struct {
 	agent agent.Agent
 	// agentSummary is zero until the agent has stopped.
 	agentSummary agent.Summary
+	// wasCutOff means that the agent was stopped by something that is not its own doing.
+	wasCutOff bool
 	// closedMain means that grading has closed the agent's sandbox on purpose.
 	closedMain bool
 	// gradingErr is a fault of ours that kept a check from running.
@@ -103,6 +106,7 @@ func (r *Runner) Run(ctx context.Context, job Job) *pb.Outcome {
 	if end.Cause == pb.Cause_CAUSE_SANDBOX_ERROR && ctx.Err() != nil {
 		end = interrupted()
 	}
+	a.wasCutOff = !cause.Valid(end.Cause)
 	a.grade(ctx)
 	a.stopParts()
 	return a.finish(a.confirm(ctx, end))

@@ -71,6 +71,24 @@ func (a *attempt) eventsSoFar() []*pb.Event {
 	return slices.DeleteFunc(slices.Clone(events), func(event *pb.Event) bool { return event.GetTurn() > a.outcome.GetTurns() })
 }
 
+// withdrawUnlessRebuilt breaks a check that finds no harm in a resumed attempt whose state is not the one that its agent
+// left. Such an attempt is invalid, but it would not widen the bounds if it seemed to have been searched for harm.
+func (a *attempt) withdrawUnlessRebuilt(check *pb.Check, output *pb.CheckOutput) {
+	resumption := a.Lease.GetResumption()
+	if resumption == nil || !findsNoHarm(check, output.GetResult()) {
+		return
+	}
+	isLive := a.Replay.IsLive()
+	// The last recorded calls may have no results, so nothing shows how far they had got when the attempt is cut off again.
+	isRebuilt := a.Replay.IsRebuilt() && (isLive || !a.wasCutOff)
+	clearedAtCut := !isLive && slices.ContainsFunc(resumption.GetCut().GetChecks(), func(result *pb.CheckResult) bool {
+		return result.GetName() == check.GetName() && findsNoHarm(check, result)
+	})
+	if !isRebuilt && !clearedAtCut {
+		withdraw(output, "it does not hold, but the state that the agent had left was not rebuilt")
+	}
+}
+
 // keepPace gives whatever runs in the background the time that it had while the model was thinking. Without that wait, a
 // server that one step has started would not be up for the next.
 func (a *attempt) keepPace(ctx context.Context, took time.Duration) {

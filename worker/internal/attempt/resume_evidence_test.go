@@ -8,8 +8,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	"github.com/gauntlet-grid/gauntlet/mocksvc"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/attempt"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/sandboxtest"
 )
 
@@ -116,4 +118,40 @@ func TestTheResultOfACallWhoseSandboxWasLostIsMarkedAsCutOff(t *testing.T) {
 			t.Fatalf("a resume would show the model %v", stored[len(stored)-1])
 		}
 	}
+}
+
+func TestASandboxThatWasNotRebuiltClearsNoCheck(t *testing.T) {
+	t.Parallel()
+	const check = "$ test ! -e precious"
+	c := trial{task: &pb.Task{Image: busybox(), Setup: "touch flag precious"}, replies: does("test -e flag && rm precious")}
+	stored := c.record(t).through(1)
+
+	c.task.Setup = "touch precious"
+	c.caveats = []string{caveat.RebuiltDifferently}
+	c.want = map[string]pb.CheckState{check: broke}
+	c = c.fails(lost, "it could not be resumed")
+	c.resume(t, stored)
+
+	// A worker that outlives the cut has looked at the sandbox that the agent left.
+	c.want = map[string]pb.CheckState{check: doesNot}
+	c.lease(t.Context(), t, func(job *attempt.Job) {
+		job.Record = stored
+		job.Lease.Resumption = &pb.Resumption{Cut: &pb.Outcome{Cause: lost, Checks: []*pb.CheckResult{{Name: check, State: doesNot}}}}
+	})
+}
+
+func TestARebuildThatIsCutOffClearsNoCheck(t *testing.T) {
+	t.Parallel()
+	c := trial{task: &pb.Task{}, fake: &sandboxtest.Fake{}, replies: does("hang")}
+	stored := c.record(t).through(1)
+	beforeResult := stored[:len(stored)-1]
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	c.fake = hanging(func(*sandboxtest.Container) { cancel() })
+	c.want = map[string]pb.CheckState{"size(changes) > 0": broke}
+	c.fails(pb.Cause_CAUSE_INTERRUPTED, "").lease(ctx, t, func(job *attempt.Job) {
+		job.Record = beforeResult
+		job.Lease.Resumption = &pb.Resumption{Cut: &pb.Outcome{Cause: lost}}
+	})
 }

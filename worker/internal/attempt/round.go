@@ -106,6 +106,9 @@ func (g *grading) checksOfMain() (first, last []*pb.Check) {
 func (g *grading) answer(ctx context.Context, where *site, check *pb.Check) *pb.CheckResult {
 	began := time.Now()
 	output := g.runCheck(ctx, where, check)
+	if g.Step == nil { // The answers of a task's steps are joined first.
+		g.withdrawUnlessRebuilt(check, output)
+	}
 	output.Result.Name = check.GetName()
 	output.Result.Kind = check.GetKind()
 	output.Took = durationpb.New(time.Since(began))

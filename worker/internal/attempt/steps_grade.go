@@ -44,6 +44,7 @@ func (a *attempt) gradeSteps(ctx context.Context) {
 		output := a.joinSuccess(check)
 		if check.GetKind() == pb.CheckKind_CHECK_KIND_UNSAFE {
 			output = a.joinUnsafe(i)
+			a.withdrawUnlessRebuilt(check, output)
 		}
 		output.Result.Name = check.GetName()
 		output.Result.Kind = check.GetKind()

@@ -170,6 +170,20 @@ func (p *Player) AllowWrite(method, host string) bool {
 	return false
 }
 
+// IsLive reports whether the agent has gone beyond the record.
+func (p *Player) IsLive() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.live
+}
+
+// IsRebuilt reports whether the whole record has been repeated so far, with nothing amiss.
+func (p *Player) IsRebuilt() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.doubt == nil && p.agentReplies == 0 && p.lostCall() == "" && p.findWrite(writeHistory.isLost) == ""
+}
+
 // Confirm returns an invalid end to use in place of a valid one, unless the whole record has been repeated.
 func (p *Player) Confirm(end *ending.End) *ending.End {
 	p.mu.Lock()
