@@ -50,7 +50,7 @@ func TestKillsCostOnlyTheCallsWhoseRepliesWereNotStored(t *testing.T) {
 		resumedAttempts += min(int(a.GetResumes()), 1)
 	}
 	if resumes == 0 {
-		t.Fatal("no attempt was resumed")
+		t.Error("no attempt was resumed")
 	}
 	// A cut that meets an attempt before its lease's first call costs nothing. Leaving those out can only raise the average.
 	cuts := countLeases(calls) - int(run.GetValid())
@@ -60,6 +60,7 @@ func TestKillsCostOnlyTheCallsWhoseRepliesWereNotStored(t *testing.T) {
 		k.workerKills, k.leaderKills, run.GetValid(), resumedAttempts, resumes, run.GetInvalid())
 	t.Logf("the model received %d calls, and %d are in valid attempts: %d paid again in %d cuts, or %.2f a cut (target %v)",
 		len(calls), used, paidAgain, cuts, average, maxPaidAgain)
+	t.Logf("that is %.2f for each attempt that was cut, however often", float64(paidAgain)/float64(resumedAttempts+int(run.GetInvalid())))
 	// A few cuts give no steady average, and on a busy machine a reply takes longer to store.
 	if rig.Long() && average > maxPaidAgain {
 		t.Fail()
