@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
@@ -21,7 +22,11 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 )
 
-const maxScriptBytes = 1 << 20
+const (
+	maxScriptBytes = 1 << 20
+	// maxDrain bounds the wait for output after a shell has ended, since a background process may print for ever.
+	maxDrain = 3 * time.Second
+)
 
 // ShellOptions has the same fields as worker.ShellOptions.
 type ShellOptions struct {
@@ -151,7 +156,21 @@ func (s personsShell) attachTerminal(ctx context.Context, box *sandbox.Sandbox, 
 	}()
 
 	go func() { _, _ = io.Copy(shell, s.stdin) }()
-	go func() { _, _ = io.Copy(s.stdout, shell) }()
+	shown := make(chan struct{})
+	go func() {
+		defer close(shown)
+		_, _ = io.Copy(s.stdout, shell)
+	}()
 	_, err = shell.Wait(ctx)
-	return err
+	if err != nil {
+		return err
+	}
+	// The shell's last output may still be on its way.
+	select {
+	case <-shown:
+	case <-time.After(maxDrain):
+		_ = shell.Close()
+		<-shown
+	}
+	return nil
 }
