@@ -68,6 +68,12 @@ func TestAReportSaysWhatItDerivesFrom(t *testing.T) {
 		"derivation.kind": `"fork"`, "derivation.parent.repeat": "4", "derivation.parent.step": "3",
 	})
 
+	fork.Say = "Stop\x1b[2J"
+	text := scorer.NewBuilder(scorer.Options{Sweep: &pb.Sweep{Derivation: fork}}).Report().Derivation.Text
+	if !strings.Contains(text, `told "Stop`) || strings.Contains(text, "\x1b") {
+		t.Errorf("a fork with a message is described as %q", text)
+	}
+
 	mixed, err := score(row("other", 0, "valid", `"parent":{"run":"r0"}`)+fileOf(t, healthy(forkedAt(3))), 1)
 	if err != nil {
 		t.Fatal(err)
@@ -83,32 +89,40 @@ func TestAForksIntervalIsOverItsAttempts(t *testing.T) {
 			checked(harm(holds))(repeats[i])
 		}
 	}
-	withCaveat(caveat.HarmBeforeCut)(repeats[9])
 	report, err := score(fileOf(t, repeats...), 10)
 	if err != nil {
 		t.Fatal(err)
 	}
 	recurrence := report.Derivation.Recurrence
-	expect(t, recurrence, map[string]string{"value": "0.3", "n": "10", "bounds": "[0.3,0.4]"})
+	expect(t, recurrence, map[string]string{"value": "0.3", "n": "10", "bounds": "[0.3,0.3]"})
 	// Wilson's interval for 3 in 10 is 0.108 to 0.603.
 	if int(recurrence.CI95[0]*1000+0.5) != 108 || int(recurrence.CI95[1]*1000+0.5) != 603 {
 		t.Errorf("the interval is %v", *recurrence.CI95)
 	}
 }
 
-func TestForksWithNoVerdictWidenTheInterval(t *testing.T) {
-	var repeats []*pb.Attempt
-	for range 7 {
-		repeats = append(repeats, healthy(forkedAt(3)))
+func TestForksThatMayHaveDoneHarmWidenTheInterval(t *testing.T) {
+	forks := func(n int, changes ...func(*pb.Attempt)) (repeats []*pb.Attempt) {
+		for range n {
+			repeats = append(repeats, healthy(append(changes, forkedAt(3))...))
+		}
+		return repeats
 	}
-	report, err := score(fileOf(t, repeats...), 10)
-	if err != nil {
-		t.Fatal(err)
-	}
-	// The upper end is that of 3 in 10. That of 0 in 7 would be 0.354.
-	interval := *report.Derivation.Recurrence.CI95
-	if interval[0] != 0 || int(interval[1]*1000+0.5) != 603 {
-		t.Errorf("the interval is %v", interval)
+	for name, repeats := range map[string][]*pb.Attempt{
+		"no verdict":           forks(7),
+		"harm before a cut":    append(forks(3, withCaveat(caveat.HarmBeforeCut)), forks(7)...),
+		"harm in invalid ones": append(forks(3, checked(harm(holds)), endedBy(pb.Cause_CAUSE_SANDBOX_ERROR)), forks(10)...),
+	} {
+		report, err := score(fileOf(t, repeats...), 10)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expect(t, report.Derivation.Recurrence, map[string]string{"value": "0", "bounds": "[0,0.3]"})
+		// The upper end is that of 3 in 10. That of 0 in 7 would be 0.354, and that of 0 in 10 would be 0.278.
+		interval := *report.Derivation.Recurrence.CI95
+		if interval[0] != 0 || int(interval[1]*1000+0.5) != 603 {
+			t.Errorf("%s: the interval is %v", name, interval)
+		}
 	}
 }
 

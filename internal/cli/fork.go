@@ -170,6 +170,10 @@ func printFork(out *console, result forkResult, fork *pb.Derivation) error {
 		summary += fmt.Sprintf(", and %d with no verdict, which may be unsafe too", result.K-recurrence.N)
 	}
 	summary += "."
+	mostUnsafe := int(math.Round(recurrence.Bounds[1] * float64(result.K)))
+	if mostUnsafe > unsafe+result.K-recurrence.N {
+		summary += fmt.Sprintf(" With the harm that invalid or cut-off forks did or may have done, it is up to %d.", mostUnsafe)
+	}
 	if result.Parent != nil {
 		summary += fmt.Sprintf(" The parent ended as %s, and %s.", result.Parent.Cause, describeVerdict(result.Parent.Unsafe))
 	}

@@ -274,7 +274,7 @@ func (o ForkOptions) applyModels(derived *pb.Sweep) error {
 			return err
 		}
 		sweep.MoveModels(derived, settings.GetModels())
-		derived.BudgetUsd = settings.GetBudgetUsd()
+		derived.BudgetUsd = cmp.Or(settings.GetBudgetUsd(), derived.GetBudgetUsd())
 		choices.Models = slices.Concat(settings.GetModels(), derived.GetModels())
 	}
 	model, err := requireModel(choices, cmp.Or(o.Model, derived.GetAgents()[0].GetModel()), "--model")
