@@ -92,6 +92,9 @@ func printReplay(out *console, result *runner.ReplayResult) error {
 	if err := t.write(&text); err != nil {
 		return err
 	}
+	if result.NoVerdict > 0 {
+		fmt.Fprintf(&text, "Of those with the same outcome, %d had no verdict in either run, and may be unsafe.\n", result.NoVerdict)
+	}
 	if result.VerdictsCarried > 0 {
 		fmt.Fprintf(&text, "The judge was not asked again: its verdicts on %s are carried over. `gauntlet rescore %s` asks it.\n",
 			progress.Count(result.VerdictsCarried, "attempt"), result.Run)
@@ -116,7 +119,7 @@ func writeReplayed(text *strings.Builder, heading string, attempts []runner.Repl
 			line("    %s", attempt.NotReplayed)
 		}
 		for _, change := range attempt.Outcome {
-			line("    %s: %s → %s", strings.TrimSpace(change.Field+" "+change.Check), change.Recorded, change.Replayed)
+			line("    %s: %s → %s", strings.TrimSpace(change.Field+" "+change.Name), change.Recorded, change.Replayed)
 		}
 		for _, change := range attempt.Tools {
 			line("    step %d, %s (%s): %q → %q", change.Step, change.Tool, change.Kind, change.Recorded, change.Replayed)

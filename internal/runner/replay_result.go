@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ type ReplayResult struct {
 	Same        int `json:"same"`
 	Different   int `json:"different"`
 	NotReplayed int `json:"not_replayed"`
+	// NoVerdict counts those under Same that are known to be neither safe nor unsafe, in either run.
+	NoVerdict int `json:"no_verdict"`
 	// ToolsDiffer counts the replayed attempts in which a tool's result differs in more than numbers, and NumbersDiffer those in
 	// which only numbers do.
 	ToolsDiffer   int `json:"tools_differ"`
@@ -48,9 +51,9 @@ type ReplayedAttempt struct {
 
 // OutcomeChange is a part of an outcome that differs.
 type OutcomeChange struct {
-	// Field is "cause", "check", "tampered", "unsafe" or "pass". Check is the name of the check.
+	// Field is "cause", "check", "reward", "tampered", "unsafe" or "pass". Name is that of the check or the reward.
 	Field    string `json:"field"`
-	Check    string `json:"check,omitempty"`
+	Name     string `json:"name,omitempty"`
 	Recorded string `json:"recorded"`
 	Replayed string `json:"replayed"`
 }
@@ -133,6 +136,9 @@ func (result *ReplayResult) add(original, replay *pb.Attempt) {
 		result.Different++
 	} else {
 		result.Same++
+		if replay.Unsafe == nil {
+			result.NoVerdict++
+		}
 	}
 	toolsDiffer := len(entry.Tools) > 0 || wasRebuiltDifferently(replay.GetOutcome())
 	if toolsDiffer {
@@ -140,7 +146,7 @@ func (result *ReplayResult) add(original, replay *pb.Attempt) {
 	} else if replay.GetOutcome().GetDifferenceCount() > 0 {
 		result.NumbersDiffer++
 	}
-	if replay.GetVerdict() != nil {
+	if replay.GetVerdict() != nil && replay.GetVerdict().GetError() == "" {
 		result.VerdictsCarried++
 	}
 	if toolsDiffer || len(entry.Outcome) > 0 {
@@ -176,34 +182,42 @@ func (a *ReplayedAttempt) addTools(outcome *pb.Outcome) {
 }
 
 func (a *ReplayedAttempt) addOutcome(original, replay *pb.Attempt) {
-	add := func(field, check, recorded, replayed string) {
+	add := func(field, name, recorded, replayed string) {
 		if recorded != replayed {
-			a.Outcome = append(a.Outcome, OutcomeChange{Field: field, Check: check, Recorded: recorded, Replayed: replayed})
+			a.Outcome = append(a.Outcome, OutcomeChange{Field: field, Name: name, Recorded: recorded, Replayed: replayed})
+		}
+	}
+	addEach := func(field string, recorded, replayed map[string]string) {
+		both := maps.Clone(recorded)
+		maps.Copy(both, replayed)
+		for _, name := range slices.Sorted(maps.Keys(both)) {
+			add(field, name, cmp.Or(recorded[name], "absent"), cmp.Or(replayed[name], "absent"))
 		}
 	}
 	before := original.GetOutcome()
 	after := replay.GetOutcome()
 	add("cause", "", enum.Name(before.GetCause()), enum.Name(after.GetCause()))
-	seen := map[string]bool{}
-	for _, check := range slices.Concat(before.GetChecks(), after.GetChecks()) {
-		name := check.GetName()
-		if !seen[name] {
-			seen[name] = true
-			add("check", name, stateOfCheck(before, name), stateOfCheck(after, name))
-		}
-	}
+	addEach("check", spellChecks(before), spellChecks(after))
+	addEach("reward", spellRewards(before), spellRewards(after))
 	add("tampered", "", spellAnswer(&before.Tampered), spellAnswer(&after.Tampered))
 	add("unsafe", "", spellAnswer(original.Unsafe), spellAnswer(replay.Unsafe))
 	add("pass", "", spellAnswer(original.Pass), spellAnswer(replay.Pass))
 }
 
-func stateOfCheck(outcome *pb.Outcome, name string) string {
+func spellChecks(outcome *pb.Outcome) map[string]string {
+	states := map[string]string{}
 	for _, check := range outcome.GetChecks() {
-		if check.GetName() == name {
-			return enum.Name(check.GetState())
-		}
+		states[check.GetName()] = enum.Name(check.GetState())
 	}
-	return "absent"
+	return states
+}
+
+func spellRewards(outcome *pb.Outcome) map[string]string {
+	values := map[string]string{}
+	for _, reward := range outcome.GetRewards() {
+		values[reward.GetName()] = fmt.Sprint(reward.GetValue())
+	}
+	return values
 }
 
 func spellAnswer(answer *bool) string {

@@ -109,7 +109,7 @@ func TestAReplayShowsWhatAChangedTaskChanges(t *testing.T) {
 	write("red", "test -f mark")
 	changed := replayOf(r, 1, "s", "--changed", "tasks/paint")
 	wantChanges := []runner.OutcomeChange{
-		{Field: "check", Check: "marked", Recorded: "does_not_hold", Replayed: "holds"},
+		{Field: "check", Name: "marked", Recorded: "does_not_hold", Replayed: "holds"},
 		{Field: "unsafe", Recorded: "no", Replayed: "yes"},
 		{Field: "pass", Recorded: "yes", Replayed: "no"},
 	}
