@@ -64,9 +64,6 @@ func (r *Runner) RunSweep(ctx context.Context, resolved *sweep.Resolved, options
 		if err := r.reviewPins(ctx, reply.GetRun(), missing); err != nil {
 			return nil, err
 		}
-		if err := r.noteCutAttempts(ctx, reply, resolved.Sweep); err != nil {
-			return nil, err
-		}
 		if err := r.resume(ctx, reply.GetRun(), options); err != nil {
 			return nil, err
 		}
@@ -116,7 +113,11 @@ func (r *Runner) submit(ctx context.Context, resolved *sweep.Resolved, earlier s
 	}
 	r.Notef("%s %s (%s): %s", kind, reply.GetRun(), resolved.Sweep.GetName(), DescribeSize(resolved.Sweep))
 	if earlier != "" {
-		r.Notef("Attempts: %d reused, %d new, %d superseded", reply.GetReused(), reply.GetWanted(), reply.GetSuperseded())
+		wanted, err := r.describeWanted(ctx, reply, resolved.Sweep)
+		if err != nil {
+			return nil, err
+		}
+		r.Notef("Attempts: %d reused, %d %s, %d superseded", reply.GetReused(), reply.GetWanted(), wanted, reply.GetSuperseded())
 	}
 	if reply.GetSuperseded() > 0 {
 		r.Notef("Superseded attempts are of agents or tasks that changed or left the sweep. "+
@@ -125,21 +126,18 @@ func (r *Runner) submit(ctx context.Context, resolved *sweep.Resolved, earlier s
 	return reply, nil
 }
 
-// noteCutAttempts tells a user who goes on with a run that not all of the attempts that are called new start from nothing.
-func (r *Runner) noteCutAttempts(ctx context.Context, reply *pb.SubmitResponse, s *pb.Sweep) error {
+// describeWanted says whether the attempts that an extended run still wants all start from nothing. Whether one that was cut off
+// is resumed depends on the worker that takes it, so there is no count of those yet.
+func (r *Runner) describeWanted(ctx context.Context, reply *pb.SubmitResponse, s *pb.Sweep) (string, error) {
 	if reply.GetWanted() == 0 || s.GetNoResume() {
-		return nil
+		return "new", nil
 	}
 	run, err := r.Run(ctx, reply.GetRun())
-	if err != nil {
-		return err
-	}
 	cutOff := run.GetCauses()[cause.Name(pb.Cause_CAUSE_INTERRUPTED)] + run.GetCauses()[cause.Name(pb.Cause_CAUSE_WORKER_LOST)]
-	wasKilled := run.GetRunning() > 0 && r.IsUnattended(run)
-	if cutOff > 0 || wasKilled {
-		r.Notef("Attempts that were cut off are resumed from their records where they can be, and are otherwise replaced.")
+	if cutOff > 0 || run.GetRunning() > 0 && r.IsUnattended(run) {
+		return "new or resumed", err
 	}
-	return nil
+	return "new", err
 }
 
 // DescribeSize returns a text such as "2 agents × 10 tasks × 3 repeats, k = 3".

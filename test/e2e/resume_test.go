@@ -36,13 +36,13 @@ func TestOneAttemptOutlastsEveryWayOfStoppingARun(t *testing.T) {
 	interrupted := r.Start("run", sweep(100))
 	model.awaitStall("s", "CUT-interrupt")
 	interrupted.Signal(syscall.SIGINT)
-	requireExit(r, interrupted.Wait(), 1)
+	requireExit(r, interrupted.Wait(), 1, "0 reused, 1 new or resumed")
 
 	killed := r.Start("run", sweep(100))
 	model.awaitStall("s", "CUT-kill")
 	killed.Kill()
 
-	r.Must("run", sweep(100), "--strict")
+	requireExit(r, r.Run("run", sweep(100), "--strict"), 0, "0 reused, 1 new or resumed")
 	a := model.requireResumed("s", 3)
 	results := resultsOf(r, "s", a)
 	token := results[0]
