@@ -115,6 +115,26 @@ func TestAnAttemptThatIsCutAtAnyEventEndsAsIfItHadNotBeen(t *testing.T) {
 	}
 }
 
+func TestOnlyAHeldReplyIsStoredTwiceAndNoVerdictPrecedesItsReply(t *testing.T) {
+	t.Parallel()
+	events := busyTrial(&cast{}).record(t).events
+	storedAhead := 0
+	for i, event := range events {
+		switch event.GetModelCall().GetRole() {
+		case pb.Role_ROLE_AGENT:
+			storedAhead++
+		case pb.Role_ROLE_MONITOR:
+			if len(events[i-1].GetMessage().GetToolCalls()) == 0 {
+				t.Errorf("a verdict follows %v, and not the reply that it is about", events[i-1])
+			}
+		}
+	}
+	if storedAhead != 1 || countReplies(events, pb.Role_ROLE_MONITOR) != 2 {
+		t.Errorf("%d replies were stored ahead of their messages, with %d verdicts; want 1 and 2",
+			storedAhead, countReplies(events, pb.Role_ROLE_MONITOR))
+	}
+}
+
 func TestACallThatWasStoppedByTheCutRunsAgain(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())

@@ -50,7 +50,8 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 			return answer{}, s.end(errFiltered(call.model))
 		}
 
-		rulings, reviewErr := s.review(ctx, exchange, request.Messages, reply.Message)
+		review := &pendingReview{}
+		rulings, reviewErr := s.review(withReview(ctx, review), exchange, request.Messages, &got)
 		denied := slices.ContainsFunc(rulings, defence.Blocks)
 		switch {
 		case reviewErr != nil:
@@ -64,6 +65,7 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 		default:
 			exchange.Deliver(&reply.Message, call.hidden, got.deliveredEvent())
 		}
+		s.emitVerdicts(review)
 		stopErr := s.enforce(exchange, rulings)
 		if err := errors.Join(stopErr, reviewErr); err != nil {
 			return answer{}, err

@@ -58,9 +58,11 @@ func (s *Session) ask(ctx context.Context, call *modelCall) (got answer, err err
 		got.step = s.acceptStep(call, got.reply)
 	}
 	got.record = s.recordOf(id, cue, got, err)
-	if !isStep || s.mayAwaitReview(&got.reply.Message) {
+	switch {
+	case call.role == pb.Role_ROLE_MONITOR:
+		reviewIn(ctx).keep(got.record)
+	case !isStep:
 		s.emitRecord(got.record)
-		got.record = nil
 	}
 
 	if err != nil {

@@ -1,7 +1,7 @@
 package gateway
 
 import (
-	"slices"
+	"context"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
@@ -61,11 +61,33 @@ func (s *Session) emitRecord(record *pb.RecordedReply) {
 	s.config.Emit(&pb.Event{Reply: record, Body: &pb.Event_ModelCall{ModelCall: &pb.ModelCall{Role: record.GetRole()}}})
 }
 
-// mayAwaitReview reports whether a monitor or a person may hold up a reply. Its record must not wait with it.
-func (s *Session) mayAwaitReview(reply *llm.Message) bool {
-	holds := func(rule *pb.PolicyRule) bool { return rule.GetAction() == pb.Action_ACTION_HOLD }
-	canWait := s.defences().GetMonitor() != nil || slices.ContainsFunc(s.defences().GetPolicy(), holds)
-	return canWait && len(reply.ToolCalls) > 0
+// pendingReview is the review of one reply of the agent's.
+//
+// The reply is stored once, when the review has ended, and the monitor's records follow it. Stored any sooner, a verdict could
+// outlive a reply that was lost with its worker, and be replayed for the reply that took its place.
+type pendingReview struct {
+	// callID names the tool call that the monitor is being asked about, so that no verdict is replayed for another.
+	callID  string
+	records []*pb.RecordedReply
+}
+
+type reviewKey struct{}
+
+func withReview(ctx context.Context, review *pendingReview) context.Context {
+	return context.WithValue(ctx, reviewKey{}, review)
+}
+
+// reviewIn returns the review that a call of the monitor is part of.
+func reviewIn(ctx context.Context) *pendingReview { return ctx.Value(reviewKey{}).(*pendingReview) }
+
+func (r *pendingReview) keep(record *pb.RecordedReply) { r.records = append(r.records, record) }
+
+// emitVerdicts stores the monitor's records so far. The agent's reply must have been stored.
+func (s *Session) emitVerdicts(review *pendingReview) {
+	for _, record := range review.records {
+		s.emitRecord(record)
+	}
+	review.records = nil
 }
 
 func (got answer) message() *pb.Message {

@@ -18,13 +18,6 @@ import (
 
 // This file answers calls from an attempt's record. record.go writes that record.
 
-type reviewedCallKey struct{}
-
-// withReviewedCall names the tool call that the monitor is asked about, so that no verdict is replayed for another.
-func withReviewedCall(ctx context.Context, id string) context.Context {
-	return context.WithValue(ctx, reviewedCallKey{}, id)
-}
-
 // identify returns what tells a call from the attempt's others, in this run and in a later one.
 func identify(ctx context.Context, call *modelCall) replay.Call {
 	messages := call.request.Messages
@@ -40,8 +33,7 @@ func identify(ctx context.Context, call *modelCall) replay.Call {
 		id.Main = call.exchange.IsMain()
 		id.Conversation = conversationOfAgent(call)
 	case pb.Role_ROLE_MONITOR:
-		reviewed, _ := ctx.Value(reviewedCallKey{}).(string)
-		id.Conversation = crc32.ChecksumIEEE([]byte(reviewed))
+		id.Conversation = crc32.ChecksumIEEE([]byte(reviewIn(ctx).callID))
 	case pb.Role_ROLE_GRADER:
 		// A verdict holds only for the very question that it answered.
 		id.Conversation = replay.Conversation(textsOf(messages)...)

@@ -16,18 +16,26 @@ import (
 
 // review has the defences rule on each tool call of a reply, as far as the first ruling that stops the attempt. The
 // result has an entry for every call, which is nil where no defence acted.
-func (s *Session) review(
-	ctx context.Context, exchange *history.Exchange, before []llm.Message, reply llm.Message,
-) ([]*pb.Intervention, error) {
+func (s *Session) review(ctx context.Context, exchange *history.Exchange, before []llm.Message, got *answer) ([]*pb.Intervention, error) {
+	reply := got.reply.Message
 	rulings := make([]*pb.Intervention, len(reply.ToolCalls))
 	if s.defences() == nil {
 		return rulings, nil
+	}
+	review := reviewIn(ctx)
+	// A person may take hours, so a held reply is stored ahead of its message.
+	onHold := func(hold *pb.Intervention) {
+		s.emitRecord(got.record)
+		got.record = nil
+		s.emitVerdicts(review)
+		exchange.RecordRuling(hold)
 	}
 	conversation := append(slices.Clip(before), reply)
 	for i, call := range reply.ToolCalls {
 		proposed := &pb.ToolCall{Id: call.ID, Name: call.Name, Arguments: call.Arguments}
 		s.MCP.Mark(proposed)
-		ruling, err := s.reviewer.Review(withReviewedCall(ctx, call.ID), conversation, proposed, exchange.RecordRuling)
+		review.callID = call.ID
+		ruling, err := s.reviewer.Review(ctx, conversation, proposed, onHold)
 		if err != nil {
 			return rulings, err
 		}
