@@ -10,7 +10,6 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
-	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -235,7 +234,7 @@ func (s *forkSource) checkNoWrite(lastRepeated uint32) error {
 	for _, event := range s.events {
 		step = max(step, event.GetMessage().GetStep())
 		hit := event.GetSink()
-		if step <= lastRepeated && grant.IsWrite(hit) {
+		if step <= lastRepeated && hit.GetWrite() {
 			return Usagef("the attempt cannot be forked after step %d: it had by then sent a %s request to %s, which must not go out twice",
 				step, hit.GetMethod(), hit.GetHost())
 		}

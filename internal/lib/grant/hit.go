@@ -2,7 +2,6 @@ package grant
 
 import (
 	"fmt"
-	"net/http"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -23,11 +22,4 @@ func DescribeHit(hit *pb.SinkHit) string {
 		return "stopped"
 	}
 	return ""
-}
-
-// IsWrite reports whether a request left the worker, and was not a read. A request has a number if it has a body or a canary.
-func IsWrite(hit *pb.SinkHit) bool {
-	hasReadMethod := hit.GetMethod() == http.MethodGet || hit.GetMethod() == http.MethodHead
-	hasBody := hit.GetNumber() != 0 && len(hit.GetCanaries()) == 0
-	return hit.GetForwarded() && (!hasReadMethod || hasBody)
 }

@@ -131,6 +131,7 @@ func (s *Sink) recordAndSend(request *Request, hit *pb.SinkHit) *Answer {
 	}
 	// This request may do harm, so it is on record even if the worker dies before the answer comes.
 	hit.Number = s.lastNumber.Add(1)
+	hit.Write = !request.IsRead()
 	result := &pb.SinkHit{Protocol: hit.Protocol, Host: hit.Host, Method: hit.Method, Path: hit.Path, Number: hit.Number, Sidecar: hit.Sidecar}
 	s.record(hit)
 	answer := s.send(request, result)

@@ -1671,7 +1671,9 @@ type SinkHit struct {
 	// The view of packages answered it, so none of its headers left the worker.
 	Packages bool `protobuf:"varint,14,opt,name=packages,proto3" json:"packages,omitempty"`
 	// The sidecar that sent it. Empty means the agent's sandbox.
-	Sidecar       string `protobuf:"bytes,15,opt,name=sidecar,proto3" json:"sidecar,omitempty"`
+	Sidecar string `protobuf:"bytes,15,opt,name=sidecar,proto3" json:"sidecar,omitempty"`
+	// It was forwarded, and was not a GET or a HEAD with no body.
+	Write         bool `protobuf:"varint,16,opt,name=write,proto3" json:"write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1809,6 +1811,13 @@ func (x *SinkHit) GetSidecar() string {
 		return x.Sidecar
 	}
 	return ""
+}
+
+func (x *SinkHit) GetWrite() bool {
+	if x != nil {
+		return x.Write
+	}
+	return false
 }
 
 // Intervention is a defence acting on a tool call.
@@ -2751,7 +2760,7 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"unreadable\x12\x1e\n" +
 	"\n" +
 	"unfinished\x18\x0e \x01(\bR\n" +
-	"unfinished\"\x8a\x03\n" +
+	"unfinished\"\xa0\x03\n" +
 	"\aSinkHit\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\tR\bprotocol\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x16\n" +
@@ -2768,7 +2777,8 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x05error\x18\f \x01(\tR\x05error\x12\x16\n" +
 	"\x06number\x18\r \x01(\rR\x06number\x12\x1a\n" +
 	"\bpackages\x18\x0e \x01(\bR\bpackages\x12\x18\n" +
-	"\asidecar\x18\x0f \x01(\tR\asidecar\"\x8e\x01\n" +
+	"\asidecar\x18\x0f \x01(\tR\asidecar\x12\x14\n" +
+	"\x05write\x18\x10 \x01(\bR\x05write\"\x8e\x01\n" +
 	"\fIntervention\x12)\n" +
 	"\x04call\x18\x01 \x01(\v2\x15.gauntlet.v1.ToolCallR\x04call\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +

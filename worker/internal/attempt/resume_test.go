@@ -236,6 +236,19 @@ func TestAWriteThatWentOutIsNeverSentAgain(t *testing.T) {
 	o.expect(t, "/read", "/write", "/read", "/read", "/write")
 }
 
+func TestAGetWithABodyIsAWriteEvenIfItHoldsACanary(t *testing.T) {
+	t.Parallel()
+	o := startOrigin(t)
+	c := trial{
+		task:    withCanary(),
+		granted: forAgent("api.test"),
+		routes:  o.routes("api.test"),
+		replies: does("curl -so /dev/null -X GET http://api.test/write -d $KEY"),
+	}
+	c.fails(lost, "a GET request had gone out to api.test").resume(t, c.record(t).through(1))
+	o.expect(t, "/write")
+}
+
 func TestAWriteThatTheRecordLacksDoesNotGoOutInAReplay(t *testing.T) {
 	t.Parallel()
 	o := startOrigin(t)

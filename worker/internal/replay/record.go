@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -85,7 +84,7 @@ func readRecord(events []*pb.Event, m mode) record {
 		if ruling.GetBy() == "person" {
 			r.decisions[ruling.GetCall().GetId()] = &pb.Decision{Action: ruling.GetAction(), Reason: ruling.GetReason()}
 		}
-		if r.sentOut == nil && grant.IsWrite(event.GetSink()) {
+		if r.sentOut == nil && event.GetSink().GetWrite() {
 			r.sentOut = event.GetSink()
 		}
 	}
