@@ -13,6 +13,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/origin"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
@@ -97,7 +98,7 @@ func (r *Runner) Fork(ctx context.Context, point ForkPoint, options ForkOptions)
 		return nil, err
 	}
 	if r.Folder != nil {
-		if err := checkKeys(UsedModels(derived)...); err != nil {
+		if err := r.checkStoredKeys(derived); err != nil {
 			return nil, err
 		}
 	}
@@ -107,6 +108,28 @@ func (r *Runner) Fork(ctx context.Context, point ForkPoint, options ForkOptions)
 		return nil, err
 	}
 	return r.finishDerived(ctx, id, RunOptions{Slots: options.Slots})
+}
+
+// checkStoredKeys also says where each key will go, since the user may not have written the sweep.
+func (r *Runner) checkStoredKeys(derived *pb.Sweep) error {
+	used := UsedModels(derived)
+	for _, model := range used {
+		if model.GetApiKeyEnv() != "" {
+			r.Notef("Model %s sends the key in $%s to %s.", model.GetName(), model.GetApiKeyEnv(), strings.Join(originsOf(model), ", "))
+		}
+	}
+	return checkKeys(used...)
+}
+
+// originsOf leaves out the rest of each URL, which can hold a secret.
+func originsOf(model *pb.Model) (origins []string) {
+	for _, url := range origin.URLs(model) {
+		found, err := origin.Of(url)
+		if err == nil {
+			origins = append(origins, found)
+		}
+	}
+	return origins
 }
 
 // serveDemoModels starts the demo's models again, since they ended with the process that ran the demo.
@@ -130,7 +153,7 @@ func (r *Runner) FinishFork(ctx context.Context, name string, slots int) (*pb.Ru
 		return nil, Usagef("run %s is not a fork; to make one, add AGENT TASK REPEAT --step N", name)
 	}
 	if r.Folder != nil && !progress.Ended(run) {
-		if err := checkKeys(UsedModels(stored)...); err != nil {
+		if err := r.checkStoredKeys(stored); err != nil {
 			return nil, err
 		}
 	}

@@ -71,7 +71,7 @@ func TestAForkGoesOnFromItsStep(t *testing.T) {
 
 	r.Write("other.yaml", "models: {other: {base_url: '"+url+"', api_key_env: OTHER_KEY}}\n")
 	changed := slices.Concat(attempt, []string{"--step", "2", "-n", "1", "--say", "Leave it.", "--model", "other", "--sweep", "other.yaml"})
-	requireExit(r, r.Run(append([]string{"fork"}, changed...)...), 2, "$OTHER_KEY")
+	requireExit(r, r.Run(append([]string{"fork"}, changed...)...), 2, "Model other sends the key in $OTHER_KEY to http://127.0.0.1:")
 	r.Env = []string{"OTHER_KEY=not-a-real-key"}
 	report := forkOf(r, changed...)
 	recurrence := report.Derivation.Recurrence
