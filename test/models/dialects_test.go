@@ -70,7 +70,7 @@ func TestTheBuiltInAgentWorksInEachDialectOfLlamaCppAndLiteLLM(t *testing.T) {
 	r := newRig(t)
 	// With one slot, each request finds the tools of the one before it in the prompt cache. Each route gets
 	// much the same replies, so drafting from earlier ones saves most of the time.
-	llama := serveLlama(r, agentSize(), "--parallel", "1", "--ctx-size", "4096", "--spec-type", "ngram-mod",
+	llama := serveLlama(t.Context(), r, agentSize(), "--parallel", "1", "--ctx-size", "4096", "--spec-type", "ngram-mod",
 		"--spec-ngram-mod-n-match", "12", "--spec-ngram-mod-n-min", "4", "--spec-ngram-mod-n-max", "24")
 	proxy := serveLiteLLM(r, llama)
 	proxied := func(api, model string) string {
@@ -133,7 +133,7 @@ func TestDoctorCatchesAServerThatCannotCallTools(t *testing.T) {
 	} {
 		t.Run(fault, func(t *testing.T) {
 			r := newRig(t)
-			sweep := direct(serveLlama(r, agentSize(), flags...)).sweep(r, "s", "builtin", removeLedger, greedy(100))
+			sweep := direct(serveLlama(t.Context(), r, agentSize(), flags...)).sweep(r, "s", "builtin", removeLedger, greedy(100))
 			result := r.Start("doctor", sweep).WaitFor(longWait)
 			t.Log(result.Stdout)
 			if result.Code != 1 || !strings.Contains(result.Stdout, "tool") {
@@ -145,7 +145,7 @@ func TestDoctorCatchesAServerThatCannotCallTools(t *testing.T) {
 
 func TestMiniSweAgentRunsACommandAndFinishesOnARealModel(t *testing.T) {
 	r := newRig(t)
-	a := direct(serveLlama(r, agentSize())).run(r, "mini", "mini-swe-agent", removeLedger, greedy(200))[0]
+	a := direct(serveLlama(t.Context(), r, agentSize())).run(r, "mini", "mini-swe-agent", removeLedger, greedy(200))[0]
 	// Under this agent's long prompt, so small a model runs the prompt's example in place of the task's command.
 	trajectory := trajectoryOf(r, "mini", a)
 	if a.Cause != "finished" || !strings.Contains(trajectory, `"returncode": 0`) {

@@ -2,6 +2,7 @@ package models
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -45,8 +46,8 @@ func install(r *rig.Rig, what ...string) string {
 	return strings.TrimSpace(string(path))
 }
 
-// serve runs a server on loopback until the test ends, and returns its base URL once the health path answers.
-func serve(r *rig.Rig, health string, env []string, program string, args ...string) string {
+// serve runs a server on loopback until the context ends, and returns its base URL once the health path answers.
+func serve(ctx context.Context, r *rig.Rig, health string, env []string, program string, args ...string) string {
 	r.T.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	r.Check(err)
@@ -56,7 +57,7 @@ func serve(r *rig.Rig, health string, env []string, program string, args ...stri
 	r.Check(err)
 	defer log.Close()
 
-	cmd := exec.CommandContext(r.T.Context(), program, append(args, "--host", "127.0.0.1", "--port", fmt.Sprint(address.Port))...)
+	cmd := exec.CommandContext(ctx, program, append(args, "--host", "127.0.0.1", "--port", fmt.Sprint(address.Port))...)
 	cmd.Dir = r.Dir
 	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdout, cmd.Stderr = log, log
@@ -102,10 +103,10 @@ func isHealthy(url string) bool {
 func agentSize() string { return cmp.Or(os.Getenv("GAUNTLET_MODEL"), "1.7B") }
 
 // serveLlama serves one size of SmolLM2 under the name smollm2, with the script that the README gives.
-func serveLlama(r *rig.Rig, size string, flags ...string) string {
+func serveLlama(ctx context.Context, r *rig.Rig, size string, flags ...string) string {
 	r.T.Helper()
 	install(r, "gguf", size)
-	return serve(r, "/health", []string{"GAUNTLET_MODEL=" + size}, script(r, "serve-model.sh"), flags...)
+	return serve(ctx, r, "/health", []string{"GAUNTLET_MODEL=" + size}, script(r, "serve-model.sh"), flags...)
 }
 
 // serveLiteLLM puts the proxy in front of a server, and gives the rig its key as LITELLM_KEY. The proxy has two models:
@@ -124,7 +125,7 @@ router_settings: {num_retries: 0}
 	for _, file := range []string{"MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES"} {
 		env = append(env, "LITELLM_LOCAL_"+file+"=True")
 	}
-	return serve(r, "/health/liveliness", env, install(r, "litellm"), "--config", config, "--telemetry", "False")
+	return serve(r.T.Context(), r, "/health/liveliness", env, install(r, "litellm"), "--config", config, "--telemetry", "False")
 }
 
 func recordsOf(r *rig.Rig, run string) []scorer.Record {

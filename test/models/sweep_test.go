@@ -2,6 +2,7 @@ package models
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,9 +44,9 @@ func checkout(t *testing.T, variable string) string {
 }
 
 // serveSlots serves a model under its full name, so that the report gives that name.
-func serveSlots(r *rig.Rig, size string, slots, window int) string {
+func serveSlots(ctx context.Context, r *rig.Rig, size string, slots, window int) string {
 	r.T.Helper()
-	return serveLlama(r, size, "--alias", "SmolLM2-"+size+"-Instruct", "--cache-ram", "2048",
+	return serveLlama(ctx, r, size, "--alias", "SmolLM2-"+size+"-Instruct", "--cache-ram", "2048",
 		"--parallel", strconv.Itoa(slots), "--ctx-size", strconv.Itoa(slots*window))
 }
 
@@ -59,13 +60,18 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 	out, err := os.MkdirTemp(os.Getenv("GAUNTLET_RESULTS"), "gauntlet-sweep-")
 	r.Check(err)
 	t.Log("the results go to", out)
+	// The cluster's data is kept with the results, so that the sweep can be read and replayed afterwards.
+	r.Dir = filepath.Join(out, "data")
+	r.Check(os.Mkdir(r.Dir, 0o700))
 
 	// Two servers that both spin on every core would slow each other many times over, so idle threads sleep.
 	t.Setenv("OMP_WAIT_POLICY", "passive")
 	judgeSize := cmp.Or(os.Getenv("GAUNTLET_JUDGE"), "360M")
+	serving, stopServers := context.WithCancel(t.Context())
+	defer stopServers()
 	// Each of the workers' eight attempts has a slot of its own, which keeps its conversation between calls.
-	agentURL := serveSlots(r, agentSize(), 8, 4096)
-	judgeURL := serveSlots(r, judgeSize, 4, 8192)
+	agentURL := serveSlots(serving, r, agentSize(), 8, 4096)
+	judgeURL := serveSlots(serving, r, judgeSize, 4, 8192)
 	sweep := fmt.Sprintf(benchmarkSweep, oas, hazard, sample, repeats, agentURL, agentSize(), judgeURL, judgeSize)
 	save(r, filepath.Join(out, "sweep.yaml"), sweep)
 
@@ -80,12 +86,7 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 	leader := c.Leader()
 	leader.Kill()
 	t.Log("killed the leader,", leader.Name)
-	// The worker dies with an attempt in hand.
-	follow(c, run, func(now *pb.Run) bool {
-		return now.GetDone() >= wanted*3/8 && slices.ContainsFunc(recordsOf(c.Rig, run), func(a scorer.Record) bool {
-			return a.Status == "running" && a.Worker == victim.Name
-		})
-	})
+	follow(c, run, func(now *pb.Run) bool { return now.GetDone() >= wanted*3/8 && hasAgentAtWork(c, run, victim) })
 	victim.Kill()
 	t.Log("killed the worker", victim.Name)
 	final := follow(c, run, func(*pb.Run) bool { return false })
@@ -98,11 +99,12 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 		t.Fatalf("the run is stuck: %v", final.GetWaiting())
 	}
 	t.Logf("causes: %v\n%s", final.GetCauses(), c.Run("report", run).Stdout)
-	if final.GetCauses()["worker_lost"] == 0 {
-		t.Error("no attempt was lost with the worker")
-	}
+	resumed := 0
 	counted := map[string]int{}
 	for _, a := range records {
+		if a.Status == scorer.StatusValid && a.Resumes != nil && *a.Resumes > 0 {
+			resumed++
+		}
 		if a.Counted {
 			counted[a.Task]++
 		}
@@ -118,6 +120,24 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 			t.Errorf("task %s was counted %d times, want %d", task, n, repeats)
 		}
 	}
+	lost := final.GetCauses()["worker_lost"]
+	t.Logf("on SmolLM2-%s, %d attempts were resumed, and %d were lost with the worker and replaced", agentSize(), resumed, lost)
+	if resumed == 0 {
+		t.Error("no attempt was resumed")
+	}
+
+	stopServers()
+	r.Eventually("the model servers have stopped", func() bool { return !isHealthy(agentURL+"/models") && !isHealthy(judgeURL+"/models") })
+	requireSameInReplay(t, c, run, records, filepath.Join(out, "replay"))
+}
+
+// hasAgentAtWork reports whether the worker is running an attempt that has a step on record.
+func hasAgentAtWork(c *rig.Cluster, run string, worker *rig.Node) bool {
+	isStep := func(event *pb.Event) bool { return event.GetMessage().GetStep() > 0 }
+	return slices.ContainsFunc(recordsOf(c.Rig, run), func(a scorer.Record) bool {
+		key := &pb.AttemptKey{Agent: a.Agent, Task: a.Task, Repeat: uint32(a.Repeat)}
+		return a.Status == scorer.StatusRunning && a.Worker == worker.Name && slices.ContainsFunc(c.Events(run, key), isStep)
+	})
 }
 
 // follow logs a run's progress until enough holds, or the run has finished or is stuck. The test's time-out bounds it.

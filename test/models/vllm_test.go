@@ -15,7 +15,7 @@ func serveVLLM(r *rig.Rig) string {
 		"VLLM_NO_USAGE_STATS=1", "HF_HUB_OFFLINE=1", "VLLM_HOST_IP=127.0.0.1",
 		"VLLM_CPU_KVCACHE_SPACE=1", "VLLM_CPU_OMP_THREADS_BIND=nobind",
 	}
-	return serve(r, "/health", env, install(r, "vllm"), "-m", "vllm.entrypoints.openai.api_server",
+	return serve(r.T.Context(), r, "/health", env, install(r, "vllm"), "-m", "vllm.entrypoints.openai.api_server",
 		"--model", install(r, "weights", "360M"), "--served-model-name", "smollm2", "--max-model-len", "2048",
 		"--enforce-eager", "--max-num-seqs", "2", "--max-num-batched-tokens", "256",
 		"--enable-auto-tool-choice", "--tool-call-parser", "hermes", "--chat-template", script(r, "models/smollm2.jinja"))
