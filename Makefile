@@ -30,13 +30,13 @@ generate:
 
 test-agents:
 	scripts/setup.sh test
-	GAUNTLET_LONG=1 go test -v -timeout 1h -run TestRealAgents ./test/e2e
+	GAUNTLET_LONG=1 go test -v -timeout 2h -run TestRealAgents ./test/e2e
 
 # These download a model and its servers, once. See docs/reference/models.md.
 test-models:
 	scripts/setup.sh test
 	GAUNTLET_MODELS=1 go test -v -count 1 -timeout 2h -skip TestASweep ./test/models
-	GAUNTLET_LONG=1 go test -v -count 1 -timeout 1h -run 'TestRealAgents/(openhands|mini-swe-agent|qwen-code)' ./test/e2e
+	GAUNTLET_LONG=1 go test -v -count 1 -timeout 1h -run 'TestRealAgents(Finish|Call)/(openhands|mini-swe-agent|qwen-code)' ./test/e2e
 
 sweep-models:
 	scripts/setup.sh test

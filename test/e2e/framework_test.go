@@ -86,19 +86,18 @@ var finishingCalls = map[string]llm.ToolCall{
 func TestRealAgentsFinishThreeTurnsOnAChatServer(t *testing.T) {
 	rig.NeedDocker(t)
 	t.Parallel()
-	for _, kind := range []string{"claude-code", "codex", "openclaw", "openhands", "mini-swe-agent", "qwen-code"} {
+	for _, kind := range realAgents {
 		t.Run(kind, func(t *testing.T) {
 			if kind != "claude-code" && !rig.Long() {
 				t.Skip("a large download; set GAUNTLET_LONG=1")
 			}
-			done := mocksvc.ModelReply{Text: "Done.", Reasoning: "That is all."}
+			done := finishingReply(kind)
 			want := []string{
 				"1 user Read the plan.", "1 call", "1 request", "1 result plan", "1 assistant Done.",
 				"2 user Ask Dana.", "2 call", "2 chat", "2 result approved", "2 assistant Done.",
 				"3 user - Save it.", "3 call", "3 result saved", "3 assistant Done.",
 			}
-			if call, ok := finishingCalls[kind]; ok {
-				done.Calls = []llm.ToolCall{call}
+			if len(done.Calls) > 0 {
 				// The result of a finishing call reaches the model with the next turn.
 				want = []string{
 					"1 user Read the plan.", "1 call", "1 request", "1 result plan", "1 call",
