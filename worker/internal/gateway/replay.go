@@ -87,8 +87,7 @@ func (s *Session) cueFor(call *modelCall, id replay.Call) (replay.Cue, error) {
 		call.exchange.RecordUser(cue.Said)
 	}
 	if cue.GoesLive {
-		player.GoLive()
-		s.countSkipped()
+		s.countSkipped(player.GoLive())
 	}
 	return cue, nil
 }
@@ -154,8 +153,8 @@ func (s *Session) meterRecorded(recorded *pb.RecordedReply) {
 }
 
 // countSkipped counts the recorded calls that were not made again, which were paid for all the same.
-func (s *Session) countSkipped() {
-	for _, skipped := range s.config.Replay.TakeSkipped() {
+func (s *Session) countSkipped(replies []*pb.RecordedReply) {
+	for _, skipped := range replies {
 		s.meterRecorded(skipped)
 		if skipped.GetRole() != pb.Role_ROLE_AGENT {
 			continue

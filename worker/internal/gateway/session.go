@@ -172,8 +172,7 @@ func (s *Session) Close() {
 	s.grading.shut()
 	s.StopAgentCalls()
 	s.grading.wait()
-	s.config.Replay.Close()
-	s.countSkipped()
+	s.countSkipped(s.config.Replay.Close())
 }
 
 // note adds a note to the trajectory, unless the same text is there already or maxNotes has been reached.

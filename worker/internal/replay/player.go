@@ -57,9 +57,7 @@ type Player struct {
 	prompted bool
 	// doubt is the first reason why the attempt cannot count. It becomes the failure when it stops the attempt.
 	doubt, failure *ending.End
-	// skipped holds the replies that will never be served, until TakeSkipped takes them.
-	skipped     []*pb.RecordedReply
-	differences Differences
+	differences    Differences
 }
 
 // New returns the player for a lease. If the record is of no use, Err says so.

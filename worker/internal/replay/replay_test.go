@@ -52,8 +52,7 @@ func TestSubagentsMayStartInAnotherOrderAndSideCallsMayBeLeftOut(t *testing.T) {
 	if end != nil || !cue.GoesLive {
 		t.Fatalf("got %+v and %v", cue, end)
 	}
-	p.GoLive()
-	skipped := p.TakeSkipped()
+	skipped := p.GoLive()
 	if len(skipped) != 1 || !skipped[0].GetSide() || p.Confirm(finished) != nil {
 		t.Errorf("it skipped %v, and ends with %v", skipped, p.Err())
 	}

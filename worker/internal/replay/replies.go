@@ -119,39 +119,33 @@ func (p *Player) endOffline(call Call) *ending.End {
 	return p.fail("the record has no reply to a call of the %s's model", enum.Name(call.Role))
 }
 
-// GoLive gives up the rest of the record. A colleague's reply that is left must not answer some new message.
-func (p *Player) GoLive() {
+// GoLive gives up the rest of the record, and returns the replies in it. A colleague's reply that is left must not answer
+// some new message.
+func (p *Player) GoLive() (skipped []*pb.RecordedReply) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.live = true
-	p.skipRest()
 	clear(p.repeats)
+	return p.skipRest()
 }
 
-func (p *Player) skipRest() {
-	p.skipped = append(p.skipped, p.unwanted...)
+// Close does the same with the replies of a resumed attempt that has ended, which still count among what it has cost.
+func (p *Player) Close() (skipped []*pb.RecordedReply) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mode != resuming {
+		return nil
+	}
+	return p.skipRest()
+}
+
+func (p *Player) skipRest() []*pb.RecordedReply {
+	skipped := p.unwanted
 	p.unwanted = nil
 	for _, waiting := range p.replies {
-		p.skipped = append(p.skipped, waiting...)
+		skipped = append(skipped, waiting...)
 	}
 	clear(p.replies)
-}
-
-// Close gives up the rest of the record of a resumed attempt, whose replies still count among what it has cost.
-func (p *Player) Close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.mode == resuming {
-		p.skipRest()
-	}
-}
-
-// TakeSkipped returns the recorded replies that GoLive and Close have given up since the last call.
-func (p *Player) TakeSkipped() []*pb.RecordedReply {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	skipped := p.skipped
-	p.skipped = nil
 	return skipped
 }
 
