@@ -87,6 +87,41 @@ func TestExec(t *testing.T) {
 	equal(t, "after Close", err, sandbox.ErrClosed)
 }
 
+// A process that outlives its child or the writer of its pipe, even for a moment, would run its next statement.
+func TestAKilledCommandDoesNothingMore(t *testing.T) {
+	t.Parallel()
+	const pairs = 40
+	// The builtins act at once, and so leave the shortest time in which to be killed.
+	waiting := fmt.Sprintf(`for i in $(seq %d); do
+		(sleep 901; echo child >>/went-on) &
+		sleep 901 | (read line; echo pipe >>/went-on) &
+	done
+	wait`, pairs)
+	for name, kill := range map[string]func(s *sandbox.Sandbox, cancel context.CancelFunc) error{
+		"cancelled": func(_ *sandbox.Sandbox, cancel context.CancelFunc) error {
+			cancel()
+			return nil
+		},
+		"KillAll": func(s *sandbox.Sandbox, _ context.CancelFunc) error { return s.KillAll(t.Context()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, sandbox.BusyboxImage, sandbox.Spec{})
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			returned := make(chan struct{})
+			go func() {
+				defer close(returned)
+				_, _ = s.Exec(ctx, sh(waiting)) // How a killed command is reported has its own test.
+			}()
+			eventually(t, "its processes to start", func() bool { return sleepers(t, s, 901) == 2*pairs })
+			must(t, kill(s, cancel))
+			<-returned
+			eventually(t, "its processes to end", func() bool { return output(t, s, "set -- /proc/[0-9]*; echo $#") == "2" })
+			equal(t, "what went on", output(t, s, "sort -u /went-on 2>/dev/null; true"), "")
+		})
+	}
+}
+
 func TestShellKeepsItsState(t *testing.T) {
 	eachShell(t, func(t *testing.T, s *sandbox.Sandbox) {
 		shell := s.Shell()

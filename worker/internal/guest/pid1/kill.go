@@ -4,6 +4,8 @@ package main
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -17,6 +19,7 @@ func (p *processTable) killAll(cancelled <-chan struct{}) error {
 	for !isClosed(cancelled) {
 		var anyLeft bool
 		if setup == nil {
+			signalAll(syscall.SIGSTOP) // No process may act on the end of another. See killMatching.
 			signalAll(syscall.SIGKILL)
 			anyLeft = p.reap()
 		} else {
@@ -64,16 +67,27 @@ func (c *child) isAncestorOf(pid int, all processList, spared map[int]bool) bool
 	return all[pid].session == c.pid || markOf(pid) == c.mark
 }
 
-// killMatching signals every live process that matches, and reports whether there was any.
+// killMatching kills every live process that matches, and reports whether there was any. It stops them all first. A shell
+// that saw its child end, or its pipe close, would otherwise run its next statement before its own turn came.
 func killMatching(matches func(pid int, all processList) bool) (found bool) {
 	all := listProcesses()
+	depths := map[int]int{}
 	for pid, info := range all {
 		if !info.zombie && matches(pid, all) {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // This fails if the process has just ended.
-			found = true
+			depths[pid] = len(slices.Collect(all.lineage(pid)))
 		}
 	}
-	return found
+	parentsFirst := slices.SortedFunc(maps.Keys(depths), func(a, b int) int { return depths[a] - depths[b] })
+	// A shell with job control goes on when its child stops, so it is stopped before the child. A signal fails only if the
+	// process has just ended.
+	for _, pid := range parentsFirst {
+		_ = syscall.Kill(pid, syscall.SIGSTOP)
+	}
+	// The kernel wakes a stopped process group when its parent ends, so the parent is killed last.
+	for _, pid := range slices.Backward(parentsFirst) {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+	return len(parentsFirst) > 0
 }
 
 // killMatchingFrozen stops every process during the search, which a process that keeps forking could otherwise outrun.
