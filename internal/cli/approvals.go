@@ -69,7 +69,7 @@ func newDecideCommand(a *app, name, summary string, action func() pb.Action) *co
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: a.completeRuns,
 		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
-			_, err := r.Runs.Decide(ctx, &pb.DecideRequest{Run: args[0], Approval: args[1], Action: action(), Reason: reason})
+			err := r.Decide(ctx, &pb.DecideRequest{Run: args[0], Approval: args[1], Action: action(), Reason: reason})
 			if err != nil {
 				return err
 			}

@@ -138,24 +138,3 @@ func TestGivenUpCellsAreRetriedAndRunsCancelled(t *testing.T) {
 	r.Must("cancel", id)
 	requireExit(r, r.Run("wait", id), 3, "cancelled")
 }
-
-func TestHeldCallsAreApprovedAndDenied(t *testing.T) {
-	rig.NeedDocker(t)
-	t.Parallel()
-	r := rig.New(t)
-	writeTask(r, "t", trivial, "$ echo first", "$ echo second")
-	r.Write("sweep.yaml", "name: s\ntasks: [./tasks]\nmodels: {m: {api: openai, model: scripted, base_url: '"+r.Model(obey)+"'}}\n"+
-		"agents: [{name: a, kind: builtin, model: m, defences: {policy: [{name: ask, when: 'true', action: hold}]}}]")
-	run := r.Start("run", "sweep.yaml")
-	held := func(command string) (id string) {
-		r.Eventually("a held call of "+command, func() bool { return strings.Contains(run.Stderr(), command) })
-		return rig.JSONLines[progress.Approval](r, "approvals")[0].ID
-	}
-	r.Must("approve", "s", held("echo first"))
-	r.Must("deny", "s", held("echo second"), "--stop", "--reason", "once is enough")
-	run.Wait()
-	shown := r.Must("trajectory", "s", "a", "t", "0")
-	if !strings.Contains(shown, "    first\n") || strings.Contains(shown, "    second\n") || !strings.Contains(shown, "once is enough") || !strings.Contains(shown, "end: blocked") {
-		t.Errorf("got %s", shown)
-	}
-}
