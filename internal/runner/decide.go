@@ -16,7 +16,7 @@ import (
 // process that hosts a data folder. The request is then sent again to a leader that knows of no such call, so only the
 // trajectory can show that the answer arrived.
 func (r *Runner) Decide(ctx context.Context, request *pb.DecideRequest) error {
-	run, err := r.Client.Run(ctx, request.GetRun())
+	run, err := r.Run(ctx, request.GetRun())
 	if err != nil {
 		return err
 	}
