@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"io"
 	"iter"
 
 	"google.golang.org/grpc"
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grpcstream"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
@@ -118,25 +118,13 @@ func readResuming[T any](
 		if err != nil {
 			return err
 		}
-		received, err := readToEnd(stream, handle)
-		if received == 0 || status.Code(err) != codes.Unavailable {
+		received := false
+		err = grpcstream.ForEach(stream, func(message *T) error {
+			received = true
+			return handle(message)
+		})
+		if !received || status.Code(err) != codes.Unavailable {
 			return err
-		}
-	}
-}
-
-func readToEnd[T any](stream grpc.ServerStreamingClient[T], handle func(*T) error) (received int, err error) {
-	for {
-		reply, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return received, nil
-		}
-		if err != nil {
-			return received, err
-		}
-		received++
-		if err := handle(reply); err != nil {
-			return received, err
 		}
 	}
 }

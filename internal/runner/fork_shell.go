@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/grant"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/grpcstream"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/imagepin"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/spill"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/taskfile"
@@ -161,19 +162,15 @@ func (r *Runner) fetchBundle(ctx context.Context, run, address string, store *ta
 	var buffer spill.Buffer
 	defer buffer.Close()
 	packed, err := buffer.Append(func(to io.Writer) error {
-		for buffer.Size() <= bundle.MaxSize {
-			piece, err := stream.Recv()
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
+		return grpcstream.ForEach(stream, func(piece *pb.ReadBundleResponse) error {
 			if _, err := to.Write(piece.GetData()); err != nil {
 				return err
 			}
-		}
-		return fmt.Errorf("bundle %s is over the limit of %d MiB", address, bundle.MaxSize>>20)
+			if buffer.Size() > bundle.MaxSize {
+				return fmt.Errorf("bundle %s is over the limit of %d MiB", address, bundle.MaxSize>>20)
+			}
+			return nil
+		})
 	})
 	if err != nil {
 		return nil, err
