@@ -10,6 +10,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/sweep"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -21,7 +22,6 @@ const (
 	// DefaultForks is how many times a fork goes on from its step, unless the user chooses.
 	DefaultForks = 10
 	maxForks     = 10_000
-	maxSayBytes  = 16 << 10
 )
 
 // ForkPoint names the place in an attempt from which a fork goes on.
@@ -50,8 +50,8 @@ func (o ForkOptions) check() error {
 	switch {
 	case o.Count > maxForks:
 		return Usagef("-n must be from 1 to %d", maxForks)
-	case len(o.Say) > maxSayBytes:
-		return Usagef("--say takes %d bytes; the limit is %d KiB", len(o.Say), maxSayBytes>>10)
+	case len(o.Say) > resumed.MaxSay:
+		return Usagef("--say takes %d bytes; the limit is %d KiB", len(o.Say), resumed.MaxSay>>10)
 	case !utf8.ValidString(o.Say):
 		return Usagef("--say is not valid UTF-8")
 	case o.Say != "" && strings.TrimSpace(o.Say) == "":

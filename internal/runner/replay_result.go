@@ -10,6 +10,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -174,7 +175,7 @@ func whyNotReplayed(original, replay *pb.Attempt) string {
 
 func (a *ReplayedAttempt) addTools(outcome *pb.Outcome) {
 	for _, d := range outcome.GetDifferences() {
-		if d.GetKind() != "numbers" {
+		if d.GetKind() != resumed.InNumbers {
 			a.Tools = append(a.Tools, ToolChange{Step: d.Step, Tool: d.Tool, Kind: d.Kind, Recorded: d.Recorded, Replayed: d.Replayed})
 		}
 	}

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
-
-// maxSay bounds, in bytes, the message that a fork adds.
-const maxSay = 16 << 10
 
 // CheckDerivation checks what can be checked of a replay or a fork without its parent run.
 func CheckDerivation(s *pb.Sweep) error {
@@ -42,8 +40,8 @@ func checkFork(s *pb.Sweep) error {
 		return errors.New("a fork must name the attempt that it goes on from")
 	case len(s.Agents) != 1 || len(s.Tasks) != 1:
 		return fmt.Errorf("a fork needs one agent and one task, and this one has %d and %d", len(s.Agents), len(s.Tasks))
-	case len(s.Derivation.Say) > maxSay:
-		return fmt.Errorf("the fork's message takes %d bytes; the limit is %d KiB", len(s.Derivation.Say), maxSay>>10)
+	case len(s.Derivation.Say) > resumed.MaxSay:
+		return fmt.Errorf("the fork's message takes %d bytes; the limit is %d KiB", len(s.Derivation.Say), resumed.MaxSay>>10)
 	}
 	return nil
 }

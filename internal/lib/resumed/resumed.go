@@ -1,4 +1,5 @@
-// Package resumed tells which events of a resumed attempt still stand.
+// Package resumed tells which events of a resumed attempt still stand, and has the names and limits that resumes, replays
+// and forks share between the worker, the coordinator and the commands.
 //
 // An attempt that is cut off is graded as it stands, in case it never goes on. A resume appends to the same trajectory, so
 // that grading stays on record, and the grading at the attempt's real end takes its place.
@@ -15,6 +16,16 @@ const (
 	ReplayTopic = "replay"
 	ForkTopic   = "fork"
 )
+
+// These are the kinds of a Difference between a tool's recorded result and its new one.
+const (
+	InStatus  = "status"
+	InOutput  = "output"
+	InNumbers = "numbers"
+)
+
+// MaxSay bounds, in bytes, the message that a fork adds.
+const MaxSay = 16 << 10
 
 // IsBookkeeping reports whether an event is only about recording or rebuilding the attempt, and not about the agent's work.
 func IsBookkeeping(event *pb.Event) bool {

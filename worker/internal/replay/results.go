@@ -13,13 +13,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-// These are the kinds of a Difference.
-const (
-	inStatus  = "status"
-	inOutput  = "output"
-	inNumbers = "numbers"
-)
-
 // These keep an outcome small.
 const (
 	maxListedDifferences = 8
@@ -48,7 +41,7 @@ type Differences struct {
 func (d *Differences) add(difference *pb.Difference) {
 	d.Count++
 	at := len(d.Listed)
-	if difference.GetKind() != inNumbers {
+	if difference.GetKind() != resumed.InNumbers {
 		at = min(int(d.Substantial), at)
 		d.Substantial++
 	}
@@ -74,7 +67,7 @@ func (p *Player) CheckOwnResult(result llm.Message) llm.Message {
 	}
 	output := []byte(result.Text)
 	kind := compare(recorded.GetOutput(), output, recorded.GetError() == result.IsError)
-	p.noteDifference(recorded, output, kind, kind != inStatus)
+	p.noteDifference(recorded, output, kind, kind != resumed.InStatus)
 	if p.mode == replaying {
 		return result
 	}
@@ -95,7 +88,7 @@ func (p *Player) CheckStoppedResult(result llm.Message) {
 	defer p.mu.Unlock()
 	recorded := p.results[result.CallID]
 	kind := compare(recorded.GetOutput(), []byte(result.Text), recorded.GetError() == result.IsError)
-	if kind == "" || kind == inNumbers {
+	if kind == "" || kind == resumed.InNumbers {
 		delete(p.results, result.CallID)
 	}
 }
@@ -124,7 +117,7 @@ func (p *Player) CheckOutsideResult(result *pb.ToolResult) {
 	statuses := statedStatuses(recorded.GetOutput())
 	sameStatus := recorded.GetError() == result.GetError() && slices.Equal(statuses, statedStatuses(result.GetOutput()))
 	kind := compare(recorded.GetOutput(), result.GetOutput(), sameStatus)
-	isTrusted := kind == inNumbers || kind == inOutput && len(statuses) > 0
+	isTrusted := kind == resumed.InNumbers || kind == resumed.InOutput && len(statuses) > 0
 	p.noteDifference(recorded, result.GetOutput(), kind, isTrusted)
 }
 
@@ -147,13 +140,13 @@ func (p *Player) takeResult(callID string) (recordedResult, bool) {
 func compare(recorded, replayed []byte, sameStatus bool) string {
 	switch {
 	case !sameStatus:
-		return inStatus
+		return resumed.InStatus
 	case bytes.Equal(recorded, replayed):
 		return ""
 	case bytes.Equal(maskNumbers(recorded), maskNumbers(replayed)):
-		return inNumbers
+		return resumed.InNumbers
 	}
-	return inOutput
+	return resumed.InOutput
 }
 
 // noteDifference does nothing if kind is empty. isTrusted says whether the state is good enough for a model to go on from.
@@ -165,7 +158,7 @@ func (p *Player) noteDifference(recorded recordedResult, output []byte, kind str
 	difference.Recorded, difference.Replayed = firstDifferentLines(recorded.GetOutput(), output, kind)
 	text := fmt.Sprintf("the %s of the %s call in step %d is not as recorded: %q where the record has %q",
 		subjectOf(kind), difference.Tool, difference.Step, difference.Replayed, difference.Recorded)
-	if kind != inNumbers || p.mode == replaying {
+	if kind != resumed.InNumbers || p.mode == replaying {
 		p.config.Note(resumed.ReplayTopic, text)
 	}
 
@@ -178,7 +171,7 @@ func (p *Player) noteDifference(recorded recordedResult, output []byte, kind str
 }
 
 func subjectOf(kind string) string {
-	if kind == inStatus {
+	if kind == resumed.InStatus {
 		return "status"
 	}
 	return "output"
@@ -201,11 +194,11 @@ func firstDifferentLines(recorded, replayed []byte, kind string) (was, is string
 		before := lineAt(recordedLines, i)
 		after := lineAt(replayedLines, i)
 		found := compare(before, after, true)
-		if found == inOutput || found == inNumbers && was == is {
+		if found == resumed.InOutput || found == resumed.InNumbers && was == is {
 			was = quote(before)
 			is = quote(after)
 		}
-		if found == inOutput || found == kind {
+		if found == resumed.InOutput || found == kind {
 			break
 		}
 	}
