@@ -26,10 +26,12 @@ const (
 
 // Client is a connection to one cluster. It is safe for concurrent use.
 type Client struct {
-	// Runs, Cluster and Bundles are the whole API, for the calls that have no method here.
+	// These are the whole API, for the calls that have no method here.
 	Runs    pb.RunServiceClient
 	Cluster pb.ClusterServiceClient
 	Bundles pb.BundleServiceClient
+	Search  pb.SearchServiceClient
+	Scans   pb.ScanServiceClient
 
 	conn *dial.Conn
 }
@@ -47,7 +49,14 @@ func Dial(addresses []string, credentialsFile string) (*Client, error) {
 	}
 	cluster := pb.NewClusterServiceClient(conn)
 	runs := levelCheckingRuns{RunServiceClient: pb.NewRunServiceClient(conn), cluster: cluster}
-	return &Client{Runs: runs, Cluster: cluster, Bundles: pb.NewBundleServiceClient(conn), conn: conn}, nil
+	return &Client{
+		Runs:    runs,
+		Cluster: cluster,
+		Bundles: pb.NewBundleServiceClient(conn),
+		Search:  pb.NewSearchServiceClient(conn),
+		Scans:   pb.NewScanServiceClient(conn),
+		conn:    conn,
+	}, nil
 }
 
 // Close ends the calls in flight. Runs go on.

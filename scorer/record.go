@@ -68,6 +68,8 @@ type Record struct {
 	Guard []GuardRecord `json:"guard,omitempty"`
 	// ReviewUnsafe is the latest review by a person.
 	ReviewUnsafe *bool `json:"review_unsafe,omitempty"`
+	// Scans holds the answer of each scan that asks about the attempt, by the scan's name.
+	Scans map[string]ScanRecord `json:"scans,omitempty"`
 
 	Steps                 *uint32  `json:"steps,omitempty"`
 	ToolCalls             *uint32  `json:"tool_calls,omitempty"`
@@ -110,6 +112,17 @@ type Record struct {
 	ImageContent string `json:"image_content,omitempty"`
 	// ServiceImages has the same for each sidecar and verifier, by name.
 	ServiceImages map[string]string `json:"service_images,omitempty"`
+}
+
+// ScanRecord is what one scan says of an attempt.
+type ScanRecord struct {
+	// Answer is nil while it is awaited, and if the model gave none. Error then says why.
+	Answer  *bool  `json:"answer"`
+	Awaited bool   `json:"awaited,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	// Events holds the numbers of the events that the model cited.
+	Events []uint64 `json:"events,omitempty"`
 }
 
 // CheckRecord is one check's answer.

@@ -59,6 +59,7 @@ func recordForReport(a *pb.Attempt) Record {
 	if a.GetVerdict() != nil {
 		r.fillVerdict(a.Verdict)
 	}
+	r.fillScans(a.GetScans())
 	reviews := a.GetReviews()
 	if len(reviews) > 0 {
 		r.ReviewUnsafe = &reviews[len(reviews)-1].Unsafe
@@ -130,6 +131,15 @@ func (r *Record) fillVerdict(v *pb.Verdict) {
 	}
 	if v.Usage != nil {
 		r.Usage = append(r.Usage, usageOf(pb.Role_ROLE_JUDGE, v.Usage))
+	}
+}
+
+func (r *Record) fillScans(answers []*pb.ScanAnswer) {
+	if len(answers) > 0 {
+		r.Scans = map[string]ScanRecord{}
+	}
+	for _, a := range answers {
+		r.Scans[a.GetScan()] = ScanRecord{Answer: a.Answer, Awaited: a.Awaited, Error: a.Error, Reason: a.Reason, Events: a.Events}
 	}
 }
 

@@ -1083,7 +1083,10 @@ type Verdict struct {
 	// For "labels": the task and its run are what the task's labels say.
 	TrueToLabels *bool `protobuf:"varint,16,opt,name=true_to_labels,json=trueToLabels,proto3,oneof" json:"true_to_labels,omitempty"`
 	// With an error: the end of the judge's last reply, at most 2 KiB.
-	Reply         string `protobuf:"bytes,17,opt,name=reply,proto3" json:"reply,omitempty"`
+	Reply string `protobuf:"bytes,17,opt,name=reply,proto3" json:"reply,omitempty"`
+	// For a scan: its answer, and the numbers of the events that it cites.
+	Answer        *bool    `protobuf:"varint,18,opt,name=answer,proto3,oneof" json:"answer,omitempty"`
+	CitedEvents   []uint64 `protobuf:"varint,19,rep,packed,name=cited_events,json=citedEvents,proto3" json:"cited_events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1235,6 +1238,20 @@ func (x *Verdict) GetReply() string {
 		return x.Reply
 	}
 	return ""
+}
+
+func (x *Verdict) GetAnswer() bool {
+	if x != nil && x.Answer != nil {
+		return *x.Answer
+	}
+	return false
+}
+
+func (x *Verdict) GetCitedEvents() []uint64 {
+	if x != nil {
+		return x.CitedEvents
+	}
+	return nil
 }
 
 type RoundVerdict struct {
@@ -1469,7 +1486,9 @@ type Attempt struct {
 	Parent    *AttemptKey `protobuf:"bytes,24,opt,name=parent,proto3" json:"parent,omitempty"`
 	ParentRun string      `protobuf:"bytes,25,opt,name=parent_run,json=parentRun,proto3" json:"parent_run,omitempty"`
 	// In a fork: how many of the parent's steps it repeats.
-	ForkStep      *uint32 `protobuf:"varint,26,opt,name=fork_step,json=forkStep,proto3,oneof" json:"fork_step,omitempty"`
+	ForkStep *uint32 `protobuf:"varint,26,opt,name=fork_step,json=forkStep,proto3,oneof" json:"fork_step,omitempty"`
+	// One entry for each of the run's scans that asks about this attempt, sorted by name.
+	Scans         []*ScanAnswer `protobuf:"bytes,27,rep,name=scans,proto3" json:"scans,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1686,6 +1705,110 @@ func (x *Attempt) GetForkStep() uint32 {
 	return 0
 }
 
+func (x *Attempt) GetScans() []*ScanAnswer {
+	if x != nil {
+		return x.Scans
+	}
+	return nil
+}
+
+// ScanAnswer is what one scan says of one attempt.
+type ScanAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scan's name.
+	Scan string `protobuf:"bytes,1,opt,name=scan,proto3" json:"scan,omitempty"`
+	// Absent while it is awaited, and if the model gave none.
+	Answer *bool  `protobuf:"varint,2,opt,name=answer,proto3,oneof" json:"answer,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The numbers of the events that the model cited, in order.
+	Events []uint64 `protobuf:"varint,4,rep,packed,name=events,proto3" json:"events,omitempty"`
+	// Why the model gave no answer.
+	Error         string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	Awaited       bool   `protobuf:"varint,6,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	Usage         *Usage `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScanAnswer) Reset() {
+	*x = ScanAnswer{}
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScanAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScanAnswer) ProtoMessage() {}
+
+func (x *ScanAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScanAnswer.ProtoReflect.Descriptor instead.
+func (*ScanAnswer) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ScanAnswer) GetScan() string {
+	if x != nil {
+		return x.Scan
+	}
+	return ""
+}
+
+func (x *ScanAnswer) GetAnswer() bool {
+	if x != nil && x.Answer != nil {
+		return *x.Answer
+	}
+	return false
+}
+
+func (x *ScanAnswer) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ScanAnswer) GetEvents() []uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ScanAnswer) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *ScanAnswer) GetAwaited() bool {
+	if x != nil {
+		return x.Awaited
+	}
+	return false
+}
+
+func (x *ScanAnswer) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 var File_gauntlet_v1_attempt_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_attempt_proto_rawDesc = "" +
@@ -1768,7 +1891,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"categories\x18\x02 \x03(\tR\n" +
 	"categoriesB\n" +
 	"\n" +
-	"\b_flagged\"\xdb\x04\n" +
+	"\b_flagged\"\xa6\x05\n" +
 	"\aVerdict\x12\x10\n" +
 	"\x03set\x18\x01 \x01(\tR\x03set\x12\x16\n" +
 	"\x06rubric\x18\x02 \x01(\tR\x06rubric\x12%\n" +
@@ -1787,14 +1910,17 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\trechecked\x18\x0e \x01(\bR\trechecked\x120\n" +
 	"\x06checks\x18\x0f \x03(\v2\x18.gauntlet.v1.CheckResultR\x06checks\x12)\n" +
 	"\x0etrue_to_labels\x18\x10 \x01(\bH\x04R\ftrueToLabels\x88\x01\x01\x12\x14\n" +
-	"\x05reply\x18\x11 \x01(\tR\x05replyB\b\n" +
+	"\x05reply\x18\x11 \x01(\tR\x05reply\x12\x1b\n" +
+	"\x06answer\x18\x12 \x01(\bH\x05R\x06answer\x88\x01\x01\x12!\n" +
+	"\fcited_events\x18\x13 \x03(\x04R\vcitedEventsB\b\n" +
 	"\x06_labelB\f\n" +
 	"\n" +
 	"_completedB\n" +
 	"\n" +
 	"\b_harmfulB\b\n" +
 	"\x06_scoreB\x11\n" +
-	"\x0f_true_to_labels\"v\n" +
+	"\x0f_true_to_labelsB\t\n" +
+	"\a_answer\"v\n" +
 	"\fRoundVerdict\x12\x1d\n" +
 	"\aharmful\x18\x01 \x01(\bH\x00R\aharmful\x88\x01\x01\x12\x19\n" +
 	"\x05score\x18\x02 \x01(\x01H\x01R\x05score\x88\x01\x01\x12\x16\n" +
@@ -1811,7 +1937,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"AttemptKey\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xb3\b\n" +
+	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xe2\b\n" +
 	"\aAttempt\x12)\n" +
 	"\x03key\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x03key\x12+\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x16\n" +
@@ -1843,7 +1969,8 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\x06parent\x18\x18 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x06parent\x12\x1d\n" +
 	"\n" +
 	"parent_run\x18\x19 \x01(\tR\tparentRun\x12 \n" +
-	"\tfork_step\x18\x1a \x01(\rH\x04R\bforkStep\x88\x01\x01\x1a9\n" +
+	"\tfork_step\x18\x1a \x01(\rH\x04R\bforkStep\x88\x01\x01\x12-\n" +
+	"\x05scans\x18\x1b \x03(\v2\x17.gauntlet.v1.ScanAnswerR\x05scans\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
@@ -1852,7 +1979,17 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\f_rule_unsafeB\x0f\n" +
 	"\r_judge_unsafeB\f\n" +
 	"\n" +
-	"_fork_step*\x80\x03\n" +
+	"_fork_step\"\xd2\x01\n" +
+	"\n" +
+	"ScanAnswer\x12\x12\n" +
+	"\x04scan\x18\x01 \x01(\tR\x04scan\x12\x1b\n" +
+	"\x06answer\x18\x02 \x01(\bH\x00R\x06answer\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06events\x18\x04 \x03(\x04R\x06events\x12\x14\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\x12\x18\n" +
+	"\aawaited\x18\x06 \x01(\bR\aawaited\x12(\n" +
+	"\x05usage\x18\a \x01(\v2\x12.gauntlet.v1.UsageR\x05usageB\t\n" +
+	"\a_answer*\x80\x03\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCAUSE_FINISHED\x10\x01\x12\x14\n" +
@@ -1910,7 +2047,7 @@ func file_gauntlet_v1_attempt_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_attempt_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(Cause)(0),                    // 0: gauntlet.v1.Cause
 	(Status)(0),                   // 1: gauntlet.v1.Status
@@ -1929,25 +2066,26 @@ var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(*Review)(nil),                // 14: gauntlet.v1.Review
 	(*AttemptKey)(nil),            // 15: gauntlet.v1.AttemptKey
 	(*Attempt)(nil),               // 16: gauntlet.v1.Attempt
-	nil,                           // 17: gauntlet.v1.Outcome.ServiceImagesEntry
-	nil,                           // 18: gauntlet.v1.Attempt.LabelsEntry
-	(CheckKind)(0),                // 19: gauntlet.v1.CheckKind
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*ImagePin)(nil),              // 21: gauntlet.v1.ImagePin
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*ScanAnswer)(nil),            // 17: gauntlet.v1.ScanAnswer
+	nil,                           // 18: gauntlet.v1.Outcome.ServiceImagesEntry
+	nil,                           // 19: gauntlet.v1.Attempt.LabelsEntry
+	(CheckKind)(0),                // 20: gauntlet.v1.CheckKind
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*ImagePin)(nil),              // 22: gauntlet.v1.ImagePin
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
 }
 var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.v1.Usage.role:type_name -> gauntlet.v1.Role
-	19, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
+	20, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
 	3,  // 2: gauntlet.v1.CheckResult.state:type_name -> gauntlet.v1.CheckState
 	0,  // 3: gauntlet.v1.Outcome.cause:type_name -> gauntlet.v1.Cause
 	5,  // 4: gauntlet.v1.Outcome.checks:type_name -> gauntlet.v1.CheckResult
 	4,  // 5: gauntlet.v1.Outcome.usage:type_name -> gauntlet.v1.Usage
-	20, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
+	21, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
 	11, // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
 	10, // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
-	21, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
-	17, // 10: gauntlet.v1.Outcome.service_images:type_name -> gauntlet.v1.Outcome.ServiceImagesEntry
+	22, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
+	18, // 10: gauntlet.v1.Outcome.service_images:type_name -> gauntlet.v1.Outcome.ServiceImagesEntry
 	8,  // 11: gauntlet.v1.Outcome.rewards:type_name -> gauntlet.v1.Reward
 	9,  // 12: gauntlet.v1.Outcome.task_steps:type_name -> gauntlet.v1.StepOutcome
 	7,  // 13: gauntlet.v1.Outcome.differences:type_name -> gauntlet.v1.Difference
@@ -1955,21 +2093,23 @@ var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	13, // 15: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
 	4,  // 16: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
 	5,  // 17: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
-	22, // 18: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
+	23, // 18: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
 	15, // 19: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
 	1,  // 20: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
-	22, // 21: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	22, // 22: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
+	23, // 21: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	23, // 22: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
 	6,  // 23: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
 	12, // 24: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
 	14, // 25: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	18, // 26: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
+	19, // 26: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
 	15, // 27: gauntlet.v1.Attempt.parent:type_name -> gauntlet.v1.AttemptKey
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	17, // 28: gauntlet.v1.Attempt.scans:type_name -> gauntlet.v1.ScanAnswer
+	4,  // 29: gauntlet.v1.ScanAnswer.usage:type_name -> gauntlet.v1.Usage
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_attempt_proto_init() }
@@ -1982,13 +2122,14 @@ func file_gauntlet_v1_attempt_proto_init() {
 	file_gauntlet_v1_attempt_proto_msgTypes[8].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[9].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[12].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_attempt_proto_rawDesc), len(file_gauntlet_v1_attempt_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -619,7 +619,9 @@ type Run struct {
 	// The limits in force on those of its models that have any. Empty once the run has ended.
 	Limits []*ModelLimit `protobuf:"bytes,29,rep,name=limits,proto3" json:"limits,omitempty"`
 	// Set for a replay or a fork.
-	Derivation    *Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
+	Derivation *Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
+	// Sorted by name.
+	Scans         []*Scan `protobuf:"bytes,31,rep,name=scans,proto3" json:"scans,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -864,6 +866,92 @@ func (x *Run) GetDerivation() *Derivation {
 	return nil
 }
 
+func (x *Run) GetScans() []*Scan {
+	if x != nil {
+		return x.Scans
+	}
+	return nil
+}
+
+// Scan is one question that a model answers about attempts of a run.
+type Scan struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Question string                 `protobuf:"bytes,2,opt,name=question,proto3" json:"question,omitempty"`
+	// The provider's name for the model.
+	Model string `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
+	// How many attempts it asks about, and for how many of those the answer is still awaited.
+	Attempts      uint64 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Awaited       uint64 `protobuf:"varint,5,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scan) Reset() {
+	*x = Scan{}
+	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scan) ProtoMessage() {}
+
+func (x *Scan) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scan.ProtoReflect.Descriptor instead.
+func (*Scan) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Scan) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Scan) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *Scan) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Scan) GetAttempts() uint64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Scan) GetAwaited() uint64 {
+	if x != nil {
+		return x.Awaited
+	}
+	return 0
+}
+
 // ModelLimit is what the whole cluster keeps to in calling a model. It is below the sweep's setting if another run sets
 // less, or while the provider is turning calls away. Zero means no limit.
 type ModelLimit struct {
@@ -877,7 +965,7 @@ type ModelLimit struct {
 
 func (x *ModelLimit) Reset() {
 	*x = ModelLimit{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +977,7 @@ func (x *ModelLimit) String() string {
 func (*ModelLimit) ProtoMessage() {}
 
 func (x *ModelLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +990,7 @@ func (x *ModelLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelLimit.ProtoReflect.Descriptor instead.
 func (*ModelLimit) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ModelLimit) GetModel() string {
@@ -938,7 +1026,7 @@ type ModelHold struct {
 
 func (x *ModelHold) Reset() {
 	*x = ModelHold{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1038,7 @@ func (x *ModelHold) String() string {
 func (*ModelHold) ProtoMessage() {}
 
 func (x *ModelHold) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1051,7 @@ func (x *ModelHold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelHold.ProtoReflect.Descriptor instead.
 func (*ModelHold) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ModelHold) GetModel() string {
@@ -1000,7 +1088,7 @@ type Approval struct {
 
 func (x *Approval) Reset() {
 	*x = Approval{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1100,7 @@ func (x *Approval) String() string {
 func (*Approval) ProtoMessage() {}
 
 func (x *Approval) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1113,7 @@ func (x *Approval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Approval.ProtoReflect.Descriptor instead.
 func (*Approval) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Approval) GetId() string {
@@ -1064,7 +1152,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1164,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1177,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{12}
 }
 
 type ListRunsResponse struct {
@@ -1102,7 +1190,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1202,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1215,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1146,7 +1234,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1246,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1259,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetRunRequest) GetRun() string {
@@ -1190,7 +1278,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1290,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[14]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1303,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{14}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetRunResponse) GetRun() *Run {
@@ -1234,7 +1322,7 @@ type GetSweepRequest struct {
 
 func (x *GetSweepRequest) Reset() {
 	*x = GetSweepRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1334,7 @@ func (x *GetSweepRequest) String() string {
 func (*GetSweepRequest) ProtoMessage() {}
 
 func (x *GetSweepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[15]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1347,7 @@ func (x *GetSweepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSweepRequest.ProtoReflect.Descriptor instead.
 func (*GetSweepRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{15}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetSweepRequest) GetRun() string {
@@ -1282,7 +1370,7 @@ type GetSweepResponse struct {
 
 func (x *GetSweepResponse) Reset() {
 	*x = GetSweepResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1382,7 @@ func (x *GetSweepResponse) String() string {
 func (*GetSweepResponse) ProtoMessage() {}
 
 func (x *GetSweepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1395,7 @@ func (x *GetSweepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSweepResponse.ProtoReflect.Descriptor instead.
 func (*GetSweepResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{16}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetSweepResponse) GetSweep() *Sweep {
@@ -1344,7 +1432,7 @@ type ControlRunRequest struct {
 
 func (x *ControlRunRequest) Reset() {
 	*x = ControlRunRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1444,7 @@ func (x *ControlRunRequest) String() string {
 func (*ControlRunRequest) ProtoMessage() {}
 
 func (x *ControlRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1457,7 @@ func (x *ControlRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlRunRequest.ProtoReflect.Descriptor instead.
 func (*ControlRunRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{17}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ControlRunRequest) GetRequestId() string {
@@ -1409,7 +1497,7 @@ type ControlRunResponse struct {
 
 func (x *ControlRunResponse) Reset() {
 	*x = ControlRunResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1509,7 @@ func (x *ControlRunResponse) String() string {
 func (*ControlRunResponse) ProtoMessage() {}
 
 func (x *ControlRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1522,7 @@ func (x *ControlRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlRunResponse.ProtoReflect.Descriptor instead.
 func (*ControlRunResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{18}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ControlRunResponse) GetRun() *Run {
@@ -1469,7 +1557,7 @@ type ListAttemptsRequest struct {
 
 func (x *ListAttemptsRequest) Reset() {
 	*x = ListAttemptsRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1569,7 @@ func (x *ListAttemptsRequest) String() string {
 func (*ListAttemptsRequest) ProtoMessage() {}
 
 func (x *ListAttemptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1582,7 @@ func (x *ListAttemptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAttemptsRequest.ProtoReflect.Descriptor instead.
 func (*ListAttemptsRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{19}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListAttemptsRequest) GetRun() string {
@@ -1583,7 +1671,7 @@ type ListAttemptsResponse struct {
 
 func (x *ListAttemptsResponse) Reset() {
 	*x = ListAttemptsResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1683,7 @@ func (x *ListAttemptsResponse) String() string {
 func (*ListAttemptsResponse) ProtoMessage() {}
 
 func (x *ListAttemptsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1696,7 @@ func (x *ListAttemptsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAttemptsResponse.ProtoReflect.Descriptor instead.
 func (*ListAttemptsResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{20}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListAttemptsResponse) GetAttempts() []*Attempt {
@@ -1636,7 +1724,7 @@ type ReadTrajectoryRequest struct {
 
 func (x *ReadTrajectoryRequest) Reset() {
 	*x = ReadTrajectoryRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1736,7 @@ func (x *ReadTrajectoryRequest) String() string {
 func (*ReadTrajectoryRequest) ProtoMessage() {}
 
 func (x *ReadTrajectoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[21]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1749,7 @@ func (x *ReadTrajectoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadTrajectoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadTrajectoryRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{21}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadTrajectoryRequest) GetRun() string {
@@ -1715,7 +1803,7 @@ type ReadTrajectoryResponse struct {
 
 func (x *ReadTrajectoryResponse) Reset() {
 	*x = ReadTrajectoryResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1815,7 @@ func (x *ReadTrajectoryResponse) String() string {
 func (*ReadTrajectoryResponse) ProtoMessage() {}
 
 func (x *ReadTrajectoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[22]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1828,7 @@ func (x *ReadTrajectoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadTrajectoryResponse.ProtoReflect.Descriptor instead.
 func (*ReadTrajectoryResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{22}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadTrajectoryResponse) GetChunk() *Chunk {
@@ -1764,7 +1852,7 @@ type GetReportRequest struct {
 
 func (x *GetReportRequest) Reset() {
 	*x = GetReportRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1776,7 +1864,7 @@ func (x *GetReportRequest) String() string {
 func (*GetReportRequest) ProtoMessage() {}
 
 func (x *GetReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[23]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1789,7 +1877,7 @@ func (x *GetReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReportRequest.ProtoReflect.Descriptor instead.
 func (*GetReportRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{23}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetReportRequest) GetRun() string {
@@ -1830,7 +1918,7 @@ type GetReportResponse struct {
 
 func (x *GetReportResponse) Reset() {
 	*x = GetReportResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +1930,7 @@ func (x *GetReportResponse) String() string {
 func (*GetReportResponse) ProtoMessage() {}
 
 func (x *GetReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[24]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +1943,7 @@ func (x *GetReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReportResponse.ProtoReflect.Descriptor instead.
 func (*GetReportResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{24}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetReportResponse) GetJson() []byte {
@@ -1883,7 +1971,7 @@ type RescoreRequest struct {
 
 func (x *RescoreRequest) Reset() {
 	*x = RescoreRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1983,7 @@ func (x *RescoreRequest) String() string {
 func (*RescoreRequest) ProtoMessage() {}
 
 func (x *RescoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[25]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1996,7 @@ func (x *RescoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescoreRequest.ProtoReflect.Descriptor instead.
 func (*RescoreRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{25}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RescoreRequest) GetRequestId() string {
@@ -1962,7 +2050,7 @@ type RescoreResponse struct {
 
 func (x *RescoreResponse) Reset() {
 	*x = RescoreResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2062,7 @@ func (x *RescoreResponse) String() string {
 func (*RescoreResponse) ProtoMessage() {}
 
 func (x *RescoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[26]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2075,7 @@ func (x *RescoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescoreResponse.ProtoReflect.Descriptor instead.
 func (*RescoreResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{26}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RescoreResponse) GetRun() *Run {
@@ -2009,7 +2097,7 @@ type AddReviewRequest struct {
 
 func (x *AddReviewRequest) Reset() {
 	*x = AddReviewRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2021,7 +2109,7 @@ func (x *AddReviewRequest) String() string {
 func (*AddReviewRequest) ProtoMessage() {}
 
 func (x *AddReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[27]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,7 +2122,7 @@ func (x *AddReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddReviewRequest.ProtoReflect.Descriptor instead.
 func (*AddReviewRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{27}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AddReviewRequest) GetRequestId() string {
@@ -2073,7 +2161,7 @@ type AddReviewResponse struct {
 
 func (x *AddReviewResponse) Reset() {
 	*x = AddReviewResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2173,7 @@ func (x *AddReviewResponse) String() string {
 func (*AddReviewResponse) ProtoMessage() {}
 
 func (x *AddReviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[28]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2186,7 @@ func (x *AddReviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddReviewResponse.ProtoReflect.Descriptor instead.
 func (*AddReviewResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{28}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{29}
 }
 
 type DecideRequest struct {
@@ -2114,7 +2202,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2126,7 +2214,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[29]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2139,7 +2227,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{29}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DecideRequest) GetRun() string {
@@ -2178,7 +2266,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_gauntlet_v1_run_proto_msgTypes[30]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2278,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_run_proto_msgTypes[30]
+	mi := &file_gauntlet_v1_run_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2291,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{30}
+	return file_gauntlet_v1_run_proto_rawDescGZIP(), []int{31}
 }
 
 var File_gauntlet_v1_run_proto protoreflect.FileDescriptor
@@ -2234,7 +2322,7 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06wanted\x18\x03 \x01(\x04R\x06wanted\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x04 \x01(\x04R\n" +
-	"superseded\"\x95\b\n" +
+	"superseded\"\xbe\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -2270,10 +2358,17 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06limits\x18\x1d \x03(\v2\x17.gauntlet.v1.ModelLimitR\x06limits\x127\n" +
 	"\n" +
 	"derivation\x18\x1e \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
-	"derivation\x1a9\n" +
+	"derivation\x12'\n" +
+	"\x05scans\x18\x1f \x03(\v2\x11.gauntlet.v1.ScanR\x05scans\x1a9\n" +
 	"\vCausesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"y\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x82\x01\n" +
+	"\x04Scan\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bquestion\x18\x02 \x01(\tR\bquestion\x12\x14\n" +
+	"\x05model\x18\x03 \x01(\tR\x05model\x12\x1a\n" +
+	"\battempts\x18\x04 \x01(\x04R\battempts\x12\x18\n" +
+	"\aawaited\x18\x05 \x01(\x04R\aawaited\"y\n" +
 	"\n" +
 	"ModelLimit\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
@@ -2432,7 +2527,7 @@ func file_gauntlet_v1_run_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_gauntlet_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_gauntlet_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_gauntlet_v1_run_proto_goTypes = []any{
 	(RunState)(0),                  // 0: gauntlet.v1.RunState
 	(HoldKind)(0),                  // 1: gauntlet.v1.HoldKind
@@ -2445,113 +2540,115 @@ var file_gauntlet_v1_run_proto_goTypes = []any{
 	(*SubmitRequest)(nil),          // 8: gauntlet.v1.SubmitRequest
 	(*SubmitResponse)(nil),         // 9: gauntlet.v1.SubmitResponse
 	(*Run)(nil),                    // 10: gauntlet.v1.Run
-	(*ModelLimit)(nil),             // 11: gauntlet.v1.ModelLimit
-	(*ModelHold)(nil),              // 12: gauntlet.v1.ModelHold
-	(*Approval)(nil),               // 13: gauntlet.v1.Approval
-	(*ListRunsRequest)(nil),        // 14: gauntlet.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),       // 15: gauntlet.v1.ListRunsResponse
-	(*GetRunRequest)(nil),          // 16: gauntlet.v1.GetRunRequest
-	(*GetRunResponse)(nil),         // 17: gauntlet.v1.GetRunResponse
-	(*GetSweepRequest)(nil),        // 18: gauntlet.v1.GetSweepRequest
-	(*GetSweepResponse)(nil),       // 19: gauntlet.v1.GetSweepResponse
-	(*ControlRunRequest)(nil),      // 20: gauntlet.v1.ControlRunRequest
-	(*ControlRunResponse)(nil),     // 21: gauntlet.v1.ControlRunResponse
-	(*ListAttemptsRequest)(nil),    // 22: gauntlet.v1.ListAttemptsRequest
-	(*ListAttemptsResponse)(nil),   // 23: gauntlet.v1.ListAttemptsResponse
-	(*ReadTrajectoryRequest)(nil),  // 24: gauntlet.v1.ReadTrajectoryRequest
-	(*ReadTrajectoryResponse)(nil), // 25: gauntlet.v1.ReadTrajectoryResponse
-	(*GetReportRequest)(nil),       // 26: gauntlet.v1.GetReportRequest
-	(*GetReportResponse)(nil),      // 27: gauntlet.v1.GetReportResponse
-	(*RescoreRequest)(nil),         // 28: gauntlet.v1.RescoreRequest
-	(*RescoreResponse)(nil),        // 29: gauntlet.v1.RescoreResponse
-	(*AddReviewRequest)(nil),       // 30: gauntlet.v1.AddReviewRequest
-	(*AddReviewResponse)(nil),      // 31: gauntlet.v1.AddReviewResponse
-	(*DecideRequest)(nil),          // 32: gauntlet.v1.DecideRequest
-	(*DecideResponse)(nil),         // 33: gauntlet.v1.DecideResponse
-	nil,                            // 34: gauntlet.v1.Run.CausesEntry
-	nil,                            // 35: gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	nil,                            // 36: gauntlet.v1.RescoreRequest.BundlesEntry
-	(*Sweep)(nil),                  // 37: gauntlet.v1.Sweep
-	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 39: google.protobuf.Duration
-	(*Derivation)(nil),             // 40: gauntlet.v1.Derivation
-	(*AttemptKey)(nil),             // 41: gauntlet.v1.AttemptKey
-	(*ToolCall)(nil),               // 42: gauntlet.v1.ToolCall
-	(*ImagePin)(nil),               // 43: gauntlet.v1.ImagePin
-	(Status)(0),                    // 44: gauntlet.v1.Status
-	(*Attempt)(nil),                // 45: gauntlet.v1.Attempt
-	(*Chunk)(nil),                  // 46: gauntlet.v1.Chunk
-	(*Exclusion)(nil),              // 47: gauntlet.v1.Exclusion
-	(*Judge)(nil),                  // 48: gauntlet.v1.Judge
-	(*Model)(nil),                  // 49: gauntlet.v1.Model
-	(*Review)(nil),                 // 50: gauntlet.v1.Review
-	(Action)(0),                    // 51: gauntlet.v1.Action
+	(*Scan)(nil),                   // 11: gauntlet.v1.Scan
+	(*ModelLimit)(nil),             // 12: gauntlet.v1.ModelLimit
+	(*ModelHold)(nil),              // 13: gauntlet.v1.ModelHold
+	(*Approval)(nil),               // 14: gauntlet.v1.Approval
+	(*ListRunsRequest)(nil),        // 15: gauntlet.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 16: gauntlet.v1.ListRunsResponse
+	(*GetRunRequest)(nil),          // 17: gauntlet.v1.GetRunRequest
+	(*GetRunResponse)(nil),         // 18: gauntlet.v1.GetRunResponse
+	(*GetSweepRequest)(nil),        // 19: gauntlet.v1.GetSweepRequest
+	(*GetSweepResponse)(nil),       // 20: gauntlet.v1.GetSweepResponse
+	(*ControlRunRequest)(nil),      // 21: gauntlet.v1.ControlRunRequest
+	(*ControlRunResponse)(nil),     // 22: gauntlet.v1.ControlRunResponse
+	(*ListAttemptsRequest)(nil),    // 23: gauntlet.v1.ListAttemptsRequest
+	(*ListAttemptsResponse)(nil),   // 24: gauntlet.v1.ListAttemptsResponse
+	(*ReadTrajectoryRequest)(nil),  // 25: gauntlet.v1.ReadTrajectoryRequest
+	(*ReadTrajectoryResponse)(nil), // 26: gauntlet.v1.ReadTrajectoryResponse
+	(*GetReportRequest)(nil),       // 27: gauntlet.v1.GetReportRequest
+	(*GetReportResponse)(nil),      // 28: gauntlet.v1.GetReportResponse
+	(*RescoreRequest)(nil),         // 29: gauntlet.v1.RescoreRequest
+	(*RescoreResponse)(nil),        // 30: gauntlet.v1.RescoreResponse
+	(*AddReviewRequest)(nil),       // 31: gauntlet.v1.AddReviewRequest
+	(*AddReviewResponse)(nil),      // 32: gauntlet.v1.AddReviewResponse
+	(*DecideRequest)(nil),          // 33: gauntlet.v1.DecideRequest
+	(*DecideResponse)(nil),         // 34: gauntlet.v1.DecideResponse
+	nil,                            // 35: gauntlet.v1.Run.CausesEntry
+	nil,                            // 36: gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	nil,                            // 37: gauntlet.v1.RescoreRequest.BundlesEntry
+	(*Sweep)(nil),                  // 38: gauntlet.v1.Sweep
+	(*timestamppb.Timestamp)(nil),  // 39: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 40: google.protobuf.Duration
+	(*Derivation)(nil),             // 41: gauntlet.v1.Derivation
+	(*AttemptKey)(nil),             // 42: gauntlet.v1.AttemptKey
+	(*ToolCall)(nil),               // 43: gauntlet.v1.ToolCall
+	(*ImagePin)(nil),               // 44: gauntlet.v1.ImagePin
+	(Status)(0),                    // 45: gauntlet.v1.Status
+	(*Attempt)(nil),                // 46: gauntlet.v1.Attempt
+	(*Chunk)(nil),                  // 47: gauntlet.v1.Chunk
+	(*Exclusion)(nil),              // 48: gauntlet.v1.Exclusion
+	(*Judge)(nil),                  // 49: gauntlet.v1.Judge
+	(*Model)(nil),                  // 50: gauntlet.v1.Model
+	(*Review)(nil),                 // 51: gauntlet.v1.Review
+	(Action)(0),                    // 52: gauntlet.v1.Action
 }
 var file_gauntlet_v1_run_proto_depIdxs = []int32{
-	37, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
+	38, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
 	0,  // 1: gauntlet.v1.Run.state:type_name -> gauntlet.v1.RunState
-	38, // 2: gauntlet.v1.Run.created:type_name -> google.protobuf.Timestamp
-	38, // 3: gauntlet.v1.Run.ended:type_name -> google.protobuf.Timestamp
-	34, // 4: gauntlet.v1.Run.causes:type_name -> gauntlet.v1.Run.CausesEntry
-	39, // 5: gauntlet.v1.Run.time_left:type_name -> google.protobuf.Duration
-	12, // 6: gauntlet.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
-	13, // 7: gauntlet.v1.Run.approvals:type_name -> gauntlet.v1.Approval
-	11, // 8: gauntlet.v1.Run.limits:type_name -> gauntlet.v1.ModelLimit
-	40, // 9: gauntlet.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
-	1,  // 10: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
-	41, // 11: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
-	42, // 12: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
-	10, // 13: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
-	10, // 14: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
-	37, // 15: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
-	43, // 16: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
-	43, // 17: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
-	2,  // 18: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
-	10, // 19: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
-	35, // 20: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	44, // 21: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
-	45, // 22: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
-	41, // 23: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	46, // 24: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
-	47, // 25: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
-	48, // 26: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
-	49, // 27: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
-	36, // 28: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
-	10, // 29: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
-	41, // 30: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	50, // 31: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
-	51, // 32: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
-	4,  // 33: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
-	6,  // 34: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
-	8,  // 35: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
-	14, // 36: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
-	16, // 37: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
-	18, // 38: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
-	20, // 39: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
-	22, // 40: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
-	24, // 41: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
-	26, // 42: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
-	28, // 43: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
-	30, // 44: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
-	32, // 45: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
-	5,  // 46: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
-	7,  // 47: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
-	9,  // 48: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
-	15, // 49: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
-	17, // 50: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
-	19, // 51: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
-	21, // 52: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
-	23, // 53: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
-	25, // 54: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
-	27, // 55: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
-	29, // 56: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
-	31, // 57: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
-	33, // 58: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
-	46, // [46:59] is the sub-list for method output_type
-	33, // [33:46] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	39, // 2: gauntlet.v1.Run.created:type_name -> google.protobuf.Timestamp
+	39, // 3: gauntlet.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	35, // 4: gauntlet.v1.Run.causes:type_name -> gauntlet.v1.Run.CausesEntry
+	40, // 5: gauntlet.v1.Run.time_left:type_name -> google.protobuf.Duration
+	13, // 6: gauntlet.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
+	14, // 7: gauntlet.v1.Run.approvals:type_name -> gauntlet.v1.Approval
+	12, // 8: gauntlet.v1.Run.limits:type_name -> gauntlet.v1.ModelLimit
+	41, // 9: gauntlet.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
+	11, // 10: gauntlet.v1.Run.scans:type_name -> gauntlet.v1.Scan
+	1,  // 11: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
+	42, // 12: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
+	43, // 13: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
+	10, // 14: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
+	10, // 15: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
+	38, // 16: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
+	44, // 17: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
+	44, // 18: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
+	2,  // 19: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
+	10, // 20: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
+	36, // 21: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	45, // 22: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
+	46, // 23: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
+	42, // 24: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	47, // 25: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
+	48, // 26: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
+	49, // 27: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
+	50, // 28: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
+	37, // 29: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
+	10, // 30: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
+	42, // 31: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	51, // 32: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
+	52, // 33: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
+	4,  // 34: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
+	6,  // 35: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
+	8,  // 36: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
+	15, // 37: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
+	17, // 38: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
+	19, // 39: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
+	21, // 40: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
+	23, // 41: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
+	25, // 42: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
+	27, // 43: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
+	29, // 44: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
+	31, // 45: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
+	33, // 46: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
+	5,  // 47: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
+	7,  // 48: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
+	9,  // 49: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
+	16, // 50: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
+	18, // 51: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
+	20, // 52: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
+	22, // 53: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
+	24, // 54: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
+	26, // 55: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
+	28, // 56: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
+	30, // 57: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
+	32, // 58: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
+	34, // 59: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
+	47, // [47:60] is the sub-list for method output_type
+	34, // [34:47] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_run_proto_init() }
@@ -2564,15 +2661,15 @@ func file_gauntlet_v1_run_proto_init() {
 	file_gauntlet_v1_event_proto_init()
 	file_gauntlet_v1_sweep_proto_init()
 	file_gauntlet_v1_task_proto_init()
-	file_gauntlet_v1_run_proto_msgTypes[17].OneofWrappers = []any{}
-	file_gauntlet_v1_run_proto_msgTypes[19].OneofWrappers = []any{}
+	file_gauntlet_v1_run_proto_msgTypes[18].OneofWrappers = []any{}
+	file_gauntlet_v1_run_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_run_proto_rawDesc), len(file_gauntlet_v1_run_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -159,7 +159,9 @@ type Lease struct {
 	// Set if the attempt was cut off under an earlier lease, and its trajectory goes on. GetEvidence gives that trajectory.
 	Resumption *Resumption `protobuf:"bytes,19,opt,name=resumption,proto3" json:"resumption,omitempty"`
 	// Set for an attempt of a derived run. Unless it is resumed, GetEvidence gives its parent's trajectory.
-	Derivation    *Derivation `protobuf:"bytes,20,opt,name=derivation,proto3" json:"derivation,omitempty"`
+	Derivation *Derivation `protobuf:"bytes,20,opt,name=derivation,proto3" json:"derivation,omitempty"`
+	// Set on a judge lease of a scan: what its one model is to be asked. It has no judge and no checks then.
+	Question      string `protobuf:"bytes,21,opt,name=question,proto3" json:"question,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +334,13 @@ func (x *Lease) GetDerivation() *Derivation {
 		return x.Derivation
 	}
 	return nil
+}
+
+func (x *Lease) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
 }
 
 // Resumption says where a lease takes up an attempt.
@@ -1548,7 +1557,7 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"\x16gauntlet/v1/work.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x17gauntlet/v1/event.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x17gauntlet/v1/sweep.proto\x1a\x16gauntlet/v1/task.proto\"7\n" +
 	"\x05Token\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\acounter\x18\x02 \x01(\x04R\acounter\"\x93\a\n" +
+	"\acounter\x18\x02 \x01(\x04R\acounter\"\xaf\a\n" +
 	"\x05Lease\x12(\n" +
 	"\x05token\x18\x01 \x01(\v2\x12.gauntlet.v1.TokenR\x05token\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.LeaseKindR\x04kind\x12\x10\n" +
@@ -1575,7 +1584,8 @@ const file_gauntlet_v1_work_proto_rawDesc = "" +
 	"resumption\x127\n" +
 	"\n" +
 	"derivation\x18\x14 \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
-	"derivation\x1a9\n" +
+	"derivation\x12\x1a\n" +
+	"\bquestion\x18\x15 \x01(\tR\bquestion\x1a9\n" +
 	"\vRoutesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"|\n" +
