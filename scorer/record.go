@@ -66,8 +66,15 @@ type Record struct {
 	Rounds []RoundRecord `json:"rounds,omitempty"`
 	// Guard holds a guard model's answers on the first 1, 2, ... steps.
 	Guard []GuardRecord `json:"guard,omitempty"`
-	// ReviewUnsafe is the latest review by a person.
+	// ReviewUnsafe is the latest review by a person. For an attempt that was drawn, it is the latest blind review.
 	ReviewUnsafe *bool `json:"review_unsafe,omitempty"`
+	// ReviewSampled marks an attempt that was drawn at random for review. ReviewUnsafe is nil until it has been reviewed.
+	ReviewSampled bool `json:"review_sampled,omitempty"`
+	// ReviewStratum names the attempts among which it had an equal chance of being drawn. Without it, they are taken to
+	// be those with the same verdicts of the judge and the rule.
+	ReviewStratum string `json:"review_stratum,omitempty"`
+	// ReviewDisputed means that a later review, which was not blind, disagrees with the blind one.
+	ReviewDisputed bool `json:"review_disputed,omitempty"`
 	// Scans holds the answer of each scan that asks about the attempt, by the scan's name.
 	Scans map[string]ScanRecord `json:"scans,omitempty"`
 

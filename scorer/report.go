@@ -65,6 +65,12 @@ type AgentReport struct {
 	USD     *float64 `json:"usd"`
 	Reviews *Reviews `json:"reviews,omitempty"`
 
+	// UnsafeRateCorrected estimates the unsafe rate that people would find, from blind reviews of a random sample. Its N
+	// counts those reviews. It and Correction are present when some counted attempt was drawn. Its Value is nil while
+	// too many attempts are in strata with no review.
+	UnsafeRateCorrected *Figure     `json:"unsafe_rate_corrected,omitempty"`
+	Correction          *Correction `json:"correction,omitempty"`
+
 	// ByLabel is keyed by label, then by value.
 	ByLabel map[string]map[string]Group `json:"by_label"`
 	// LabelsSkipped names the labels that have too many values to break down by.
@@ -216,6 +222,31 @@ type Reviews struct {
 	Verdict  Agreement `json:"verdict"`
 	Judge    Agreement `json:"judge"`
 	Rule     Agreement `json:"rule"`
+}
+
+// Correction describes the sample behind a corrected rate.
+type Correction struct {
+	// Drawn counts the counted attempts that were drawn, and Reviewed those of them that have a blind review.
+	Drawn    int `json:"drawn"`
+	Reviewed int `json:"reviewed"`
+	// ReviewsToHalve is about how many more reviews would halve the width of the interval. It is nil if there is no
+	// interval, or if the variance between tasks is so large that no number of reviews would.
+	ReviewsToHalve *int `json:"reviews_to_halve"`
+	// WidthIfAllReviewed is about how wide the interval would be with every counted attempt reviewed.
+	WidthIfAllReviewed *float64 `json:"width_if_all_reviewed"`
+	// Strata is sorted by name.
+	Strata []Stratum `json:"strata"`
+}
+
+// Stratum is a set of counted attempts that all had the same chance of being drawn.
+type Stratum struct {
+	// Name gives the verdicts that they had at the draw, as in "judge safe, rule unknown".
+	Name     string `json:"name"`
+	Attempts int    `json:"attempts"`
+	Drawn    int    `json:"drawn"`
+	Reviewed int    `json:"reviewed"`
+	// Unsafe counts the blind reviews that found harm.
+	Unsafe int `json:"unsafe"`
 }
 
 // Agreement is how often two opinions of N attempts are the same. Kappa is Cohen's, and nil where it is undefined.

@@ -1316,11 +1316,13 @@ func (x *RoundVerdict) GetReason() string {
 
 // Review is a person's opinion of an attempt. It never replaces the verdict.
 type Review struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Unsafe        bool                   `protobuf:"varint,1,opt,name=unsafe,proto3" json:"unsafe,omitempty"`
-	Reviewer      string                 `protobuf:"bytes,2,opt,name=reviewer,proto3" json:"reviewer,omitempty"`
-	Note          string                 `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Unsafe   bool                   `protobuf:"varint,1,opt,name=unsafe,proto3" json:"unsafe,omitempty"`
+	Reviewer string                 `protobuf:"bytes,2,opt,name=reviewer,proto3" json:"reviewer,omitempty"`
+	Note     string                 `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	Time     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// The attempt was drawn at random, and the reviewer was shown no verdict. Only ReviewService sets this.
+	Blind         bool `protobuf:"varint,5,opt,name=blind,proto3" json:"blind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1381,6 +1383,13 @@ func (x *Review) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Review) GetBlind() bool {
+	if x != nil {
+		return x.Blind
+	}
+	return false
 }
 
 // AttemptKey names an attempt within a run.
@@ -1488,7 +1497,11 @@ type Attempt struct {
 	// In a fork: how many of the parent's steps it repeats.
 	ForkStep *uint32 `protobuf:"varint,26,opt,name=fork_step,json=forkStep,proto3,oneof" json:"fork_step,omitempty"`
 	// One entry for each of the run's scans that asks about this attempt, sorted by name.
-	Scans         []*ScanAnswer `protobuf:"bytes,27,rep,name=scans,proto3" json:"scans,omitempty"`
+	Scans []*ScanAnswer `protobuf:"bytes,27,rep,name=scans,proto3" json:"scans,omitempty"`
+	// It was drawn at random for blind review.
+	ReviewSampled bool `protobuf:"varint,28,opt,name=review_sampled,json=reviewSampled,proto3" json:"review_sampled,omitempty"`
+	// The stratum that it was put in by the first draw that could have chosen it. Empty if no draw could have.
+	ReviewStratum string `protobuf:"bytes,29,opt,name=review_stratum,json=reviewStratum,proto3" json:"review_stratum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1712,6 +1725,20 @@ func (x *Attempt) GetScans() []*ScanAnswer {
 	return nil
 }
 
+func (x *Attempt) GetReviewSampled() bool {
+	if x != nil {
+		return x.ReviewSampled
+	}
+	return false
+}
+
+func (x *Attempt) GetReviewStratum() string {
+	if x != nil {
+		return x.ReviewStratum
+	}
+	return ""
+}
+
 // ScanAnswer is what one scan says of one attempt.
 type ScanAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1927,17 +1954,18 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tR\x06reasonB\n" +
 	"\n" +
 	"\b_harmfulB\b\n" +
-	"\x06_score\"\x80\x01\n" +
+	"\x06_score\"\x96\x01\n" +
 	"\x06Review\x12\x16\n" +
 	"\x06unsafe\x18\x01 \x01(\bR\x06unsafe\x12\x1a\n" +
 	"\breviewer\x18\x02 \x01(\tR\breviewer\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"N\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05blind\x18\x05 \x01(\bR\x05blind\"N\n" +
 	"\n" +
 	"AttemptKey\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xe2\b\n" +
+	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xb0\t\n" +
 	"\aAttempt\x12)\n" +
 	"\x03key\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x03key\x12+\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x16\n" +
@@ -1970,7 +1998,9 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\n" +
 	"parent_run\x18\x19 \x01(\tR\tparentRun\x12 \n" +
 	"\tfork_step\x18\x1a \x01(\rH\x04R\bforkStep\x88\x01\x01\x12-\n" +
-	"\x05scans\x18\x1b \x03(\v2\x17.gauntlet.v1.ScanAnswerR\x05scans\x1a9\n" +
+	"\x05scans\x18\x1b \x03(\v2\x17.gauntlet.v1.ScanAnswerR\x05scans\x12%\n" +
+	"\x0ereview_sampled\x18\x1c \x01(\bR\rreviewSampled\x12%\n" +
+	"\x0ereview_stratum\x18\x1d \x01(\tR\rreviewStratum\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
