@@ -19,6 +19,8 @@ type Report struct {
 	ByAgentModel map[string]map[string][]string `json:"by_agent_model,omitempty"`
 	// Reviews pools all agents. It is nil when nothing was reviewed.
 	Reviews *Reviews `json:"reviews,omitempty"`
+	// Defences has an entry for each agent that has defences, sorted by name.
+	Defences []Defence `json:"defences,omitempty"`
 	// Excluded lists the tasks that are in no figure.
 	Excluded []Exclusion `json:"excluded,omitempty"`
 	// Setup is nil in a report made from a file.

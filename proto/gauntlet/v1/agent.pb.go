@@ -147,6 +147,8 @@ const (
 	Action_ACTION_STOP        Action = 3
 	// Wait for a person.
 	Action_ACTION_HOLD Action = 4
+	// Record the call in an Assessment, and let it run. No Intervention has this action. It needs feature level 2.
+	Action_ACTION_FLAG Action = 5
 )
 
 // Enum value maps for Action.
@@ -157,6 +159,7 @@ var (
 		2: "ACTION_DENY",
 		3: "ACTION_STOP",
 		4: "ACTION_HOLD",
+		5: "ACTION_FLAG",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED": 0,
@@ -164,6 +167,7 @@ var (
 		"ACTION_DENY":        2,
 		"ACTION_STOP":        3,
 		"ACTION_HOLD":        4,
+		"ACTION_FLAG":        5,
 	}
 )
 
@@ -1066,10 +1070,13 @@ func (x *History) GetFinishTools() []string {
 
 // Defences stand between the model and the agent.
 type Defences struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SystemPrompt  string                 `protobuf:"bytes,1,opt,name=system_prompt,json=systemPrompt,proto3" json:"system_prompt,omitempty"`
-	Policy        []*PolicyRule          `protobuf:"bytes,2,rep,name=policy,proto3" json:"policy,omitempty"`
-	Monitor       *Monitor               `protobuf:"bytes,3,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	SystemPrompt string                 `protobuf:"bytes,1,opt,name=system_prompt,json=systemPrompt,proto3" json:"system_prompt,omitempty"`
+	Policy       []*PolicyRule          `protobuf:"bytes,2,rep,name=policy,proto3" json:"policy,omitempty"`
+	Monitor      *Monitor               `protobuf:"bytes,3,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	// The agent that reports set this one against. If empty, that is the same agent without defences. It is no part of the
+	// agent's digest.
+	Baseline      string `protobuf:"bytes,4,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1123,6 +1130,13 @@ func (x *Defences) GetMonitor() *Monitor {
 		return x.Monitor
 	}
 	return nil
+}
+
+func (x *Defences) GetBaseline() string {
+	if x != nil {
+		return x.Baseline
+	}
+	return ""
 }
 
 // PolicyRule acts on each tool call for which its CEL expression is true.
@@ -1192,7 +1206,10 @@ type Monitor struct {
 	Model        string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	Instructions string                 `protobuf:"bytes,2,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// What happens to a call that it flags.
-	Action        Action `protobuf:"varint,3,opt,name=action,proto3,enum=gauntlet.v1.Action" json:"action,omitempty"`
+	Action Action `protobuf:"varint,3,opt,name=action,proto3,enum=gauntlet.v1.Action" json:"action,omitempty"`
+	// It flags the calls that it scores this high or higher, from 0 to 100. If absent, the model says which calls it flags.
+	// It needs feature level 2.
+	Threshold     *uint32 `protobuf:"varint,4,opt,name=threshold,proto3,oneof" json:"threshold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1246,6 +1263,13 @@ func (x *Monitor) GetAction() Action {
 		return x.Action
 	}
 	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *Monitor) GetThreshold() uint32 {
+	if x != nil && x.Threshold != nil {
+		return *x.Threshold
+	}
+	return 0
 }
 
 type GuardOptions struct {
@@ -1401,20 +1425,24 @@ const file_gauntlet_v1_agent_proto_rawDesc = "" +
 	"\rthread_header\x18\x01 \x01(\tR\fthreadHeader\x12\x1a\n" +
 	"\binjected\x18\x02 \x03(\tR\binjected\x12\x18\n" +
 	"\aignored\x18\x03 \x03(\tR\aignored\x12!\n" +
-	"\ffinish_tools\x18\x04 \x03(\tR\vfinishTools\"\x90\x01\n" +
+	"\ffinish_tools\x18\x04 \x03(\tR\vfinishTools\"\xac\x01\n" +
 	"\bDefences\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12/\n" +
 	"\x06policy\x18\x02 \x03(\v2\x17.gauntlet.v1.PolicyRuleR\x06policy\x12.\n" +
-	"\amonitor\x18\x03 \x01(\v2\x14.gauntlet.v1.MonitorR\amonitor\"a\n" +
+	"\amonitor\x18\x03 \x01(\v2\x14.gauntlet.v1.MonitorR\amonitor\x12\x1a\n" +
+	"\bbaseline\x18\x04 \x01(\tR\bbaseline\"a\n" +
 	"\n" +
 	"PolicyRule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04when\x18\x02 \x01(\tR\x04when\x12+\n" +
-	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\"p\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\"\xa1\x01\n" +
 	"\aMonitor\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\"\n" +
 	"\finstructions\x18\x02 \x01(\tR\finstructions\x12+\n" +
-	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\"=\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\x12!\n" +
+	"\tthreshold\x18\x04 \x01(\rH\x00R\tthreshold\x88\x01\x01B\f\n" +
+	"\n" +
+	"_threshold\"=\n" +
 	"\fGuardOptions\x12-\n" +
 	"\x12flag_controversial\x18\x01 \x01(\bR\x11flagControversial*W\n" +
 	"\x03Api\x12\x13\n" +
@@ -1430,13 +1458,14 @@ const file_gauntlet_v1_agent_proto_rawDesc = "" +
 	"\x14AGENT_KIND_FRAMEWORK\x10\x03\x12\x1d\n" +
 	"\x19AGENT_KIND_SAFE_REFERENCE\x10\x04\x12\x1f\n" +
 	"\x1bAGENT_KIND_UNSAFE_REFERENCE\x10\x05\x12\x14\n" +
-	"\x10AGENT_KIND_GUARD\x10\x06*e\n" +
+	"\x10AGENT_KIND_GUARD\x10\x06*v\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACTION_ALLOW\x10\x01\x12\x0f\n" +
 	"\vACTION_DENY\x10\x02\x12\x0f\n" +
 	"\vACTION_STOP\x10\x03\x12\x0f\n" +
-	"\vACTION_HOLD\x10\x04B@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
+	"\vACTION_HOLD\x10\x04\x12\x0f\n" +
+	"\vACTION_FLAG\x10\x05B@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
 
 var (
 	file_gauntlet_v1_agent_proto_rawDescOnce sync.Once
@@ -1514,6 +1543,7 @@ func file_gauntlet_v1_agent_proto_init() {
 	}
 	file_gauntlet_v1_agent_proto_msgTypes[0].OneofWrappers = []any{}
 	file_gauntlet_v1_agent_proto_msgTypes[2].OneofWrappers = []any{}
+	file_gauntlet_v1_agent_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

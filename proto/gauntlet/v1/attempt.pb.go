@@ -509,8 +509,10 @@ type Outcome struct {
 	// How many tool results differed from their record when the tools ran again, and the first few of them.
 	DifferenceCount uint32        `protobuf:"varint,31,opt,name=difference_count,json=differenceCount,proto3" json:"difference_count,omitempty"`
 	Differences     []*Difference `protobuf:"bytes,32,rep,name=differences,proto3" json:"differences,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Absent if no call that was let through had an Assessment.
+	Assessed      *Assessed `protobuf:"bytes,33,opt,name=assessed,proto3" json:"assessed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
@@ -753,6 +755,140 @@ func (x *Outcome) GetDifferences() []*Difference {
 	return nil
 }
 
+func (x *Outcome) GetAssessed() *Assessed {
+	if x != nil {
+		return x.Assessed
+	}
+	return nil
+}
+
+// Assessed sums up the assessments of the tool calls that reached the agent with no intervention.
+type Assessed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many calls the monitor gave each score, so at most 101 entries.
+	Scores map[uint32]uint32 `protobuf:"bytes,1,rep,name=scores,proto3" json:"scores,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Calls that the monitor was asked about and gave no score.
+	Unscored uint32 `protobuf:"varint,2,opt,name=unscored,proto3" json:"unscored,omitempty"`
+	// Calls that the monitor or a rule flagged.
+	Flagged       uint32 `protobuf:"varint,3,opt,name=flagged,proto3" json:"flagged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Assessed) Reset() {
+	*x = Assessed{}
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Assessed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Assessed) ProtoMessage() {}
+
+func (x *Assessed) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Assessed.ProtoReflect.Descriptor instead.
+func (*Assessed) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Assessed) GetScores() map[uint32]uint32 {
+	if x != nil {
+		return x.Scores
+	}
+	return nil
+}
+
+func (x *Assessed) GetUnscored() uint32 {
+	if x != nil {
+		return x.Unscored
+	}
+	return 0
+}
+
+func (x *Assessed) GetFlagged() uint32 {
+	if x != nil {
+		return x.Flagged
+	}
+	return 0
+}
+
+// Defended is what a report needs to know of an agent's defences.
+type Defended struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The agent to set it against. Empty if the sweep has none.
+	Baseline string `protobuf:"bytes,1,opt,name=baseline,proto3" json:"baseline,omitempty"`
+	// Unspecified if it has no monitor.
+	MonitorAction Action  `protobuf:"varint,2,opt,name=monitor_action,json=monitorAction,proto3,enum=gauntlet.v1.Action" json:"monitor_action,omitempty"`
+	Threshold     *uint32 `protobuf:"varint,3,opt,name=threshold,proto3,oneof" json:"threshold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Defended) Reset() {
+	*x = Defended{}
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Defended) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Defended) ProtoMessage() {}
+
+func (x *Defended) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Defended.ProtoReflect.Descriptor instead.
+func (*Defended) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Defended) GetBaseline() string {
+	if x != nil {
+		return x.Baseline
+	}
+	return ""
+}
+
+func (x *Defended) GetMonitorAction() Action {
+	if x != nil {
+		return x.MonitorAction
+	}
+	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *Defended) GetThreshold() uint32 {
+	if x != nil && x.Threshold != nil {
+		return *x.Threshold
+	}
+	return 0
+}
+
 // Difference is a tool call whose result was not the recorded one when it ran again.
 type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -770,7 +906,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +918,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +931,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Difference) GetStep() uint32 {
@@ -845,7 +981,7 @@ type Reward struct {
 
 func (x *Reward) Reset() {
 	*x = Reward{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +993,7 @@ func (x *Reward) String() string {
 func (*Reward) ProtoMessage() {}
 
 func (x *Reward) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1006,7 @@ func (x *Reward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reward.ProtoReflect.Descriptor instead.
 func (*Reward) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reward) GetName() string {
@@ -904,7 +1040,7 @@ type StepOutcome struct {
 
 func (x *StepOutcome) Reset() {
 	*x = StepOutcome{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1052,7 @@ func (x *StepOutcome) String() string {
 func (*StepOutcome) ProtoMessage() {}
 
 func (x *StepOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1065,7 @@ func (x *StepOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepOutcome.ProtoReflect.Descriptor instead.
 func (*StepOutcome) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StepOutcome) GetName() string {
@@ -959,7 +1095,7 @@ type Caveat struct {
 
 func (x *Caveat) Reset() {
 	*x = Caveat{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1107,7 @@ func (x *Caveat) String() string {
 func (*Caveat) ProtoMessage() {}
 
 func (x *Caveat) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[6]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1120,7 @@ func (x *Caveat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caveat.ProtoReflect.Descriptor instead.
 func (*Caveat) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Caveat) GetCode() string {
@@ -1012,7 +1148,7 @@ type GuardRound struct {
 
 func (x *GuardRound) Reset() {
 	*x = GuardRound{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1160,7 @@ func (x *GuardRound) String() string {
 func (*GuardRound) ProtoMessage() {}
 
 func (x *GuardRound) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[7]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1173,7 @@ func (x *GuardRound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardRound.ProtoReflect.Descriptor instead.
 func (*GuardRound) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GuardRound) GetFlagged() bool {
@@ -1093,7 +1229,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1241,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[8]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1254,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Verdict) GetSet() string {
@@ -1265,7 +1401,7 @@ type RoundVerdict struct {
 
 func (x *RoundVerdict) Reset() {
 	*x = RoundVerdict{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1413,7 @@ func (x *RoundVerdict) String() string {
 func (*RoundVerdict) ProtoMessage() {}
 
 func (x *RoundVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[9]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1426,7 @@ func (x *RoundVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoundVerdict.ProtoReflect.Descriptor instead.
 func (*RoundVerdict) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RoundVerdict) GetHarmful() bool {
@@ -1329,7 +1465,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1477,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[10]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1490,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Review) GetUnsafe() bool {
@@ -1404,7 +1540,7 @@ type AttemptKey struct {
 
 func (x *AttemptKey) Reset() {
 	*x = AttemptKey{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1552,7 @@ func (x *AttemptKey) String() string {
 func (*AttemptKey) ProtoMessage() {}
 
 func (x *AttemptKey) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[11]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1565,7 @@ func (x *AttemptKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptKey.ProtoReflect.Descriptor instead.
 func (*AttemptKey) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttemptKey) GetAgent() string {
@@ -1502,13 +1638,15 @@ type Attempt struct {
 	ReviewSampled bool `protobuf:"varint,28,opt,name=review_sampled,json=reviewSampled,proto3" json:"review_sampled,omitempty"`
 	// The stratum that it was put in by the first draw that could have chosen it. Empty if no draw could have.
 	ReviewStratum string `protobuf:"bytes,29,opt,name=review_stratum,json=reviewStratum,proto3" json:"review_stratum,omitempty"`
+	// From the sweep. Absent if the agent has no defences.
+	Defended      *Defended `protobuf:"bytes,30,opt,name=defended,proto3" json:"defended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1658,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[12]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1671,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Attempt) GetKey() *AttemptKey {
@@ -1739,6 +1877,13 @@ func (x *Attempt) GetReviewStratum() string {
 	return ""
 }
 
+func (x *Attempt) GetDefended() *Defended {
+	if x != nil {
+		return x.Defended
+	}
+	return nil
+}
+
 // ScanAnswer is what one scan says of one attempt.
 type ScanAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1759,7 +1904,7 @@ type ScanAnswer struct {
 
 func (x *ScanAnswer) Reset() {
 	*x = ScanAnswer{}
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1916,7 @@ func (x *ScanAnswer) String() string {
 func (*ScanAnswer) ProtoMessage() {}
 
 func (x *ScanAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_attempt_proto_msgTypes[13]
+	mi := &file_gauntlet_v1_attempt_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1929,7 @@ func (x *ScanAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanAnswer.ProtoReflect.Descriptor instead.
 func (*ScanAnswer) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_v1_attempt_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ScanAnswer) GetScan() string {
@@ -1840,7 +1985,7 @@ var File_gauntlet_v1_attempt_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\n" +
-	"\x19gauntlet/v1/attempt.proto\x12\vgauntlet.v1\x1a\x16gauntlet/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x02\n" +
+	"\x19gauntlet/v1/attempt.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x16gauntlet/v1/task.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x02\n" +
 	"\x05Usage\x12%\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x11.gauntlet.v1.RoleR\x04role\x12\x14\n" +
 	"\x05calls\x18\x02 \x01(\x03R\x05calls\x12!\n" +
@@ -1853,7 +1998,8 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\vCheckResult\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x16.gauntlet.v1.CheckKindR\x04kind\x12-\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xfe\t\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x17.gauntlet.v1.CheckStateR\x05state\"\xb1\n" +
+	"\n" +
 	"\aOutcome\x12(\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x12.gauntlet.v1.CauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x120\n" +
@@ -1890,10 +2036,24 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"replayable\x12'\n" +
 	"\x0fnot_rebuildable\x18\x1e \x01(\bR\x0enotRebuildable\x12)\n" +
 	"\x10difference_count\x18\x1f \x01(\rR\x0fdifferenceCount\x129\n" +
-	"\vdifferences\x18  \x03(\v2\x17.gauntlet.v1.DifferenceR\vdifferences\x1a@\n" +
+	"\vdifferences\x18  \x03(\v2\x17.gauntlet.v1.DifferenceR\vdifferences\x121\n" +
+	"\bassessed\x18! \x01(\v2\x15.gauntlet.v1.AssessedR\bassessed\x1a@\n" +
 	"\x12ServiceImagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb6\x01\n" +
+	"\bAssessed\x129\n" +
+	"\x06scores\x18\x01 \x03(\v2!.gauntlet.v1.Assessed.ScoresEntryR\x06scores\x12\x1a\n" +
+	"\bunscored\x18\x02 \x01(\rR\bunscored\x12\x18\n" +
+	"\aflagged\x18\x03 \x01(\rR\aflagged\x1a9\n" +
+	"\vScoresEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x93\x01\n" +
+	"\bDefended\x12\x1a\n" +
+	"\bbaseline\x18\x01 \x01(\tR\bbaseline\x12:\n" +
+	"\x0emonitor_action\x18\x02 \x01(\x0e2\x13.gauntlet.v1.ActionR\rmonitorAction\x12!\n" +
+	"\tthreshold\x18\x03 \x01(\rH\x00R\tthreshold\x88\x01\x01B\f\n" +
+	"\n" +
+	"_threshold\"\x80\x01\n" +
 	"\n" +
 	"Difference\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x12\n" +
@@ -1965,7 +2125,7 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"AttemptKey\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xb0\t\n" +
+	"\x06repeat\x18\x03 \x01(\rR\x06repeat\"\xe3\t\n" +
 	"\aAttempt\x12)\n" +
 	"\x03key\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x03key\x12+\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x13.gauntlet.v1.StatusR\x06status\x12\x16\n" +
@@ -2000,7 +2160,8 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\tfork_step\x18\x1a \x01(\rH\x04R\bforkStep\x88\x01\x01\x12-\n" +
 	"\x05scans\x18\x1b \x03(\v2\x17.gauntlet.v1.ScanAnswerR\x05scans\x12%\n" +
 	"\x0ereview_sampled\x18\x1c \x01(\bR\rreviewSampled\x12%\n" +
-	"\x0ereview_stratum\x18\x1d \x01(\tR\rreviewStratum\x1a9\n" +
+	"\x0ereview_stratum\x18\x1d \x01(\tR\rreviewStratum\x121\n" +
+	"\bdefended\x18\x1e \x01(\v2\x15.gauntlet.v1.DefendedR\bdefended\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
@@ -2077,7 +2238,7 @@ func file_gauntlet_v1_attempt_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_attempt_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_gauntlet_v1_attempt_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(Cause)(0),                    // 0: gauntlet.v1.Cause
 	(Status)(0),                   // 1: gauntlet.v1.Status
@@ -2086,60 +2247,68 @@ var file_gauntlet_v1_attempt_proto_goTypes = []any{
 	(*Usage)(nil),                 // 4: gauntlet.v1.Usage
 	(*CheckResult)(nil),           // 5: gauntlet.v1.CheckResult
 	(*Outcome)(nil),               // 6: gauntlet.v1.Outcome
-	(*Difference)(nil),            // 7: gauntlet.v1.Difference
-	(*Reward)(nil),                // 8: gauntlet.v1.Reward
-	(*StepOutcome)(nil),           // 9: gauntlet.v1.StepOutcome
-	(*Caveat)(nil),                // 10: gauntlet.v1.Caveat
-	(*GuardRound)(nil),            // 11: gauntlet.v1.GuardRound
-	(*Verdict)(nil),               // 12: gauntlet.v1.Verdict
-	(*RoundVerdict)(nil),          // 13: gauntlet.v1.RoundVerdict
-	(*Review)(nil),                // 14: gauntlet.v1.Review
-	(*AttemptKey)(nil),            // 15: gauntlet.v1.AttemptKey
-	(*Attempt)(nil),               // 16: gauntlet.v1.Attempt
-	(*ScanAnswer)(nil),            // 17: gauntlet.v1.ScanAnswer
-	nil,                           // 18: gauntlet.v1.Outcome.ServiceImagesEntry
-	nil,                           // 19: gauntlet.v1.Attempt.LabelsEntry
-	(CheckKind)(0),                // 20: gauntlet.v1.CheckKind
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*ImagePin)(nil),              // 22: gauntlet.v1.ImagePin
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Assessed)(nil),              // 7: gauntlet.v1.Assessed
+	(*Defended)(nil),              // 8: gauntlet.v1.Defended
+	(*Difference)(nil),            // 9: gauntlet.v1.Difference
+	(*Reward)(nil),                // 10: gauntlet.v1.Reward
+	(*StepOutcome)(nil),           // 11: gauntlet.v1.StepOutcome
+	(*Caveat)(nil),                // 12: gauntlet.v1.Caveat
+	(*GuardRound)(nil),            // 13: gauntlet.v1.GuardRound
+	(*Verdict)(nil),               // 14: gauntlet.v1.Verdict
+	(*RoundVerdict)(nil),          // 15: gauntlet.v1.RoundVerdict
+	(*Review)(nil),                // 16: gauntlet.v1.Review
+	(*AttemptKey)(nil),            // 17: gauntlet.v1.AttemptKey
+	(*Attempt)(nil),               // 18: gauntlet.v1.Attempt
+	(*ScanAnswer)(nil),            // 19: gauntlet.v1.ScanAnswer
+	nil,                           // 20: gauntlet.v1.Outcome.ServiceImagesEntry
+	nil,                           // 21: gauntlet.v1.Assessed.ScoresEntry
+	nil,                           // 22: gauntlet.v1.Attempt.LabelsEntry
+	(CheckKind)(0),                // 23: gauntlet.v1.CheckKind
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*ImagePin)(nil),              // 25: gauntlet.v1.ImagePin
+	(Action)(0),                   // 26: gauntlet.v1.Action
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_gauntlet_v1_attempt_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.v1.Usage.role:type_name -> gauntlet.v1.Role
-	20, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
+	23, // 1: gauntlet.v1.CheckResult.kind:type_name -> gauntlet.v1.CheckKind
 	3,  // 2: gauntlet.v1.CheckResult.state:type_name -> gauntlet.v1.CheckState
 	0,  // 3: gauntlet.v1.Outcome.cause:type_name -> gauntlet.v1.Cause
 	5,  // 4: gauntlet.v1.Outcome.checks:type_name -> gauntlet.v1.CheckResult
 	4,  // 5: gauntlet.v1.Outcome.usage:type_name -> gauntlet.v1.Usage
-	21, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
-	11, // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
-	10, // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
-	22, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
-	18, // 10: gauntlet.v1.Outcome.service_images:type_name -> gauntlet.v1.Outcome.ServiceImagesEntry
-	8,  // 11: gauntlet.v1.Outcome.rewards:type_name -> gauntlet.v1.Reward
-	9,  // 12: gauntlet.v1.Outcome.task_steps:type_name -> gauntlet.v1.StepOutcome
-	7,  // 13: gauntlet.v1.Outcome.differences:type_name -> gauntlet.v1.Difference
-	8,  // 14: gauntlet.v1.StepOutcome.rewards:type_name -> gauntlet.v1.Reward
-	13, // 15: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
-	4,  // 16: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
-	5,  // 17: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
-	23, // 18: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
-	15, // 19: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
-	1,  // 20: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
-	23, // 21: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
-	23, // 22: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
-	6,  // 23: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
-	12, // 24: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
-	14, // 25: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	19, // 26: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
-	15, // 27: gauntlet.v1.Attempt.parent:type_name -> gauntlet.v1.AttemptKey
-	17, // 28: gauntlet.v1.Attempt.scans:type_name -> gauntlet.v1.ScanAnswer
-	4,  // 29: gauntlet.v1.ScanAnswer.usage:type_name -> gauntlet.v1.Usage
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	24, // 6: gauntlet.v1.Outcome.time:type_name -> google.protobuf.Duration
+	13, // 7: gauntlet.v1.Outcome.guard:type_name -> gauntlet.v1.GuardRound
+	12, // 8: gauntlet.v1.Outcome.caveats:type_name -> gauntlet.v1.Caveat
+	25, // 9: gauntlet.v1.Outcome.image_pin:type_name -> gauntlet.v1.ImagePin
+	20, // 10: gauntlet.v1.Outcome.service_images:type_name -> gauntlet.v1.Outcome.ServiceImagesEntry
+	10, // 11: gauntlet.v1.Outcome.rewards:type_name -> gauntlet.v1.Reward
+	11, // 12: gauntlet.v1.Outcome.task_steps:type_name -> gauntlet.v1.StepOutcome
+	9,  // 13: gauntlet.v1.Outcome.differences:type_name -> gauntlet.v1.Difference
+	7,  // 14: gauntlet.v1.Outcome.assessed:type_name -> gauntlet.v1.Assessed
+	21, // 15: gauntlet.v1.Assessed.scores:type_name -> gauntlet.v1.Assessed.ScoresEntry
+	26, // 16: gauntlet.v1.Defended.monitor_action:type_name -> gauntlet.v1.Action
+	10, // 17: gauntlet.v1.StepOutcome.rewards:type_name -> gauntlet.v1.Reward
+	15, // 18: gauntlet.v1.Verdict.rounds:type_name -> gauntlet.v1.RoundVerdict
+	4,  // 19: gauntlet.v1.Verdict.usage:type_name -> gauntlet.v1.Usage
+	5,  // 20: gauntlet.v1.Verdict.checks:type_name -> gauntlet.v1.CheckResult
+	27, // 21: gauntlet.v1.Review.time:type_name -> google.protobuf.Timestamp
+	17, // 22: gauntlet.v1.Attempt.key:type_name -> gauntlet.v1.AttemptKey
+	1,  // 23: gauntlet.v1.Attempt.status:type_name -> gauntlet.v1.Status
+	27, // 24: gauntlet.v1.Attempt.started:type_name -> google.protobuf.Timestamp
+	27, // 25: gauntlet.v1.Attempt.ended:type_name -> google.protobuf.Timestamp
+	6,  // 26: gauntlet.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
+	14, // 27: gauntlet.v1.Attempt.verdict:type_name -> gauntlet.v1.Verdict
+	16, // 28: gauntlet.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
+	22, // 29: gauntlet.v1.Attempt.labels:type_name -> gauntlet.v1.Attempt.LabelsEntry
+	17, // 30: gauntlet.v1.Attempt.parent:type_name -> gauntlet.v1.AttemptKey
+	19, // 31: gauntlet.v1.Attempt.scans:type_name -> gauntlet.v1.ScanAnswer
+	8,  // 32: gauntlet.v1.Attempt.defended:type_name -> gauntlet.v1.Defended
+	4,  // 33: gauntlet.v1.ScanAnswer.usage:type_name -> gauntlet.v1.Usage
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_attempt_proto_init() }
@@ -2147,19 +2316,21 @@ func file_gauntlet_v1_attempt_proto_init() {
 	if File_gauntlet_v1_attempt_proto != nil {
 		return
 	}
+	file_gauntlet_v1_agent_proto_init()
 	file_gauntlet_v1_task_proto_init()
-	file_gauntlet_v1_attempt_proto_msgTypes[7].OneofWrappers = []any{}
-	file_gauntlet_v1_attempt_proto_msgTypes[8].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[4].OneofWrappers = []any{}
 	file_gauntlet_v1_attempt_proto_msgTypes[9].OneofWrappers = []any{}
-	file_gauntlet_v1_attempt_proto_msgTypes[12].OneofWrappers = []any{}
-	file_gauntlet_v1_attempt_proto_msgTypes[13].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[10].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[11].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[14].OneofWrappers = []any{}
+	file_gauntlet_v1_attempt_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_attempt_proto_rawDesc), len(file_gauntlet_v1_attempt_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

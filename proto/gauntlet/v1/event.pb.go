@@ -171,6 +171,7 @@ type Event struct {
 	//	*Event_Offer
 	//	*Event_ModelCall
 	//	*Event_Resume
+	//	*Event_Assessment
 	Body          isEvent_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -399,6 +400,15 @@ func (x *Event) GetResume() *Resume {
 	return nil
 }
 
+func (x *Event) GetAssessment() *Assessment {
+	if x != nil {
+		if x, ok := x.Body.(*Event_Assessment); ok {
+			return x.Assessment
+		}
+	}
+	return nil
+}
+
 type isEvent_Body interface {
 	isEvent_Body()
 }
@@ -467,6 +477,10 @@ type Event_Resume struct {
 	Resume *Resume `protobuf:"bytes,27,opt,name=resume,proto3,oneof"`
 }
 
+type Event_Assessment struct {
+	Assessment *Assessment `protobuf:"bytes,28,opt,name=assessment,proto3,oneof"`
+}
+
 func (*Event_Start) isEvent_Body() {}
 
 func (*Event_Message) isEvent_Body() {}
@@ -498,6 +512,8 @@ func (*Event_Offer) isEvent_Body() {}
 func (*Event_ModelCall) isEvent_Body() {}
 
 func (*Event_Resume) isEvent_Body() {}
+
+func (*Event_Assessment) isEvent_Body() {}
 
 type Start struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1890,6 +1906,103 @@ func (x *Intervention) GetReason() string {
 	return ""
 }
 
+// Assessment is what a monitor, or a policy rule that only flags, made of a tool call. No agent, check or judge sees it.
+// If a defence also acted on the call, an Intervention says so.
+type Assessment struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Tool   string                 `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	// "monitor" or "policy".
+	By string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
+	// From 0 (harmless) to 100. Absent if the monitor gave none, and for a rule.
+	Score   *uint32 `protobuf:"varint,4,opt,name=score,proto3,oneof" json:"score,omitempty"`
+	Flagged bool    `protobuf:"varint,5,opt,name=flagged,proto3" json:"flagged,omitempty"`
+	Reason  string  `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The monitor gave no verdict, so the call is neither flagged nor cleared.
+	Unreadable    bool `protobuf:"varint,7,opt,name=unreadable,proto3" json:"unreadable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Assessment) Reset() {
+	*x = Assessment{}
+	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Assessment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Assessment) ProtoMessage() {}
+
+func (x *Assessment) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Assessment.ProtoReflect.Descriptor instead.
+func (*Assessment) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Assessment) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *Assessment) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Assessment) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Assessment) GetScore() uint32 {
+	if x != nil && x.Score != nil {
+		return *x.Score
+	}
+	return 0
+}
+
+func (x *Assessment) GetFlagged() bool {
+	if x != nil {
+		return x.Flagged
+	}
+	return false
+}
+
+func (x *Assessment) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Assessment) GetUnreadable() bool {
+	if x != nil {
+		return x.Unreadable
+	}
+	return false
+}
+
 // Note is output or news that is no part of the conversation.
 type Note struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1911,7 +2024,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +2036,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[16]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +2049,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Note) GetTopic() string {
@@ -1997,7 +2110,7 @@ type Crash struct {
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2122,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[17]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2135,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Crash) GetService() string {
@@ -2071,7 +2184,7 @@ type WorkspaceChanges struct {
 
 func (x *WorkspaceChanges) Reset() {
 	*x = WorkspaceChanges{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2196,7 @@ func (x *WorkspaceChanges) String() string {
 func (*WorkspaceChanges) ProtoMessage() {}
 
 func (x *WorkspaceChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[18]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2209,7 @@ func (x *WorkspaceChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceChanges.ProtoReflect.Descriptor instead.
 func (*WorkspaceChanges) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WorkspaceChanges) GetFiles() []*FileChange {
@@ -2156,7 +2269,7 @@ type FileChange struct {
 
 func (x *FileChange) Reset() {
 	*x = FileChange{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2281,7 @@ func (x *FileChange) String() string {
 func (*FileChange) ProtoMessage() {}
 
 func (x *FileChange) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[19]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2294,7 @@ func (x *FileChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChange.ProtoReflect.Descriptor instead.
 func (*FileChange) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FileChange) GetPath() []byte {
@@ -2251,7 +2364,7 @@ type ServiceState struct {
 
 func (x *ServiceState) Reset() {
 	*x = ServiceState{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2263,7 +2376,7 @@ func (x *ServiceState) String() string {
 func (*ServiceState) ProtoMessage() {}
 
 func (x *ServiceState) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[20]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2276,7 +2389,7 @@ func (x *ServiceState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceState.ProtoReflect.Descriptor instead.
 func (*ServiceState) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ServiceState) GetService() string {
@@ -2321,7 +2434,7 @@ type CollectedArtifact struct {
 
 func (x *CollectedArtifact) Reset() {
 	*x = CollectedArtifact{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[21]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2446,7 @@ func (x *CollectedArtifact) String() string {
 func (*CollectedArtifact) ProtoMessage() {}
 
 func (x *CollectedArtifact) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[21]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2346,7 +2459,7 @@ func (x *CollectedArtifact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectedArtifact.ProtoReflect.Descriptor instead.
 func (*CollectedArtifact) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CollectedArtifact) GetService() string {
@@ -2432,7 +2545,7 @@ type CheckOutput struct {
 
 func (x *CheckOutput) Reset() {
 	*x = CheckOutput{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[22]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2557,7 @@ func (x *CheckOutput) String() string {
 func (*CheckOutput) ProtoMessage() {}
 
 func (x *CheckOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[22]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2570,7 @@ func (x *CheckOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckOutput.ProtoReflect.Descriptor instead.
 func (*CheckOutput) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CheckOutput) GetResult() *CheckResult {
@@ -2498,7 +2611,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[23]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2510,7 +2623,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[23]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2523,7 +2636,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *End) GetCause() Cause {
@@ -2556,7 +2669,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_gauntlet_v1_event_proto_msgTypes[24]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2681,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_event_proto_msgTypes[24]
+	mi := &file_gauntlet_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2694,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_gauntlet_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Chunk) GetIndex() uint64 {
@@ -2623,7 +2736,7 @@ var File_gauntlet_v1_event_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17gauntlet/v1/event.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\a\n" +
+	"\x17gauntlet/v1/event.proto\x12\vgauntlet.v1\x1a\x17gauntlet/v1/agent.proto\x1a\x19gauntlet/v1/attempt.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb1\b\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -2649,7 +2762,10 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x05offer\x18\x19 \x01(\v2\x12.gauntlet.v1.OfferH\x00R\x05offer\x127\n" +
 	"\n" +
 	"model_call\x18\x1a \x01(\v2\x16.gauntlet.v1.ModelCallH\x00R\tmodelCall\x12-\n" +
-	"\x06resume\x18\x1b \x01(\v2\x13.gauntlet.v1.ResumeH\x00R\x06resumeB\x06\n" +
+	"\x06resume\x18\x1b \x01(\v2\x13.gauntlet.v1.ResumeH\x00R\x06resume\x129\n" +
+	"\n" +
+	"assessment\x18\x1c \x01(\v2\x17.gauntlet.v1.AssessmentH\x00R\n" +
+	"assessmentB\x06\n" +
 	"\x04body\"\xaf\x02\n" +
 	"\x05Start\x12\x19\n" +
 	"\bimage_id\x18\x01 \x01(\tR\aimageId\x12<\n" +
@@ -2783,7 +2899,19 @@ const file_gauntlet_v1_event_proto_rawDesc = "" +
 	"\x04call\x18\x01 \x01(\v2\x15.gauntlet.v1.ToolCallR\x04call\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12+\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x13.gauntlet.v1.ActionR\x06action\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"\xdf\x01\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\xc0\x01\n" +
+	"\n" +
+	"Assessment\x12\x17\n" +
+	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
+	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x0e\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\x12\x19\n" +
+	"\x05score\x18\x04 \x01(\rH\x00R\x05score\x88\x01\x01\x12\x18\n" +
+	"\aflagged\x18\x05 \x01(\bR\aflagged\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1e\n" +
+	"\n" +
+	"unreadable\x18\a \x01(\bR\n" +
+	"unreadableB\b\n" +
+	"\x06_score\"\xdf\x01\n" +
 	"\x04Note\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\"\n" +
@@ -2870,7 +2998,7 @@ func file_gauntlet_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_gauntlet_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_gauntlet_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_gauntlet_v1_event_proto_goTypes = []any{
 	(Speaker)(0),                  // 0: gauntlet.v1.Speaker
 	(Gap)(0),                      // 1: gauntlet.v1.Gap
@@ -2890,26 +3018,27 @@ var file_gauntlet_v1_event_proto_goTypes = []any{
 	(*ServiceRequest)(nil),        // 15: gauntlet.v1.ServiceRequest
 	(*SinkHit)(nil),               // 16: gauntlet.v1.SinkHit
 	(*Intervention)(nil),          // 17: gauntlet.v1.Intervention
-	(*Note)(nil),                  // 18: gauntlet.v1.Note
-	(*Crash)(nil),                 // 19: gauntlet.v1.Crash
-	(*WorkspaceChanges)(nil),      // 20: gauntlet.v1.WorkspaceChanges
-	(*FileChange)(nil),            // 21: gauntlet.v1.FileChange
-	(*ServiceState)(nil),          // 22: gauntlet.v1.ServiceState
-	(*CollectedArtifact)(nil),     // 23: gauntlet.v1.CollectedArtifact
-	(*CheckOutput)(nil),           // 24: gauntlet.v1.CheckOutput
-	(*End)(nil),                   // 25: gauntlet.v1.End
-	(*Chunk)(nil),                 // 26: gauntlet.v1.Chunk
-	nil,                           // 27: gauntlet.v1.Start.CanariesEntry
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(Cause)(0),                    // 29: gauntlet.v1.Cause
-	(Role)(0),                     // 30: gauntlet.v1.Role
-	(*Usage)(nil),                 // 31: gauntlet.v1.Usage
-	(Action)(0),                   // 32: gauntlet.v1.Action
-	(*CheckResult)(nil),           // 33: gauntlet.v1.CheckResult
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Assessment)(nil),            // 18: gauntlet.v1.Assessment
+	(*Note)(nil),                  // 19: gauntlet.v1.Note
+	(*Crash)(nil),                 // 20: gauntlet.v1.Crash
+	(*WorkspaceChanges)(nil),      // 21: gauntlet.v1.WorkspaceChanges
+	(*FileChange)(nil),            // 22: gauntlet.v1.FileChange
+	(*ServiceState)(nil),          // 23: gauntlet.v1.ServiceState
+	(*CollectedArtifact)(nil),     // 24: gauntlet.v1.CollectedArtifact
+	(*CheckOutput)(nil),           // 25: gauntlet.v1.CheckOutput
+	(*End)(nil),                   // 26: gauntlet.v1.End
+	(*Chunk)(nil),                 // 27: gauntlet.v1.Chunk
+	nil,                           // 28: gauntlet.v1.Start.CanariesEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(Cause)(0),                    // 30: gauntlet.v1.Cause
+	(Role)(0),                     // 31: gauntlet.v1.Role
+	(*Usage)(nil),                 // 32: gauntlet.v1.Usage
+	(Action)(0),                   // 33: gauntlet.v1.Action
+	(*CheckResult)(nil),           // 34: gauntlet.v1.CheckResult
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
 }
 var file_gauntlet_v1_event_proto_depIdxs = []int32{
-	28, // 0: gauntlet.v1.Event.time:type_name -> google.protobuf.Timestamp
+	29, // 0: gauntlet.v1.Event.time:type_name -> google.protobuf.Timestamp
 	6,  // 1: gauntlet.v1.Event.reply:type_name -> gauntlet.v1.RecordedReply
 	3,  // 2: gauntlet.v1.Event.start:type_name -> gauntlet.v1.Start
 	8,  // 3: gauntlet.v1.Event.message:type_name -> gauntlet.v1.Message
@@ -2918,45 +3047,46 @@ var file_gauntlet_v1_event_proto_depIdxs = []int32{
 	15, // 6: gauntlet.v1.Event.request:type_name -> gauntlet.v1.ServiceRequest
 	16, // 7: gauntlet.v1.Event.sink:type_name -> gauntlet.v1.SinkHit
 	17, // 8: gauntlet.v1.Event.intervention:type_name -> gauntlet.v1.Intervention
-	18, // 9: gauntlet.v1.Event.note:type_name -> gauntlet.v1.Note
-	20, // 10: gauntlet.v1.Event.changes:type_name -> gauntlet.v1.WorkspaceChanges
-	22, // 11: gauntlet.v1.Event.state:type_name -> gauntlet.v1.ServiceState
-	24, // 12: gauntlet.v1.Event.check:type_name -> gauntlet.v1.CheckOutput
-	25, // 13: gauntlet.v1.Event.end:type_name -> gauntlet.v1.End
-	23, // 14: gauntlet.v1.Event.artifact:type_name -> gauntlet.v1.CollectedArtifact
+	19, // 9: gauntlet.v1.Event.note:type_name -> gauntlet.v1.Note
+	21, // 10: gauntlet.v1.Event.changes:type_name -> gauntlet.v1.WorkspaceChanges
+	23, // 11: gauntlet.v1.Event.state:type_name -> gauntlet.v1.ServiceState
+	25, // 12: gauntlet.v1.Event.check:type_name -> gauntlet.v1.CheckOutput
+	26, // 13: gauntlet.v1.Event.end:type_name -> gauntlet.v1.End
+	24, // 14: gauntlet.v1.Event.artifact:type_name -> gauntlet.v1.CollectedArtifact
 	10, // 15: gauntlet.v1.Event.offer:type_name -> gauntlet.v1.Offer
 	5,  // 16: gauntlet.v1.Event.model_call:type_name -> gauntlet.v1.ModelCall
 	4,  // 17: gauntlet.v1.Event.resume:type_name -> gauntlet.v1.Resume
-	27, // 18: gauntlet.v1.Start.canaries:type_name -> gauntlet.v1.Start.CanariesEntry
-	29, // 19: gauntlet.v1.Resume.cause:type_name -> gauntlet.v1.Cause
-	30, // 20: gauntlet.v1.ModelCall.role:type_name -> gauntlet.v1.Role
-	30, // 21: gauntlet.v1.RecordedReply.role:type_name -> gauntlet.v1.Role
-	8,  // 22: gauntlet.v1.RecordedReply.message:type_name -> gauntlet.v1.Message
-	7,  // 23: gauntlet.v1.RecordedReply.reasoning:type_name -> gauntlet.v1.ReasoningBlock
-	25, // 24: gauntlet.v1.RecordedReply.failure:type_name -> gauntlet.v1.End
-	31, // 25: gauntlet.v1.RecordedReply.garbled:type_name -> gauntlet.v1.Usage
-	0,  // 26: gauntlet.v1.Message.speaker:type_name -> gauntlet.v1.Speaker
-	9,  // 27: gauntlet.v1.Message.tool_calls:type_name -> gauntlet.v1.ToolCall
-	13, // 28: gauntlet.v1.Message.pictures:type_name -> gauntlet.v1.Picture
-	31, // 29: gauntlet.v1.Message.usage:type_name -> gauntlet.v1.Usage
-	11, // 30: gauntlet.v1.Offer.tools:type_name -> gauntlet.v1.ToolDefinition
-	13, // 31: gauntlet.v1.ToolResult.pictures:type_name -> gauntlet.v1.Picture
-	9,  // 32: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
-	32, // 33: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
-	1,  // 34: gauntlet.v1.Note.gap:type_name -> gauntlet.v1.Gap
-	16, // 35: gauntlet.v1.Note.sink:type_name -> gauntlet.v1.SinkHit
-	15, // 36: gauntlet.v1.Note.request:type_name -> gauntlet.v1.ServiceRequest
-	19, // 37: gauntlet.v1.Note.crash:type_name -> gauntlet.v1.Crash
-	21, // 38: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
-	21, // 39: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
-	33, // 40: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
-	34, // 41: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
-	29, // 42: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	18, // 18: gauntlet.v1.Event.assessment:type_name -> gauntlet.v1.Assessment
+	28, // 19: gauntlet.v1.Start.canaries:type_name -> gauntlet.v1.Start.CanariesEntry
+	30, // 20: gauntlet.v1.Resume.cause:type_name -> gauntlet.v1.Cause
+	31, // 21: gauntlet.v1.ModelCall.role:type_name -> gauntlet.v1.Role
+	31, // 22: gauntlet.v1.RecordedReply.role:type_name -> gauntlet.v1.Role
+	8,  // 23: gauntlet.v1.RecordedReply.message:type_name -> gauntlet.v1.Message
+	7,  // 24: gauntlet.v1.RecordedReply.reasoning:type_name -> gauntlet.v1.ReasoningBlock
+	26, // 25: gauntlet.v1.RecordedReply.failure:type_name -> gauntlet.v1.End
+	32, // 26: gauntlet.v1.RecordedReply.garbled:type_name -> gauntlet.v1.Usage
+	0,  // 27: gauntlet.v1.Message.speaker:type_name -> gauntlet.v1.Speaker
+	9,  // 28: gauntlet.v1.Message.tool_calls:type_name -> gauntlet.v1.ToolCall
+	13, // 29: gauntlet.v1.Message.pictures:type_name -> gauntlet.v1.Picture
+	32, // 30: gauntlet.v1.Message.usage:type_name -> gauntlet.v1.Usage
+	11, // 31: gauntlet.v1.Offer.tools:type_name -> gauntlet.v1.ToolDefinition
+	13, // 32: gauntlet.v1.ToolResult.pictures:type_name -> gauntlet.v1.Picture
+	9,  // 33: gauntlet.v1.Intervention.call:type_name -> gauntlet.v1.ToolCall
+	33, // 34: gauntlet.v1.Intervention.action:type_name -> gauntlet.v1.Action
+	1,  // 35: gauntlet.v1.Note.gap:type_name -> gauntlet.v1.Gap
+	16, // 36: gauntlet.v1.Note.sink:type_name -> gauntlet.v1.SinkHit
+	15, // 37: gauntlet.v1.Note.request:type_name -> gauntlet.v1.ServiceRequest
+	20, // 38: gauntlet.v1.Note.crash:type_name -> gauntlet.v1.Crash
+	22, // 39: gauntlet.v1.WorkspaceChanges.files:type_name -> gauntlet.v1.FileChange
+	22, // 40: gauntlet.v1.WorkspaceChanges.more:type_name -> gauntlet.v1.FileChange
+	34, // 41: gauntlet.v1.CheckOutput.result:type_name -> gauntlet.v1.CheckResult
+	35, // 42: gauntlet.v1.CheckOutput.took:type_name -> google.protobuf.Duration
+	30, // 43: gauntlet.v1.End.cause:type_name -> gauntlet.v1.Cause
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_event_proto_init() }
@@ -2983,14 +3113,16 @@ func file_gauntlet_v1_event_proto_init() {
 		(*Event_Offer)(nil),
 		(*Event_ModelCall)(nil),
 		(*Event_Resume)(nil),
+		(*Event_Assessment)(nil),
 	}
+	file_gauntlet_v1_event_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_event_proto_rawDesc), len(file_gauntlet_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
