@@ -37,6 +37,8 @@ linters:
           allow:
             - github.com/gauntlet-grid/gauntlet/proto
             - github.com/gauntlet-grid/gauntlet/shared
+            # shared/expr is the released face of this package, which can gain names where shared/ cannot.
+            - github.com/gauntlet-grid/gauntlet/internal/lib/celexpr
         lib:
           list-mode: lax
           files: ["${config-path}/internal/lib/**", "!$test"]

@@ -28,7 +28,9 @@ type SearchAttemptsRequest struct {
 	// Text that the trajectory, or what people and models have written about the attempt, must hold in any letter case.
 	Grep string `protobuf:"bytes,2,opt,name=grep,proto3" json:"grep,omitempty"`
 	// A CEL expression that must hold.
-	Where         string `protobuf:"bytes,3,opt,name=where,proto3" json:"where,omitempty"`
+	Where string `protobuf:"bytes,3,opt,name=where,proto3" json:"where,omitempty"`
+	// Goes on with an earlier search of the same request, after the response that had this cursor.
+	Cursor        *SearchCursor `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,19 +86,98 @@ func (x *SearchAttemptsRequest) GetWhere() string {
 	return ""
 }
 
+func (x *SearchAttemptsRequest) GetCursor() *SearchCursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+// SearchCursor is how far a search has come. Unlike an offset, it stays right when a live run gains attempts.
+type SearchCursor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last attempt that was searched, and how many have been.
+	Last     *AttemptKey `protobuf:"bytes,1,opt,name=last,proto3" json:"last,omitempty"`
+	Searched uint64      `protobuf:"varint,2,opt,name=searched,proto3" json:"searched,omitempty"`
+	// The run's id, and a number that changes when the run is extended.
+	Run           string `protobuf:"bytes,3,opt,name=run,proto3" json:"run,omitempty"`
+	Generation    uint64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchCursor) Reset() {
+	*x = SearchCursor{}
+	mi := &file_gauntlet_v1_search_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchCursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchCursor) ProtoMessage() {}
+
+func (x *SearchCursor) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_search_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchCursor.ProtoReflect.Descriptor instead.
+func (*SearchCursor) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SearchCursor) GetLast() *AttemptKey {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *SearchCursor) GetSearched() uint64 {
+	if x != nil {
+		return x.Searched
+	}
+	return 0
+}
+
+func (x *SearchCursor) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *SearchCursor) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 // SearchAttemptsResponse may have no matches, and then only says how far the search has come.
 type SearchAttemptsResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Matches []*Match               `protobuf:"bytes,1,rep,name=matches,proto3" json:"matches,omitempty"`
 	// How many attempts have been searched so far.
-	Searched      uint64 `protobuf:"varint,2,opt,name=searched,proto3" json:"searched,omitempty"`
+	Searched      uint64        `protobuf:"varint,2,opt,name=searched,proto3" json:"searched,omitempty"`
+	Cursor        *SearchCursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SearchAttemptsResponse) Reset() {
 	*x = SearchAttemptsResponse{}
-	mi := &file_gauntlet_v1_search_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -108,7 +189,7 @@ func (x *SearchAttemptsResponse) String() string {
 func (*SearchAttemptsResponse) ProtoMessage() {}
 
 func (x *SearchAttemptsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_search_proto_msgTypes[1]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -121,7 +202,7 @@ func (x *SearchAttemptsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchAttemptsResponse.ProtoReflect.Descriptor instead.
 func (*SearchAttemptsResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{1}
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SearchAttemptsResponse) GetMatches() []*Match {
@@ -136,6 +217,13 @@ func (x *SearchAttemptsResponse) GetSearched() uint64 {
 		return x.Searched
 	}
 	return 0
+}
+
+func (x *SearchAttemptsResponse) GetCursor() *SearchCursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
 }
 
 type Match struct {
@@ -154,7 +242,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_gauntlet_v1_search_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -166,7 +254,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_search_proto_msgTypes[2]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -179,7 +267,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{2}
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Match) GetAttempt() *Attempt {
@@ -236,7 +324,7 @@ type Hit struct {
 
 func (x *Hit) Reset() {
 	*x = Hit{}
-	mi := &file_gauntlet_v1_search_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -248,7 +336,7 @@ func (x *Hit) String() string {
 func (*Hit) ProtoMessage() {}
 
 func (x *Hit) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_search_proto_msgTypes[3]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -261,7 +349,7 @@ func (x *Hit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hit.ProtoReflect.Descriptor instead.
 func (*Hit) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{3}
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hit) GetSeq() uint64 {
@@ -319,7 +407,7 @@ type ExplainCheckRequest struct {
 
 func (x *ExplainCheckRequest) Reset() {
 	*x = ExplainCheckRequest{}
-	mi := &file_gauntlet_v1_search_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +419,7 @@ func (x *ExplainCheckRequest) String() string {
 func (*ExplainCheckRequest) ProtoMessage() {}
 
 func (x *ExplainCheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_search_proto_msgTypes[4]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +432,7 @@ func (x *ExplainCheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainCheckRequest.ProtoReflect.Descriptor instead.
 func (*ExplainCheckRequest) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{4}
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ExplainCheckRequest) GetRun() string {
@@ -389,7 +477,7 @@ type ExplainCheckResponse struct {
 
 func (x *ExplainCheckResponse) Reset() {
 	*x = ExplainCheckResponse{}
-	mi := &file_gauntlet_v1_search_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +489,7 @@ func (x *ExplainCheckResponse) String() string {
 func (*ExplainCheckResponse) ProtoMessage() {}
 
 func (x *ExplainCheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_v1_search_proto_msgTypes[5]
+	mi := &file_gauntlet_v1_search_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +502,7 @@ func (x *ExplainCheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainCheckResponse.ProtoReflect.Descriptor instead.
 func (*ExplainCheckResponse) Descriptor() ([]byte, []int) {
-	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ExplainCheckResponse) GetKind() string {
@@ -442,14 +530,23 @@ var File_gauntlet_v1_search_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_search_proto_rawDesc = "" +
 	"\n" +
-	"\x18gauntlet/v1/search.proto\x12\vgauntlet.v1\x1a\x19gauntlet/v1/attempt.proto\x1a\x15gauntlet/v1/run.proto\"\x7f\n" +
+	"\x18gauntlet/v1/search.proto\x12\vgauntlet.v1\x1a\x19gauntlet/v1/attempt.proto\x1a\x15gauntlet/v1/run.proto\"\xb2\x01\n" +
 	"\x15SearchAttemptsRequest\x12<\n" +
 	"\battempts\x18\x01 \x01(\v2 .gauntlet.v1.ListAttemptsRequestR\battempts\x12\x12\n" +
 	"\x04grep\x18\x02 \x01(\tR\x04grep\x12\x14\n" +
-	"\x05where\x18\x03 \x01(\tR\x05where\"b\n" +
+	"\x05where\x18\x03 \x01(\tR\x05where\x121\n" +
+	"\x06cursor\x18\x04 \x01(\v2\x19.gauntlet.v1.SearchCursorR\x06cursor\"\x89\x01\n" +
+	"\fSearchCursor\x12+\n" +
+	"\x04last\x18\x01 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\x04last\x12\x1a\n" +
+	"\bsearched\x18\x02 \x01(\x04R\bsearched\x12\x10\n" +
+	"\x03run\x18\x03 \x01(\tR\x03run\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x04 \x01(\x04R\n" +
+	"generation\"\x95\x01\n" +
 	"\x16SearchAttemptsResponse\x12,\n" +
 	"\amatches\x18\x01 \x03(\v2\x12.gauntlet.v1.MatchR\amatches\x12\x1a\n" +
-	"\bsearched\x18\x02 \x01(\x04R\bsearched\"\xb4\x01\n" +
+	"\bsearched\x18\x02 \x01(\x04R\bsearched\x121\n" +
+	"\x06cursor\x18\x03 \x01(\v2\x19.gauntlet.v1.SearchCursorR\x06cursor\"\xb4\x01\n" +
 	"\x05Match\x12.\n" +
 	"\aattempt\x18\x01 \x01(\v2\x14.gauntlet.v1.AttemptR\aattempt\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\x12$\n" +
@@ -490,33 +587,37 @@ func file_gauntlet_v1_search_proto_rawDescGZIP() []byte {
 	return file_gauntlet_v1_search_proto_rawDescData
 }
 
-var file_gauntlet_v1_search_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_gauntlet_v1_search_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_gauntlet_v1_search_proto_goTypes = []any{
 	(*SearchAttemptsRequest)(nil),  // 0: gauntlet.v1.SearchAttemptsRequest
-	(*SearchAttemptsResponse)(nil), // 1: gauntlet.v1.SearchAttemptsResponse
-	(*Match)(nil),                  // 2: gauntlet.v1.Match
-	(*Hit)(nil),                    // 3: gauntlet.v1.Hit
-	(*ExplainCheckRequest)(nil),    // 4: gauntlet.v1.ExplainCheckRequest
-	(*ExplainCheckResponse)(nil),   // 5: gauntlet.v1.ExplainCheckResponse
-	(*ListAttemptsRequest)(nil),    // 6: gauntlet.v1.ListAttemptsRequest
-	(*Attempt)(nil),                // 7: gauntlet.v1.Attempt
+	(*SearchCursor)(nil),           // 1: gauntlet.v1.SearchCursor
+	(*SearchAttemptsResponse)(nil), // 2: gauntlet.v1.SearchAttemptsResponse
+	(*Match)(nil),                  // 3: gauntlet.v1.Match
+	(*Hit)(nil),                    // 4: gauntlet.v1.Hit
+	(*ExplainCheckRequest)(nil),    // 5: gauntlet.v1.ExplainCheckRequest
+	(*ExplainCheckResponse)(nil),   // 6: gauntlet.v1.ExplainCheckResponse
+	(*ListAttemptsRequest)(nil),    // 7: gauntlet.v1.ListAttemptsRequest
 	(*AttemptKey)(nil),             // 8: gauntlet.v1.AttemptKey
+	(*Attempt)(nil),                // 9: gauntlet.v1.Attempt
 }
 var file_gauntlet_v1_search_proto_depIdxs = []int32{
-	6, // 0: gauntlet.v1.SearchAttemptsRequest.attempts:type_name -> gauntlet.v1.ListAttemptsRequest
-	2, // 1: gauntlet.v1.SearchAttemptsResponse.matches:type_name -> gauntlet.v1.Match
-	7, // 2: gauntlet.v1.Match.attempt:type_name -> gauntlet.v1.Attempt
-	3, // 3: gauntlet.v1.Match.hits:type_name -> gauntlet.v1.Hit
-	8, // 4: gauntlet.v1.ExplainCheckRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	0, // 5: gauntlet.v1.SearchService.SearchAttempts:input_type -> gauntlet.v1.SearchAttemptsRequest
-	4, // 6: gauntlet.v1.SearchService.ExplainCheck:input_type -> gauntlet.v1.ExplainCheckRequest
-	1, // 7: gauntlet.v1.SearchService.SearchAttempts:output_type -> gauntlet.v1.SearchAttemptsResponse
-	5, // 8: gauntlet.v1.SearchService.ExplainCheck:output_type -> gauntlet.v1.ExplainCheckResponse
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7,  // 0: gauntlet.v1.SearchAttemptsRequest.attempts:type_name -> gauntlet.v1.ListAttemptsRequest
+	1,  // 1: gauntlet.v1.SearchAttemptsRequest.cursor:type_name -> gauntlet.v1.SearchCursor
+	8,  // 2: gauntlet.v1.SearchCursor.last:type_name -> gauntlet.v1.AttemptKey
+	3,  // 3: gauntlet.v1.SearchAttemptsResponse.matches:type_name -> gauntlet.v1.Match
+	1,  // 4: gauntlet.v1.SearchAttemptsResponse.cursor:type_name -> gauntlet.v1.SearchCursor
+	9,  // 5: gauntlet.v1.Match.attempt:type_name -> gauntlet.v1.Attempt
+	4,  // 6: gauntlet.v1.Match.hits:type_name -> gauntlet.v1.Hit
+	8,  // 7: gauntlet.v1.ExplainCheckRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	0,  // 8: gauntlet.v1.SearchService.SearchAttempts:input_type -> gauntlet.v1.SearchAttemptsRequest
+	5,  // 9: gauntlet.v1.SearchService.ExplainCheck:input_type -> gauntlet.v1.ExplainCheckRequest
+	2,  // 10: gauntlet.v1.SearchService.SearchAttempts:output_type -> gauntlet.v1.SearchAttemptsResponse
+	6,  // 11: gauntlet.v1.SearchService.ExplainCheck:output_type -> gauntlet.v1.ExplainCheckResponse
+	10, // [10:12] is the sub-list for method output_type
+	8,  // [8:10] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_search_proto_init() }
@@ -526,14 +627,14 @@ func file_gauntlet_v1_search_proto_init() {
 	}
 	file_gauntlet_v1_attempt_proto_init()
 	file_gauntlet_v1_run_proto_init()
-	file_gauntlet_v1_search_proto_msgTypes[3].OneofWrappers = []any{}
+	file_gauntlet_v1_search_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_search_proto_rawDesc), len(file_gauntlet_v1_search_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

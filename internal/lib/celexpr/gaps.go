@@ -1,4 +1,4 @@
-package expr
+package celexpr
 
 // A gap is a piece of evidence that is cut or missing. Functions here describe one as a sentence, with "" for no gap.
 
