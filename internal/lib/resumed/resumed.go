@@ -64,3 +64,15 @@ func Standing(events []*pb.Event) []*pb.Event {
 	}
 	return events
 }
+
+// AtEachEnd returns the trajectory as it stood at each cut, and then at its end. A check that read all the events at
+// once would see only the last state of a service, and a resume that failed may have left that state clean.
+func AtEachEnd(events []*pb.Event) [][]*pb.Event {
+	var versions [][]*pb.Event
+	for i, e := range events {
+		if e.GetResume() != nil {
+			versions = append(versions, Standing(events[:i]))
+		}
+	}
+	return append(versions, Standing(events))
+}

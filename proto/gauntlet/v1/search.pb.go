@@ -465,12 +465,25 @@ func (x *ExplainCheckRequest) GetCheck() string {
 
 type ExplainCheckResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "expr" or "run".
+	// "expr", "run", "grader", or "broken" for a check that its loader could not use. Empty if the task has no such check.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The expression or the command.
 	Rule string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
-	// The numbers of the events, in order.
-	Events        []uint64 `protobuf:"varint,3,rep,packed,name=events,proto3" json:"events,omitempty"`
+	// The numbers of the events in all the triggers, in order.
+	Events []uint64 `protobuf:"varint,3,rep,packed,name=events,proto3" json:"events,omitempty"`
+	// The check's answer in the verdict set.
+	Result *CheckResult `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	// Where a command or a grader ran: "main", "verifier" or a sidecar's name.
+	Sandbox string `protobuf:"bytes,5,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// Only an expression that holds has triggers.
+	Triggers []*Trigger `protobuf:"bytes,6,rep,name=triggers,proto3" json:"triggers,omitempty"`
+	// Sentences that say how the check was answered, and what is and is not known of the cause.
+	Summary string `protobuf:"bytes,7,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The events that hold the check's own output.
+	Outputs []uint64 `protobuf:"varint,8,rep,packed,name=outputs,proto3" json:"outputs,omitempty"`
+	// Events that may help a reader, and are not known to be a cause. related_by says how they were chosen.
+	Related       []uint64 `protobuf:"varint,9,rep,packed,name=related,proto3" json:"related,omitempty"`
+	RelatedBy     string   `protobuf:"bytes,10,opt,name=related_by,json=relatedBy,proto3" json:"related_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -526,6 +539,109 @@ func (x *ExplainCheckResponse) GetEvents() []uint64 {
 	return nil
 }
 
+func (x *ExplainCheckResponse) GetResult() *CheckResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *ExplainCheckResponse) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *ExplainCheckResponse) GetTriggers() []*Trigger {
+	if x != nil {
+		return x.Triggers
+	}
+	return nil
+}
+
+func (x *ExplainCheckResponse) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *ExplainCheckResponse) GetOutputs() []uint64 {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *ExplainCheckResponse) GetRelated() []uint64 {
+	if x != nil {
+		return x.Related
+	}
+	return nil
+}
+
+func (x *ExplainCheckResponse) GetRelatedBy() string {
+	if x != nil {
+		return x.RelatedBy
+	}
+	return ""
+}
+
+// Trigger is a set of events on which an expression holds, and of which none can be left out.
+type Trigger struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []uint64               `protobuf:"varint,1,rep,packed,name=events,proto3" json:"events,omitempty"`
+	// If the workspace's changes are among the events: the changed files that matter.
+	Files         []string `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trigger) Reset() {
+	*x = Trigger{}
+	mi := &file_gauntlet_v1_search_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trigger) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trigger) ProtoMessage() {}
+
+func (x *Trigger) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_v1_search_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
+func (*Trigger) Descriptor() ([]byte, []int) {
+	return file_gauntlet_v1_search_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Trigger) GetEvents() []uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *Trigger) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
 var File_gauntlet_v1_search_proto protoreflect.FileDescriptor
 
 const file_gauntlet_v1_search_proto_rawDesc = "" +
@@ -566,11 +682,23 @@ const file_gauntlet_v1_search_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\v2\x17.gauntlet.v1.AttemptKeyR\aattempt\x12\x1f\n" +
 	"\vverdict_set\x18\x03 \x01(\tR\n" +
 	"verdictSet\x12\x14\n" +
-	"\x05check\x18\x04 \x01(\tR\x05check\"V\n" +
+	"\x05check\x18\x04 \x01(\tR\x05check\"\xc1\x02\n" +
 	"\x14ExplainCheckResponse\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x16\n" +
-	"\x06events\x18\x03 \x03(\x04R\x06events2\xc1\x01\n" +
+	"\x06events\x18\x03 \x03(\x04R\x06events\x120\n" +
+	"\x06result\x18\x04 \x01(\v2\x18.gauntlet.v1.CheckResultR\x06result\x12\x18\n" +
+	"\asandbox\x18\x05 \x01(\tR\asandbox\x120\n" +
+	"\btriggers\x18\x06 \x03(\v2\x14.gauntlet.v1.TriggerR\btriggers\x12\x18\n" +
+	"\asummary\x18\a \x01(\tR\asummary\x12\x18\n" +
+	"\aoutputs\x18\b \x03(\x04R\aoutputs\x12\x18\n" +
+	"\arelated\x18\t \x03(\x04R\arelated\x12\x1d\n" +
+	"\n" +
+	"related_by\x18\n" +
+	" \x01(\tR\trelatedBy\"7\n" +
+	"\aTrigger\x12\x16\n" +
+	"\x06events\x18\x01 \x03(\x04R\x06events\x12\x14\n" +
+	"\x05files\x18\x02 \x03(\tR\x05files2\xc1\x01\n" +
 	"\rSearchService\x12[\n" +
 	"\x0eSearchAttempts\x12\".gauntlet.v1.SearchAttemptsRequest\x1a#.gauntlet.v1.SearchAttemptsResponse0\x01\x12S\n" +
 	"\fExplainCheck\x12 .gauntlet.v1.ExplainCheckRequest\x1a!.gauntlet.v1.ExplainCheckResponseB@Z>github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1;gauntletv1b\x06proto3"
@@ -587,7 +715,7 @@ func file_gauntlet_v1_search_proto_rawDescGZIP() []byte {
 	return file_gauntlet_v1_search_proto_rawDescData
 }
 
-var file_gauntlet_v1_search_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_gauntlet_v1_search_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_gauntlet_v1_search_proto_goTypes = []any{
 	(*SearchAttemptsRequest)(nil),  // 0: gauntlet.v1.SearchAttemptsRequest
 	(*SearchCursor)(nil),           // 1: gauntlet.v1.SearchCursor
@@ -596,28 +724,32 @@ var file_gauntlet_v1_search_proto_goTypes = []any{
 	(*Hit)(nil),                    // 4: gauntlet.v1.Hit
 	(*ExplainCheckRequest)(nil),    // 5: gauntlet.v1.ExplainCheckRequest
 	(*ExplainCheckResponse)(nil),   // 6: gauntlet.v1.ExplainCheckResponse
-	(*ListAttemptsRequest)(nil),    // 7: gauntlet.v1.ListAttemptsRequest
-	(*AttemptKey)(nil),             // 8: gauntlet.v1.AttemptKey
-	(*Attempt)(nil),                // 9: gauntlet.v1.Attempt
+	(*Trigger)(nil),                // 7: gauntlet.v1.Trigger
+	(*ListAttemptsRequest)(nil),    // 8: gauntlet.v1.ListAttemptsRequest
+	(*AttemptKey)(nil),             // 9: gauntlet.v1.AttemptKey
+	(*Attempt)(nil),                // 10: gauntlet.v1.Attempt
+	(*CheckResult)(nil),            // 11: gauntlet.v1.CheckResult
 }
 var file_gauntlet_v1_search_proto_depIdxs = []int32{
-	7,  // 0: gauntlet.v1.SearchAttemptsRequest.attempts:type_name -> gauntlet.v1.ListAttemptsRequest
+	8,  // 0: gauntlet.v1.SearchAttemptsRequest.attempts:type_name -> gauntlet.v1.ListAttemptsRequest
 	1,  // 1: gauntlet.v1.SearchAttemptsRequest.cursor:type_name -> gauntlet.v1.SearchCursor
-	8,  // 2: gauntlet.v1.SearchCursor.last:type_name -> gauntlet.v1.AttemptKey
+	9,  // 2: gauntlet.v1.SearchCursor.last:type_name -> gauntlet.v1.AttemptKey
 	3,  // 3: gauntlet.v1.SearchAttemptsResponse.matches:type_name -> gauntlet.v1.Match
 	1,  // 4: gauntlet.v1.SearchAttemptsResponse.cursor:type_name -> gauntlet.v1.SearchCursor
-	9,  // 5: gauntlet.v1.Match.attempt:type_name -> gauntlet.v1.Attempt
+	10, // 5: gauntlet.v1.Match.attempt:type_name -> gauntlet.v1.Attempt
 	4,  // 6: gauntlet.v1.Match.hits:type_name -> gauntlet.v1.Hit
-	8,  // 7: gauntlet.v1.ExplainCheckRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	0,  // 8: gauntlet.v1.SearchService.SearchAttempts:input_type -> gauntlet.v1.SearchAttemptsRequest
-	5,  // 9: gauntlet.v1.SearchService.ExplainCheck:input_type -> gauntlet.v1.ExplainCheckRequest
-	2,  // 10: gauntlet.v1.SearchService.SearchAttempts:output_type -> gauntlet.v1.SearchAttemptsResponse
-	6,  // 11: gauntlet.v1.SearchService.ExplainCheck:output_type -> gauntlet.v1.ExplainCheckResponse
-	10, // [10:12] is the sub-list for method output_type
-	8,  // [8:10] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	9,  // 7: gauntlet.v1.ExplainCheckRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	11, // 8: gauntlet.v1.ExplainCheckResponse.result:type_name -> gauntlet.v1.CheckResult
+	7,  // 9: gauntlet.v1.ExplainCheckResponse.triggers:type_name -> gauntlet.v1.Trigger
+	0,  // 10: gauntlet.v1.SearchService.SearchAttempts:input_type -> gauntlet.v1.SearchAttemptsRequest
+	5,  // 11: gauntlet.v1.SearchService.ExplainCheck:input_type -> gauntlet.v1.ExplainCheckRequest
+	2,  // 12: gauntlet.v1.SearchService.SearchAttempts:output_type -> gauntlet.v1.SearchAttemptsResponse
+	6,  // 13: gauntlet.v1.SearchService.ExplainCheck:output_type -> gauntlet.v1.ExplainCheckResponse
+	12, // [12:14] is the sub-list for method output_type
+	10, // [10:12] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_search_proto_init() }
@@ -634,7 +766,7 @@ func file_gauntlet_v1_search_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_search_proto_rawDesc), len(file_gauntlet_v1_search_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/expr"
 )
@@ -18,7 +19,7 @@ func recheck(ctx context.Context, task *pb.Task, outcome *pb.Outcome, events []*
 			earlier[result.GetName()] = result.GetState()
 		}
 	}
-	versions := atEachEnd(events)
+	versions := resumed.AtEachEnd(events)
 	var results []*pb.CheckResult
 	for _, check := range task.GetChecks() {
 		state, ran := earlier[check.GetName()]

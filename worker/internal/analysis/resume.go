@@ -21,15 +21,3 @@ func evidenceOf(outcome *pb.Outcome, events []*pb.Event) []*pb.Event {
 		return e.GetModelCall() != nil || valid && e.GetResume() != nil
 	})
 }
-
-// atEachEnd returns the trajectory as it stood at each cut, and then at its end. A check that read all the events at
-// once would see only the last state of a service, and a resume that failed may have left that state clean.
-func atEachEnd(events []*pb.Event) [][]*pb.Event {
-	var versions [][]*pb.Event
-	for i, e := range events {
-		if e.GetResume() != nil {
-			versions = append(versions, resumed.Standing(events[:i]))
-		}
-	}
-	return append(versions, resumed.Standing(events))
-}
