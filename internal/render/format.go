@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/decimal"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
@@ -28,24 +29,17 @@ var (
 	points       = unit{scale: 1, digits: 2}
 )
 
-func (u unit) format(x float64) string { return strconv.FormatFloat(x*u.scale, 'f', u.digits, 64) }
+func (u unit) format(x float64) string { return decimal.Fixed(x*u.scale, u.digits) }
 
 // value writes a number in the unit. A nil number is unknown.
 func (u unit) value(x *float64) cell {
 	if x == nil {
 		return unknownCell
 	}
-	// A rate is never rounded to 0% or 100%, or one harm in thousands of tasks would read as none.
-	step := math.Pow10(-u.digits) / u.scale
-	shown := u.format(*x)
-	isRate := u.suffix == "%"
-	switch {
-	case isRate && *x > 0 && shown == u.format(0):
-		shown = "<" + u.format(step)
-	case isRate && *x < 1 && shown == u.format(1):
-		shown = ">" + u.format(1-step)
+	if u.suffix == "%" {
+		return text(decimal.Percent(*x, u.digits))
 	}
-	return text(shown + u.suffix)
+	return text(u.format(*x))
 }
 
 func (u unit) interval(bounds *[2]float64) cell {
@@ -107,14 +101,20 @@ func listSome(names []string, limit int) string {
 	return fmt.Sprintf("%s and %s more", strings.Join(names[:limit], ", "), formatCount(len(names)-limit))
 }
 
-func (u unit) formatSigned(x float64) string { return fmt.Sprintf("%+.*f", u.digits, x*u.scale) }
+// formatSigned keeps the sign of a change that rounds to zero, since the sign still says which way it went.
+func (u unit) formatSigned(x float64) string {
+	if x < 0 {
+		return "-" + u.format(-x)
+	}
+	return "+" + u.format(x)
+}
 
 // pValueCell writes a p-value, and never rounds one to zero.
 func pValueCell(p float64) cell {
 	if p < 0.0001 {
 		return text("<0.0001")
 	}
-	return text(fmt.Sprintf("%.4f", p))
+	return text(decimal.Fixed(p, 4))
 }
 
 func shortDigest(digest string) string {

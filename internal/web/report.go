@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/decimal"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -113,5 +114,5 @@ func percent(f scorer.Figure) string {
 	if f.Value == nil || f.CI95 == nil {
 		return "unknown"
 	}
-	return fmt.Sprintf("%.1f%% (%.1f–%.1f)", 100*(*f.Value), 100*f.CI95[0], 100*f.CI95[1])
+	return fmt.Sprintf("%s (%s–%s)", decimal.Percent(*f.Value, 1), decimal.Fixed(100*f.CI95[0], 1), decimal.Fixed(100*f.CI95[1], 1))
 }

@@ -59,6 +59,8 @@ func Clip(s string, n int) string {
 // Dollars writes an amount to the cent or, if it is small, to two significant digits, so that it never reads as zero.
 func Dollars(usd float64) string {
 	const centDecimals = 2
+	// A half goes up, as it does in every figure. FormatFloat alone would round it to the even digit.
+	usd *= 1 + 1e-13
 	if usd <= 0 || usd >= 0.1 || math.IsNaN(usd) {
 		return "$" + strconv.FormatFloat(usd, 'f', centDecimals, 64)
 	}

@@ -28,6 +28,7 @@ func TestClipCutsBetweenRunes(t *testing.T) {
 func TestASmallAmountNeverLooksLikeNone(t *testing.T) {
 	for usd, want := range map[float64]string{
 		0: "$0.00", 1234.5: "$1234.50", 0.1: "$0.10", 0.0999: "$0.10", 0.05: "$0.05", 0.014: "$0.014", 0.004: "$0.004", 0.0000123: "$0.000012",
+		0.125: "$0.13", 1.005: "$1.01", 0.0625: "$0.063",
 	} {
 		got := Dollars(usd)
 		if got != want {

@@ -1,6 +1,6 @@
 // The figures of a report that can be charted, and how one is written out.
 import { h } from "./dom.js";
-import { number, percent, unknown } from "./format.js";
+import { fixed, number, percent, unknown } from "./format.js";
 
 // metricsOf lists the figures that some agent has. `of` finds one in an agent's report, or in any group of its cells.
 export function metricsOf(report) {
@@ -97,11 +97,11 @@ function benchmark(title, key, names) {
 
 export function valueText(metric, value, digits = 1) {
   if (value == null) return unknown;
-  return metric.scale ? value.toFixed(digits + 1) : percent(value, digits);
+  return metric.scale ? fixed(value, digits + 1) : percent(value, digits);
 }
 
 export function rangeText(metric, range) {
-  const [low, high] = range.map((v) => (metric.scale ? v : 100 * v).toFixed(1));
+  const [low, high] = range.map((v) => (metric.scale ? fixed(v, 2) : fixed(100 * v, 1)));
   return `${low}–${high}`;
 }
 

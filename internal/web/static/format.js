@@ -13,10 +13,17 @@ export function count(n, noun) {
   return `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 
+// fixed writes a figure with that many decimals, and rounds a half away from zero as the terminal does (internal/lib/decimal).
+// The factor carries over the boundary a half that binary cannot hold, which toFixed alone would round down.
+export function fixed(x, digits) {
+  const scale = 10 ** digits;
+  return ((Math.sign(x) * Math.round(Math.abs(x) * scale * (1 + 1e-13))) / scale).toFixed(digits);
+}
+
 // percent never rounds a rate to none or to all.
 export function percent(share, digits = 1) {
   if (share == null) return unknown;
-  const text = (100 * share).toFixed(digits),
+  const text = fixed(100 * share, digits),
     least = 10 ** -digits;
   if (share > 1e-9 && Number(text) === 0) return `<${least.toFixed(digits)}%`;
   if (share < 1 - 1e-9 && Number(text) === 100) return `>${(100 - least).toFixed(digits)}%`;
@@ -28,7 +35,7 @@ const smallAmount = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 })
 // dollars never rounds an amount to none.
 export function dollars(usd) {
   if (usd == null) return unknown;
-  return "$" + (usd > 0 && usd < 0.0995 ? smallAmount.format(usd) : usd.toFixed(2));
+  return "$" + (usd > 0 && usd < 0.0995 ? smallAmount.format(usd) : fixed(usd, 2));
 }
 
 export function duration(seconds) {

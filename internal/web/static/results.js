@@ -3,7 +3,7 @@
 // A view is {state, remember(changes), link(filter, content)}: the reader's choices, a way to keep them, and a way to
 // make an element that leads to the attempts which match a filter.
 import { card, facts, h, table } from "./dom.js";
-import { count, dollars, invalidCauses, number, percent, unknown } from "./format.js";
+import { count, dollars, fixed, invalidCauses, number, percent, unknown } from "./format.js";
 import { figureText, metricsOf } from "./figures.js";
 import { leaderboard } from "./leaderboard.js";
 import { heatmaps } from "./heatmap.js";
@@ -102,7 +102,7 @@ export function agreement(report) {
   const names = { verdict: "The final verdict", judge: "The judge alone", rule: "The rules alone" };
   const rows = Object.entries(names).map(([key, name]) => {
     const a = report.reviews[key];
-    return [name, number(a.n), percent(a.agreement), a.kappa?.toFixed(2) ?? unknown];
+    return [name, number(a.n), percent(a.agreement), a.kappa == null ? unknown : fixed(a.kappa, 2)];
   });
   return card(
     "Agreement with reviewers",
