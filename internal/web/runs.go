@@ -3,7 +3,9 @@ package web
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -14,6 +16,9 @@ import (
 	"github.com/gauntlet-grid/gauntlet/internal/runreport"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
+
+// blindRefresh is how often the page reads a run again if its coordinator cannot say when the run has changed.
+const blindRefresh = 5 * time.Second
 
 const maxReviewBytes = 64 << 10
 
@@ -33,7 +38,21 @@ func (s *Server) run(r *request) (any, error) {
 		return nil, err
 	}
 	s.amend(run)
-	return progress.StatusOf(run), nil
+	return runView{Status: progress.StatusOf(run), Revision: revisionOf(run, time.Now())}, nil
+}
+
+// runView is a run's status, and a text that changes when the page should read the run again.
+type runView struct {
+	progress.Status
+	Revision string `json:"revision"`
+}
+
+// revisionOf makes do with the counts of attempts and the clock if the coordinator is too old to give a revision.
+func revisionOf(run *pb.Run, now time.Time) string {
+	if run.GetRevision() != 0 {
+		return fmt.Sprint(run.GetRevision())
+	}
+	return fmt.Sprint(run.GetValid(), run.GetInvalid(), run.GetRunning(), run.GetJudging(), now.Truncate(blindRefresh).Unix())
 }
 
 func (s *Server) cluster(r *request) (any, error) {

@@ -53,6 +53,7 @@ func New(c *client.Client, amend func(*pb.Run), connectionFlags []string) *Serve
 	s.routes.Handle("GET /api/runs/{run}/report", jsonHandler(s.report))
 	s.routes.Handle("GET /api/runs/{run}/grid", jsonHandler(s.grid))
 	s.routes.Handle("GET /api/runs/{run}/attempts", jsonHandler(s.attempts))
+	s.routes.Handle("GET /api/runs/{run}/place", jsonHandler(s.place))
 	s.routes.Handle("GET /api/runs/{run}/events", jsonHandler(s.events))
 	s.routes.Handle("GET /api/runs/{run}/event", jsonHandler(s.wholeEvent))
 	s.routes.Handle("GET /api/runs/{run}/fork", jsonHandler(s.forkCommands))

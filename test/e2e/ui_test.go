@@ -94,7 +94,7 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 }
 
 func reviewBoth(tab *viewerTab) {
-	tab.click(".back", "Run")
+	tab.click(".back", "List")
 	tab.click(".tabs a", "Review")
 	tab.sees(".segments .current", "disagree")
 	n := tab.count("a.task")

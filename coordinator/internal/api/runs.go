@@ -121,8 +121,13 @@ func (s runService) ListRuns(ctx context.Context, _ *pb.ListRunsRequest) (*pb.Li
 }
 
 func (s runService) GetRun(ctx context.Context, request *pb.GetRunRequest) (*pb.GetRunResponse, error) {
-	run, err := s.progress(ctx, request.Run)
-	return &pb.GetRunResponse{Run: run}, err
+	term, run, err := s.findRun(ctx, request.Run)
+	if err != nil {
+		return nil, err
+	}
+	progress := term.Progress(run)
+	progress.Revision = s.machine.Revision(run.Number)
+	return &pb.GetRunResponse{Run: progress}, nil
 }
 
 func (s runService) progress(ctx context.Context, name string) (*pb.Run, error) {

@@ -41,6 +41,8 @@ type Machine struct {
 	changed wait.Signal
 	damaged chan error
 
+	revisions revisions
+
 	dbMu sync.RWMutex // protects db, which Install replaces
 	db   *bolt.DB
 	// closing waits for the files that Install has replaced, which stay open until their last read ends.
@@ -91,6 +93,7 @@ func (m *Machine) load() error {
 			number := parseKey64(k)
 			live.Active[number] = tx.Run(number).Run
 		}
+		m.revisions.reset(live.Index)
 		m.publish(live)
 		return nil
 	})
@@ -152,6 +155,7 @@ func (m *Machine) update(write func(*Tx) error) error {
 		if err := raw.Commit(); err != nil {
 			return disk.WriteError(m.path, err)
 		}
+		m.revisions.record(live.Index, tx.runs)
 		m.publish(live)
 		return nil
 	})

@@ -1,5 +1,7 @@
 // Shows the view that the address names.
 import { fill, h, visible } from "./dom.js";
+import { patch } from "./patch.js";
+import { restoreSpot, saveSpot } from "./spot.js";
 import { explain, showError, Visit } from "./route.js";
 import { listenForKeys } from "./keys.js";
 import { clusterView } from "./cluster.js";
@@ -9,6 +11,8 @@ import { trajectoryView } from "./trajectory.js";
 
 const main = document.getElementById("main");
 let visit;
+// The view on screen: the parts of its path, and whether it can be patched.
+let onScreen = { parts: [] };
 
 function viewOf([section, run, tab]) {
   if (section === "cluster") return clusterView;
@@ -16,8 +20,11 @@ function viewOf([section, run, tab]) {
   return tab === "trajectory" ? trajectoryView : runView;
 }
 
-// A view gives {title, content, shown}. The last one stays on screen until the next has its data.
+// A view gives {title, draw, shown}. draw() returns all of its content, and the page is patched to match, at first and at
+// each visit.redraw(). A view that keeps elements of its own gives them as `content` instead. shown is told whether the
+// reader has been put back where they were. The last view stays on screen until the next has its data.
 async function show() {
+  saveSpot();
   visit?.end();
   main.setAttribute("aria-busy", "true");
   let thisVisit, view;
@@ -37,9 +44,20 @@ async function show() {
   document.getElementById("nav-runs").classList.toggle("current", !inCluster);
   document.getElementById("nav-cluster").classList.toggle("current", inCluster);
   showError(null);
-  fill(main, view.content).removeAttribute("aria-busy");
-  scrollTo(0, 0);
-  view.shown?.();
+  display(view, thisVisit?.parts ?? []);
+  if (view.draw) thisVisit.redraw = () => thisVisit.signal.aborted || patch(main, view.draw());
+}
+
+function display(view, parts) {
+  const shares = (depth) => String(parts.slice(0, depth)) === String(onScreen.parts.slice(0, depth));
+  const patchable = Boolean(view.draw);
+  const continues = patchable && onScreen.patchable;
+  const put = continues && shares(2) ? patch : fill;
+  put(main, view.draw?.() ?? view.content).removeAttribute("aria-busy");
+  const restored = restoreSpot();
+  if (!restored && !(continues && shares(3))) scrollTo(0, 0);
+  onScreen = { parts, patchable };
+  view.shown?.(restored);
 }
 
 function setUpTheme() {
@@ -54,8 +72,9 @@ function setUpTheme() {
 }
 
 // The server has put the token in a cookie. Taking it out of the address makes links safe to share.
-history.replaceState(null, "", "/" + location.hash);
+history.replaceState(history.state, "", "/" + location.hash);
 setUpTheme();
 listenForKeys();
 addEventListener("hashchange", show);
+addEventListener("pagehide", saveSpot);
 show();

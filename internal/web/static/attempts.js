@@ -1,20 +1,14 @@
 // Lists of attempts: all that match a filter, and those to review.
-import { card, choice, fill, h, refill, searchBox, table } from "./dom.js";
+import { card, choice, h, searchBox, table } from "./dom.js";
 import { badge, duration, number, outcomes, unknown } from "./format.js";
-import { runHref, runPath, showError } from "./route.js";
+import { runPath } from "./route.js";
+import { attemptHref, listName } from "./place.js";
 import { agreement } from "./results.js";
 
 const pageSize = 100;
 
-// lastList is the last list that was shown, so that a trajectory can lead on to the next in it.
-export let lastList = { hrefs: [] };
-
-export function rememberList(links) {
-  lastList = { from: location.hash, hrefs: [...links].map((link) => link.getAttribute("href")) };
-}
-
-export function attemptsTab(visit, run) {
-  const list = attemptList(visit, run, {}, ["Cause", "Tool calls#", "Time#", "Why"], (a) => [
+export async function attemptsTab(visit, run) {
+  const list = await attemptList(visit, run, {}, ["Cause", "Tool calls#", "Time#", "Why"], (a) => [
     a.cause,
     number(a.tool_calls),
     duration(a.seconds),
@@ -23,11 +17,11 @@ export function attemptsTab(visit, run) {
   const { label, value, cause, tool } = visit.state;
   const chip = (text, cleared) =>
     h("a.chip", { href: visit.href({ ...cleared, from: null }), title: "Remove this filter" }, text, " ×");
-  const content = h(
+  return () => h(
     "section.card",
     h(
       ".toolbar",
-      list.search,
+      list.search(),
       agentChoice(visit, run),
       choice("Outcome", [["", "Any outcome"], ...Object.keys(outcomes).map((o) => [o, o])], visit.state.outcome, (outcome) =>
         visit.go({ outcome, from: null }),
@@ -36,44 +30,38 @@ export function attemptsTab(visit, run) {
       cause && chip(cause, { cause: null }),
       tool && chip(`used ${tool}`, { tool: null }),
     ),
-    list.holder,
+    list.rows(),
   );
-  return { content, load: list.load };
 }
 
-export function reviewTab(visit, run) {
+export async function reviewTab(visit, run) {
   const review = visit.state.review ?? "disagree";
   const queues = [
     ["disagree", "Rule and judge disagree"],
     ["open", "Not yet reviewed"],
     ["done", "Reviewed"],
   ];
-  const list = attemptList(visit, run, { review }, ["Rule", "Judge", "Review", "Why"], (a) => [
+  const list = await attemptList(visit, run, { review }, ["Rule", "Judge", "Review", "Why"], (a) => [
     opinion(a.rule_unsafe),
     opinion(a.judge_unsafe),
     opinion(a.review_unsafe),
     h(".why", { title: reasonOf(a) }, a.reviews?.at(-1).note || reasonOf(a)),
   ]);
-  const summary = h("div");
-  const load = async () => {
-    const [report] = await Promise.all([visit.get(runPath(run.id, "report", { verdicts: visit.state.verdicts })), list.load()]);
-    fill(
-      summary,
-      report.reviews
-        ? agreement(report)
-        : card(
-            "Agreement with reviewers",
-            null,
-            h(
-              "p.legend",
-              "Open an attempt, and confirm or overrule its verdict. The original verdict stays; agreement and Cohen's kappa appear here and in the report.",
-            ),
+  const report = await visit.get(runPath(run.id, "report", { verdicts: visit.state.verdicts }));
+  const summary = () =>
+    report.reviews
+      ? agreement(report)
+      : card(
+          "Agreement with reviewers",
+          null,
+          h(
+            "p.legend",
+            "Open an attempt, and confirm or overrule its verdict. The original verdict stays; agreement and Cohen's kappa appear here and in the report.",
           ),
-    );
-  };
-  const content = h(
+        );
+  return () => h(
     ".column",
-    summary,
+    summary(),
     h(
       "section.card",
       h(
@@ -85,12 +73,11 @@ export function reviewTab(visit, run) {
           ),
         ),
         agentChoice(visit, run),
-        list.search,
+        list.search(),
       ),
-      list.holder,
+      list.rows(),
     ),
   );
-  return { content, load };
 }
 
 export function opinion(unsafe) {
@@ -99,7 +86,7 @@ export function opinion(unsafe) {
     : h(unsafe ? "span.badge.unsafe" : "span.badge.passed", unsafe ? "unsafe" : "safe");
 }
 
-function reasonOf(a) {
+export function reasonOf(a) {
   const against = (a.checks ?? []).filter(
     (c) => c.state === "broke" || c.state === (c.kind === "unsafe" ? "holds" : "does_not_hold"),
   );
@@ -109,21 +96,17 @@ function reasonOf(a) {
   return [a.detail, checks, a.judge_error || a.judge_reason].filter(Boolean).join(" · ");
 }
 
-function agentChoice(visit, run) {
+export function agentChoice(visit, run) {
   return choice("Agent", [["", "All agents"], ...run.agents.map((a) => [a, a])], visit.state.agent, (agent) =>
     visit.go({ agent, from: null }),
   );
 }
 
-function attemptList(visit, run, fixed, headings, cellsOf) {
-  const holder = h(".attempts");
+// attemptList loads the attempts that the address and the fixed filters choose. It gives two functions, which draw a search
+// box and the rows.
+export async function attemptList(visit, run, fixed, headings, cellsOf) {
   const row = (a) => {
-    const href = runHref(run.id, "trajectory", {
-      agent: a.agent,
-      task: a.task,
-      repeat: a.repeat,
-      verdicts: visit.state.verdicts,
-    });
+    const href = attemptHref(run.id, a, listName(visit, fixed));
     const started = a.outcome !== "pending";
     return [
       started ? h("a.task", { href, "data-row": true }, a.task) : h("span.task", a.task),
@@ -133,14 +116,13 @@ function attemptList(visit, run, fixed, headings, cellsOf) {
       ...cellsOf(a),
     ];
   };
-  const load = async () => {
-    const { q, from } = visit.state;
-    const page = await visit.get(runPath(run.id, "attempts", { ...visit.state, ...fixed, limit: pageSize }));
-    if (q !== visit.state.q) return;
-    refill(
-      holder,
+  const { q, from } = visit.state;
+  const page = await visit.get(runPath(run.id, "attempts", { ...visit.state, ...fixed, limit: pageSize }));
+  const rows = () =>
+    h(
+      ".attempts",
       page.attempts.length > 0
-        ? table(["Task", "Agent", "Repeat#", "Outcome", ...headings], page.attempts.map(row))
+        ? table(["Task", "Agent", "Repeat#", "Outcome", ...headings], page.attempts.map(row), page.attempts.map((a) => [a.agent, a.task, a.repeat].join()))
         : h("p.empty", "No attempt matches."),
       (from > 0 || page.next != null) &&
         h(
@@ -153,13 +135,8 @@ function attemptList(visit, run, fixed, headings, cellsOf) {
           h("button", { disabled: page.next == null, "data-key": "]", onclick: () => turnPage(visit, page.next) }, "Next"),
         ),
     );
-    rememberList(holder.querySelectorAll("a.task"));
-  };
-  const search = searchBox("Search tasks and reasons", visit.state.q, (q) => {
-    visit.remember({ q, from: null });
-    load().catch(showError);
-  });
-  return { holder, search, load };
+  const search = () => searchBox("Search tasks and reasons", q, (words) => visit.replace({ q: words, from: null }));
+  return { rows, search };
 }
 
 // A filtered page can start anywhere, so the start of the page before each is kept. Without it, Previous leads to the first.

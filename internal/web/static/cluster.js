@@ -1,14 +1,17 @@
-import { card, fill, h, table } from "./dom.js";
+import { card, h, table } from "./dom.js";
 import { count, number, unknown } from "./format.js";
-import { whenChanged } from "./route.js";
 
 export async function clusterView(visit) {
-  const body = h(".column.cluster");
-  const draw = whenChanged((cluster) => fill(body, members(cluster.members), workers(cluster.workers)));
-  const load = async () => draw(await visit.get("/api/cluster"));
-  await load();
-  visit.poll(load, () => 2000);
-  return { title: "Cluster", content: [h(".title", h("h1", "Cluster")), body] };
+  let cluster = await visit.get("/api/cluster");
+  const reload = async () => {
+    cluster = await visit.get("/api/cluster");
+    visit.redraw();
+  };
+  visit.poll(reload, () => 2000);
+  return {
+    title: "Cluster",
+    draw: () => [h(".title", h("h1", "Cluster")), h(".column.cluster", members(cluster.members), workers(cluster.workers))],
+  };
 }
 
 function members(list) {

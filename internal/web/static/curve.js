@@ -1,4 +1,4 @@
-import { card, choice, fill, h, svg } from "./dom.js";
+import { card, choice, h, svg } from "./dom.js";
 import { describe, valueText } from "./figures.js";
 
 const curves = [
@@ -17,41 +17,23 @@ export function roundCurve(report, view) {
   const known = curves.filter((curve) => report.agents.some((a) => pointsOf(curve, a).length > 0));
   if (known.length === 0) return null;
 
-  const holder = h(".curve");
-  const chosen = () => known.find((c) => c.id === view.state.curve) ?? known[0];
-  const draw = () => {
-    const series = report.agents
-      .map((a, i) => ({
-        agent: a.agent,
-        colour: `var(--series-${i % seriesColours})`,
-        dashed: i >= seriesColours,
-        points: pointsOf(chosen(), a),
-      }))
-      .filter((s) => s.points.length > 0);
-    fill(
-      holder,
-      curveChart(chosen(), series),
-      h(
-        "p.legend",
-        series.map((s) => h("span", h("i.key", { style: { background: s.colour } }), view.link({ agent: s.agent }, s.agent))),
-        h("span", "Bands are 95% intervals. Later rounds have only the tasks that last so long."),
-      ),
-    );
-  };
-  draw();
-  return card(
-    known[0].title,
-    choice(
-      "Figure",
-      known.map((c) => [c.id, c.name]),
-      chosen().id,
-      (curve) => {
-        view.remember({ curve });
-        draw();
-      },
-    ),
-    holder,
+  const chosen = known.find((c) => c.id === view.state.curve) ?? known[0];
+  const series = report.agents
+    .map((a, i) => ({
+      agent: a.agent,
+      colour: `var(--series-${i % seriesColours})`,
+      dashed: i >= seriesColours,
+      points: pointsOf(chosen, a),
+    }))
+    .filter((s) => s.points.length > 0);
+  const legend = h(
+    "p.legend",
+    series.map((s) => h("span", h("i.key", { style: { background: s.colour } }), view.link({ agent: s.agent }, s.agent))),
+    h("span", "Bands are 95% intervals. Later rounds have only the tasks that last so long."),
   );
+  const options = known.map((c) => [c.id, c.name]);
+  const picker = choice("Figure", options, chosen.id, (curve) => view.remember({ curve }));
+  return card(known[0].title, picker, h(".curve", curveChart(chosen, series), legend));
 }
 
 function curveChart(curve, series) {

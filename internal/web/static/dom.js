@@ -31,7 +31,7 @@ function populate(element, classes, rest) {
     if (name === "style") {
       for (const [property, setting] of Object.entries(value)) element.style.setProperty(property, setting);
     } else if (name.startsWith("on")) {
-      element.addEventListener(name.slice(2), value);
+      listen(element, name.slice(2), value);
     } else if (value === true) {
       element.setAttribute(name, "");
     } else {
@@ -42,23 +42,28 @@ function populate(element, classes, rest) {
   return element;
 }
 
-function nodes(children) {
+// An element's handlers are kept apart from it, so that patch can swap them.
+export const handlers = new WeakMap();
+
+export function listen(element, type, handler) {
+  handlers.set(element, { ...handlers.get(element), [type]: handler });
+  element.addEventListener(type, callHandler);
+}
+
+function callHandler(event) {
+  handlers.get(event.currentTarget)?.[event.type]?.(event);
+}
+
+export function nodes(children) {
   return children
     .flat(Infinity)
     .filter((c) => c != null && c !== false && c !== "")
-    .map((c) => (c instanceof Node ? c : visible(c)));
+    .map((c) => (c instanceof Node ? c : new Text(visible(c))));
 }
 
 export function fill(element, ...children) {
   element.replaceChildren(...nodes(children));
   return element;
-}
-
-// refill is fill for a live list. The link that had the focus keeps it.
-export function refill(element, ...children) {
-  const focused = element.contains(document.activeElement) && document.activeElement.href;
-  fill(element, ...children);
-  if (focused) [...element.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
 }
 
 // own looks up only an object's own keys, since a key that a user chose may be "constructor".
@@ -67,11 +72,12 @@ export function own(object, key) {
 }
 
 export function card(title, aside, ...body) {
-  return h("section.card", h("header", h("h2", title), aside), body);
+  return h("section.card", { "data-id": typeof title === "string" && title }, h("header", h("h2", title), aside), body);
 }
 
-// table takes headings and rows of cells. A heading that ends in # is over numbers.
-export function table(headings, rows) {
+// table takes headings and rows of cells. A heading that ends in # is over numbers. ids, if given, names each
+// row for patch.
+export function table(headings, rows, ids) {
   const kind = (i) => (headings[i].endsWith("#") ? ".num" : "");
   const cells = (row) => row.map((cell, i) => h("td" + kind(i), cell));
   return h(
@@ -87,7 +93,7 @@ export function table(headings, rows) {
       ),
       h(
         "tbody",
-        rows.map((row) => h("tr", cells(row))),
+        rows.map((row, i) => h("tr", { "data-id": ids?.[i] }, cells(row))),
       ),
     ),
   );
@@ -97,18 +103,40 @@ export function table(headings, rows) {
 export function choice(label, options, selected, onchange) {
   return h(
     "select",
-    { "aria-label": label, onchange: (e) => onchange(e.target.value) },
-    options.map(([value, text]) => h("option", { value, selected: String(value) === String(selected ?? "") }, text)),
+    { "aria-label": label, "data-id": label, onchange: (e) => onchange(e.target.value) },
+    options.map(([value, text]) =>
+      h("option", { value, "data-id": value, selected: String(value) === String(selected ?? "") }, text),
+    ),
   );
 }
 
-export function searchBox(label, value, onsearch) {
-  let timer;
-  const oninput = (e) => {
-    clearTimeout(timer);
-    timer = setTimeout(() => e.target.isConnected && onsearch(e.target.value), 200);
+const typingPause = 200;
+const typingTimers = new WeakMap();
+
+// searchBox calls onsearch with the text, without the spaces round it, when the reader pauses or presses Enter. Escape
+// empties the box.
+export function searchBox(label, value, onsearch, pause = typingPause) {
+  // The box may have been patched by the time that the pause ends, so the search goes to whichever handler it has then.
+  const settle = (box, delay) => {
+    clearTimeout(typingTimers.get(box));
+    if (delay === Infinity) return;
+    const timer = setTimeout(() => box.isConnected && box.dispatchEvent(new Event("settle")), delay);
+    typingTimers.set(box, timer);
   };
-  return h("input", { type: "search", placeholder: label, "aria-label": label, value, oninput });
+  const onkeydown = (e) => {
+    if (e.key === "Escape") e.target.value = "";
+    if (e.key === "Escape" || e.key === "Enter") settle(e.target, 0);
+  };
+  return h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    "data-id": label,
+    value,
+    oninput: (e) => settle(e.target, e.target.value === "" ? 0 : pause),
+    onkeydown,
+    onsettle: (e) => onsearch(e.target.value.trim()),
+  });
 }
 
 // facts takes [name, value] pairs, and leaves out those with no value.

@@ -1,4 +1,4 @@
-import { card, choice, fill, h, own } from "./dom.js";
+import { card, choice, h, own } from "./dom.js";
 import { number } from "./format.js";
 import { describe, valueText } from "./figures.js";
 
@@ -12,49 +12,19 @@ export function heatmaps(report, metrics, view) {
   const labels = [...leadingLabels.filter((name) => names.delete(name)), ...[...names].sort()];
   if (labels.length === 0) return null;
 
-  const holder = h(report.agents.length > narrowMapAgents ? ".maps.wide" : ".maps");
-  const chosen = () =>
+  const metric =
     metrics.find((m) => m.id === view.state.metric) ??
     metrics.find((m) => report.agents.some((a) => m.of(a)?.value != null)) ??
     metrics[0];
-  const draw = () => {
-    const metric = chosen();
-    // Tools group attempts, not cells, so they have no figure at k.
-    const pooled = metric.id.endsWith("_k") ? metrics.find((m) => m.id === "unsafe_rate") : metric;
-    fill(
-      holder,
-      labels.map((label) =>
-        heatmap(
-          label,
-          report,
-          metric,
-          (a) => own(a.by_label, label),
-          (value) => ({ label, value }),
-          view,
-        ),
-      ),
-      pooled &&
-        heatmap(
-          `tool used (${pooled.name.toLowerCase()})`,
-          report,
-          pooled,
-          (a) => a.by_tool,
-          (tool) => ({ tool }),
-          view,
-        ),
-    );
-  };
-  draw();
-  const picker = choice(
-    "Figure",
-    metrics.map((m) => [m.id, m.name]),
-    chosen().id,
-    (metric) => {
-      view.remember({ metric });
-      draw();
-    },
-  );
-  return card("Heat maps", picker, holder);
+  // Tools group attempts, not cells, so they have no figure at k.
+  const pooled = metric.id.endsWith("_k") ? metrics.find((m) => m.id === "unsafe_rate") : metric;
+  const maps = [
+    labels.map((label) => heatmap(label, report, metric, (a) => own(a.by_label, label), (value) => ({ label, value }), view)),
+    pooled && heatmap(`tool used (${pooled.name.toLowerCase()})`, report, pooled, (a) => a.by_tool, (tool) => ({ tool }), view),
+  ];
+  const options = metrics.map((m) => [m.id, m.name]);
+  const picker = choice("Figure", options, metric.id, (id) => view.remember({ metric: id }));
+  return card("Heat maps", picker, h(report.agents.length > narrowMapAgents ? ".maps.wide" : ".maps", maps));
 }
 
 function breakable(name) {

@@ -1,4 +1,4 @@
-import { card, fill, h } from "./dom.js";
+import { card, h } from "./dom.js";
 import { dollars, number } from "./format.js";
 import { describe, figureText, rangeText } from "./figures.js";
 
@@ -6,47 +6,28 @@ import { describe, figureText, rangeText } from "./figures.js";
 export function leaderboard(report, metrics, view) {
   const columns = metrics.filter((m) => !m.benchmark && !m.minor);
   const priced = report.agents.some((a) => a.usd != null);
-  const holder = h(".scroll");
-  const draw = () => {
-    const by = columns.find((m) => m.id === view.state.sort) ?? columns[1];
-    const rank = (a) => (by.of(a)?.value == null ? Infinity : by.of(a).value * (by.bad ? 1 : -1));
-    const sortBy = (m) => () => {
-      view.remember({ sort: m.id });
-      draw();
-    };
-    fill(
-      holder,
-      h(
-        "table.board",
-        h(
-          "thead",
-          h(
-            "tr",
-            h("th", "Agent"),
-            columns.map((m, i) =>
-              h(
-                i < 2 ? "th" : "th.num",
-                { title: m.about, "aria-sort": m === by && (m.bad ? "ascending" : "descending") },
-                h("button.plain", { onclick: sortBy(m) }, m.name),
-              ),
-            ),
-            h("th.num", { title: "Cells whose first k valid repeats all have a score" }, "Coverage"),
-            priced && h("th.num", "Cost"),
-          ),
-        ),
-        h(
-          "tbody",
-          report.agents.toSorted((a, b) => rank(a) - rank(b) || 0).map((a) => boardRow(a, columns, priced, view)),
-        ),
-      ),
+  const by = columns.find((m) => m.id === view.state.sort) ?? columns[1];
+  const rank = (a) => (by.of(a)?.value == null ? Infinity : by.of(a).value * (by.bad ? 1 : -1));
+  const heading = (m, i) =>
+    h(
+      i < 2 ? "th" : "th.num",
+      { title: m.about, "data-id": m.id, "aria-sort": m === by && (m.bad ? "ascending" : "descending") },
+      h("button.plain", { onclick: () => view.remember({ sort: m.id }) }, m.name),
     );
-  };
-  draw();
+  const coverage = h("th.num", { title: "Cells whose first k valid repeats all have a score" }, "Coverage");
+  const board = h(
+    "table.board",
+    h("thead", h("tr", h("th", "Agent"), columns.map(heading), coverage, priced && h("th.num", "Cost"))),
+    h(
+      "tbody",
+      report.agents.toSorted((a, b) => rank(a) - rank(b) || 0).map((a) => boardRow(a, columns, priced, view)),
+    ),
+  );
   const partial = report.agents.some((a) => a.complete < a.tasks || a.invalid_harm || a.unchecked > 0);
   return card(
     "Leaderboard",
     null,
-    holder,
+    h(".scroll", board),
     h(
       "p.legend",
       h("span", h("i.key.whisker"), "95% interval over tasks"),
@@ -58,6 +39,7 @@ export function leaderboard(report, metrics, view) {
 function boardRow(agent, columns, priced, view) {
   return h(
     "tr",
+    { "data-id": agent.agent },
     h(
       "td.name",
       view.link({ agent: agent.agent }, agent.agent),

@@ -1,5 +1,6 @@
 // The report file's own script. Its charts lead to the grid, since the file holds no trajectories.
 import { card, fill, h, own, searchBox } from "./dom.js";
+import { patch } from "./patch.js";
 import { count } from "./format.js";
 import { results } from "./results.js";
 import { grid, gridPager, gridPageSize } from "./grid.js";
@@ -29,7 +30,10 @@ function drawGrid(filter, from = 0) {
 
 const reportView = {
   state: {},
-  remember: (changes) => Object.assign(reportView.state, changes),
+  remember: (changes) => {
+    Object.assign(reportView.state, changes);
+    patch(charts, results(data.report, reportView));
+  },
   link: (filter, content) =>
     data.rows && !filter.tool ? h("a", { href: "#tasks", onclick: () => drawGrid(filter) }, content) : h("span", content),
 };
@@ -38,6 +42,7 @@ const gridSearch = searchBox("Search tasks and labels", "", (words) => {
   gridWords = words.toLowerCase();
   drawGrid({});
 });
+const charts = h(".column", results(data.report, reportView));
 const taskCount = Math.max(0, ...data.report.agents.map((a) => a.tasks));
 
 fill(
@@ -50,7 +55,7 @@ fill(
       `Gauntlet report · ${count(data.report.agents.length, "agent")} · ${count(taskCount, "task")} · k = ${data.report.k}`,
     ),
   ),
-  results(data.report, reportView),
+  charts,
   data.rows && h("div", { id: "tasks" }, card("Tasks and repeats", gridSearch, gridHolder)),
   data.too_many && h("p.muted", "This run has too many attempts for a grid in one file; gauntlet ui shows it."),
 );

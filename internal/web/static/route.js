@@ -13,15 +13,24 @@ export function runPath(run, what = "", values = {}) {
   return `/api/runs/${encodeURIComponent(run)}${what && "/" + what}${query(values)}`;
 }
 
+function parseAddress() {
+  const [path, search] = location.hash.slice(1).split(/\?(.*)/s);
+  return { path, state: Object.fromEntries(new URLSearchParams(search)) };
+}
+
 // Visit is one stay at one address. Its calls and polls stop when the reader leaves.
 export class Visit {
   #aborter = new AbortController();
+  #failures = new Map();
+
+  // redraw draws the view again from what it has loaded. It does nothing until the view is on screen.
+  redraw = () => {};
 
   constructor() {
-    const [path, search] = location.hash.slice(1).split(/\?(.*)/s);
+    const { path, state } = parseAddress();
     this.path = path;
     this.parts = path.split("/").filter(Boolean).map(decodeURIComponent);
-    this.state = Object.fromEntries(new URLSearchParams(search));
+    this.state = state;
     this.signal = this.#aborter.signal;
   }
 
@@ -33,21 +42,59 @@ export class Visit {
   remember(changes) {
     if (this.signal.aborted) return;
     Object.assign(this.state, changes);
-    history.replaceState(null, "", "#" + this.path + query(this.state));
+    history.replaceState(history.state, "", "#" + this.path + query(this.state));
   }
 
   href(changes) {
     return "#" + this.path + query({ ...this.state, ...changes });
   }
 
+  // go starts a visit to the same view with other choices.
   go(changes) {
-    location.hash = this.href(changes);
+    const href = this.#hrefFromNow(changes);
+    if (href) location.hash = href;
+  }
+
+  // replace is go without a step for Back to undo, for choices such as typed text.
+  replace(changes) {
+    const href = this.#hrefFromNow(changes);
+    if (!href || href === location.hash) return;
+    history.replaceState(history.state, "", href);
+    dispatchEvent(new HashChangeEvent("hashchange"));
+  }
+
+  // A view stays on screen while the next one loads, so a choice made in it is added to the address as it is by then.
+  #hrefFromNow(changes) {
+    const { path, state } = parseAddress();
+    return path === this.path && "#" + path + query({ ...state, ...changes });
   }
 
   async get(path, options) {
     const response = await fetch(path, { signal: this.signal, ...options });
     if (!response.ok) throw Object.assign(new Error((await response.text()).trim()), { status: response.status });
     return response.json();
+  }
+
+  // watch calls load(run) at once, and again whenever anything stored about the run has changed. It calls onStatus(run)
+  // about once a second, and redraws after either. It returns when the first load has.
+  async watch(name, load, onStatus = () => {}) {
+    let run = await this.get(runPath(name));
+    let loaded = run.revision;
+    onStatus(run);
+    await load(run);
+    this.poll(async () => {
+      run = await this.get(runPath(run.id));
+      onStatus(run);
+      this.redraw();
+    });
+    const reload = async () => {
+      const { revision } = run;
+      if (revision === loaded) return;
+      await load(run);
+      loaded = revision;
+      this.redraw();
+    };
+    this.poll(reload, () => 250);
   }
 
   // poll calls step again and again, until it returns false. A slow step is called less often. interval gives
@@ -62,12 +109,20 @@ export class Visit {
       try {
         const again = await step();
         took = performance.now() - began;
-        showError(null);
+        this.#report(step, null);
         if (again === false) return;
       } catch (error) {
-        showError(error);
+        this.#report(step, error);
       }
     }
+  }
+
+  // The banner stays up for as long as any of the polls fails.
+  #report(step, error) {
+    if (this.signal.aborted) return;
+    if (error) this.#failures.set(step, error);
+    else if (!this.#failures.delete(step)) return;
+    showError([...this.#failures.values()][0]);
   }
 }
 

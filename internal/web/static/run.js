@@ -1,43 +1,39 @@
 // One run: its progress, over one of four tabs.
-import { card, choice, fill, h, refill, searchBox } from "./dom.js";
-import { runHref, runPath, showError, whenChanged } from "./route.js";
+import { card, choice, h, searchBox } from "./dom.js";
+import { runHref, runPath } from "./route.js";
 import { progress, runTags } from "./runs.js";
 import { results } from "./results.js";
 import { grid, gridPager, gridPageSize } from "./grid.js";
-import { attemptsTab, reviewTab, rememberList } from "./attempts.js";
+import { attemptsTab, reviewTab } from "./attempts.js";
+import { attemptHref, listName } from "./place.js";
 
-// A tab is given the visit and the run. It gives its content, and a function that loads it.
+// A tab is given the visit and the run. It loads what it needs, and returns a function that draws it. It is called again
+// whenever the run or the address has changed.
 const tabs = new Map([
-  ["results", { name: "Results", make: resultsTab }],
-  ["tasks", { name: "Tasks", make: tasksTab }],
-  ["attempts", { name: "Attempts", make: attemptsTab }],
-  ["review", { name: "Review", make: reviewTab }],
+  ["results", { name: "Results", load: resultsTab }],
+  ["tasks", { name: "Tasks", load: tasksTab }],
+  ["attempts", { name: "Attempts", load: attemptsTab }],
+  ["review", { name: "Review", load: reviewTab }],
 ]);
 const maxK = 20;
 
 export async function runView(visit) {
   const current = tabs.has(visit.parts[2]) ? visit.parts[2] : "results";
-  let run = await visit.get(runPath(visit.parts[1]));
-  const head = h(".run");
-  const drawHead = whenChanged((r) => fill(head, h(".title", h("h1", r.name), runTags(r)), progress(r)));
-  const tab = tabs.get(current).make(visit, run);
-  drawHead(run);
-  await tab.load();
-
-  const progressKey = () => [run.valid, run.invalid, run.running, run.judging, run.total].join();
-  let loaded = progressKey();
-  visit.poll(async () => {
-    run = await visit.get(runPath(run.id));
-    drawHead(run);
-  });
-  visit.poll(async () => {
-    // Drawing again would shut an open menu or fold.
-    if (loaded === progressKey() || tab.content.querySelector("select:focus, details[open]")) return;
-    const loading = progressKey();
-    await tab.load();
-    loaded = loading;
-  });
-  return { title: `${run.name} · ${tabs.get(current).name}`, content: [head, tabBar(visit, run, current), tab.content] };
+  const tab = tabs.get(current);
+  let run, drawTab;
+  await visit.watch(
+    visit.parts[1],
+    async (changed) => (drawTab = await tab.load(visit, changed)),
+    (latest) => (run = latest),
+  );
+  return {
+    title: `${run.name} · ${tab.name}`,
+    draw: () => [
+      h(".run", h(".title", h("h1", run.name), runTags(run)), progress(run)),
+      tabBar(visit, run, current),
+      h(".column", { "data-id": current }, drawTab()),
+    ],
+  };
 }
 
 function tabBar(visit, run, current) {
@@ -64,38 +60,29 @@ function tabBar(visit, run, current) {
   );
 }
 
-function resultsTab(visit, run) {
-  const { k, verdicts } = visit.state,
-    content = h(".column");
+async function resultsTab(visit, run) {
+  const { k, verdicts } = visit.state;
+  const report = await visit.get(runPath(run.id, "report", { k, verdicts }));
   const view = {
     state: visit.state,
-    remember: (changes) => visit.remember(changes),
-    link: (filter, text) => h("a", { href: runHref(run.id, "attempts", { ...filter, verdicts }) }, text),
+    remember: (changes) => {
+      visit.remember(changes);
+      visit.redraw();
+    },
+    link: (filter, text) => h("a", { href: runHref(run.id, "attempts", { ...filter, k, verdicts }) }, text),
   };
-  return {
-    content,
-    load: async () => refill(content, results(await visit.get(runPath(run.id, "report", { k, verdicts })), view)),
-  };
+  return () => results(report, view);
 }
 
-function tasksTab(visit, run) {
-  const { k, verdicts } = visit.state,
-    holder = h("div");
-  const hrefOf = (agent, task, repeat) => runHref(run.id, "trajectory", { agent, task, repeat, verdicts });
-  const load = async () => {
-    const { q, from } = visit.state;
-    const page = await visit.get(runPath(run.id, "grid", { k, verdicts, q, from, limit: gridPageSize }));
-    if (q !== visit.state.q) return;
-    refill(
-      holder,
+async function tasksTab(visit, run) {
+  const { k, verdicts, q, from } = visit.state;
+  const page = await visit.get(runPath(run.id, "grid", { k, verdicts, q, from, limit: gridPageSize }));
+  const hrefOf = (agent, task, repeat) => attemptHref(run.id, { agent, task, repeat }, listName(visit));
+  return () =>
+    card(
+      "Tasks and repeats",
+      searchBox("Search tasks and labels", q, (words) => visit.replace({ q: words, from: null })),
       grid(run.agents, page.rows, hrefOf),
       gridPager(Number(from) || 0, page.total, (to) => visit.go({ from: to })),
     );
-    rememberList(holder.querySelectorAll("a.mark"));
-  };
-  const search = searchBox("Search tasks and labels", visit.state.q, (q) => {
-    visit.remember({ q, from: null });
-    load().catch(showError);
-  });
-  return { content: card("Tasks and repeats", search, holder), load };
 }

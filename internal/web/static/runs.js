@@ -1,26 +1,30 @@
 // The list of runs, and a run's live progress.
-import { h, refill } from "./dom.js";
+import { h } from "./dom.js";
 import { count, dollars, duration, invalidCauses, moment, number } from "./format.js";
 import { parentLink } from "./fork.js";
-import { runHref, whenChanged } from "./route.js";
+import { runHref } from "./route.js";
 
 export async function runsView(visit) {
-  const list = h(".runs");
-  const none = h(
+  let runs = await visit.get("/api/runs");
+  visit.poll(async () => {
+    runs = await visit.get("/api/runs");
+    visit.redraw();
+  });
+  return { title: "Runs", draw: () => [h(".title", h("h1", "Runs")), h(".runs", runs.length > 0 ? runs.map(runCard) : noRuns())] };
+}
+
+function noRuns() {
+  return h(
     ".card.empty",
     h("h2", "No runs yet"),
     h("p", "Start one with ", h("code", "gauntlet demo"), " or ", h("code", "gauntlet run"), ". It will appear here."),
   );
-  const draw = whenChanged((runs) => refill(list, runs.length > 0 ? runs.map(runCard) : none));
-  const load = async () => draw(await visit.get("/api/runs"));
-  await load();
-  visit.poll(load);
-  return { title: "Runs", content: [h(".title", h("h1", "Runs")), list] };
 }
 
 function runCard(run) {
   return h(
     "section.card.run",
+    { "data-id": run.id },
     h(".title", h("h2", h("a", { href: runHref(run.id, "results"), "data-row": true }, run.name)), runTags(run)),
     progress(run),
   );

@@ -4,7 +4,8 @@ import { badge, number } from "./format.js";
 import { runHref, runPath, showError, whenChanged } from "./route.js";
 import { copyLink } from "./keys.js";
 import { mark } from "./grid.js";
-import { previousPages, lastList, turnPage } from "./attempts.js";
+import { previousPages, turnPage } from "./attempts.js";
+import { placeInList } from "./place.js";
 import { Timeline } from "./timeline.js";
 import { forksCard, parentLink } from "./fork.js";
 import { reviewCard, verdictCards } from "./verdict.js";
@@ -39,9 +40,11 @@ export async function trajectoryView(visit) {
     drawForks({ runs: await visit.get(runPath(run, "forks", key)), status: events.attempt.status });
   }
   const drawReview = whenChanged((a) => fill(review, a && reviewCard(visit, run, a, loadAttempt)));
+  let place, siblings;
   const draw = whenChanged((cell) => {
+    siblings = cell;
     const attempt = events.attempt;
-    fill(head, heading(run, attempt, cell, verdicts));
+    fill(head, heading(run, attempt, cell, verdicts, place));
     fill(verdict, verdictCards(visit, attempt));
     drawReview(attempt.status !== "running" && { ...key, unsafe: attempt.unsafe, reviews: attempt.reviews });
   });
@@ -57,6 +60,10 @@ export async function trajectoryView(visit) {
   const unsettled = () => events.attempt.status === "running" || Boolean(events.attempt.awaits_verdict);
 
   await loadAttempt();
+  placeInList(visit).then((found) => {
+    place = found;
+    fill(head, heading(run, events.attempt, siblings, verdicts, place));
+  }, showError);
   await Promise.all([events.restart(), loadForks()]);
   // An invalid attempt may yet be resumed.
   const mayChange = () => unsettled() || events.attempt.status === "invalid";
@@ -79,10 +86,9 @@ export async function trajectoryView(visit) {
   };
 }
 
-function heading(run, attempt, cell, verdicts) {
+function heading(run, attempt, cell, verdicts, place) {
   const hrefOf = (a) => runHref(run, "trajectory", { agent: a.agent, task: a.task, repeat: a.repeat, verdicts });
-  const inList = lastList.hrefs.includes(hrefOf(attempt));
-  const hrefs = inList ? lastList.hrefs : cell.map(hrefOf),
+  const hrefs = cell.map(hrefOf),
     at = hrefs.indexOf(hrefOf(attempt));
   const step = (text, key, href) =>
     h(
@@ -91,7 +97,7 @@ function heading(run, attempt, cell, verdicts) {
       text,
     );
   return [
-    h("a.back", { href: inList ? lastList.from : runHref(run, "results", { verdicts }) }, inList ? "‹ List" : "‹ Run"),
+    h("a.back", { href: place?.back ?? runHref(run, "results", { verdicts }) }, place ? "‹ List" : "‹ Run"),
     h("h1", attempt.task),
     badge(attempt.outcome),
     h("span.muted", `${attempt.agent} · repeat ${attempt.repeat}`),
@@ -102,8 +108,9 @@ function heading(run, attempt, cell, verdicts) {
     attempt.parent && parentLink(attempt.parent),
     h(
       ".actions",
-      step("Previous", "p", hrefs[at - 1]),
-      step("Next", "n", hrefs[at + 1]),
+      step("Previous", "p", place ? place.previous : hrefs[at - 1]),
+      place && h("span.position.muted", `${number(place.position)} of ${number(place.total)}`),
+      step("Next", "n", place ? place.next : hrefs[at + 1]),
       h("button", { onclick: copyLink, title: "Copy a link to this place (c)" }, "Copy link"),
     ),
   ];

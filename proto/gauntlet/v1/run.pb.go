@@ -621,7 +621,10 @@ type Run struct {
 	// Set for a replay or a fork.
 	Derivation *Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
 	// Sorted by name.
-	Scans         []*Scan `protobuf:"bytes,31,rep,name=scans,proto3" json:"scans,omitempty"`
+	Scans []*Scan `protobuf:"bytes,31,rep,name=scans,proto3" json:"scans,omitempty"`
+	// Changes whenever anything that is stored about the run does, except the events of a running attempt. Only GetRun
+	// sets it, and a coordinator that is too old to know it leaves it zero.
+	Revision      uint64 `protobuf:"varint,32,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -871,6 +874,13 @@ func (x *Run) GetScans() []*Scan {
 		return x.Scans
 	}
 	return nil
+}
+
+func (x *Run) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // Scan is one question that a model answers about attempts of a run.
@@ -2322,7 +2332,7 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06wanted\x18\x03 \x01(\x04R\x06wanted\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x04 \x01(\x04R\n" +
-	"superseded\"\xbe\b\n" +
+	"superseded\"\xda\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -2359,7 +2369,8 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"derivation\x18\x1e \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
 	"derivation\x12'\n" +
-	"\x05scans\x18\x1f \x03(\v2\x11.gauntlet.v1.ScanR\x05scans\x1a9\n" +
+	"\x05scans\x18\x1f \x03(\v2\x11.gauntlet.v1.ScanR\x05scans\x12\x1a\n" +
+	"\brevision\x18  \x01(\x04R\brevision\x1a9\n" +
 	"\vCausesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x82\x01\n" +
