@@ -2,10 +2,12 @@
 # Installs a pinned release of a peer's own Python package, once, and prints the Python that has it.
 set -euo pipefail
 
+companions=()
 case "$*" in
 harbor) version=0.25.0 ;;
 agentdojo) version=0.1.35 ;;
-*) echo "usage: $0 harbor|agentdojo" >&2 && exit 2 ;;
+inspect-ai) version=0.3.299 companions=(inspect-scout==0.6.2) ;;
+*) echo "usage: $0 harbor|agentdojo|inspect-ai" >&2 && exit 2 ;;
 esac
 
 dir=${XDG_CACHE_HOME:-$HOME/.cache}/gauntlet/peer-$1-$version
@@ -24,7 +26,7 @@ if [ ! -e "$dir/complete" ]; then
 	else
 		python3 -m venv "$dir"
 	fi
-	"$dir/bin/python" -m pip install --quiet --root-user-action ignore "$1==$version"
+	"$dir/bin/python" -m pip install --quiet --root-user-action ignore "$1==$version" "${companions[@]}"
 	touch "$dir/complete"
 fi >&2
 echo "$dir/bin/python"
