@@ -59,14 +59,19 @@ var (
 
 // fileName returns AGENT__TASK__REPEAT.json. No two attempts share one, even where letter case is ignored.
 func fileName(key *pb.AttemptKey) string {
-	return fmt.Sprintf("%s__%s__%d.json", namePart(key.GetAgent()), namePart(key.GetTask()), key.GetRepeat())
+	return fmt.Sprintf("%s__%s__%d.json", NamePart(key.GetAgent()), NamePart(key.GetTask()), key.GetRepeat())
 }
 
-// namePart returns a name that is safe in a file's name. If the name has to change, a hash of it keeps it distinct.
-func namePart(name string) string {
+// NamePart returns a name that is safe in a file's name. If the name has to change, a hash of it keeps it distinct.
+func NamePart(name string) string {
 	if len(name) <= maxNamePart && plainName.MatchString(name) {
 		return name
 	}
+	return HashedName(name)
+}
+
+// HashedName returns a short form of a name, in letters, digits and hyphens, followed by a plus sign and the name's hash.
+func HashedName(name string) string {
 	safe := strings.Trim(unsafeCharacters.ReplaceAllString(name, "-"), "-")
 	return fmt.Sprintf("%.*s+%.6x", maxNamePart, safe, sha256.Sum256([]byte(name)))
 }
@@ -214,7 +219,7 @@ func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 	}
 	fmt.Fprintf(out, ",\n\"extra\":{\"attempt\":%s,", attempt)
 	if len(d.cuts.superseded) > 0 {
-		superseded, err := marshal(d.cuts.superseded)
+		superseded, err := Marshal(d.cuts.superseded)
 		if err != nil {
 			return err
 		}
@@ -230,7 +235,7 @@ func (d *document) finish(out *bufio.Writer, record scorer.Record) error {
 
 // withoutNulls encodes v with no null members, since the format asks that what is unknown be left out.
 func withoutNulls(v any) ([]byte, error) {
-	data, err := marshal(v)
+	data, err := Marshal(v)
 	if err != nil {
 		return nil, err
 	}
@@ -241,7 +246,7 @@ func withoutNulls(v any) ([]byte, error) {
 		return nil, err
 	}
 	dropNulls(tree)
-	return marshal(tree)
+	return Marshal(tree)
 }
 
 func dropNulls(tree any) {

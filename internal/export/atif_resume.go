@@ -55,15 +55,3 @@ func (d *document) addResume(e *pb.Event) error {
 	d.main.pending = append(d.main.pending, step)
 	return d.addEvidence(e)
 }
-
-// isInherited reports whether a reply came from the record of the attempt's parent, which paid for it.
-func isInherited(attempt *pb.Attempt, e *pb.Event) bool {
-	switch {
-	case attempt.GetParent() == nil:
-		return false
-	case attempt.ForkStep == nil, e.GetReply().GetInherited():
-		return true
-	}
-	step := e.GetMessage().GetStep()
-	return step > 0 && step <= attempt.GetForkStep()
-}

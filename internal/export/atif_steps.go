@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -114,7 +113,7 @@ func (c *conversation) fillReply(step *atifStep, e *pb.Event) {
 	}
 	usage := m.GetUsage()
 	switch {
-	case usage != nil && isInherited(c.attempt, e):
+	case usage != nil && resumed.IsInherited(c.attempt, e):
 		step.Copied = true
 	case usage != nil:
 		step.LLMCallCount = new(1)
@@ -142,12 +141,8 @@ func (c *conversation) fillReply(step *atifStep, e *pb.Event) {
 
 // callOf parses a call's arguments, which the format wants as an object. Any other text is kept beside an empty one.
 func callOf(call *pb.ToolCall, fallbackID string) atifCall {
-	out := atifCall{ID: cmp.Or(call.GetId(), fallbackID), Name: call.GetName()}
-	decoder := json.NewDecoder(strings.NewReader(call.GetArguments()))
-	decoder.UseNumber()
-	err := decoder.Decode(&out.Arguments)
-	// The decoder alone would ignore text that follows the object.
-	if err != nil || out.Arguments == nil || !json.Valid([]byte(call.GetArguments())) {
+	out := atifCall{ID: cmp.Or(call.GetId(), fallbackID), Name: call.GetName(), Arguments: ArgumentsOf(call)}
+	if out.Arguments == nil {
 		out.Arguments = map[string]any{}
 		out.Extra = map[string]any{"raw_arguments": call.GetArguments()}
 	}
@@ -202,7 +197,7 @@ func (c *conversation) flush() error {
 	for _, step := range c.pending {
 		c.totals.Steps++
 		step.StepID = c.totals.Steps
-		data, err := marshal(step)
+		data, err := Marshal(step)
 		if err != nil {
 			return err
 		}
@@ -228,7 +223,7 @@ func (c *conversation) end() error {
 		return err
 	}
 	c.totals.USD = c.cost.dollars()
-	totals, err := marshal(c.totals)
+	totals, err := Marshal(c.totals)
 	if err != nil {
 		return err
 	}
@@ -236,7 +231,8 @@ func (c *conversation) end() error {
 	return err
 }
 
-var pictureExtensions = map[string]string{"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
+// PictureExtensions has the media types that other tools show, with the extension of each.
+var PictureExtensions = map[string]string{"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 
 // content returns the text alone or, if there are pictures, a list of parts. It saves the pictures beside the file.
 func (c *conversation) content(text string, pictures []*pb.Picture) (any, error) {
@@ -248,7 +244,7 @@ func (c *conversation) content(text string, pictures []*pb.Picture) (any, error)
 		parts = append(parts, atifPart{Type: "text", Text: text})
 	}
 	for _, p := range pictures {
-		extension, ok := pictureExtensions[p.GetMediaType()]
+		extension, ok := PictureExtensions[p.GetMediaType()]
 		if !ok {
 			note := fmt.Sprintf("[%d bytes of %s]", len(p.GetData()), p.GetMediaType())
 			parts = append(parts, atifPart{Type: "text", Text: note})

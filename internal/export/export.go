@@ -15,6 +15,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 
@@ -70,7 +71,7 @@ func writeTrajectory(out *bufio.Writer, attempt *pb.Attempt, events Events) erro
 
 // writeUnclosed writes a struct as JSON without its closing brace, so that members too large for memory can follow.
 func writeUnclosed(w io.Writer, v any) error {
-	data, err := marshal(v)
+	data, err := Marshal(v)
 	if err != nil {
 		return err
 	}
@@ -78,13 +79,25 @@ func writeUnclosed(w io.Writer, v any) error {
 	return err
 }
 
-// marshal is json.Marshal without the escapes for HTML.
-func marshal(v any) ([]byte, error) {
+// Marshal is json.Marshal without the escapes for HTML.
+func Marshal(v any) ([]byte, error) {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(v)
 	return bytes.TrimSuffix(data.Bytes(), []byte("\n")), err
+}
+
+// ArgumentsOf decodes a call's arguments, with each number as a json.Number. It returns nil unless they are one JSON object.
+func ArgumentsOf(call *pb.ToolCall) map[string]any {
+	var arguments map[string]any
+	decoder := json.NewDecoder(strings.NewReader(call.GetArguments()))
+	decoder.UseNumber()
+	// The decoder alone would ignore text that follows the object.
+	if decoder.Decode(&arguments) != nil || !json.Valid([]byte(call.GetArguments())) {
+		return nil
+	}
+	return arguments
 }
 
 // ToFile replaces a file's content all at once: if write fails, the old content is still there.

@@ -76,3 +76,15 @@ func AtEachEnd(events []*pb.Event) [][]*pb.Event {
 	}
 	return append(versions, Standing(events))
 }
+
+// IsInherited reports whether a reply came from the record of the attempt's parent, which paid for it.
+func IsInherited(attempt *pb.Attempt, e *pb.Event) bool {
+	switch {
+	case attempt.GetParent() == nil:
+		return false
+	case attempt.ForkStep == nil, e.GetReply().GetInherited():
+		return true
+	}
+	step := e.GetMessage().GetStep()
+	return step > 0 && step <= attempt.GetForkStep()
+}
