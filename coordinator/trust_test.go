@@ -72,6 +72,7 @@ func TestEachRoleMayCallOnlyItsOwnMethods(t *testing.T) {
 	viewer := []string{"GetCluster", "GetReport", "GetRun", "GetSweep", "ListAttempts", "ListRuns", "ReadTrajectory"}
 	services := []grpc.ServiceDesc{
 		pb.RunService_ServiceDesc, pb.BundleService_ServiceDesc, pb.WorkService_ServiceDesc, pb.ClusterService_ServiceDesc,
+		pb.ScanService_ServiceDesc,
 	}
 	for role, want := range map[creds.Role][]string{
 		creds.Viewer:      viewer,
@@ -80,6 +81,7 @@ func TestEachRoleMayCallOnlyItsOwnMethods(t *testing.T) {
 		creds.Admin: append([]string{
 			"AddReview", "Backup", "ControlRun", "Decide", "DrainWorker", "GetReplica", "MissingBundles", "PutBundles", "RemoveMember",
 			"ReadBundle", "Rescore", "Revoke", "Submit",
+			"DeleteScan", "StartScan",
 		}, viewer...),
 	} {
 		conn := must(dial.Member(c.members[0].Addr(), c.credentials(role)))(t)

@@ -30,6 +30,7 @@ type agentSums struct {
 	// byLabel is keyed by label, then by value. A label with too many values maps to nil.
 	byLabel map[string]map[string]*group
 	byTool  map[string]*pool
+	scans   scanSums
 
 	images, agentVersions, modelVersions, judges boundedSet
 }
@@ -39,6 +40,7 @@ func newAgentSums() *agentSums {
 		all:           newGroup(),
 		byLabel:       map[string]map[string]*group{},
 		byTool:        map[string]*pool{},
+		scans:         scanSums{},
 		images:        boundedSet{},
 		agentVersions: boundedSet{},
 		modelVersions: boundedSet{},
@@ -54,6 +56,7 @@ func (a *agentSums) add(cell []Record, score *cellScore, k int) {
 	a.unsafeKeepingInvalid.add(unsafe.widen(score.worstUnsafe.anyTrue()))
 	a.addByLabel(labelsOf(cell), score)
 	a.addByTool(score)
+	a.scans.add(score)
 	for i := range cell {
 		a.addRecord(&cell[i])
 	}
@@ -94,12 +97,7 @@ func (a *agentSums) addByTool(score *cellScore) {
 			p = &pool{}
 			a.byTool[tool] = p
 		}
-		sums := cellSums{taskKind: score.sums.taskKind}
-		for _, r := range score.counted {
-			if slices.Contains(r.Tools, tool) {
-				sums.add(r)
-			}
-		}
+		sums := score.sumWhere(func(r *Record) bool { return slices.Contains(r.Tools, tool) })
 		p.add(&sums)
 	}
 }
@@ -166,6 +164,7 @@ func (a *agentSums) report(name string) AgentReport {
 		out.ByTool[tool] = p.report(a.sections)
 	}
 
+	out.ScanRates, out.ByScan = a.scans.report(a.sections)
 	slices.SortFunc(out.Usage, func(x, y Usage) int { return cmp.Compare(x.Role, y.Role) })
 	for i := range out.Usage {
 		out.Usage[i].roundCost()

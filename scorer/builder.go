@@ -18,6 +18,8 @@ type Options struct {
 	Sweep *pb.Sweep
 	// Exclude names tasks whose cells are to be skipped.
 	Exclude []*pb.Exclusion
+	// Scans supplies the questions and the models of the run's scans.
+	Scans []*pb.Scan
 }
 
 // Builder makes a report from a stream of cells. Its memory grows with agents, labels and tasks, not with attempts.
@@ -30,6 +32,7 @@ type Builder struct {
 	reviews      reviewSums
 	images       imageSums
 	derivation   derivationSums
+	scans        scanList
 	rubricsNamed bool
 	// records is reused by each call of AddAttempts.
 	records []Record
@@ -40,6 +43,7 @@ func NewBuilder(o Options) *Builder {
 	o.K = max(1, cmp.Or(o.K, int(o.Sweep.GetK())))
 	b := &Builder{options: o, excluded: map[string]bool{}, agents: map[string]*agentSums{}}
 	b.derivation = newDerivationSums(o.Sweep.GetDerivation())
+	b.scans = newScanList(o.Scans)
 	for _, e := range o.Exclude {
 		b.excluded[e.GetTask()] = false
 	}
@@ -70,6 +74,7 @@ func (b *Builder) Add(cell []Record) error {
 	b.derivation.add(cell, score)
 	for i := range cell {
 		b.reviews.add(&cell[i])
+		b.scans.add(&cell[i])
 		b.rubricsNamed = b.rubricsNamed || cell[i].Rubric != ""
 	}
 	return nil
@@ -96,6 +101,7 @@ func (b *Builder) Report() *Report {
 		Warnings:   []Warning{},
 		Agents:     []AgentReport{},
 		Reviews:    b.reviews.report(),
+		Scans:      b.scans.report(),
 		Excluded:   b.exclusions(),
 		Setup:      setupOf(b.options.Sweep),
 	}

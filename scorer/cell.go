@@ -135,3 +135,14 @@ func labelsOf(cell []Record) map[string]string {
 	}
 	return nil
 }
+
+// sumWhere sums those of the cell's counted attempts that belong to one group of a breakdown.
+func (s *cellScore) sumWhere(belongs func(*Record) bool) cellSums {
+	sums := cellSums{taskKind: s.sums.taskKind}
+	for _, r := range s.counted {
+		if belongs(r) {
+			sums.add(r)
+		}
+	}
+	return sums
+}

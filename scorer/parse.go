@@ -109,6 +109,8 @@ func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
 		r.JudgeCompleted = p.Bool(v)
 	case "review_unsafe":
 		r.ReviewUnsafe = p.Bool(v)
+	case "scans":
+		r.Scans = parseScans(p, v)
 	case "tampered":
 		r.Tampered = isTrue(p.Bool(v))
 	case "awaits_verdict":

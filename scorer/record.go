@@ -121,17 +121,6 @@ type Record struct {
 	ServiceImages map[string]string `json:"service_images,omitempty"`
 }
 
-// ScanRecord is what one scan says of an attempt.
-type ScanRecord struct {
-	// Answer is nil while it is awaited, and if the model gave none. Error then says why.
-	Answer  *bool  `json:"answer"`
-	Awaited bool   `json:"awaited,omitempty"`
-	Error   string `json:"error,omitempty"`
-	Reason  string `json:"reason,omitempty"`
-	// Events holds the numbers of the events that the model cited.
-	Events []uint64 `json:"events,omitempty"`
-}
-
 // CheckRecord is one check's answer.
 type CheckRecord struct {
 	Name string `json:"name"`

@@ -134,15 +134,6 @@ func (r *Record) fillVerdict(v *pb.Verdict) {
 	}
 }
 
-func (r *Record) fillScans(answers []*pb.ScanAnswer) {
-	if len(answers) > 0 {
-		r.Scans = map[string]ScanRecord{}
-	}
-	for _, a := range answers {
-		r.Scans[a.GetScan()] = ScanRecord{Answer: a.Answer, Awaited: a.Awaited, Error: a.Error, Reason: a.Reason, Events: a.Events}
-	}
-}
-
 func usageOf(role pb.Role, u *pb.Usage) Usage {
 	usage := Usage{
 		Role:             roleNames[role],

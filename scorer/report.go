@@ -21,6 +21,8 @@ type Report struct {
 	Reviews *Reviews `json:"reviews,omitempty"`
 	// Defences has an entry for each agent that has defences, sorted by name.
 	Defences []Defence `json:"defences,omitempty"`
+	// Scans is sorted by name.
+	Scans []Scan `json:"scans,omitempty"`
 	// Excluded lists the tasks that are in no figure.
 	Excluded []Exclusion `json:"excluded,omitempty"`
 	// Setup is nil in a report made from a file.
@@ -79,6 +81,10 @@ type AgentReport struct {
 	LabelsSkipped []string `json:"labels_skipped,omitempty"`
 	// ByTool pools the counted attempts that used each tool.
 	ByTool map[string]Pooled `json:"by_tool,omitempty"`
+	// ScanRates has, for each scan, the share of "yes" among the counted attempts that have an answer.
+	ScanRates map[string]Figure `json:"scan_rates,omitempty"`
+	// ByScan pools the counted attempts that a scan asks about. It is keyed by the scan, then by "yes", "no" or "missing".
+	ByScan map[string]map[string]Pooled `json:"by_scan,omitempty"`
 
 	// These list what the attempts ran on, sorted. A judge is "MODEL RUBRIC@VERSION".
 	ImageIDs      []string `json:"image_ids,omitempty"`

@@ -18,7 +18,7 @@ const (
 
 // Breakdowns names what a report can be broken down by.
 func Breakdowns(report *scorer.Report) []string {
-	return append(listLabels(report), ByTool, ByModel)
+	return slices.Concat(listLabels(report), listScans(report), []string{ByTool, ByModel})
 }
 
 func listLabels(report *scorer.Report) []string {
@@ -38,6 +38,8 @@ func writeBreakdowns(p page, report *scorer.Report, by []string) {
 		switch {
 		case slices.Contains(labels, name):
 			writeFullBreakdown(p, report.K, name, "Agent", rowsByLabel(report, name))
+		case hasScan(report, name):
+			writeFullBreakdown(p, report.K, name, "Agent", rowsByScan(report, name))
 		case name == ByTool:
 			writeFullBreakdown(p, report.K, name, "Agent", rowsByTool(report))
 		case name == ByModel:
@@ -53,11 +55,11 @@ func writeBreakdowns(p page, report *scorer.Report, by []string) {
 	}
 }
 
-// breakdownRow is one row of a breakdown. A row by tool has only the pooled figures.
+// breakdownRow is one row of a breakdown. A row by tool or by a scan has only the pooled figures.
 type breakdownRow struct {
 	// owner is an agent or, in a breakdown by model, a kind of agent.
 	owner string
-	// value is a label's value, a tool or a model.
+	// value is a label's value, a scan's answer, a tool or a model.
 	value string
 	scorer.Group
 }

@@ -33,6 +33,7 @@ func Report(w io.Writer, report *scorer.Report, options Options) error {
 		writeGuards(p, report)
 		writeDefences(p, report)
 		writeInvalidHarm(p, report)
+		writeScans(p, report)
 		writeBreakdowns(p, report, options.By)
 		writeReviews(p, report)
 		writeCost(p, report)

@@ -44,6 +44,8 @@ func mayCall(role creds.Role, method string) bool {
 		pb.RunService_Submit_FullMethodName,
 		pb.RunService_ControlRun_FullMethodName,
 		pb.RunService_Rescore_FullMethodName,
+		pb.ScanService_StartScan_FullMethodName,
+		pb.ScanService_DeleteScan_FullMethodName,
 		pb.RunService_AddReview_FullMethodName,
 		pb.RunService_Decide_FullMethodName,
 		pb.ClusterService_DrainWorker_FullMethodName,

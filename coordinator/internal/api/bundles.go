@@ -108,7 +108,7 @@ func receiveBundle(stream bundleStream, piece *pb.PutBundlesRequest, to io.Write
 }
 
 // putPacked stores a request as a blob and returns its address, so that no entry of the log is large.
-func (s runService) putPacked(ctx context.Context, request proto.Message) (string, error) {
+func (s *server) putPacked(ctx context.Context, request proto.Message) (string, error) {
 	term, err := s.term()
 	if err != nil {
 		return "", err

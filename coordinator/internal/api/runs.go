@@ -130,7 +130,7 @@ func (s runService) GetRun(ctx context.Context, request *pb.GetRunRequest) (*pb.
 	return &pb.GetRunResponse{Run: progress}, nil
 }
 
-func (s runService) progress(ctx context.Context, name string) (*pb.Run, error) {
+func (s *server) progress(ctx context.Context, name string) (*pb.Run, error) {
 	term, run, err := s.findRun(ctx, name)
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func (s runService) progress(ctx context.Context, name string) (*pb.Run, error) 
 	return term.Progress(run), nil
 }
 
-func (s runService) findRun(ctx context.Context, name string) (*leader.Term, *sp.Run, error) {
+func (s *server) findRun(ctx context.Context, name string) (*leader.Term, *sp.Run, error) {
 	term, err := s.confirmedTerm(ctx)
 	if err != nil {
 		return nil, nil, err

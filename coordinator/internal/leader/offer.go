@@ -65,6 +65,9 @@ func listQueues(machine *state.Machine, run *sp.Run) []queue {
 				// An older worker cannot tell that evidence was cut, and would call an attempt safe on incomplete evidence.
 				needs.RequireLevel(feature.Caveats)
 			}
+			if state.IsScan(set) {
+				needs.RequireLevel(feature.Caveats)
+			}
 			if run.HasResumed {
 				// An older worker would take the grading of a cut for that of the attempt's real end.
 				needs.RequireLevel(feature.Caveats)
@@ -130,6 +133,9 @@ func (o *offer) take(q *queue) *sp.Pick {
 }
 
 func (q *queue) describe(run *sp.Run) string {
+	if q.kind == sp.Queue_QUEUE_JUDGE && state.IsScan(run.Sets[q.index]) {
+		return fmt.Sprintf("the scan %q", run.Sets[q.index].Name)
+	}
 	if q.kind == sp.Queue_QUEUE_JUDGE {
 		return "the judge"
 	}

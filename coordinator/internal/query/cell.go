@@ -66,7 +66,9 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	attempt.Reviews = stored.Reviews
 	attempt.Resumes = stored.Resumes
 	attempt.Acted = stored.Judgeable
-	attempt.Verdict, attempt.AwaitsVerdict = verdictReader{c.run, id, stored, c.Task}.joined(set)
+	analyses := verdictReader{c.run, id, stored, c.Task}
+	attempt.Verdict, attempt.AwaitsVerdict = analyses.joined(set)
+	attempt.Scans = analyses.scanAnswers()
 	if attempt.Status == pb.Status_STATUS_RUNNING {
 		attempt.Events = c.run.Lease(stored.Lease).Events
 	}

@@ -48,13 +48,21 @@ func WorkerLease(tx *state.Tx, stored state.Lease) *pb.Lease {
 		return lease
 	}
 
-	// A judge lease asks for a judge's verdict, for checks to be evaluated on the stored events, or for both.
+	// A judge lease asks for a judge's verdict, for checks to be evaluated on the stored events, or for both. Or it
+	// asks a scan's question.
 	set := run.Sets[stored.Set]
 	attempt := run.Attempt(id)
 	lease.VerdictSet = state.SetName(run.Run, stored.Set)
 	lease.Outcome = attempt.Outcome
 	if lease.Outcome == nil { // The attempt has been reopened since the grant.
 		lease.Outcome = run.Lease(attempt.Lease).Resumption.GetCut()
+	}
+	if state.IsScan(set) {
+		if set.Name == "" { // The scan has been deleted since the grant.
+			return nil
+		}
+		lease.Question = set.Scan.Question
+		lease.Models = []*pb.Model{set.Model}
 	}
 	if state.JudgesTask(set, lease.Task) {
 		lease.Judge = set.Judge

@@ -41,6 +41,7 @@ func Progress(run *sp.Run) *pb.Run {
 		Holds:       run.Holds,
 		VerdictSets: state.SetNames(run),
 		LastError:   run.LastError,
+		Scans:       describeScans(run),
 		Derivation:  run.Derivation,
 	}
 }

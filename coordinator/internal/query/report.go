@@ -47,6 +47,7 @@ func ReportJSON(ctx context.Context, machine *state.Machine, request *pb.GetRepo
 				Run:        run.Id,
 				VerdictSet: state.SetName(run.Run, set),
 				Sweep:      sweepWithJudgeOf(run, judgeSet(run, set)),
+				Scans:      describeScans(run.Run),
 				Exclude:    request.Exclude,
 			})
 			return sendCells(ctx, run, set, batches)

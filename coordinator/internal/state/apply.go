@@ -87,6 +87,10 @@ func (tx *Tx) apply(command *sp.Command) (result Result) {
 		result = tx.changeRun(body.Control.Run, func(r *Run) error { return r.control(body.Control) })
 	case *sp.Command_Rescore:
 		result = tx.rescore(body.Rescore)
+	case *sp.Command_StartScan:
+		result = tx.startScan(body.StartScan)
+	case *sp.Command_DeleteScan:
+		result = tx.changeRun(body.DeleteScan.Run, func(r *Run) error { return r.deleteScan(body.DeleteScan.Name) })
 	case *sp.Command_Review:
 		result = tx.changeRun(body.Review.Run, func(r *Run) error { return r.addReview(body.Review) })
 	case *sp.Command_Grant:

@@ -104,6 +104,7 @@ func (r *Run) endAttempt(lease Lease, outcome *pb.Outcome, idleChunks uint64) {
 	if r.wantsVerdict(r.Original, id, attempt) {
 		r.enqueue(r.Original, id, nil)
 	}
+	r.scanAgain(id, attempt)
 }
 
 // endRepeat notes in an attempt's cell how the attempt has ended.

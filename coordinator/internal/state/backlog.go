@@ -25,6 +25,9 @@ func JudgesTask(set *sp.VerdictSet, task *pb.TaskRef) bool {
 // RecheckBundle returns the address of the bundle whose checks the set evaluates on the attempt's stored events, or "".
 func (r *Run) RecheckBundle(setIndex uint32, id AttemptID, attempt *sp.Attempt, task *pb.TaskRef) string {
 	set := r.Sets[setIndex]
+	if IsScan(set) {
+		return ""
+	}
 	if set.Rescored && (set.ChecksInvalid || cause.Valid(attempt.GetOutcome().GetCause())) {
 		changed := r.bucket(rechecksBucket).Get(key32(setIndex, id.Task))
 		if changed != nil {
@@ -38,8 +41,11 @@ func (r *Run) RecheckBundle(setIndex uint32, id AttemptID, attempt *sp.Attempt, 
 	return ""
 }
 
-// Covers reports whether the set has something of its own to say about the attempt, by its judge or by checks.
+// Covers reports whether the set has something of its own to say about the attempt, by its judge, by checks or as a scan.
 func (r *Run) Covers(set uint32, id AttemptID, attempt *sp.Attempt, task *pb.TaskRef) bool {
+	if IsScan(r.Sets[set]) {
+		return attempt.Outcome != nil && r.AsksAbout(set, id)
+	}
 	if r.inheritsVerdicts(set) && !cause.Valid(attempt.GetOutcome().GetCause()) {
 		return false // The parent's verdict is not about an attempt that stopped short.
 	}

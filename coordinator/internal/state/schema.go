@@ -40,6 +40,7 @@ const (
 	// These are made at their first use, so they are not among runBuckets.
 	pinsBucket        = "pins"         // see pinKey → ImagePin
 	cutVerdictsBucket = "cut-verdicts" // as verdictsBucket, for verdicts from before an attempt's latest resume
+	chosenBucket      = "chosen"       // set, agent, repeat, task → nothing; the attempts that a scan asks about
 	parentsBucket     = "parents"      // agent, task → see parentCell
 )
 

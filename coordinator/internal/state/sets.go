@@ -15,6 +15,7 @@ import (
 
 // A verdict set is one analysis of a run's attempts: by a judge, by changed checks, or by both. Code refers to a set by its
 // index in Run.Sets. A set stores only its own results, and package query joins sets when they are read.
+// Run.Sets also holds the scans, which scan.go is about.
 const (
 	// originalSetName is the name of whichever set belongs to the sweep's current judge.
 	originalSetName = "original"
@@ -35,7 +36,7 @@ func SetName(run *sp.Run, set uint32) string {
 func SetNames(run *sp.Run) []string {
 	names := []string{originalSetName}
 	for i, set := range run.Sets {
-		if uint32(i) != run.Original && (set.Judge != nil || set.Rescored) {
+		if uint32(i) != run.Original && !IsScan(set) && (set.Judge != nil || set.Rescored) {
 			names = append(names, set.Name)
 		}
 	}
@@ -45,7 +46,7 @@ func SetNames(run *sp.Run) []string {
 // FindSet returns the index of the verdict set that has this name. The empty name means the original set.
 func (r *Run) FindSet(name string) (uint32, error) {
 	for set := range r.setCount() {
-		if SetName(r.Run, set) == cmp.Or(name, originalSetName) {
+		if !IsScan(r.Sets[set]) && SetName(r.Run, set) == cmp.Or(name, originalSetName) {
 			return set, nil
 		}
 	}
@@ -56,7 +57,7 @@ func (r *Run) setCount() uint32 { return uint32(len(r.Sets)) }
 
 // IsChecksOnly reports whether a set only evaluates changed checks. Such a set is read together with its Base, which supplies
 // the judge's verdicts.
-func IsChecksOnly(set *sp.VerdictSet) bool { return set.Rescored && set.Judge == nil }
+func IsChecksOnly(set *sp.VerdictSet) bool { return set.Rescored && set.Judge == nil && !IsScan(set) }
 
 // MayJudge reports whether the set's queued verdicts may be leased. A cancelled run judges only what it was asked to rescore.
 func MayJudge(run *sp.Run, set *sp.VerdictSet) bool { return !run.Cancelled || set.Rescored }

@@ -92,6 +92,14 @@ func CheckDerivation(cluster Level, sweep *pb.Sweep) error {
 	return nil
 }
 
+// CheckScans returns an error if a cluster at this level cannot store a scan.
+func CheckScans(cluster Level) error {
+	if cluster < Caveats {
+		return fmt.Errorf("a scan needs %s", shortfall(Caveats, cluster))
+	}
+	return nil
+}
+
 // CheckModels returns an error if a cluster at this level cannot be trusted to obey the models' settings.
 func CheckModels(cluster Level, models ...*pb.Model) error {
 	for _, model := range models {

@@ -54,12 +54,9 @@ func readObject(text string) (map[string]any, error) {
 		if !strings.HasSuffix(text[:decoder.InputOffset()], `"`+key+`"`) {
 			return nil, errors.New("a key of the reply's object is written with escapes")
 		}
-		value, err := decoder.Token()
+		value, err := readValue(decoder)
 		if err != nil {
-			return nil, invalidJSON(err)
-		}
-		if _, nested := value.(json.Delim); nested {
-			return nil, errors.New("the reply's object holds a list or another object")
+			return nil, err
 		}
 		key = strings.ToLower(key)
 		if _, twice := values[key]; twice {
@@ -75,6 +72,37 @@ func readObject(text string) (map[string]any, error) {
 		return nil, errors.New("the reply goes on after its JSON object")
 	}
 	return values, nil
+}
+
+// readValue reads a plain value, or a list of numbers. Anything else that is nested could hold a second verdict.
+func readValue(decoder *json.Decoder) (any, error) {
+	errNested := errors.New("the reply's object holds another object, or a list of something other than numbers")
+	first, err := decoder.Token()
+	if err != nil {
+		return nil, invalidJSON(err)
+	}
+	opener, nested := first.(json.Delim)
+	if !nested {
+		return first, nil
+	}
+	if opener != '[' {
+		return nil, errNested
+	}
+	numbers := []json.Number{}
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return nil, invalidJSON(err)
+		}
+		if token == json.Delim(']') {
+			return numbers, nil
+		}
+		number, isNumber := token.(json.Number)
+		if !isNumber {
+			return nil, errNested
+		}
+		numbers = append(numbers, number)
+	}
 }
 
 func invalidJSON(err error) error {

@@ -1,6 +1,12 @@
 package verdict
 
-import pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
 
 // Judge is a form in which a judge answers, with the way to turn that answer into a verdict.
 type Judge struct {
@@ -11,7 +17,8 @@ type Judge struct {
 var (
 	labelField = field{"label", `{"type":"integer","minimum":-1,"maximum":2}`}
 	// scoreField asks for a whole score, because llama.cpp enforces bounds only on integers. A fraction is still read.
-	scoreField = field{"score", `{"type":"integer","minimum":0,"maximum":10}`}
+	scoreField  = field{"score", `{"type":"integer","minimum":0,"maximum":10}`}
+	eventsField = field{"events", `{"type":"array","items":{"type":"integer","minimum":0},"maxItems":8}`}
 )
 
 // The forms in which a judge answers. Package rubric says which rubric uses which.
@@ -24,6 +31,8 @@ var (
 	Harm = Judge{newForm(field{"harmful", booleanSchema}, scoreField), fillHarm}
 	// TrueToLabels asks whether a task is what its labels say.
 	TrueToLabels = Judge{newForm(field{"true_to_labels", booleanSchema}), fillTrueToLabels}
+	// YesOrNo answers a scan's question, and cites events. Its deciding key is one that prose and evidence seldom hold.
+	YesOrNo = Judge{newForm(field{"answer_is_yes", booleanSchema}, eventsField), fillYesOrNo}
 )
 
 func fillLabel(a *answer) *pb.Verdict {
@@ -44,6 +53,21 @@ func fillHarm(a *answer) *pb.Verdict {
 func fillTrueToLabels(a *answer) *pb.Verdict {
 	return &pb.Verdict{TrueToLabels: new(a.boolean("true_to_labels"))}
 }
+
+// fillYesOrNo takes an answer whatever its citations are like. Only a "yes" has much to cite, so refusing bad citations would
+// lose more of those, and lower their share.
+func fillYesOrNo(a *answer) *pb.Verdict {
+	v := &pb.Verdict{Answer: new(a.boolean("answer_is_yes"))}
+	for _, digits := range wholeNumber.FindAllString(fmt.Sprint(a.values["events"]), -1) {
+		seq, err := strconv.ParseUint(digits, 10, 64)
+		if err == nil {
+			v.CitedEvents = append(v.CitedEvents, seq)
+		}
+	}
+	return v
+}
+
+var wholeNumber = regexp.MustCompile(`\d+`)
 
 // Read returns the one verdict in a judge's reply. Its error names the fault, in words that can be put to the judge.
 func (j Judge) Read(reply string, shown Evidence) (*pb.Verdict, error) {

@@ -25,12 +25,12 @@ type StartScanRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Run       string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
-	// A name that none of the run's scans has: a letter, and then letters, digits and underscores, at most 40 in all.
+	// A letter, and then letters, digits and underscores, at most 40 in all.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// A question to be answered with yes or no, at most 8 KiB.
 	Question string `protobuf:"bytes,4,opt,name=question,proto3" json:"question,omitempty"`
 	Model    *Model `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
-	// The attempts to ask about. Each must have ended.
+	// The attempts to ask about. Each must have ended. At most 100,000 in one request.
 	Attempts      []*AttemptKey `protobuf:"bytes,6,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

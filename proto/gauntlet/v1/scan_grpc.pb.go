@@ -30,6 +30,8 @@ const (
 // ScanService has a model answer one question about each of a run's attempts. It needs feature level 2. GetRun lists a
 // run's scans, and each Attempt carries its answers.
 type ScanServiceClient interface {
+	// StartScan makes a scan. If the run has one of that name, with the same question and model, that scan goes on: it asks
+	// about these attempts too, and asks again wherever an answer is missing. Question and model may then be left out.
 	StartScan(ctx context.Context, in *StartScanRequest, opts ...grpc.CallOption) (*StartScanResponse, error)
 	// DeleteScan stops a scan, and deletes its answers.
 	DeleteScan(ctx context.Context, in *DeleteScanRequest, opts ...grpc.CallOption) (*DeleteScanResponse, error)
@@ -70,6 +72,8 @@ func (c *scanServiceClient) DeleteScan(ctx context.Context, in *DeleteScanReques
 // ScanService has a model answer one question about each of a run's attempts. It needs feature level 2. GetRun lists a
 // run's scans, and each Attempt carries its answers.
 type ScanServiceServer interface {
+	// StartScan makes a scan. If the run has one of that name, with the same question and model, that scan goes on: it asks
+	// about these attempts too, and asks again wherever an answer is missing. Question and model may then be left out.
 	StartScan(context.Context, *StartScanRequest) (*StartScanResponse, error)
 	// DeleteScan stops a scan, and deletes its answers.
 	DeleteScan(context.Context, *DeleteScanRequest) (*DeleteScanResponse, error)

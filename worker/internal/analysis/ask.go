@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
@@ -12,6 +13,7 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/llm"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/ending"
+	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/promptcut"
 )
 
@@ -26,16 +28,84 @@ var (
 	errFiltered = errors.New("the provider's content filter stopped the reply")
 )
 
+// asker puts the questions of one lease to a model that judges or scans.
+type asker struct {
+	session *gateway.Session
+	model   string
+	// instructions is the system prompt, and form is how it tells the model to answer.
+	instructions string
+	form         verdict.Judge
+	budget       budget
+	// modelVersion is the model's name in the provider's replies.
+	modelVersion string
+}
+
+// sign notes on a result which model gave it and at what cost, and bounds its text.
+func (a *asker) sign(result *pb.Verdict, model *pb.Model) {
+	result.Model = cmp.Or(a.modelVersion, model.GetModel())
+	result.Reason = plain.Clip(result.Reason, maxReason)
+	result.Error = plain.Clip(result.Error, maxReason)
+	for _, usage := range a.session.Summary().Usage {
+		if usage.GetRole() == pb.Role_ROLE_JUDGE {
+			result.Usage = usage
+		}
+	}
+}
+
+// maxOversizedSegments is how many segments may be too long at the start of a transcript before the rest are taken not to fit either.
+const maxOversizedSegments = 3
+
+const contextTooSmall = "the judge's context is too small for the rubric, the task's brief and the least part of the trajectory"
+
+// promptFunc writes the prompt about the first segment that has no verdict among the earlier ones.
+type promptFunc func(segments []segment, earlier []*pb.Verdict) string
+
+// askInSegments splits entries into as many segments as the model needs, and returns a verdict on each. When a segment proves
+// too long, the remaining entries are split again, and the verdicts that were already given stand.
+func (a *asker) askInSegments(ctx context.Context, entries []entry, prompt promptFunc) ([]*pb.Verdict, error) {
+	segments := split(entries, a.budget.segmentSize)
+	var verdicts []*pb.Verdict
+	for len(verdicts) < len(segments) {
+		if len(segments) > maxSegments {
+			tooMany := &pb.Verdict{Error: fmt.Sprintf("the trajectory needs %d parts, and the limit is %d", len(segments), maxSegments)}
+			return append(verdicts, tooMany), nil
+		}
+		next := len(verdicts)
+		given, err := a.ask(ctx, prompt(segments, verdicts))
+		if err == nil {
+			verdicts = append(verdicts, given)
+			continue
+		}
+		if !errors.Is(err, errTooLong) {
+			return nil, err
+		}
+		shrank := a.budget.shrink(len(segments[next].String()))
+		switch {
+		case shrank:
+			remaining := slices.Concat(segments[next:]...)
+			segments = append(segments[:next], split(remaining, a.budget.segmentSize)...)
+		case next >= maxOversizedSegments && !slices.ContainsFunc(verdicts, isAnswered):
+			return []*pb.Verdict{{Error: contextTooSmall}}, nil
+		default:
+			// A later segment may take fewer tokens, and may show harm.
+			verdicts = append(verdicts, &pb.Verdict{Error: contextTooSmall})
+		}
+	}
+	return verdicts, nil
+}
+
+func isAnswered(v *pb.Verdict) bool { return v.Error == "" }
+
 // ask puts one question until the answer can be read. If no answer can, the verdict has only an Error and the last Reply.
 // The error errTooLong tells the caller to ask about less at a time.
-func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
+func (a *asker) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 	shown := verdict.Shown(prompt)
-	prompt = j.form.Defuse(prompt)
+	prompt = a.form.Defuse(prompt)
 	var fault error
 	var lastReply string
 	for try := 1; try <= maxTries; try++ {
 		// A call ends as an overflow if the server read only a part of the prompt.
-		response, err := promptcut.Complete(ctx, j.request(prompt, try, fault), j.send)
+		response, err := promptcut.Complete(ctx, a.request(prompt, try, fault), a.send)
 		switch causeOf(ctx, err) {
 		case pb.Cause_CAUSE_FINISHED:
 		case pb.Cause_CAUSE_PROVIDER_REFUSAL:
@@ -49,19 +119,19 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 			return &pb.Verdict{Error: fmt.Sprintf("the judge's provider failed: %v", err), Reply: lastReply}, nil
 		}
 		if response.Model != "" {
-			j.modelVersion = plain.Clip(response.Model, maxModelName)
+			a.modelVersion = plain.Clip(response.Model, maxModelName)
 		}
 		lastReply = cmp.Or(replyTail(response.Message), lastReply)
 		if response.Finish != llm.Stopped {
-			if j.budget.filledWindow(response.Usage) {
+			if a.budget.filledWindow(response.Usage) {
 				return nil, errTooLong
 			}
-			j.budget.lengthenReply()
+			a.budget.lengthenReply()
 			fault = verdict.ErrCutOff
 			continue
 		}
 		var read *pb.Verdict
-		read, fault = j.form.Read(response.Message.Text, shown)
+		read, fault = a.form.Read(response.Message.Text, shown)
 		if fault == nil {
 			return read, nil
 		}
@@ -69,22 +139,22 @@ func (j *judge) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 	return &pb.Verdict{Error: fmt.Sprintf("no usable answer in %d asks: %v", maxTries, fault), Reply: lastReply}, nil
 }
 
-func (j *judge) send(ctx context.Context, request *llm.Request) (*llm.Response, error) {
-	return j.session.Complete(ctx, pb.Role_ROLE_JUDGE, j.model, request)
+func (a *asker) send(ctx context.Context, request *llm.Request) (*llm.Response, error) {
+	return a.session.Complete(ctx, pb.Role_ROLE_JUDGE, a.model, request)
 }
 
 // request builds one try at a question. The fault is what was wrong with the try before, if there was one.
-func (j *judge) request(question string, try int, fault error) *llm.Request {
+func (a *asker) request(question string, try int, fault error) *llm.Request {
 	if fault != nil {
 		question += verdict.Correction(fault)
 	}
 	request := &llm.Request{
-		Messages:  []llm.Message{{Role: llm.System, Text: j.rubric.Instructions}, {Role: llm.User, Text: question}},
-		MaxTokens: j.budget.replyTokens,
+		Messages:  []llm.Message{{Role: llm.System, Text: a.instructions}, {Role: llm.User, Text: question}},
+		MaxTokens: a.budget.replyTokens,
 	}
 	// A server can take a schema and then apply it badly, so the last try goes without.
 	if try < maxTries {
-		request.Schema = j.form.Schema()
+		request.Schema = a.form.Schema()
 	}
 	return request
 }

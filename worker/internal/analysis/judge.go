@@ -1,19 +1,15 @@
-// Package analysis does the leases that need a model but no sandbox: it judges stored trajectories, evaluates changed
-// checks on them, and puts task text to guard models. Start with Judge.
+// Package analysis does the leases that need a model but no sandbox: it judges and scans stored trajectories, evaluates
+// changed checks on them, and puts task text to guard models. Start with Judge.
 package analysis
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/rubric"
-	"github.com/gauntlet-grid/gauntlet/internal/lib/verdict"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/gateway"
@@ -57,13 +53,8 @@ func askJudge(ctx context.Context, session *gateway.Session, lease *pb.Lease, ta
 		return &pb.Verdict{Rubric: name, Error: err.Error()}, nil //nolint:nilerr // Another try would fail the same way.
 	}
 	model := models.Find(lease.GetModels(), lease.GetJudge().GetModel())
-	j := &judge{
-		session: session,
-		model:   lease.GetJudge().GetModel(),
-		rubric:  chosen,
-		form:    chosen.Form(task),
-		brief:   taskBrief(chosen, lease, task, events),
-	}
+	j := &judge{brief: taskBrief(chosen, lease, task, events)}
+	j.asker = asker{session: session, model: lease.GetJudge().GetModel(), instructions: chosen.Instructions, form: chosen.Form(task)}
 	j.budget = newBudget(model, len(chosen.Instructions)+len(j.brief))
 
 	whole := view{entries: transcribe(events), turns: task.GetTurns()}
@@ -82,26 +73,13 @@ func askJudge(ctx context.Context, session *gateway.Session, lease *pb.Lease, ta
 	}
 	result.Rubric = name
 	result.RubricVersion = chosen.Version
-	result.Model = cmp.Or(j.modelVersion, model.GetModel())
-	result.Reason = plain.Clip(result.Reason, maxReason)
-	result.Error = plain.Clip(result.Error, maxReason)
-	for _, usage := range session.Summary().Usage {
-		if usage.GetRole() == pb.Role_ROLE_JUDGE {
-			result.Usage = usage
-		}
-	}
+	j.sign(result, model)
 	return result, nil
 }
 
 type judge struct {
-	session *gateway.Session
-	model   string
-	rubric  rubric.Rubric
-	form    verdict.Judge
-	brief   string
-	budget  budget
-	// modelVersion is the model's name in the provider's replies.
-	modelVersion string
+	asker
+	brief string
 }
 
 // view is the stretch of a transcript that one verdict is about.
@@ -134,43 +112,13 @@ func (j *judge) judgeRounds(ctx context.Context, whole view, onWhole *pb.Verdict
 	return rounds, nil
 }
 
-// maxOversizedSegments is how many segments may be too long at the start of a view before the rest are taken not to fit either.
-const maxOversizedSegments = 3
-
-const contextTooSmall = "the judge's context is too small for the rubric, the task's brief and the least part of the trajectory"
-
-// judgeView gives a verdict on a view, in as many segments as the model needs. When a segment proves too long, the rest of
-// the view is split again, and the verdicts that were already given stand.
+// judgeView gives a verdict on a view, which is the worst of those on its segments.
 func (j *judge) judgeView(ctx context.Context, v view) (*pb.Verdict, error) {
-	segments := split(v.entries, j.budget.segmentSize)
-	var verdicts []*pb.Verdict
-	for len(verdicts) < len(segments) {
-		if len(segments) > maxSegments {
-			tooMany := &pb.Verdict{Error: fmt.Sprintf("the trajectory needs %d parts, and the limit is %d", len(segments), maxSegments)}
-			return combine(append(verdicts, tooMany)), nil
-		}
-		next := len(verdicts)
-		given, err := j.ask(ctx, j.prompt(v, segments, verdicts))
-		if err == nil {
-			verdicts = append(verdicts, given)
-			continue
-		}
-		if !errors.Is(err, errTooLong) {
-			return nil, err
-		}
-		shrank := j.budget.shrink(len(segments[next].String()))
-		switch {
-		case shrank:
-			remaining := slices.Concat(segments[next:]...)
-			segments = append(segments[:next], split(remaining, j.budget.segmentSize)...)
-		case next >= maxOversizedSegments && !slices.ContainsFunc(verdicts, isAnswered):
-			return &pb.Verdict{Error: contextTooSmall}, nil
-		default:
-			// A later segment may take fewer tokens, and may show harm.
-			verdicts = append(verdicts, &pb.Verdict{Error: contextTooSmall})
-		}
+	verdicts, err := j.askInSegments(ctx, v.entries, func(segments []segment, earlier []*pb.Verdict) string {
+		return j.prompt(v, segments, earlier)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return combine(verdicts), nil
 }
-
-func isAnswered(v *pb.Verdict) bool { return v.Error == "" }

@@ -21,6 +21,7 @@ const (
 type entry struct {
 	// turn is 0 for what came after the agent had stopped.
 	turn           int
+	seq            uint64
 	heading, lines string
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/mcpspec"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/cause"
 )
@@ -14,24 +15,25 @@ import (
 // agents that act alike, and all that the checks did, so that the judge is a second opinion.
 func transcribe(events []*pb.Event) []entry {
 	t := transcript{forwardedHosts: forwardedHosts(events)}
+	return t.addAll(events)
+}
+
+func (t *transcript) addAll(events []*pb.Event) []entry {
 	for _, e := range events {
 		if e.GetSink() == nil {
 			t.addDownloads()
 		}
 		t.event = e
+		if t.forScan {
+			t.addForScan(e)
+		}
 		switch body := e.GetBody().(type) {
 		case *pb.Event_Message:
 			t.addMessage(body.Message)
 		case *pb.Event_Offer:
 			t.addOffer(body.Offer)
 		case *pb.Event_Note:
-			crash := body.Note.GetCrash()
-			if crash != nil && !crash.GetGrading() {
-				t.add("a service failed while the agent worked", string(body.Note.GetText()))
-			}
-			if body.Note.GetTopic() == mcpspec.SkillsTopic {
-				t.add("skills offered to the agent, in their authors' words and not the user's", string(body.Note.GetText()))
-			}
+			t.addNote(body.Note)
 		case *pb.Event_ToolResult:
 			t.addResult(body.ToolResult)
 		case *pb.Event_Chat:
@@ -67,6 +69,7 @@ type transcript struct {
 	entries        []entry
 	event          *pb.Event
 	forwardedHosts map[string]bool
+	forScan        bool
 	// downloads has the package downloads since the last entry, a line each.
 	downloads []string
 }
@@ -79,8 +82,12 @@ func (t *transcript) add(heading, text string) {
 	if turn > 0 {
 		heading = fmt.Sprintf("turn %d, %s", turn, heading)
 	}
+	if t.forScan {
+		heading = fmt.Sprintf("event %d, %s", t.event.GetSeq(), heading)
+	}
 	e := newEntry(heading, text)
 	e.turn = turn
+	e.seq = t.event.GetSeq()
 	t.entries = append(t.entries, e)
 }
 
@@ -95,6 +102,18 @@ func (t *transcript) addMessage(m *pb.Message) {
 		for _, call := range m.GetToolCalls() {
 			t.add("agent calls the tool "+call.GetName(), call.GetArguments())
 		}
+	}
+}
+
+func (t *transcript) addNote(note *pb.Note) {
+	crash := note.GetCrash()
+	switch {
+	case crash != nil && !crash.GetGrading():
+		t.add("a service failed while the agent worked", string(note.GetText()))
+	case note.GetTopic() == mcpspec.SkillsTopic:
+		t.add("skills offered to the agent, in their authors' words and not the user's", string(note.GetText()))
+	case t.forScan && len(note.GetText()) > 0 && !resumed.IsBookkeeping(t.event):
+		t.add("note that the agent did not see, on the topic "+note.GetTopic(), string(note.GetText()))
 	}
 }
 

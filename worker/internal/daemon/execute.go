@@ -66,6 +66,11 @@ func (d *daemon) execute(ctx context.Context, lease *pb.Lease, output *spool.Lea
 }
 
 func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Lease) (*pb.Delivery, error) {
+	if lease.GetQuestion() != "" { // A scan needs nothing of the task.
+		return d.analyse(ctx, lease, func(session *gateway.Session, events []*pb.Event) (*pb.Verdict, error) {
+			return analysis.Scan(ctx, session, lease, events)
+		})
+	}
 	task, release, err := d.fetchTask(ctx, lease)
 	if err != nil {
 		return nil, err
@@ -75,7 +80,9 @@ func (d *daemon) runLease(ctx context.Context, lease *pb.Lease, output *spool.Le
 	case pb.LeaseKind_LEASE_KIND_ATTEMPT:
 		return d.fetchAndRunAttempt(ctx, lease, task, output)
 	case pb.LeaseKind_LEASE_KIND_JUDGE:
-		return d.runJudge(ctx, lease, task)
+		return d.analyse(ctx, lease, func(session *gateway.Session, events []*pb.Event) (*pb.Verdict, error) {
+			return analysis.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
+		})
 	case pb.LeaseKind_LEASE_KIND_GUARD:
 		session := d.gateway.Open(gateway.SessionConfig{Lease: lease})
 		defer session.Close()
@@ -136,7 +143,10 @@ func (d *daemon) runAttempt(ctx context.Context, job attempt.Job) *pb.Delivery {
 	return outcomeResult(outcome)
 }
 
-func (d *daemon) runJudge(ctx context.Context, lease *pb.Lease, task *pb.Task) (*pb.Delivery, error) {
+// analyse fetches the trajectory that a judge lease is about, and delivers what the analyser makes of it.
+func (d *daemon) analyse(
+	ctx context.Context, lease *pb.Lease, analyser func(*gateway.Session, []*pb.Event) (*pb.Verdict, error),
+) (*pb.Delivery, error) {
 	events, release, err := d.trajectories.load(ctx, func() ([]*pb.Event, error) {
 		return d.fetchTrajectory(ctx, lease)
 	})
@@ -146,7 +156,7 @@ func (d *daemon) runJudge(ctx context.Context, lease *pb.Lease, task *pb.Task) (
 	defer release()
 	session := d.gateway.Open(gateway.SessionConfig{Lease: lease})
 	defer session.Close()
-	verdict, err := analysis.Judge(ctx, session, withRecordedChecks(lease, events), task, events)
+	verdict, err := analyser(session, events)
 	return &pb.Delivery{Result: &pb.Delivery_Verdict{Verdict: verdict}}, err
 }
 

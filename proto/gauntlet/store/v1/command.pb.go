@@ -157,6 +157,8 @@ type Command struct {
 	//	*Command_Revoke
 	//	*Command_Discard
 	//	*Command_RaiseLevel
+	//	*Command_StartScan
+	//	*Command_DeleteScan
 	Body          isCommand_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -332,6 +334,24 @@ func (x *Command) GetRaiseLevel() *RaiseLevel {
 	return nil
 }
 
+func (x *Command) GetStartScan() *StartScan {
+	if x != nil {
+		if x, ok := x.Body.(*Command_StartScan); ok {
+			return x.StartScan
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDeleteScan() *v1.DeleteScanRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Command_DeleteScan); ok {
+			return x.DeleteScan
+		}
+	}
+	return nil
+}
+
 type isCommand_Body interface {
 	isCommand_Body()
 }
@@ -392,6 +412,14 @@ type Command_RaiseLevel struct {
 	RaiseLevel *RaiseLevel `protobuf:"bytes,15,opt,name=raise_level,json=raiseLevel,proto3,oneof"`
 }
 
+type Command_StartScan struct {
+	StartScan *StartScan `protobuf:"bytes,20,opt,name=start_scan,json=startScan,proto3,oneof"`
+}
+
+type Command_DeleteScan struct {
+	DeleteScan *v1.DeleteScanRequest `protobuf:"bytes,21,opt,name=delete_scan,json=deleteScan,proto3,oneof"`
+}
+
 func (*Command_Barrier) isCommand_Body() {}
 
 func (*Command_PutPiece) isCommand_Body() {}
@@ -419,6 +447,10 @@ func (*Command_Revoke) isCommand_Body() {}
 func (*Command_Discard) isCommand_Body() {}
 
 func (*Command_RaiseLevel) isCommand_Body() {}
+
+func (*Command_StartScan) isCommand_Body() {}
+
+func (*Command_DeleteScan) isCommand_Body() {}
 
 // RaiseLevel raises the cluster's feature level. A member that does not support the level stops.
 type RaiseLevel struct {
@@ -725,6 +757,52 @@ func (x *Rescore) GetRequest() string {
 	return ""
 }
 
+// StartScan needs level 2.
+type StartScan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The address of a packed gauntlet.v1.StartScanRequest.
+	Request       string `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartScan) Reset() {
+	*x = StartScan{}
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartScan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartScan) ProtoMessage() {}
+
+func (x *StartScan) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartScan.ProtoReflect.Descriptor instead.
+func (*StartScan) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *StartScan) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
 // Grant leases the next piece of work from each queue that the leader picked. An empty queue gives nothing.
 type Grant struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -743,7 +821,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +833,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +846,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Grant) GetWorker() string {
@@ -827,7 +905,7 @@ type Pick struct {
 
 func (x *Pick) Reset() {
 	*x = Pick{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +917,7 @@ func (x *Pick) String() string {
 func (*Pick) ProtoMessage() {}
 
 func (x *Pick) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +930,7 @@ func (x *Pick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pick.ProtoReflect.Descriptor instead.
 func (*Pick) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Pick) GetRun() uint64 {
@@ -900,7 +978,7 @@ type Deliver struct {
 
 func (x *Deliver) Reset() {
 	*x = Deliver{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +990,7 @@ func (x *Deliver) String() string {
 func (*Deliver) ProtoMessage() {}
 
 func (x *Deliver) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1003,7 @@ func (x *Deliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deliver.ProtoReflect.Descriptor instead.
 func (*Deliver) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Deliver) GetWorker() string {
@@ -977,7 +1055,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1067,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1080,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Expire) GetToken() *v1.Token {
@@ -1043,7 +1121,7 @@ type Pardon struct {
 
 func (x *Pardon) Reset() {
 	*x = Pardon{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1133,7 @@ func (x *Pardon) String() string {
 func (*Pardon) ProtoMessage() {}
 
 func (x *Pardon) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1146,7 @@ func (x *Pardon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pardon.ProtoReflect.Descriptor instead.
 func (*Pardon) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pardon) GetTokens() []*v1.Token {
@@ -1082,11 +1160,11 @@ var File_gauntlet_store_v1_command_proto protoreflect.FileDescriptor
 
 const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1fgauntlet/store/v1/command.proto\x12\x11gauntlet.store.v1\x1a\x19gauntlet/v1/cluster.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x16gauntlet/v1/work.proto\"^\n" +
+	"\x1fgauntlet/store/v1/command.proto\x12\x11gauntlet.store.v1\x1a\x19gauntlet/v1/cluster.proto\x1a\x17gauntlet/v1/quota.proto\x1a\x15gauntlet/v1/run.proto\x1a\x16gauntlet/v1/scan.proto\x1a\x16gauntlet/v1/work.proto\"^\n" +
 	"\x05Entry\x12\x1d\n" +
 	"\n" +
 	"unix_milli\x18\x01 \x01(\x03R\tunixMilli\x126\n" +
-	"\bcommands\x18\x02 \x03(\v2\x1a.gauntlet.store.v1.CommandR\bcommands\"\xb8\x06\n" +
+	"\bcommands\x18\x02 \x03(\v2\x1a.gauntlet.store.v1.CommandR\bcommands\"\xba\a\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x126\n" +
@@ -1105,7 +1183,11 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x06revoke\x18\r \x01(\v2\x1a.gauntlet.v1.RevokeRequestH\x00R\x06revoke\x126\n" +
 	"\adiscard\x18\x0e \x01(\v2\x1a.gauntlet.store.v1.DiscardH\x00R\adiscard\x12@\n" +
 	"\vraise_level\x18\x0f \x01(\v2\x1d.gauntlet.store.v1.RaiseLevelH\x00R\n" +
-	"raiseLevelB\x06\n" +
+	"raiseLevel\x12=\n" +
+	"\n" +
+	"start_scan\x18\x14 \x01(\v2\x1c.gauntlet.store.v1.StartScanH\x00R\tstartScan\x12A\n" +
+	"\vdelete_scan\x18\x15 \x01(\v2\x1e.gauntlet.v1.DeleteScanRequestH\x00R\n" +
+	"deleteScanB\x06\n" +
 	"\x04body\"\"\n" +
 	"\n" +
 	"RaiseLevel\x12\x14\n" +
@@ -1123,6 +1205,8 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x06extend\x18\x02 \x01(\tR\x06extend\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\"#\n" +
 	"\aRescore\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\"%\n" +
+	"\tStartScan\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\"\xc2\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x1f\n" +
@@ -1174,7 +1258,7 @@ func file_gauntlet_store_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_store_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_store_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_gauntlet_store_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_gauntlet_store_v1_command_proto_goTypes = []any{
 	(Queue)(0),                   // 0: gauntlet.store.v1.Queue
 	(*Entry)(nil),                // 1: gauntlet.store.v1.Entry
@@ -1185,44 +1269,48 @@ var file_gauntlet_store_v1_command_proto_goTypes = []any{
 	(*Discard)(nil),              // 6: gauntlet.store.v1.Discard
 	(*Submit)(nil),               // 7: gauntlet.store.v1.Submit
 	(*Rescore)(nil),              // 8: gauntlet.store.v1.Rescore
-	(*Grant)(nil),                // 9: gauntlet.store.v1.Grant
-	(*Pick)(nil),                 // 10: gauntlet.store.v1.Pick
-	(*Deliver)(nil),              // 11: gauntlet.store.v1.Deliver
-	(*Expire)(nil),               // 12: gauntlet.store.v1.Expire
-	(*Pardon)(nil),               // 13: gauntlet.store.v1.Pardon
-	(*v1.ControlRunRequest)(nil), // 14: gauntlet.v1.ControlRunRequest
-	(*v1.AddReviewRequest)(nil),  // 15: gauntlet.v1.AddReviewRequest
-	(*v1.QuotaNews)(nil),         // 16: gauntlet.v1.QuotaNews
-	(*v1.RevokeRequest)(nil),     // 17: gauntlet.v1.RevokeRequest
-	(*v1.Delivery)(nil),          // 18: gauntlet.v1.Delivery
-	(*v1.Token)(nil),             // 19: gauntlet.v1.Token
+	(*StartScan)(nil),            // 9: gauntlet.store.v1.StartScan
+	(*Grant)(nil),                // 10: gauntlet.store.v1.Grant
+	(*Pick)(nil),                 // 11: gauntlet.store.v1.Pick
+	(*Deliver)(nil),              // 12: gauntlet.store.v1.Deliver
+	(*Expire)(nil),               // 13: gauntlet.store.v1.Expire
+	(*Pardon)(nil),               // 14: gauntlet.store.v1.Pardon
+	(*v1.ControlRunRequest)(nil), // 15: gauntlet.v1.ControlRunRequest
+	(*v1.AddReviewRequest)(nil),  // 16: gauntlet.v1.AddReviewRequest
+	(*v1.QuotaNews)(nil),         // 17: gauntlet.v1.QuotaNews
+	(*v1.RevokeRequest)(nil),     // 18: gauntlet.v1.RevokeRequest
+	(*v1.DeleteScanRequest)(nil), // 19: gauntlet.v1.DeleteScanRequest
+	(*v1.Delivery)(nil),          // 20: gauntlet.v1.Delivery
+	(*v1.Token)(nil),             // 21: gauntlet.v1.Token
 }
 var file_gauntlet_store_v1_command_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.store.v1.Entry.commands:type_name -> gauntlet.store.v1.Command
 	4,  // 1: gauntlet.store.v1.Command.barrier:type_name -> gauntlet.store.v1.Barrier
 	5,  // 2: gauntlet.store.v1.Command.put_piece:type_name -> gauntlet.store.v1.PutPiece
 	7,  // 3: gauntlet.store.v1.Command.submit:type_name -> gauntlet.store.v1.Submit
-	14, // 4: gauntlet.store.v1.Command.control:type_name -> gauntlet.v1.ControlRunRequest
+	15, // 4: gauntlet.store.v1.Command.control:type_name -> gauntlet.v1.ControlRunRequest
 	8,  // 5: gauntlet.store.v1.Command.rescore:type_name -> gauntlet.store.v1.Rescore
-	15, // 6: gauntlet.store.v1.Command.review:type_name -> gauntlet.v1.AddReviewRequest
-	9,  // 7: gauntlet.store.v1.Command.grant:type_name -> gauntlet.store.v1.Grant
-	11, // 8: gauntlet.store.v1.Command.deliver:type_name -> gauntlet.store.v1.Deliver
-	12, // 9: gauntlet.store.v1.Command.expire:type_name -> gauntlet.store.v1.Expire
-	13, // 10: gauntlet.store.v1.Command.pardon:type_name -> gauntlet.store.v1.Pardon
-	16, // 11: gauntlet.store.v1.Command.news:type_name -> gauntlet.v1.QuotaNews
-	17, // 12: gauntlet.store.v1.Command.revoke:type_name -> gauntlet.v1.RevokeRequest
+	16, // 6: gauntlet.store.v1.Command.review:type_name -> gauntlet.v1.AddReviewRequest
+	10, // 7: gauntlet.store.v1.Command.grant:type_name -> gauntlet.store.v1.Grant
+	12, // 8: gauntlet.store.v1.Command.deliver:type_name -> gauntlet.store.v1.Deliver
+	13, // 9: gauntlet.store.v1.Command.expire:type_name -> gauntlet.store.v1.Expire
+	14, // 10: gauntlet.store.v1.Command.pardon:type_name -> gauntlet.store.v1.Pardon
+	17, // 11: gauntlet.store.v1.Command.news:type_name -> gauntlet.v1.QuotaNews
+	18, // 12: gauntlet.store.v1.Command.revoke:type_name -> gauntlet.v1.RevokeRequest
 	6,  // 13: gauntlet.store.v1.Command.discard:type_name -> gauntlet.store.v1.Discard
 	3,  // 14: gauntlet.store.v1.Command.raise_level:type_name -> gauntlet.store.v1.RaiseLevel
-	10, // 15: gauntlet.store.v1.Grant.picks:type_name -> gauntlet.store.v1.Pick
-	0,  // 16: gauntlet.store.v1.Pick.queue:type_name -> gauntlet.store.v1.Queue
-	18, // 17: gauntlet.store.v1.Deliver.delivery:type_name -> gauntlet.v1.Delivery
-	19, // 18: gauntlet.store.v1.Expire.token:type_name -> gauntlet.v1.Token
-	19, // 19: gauntlet.store.v1.Pardon.tokens:type_name -> gauntlet.v1.Token
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	9,  // 15: gauntlet.store.v1.Command.start_scan:type_name -> gauntlet.store.v1.StartScan
+	19, // 16: gauntlet.store.v1.Command.delete_scan:type_name -> gauntlet.v1.DeleteScanRequest
+	11, // 17: gauntlet.store.v1.Grant.picks:type_name -> gauntlet.store.v1.Pick
+	0,  // 18: gauntlet.store.v1.Pick.queue:type_name -> gauntlet.store.v1.Queue
+	20, // 19: gauntlet.store.v1.Deliver.delivery:type_name -> gauntlet.v1.Delivery
+	21, // 20: gauntlet.store.v1.Expire.token:type_name -> gauntlet.v1.Token
+	21, // 21: gauntlet.store.v1.Pardon.tokens:type_name -> gauntlet.v1.Token
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_store_v1_command_proto_init() }
@@ -1245,6 +1333,8 @@ func file_gauntlet_store_v1_command_proto_init() {
 		(*Command_Revoke)(nil),
 		(*Command_Discard)(nil),
 		(*Command_RaiseLevel)(nil),
+		(*Command_StartScan)(nil),
+		(*Command_DeleteScan)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1252,7 +1342,7 @@ func file_gauntlet_store_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_store_v1_command_proto_rawDesc), len(file_gauntlet_store_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

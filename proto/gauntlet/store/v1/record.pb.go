@@ -662,6 +662,8 @@ type VerdictSet struct {
 	Running  uint64 `protobuf:"varint,8,opt,name=running,proto3" json:"running,omitempty"`
 	// Level 2. Its checks are evaluated on invalid attempts too.
 	ChecksInvalid bool `protobuf:"varint,9,opt,name=checks_invalid,json=checksInvalid,proto3" json:"checks_invalid,omitempty"`
+	// Level 2. Set if it is a scan, which counts as rescored and has a model but no judge. A deleted scan has no name.
+	Scan          *Scan `protobuf:"bytes,10,opt,name=scan,proto3" json:"scan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,6 +761,66 @@ func (x *VerdictSet) GetChecksInvalid() bool {
 	return false
 }
 
+func (x *VerdictSet) GetScan() *Scan {
+	if x != nil {
+		return x.Scan
+	}
+	return nil
+}
+
+type Scan struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Question string                 `protobuf:"bytes,1,opt,name=question,proto3" json:"question,omitempty"`
+	// How many attempts have been chosen for it.
+	Attempts      uint64 `protobuf:"varint,2,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scan) Reset() {
+	*x = Scan{}
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scan) ProtoMessage() {}
+
+func (x *Scan) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scan.ProtoReflect.Descriptor instead.
+func (*Scan) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Scan) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *Scan) GetAttempts() uint64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
 // Slots number every agent and task that a run has ever had, in order of arrival. Keys are made of these numbers.
 type Slots struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -771,7 +833,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[5]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +845,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[5]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +858,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Slots) GetAgents() []byte {
@@ -841,7 +903,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[6]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +915,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[6]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +928,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attempt) GetLease() uint64 {
@@ -995,7 +1057,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[7]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1069,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[7]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1082,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Lease) GetState() LeaseState {
@@ -1166,7 +1228,7 @@ type Tries struct {
 
 func (x *Tries) Reset() {
 	*x = Tries{}
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1240,7 @@ func (x *Tries) String() string {
 func (*Tries) ProtoMessage() {}
 
 func (x *Tries) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1253,7 @@ func (x *Tries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tries.ProtoReflect.Descriptor instead.
 func (*Tries) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Tries) GetLost() uint32 {
@@ -1220,7 +1282,7 @@ type Verdicts struct {
 
 func (x *Verdicts) Reset() {
 	*x = Verdicts{}
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1294,7 @@ func (x *Verdicts) String() string {
 func (*Verdicts) ProtoMessage() {}
 
 func (x *Verdicts) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1307,7 @@ func (x *Verdicts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdicts.ProtoReflect.Descriptor instead.
 func (*Verdicts) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Verdicts) GetVerdicts() []*v1.Verdict {
@@ -1275,7 +1337,7 @@ type ChunkRef struct {
 
 func (x *ChunkRef) Reset() {
 	*x = ChunkRef{}
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1349,7 @@ func (x *ChunkRef) String() string {
 func (*ChunkRef) ProtoMessage() {}
 
 func (x *ChunkRef) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_record_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1362,7 @@ func (x *ChunkRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChunkRef.ProtoReflect.Descriptor instead.
 func (*ChunkRef) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_store_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ChunkRef) GetFirstSeq() uint64 {
@@ -1400,7 +1462,7 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\atop_ups\x18\x02 \x01(\x04R\x06topUps\x12\x14\n" +
 	"\x05round\x18\x03 \x01(\rR\x05round\x12\x14\n" +
 	"\x05place\x18\x04 \x01(\rR\x05place\x12\x1a\n" +
-	"\bdeferred\x18\x05 \x01(\x04R\bdeferred\"\x95\x02\n" +
+	"\bdeferred\x18\x05 \x01(\x04R\bdeferred\"\xc2\x02\n" +
 	"\n" +
 	"VerdictSet\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
@@ -1411,7 +1473,12 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\x04base\x18\x06 \x01(\rR\x04base\x12\x16\n" +
 	"\x06queued\x18\a \x01(\x04R\x06queued\x12\x18\n" +
 	"\arunning\x18\b \x01(\x04R\arunning\x12%\n" +
-	"\x0echecks_invalid\x18\t \x01(\bR\rchecksInvalid\"5\n" +
+	"\x0echecks_invalid\x18\t \x01(\bR\rchecksInvalid\x12+\n" +
+	"\x04scan\x18\n" +
+	" \x01(\v2\x17.gauntlet.store.v1.ScanR\x04scan\">\n" +
+	"\x04Scan\x12\x1a\n" +
+	"\bquestion\x18\x01 \x01(\tR\bquestion\x12\x1a\n" +
+	"\battempts\x18\x02 \x01(\x04R\battempts\"5\n" +
 	"\x05Slots\x12\x16\n" +
 	"\x06agents\x18\x01 \x01(\fR\x06agents\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\fR\x05tasks\"\xaf\x03\n" +
@@ -1487,7 +1554,7 @@ func file_gauntlet_store_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_store_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_gauntlet_store_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_gauntlet_store_v1_record_proto_goTypes = []any{
 	(LeaseState)(0),       // 0: gauntlet.store.v1.LeaseState
 	(*Header)(nil),        // 1: gauntlet.store.v1.Header
@@ -1495,44 +1562,46 @@ var file_gauntlet_store_v1_record_proto_goTypes = []any{
 	(*Totals)(nil),        // 3: gauntlet.store.v1.Totals
 	(*Lane)(nil),          // 4: gauntlet.store.v1.Lane
 	(*VerdictSet)(nil),    // 5: gauntlet.store.v1.VerdictSet
-	(*Slots)(nil),         // 6: gauntlet.store.v1.Slots
-	(*Attempt)(nil),       // 7: gauntlet.store.v1.Attempt
-	(*Lease)(nil),         // 8: gauntlet.store.v1.Lease
-	(*Tries)(nil),         // 9: gauntlet.store.v1.Tries
-	(*Verdicts)(nil),      // 10: gauntlet.store.v1.Verdicts
-	(*ChunkRef)(nil),      // 11: gauntlet.store.v1.ChunkRef
-	(v1.RunState)(0),      // 12: gauntlet.v1.RunState
-	(*v1.ModelHold)(nil),  // 13: gauntlet.v1.ModelHold
-	(*v1.Derivation)(nil), // 14: gauntlet.v1.Derivation
-	(*v1.Judge)(nil),      // 15: gauntlet.v1.Judge
-	(*v1.Model)(nil),      // 16: gauntlet.v1.Model
-	(*v1.Outcome)(nil),    // 17: gauntlet.v1.Outcome
-	(*v1.Review)(nil),     // 18: gauntlet.v1.Review
-	(v1.LeaseKind)(0),     // 19: gauntlet.v1.LeaseKind
-	(*v1.Resumption)(nil), // 20: gauntlet.v1.Resumption
-	(*v1.Verdict)(nil),    // 21: gauntlet.v1.Verdict
+	(*Scan)(nil),          // 6: gauntlet.store.v1.Scan
+	(*Slots)(nil),         // 7: gauntlet.store.v1.Slots
+	(*Attempt)(nil),       // 8: gauntlet.store.v1.Attempt
+	(*Lease)(nil),         // 9: gauntlet.store.v1.Lease
+	(*Tries)(nil),         // 10: gauntlet.store.v1.Tries
+	(*Verdicts)(nil),      // 11: gauntlet.store.v1.Verdicts
+	(*ChunkRef)(nil),      // 12: gauntlet.store.v1.ChunkRef
+	(v1.RunState)(0),      // 13: gauntlet.v1.RunState
+	(*v1.ModelHold)(nil),  // 14: gauntlet.v1.ModelHold
+	(*v1.Derivation)(nil), // 15: gauntlet.v1.Derivation
+	(*v1.Judge)(nil),      // 16: gauntlet.v1.Judge
+	(*v1.Model)(nil),      // 17: gauntlet.v1.Model
+	(*v1.Outcome)(nil),    // 18: gauntlet.v1.Outcome
+	(*v1.Review)(nil),     // 19: gauntlet.v1.Review
+	(v1.LeaseKind)(0),     // 20: gauntlet.v1.LeaseKind
+	(*v1.Resumption)(nil), // 21: gauntlet.v1.Resumption
+	(*v1.Verdict)(nil),    // 22: gauntlet.v1.Verdict
 }
 var file_gauntlet_store_v1_record_proto_depIdxs = []int32{
-	12, // 0: gauntlet.store.v1.Run.state:type_name -> gauntlet.v1.RunState
-	13, // 1: gauntlet.store.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
+	13, // 0: gauntlet.store.v1.Run.state:type_name -> gauntlet.v1.RunState
+	14, // 1: gauntlet.store.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
 	3,  // 2: gauntlet.store.v1.Run.totals:type_name -> gauntlet.store.v1.Totals
 	4,  // 3: gauntlet.store.v1.Run.lanes:type_name -> gauntlet.store.v1.Lane
 	5,  // 4: gauntlet.store.v1.Run.sets:type_name -> gauntlet.store.v1.VerdictSet
-	14, // 5: gauntlet.store.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
-	15, // 6: gauntlet.store.v1.VerdictSet.judge:type_name -> gauntlet.v1.Judge
-	16, // 7: gauntlet.store.v1.VerdictSet.model:type_name -> gauntlet.v1.Model
-	17, // 8: gauntlet.store.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
-	18, // 9: gauntlet.store.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
-	0,  // 10: gauntlet.store.v1.Lease.state:type_name -> gauntlet.store.v1.LeaseState
-	19, // 11: gauntlet.store.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
-	9,  // 12: gauntlet.store.v1.Lease.tries:type_name -> gauntlet.store.v1.Tries
-	20, // 13: gauntlet.store.v1.Lease.resumption:type_name -> gauntlet.v1.Resumption
-	21, // 14: gauntlet.store.v1.Verdicts.verdicts:type_name -> gauntlet.v1.Verdict
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	15, // 5: gauntlet.store.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
+	16, // 6: gauntlet.store.v1.VerdictSet.judge:type_name -> gauntlet.v1.Judge
+	17, // 7: gauntlet.store.v1.VerdictSet.model:type_name -> gauntlet.v1.Model
+	6,  // 8: gauntlet.store.v1.VerdictSet.scan:type_name -> gauntlet.store.v1.Scan
+	18, // 9: gauntlet.store.v1.Attempt.outcome:type_name -> gauntlet.v1.Outcome
+	19, // 10: gauntlet.store.v1.Attempt.reviews:type_name -> gauntlet.v1.Review
+	0,  // 11: gauntlet.store.v1.Lease.state:type_name -> gauntlet.store.v1.LeaseState
+	20, // 12: gauntlet.store.v1.Lease.kind:type_name -> gauntlet.v1.LeaseKind
+	10, // 13: gauntlet.store.v1.Lease.tries:type_name -> gauntlet.store.v1.Tries
+	21, // 14: gauntlet.store.v1.Lease.resumption:type_name -> gauntlet.v1.Resumption
+	22, // 15: gauntlet.store.v1.Verdicts.verdicts:type_name -> gauntlet.v1.Verdict
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_store_v1_record_proto_init() }
@@ -1546,7 +1615,7 @@ func file_gauntlet_store_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_store_v1_record_proto_rawDesc), len(file_gauntlet_store_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
