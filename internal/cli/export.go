@@ -20,6 +20,7 @@ import (
 type exportFlags struct {
 	format, out string
 	events      bool
+	figures     figureFlags
 }
 
 func newExportCommand(a *app) *cobra.Command {
@@ -28,20 +29,25 @@ func newExportCommand(a *app) *cobra.Command {
 		flags  exportFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "export RUN --format atif|csv|jsonl --out PATH",
+		Use:   "export RUN --format atif|csv|jsonl|figures --out PATH",
 		Short: "Write a run as ATIF trajectories, CSV or JSON Lines",
 		Long: `Writes a run for other tools. atif is a folder with one ATIF v1.7 file for each attempt; csv and
-jsonl have one attempt a line. What is unknown is left empty or null, never 0.`,
+jsonl have one attempt a line; figures is a CSV with one figure of the report a line.
+What is unknown is left empty or null, never 0.`,
 		Example: `  gauntlet export nightly --format atif --out trajectories
   gauntlet export nightly --format csv --out nightly.csv
+  gauntlet export nightly --format figures --out figures.csv
   gauntlet export nightly --format jsonl --events --out - | gzip > nightly.jsonl.gz`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
-		PreRunE:           func(*cobra.Command, []string) error { return flags.check() },
+		PreRunE:           func(cmd *cobra.Command, _ []string) error { return flags.check(cmd) },
 		RunE: a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
 			request, err := filter.buildRequest(ctx, r, args[0])
 			if err != nil {
 				return err
+			}
+			if flags.format == figuresFormat {
+				return exportFigures(ctx, a, r, request, flags)
 			}
 			count, err := exportAttempts(ctx, r, request, flags, a.stdout)
 			if err == nil && flags.out != "-" {
@@ -50,28 +56,29 @@ jsonl have one attempt a line. What is unknown is left empty or null, never 0.`,
 			return err
 		}),
 	}
-	cmd.Flags().StringVar(&flags.format, "format", "", "atif, csv or jsonl")
+	cmd.Flags().StringVar(&flags.format, "format", "", "one of "+strings.Join(exportFormats, ", "))
 	cmd.Flags().StringVar(&flags.out, "out", "-", "the `path` to write; - is stdout")
 	cmd.Flags().BoolVar(&flags.events, "events", false, "with jsonl, put each attempt's trajectory in its record")
+	flags.figures.addTo(cmd)
 	filter.addTo(cmd)
 	offerFlagValues(cmd, "format", exportFormats)
 	return cmd
 }
 
-var exportFormats = []string{"atif", "csv", "jsonl"}
+var exportFormats = []string{"atif", "csv", "jsonl", figuresFormat}
 
 // check refuses flags that do not go together. It also puts the format in lower case.
-func (f *exportFlags) check() error {
+func (f *exportFlags) check(cmd *cobra.Command) error {
 	f.format = strings.ToLower(f.format)
 	switch {
 	case !slices.Contains(exportFormats, f.format):
-		return errors.New("--format must be atif, csv or jsonl")
+		return errors.New("--format must be one of " + strings.Join(exportFormats, ", "))
 	case f.out == "" || f.format == "atif" && f.out == "-":
 		return errors.New("--out must name a file, or for atif a folder")
 	case f.events && f.format != "jsonl":
 		return errors.New("--events goes with --format jsonl")
 	}
-	return nil
+	return f.figures.check(cmd, f.format)
 }
 
 func exportAttempts(
