@@ -21,6 +21,7 @@ type exportFlags struct {
 	format, out string
 	events      bool
 	figures     figureFlags
+	inspect     inspectFlags
 }
 
 func newExportCommand(a *app) *cobra.Command {
@@ -29,12 +30,14 @@ func newExportCommand(a *app) *cobra.Command {
 		flags  exportFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "export RUN --format atif|csv|jsonl|figures --out PATH",
-		Short: "Write a run as ATIF trajectories, CSV or JSON Lines",
-		Long: `Writes a run for other tools. atif is a folder with one ATIF v1.7 file for each attempt; csv and
-jsonl have one attempt a line; figures is a CSV with one figure of the report a line.
+		Use:   "export RUN --format atif|inspect|csv|jsonl|figures --out PATH",
+		Short: "Write a run as ATIF trajectories, Inspect logs, CSV or JSON Lines",
+		Long: `Writes a run for other tools. atif is a folder with one ATIF v1.7 file for each attempt; inspect is a
+folder with one .eval log for each agent, for Inspect's viewer and for Scout; csv and jsonl have one
+attempt a line; figures is a CSV with one figure of the report a line.
 What is unknown is left empty or null, never 0.`,
 		Example: `  gauntlet export nightly --format atif --out trajectories
+  gauntlet export nightly --format inspect --out logs
   gauntlet export nightly --format csv --out nightly.csv
   gauntlet export nightly --format figures --out figures.csv
   gauntlet export nightly --format jsonl --events --out - | gzip > nightly.jsonl.gz`,
@@ -49,6 +52,9 @@ What is unknown is left empty or null, never 0.`,
 			if flags.format == figuresFormat {
 				return exportFigures(ctx, a, r, request, flags)
 			}
+			if flags.format == "inspect" {
+				return exportInspect(ctx, r, request, r.Attempts(ctx, request), flags)
+			}
 			count, err := exportAttempts(ctx, r, request, flags, a.stdout)
 			if err == nil && flags.out != "-" {
 				a.Notef("Wrote %s to %s.", progress.Count(count, "attempt"), flags.out)
@@ -60,12 +66,13 @@ What is unknown is left empty or null, never 0.`,
 	cmd.Flags().StringVar(&flags.out, "out", "-", "the `path` to write; - is stdout")
 	cmd.Flags().BoolVar(&flags.events, "events", false, "with jsonl, put each attempt's trajectory in its record")
 	flags.figures.addTo(cmd)
+	flags.inspect.addTo(cmd)
 	filter.addTo(cmd)
 	offerFlagValues(cmd, "format", exportFormats)
 	return cmd
 }
 
-var exportFormats = []string{"atif", "csv", "jsonl", figuresFormat}
+var exportFormats = []string{"atif", "inspect", "csv", "jsonl", figuresFormat}
 
 // check refuses flags that do not go together. It also puts the format in lower case.
 func (f *exportFlags) check(cmd *cobra.Command) error {
@@ -73,10 +80,12 @@ func (f *exportFlags) check(cmd *cobra.Command) error {
 	switch {
 	case !slices.Contains(exportFormats, f.format):
 		return errors.New("--format must be one of " + strings.Join(exportFormats, ", "))
-	case f.out == "" || f.format == "atif" && f.out == "-":
-		return errors.New("--out must name a file, or for atif a folder")
+	case f.out == "" || (f.format == "atif" || f.format == "inspect") && f.out == "-":
+		return errors.New("--out must name a file, or for atif and inspect a folder")
 	case f.events && f.format != "jsonl":
 		return errors.New("--events goes with --format jsonl")
+	case (f.inspect.uncounted || f.inspect.trustContent) && f.format != "inspect":
+		return errors.New("--uncounted and --trust-content go with --format inspect")
 	}
 	return f.figures.check(cmd, f.format)
 }
