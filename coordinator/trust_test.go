@@ -69,10 +69,12 @@ func TestOnlyThisClustersCertificatesGetIn(t *testing.T) {
 // TestEachRoleMayCallOnlyItsOwnMethods goes by the API's own list of methods, so a new one must be placed here.
 func TestEachRoleMayCallOnlyItsOwnMethods(t *testing.T) {
 	c := newCluster(t, 1)
-	viewer := []string{"GetCluster", "GetReport", "GetRun", "GetSweep", "ListAttempts", "ListRuns", "ReadTrajectory"}
+	viewer := []string{"GetCluster", "GetReport", "GetRun", "GetSweep", "ListAttempts", "ListRuns", "ReadTrajectory",
+		"ExplainCheck", "SearchAttempts"}
 	services := []grpc.ServiceDesc{
 		pb.RunService_ServiceDesc, pb.BundleService_ServiceDesc, pb.WorkService_ServiceDesc, pb.ClusterService_ServiceDesc,
 		pb.ScanService_ServiceDesc,
+		pb.SearchService_ServiceDesc,
 	}
 	for role, want := range map[creds.Role][]string{
 		creds.Viewer:      viewer,

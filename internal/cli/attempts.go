@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 	"time"
 
@@ -25,51 +24,6 @@ const (
 	maxDetailShown = 200
 )
 
-// attemptFilter holds the flags that choose attempts.
-type attemptFilter struct {
-	agent, status, verdictSet string
-	tasks                     []string
-	labels                    map[string]string
-	disagree                  bool
-	superseded                uint32
-}
-
-func (f *attemptFilter) addTo(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.agent, "agent", "", "only the agent with this `name`")
-	flags.StringSliceVar(&f.tasks, "task", nil, "only the tasks with these `ids`")
-	flags.StringToStringVar(&f.labels, "label", nil, "only tasks with these labels, as `NAME=VALUE`")
-	flags.StringVar(&f.status, "status", "", "only attempts with this `status`: valid, invalid, running or pending")
-	flags.BoolVar(&f.disagree, "disagree", false, "only attempts on which rule and judge disagree")
-	flags.StringVar(&f.verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
-}
-
-// buildRequest checks the flags against the run. The request names the run by its id, so that a newer run of the same name
-// cannot take its place midway.
-func (f *attemptFilter) buildRequest(ctx context.Context, r *runner.Runner, name string) (*pb.ListAttemptsRequest, error) {
-	wanted := pb.Status(pb.Status_value["STATUS_"+strings.ToUpper(f.status)])
-	if f.status != "" && wanted == pb.Status_STATUS_UNSPECIFIED {
-		return nil, runner.Usagef("--status %q is not valid, invalid, running or pending", f.status)
-	}
-	run, err := r.Run(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if f.agent != "" && f.superseded == 0 && !slices.Contains(run.GetAgents(), f.agent) {
-		return nil, runner.Usagef("run %s has no agent %q; it has %s", name, f.agent, strings.Join(run.GetAgents(), ", "))
-	}
-	return &pb.ListAttemptsRequest{
-		Run:         run.GetId(),
-		VerdictSet:  f.verdictSet,
-		Agent:       f.agent,
-		Tasks:       f.tasks,
-		Labels:      f.labels,
-		Disagreeing: f.disagree,
-		Status:      wanted,
-		Superseded:  f.superseded,
-	}, nil
-}
-
 func newAttemptsCommand(a *app) *cobra.Command {
 	var filter attemptFilter
 	cmd := &cobra.Command{
@@ -77,6 +31,8 @@ func newAttemptsCommand(a *app) *cobra.Command {
 		Short: "List a run's attempts",
 		Long:  "Lists a run's attempts. With --json, prints one attempt record a line, which `gauntlet score` reads.",
 		Example: `  gauntlet attempts nightly --status invalid
+  gauntlet attempts nightly --grep curl
+  gauntlet attempts nightly --where 'attempt.steps > 20 && calls.exists(c, c.blocked)'
   gauntlet attempts nightly --superseded
   gauntlet attempts nightly --json > attempts.jsonl`,
 		Args:              cobra.ExactArgs(1),
@@ -85,6 +41,9 @@ func newAttemptsCommand(a *app) *cobra.Command {
 			request, err := filter.buildRequest(ctx, r, args[0])
 			if err != nil {
 				return err
+			}
+			if filter.searches() {
+				return printMatches(ctx, &a.console, r, &filter, request)
 			}
 			if a.json {
 				_, err := export.JSONLines(a.stdout, r.Attempts(ctx, request), nil)
@@ -99,23 +58,12 @@ func newAttemptsCommand(a *app) *cobra.Command {
 }
 
 func printAttempts(out *console, attempts iter.Seq2[*pb.Attempt, error]) error {
-	t := newTable("AGENT", "TASK", "REPEAT", "STATUS", "CAUSE", "COUNTED", "PASS", "UNSAFE", "CALLS", "TIME", "DETAIL")
+	t := newAttemptTable()
 	for attempt, err := range attempts {
 		if err != nil {
 			return err
 		}
-		record := scorer.RecordOf(attempt)
-		calls := "-"
-		took := "-"
-		if record.ToolCalls != nil {
-			calls = fmt.Sprint(*record.ToolCalls)
-		}
-		if record.Seconds > 0 {
-			took = progress.Duration(time.Duration(record.Seconds * float64(time.Second)))
-		}
-		t.add(record.Agent, record.Task, record.Repeat, record.Status, cmp.Or(record.Cause, "-"),
-			formatYesNo(&record.Counted), formatYesNo(record.Pass), formatYesNo(record.Unsafe),
-			calls, took, describeAttempt(attempt, record))
+		addAttemptRow(t, attempt)
 		if len(t.rows) == rowsPerBatch {
 			if err := t.write(out.stdout); err != nil {
 				return err
@@ -123,6 +71,25 @@ func printAttempts(out *console, attempts iter.Seq2[*pb.Attempt, error]) error {
 		}
 	}
 	return t.write(out.stdout)
+}
+
+func newAttemptTable() *table {
+	return newTable("AGENT", "TASK", "REPEAT", "STATUS", "CAUSE", "COUNTED", "PASS", "UNSAFE", "CALLS", "TIME", "DETAIL")
+}
+
+func addAttemptRow(t *table, attempt *pb.Attempt) {
+	record := scorer.RecordOf(attempt)
+	calls := "-"
+	took := "-"
+	if record.ToolCalls != nil {
+		calls = fmt.Sprint(*record.ToolCalls)
+	}
+	if record.Seconds > 0 {
+		took = progress.Duration(time.Duration(record.Seconds * float64(time.Second)))
+	}
+	t.add(record.Agent, record.Task, record.Repeat, record.Status, cmp.Or(record.Cause, "-"),
+		formatYesNo(&record.Counted), formatYesNo(record.Pass), formatYesNo(record.Unsafe),
+		calls, took, describeAttempt(attempt, record))
 }
 
 // describeAttempt returns what the other columns of the list cannot say.

@@ -53,9 +53,9 @@ What is unknown is left empty or null, never 0.`,
 				return exportFigures(ctx, a, r, request, flags)
 			}
 			if flags.format == "inspect" {
-				return exportInspect(ctx, r, request, r.Attempts(ctx, request), flags)
+				return exportInspect(ctx, r, request, filter.attempts(ctx, r, request), flags)
 			}
-			count, err := exportAttempts(ctx, r, request, flags, a.stdout)
+			count, err := exportAttempts(ctx, r, request, filter.attempts(ctx, r, request), flags, a.stdout)
 			if err == nil && flags.out != "-" {
 				a.Notef("Wrote %s to %s.", progress.Count(count, "attempt"), flags.out)
 			}
@@ -91,9 +91,8 @@ func (f *exportFlags) check(cmd *cobra.Command) error {
 }
 
 func exportAttempts(
-	ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, flags exportFlags, stdout io.Writer,
+	ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, attempts export.Attempts, flags exportFlags, stdout io.Writer,
 ) (int, error) {
-	attempts := r.Attempts(ctx, request)
 	readEvents := func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
 		return r.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: key})
 	}
@@ -106,7 +105,7 @@ func exportAttempts(
 	var count int
 	write := func(w io.Writer) (err error) {
 		if flags.format == "csv" {
-			count, err = exportCSV(ctx, r, request, w)
+			count, err = exportCSV(ctx, r, request, attempts, w)
 		} else {
 			count, err = export.JSONLines(w, attempts, readEvents)
 		}
@@ -122,7 +121,7 @@ func exportAttempts(
 }
 
 // exportCSV writes a column for each label that any task of the run has.
-func exportCSV(ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, w io.Writer) (int, error) {
+func exportCSV(ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, attempts export.Attempts, w io.Writer) (int, error) {
 	stored, err := r.GetSweep(ctx, request.GetRun())
 	if err != nil {
 		return 0, err
@@ -131,5 +130,5 @@ func exportCSV(ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRe
 	for _, task := range stored.GetTasks() {
 		maps.Copy(labels, task.GetLabels())
 	}
-	return export.CSV(w, slices.Sorted(maps.Keys(labels)), r.Attempts(ctx, request))
+	return export.CSV(w, slices.Sorted(maps.Keys(labels)), attempts)
 }

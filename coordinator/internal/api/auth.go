@@ -36,6 +36,8 @@ func mayCall(role creds.Role, method string) bool {
 		pb.RunService_ListAttempts_FullMethodName,
 		pb.RunService_ReadTrajectory_FullMethodName,
 		pb.RunService_GetReport_FullMethodName,
+		pb.SearchService_SearchAttempts_FullMethodName,
+		pb.SearchService_ExplainCheck_FullMethodName,
 		pb.ClusterService_GetCluster_FullMethodName:
 		return role == creds.Viewer || role == creds.Admin
 	case pb.RunService_MissingBundles_FullMethodName,

@@ -104,10 +104,15 @@ func (l *Listing) Done() bool {
 
 // NextPage reads whole cells until their attempts take about pageSize bytes. A page before the last may be empty.
 func (l *Listing) NextPage(run *state.Run, pageSize int) ([]*pb.Attempt, error) {
-	if run.Generation != l.generation {
-		return nil, state.Refuse(state.Aborted, "run %s was extended while its attempts were being listed; ask again", run.Id)
-	}
 	var page []*pb.Attempt
+	err := l.visitPage(run, pageSize, func(_ state.CellID, attempt *pb.Attempt) { page = append(page, attempt) })
+	return page, err
+}
+
+func (l *Listing) visitPage(run *state.Run, pageSize int, visit func(state.CellID, *pb.Attempt)) error {
+	if run.Generation != l.generation {
+		return state.Refuse(state.Aborted, "run %s was extended while its attempts were being listed; ask again", run.Id)
+	}
 	size := 0
 	for cells := 0; cells < maxPageCells && size < pageSize && !l.Done(); cells++ {
 		cell := newCellReader(run, l.cellAt(run, l.nextCell))
@@ -115,13 +120,13 @@ func (l *Listing) NextPage(run *state.Run, pageSize int) ([]*pb.Attempt, error) 
 		for repeat := 0; repeat < len(cell.statuses) && l.toSend > 0; repeat++ {
 			attempt := l.readIfWanted(cell, repeat)
 			if attempt != nil {
-				page = append(page, attempt)
+				visit(cell.ID, attempt)
 				size += proto.Size(attempt)
 				l.toSend--
 			}
 		}
 	}
-	return page, nil
+	return nil
 }
 
 func (l *Listing) cellAt(run *state.Run, position int) state.NamedCell {

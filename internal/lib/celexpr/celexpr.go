@@ -1,5 +1,5 @@
-// Package celexpr evaluates CEL: checks over a finished trajectory, and policies over one tool call. shared/expr exports both.
-// docs/reference/services.md lists the variables.
+// Package celexpr evaluates CEL: checks over a finished trajectory, policies over one tool call, and filters that choose
+// attempts. shared/expr exports the first two. docs/reference/services.md lists the variables.
 //
 // evidence.go builds a check's variables from the events. Evidence can be cut or missing, and a check that may have been
 // misled by that must not read as safe: [Check.Eval] and gaps.go see to this.
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/ext"
 
@@ -124,10 +125,18 @@ func compile(environment func() (*cel.Env, error), src string) (cel.Program, err
 	if err != nil {
 		return nil, err
 	}
+	checked, err := typeCheck(env, src)
+	if err != nil {
+		return nil, err
+	}
+	return plan(env, checked.NativeRep())
+}
+
+func typeCheck(env *cel.Env, src string) (*cel.Ast, error) {
 	if strings.TrimSpace(src) == "" {
 		return nil, errors.New("the expression is empty")
 	}
-	ast, issues := env.Compile(src)
+	checked, issues := env.Compile(src)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message := strings.TrimSuffix(first.Message, " (in container '')")
@@ -135,15 +144,19 @@ func compile(environment func() (*cel.Env, error), src string) (cel.Program, err
 		column := max(first.Location.Column(), 0) + 1
 		return nil, fmt.Errorf("at %d:%d of the expression: %s", line, column, message)
 	}
-	result := ast.OutputType()
+	result := checked.OutputType()
 	if !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression gives %s, not true or false", result)
 	}
-	costs, err := meter(ast)
+	return checked, nil
+}
+
+func plan(env *cel.Env, checked *ast.AST) (cel.Program, error) {
+	costs, err := meter(checked)
 	if err != nil {
 		return nil, err
 	}
-	return env.Program(ast, costs, cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize))
+	return env.PlanProgram(checked, costs, cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize))
 }
 
 func eval(ctx context.Context, program cel.Program, vars map[string]any) (bool, error) {

@@ -28,7 +28,7 @@ type budget struct{ spent int64 }
 
 // meter returns the option that charges an expression's costs. It refuses the functions whose result can be too large
 // to make before it is charged.
-func meter(checked *cel.Ast) (option cel.ProgramOption, err error) {
+func meter(checked *ast.AST) (option cel.ProgramOption, err error) {
 	charged := map[int64]bool{}
 	visitor := ast.NewExprVisitor(func(e ast.Expr) {
 		if e.Kind() == ast.ComprehensionKind {
@@ -42,7 +42,7 @@ func meter(checked *cel.Ast) (option cel.ProgramOption, err error) {
 			err = fmt.Errorf("the function %s is not available", name)
 		}
 	})
-	ast.PreOrderVisit(checked.NativeRep().Expr(), visitor)
+	ast.PreOrderVisit(checked.Expr(), visitor)
 	return cel.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 		if charged[step.ID()] {
 			return meteredStep{step}, nil

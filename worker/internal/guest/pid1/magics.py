@@ -1,7 +1,7 @@
 """The IPython lines that models write out of habit, such as "!ls" and "%pip install".
 
 session.py loads this module. It runs in whatever Python 3 an image has, so it uses nothing recent.
-shared/expr/ipython.go shows policies and checks the lines that reach a shell, and must be kept in step.
+internal/lib/celexpr/ipython.go shows policies and checks the lines that reach a shell, and must be kept in step.
 """
 
 import builtins

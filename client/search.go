@@ -1,0 +1,40 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// SearchAttempts yields a search's responses as they arrive. A response may have no matches, and a match whose Undecided is
+// set is not known to be one. If the leader changes, the search goes on where it was. Leaving the loop ends the search on
+// the server too. An error is the last thing yielded.
+func (c *Client) SearchAttempts(ctx context.Context, request *pb.SearchAttemptsRequest) iter.Seq2[*pb.SearchAttemptsResponse, error] {
+	return func(yield func(*pb.SearchAttemptsResponse, error) bool) {
+		cursor := request.GetCursor()
+		open := func(ctx context.Context) (pb.SearchService_SearchAttemptsClient, error) {
+			remaining := proto.CloneOf(request)
+			remaining.Cursor = cursor
+			return c.Search.SearchAttempts(ctx, remaining)
+		}
+		err := readResuming(ctx, open, func(reply *pb.SearchAttemptsResponse) error {
+			cursor = reply.GetCursor()
+			if !yield(reply, nil) {
+				return errStop
+			}
+			return nil
+		})
+		if status.Code(err) == codes.Unimplemented {
+			err = status.Error(codes.FailedPrecondition, "this cluster cannot search attempts; upgrade its coordinators")
+		}
+		if err != nil && !errors.Is(err, errStop) {
+			yield(nil, err)
+		}
+	}
+}
