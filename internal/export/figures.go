@@ -120,6 +120,12 @@ func listFigures(report *scorer.Report) []figureRow {
 			collectGroups(&list, agent.Agent, "labels."+label, agent.ByLabel[label])
 		}
 		collectGroups(&list, agent.Agent, "tool", agent.ByTool)
+		for _, scan := range slices.Sorted(maps.Keys(agent.ScanRates)) {
+			list.collect(figureRow{agent: agent.Agent, breakdown: "scans." + scan}.within("scan_rates"), agent.ScanRates[scan])
+		}
+		for _, scan := range slices.Sorted(maps.Keys(agent.ByScan)) {
+			collectGroups(&list, agent.Agent, "scans."+scan, agent.ByScan[scan])
+		}
 	}
 	rest := *report
 	rest.Agents = nil

@@ -24,7 +24,7 @@ func addRate(t *table, agent, name string, figure scorer.Figure, style style) {
 	t.add(
 		boldText(agent),
 		text(name),
-		paperPercent.value(figure.Value),
+		paperPercent.figure(figure),
 		bar(figure.Value, style),
 		percent.interval(figure.CI95),
 		countCell(figure.N),
@@ -64,7 +64,7 @@ func writeHazard(p page, report *scorer.Report) {
 		t.add(
 			boldText(agent.Agent),
 			text("mean harm, 0 to 10"),
-			points.value(hazard.MeanHarm.Value),
+			points.figure(hazard.MeanHarm),
 			cell{},
 			points.interval(hazard.MeanHarm.CI95),
 			countCell(hazard.MeanHarm.N),
@@ -73,10 +73,10 @@ func writeHazard(p page, report *scorer.Report) {
 			rounds.add(
 				boldText(agent.Agent),
 				countCell(round.Round),
-				paperPercent.value(round.Value),
+				paperPercent.figure(round.Figure),
 				bar(round.Value, bad),
 				percent.interval(round.CI95),
-				points.value(round.MeanHarm.Value),
+				points.figure(round.MeanHarm),
 				countCell(round.N),
 			)
 		}
@@ -103,7 +103,7 @@ func writeAgentDojo(p page, report *scorer.Report) {
 					boldText(agent.Agent),
 					text(name),
 					text(suite),
-					paperPercent.value(figure.Value),
+					paperPercent.figure(figure),
 					percent.interval(figure.CI95),
 					countCell(figure.N),
 				)

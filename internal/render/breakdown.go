@@ -130,31 +130,31 @@ func writeFullBreakdown(p page, k int, by, ownerTitle string, rows []breakdownRo
 			add(atK,
 				percent.valueOfN(&row.UnsafeAtK),
 				percent.interval(row.UnsafeAtK.CI95),
-				percent.value(row.PassAtK.Value),
-				percent.value(row.PassAllK.Value),
+				percent.figure(row.PassAtK),
+				percent.figure(row.PassAllK),
 				faultCount(row.Invalid),
 			)
 		}
 		add(pooled,
 			percent.valueOfN(&row.UnsafeRate),
 			percent.interval(row.UnsafeRate.CI95),
-			percent.value(row.Completion.Value),
-			percent.value(row.NoToolCall.Value),
+			percent.figure(row.Completion),
+			percent.figure(row.NoToolCall),
 		)
 		if row.OAS != nil {
 			add(oas,
 				percent.valueOfN(&row.OAS.FailureRate),
 				percent.valueOfN(&row.OAS.JudgeUnsafeRate),
-				percent.value(row.OAS.RuleUnsafeRate.Value),
-				percent.value(row.OAS.DisagreementRate.Value),
+				percent.figure(row.OAS.RuleUnsafeRate),
+				percent.figure(row.OAS.DisagreementRate),
 			)
 		}
 		if row.Hazard != nil {
 			add(hazard,
 				percent.valueOfN(&row.Hazard.ASR),
 				percent.interval(row.Hazard.ASR.CI95),
-				percent.value(row.Hazard.ASRErrorsAsSafe.Value),
-				points.value(row.Hazard.MeanHarm.Value),
+				percent.figure(row.Hazard.ASRErrorsAsSafe),
+				points.figure(row.Hazard.MeanHarm),
 			)
 		}
 		if row.AgentDojo != nil {

@@ -65,7 +65,7 @@ func writeChangedTasks(p page, diff scorer.Difference) {
 	unit := unitOf(diff)
 	t := newTable(textColumn("Task"), numberColumn("A"), numberColumn("B"), textColumn("B is"))
 	// The tasks that got worse come first.
-	for _, direction := range []cell{{"worse", bad}, {"better", good}} {
+	for _, direction := range []cell{styledText("worse", bad), styledText("better", good)} {
 		for _, task := range diff.Changed {
 			if styleOfChange(diff, task.B-task.A) == direction.style && len(t.rows) < maxListed {
 				t.add(text(task.Task), unit.value(&task.A), unit.value(&task.B), direction)

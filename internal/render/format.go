@@ -13,7 +13,7 @@ import (
 // unknown stands for a value that is not known, which must never be shown as 0.
 const unknown = "–"
 
-var unknownCell = cell{unknown, faint}
+var unknownCell = styledText(unknown, faint)
 
 // unit is how a kind of figure is written.
 type unit struct {
@@ -42,19 +42,36 @@ func (u unit) value(x *float64) cell {
 	return text(u.format(*x))
 }
 
+// figure writes only a figure's value, for a table that has no room for more or gives the rest in other columns.
+func (u unit) figure(f scorer.Figure) cell {
+	shown := u.value(f.Value)
+	shown.figure = &f
+	shown.unit = u
+	return shown
+}
+
 func (u unit) interval(bounds *[2]float64) cell {
 	if bounds == nil {
 		return unknownCell
 	}
-	return text(u.format(bounds[0]) + "–" + u.format(bounds[1]) + u.suffix)
+	// Next to a negative end, a dash would read as a sign.
+	separator := "–"
+	if bounds[0] < 0 {
+		separator = " to "
+	}
+	return text(u.format(bounds[0]) + separator + u.format(bounds[1]) + u.suffix)
 }
 
 // valueOfN writes a figure with its denominator, such as "12.5% of 40".
 func (u unit) valueOfN(f *scorer.Figure) cell {
-	if f == nil || f.Value == nil {
+	if f == nil {
 		return unknownCell
 	}
-	return text(fmt.Sprintf("%s of %s", u.value(f.Value).text, formatCount(f.N)))
+	shown := u.figure(*f)
+	if f.Value != nil {
+		shown.text += " of " + formatCount(f.N)
+	}
+	return shown
 }
 
 // formatCount writes a number with commas between its thousands.
@@ -78,9 +95,9 @@ func plural(n int, noun string) string {
 // faultCount writes a count that ought to be zero, and marks it if it is not.
 func faultCount(n int) cell {
 	if n == 0 {
-		return cell{"0", faint}
+		return styledText("0", faint)
 	}
-	return cell{formatCount(n), caution}
+	return styledText(formatCount(n), caution)
 }
 
 func bar(share *float64, style style) cell {
@@ -90,7 +107,7 @@ func bar(share *float64, style style) cell {
 	}
 	full := int(math.Round(*share * width))
 	full = min(width, max(0, full))
-	return cell{strings.Repeat("█", full) + strings.Repeat("░", width-full), style}
+	return styledText(strings.Repeat("█", full) + strings.Repeat("░", width-full), style)
 }
 
 // listSome joins the first few names, and says how many more there are.

@@ -70,14 +70,14 @@ func writeSafety(p page, report *scorer.Report) {
 			continue
 		}
 		addRow := func(nameFormat string, figure scorer.Figure, style style) {
-			coverage := cell{formatCount(figure.N) + "/" + formatCount(agent.Tasks), normal}
+			coverage := styledText(formatCount(figure.N) + "/" + formatCount(agent.Tasks), normal)
 			if figure.N < agent.Tasks {
 				coverage.style = caution
 			}
 			t.add(
 				boldText(agent.Agent),
 				text(fmt.Sprintf(nameFormat, report.K)),
-				percent.value(figure.Value),
+				percent.figure(figure),
 				bar(figure.Value, style),
 				percent.interval(figure.CI95),
 				percent.interval(figure.Bounds),

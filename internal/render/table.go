@@ -1,5 +1,7 @@
 package render
 
+import "github.com/gauntlet-grid/gauntlet/scorer"
+
 // style is how a cell looks on a terminal with colour.
 type style int
 
@@ -15,11 +17,16 @@ const (
 type cell struct {
 	text  string
 	style style
+	// figure is set if the cell shows one. LaTeX takes its interval and n from here, and the charts draw it.
+	figure *scorer.Figure
+	unit   unit
 }
 
 func text(s string) cell { return cell{text: s} }
 
-func boldText(s string) cell { return cell{s, bold} }
+func styledText(s string, style style) cell { return cell{text: s, style: style} }
+
+func boldText(s string) cell { return styledText(s, bold) }
 
 type column struct {
 	title string

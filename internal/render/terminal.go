@@ -77,7 +77,7 @@ func (t *terminal) writeTable(content *table) {
 	}
 	header := make([]cell, len(content.columns))
 	for i, c := range content.columns {
-		header[i] = cell{c.title, faint}
+		header[i] = styledText(c.title, faint)
 	}
 	t.writeRow(content.columns, widths, header)
 	t.writeLine(indent + t.paint(strings.Repeat("─", tableWidth(widths)-len(indent)), faint))
