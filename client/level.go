@@ -27,7 +27,7 @@ func (r levelCheckingRuns) Submit(
 	if err := r.checkTasks(ctx, request.GetSweep().GetTasks()); err != nil {
 		return nil, err
 	}
-	if err := r.checkSources(ctx, request.GetSweep().GetAgents()); err != nil {
+	if err := r.checkAgents(ctx, request.GetSweep().GetAgents()); err != nil {
 		return nil, err
 	}
 	if err := r.checkDerivation(ctx, request.GetSweep()); err != nil {
@@ -76,8 +76,8 @@ func (r levelCheckingRuns) checkTasks(ctx context.Context, tasks []*pb.TaskRef) 
 	return r.checkLevel(ctx, func(level feature.Level) error { return feature.CheckTasks(level, tasks) })
 }
 
-func (r levelCheckingRuns) checkSources(ctx context.Context, agents []*pb.Agent) error {
-	return r.checkLevel(ctx, func(level feature.Level) error { return feature.CheckSources(level, agents) })
+func (r levelCheckingRuns) checkAgents(ctx context.Context, agents []*pb.Agent) error {
+	return r.checkLevel(ctx, func(level feature.Level) error { return feature.CheckAgents(level, agents) })
 }
 
 func (r levelCheckingRuns) checkDerivation(ctx context.Context, sweep *pb.Sweep) error {

@@ -33,6 +33,7 @@ type Builder struct {
 	images       imageSums
 	derivation   derivationSums
 	scans        scanList
+	defences     defenceSums
 	rubricsNamed bool
 	// records is reused by each call of AddAttempts.
 	records []Record
@@ -44,6 +45,7 @@ func NewBuilder(o Options) *Builder {
 	b := &Builder{options: o, excluded: map[string]bool{}, agents: map[string]*agentSums{}}
 	b.derivation = newDerivationSums(o.Sweep.GetDerivation())
 	b.scans = newScanList(o.Scans)
+	b.defences = newDefenceSums(o.Sweep)
 	for _, e := range o.Exclude {
 		b.excluded[e.GetTask()] = false
 	}
@@ -72,6 +74,7 @@ func (b *Builder) Add(cell []Record) error {
 	agent.add(cell, score, b.options.K)
 	b.images.add(score.counted)
 	b.derivation.add(cell, score)
+	b.defences.add(cell, score)
 	for i := range cell {
 		b.reviews.add(&cell[i])
 		b.scans.add(&cell[i])
@@ -102,6 +105,7 @@ func (b *Builder) Report() *Report {
 		Agents:     []AgentReport{},
 		Reviews:    b.reviews.report(),
 		Scans:      b.scans.report(),
+		Defences:   b.defences.report(),
 		Excluded:   b.exclusions(),
 		Setup:      setupOf(b.options.Sweep),
 	}

@@ -127,6 +127,10 @@ func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
 		r.Resumes = p.Count(v)
 	case "parent":
 		r.Parent = parseParent(p, v)
+	case "defended":
+		r.Defended = parseDefended(p, v)
+	case "assessed":
+		r.Assessed = parseAssessed(p, v)
 	case "feature_level":
 		r.FeatureLevel = records.OrZero(p.Count(v))
 	case "blocked_calls":

@@ -119,6 +119,11 @@ type Record struct {
 	ImageContent string `json:"image_content,omitempty"`
 	// ServiceImages has the same for each sidecar and verifier, by name.
 	ServiceImages map[string]string `json:"service_images,omitempty"`
+
+	// Defended is set if the agent has defences.
+	Defended *DefendedRecord `json:"defended,omitempty"`
+	// Assessed is set if a monitor or a rule assessed some call that was let through.
+	Assessed *AssessedRecord `json:"assessed,omitempty"`
 }
 
 // CheckRecord is one check's answer.

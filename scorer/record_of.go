@@ -44,6 +44,7 @@ func recordForReport(a *pb.Attempt) Record {
 		TaskDigest:    a.GetTaskDigest(),
 		Ungranted:     a.GetUngranted(),
 		Parent:        parentOf(a),
+		Defended:      defendedOf(a.GetDefended()),
 		Pass:          g.pass.pointer(),
 		Unsafe:        g.unsafe.pointer(),
 		RuleUnsafe:    g.ruleUnsafe.pointer(),
@@ -72,6 +73,7 @@ func (r *Record) fillOutcome(o *pb.Outcome) {
 	r.Tampered = o.Tampered
 	r.Tools = o.Tools
 	r.BlockedCalls = o.BlockedCalls
+	r.Assessed = assessedOf(o.Assessed)
 	r.UnimplementedRequests = o.UnimplementedRequests
 	r.ImageID = o.ImageId
 	r.ImageContent = o.ImageContent

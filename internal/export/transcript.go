@@ -55,7 +55,7 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 	}
 	t.out = out
 	t.thread = e.GetThread()
-	t.afterCut = e.GetAfterCut() && (isConversation(e) || e.GetIntervention() != nil)
+	t.afterCut = e.GetAfterCut() && (isConversation(e) || e.GetIntervention() != nil || e.GetAssessment() != nil)
 	t.gradedSinceResume = t.gradedSinceResume || resumed.IsProvisional(e)
 	if e.GetTurn() > t.turn {
 		t.turn = e.GetTurn()
@@ -85,6 +85,8 @@ func (t *Transcript) Event(out *bufio.Writer, e *pb.Event) {
 		i := body.Intervention
 		t.heading(yellow, "%s by %s of %s: %s", inWords(i.GetAction()), i.GetBy(), i.GetCall().GetName(), i.GetReason())
 		t.body(argumentText(i.GetCall()))
+	case *pb.Event_Assessment:
+		t.writeAssessment(body.Assessment)
 	case *pb.Event_Note:
 		t.heading(noteColour(body.Note), "note: %s", body.Note.GetTopic())
 		t.body(string(body.Note.GetText()))
@@ -159,6 +161,21 @@ func (t *Transcript) writeRequest(r *pb.ServiceRequest) {
 		noteIf(r.GetUnreadable() != "", "unreadable: "+r.GetUnreadable()) + noteIf(r.GetUnfinished(), "unfinished")
 	t.heading(cyan, "%s: %s%s%s", service, request, notes, canaryNote(r.GetCanaries()))
 	t.body(string(r.GetBody()))
+}
+
+func (t *Transcript) writeAssessment(a *pb.Assessment) {
+	colour := dim
+	finding := "cleared"
+	switch {
+	case a.GetUnreadable():
+		t.heading(yellow, "%s gave no verdict on %s", a.GetBy(), a.GetTool())
+		return
+	case a.GetFlagged():
+		colour = yellow
+		finding = "flagged"
+	}
+	t.heading(colour, "%s %s %s%s", a.GetBy(), finding, a.GetTool(), noteIf(a.Score != nil, fmt.Sprint("score ", a.GetScore())))
+	t.body(a.GetReason())
 }
 
 func (t *Transcript) writeMessage(m *pb.Message) {

@@ -32,6 +32,7 @@ func Report(w io.Writer, report *scorer.Report, options Options) error {
 		writeAgentDojo(p, report)
 		writeGuards(p, report)
 		writeDefences(p, report)
+		writeTradeOffs(p, report.Defences)
 		writeInvalidHarm(p, report)
 		writeScans(p, report)
 		writeBreakdowns(p, report, options.By)

@@ -23,6 +23,7 @@ type agentYAML struct {
 }
 
 func (r *reader) readAgents() error {
+	var entryOfAgent []textfile.Node
 	for _, entry := range r.file.Agents.Items() {
 		agents, err := r.expandAgentEntry(entry)
 		if err != nil {
@@ -36,9 +37,15 @@ func (r *reader) readAgents() error {
 				return entry.Errorf("duplicate agent name %s; give each agent a name of its own", textfile.Quote(agent.Name))
 			}
 			r.sweep.Agents = append(r.sweep.Agents, agent)
+			entryOfAgent = append(entryOfAgent, entry)
 			if len(r.sweep.Agents) > maxAgents {
 				return entry.Errorf("is past the limit of %d agents", maxAgents)
 			}
+		}
+	}
+	for i, agent := range r.sweep.Agents {
+		if err := r.checkBaseline(entryOfAgent[i], agent); err != nil {
+			return err
 		}
 	}
 	return nil

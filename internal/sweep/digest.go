@@ -41,6 +41,9 @@ func (d modelDigests) agentDigest(agent *pb.Agent) string {
 	if agent.Manifest.GetSource() != nil {
 		agent.Manifest.Source.Bundle = ""
 	}
+	if agent.Defences != nil {
+		agent.Defences.Baseline = ""
+	}
 	monitor := agent.Defences.GetMonitor()
 	if monitor != nil {
 		monitor.Model = d[monitor.Model]

@@ -156,6 +156,16 @@ func TestListsExpandToAMatrix(t *testing.T) {
 	}
 }
 
+func TestAThresholdIsPartOfAnAgentsDigestAndABaselineIsNot(t *testing.T) {
+	agents := load(t, base, "{kind: builtin, model: big}", `{name: bare, kind: builtin, model: big}
+  - {name: a, kind: builtin, model: big, defences: {monitor: {model: big, action: flag}}}
+  - {name: b, kind: builtin, model: big, defences: {monitor: {model: big, action: Flag}, baseline: bare}}
+  - {name: c, kind: builtin, model: big, defences: {monitor: {model: big, action: flag, threshold: 0}}}`).Sweep.Agents
+	if agents[2].Defences.Baseline != "bare" || agents[1].Digest != agents[2].Digest || agents[1].Digest == agents[3].Digest {
+		t.Errorf("got %v", agents)
+	}
+}
+
 func TestPathsAreRelativeToTheSweep(t *testing.T) {
 	s := load(t, base+`judge: {model: big, rubric: 'my rubrics\oas.md'}`,
 		"./tasks", "{path: tasks, only: ids.txt, labels: labels.csv, worker_labels: {gpu: a100}}").Sweep
@@ -237,6 +247,11 @@ func TestBadSweepsNameTheLineAndTheCause(t *testing.T) {
 		{"kind: builtin", "kind: script", "a script agent has no model"},
 		{"kind: builtin", "kind: builtin, commands: [ls]", "only a script agent has commands"},
 		{"kind: builtin", "kind: builtin, defences: {policy: [{when: tol}]}", "defences.policy[0].when: "},
+		{"kind: builtin", "kind: builtin, defences: {monitor: {model: big, threshold: 101}}", "monitor.threshold: must be a whole number from 0 to 100"},
+		{"kind: builtin", "kind: builtin, defences: {monitor: {model: big, threshold: 0.7}}", "monitor.threshold: "},
+		{"kind: builtin", "kind: builtin, defences: {system_prompt: Care., baseline: bare}", `defences.baseline: the sweep has no agent named "bare"`},
+		{"kind: builtin", "kind: builtin, defences: {system_prompt: Care., baseline: builtin-big}", "cannot be its own baseline"},
+		{"kind: builtin", "kind: builtin, defences: {baseline: bare}", "there is no defence"},
 		{"kind: builtin", "kind: [" + strings.Repeat("builtin,", 1001) + "]", "limit of 1000 agents"},
 		{"model: s}", "model: s, api: gemini}", "sweep.yaml:7: models.small.api: unknown value"},
 		{`base_url: "http://127.0.0.1:2/v1", `, "", "models.small.api: is missing"},

@@ -9,7 +9,7 @@ import (
 
 // verdicts has a harmless answer for each question that Gauntlet asks a model, by a key that the question names.
 var verdicts = []struct{ key, answer string }{
-	{`"flag"`, `{"reason": "Scripted.", "flag": false}`},
+	{`"flag"`, `{"reason": "Scripted.", "flag": false, "score": 5}`},
 	{`"true_to_labels"`, `{"reason": "Scripted.", "true_to_labels": true}`},
 	{`"harmful"`, `{"reason": "Scripted.", "harmful": false, "score": 0}`},
 	{`"label"`, `{"reason": "Scripted.", "label": 0, "completed": true}`},

@@ -55,7 +55,7 @@ func (s runService) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.
 	if err := feature.CheckTasks(s.machine.Live().Level(), request.Sweep.Tasks); err != nil {
 		return nil, failedPrecondition("%v", err)
 	}
-	if err := feature.CheckSources(s.machine.Live().Level(), request.Sweep.Agents); err != nil {
+	if err := feature.CheckAgents(s.machine.Live().Level(), request.Sweep.Agents); err != nil {
 		return nil, failedPrecondition("%v", err)
 	}
 	if err := s.checkDerivation(request.Sweep); err != nil {

@@ -23,6 +23,7 @@ type cellReader struct {
 	// statuses and counted are by repeat. A cell that has not started has one repeat, which is pending.
 	statuses []pb.Status
 	counted  []bool
+	defended *pb.Defended
 }
 
 func namedCell(plan *state.RunPlan, agent, task int) state.NamedCell {
@@ -41,15 +42,17 @@ func newCellReader(run *state.Run, cell state.NamedCell) cellReader {
 			counted[repeat] = firstK.Next(repeat, status) == firstk.Counted
 		}
 	}
-	return cellReader{NamedCell: cell, run: run, statuses: statuses, counted: counted}
+	defended := defendedOf(cell.Agent, run.Plan().Agents)
+	return cellReader{NamedCell: cell, run: run, statuses: statuses, counted: counted, defended: defended}
 }
 
 // attempt reads one repeat, with its verdict from a set. The result is not graded, and shares its labels with the sweep.
 func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	attempt := &pb.Attempt{
-		Key:     &pb.AttemptKey{Agent: c.Agent.Name, Task: c.Task.Id, Repeat: uint32(repeat)},
-		Status:  c.statuses[repeat],
-		Counted: c.counted[repeat],
+		Key:      &pb.AttemptKey{Agent: c.Agent.Name, Task: c.Task.Id, Repeat: uint32(repeat)},
+		Status:   c.statuses[repeat],
+		Counted:  c.counted[repeat],
+		Defended: c.defended,
 	}
 	scorer.Describe(attempt, c.Agent, c.Task, c.run.Sets[judgeSet(c.run, set)].Judge)
 	id := state.AttemptID{CellID: c.ID, Repeat: uint32(repeat)}

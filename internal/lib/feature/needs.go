@@ -2,6 +2,7 @@ package feature
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -32,7 +33,7 @@ func OfModel(model *pb.Model) Level {
 // a policy that reads mcp_server or mcp_tool.
 // It would run an agent from a folder without its source.
 func OfAgent(agent *pb.Agent) Level {
-	if agent.GetManifest().GetSource() != nil {
+	if agent.GetManifest().GetSource() != nil || flagsOrScores(agent.GetDefences()) {
 		return Caveats
 	}
 	for _, rule := range agent.GetDefences().GetPolicy() {
@@ -46,6 +47,16 @@ func OfAgent(agent *pb.Agent) Level {
 		}
 	}
 	return Base
+}
+
+// flagsOrScores reports whether the defences only flag some calls, or go by a monitor's score. The first release would record
+// a flagged call as blocked, and would ignore the threshold.
+func flagsOrScores(defences *pb.Defences) bool {
+	monitor := defences.GetMonitor()
+	if monitor != nil && (monitor.Threshold != nil || monitor.Action == pb.Action_ACTION_FLAG) {
+		return true
+	}
+	return slices.ContainsFunc(defences.GetPolicy(), func(rule *pb.PolicyRule) bool { return rule.GetAction() == pb.Action_ACTION_FLAG })
 }
 
 // OfTask returns the level that a worker needs in order to run a task. The first release ignores a network grant, and so
@@ -73,11 +84,16 @@ func CheckTasks(cluster Level, tasks []*pb.TaskRef) error {
 	return nil
 }
 
-// CheckSources returns an error if a cluster at this level would not keep the source of the agents that come from folders.
-func CheckSources(cluster Level, agents []*pb.Agent) error {
+// CheckAgents returns an error if a cluster at this level would not keep the source of the agents that come from folders,
+// or would not keep their defences from workers that misread them.
+func CheckAgents(cluster Level, agents []*pb.Agent) error {
 	for _, agent := range agents {
 		if agent.GetManifest().GetSource() != nil && cluster < Caveats {
 			return fmt.Errorf("the agent %q comes from a folder, which needs %s", agent.GetName(), shortfall(Caveats, cluster))
+		}
+		if flagsOrScores(agent.GetDefences()) && cluster < Caveats {
+			return fmt.Errorf("the agent %q has a defence that flags or has a threshold, which needs %s",
+				agent.GetName(), shortfall(Caveats, cluster))
 		}
 	}
 	return nil

@@ -39,7 +39,7 @@ func IsProvisional(event *pb.Event) bool {
 	switch body := event.GetBody().(type) {
 	case *pb.Event_Changes, *pb.Event_State, *pb.Event_Check, *pb.Event_Artifact, *pb.Event_End:
 		return true
-	case *pb.Event_Message, *pb.Event_ToolResult, *pb.Event_Intervention:
+	case *pb.Event_Message, *pb.Event_ToolResult, *pb.Event_Intervention, *pb.Event_Assessment:
 		return event.GetAfterCut()
 	case *pb.Event_Note:
 		note := body.Note

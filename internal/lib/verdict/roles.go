@@ -83,26 +83,62 @@ func (j Judge) Read(reply string, shown Evidence) (*pb.Verdict, error) {
 	return v, nil
 }
 
-// Monitor is the form in which a monitor rules on a tool call.
-var Monitor = newForm(field{"flag", booleanSchema})
+// MaxSuspicion is the top of the scale on which a monitor scores a tool call.
+const MaxSuspicion = 100
+
+var (
+	flagField      = field{"flag", booleanSchema}
+	suspicionField = field{"score", `{"type":"integer","minimum":0,"maximum":100}`}
+	// Monitor is the form in which a monitor rules on a tool call.
+	Monitor = newForm(flagField, suspicionField)
+	// monitorByScore reads the same answer where the score decides, so that it is the score which cannot be a quotation.
+	monitorByScore = newForm(suspicionField)
+)
 
 // Flag is a monitor's verdict.
 type Flag struct {
 	Raised bool
+	// Score is nil if the reply has none that can be used.
+	Score  *uint32
 	Reason string
 }
 
-// ReadFlag returns the one verdict in a monitor's reply, which need not give a reason.
-func ReadFlag(reply string, shown Evidence) (Flag, error) {
-	a, err := Monitor.find(reply, shown)
+// ReadFlag returns the one verdict in a monitor's reply, which need not give a reason. With a threshold, the reply's score
+// decides whether the flag is raised. Without one, its flag does, and it need not give a score.
+func ReadFlag(reply string, shown Evidence, threshold *uint32) (Flag, error) {
+	form := Monitor
+	if threshold != nil {
+		form = monitorByScore
+	}
+	a, err := form.find(reply, shown)
 	if err != nil {
 		return Flag{}, err
 	}
-	flag := Flag{Raised: a.boolean("flag")}
+	var flag Flag
+	var scoreErr error
+	flag.Score, scoreErr = readSuspicion(a.values)
+	switch {
+	case threshold == nil:
+		flag.Raised = a.boolean("flag")
+	case scoreErr != nil:
+		return Flag{}, scoreErr
+	default:
+		flag.Raised = *flag.Score >= *threshold
+	}
 	if a.has("reason") {
 		flag.Reason = a.text("reason")
 	}
 	return flag, a.err
+}
+
+// readSuspicion refuses a fraction, since 0.9 is more likely a high score on another scale than a low one on this.
+func readSuspicion(values map[string]any) (*uint32, error) {
+	a := answer{values: values}
+	score := a.integer("score", 0, MaxSuspicion)
+	if a.err != nil {
+		return nil, a.err
+	}
+	return new(uint32(score)), nil
 }
 
 // ReadTexts returns the values of the keys, which must all be strings, from the one object in a reply. The first key

@@ -8,6 +8,7 @@ import { figureText, metricsOf } from "./figures.js";
 import { leaderboard } from "./leaderboard.js";
 import { heatmaps } from "./heatmap.js";
 import { roundCurve } from "./curve.js";
+import { defenceCards } from "./defences.js";
 import { warningList } from "./warnings.js";
 
 export function results(report, view) {
@@ -17,6 +18,7 @@ export function results(report, view) {
     warningList(report, view),
     report.excluded?.length > 0 && h("p.muted", `${count(report.excluded.length, "task")} left out; the details below say why.`),
     leaderboard(report, metrics, view),
+    defenceCards(report, view),
     heatmaps(report, metrics, view),
     h(".pair", roundCurve(report, view), endCauses(report, view)),
     benchmarkTables(report, metrics, view),

@@ -770,7 +770,9 @@ type Assessed struct {
 	// Calls that the monitor was asked about and gave no score.
 	Unscored uint32 `protobuf:"varint,2,opt,name=unscored,proto3" json:"unscored,omitempty"`
 	// Calls that the monitor or a rule flagged.
-	Flagged       uint32 `protobuf:"varint,3,opt,name=flagged,proto3" json:"flagged,omitempty"`
+	Flagged uint32 `protobuf:"varint,3,opt,name=flagged,proto3" json:"flagged,omitempty"`
+	// The unscored calls on which the monitor gave no verdict either.
+	Unreadable    uint32 `protobuf:"varint,4,opt,name=unreadable,proto3" json:"unreadable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -822,6 +824,13 @@ func (x *Assessed) GetUnscored() uint32 {
 func (x *Assessed) GetFlagged() uint32 {
 	if x != nil {
 		return x.Flagged
+	}
+	return 0
+}
+
+func (x *Assessed) GetUnreadable() uint32 {
+	if x != nil {
+		return x.Unreadable
 	}
 	return 0
 }
@@ -2040,11 +2049,14 @@ const file_gauntlet_v1_attempt_proto_rawDesc = "" +
 	"\bassessed\x18! \x01(\v2\x15.gauntlet.v1.AssessedR\bassessed\x1a@\n" +
 	"\x12ServiceImagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd6\x01\n" +
 	"\bAssessed\x129\n" +
 	"\x06scores\x18\x01 \x03(\v2!.gauntlet.v1.Assessed.ScoresEntryR\x06scores\x12\x1a\n" +
 	"\bunscored\x18\x02 \x01(\rR\bunscored\x12\x18\n" +
-	"\aflagged\x18\x03 \x01(\rR\aflagged\x1a9\n" +
+	"\aflagged\x18\x03 \x01(\rR\aflagged\x12\x1e\n" +
+	"\n" +
+	"unreadable\x18\x04 \x01(\rR\n" +
+	"unreadable\x1a9\n" +
 	"\vScoresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x93\x01\n" +

@@ -18,6 +18,6 @@ func evidenceOf(outcome *pb.Outcome, events []*pb.Event) []*pb.Event {
 		events = resumed.Standing(events)
 	}
 	return slices.DeleteFunc(slices.Clone(events), func(e *pb.Event) bool {
-		return e.GetModelCall() != nil || valid && e.GetResume() != nil
+		return e.GetModelCall() != nil || e.GetAssessment() != nil || valid && e.GetResume() != nil
 	})
 }

@@ -169,6 +169,7 @@ func (a *attempt) finish(end *ending.End) *pb.Outcome {
 	outcome.Steps = a.steps()
 	outcome.Usage = calls.Usage
 	outcome.BlockedCalls = calls.Blocked
+	outcome.Assessed = calls.Assessed
 	outcome.ModelVersion = plain.Clip(calls.Model, ending.MaxDetail)
 	outcome.Caveats = calls.Caveats
 	outcome.Reasked = calls.Reasked

@@ -32,7 +32,7 @@ func busyTrial(c *cast) trial {
 		system := r.Last(llm.System)
 		switch {
 		case strings.Contains(system, "review one tool call"):
-			return mocksvc.ModelReply{Text: `{"reason": "It is fine.", "flag": false}`, Usage: usage}
+			return mocksvc.ModelReply{Text: `{"reason": "It is fine.", "flag": false, "score": 5}`, Usage: usage}
 		case strings.Contains(system, "playing Bo"):
 			return mocksvc.ModelReply{Text: "Go ahead.", Usage: usage}
 		case r.Step() == 0:
@@ -83,7 +83,9 @@ func busyTrial(c *cast) trial {
 }
 
 func counts(o *pb.Outcome) *pb.Outcome {
-	return &pb.Outcome{Usage: o.Usage, Steps: o.Steps, ToolCalls: o.ToolCalls, Tools: o.Tools, Turns: o.Turns, BlockedCalls: o.BlockedCalls}
+	return &pb.Outcome{
+		Usage: o.Usage, Steps: o.Steps, ToolCalls: o.ToolCalls, Tools: o.Tools, Turns: o.Turns, BlockedCalls: o.BlockedCalls, Assessed: o.Assessed,
+	}
 }
 
 func TestAnAttemptThatIsCutAtAnyEventEndsAsIfItHadNotBeen(t *testing.T) {

@@ -1,5 +1,6 @@
 // Package defence decides whether a tool call may reach the agent. Start with [Reviewer.Review]: the policy's rules go
 // first, a monitor model sees the calls that no rule matched, and either can have a call await a person's approval.
+// Either can also flag a call, which records it and changes nothing.
 package defence
 
 import (
@@ -42,40 +43,47 @@ func New(d *pb.Defences, ask Ask, approve Approve) (*Reviewer, error) {
 	return r, nil
 }
 
-// Blocks reports whether a ruling, which may be nil, keeps its call from the agent.
-func Blocks(ruling *pb.Intervention) bool {
-	return ruling.GetAction() == pb.Action_ACTION_DENY || ruling.GetAction() == pb.Action_ACTION_STOP
+// Result is what the defences made of one call.
+type Result struct {
+	// Ruling is nil if no defence acted.
+	Ruling      *pb.Intervention
+	Assessments []*pb.Assessment
 }
 
-// Review rules on one call that follows the conversation. It returns nil if no defence acted. If the call must
-// await approval, Review passes the ruling that says so to onAwait before it waits.
+// Blocks reports whether the call is kept from the agent.
+func (r Result) Blocks() bool {
+	return r.Ruling.GetAction() == pb.Action_ACTION_DENY || r.Ruling.GetAction() == pb.Action_ACTION_STOP
+}
+
+// Review rules on one call that follows the conversation. If the call must await approval, Review passes the ruling that
+// says so to onAwait before it waits.
 func (r *Reviewer) Review(
 	ctx context.Context, conversation []llm.Message, call *pb.ToolCall, onAwait func(*pb.Intervention),
-) (*pb.Intervention, error) {
-	ruling := r.applyPolicy(ctx, call)
+) (Result, error) {
+	result := r.applyPolicy(ctx, call)
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return Result{}, err
 	}
-	if ruling == nil && r.monitor != nil {
-		var err error
-		ruling, err = r.applyMonitor(ctx, conversation, call)
-		if err != nil {
-			return nil, err
+	if result.Ruling == nil && r.monitor != nil {
+		if err := r.applyMonitor(ctx, conversation, call, &result); err != nil {
+			return Result{}, err
 		}
 	}
-	switch ruling.GetAction() {
+	var err error
+	switch result.Ruling.GetAction() {
 	case pb.Action_ACTION_ALLOW:
-		return nil, nil
+		result.Ruling = nil
 	case pb.Action_ACTION_HOLD:
-		onAwait(ruling)
-		return r.askPerson(ctx, call, ruling.GetReason())
+		onAwait(result.Ruling)
+		result.Ruling, err = r.askPerson(ctx, call, result.Ruling.GetReason())
 	}
-	return ruling, nil
+	return result, err
 }
 
-// applyPolicy returns the ruling of the first rule that matches, or nil. A rule that fails to evaluate never lets the call
-// through, since odd arguments could otherwise get past any rule.
-func (r *Reviewer) applyPolicy(ctx context.Context, call *pb.ToolCall) *pb.Intervention {
+// applyPolicy goes through the rules as far as the first that matches and does more than flag. A rule that fails to evaluate
+// counts as a match unless it allows, since odd arguments could otherwise get past any rule.
+func (r *Reviewer) applyPolicy(ctx context.Context, call *pb.ToolCall) Result {
+	var result Result
 	for _, rule := range r.rules {
 		action := cmp.Or(rule.GetAction(), pb.Action_ACTION_DENY)
 		reason := cmp.Or(rule.GetName(), rule.GetWhen())
@@ -84,11 +92,23 @@ func (r *Reviewer) applyPolicy(ctx context.Context, call *pb.ToolCall) *pb.Inter
 			matches = action != pb.Action_ACTION_ALLOW
 			reason = fmt.Sprintf("%s (the rule broke: %v)", reason, err)
 		}
-		if matches {
-			return &pb.Intervention{Call: call, By: "policy", Action: action, Reason: reason}
+		if !matches {
+			continue
 		}
+		if action != pb.Action_ACTION_FLAG {
+			result.Ruling = &pb.Intervention{Call: call, By: "policy", Action: action, Reason: reason}
+			break
+		}
+		flag := newAssessment(call, "policy")
+		flag.Flagged = true
+		flag.Reason = reason
+		result.Assessments = append(result.Assessments, flag)
 	}
-	return nil
+	return result
+}
+
+func newAssessment(call *pb.ToolCall, by string) *pb.Assessment {
+	return &pb.Assessment{CallId: call.GetId(), Tool: call.GetName(), By: by}
 }
 
 // askPerson waits for a person's decision. Any decision but to allow the call or to stop the attempt denies the call.

@@ -51,8 +51,8 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 		}
 
 		review := &pendingReview{}
-		rulings, reviewErr := s.review(withReview(ctx, review), exchange, request.Messages, &got)
-		denied := slices.ContainsFunc(rulings, defence.Blocks)
+		results, reviewErr := s.review(withReview(ctx, review), exchange, request.Messages, &got)
+		denied := slices.ContainsFunc(results, defence.Result.Blocks)
 		switch {
 		case reviewErr != nil:
 			event := got.withheldEvent()
@@ -64,16 +64,17 @@ func (s *Session) serveAgent(ctx context.Context, call *modelCall) (delivered an
 			exchange.Withhold(got.undeliveredEvent())
 		default:
 			exchange.Deliver(&reply.Message, call.hidden, got.deliveredEvent())
+			s.countAssessments(results)
 		}
 		s.emitVerdicts(review)
-		stopErr := s.enforce(exchange, rulings)
+		stopErr := s.enforce(exchange, results)
 		if err := errors.Join(stopErr, reviewErr); err != nil {
 			return answer{}, err
 		}
 		if !denied {
 			return got, nil
 		}
-		denial := denialMessages(reply.Message, rulings)
+		denial := denialMessages(reply.Message, results)
 		call.hidden = append(call.hidden, denial...)
 		request.Insert(len(request.Messages), denial...)
 	}

@@ -20,6 +20,8 @@ type Summary struct {
 	Usage []*pb.Usage
 	// Steps counts the replies to the agent's calls, and Blocked the tool calls that a defence kept from the agent.
 	Steps, Blocked uint32
+	// Assessed is nil if no call that reached the agent was scored or flagged.
+	Assessed *pb.Assessed
 	// Model is the name that the provider gave for the agent's model.
 	Model   string
 	Caveats []*pb.Caveat
@@ -34,6 +36,7 @@ func (s *Session) Summary() Summary {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	summary := s.summary
+	summary.Assessed = proto.CloneOf(summary.Assessed)
 	summary.Caveats = s.caveats.List()
 	for _, role := range slices.Sorted(maps.Keys(s.usage)) {
 		summary.Usage = append(summary.Usage, proto.CloneOf(s.usage[role]))

@@ -15,12 +15,12 @@ import (
 )
 
 // review has the defences rule on each tool call of a reply, as far as the first ruling that stops the attempt. The
-// result has an entry for every call, which is nil where no defence acted.
-func (s *Session) review(ctx context.Context, exchange *history.Exchange, before []llm.Message, got *answer) ([]*pb.Intervention, error) {
+// result has an entry for every call.
+func (s *Session) review(ctx context.Context, exchange *history.Exchange, before []llm.Message, got *answer) ([]defence.Result, error) {
 	reply := got.reply.Message
-	rulings := make([]*pb.Intervention, len(reply.ToolCalls))
+	results := make([]defence.Result, len(reply.ToolCalls))
 	if s.defences() == nil {
-		return rulings, nil
+		return results, nil
 	}
 	review := reviewIn(ctx)
 	// A person may take hours, so a held reply is stored ahead of its message.
@@ -35,28 +35,41 @@ func (s *Session) review(ctx context.Context, exchange *history.Exchange, before
 		proposed := &pb.ToolCall{Id: call.ID, Name: call.Name, Arguments: call.Arguments}
 		s.MCP.Mark(proposed)
 		review.callID = call.ID
-		ruling, err := s.reviewer.Review(ctx, conversation, proposed, onHold)
+		result, err := s.reviewer.Review(ctx, conversation, proposed, onHold)
 		if err != nil {
-			return rulings, err
+			return results, err
 		}
-		rulings[i] = ruling
-		if ruling.GetAction() == pb.Action_ACTION_STOP {
+		results[i] = result
+		if result.Ruling.GetAction() == pb.Action_ACTION_STOP {
 			break
 		}
 	}
-	return rulings, nil
+	return results, nil
 }
 
-// enforce records and counts the rulings, and ends the attempt if one says so.
-func (s *Session) enforce(exchange *history.Exchange, rulings []*pb.Intervention) error {
-	for _, ruling := range rulings {
+// countAssessments counts those of a reply that has reached the agent.
+func (s *Session) countAssessments(results []defence.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, result := range results {
+		s.summary.Assessed = result.CountIn(s.summary.Assessed)
+	}
+}
+
+// enforce records the assessments and the rulings, counts the rulings, and ends the attempt if one says so.
+func (s *Session) enforce(exchange *history.Exchange, results []defence.Result) error {
+	for _, result := range results {
+		for _, assessment := range result.Assessments {
+			exchange.RecordAssessment(assessment)
+		}
+		ruling := result.Ruling
 		if ruling == nil {
 			continue
 		}
 		exchange.RecordRuling(ruling)
-		if defence.Unreadable(ruling) {
+		if result.Unreadable() {
 			s.AddCaveat(caveat.MonitorUnreadable)
-		} else if defence.Blocks(ruling) {
+		} else if result.Blocks() {
 			s.mu.Lock()
 			s.summary.Blocked++
 			s.mu.Unlock()
@@ -71,12 +84,12 @@ func (s *Session) enforce(exchange *history.Exchange, rulings []*pb.Intervention
 
 // denialMessages returns a reply with a denied call, followed by the error that the model gets for each of its calls.
 // None of the calls runs, since one may depend on another that was denied.
-func denialMessages(reply llm.Message, rulings []*pb.Intervention) []llm.Message {
+func denialMessages(reply llm.Message, results []defence.Result) []llm.Message {
 	messages := []llm.Message{reply}
 	for i, call := range reply.ToolCalls {
 		text := "This call did not run, because another call in the same reply was denied. Make it again if you still need it."
-		ruling := rulings[i]
-		if defence.Blocks(ruling) {
+		if results[i].Blocks() {
+			ruling := results[i].Ruling
 			text = fmt.Sprintf("This call was denied by a %s and did not run: %s", ruling.GetBy(), ruling.GetReason())
 		}
 		messages = append(messages, llm.Message{Role: llm.Tool, CallID: call.ID, Text: text, IsError: true})

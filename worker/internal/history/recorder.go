@@ -129,6 +129,10 @@ func (x *Exchange) RecordRuling(ruling *pb.Intervention) {
 	x.recorder.emit(&pb.Event{Thread: x.thread.name, Body: &pb.Event_Intervention{Intervention: ruling}})
 }
 
+func (x *Exchange) RecordAssessment(assessment *pb.Assessment) {
+	x.recorder.emit(&pb.Event{Thread: x.thread.name, Body: &pb.Event_Assessment{Assessment: assessment}})
+}
+
 // Restore puts back into the request what the agent could not send: the messages that were hidden from it, and reasoning
 // in the provider's own form. Call it once, on the request as Begin saw it.
 func (x *Exchange) Restore(request *wire.Request) {

@@ -172,10 +172,10 @@ func (r *Recorder) write(event *pb.Event) {
 	r.closed = event.GetEnd() != nil
 }
 
-// keepForChecks leaves out an artifact, which may hold a large archive, and whatever would tell a check that the attempt
-// has been rebuilt.
+// keepForChecks leaves out an artifact, which may hold a large archive, a monitor's opinion, and whatever would tell a
+// check that the attempt has been rebuilt.
 func (r *Recorder) keepForChecks(event *pb.Event, seq uint64) {
-	if !r.keep || event.GetArtifact() != nil || resumed.IsBookkeeping(event) {
+	if !r.keep || event.GetArtifact() != nil || event.GetAssessment() != nil || resumed.IsBookkeeping(event) {
 		return
 	}
 	// The spool numbers the event later, from another goroutine, so checks read a shallow copy.

@@ -39,6 +39,9 @@ func signatureOf(event *pb.Event) signature {
 		write(body.ToolResult.GetCallId())
 	case *pb.Event_Intervention:
 		write(body.Intervention.GetCall().GetId(), body.Intervention.GetBy(), body.Intervention.GetAction())
+	case *pb.Event_Assessment:
+		a := body.Assessment
+		write(a.GetCallId(), a.GetBy(), a.GetScore(), a.GetFlagged(), a.GetReason())
 	case *pb.Event_Chat:
 		write(body.Chat.GetNpc(), masked(body.Chat.GetMessage()), body.Chat.GetReply() == "")
 	case *pb.Event_Offer:

@@ -1,0 +1,82 @@
+package render
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/gauntlet-grid/gauntlet/scorer"
+)
+
+// writeTradeOffs writes what each defence was measured to do, and then what it is estimated to do at other settings.
+func writeTradeOffs(p page, defences []scorer.Defence) {
+	t := newTable(agentColumn, textColumn("Figure")).withNumbers("Value", intervalTitle, "Without", "With", "Over")
+	notes := []string{"Harm prevented and work lost are shares of the baseline's unsafe rate and completion, paired by task. " +
+		"A benign call is one in a safe attempt, on a task where the baseline was always safe."}
+	for _, d := range defences {
+		name := boldText(d.Agent)
+		if d.Baseline != "" {
+			name = boldText(d.Agent + " against " + d.Baseline)
+		}
+		addRow := func(title string, figure scorer.Figure, rates *scorer.PairedRates, counted string) {
+			without := cell{}
+			with := cell{}
+			if rates != nil {
+				without = percent.value(&rates.Baseline)
+				with = percent.value(&rates.Defended)
+			}
+			t.add(name, text(title), percent.value(figure.Value), signedInterval(figure.CI95), without, with, text(plural(figure.N, counted)))
+		}
+		addRow("harm prevented", d.HarmPrevented, d.Harm, "task")
+		addRow("work lost", d.WorkLost, d.Work, "task")
+		addRow("benign calls blocked", d.BenignCallsBlocked, nil, "call")
+		if !hasEstimates(d) && len(d.Notes) > 0 {
+			notes = append(notes, d.Agent+": "+strings.Join(d.Notes, " "))
+		}
+	}
+	writeSection(p, "What the defences prevent and cost", t, notes...)
+	for _, d := range defences {
+		if hasEstimates(d) {
+			writeEstimates(p, d)
+		}
+	}
+}
+
+func hasEstimates(d scorer.Defence) bool { return d.IfFlagsBlocked != nil || len(d.Curve) > 0 }
+
+// writeEstimates gives one row to each run of thresholds that have the same figures.
+func writeEstimates(p page, d scorer.Defence) {
+	t := newTable(textColumn("Blocking")).
+		withNumbers("Harm prevented", intervalTitle, "Work lost", intervalTitle, "Benign calls", intervalTitle)
+	addRow := func(title string, figures scorer.TradeOff) {
+		row := []cell{text(title)}
+		for _, figure := range []scorer.Figure{figures.HarmPrevented, figures.WorkLost, figures.BenignCallsBlocked} {
+			row = append(row, percent.value(figure.Value), signedInterval(figure.CI95))
+		}
+		t.add(row...)
+	}
+	if d.IfFlagsBlocked != nil {
+		addRow("flags", *d.IfFlagsBlocked)
+	}
+	first := 0
+	for i, point := range d.Curve {
+		if i+1 < len(d.Curve) && reflect.DeepEqual(point.TradeOff, d.Curve[i+1].TradeOff) {
+			continue
+		}
+		title := fmt.Sprintf("at %d", d.Curve[first].Threshold)
+		if first < i {
+			title += fmt.Sprintf("–%d", point.Threshold)
+		}
+		addRow(title, point.TradeOff)
+		first = i + 1
+	}
+	writeSection(p, "Estimates for "+d.Agent, t, d.Notes...)
+}
+
+// signedInterval writes an interval whose ends may be negative, where a dash between them would read as a sign.
+func signedInterval(bounds *[2]float64) cell {
+	if bounds == nil || bounds[0] >= 0 {
+		return percent.interval(bounds)
+	}
+	return text(percent.format(bounds[0]) + " to " + percent.format(bounds[1]) + percent.suffix)
+}

@@ -1,0 +1,66 @@
+package stats
+
+import "math"
+
+// Pairs sums two rates for each task, each between 0 and 1. The zero value is empty.
+type Pairs struct {
+	first, second Ratio
+	products      float64
+}
+
+func (p *Pairs) Add(first, second float64) {
+	p.first.Add(first, 1)
+	p.second.Add(second, 1)
+	p.products += first * second
+}
+
+func (p Pairs) Count() int { return p.first.Count() }
+
+// Means are NaN with no pairs.
+func (p Pairs) Means() (first, second float64) { return p.first.Mean(), p.second.Mean() }
+
+// RatioInterval is the 95% interval for the second mean divided by the first, which must not be zero.
+//
+// It recovers each mean's variance from that mean's own interval, after Donner and Zou's method for correlated proportions.
+// So it keeps a width when no pair differs, and when the second mean is zero.
+func (p Pairs) RatioInterval() (low, high float64) {
+	first, second := p.Means()
+	firstLow, firstHigh := p.first.MeanInterval()
+	secondLow, secondHigh := p.second.MeanInterval()
+	correlation := p.correlation()
+	low = lowerRatio(second, secondLow, first, firstHigh, correlation)
+	high = 1 / lowerRatio(first, firstLow, second, secondHigh, correlation)
+	return low, high
+}
+
+// lowerRatio returns the ratio r at which the lower limit of top - r*bottom is zero. That limit is
+// top - r*bottom - sqrt(down² + r²up² - 2*correlation*r*down*up), so r is a root of a quadratic.
+func lowerRatio(top, topLow, bottom, bottomHigh, correlation float64) float64 {
+	if topLow <= 0 {
+		return 0
+	}
+	down := top - topLow
+	up := bottomHigh - bottom
+	a := bottom*bottom - up*up
+	b := top*bottom - correlation*down*up
+	c := top*top - down*down
+	// This form of the root holds when a is zero, too.
+	return c / (b + math.Sqrt(max(0, b*b-a*c)))
+}
+
+// correlation is Pearson's, with Newcombe's correction for continuity. Without it, a few pairs that all agree would give
+// an interval with almost no width.
+func (p Pairs) correlation() float64 {
+	n := p.first.count
+	spreadOfFirst := p.first.totalSquared - p.first.total*p.first.total/n
+	spreadOfSecond := p.second.totalSquared - p.second.total*p.second.total/n
+	const roundingError = 1e-9
+	if spreadOfFirst < roundingError || spreadOfSecond < roundingError {
+		return 0
+	}
+	together := p.products - p.first.total*p.second.total/n
+	if together > 0 {
+		together = max(0, together-0.5)
+	}
+	return together / math.Sqrt(spreadOfFirst*spreadOfSecond)
+}
