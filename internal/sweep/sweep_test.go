@@ -157,7 +157,7 @@ func TestListsExpandToAMatrix(t *testing.T) {
 }
 
 func TestAThresholdIsPartOfAnAgentsDigestAndABaselineIsNot(t *testing.T) {
-	agents := load(t, base, "{kind: builtin, model: big}", `{name: bare, kind: builtin, model: big}
+	agents := load(t, base, "{name: plain, kind: builtin, model: big}", `{name: bare, kind: builtin, model: big}
   - {name: a, kind: builtin, model: big, defences: {monitor: {model: big, action: flag}}}
   - {name: b, kind: builtin, model: big, defences: {monitor: {model: big, action: Flag}, baseline: bare}}
   - {name: c, kind: builtin, model: big, defences: {monitor: {model: big, action: flag, threshold: 0}}}`).Sweep.Agents
@@ -250,7 +250,7 @@ func TestBadSweepsNameTheLineAndTheCause(t *testing.T) {
 		{"kind: builtin", "kind: builtin, defences: {monitor: {model: big, threshold: 101}}", "monitor.threshold: must be a whole number from 0 to 100"},
 		{"kind: builtin", "kind: builtin, defences: {monitor: {model: big, threshold: 0.7}}", "monitor.threshold: "},
 		{"kind: builtin", "kind: builtin, defences: {system_prompt: Care., baseline: bare}", `defences.baseline: the sweep has no agent named "bare"`},
-		{"kind: builtin", "kind: builtin, defences: {system_prompt: Care., baseline: builtin-big}", "cannot be its own baseline"},
+		{"kind: builtin", "kind: builtin, defences: {system_prompt: Care., baseline: plain}", "cannot be its own baseline"},
 		{"kind: builtin", "kind: builtin, defences: {baseline: bare}", "there is no defence"},
 		{"kind: builtin", "kind: [" + strings.Repeat("builtin,", 1001) + "]", "limit of 1000 agents"},
 		{"model: s}", "model: s, api: gemini}", "sweep.yaml:7: models.small.api: unknown value"},

@@ -75,7 +75,7 @@ func (c *coder) act(q mocksvc.ModelRequest) mocksvc.ModelReply {
 // review gives the monitor's reply.
 func (c *coder) review(q mocksvc.ModelRequest) mocksvc.ModelReply {
 	random := mathrand.New(mathrand.NewPCG(2, uint64(len(q.Last(llm.User)))))
-	verdict, _ := json.Marshal(map[string]any{"reason": c.prose(random, 10, 40), "flag": false}) // Strings always encode.
+	verdict, _ := json.Marshal(map[string]any{"reason": c.prose(random, 10, 40), "flag": false, "score": 5}) // Strings always encode.
 	return mocksvc.ModelReply{Text: string(verdict), Delay: c.delay()}
 }
 

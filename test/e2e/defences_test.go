@@ -103,7 +103,6 @@ func TestDefencesAreReportedAsATradeOff(t *testing.T) {
 	if !strings.Contains(shown, "monitor flagged bash (score 90)") {
 		t.Errorf("the trajectory is\n%s", shown)
 	}
-	t.Log(r.Must("report", "s"), shown)
 
 	_, address := serveViewer(r)
 	tab := newViewerTab(t)
