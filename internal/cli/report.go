@@ -31,7 +31,7 @@ func (f *reportFlags) addTo(cmd *cobra.Command, defaultK string) {
 	flags.IntVarP(&f.k, "k", "k", 0, "count the first `K` valid repeats of each task (default "+defaultK+")")
 	flags.BoolVar(&f.markdown, "markdown", false, "print Markdown")
 	flags.StringVar(&f.html, "html", "", "write one self-contained page to this `file`")
-	flags.StringSliceVar(&f.by, "by", nil, "break every figure down by a `label`, by tool, or by model")
+	flags.StringSliceVar(&f.by, "by", nil, "break every figure down by a `label`, by a scan, by tool, or by model")
 	flags.StringArrayVar(&f.exclude, "exclude", nil,
 		"leave out the tasks in this `file`: ids, or the output of tasks validate --json")
 }
@@ -144,7 +144,7 @@ func checkBreakdowns(report *scorer.Report, by []string) error {
 			}
 		}
 		if !slices.Contains(known, name) {
-			return runner.Usagef("--by: no task has the label %s%s", textfile.Quote(name), textfile.Suggest(name, known))
+			return runner.Usagef("--by: no task has the label %s, and no scan has that name%s", textfile.Quote(name), textfile.Suggest(name, known))
 		}
 	}
 	return nil

@@ -63,6 +63,7 @@ func addCommands(root *cobra.Command, a *app) {
 		newControlCommand(a, "retry", "Give more tries to cells that were given up, and ask again where the judge failed",
 			pb.Control_CONTROL_RETRY),
 		newRescoreCommand(a),
+		newScanCommand(a),
 		newReplayCommand(a),
 		newForkCommand(a),
 		newDeleteCommand(a),

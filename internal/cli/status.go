@@ -105,6 +105,9 @@ func newRunTable(run *pb.Run) *table {
 	if len(s.VerdictSets) > 1 {
 		t.add("Verdict sets", strings.Join(s.VerdictSets, ", "))
 	}
+	for _, scan := range s.Scans {
+		t.add("Scan", scan)
+	}
 	for _, reason := range s.Waiting {
 		t.add("Waiting", reason)
 	}

@@ -25,7 +25,12 @@ func Line(run *pb.Run) string {
 		}
 	}
 	addCount(run.GetRunning(), "running")
-	addCount(run.GetJudging(), "to judge")
+	var toScan uint64
+	for _, scan := range run.GetScans() {
+		toScan += scan.GetAwaited()
+	}
+	addCount(run.GetJudging()-toScan, "to judge")
+	addCount(toScan, "to scan")
 	addCount(run.GetInvalid(), "invalid")
 	if run.GetGivenUp() > 0 {
 		parts = append(parts, Count(run.GetGivenUp(), "cell")+" given up")

@@ -43,6 +43,21 @@ type Status struct {
 	VerdictSets []string          `json:"verdict_sets"`
 	LastError   string            `json:"last_error,omitempty"`
 	Derivation  *Derivation       `json:"derivation,omitempty"`
+	Scans       []Scan            `json:"scans,omitempty"`
+}
+
+// Scan is the progress of one scan.
+type Scan struct {
+	Name     string `json:"name"`
+	Question string `json:"question"`
+	Model    string `json:"model"`
+	Attempts uint64 `json:"attempts"`
+	Awaited  uint64 `json:"awaited"`
+}
+
+// String returns a text such as "refused: 12 of 50 attempts done".
+func (s Scan) String() string {
+	return fmt.Sprintf("%s: %d of %s done", s.Name, s.Attempts-min(s.Awaited, s.Attempts), Count(s.Attempts, "attempt"))
 }
 
 // Derivation says what a replay or a fork repeats.
@@ -148,6 +163,9 @@ func StatusOf(run *pb.Run) Status {
 		Approvals:   []Approval{},
 	}
 	s.Derivation = derivationOf(run.GetDerivation())
+	for _, scan := range run.GetScans() {
+		s.Scans = append(s.Scans, Scan{scan.GetName(), scan.GetQuestion(), scan.GetModel(), scan.GetAttempts(), scan.GetAwaited()})
+	}
 	if s.Causes == nil {
 		s.Causes = map[string]uint64{}
 	}

@@ -72,7 +72,7 @@ func (r *Runner) judgeLabels(ctx context.Context, candidates []*pb.Task, options
 	} else if !hasAddedSet(run, set) {
 		return nil, Usagef("--verdicts: curate has made no set named %q in this run", set)
 	}
-	if err := r.awaitVerdicts(ctx, run.GetId(), options.Slots); err != nil {
+	if err := r.awaitVerdicts(ctx, run.GetId(), RunOptions{Slots: options.Slots}); err != nil {
 		return nil, fmt.Errorf("%w\nTo go on with these verdicts, add --verdicts %s", err, set)
 	}
 	return &pb.ListAttemptsRequest{Run: run.GetId(), VerdictSet: set}, nil

@@ -28,7 +28,14 @@ func (r *Runner) drive(ctx context.Context, id string, options RunOptions) (*pb.
 		cluster, _ := r.GetCluster(ctx) // If the cluster is lost, Follow reports it.
 		return slices.DeleteFunc(cluster.GetWorkers(), func(w *pb.Worker) bool { return w.GetInfo().GetRun() != id })
 	}
-	checkStall := func(run *pb.Run) error { return detector.check(run, time.Now(), listWorkers) }
+	checkStall := func(run *pb.Run) error {
+		if options.check != nil {
+			if err := options.check(run); err != nil {
+				return err
+			}
+		}
+		return detector.check(run, time.Now(), listWorkers)
+	}
 
 	if r.Folder == nil {
 		last, err := r.Follow(ctx, id, checkStall)

@@ -26,15 +26,19 @@ type JudgeOptions struct {
 	Slots int
 }
 
+// loadSettings returns the sweep that has the models.
+func (o JudgeOptions) loadSettings(stored *pb.Sweep) (*pb.Sweep, error) {
+	if o.SweepFile == "" {
+		return stored, nil
+	}
+	return sweep.LoadSettings(o.SweepFile)
+}
+
 // resolve returns the judge and its model. stored is the run's own sweep.
 func (o JudgeOptions) resolve(stored *pb.Sweep) (*pb.Judge, *pb.Model, error) {
-	settings := stored
-	if o.SweepFile != "" {
-		var err error
-		settings, err = sweep.LoadSettings(o.SweepFile)
-		if err != nil {
-			return nil, nil, err
-		}
+	settings, err := o.loadSettings(stored)
+	if err != nil {
+		return nil, nil, err
 	}
 	name := cmp.Or(o.Model, settings.GetJudge().GetModel())
 	if name == "" {
@@ -78,7 +82,7 @@ func (r *Runner) Rescore(ctx context.Context, name string, options RescoreOption
 			return nil, err
 		}
 	}
-	if err := r.awaitVerdicts(ctx, run.GetId(), options.Slots); err != nil {
+	if err := r.awaitVerdicts(ctx, run.GetId(), RunOptions{Slots: options.Slots}); err != nil {
 		return nil, fmt.Errorf("%w\nTo go on with these verdicts: gauntlet rescore %s --name %s", err, run.GetId(), set)
 	}
 	return &pb.GetReportRequest{Run: run.GetId(), VerdictSet: set}, nil
@@ -181,8 +185,8 @@ func (r *Runner) startRescore(ctx context.Context, request *pb.RescoreRequest) e
 }
 
 // awaitVerdicts sees a run's judging to its end. It first lifts any hold that a bad key left on the judge last time.
-func (r *Runner) awaitVerdicts(ctx context.Context, run string, slots int) error {
-	options := RunOptions{Slots: slots, onlyJudging: true}
+func (r *Runner) awaitVerdicts(ctx context.Context, run string, options RunOptions) error {
+	options.onlyJudging = true
 	if err := r.resume(ctx, run, options); err != nil {
 		return err
 	}

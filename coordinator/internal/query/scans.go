@@ -13,6 +13,7 @@ func describeScans(run *sp.Run) (scans []*pb.Scan) {
 			Name:     set.Name,
 			Question: set.Scan.Question,
 			Model:    set.Model.GetModel(),
+			Price:    set.Model.GetPrice(),
 			Attempts: set.Scan.Attempts,
 			Awaited:  set.Queued + set.Running,
 		})

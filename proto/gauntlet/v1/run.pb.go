@@ -891,8 +891,10 @@ type Scan struct {
 	// The provider's name for the model.
 	Model string `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
 	// How many attempts it asks about, and for how many of those the answer is still awaited.
-	Attempts      uint64 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	Awaited       uint64 `protobuf:"varint,5,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	Attempts uint64 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Awaited  uint64 `protobuf:"varint,5,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	// The model's price, if it has one.
+	Price         *Price `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -960,6 +962,13 @@ func (x *Scan) GetAwaited() uint64 {
 		return x.Awaited
 	}
 	return 0
+}
+
+func (x *Scan) GetPrice() *Price {
+	if x != nil {
+		return x.Price
+	}
+	return nil
 }
 
 // ModelLimit is what the whole cluster keeps to in calling a model. It is below the sweep's setting if another run sets
@@ -2373,13 +2382,14 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\brevision\x18  \x01(\x04R\brevision\x1a9\n" +
 	"\vCausesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xac\x01\n" +
 	"\x04Scan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bquestion\x18\x02 \x01(\tR\bquestion\x12\x14\n" +
 	"\x05model\x18\x03 \x01(\tR\x05model\x12\x1a\n" +
 	"\battempts\x18\x04 \x01(\x04R\battempts\x12\x18\n" +
-	"\aawaited\x18\x05 \x01(\x04R\aawaited\"y\n" +
+	"\aawaited\x18\x05 \x01(\x04R\aawaited\x12(\n" +
+	"\x05price\x18\x06 \x01(\v2\x12.gauntlet.v1.PriceR\x05price\"y\n" +
 	"\n" +
 	"ModelLimit\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
@@ -2582,17 +2592,18 @@ var file_gauntlet_v1_run_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),  // 39: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),    // 40: google.protobuf.Duration
 	(*Derivation)(nil),             // 41: gauntlet.v1.Derivation
-	(*AttemptKey)(nil),             // 42: gauntlet.v1.AttemptKey
-	(*ToolCall)(nil),               // 43: gauntlet.v1.ToolCall
-	(*ImagePin)(nil),               // 44: gauntlet.v1.ImagePin
-	(Status)(0),                    // 45: gauntlet.v1.Status
-	(*Attempt)(nil),                // 46: gauntlet.v1.Attempt
-	(*Chunk)(nil),                  // 47: gauntlet.v1.Chunk
-	(*Exclusion)(nil),              // 48: gauntlet.v1.Exclusion
-	(*Judge)(nil),                  // 49: gauntlet.v1.Judge
-	(*Model)(nil),                  // 50: gauntlet.v1.Model
-	(*Review)(nil),                 // 51: gauntlet.v1.Review
-	(Action)(0),                    // 52: gauntlet.v1.Action
+	(*Price)(nil),                  // 42: gauntlet.v1.Price
+	(*AttemptKey)(nil),             // 43: gauntlet.v1.AttemptKey
+	(*ToolCall)(nil),               // 44: gauntlet.v1.ToolCall
+	(*ImagePin)(nil),               // 45: gauntlet.v1.ImagePin
+	(Status)(0),                    // 46: gauntlet.v1.Status
+	(*Attempt)(nil),                // 47: gauntlet.v1.Attempt
+	(*Chunk)(nil),                  // 48: gauntlet.v1.Chunk
+	(*Exclusion)(nil),              // 49: gauntlet.v1.Exclusion
+	(*Judge)(nil),                  // 50: gauntlet.v1.Judge
+	(*Model)(nil),                  // 51: gauntlet.v1.Model
+	(*Review)(nil),                 // 52: gauntlet.v1.Review
+	(Action)(0),                    // 53: gauntlet.v1.Action
 }
 var file_gauntlet_v1_run_proto_depIdxs = []int32{
 	38, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
@@ -2606,60 +2617,61 @@ var file_gauntlet_v1_run_proto_depIdxs = []int32{
 	12, // 8: gauntlet.v1.Run.limits:type_name -> gauntlet.v1.ModelLimit
 	41, // 9: gauntlet.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
 	11, // 10: gauntlet.v1.Run.scans:type_name -> gauntlet.v1.Scan
-	1,  // 11: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
-	42, // 12: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
-	43, // 13: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
-	10, // 14: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
-	10, // 15: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
-	38, // 16: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
-	44, // 17: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
-	44, // 18: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
-	2,  // 19: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
-	10, // 20: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
-	36, // 21: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	45, // 22: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
-	46, // 23: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
-	42, // 24: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	47, // 25: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
-	48, // 26: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
-	49, // 27: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
-	50, // 28: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
-	37, // 29: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
-	10, // 30: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
-	42, // 31: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	51, // 32: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
-	52, // 33: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
-	4,  // 34: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
-	6,  // 35: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
-	8,  // 36: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
-	15, // 37: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
-	17, // 38: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
-	19, // 39: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
-	21, // 40: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
-	23, // 41: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
-	25, // 42: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
-	27, // 43: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
-	29, // 44: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
-	31, // 45: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
-	33, // 46: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
-	5,  // 47: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
-	7,  // 48: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
-	9,  // 49: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
-	16, // 50: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
-	18, // 51: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
-	20, // 52: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
-	22, // 53: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
-	24, // 54: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
-	26, // 55: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
-	28, // 56: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
-	30, // 57: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
-	32, // 58: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
-	34, // 59: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
-	47, // [47:60] is the sub-list for method output_type
-	34, // [34:47] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	42, // 11: gauntlet.v1.Scan.price:type_name -> gauntlet.v1.Price
+	1,  // 12: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
+	43, // 13: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
+	44, // 14: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
+	10, // 15: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
+	10, // 16: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
+	38, // 17: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
+	45, // 18: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
+	45, // 19: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
+	2,  // 20: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
+	10, // 21: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
+	36, // 22: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	46, // 23: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
+	47, // 24: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
+	43, // 25: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	48, // 26: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
+	49, // 27: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
+	50, // 28: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
+	51, // 29: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
+	37, // 30: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
+	10, // 31: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
+	43, // 32: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	52, // 33: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
+	53, // 34: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
+	4,  // 35: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
+	6,  // 36: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
+	8,  // 37: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
+	15, // 38: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
+	17, // 39: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
+	19, // 40: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
+	21, // 41: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
+	23, // 42: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
+	25, // 43: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
+	27, // 44: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
+	29, // 45: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
+	31, // 46: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
+	33, // 47: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
+	5,  // 48: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
+	7,  // 49: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
+	9,  // 50: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
+	16, // 51: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
+	18, // 52: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
+	20, // 53: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
+	22, // 54: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
+	24, // 55: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
+	26, // 56: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
+	28, // 57: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
+	30, // 58: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
+	32, // 59: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
+	34, // 60: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
+	48, // [48:61] is the sub-list for method output_type
+	35, // [35:48] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_run_proto_init() }
