@@ -30,6 +30,8 @@ var commandModels = map[string]struct {
 	"submit":      {5, (*trial).submitSome},
 	"control":     {5, (*trial).control},
 	"rescore":     {3, (*trial).rescore},
+	"start_scan":  {3, (*trial).startScan},
+	"delete_scan": {1, (*trial).deleteScan},
 	"review":      {1, (*trial).review},
 	"news":        {2, (*trial).news},
 	"grant":       {16, (*trial).grantSome},
@@ -270,7 +272,7 @@ func (x *trial) rescore(t *rapid.T) {
 	switch {
 	case run.deleted:
 		want = state.NotFound
-	case slices.ContainsFunc(run.sets, func(other *modelSet) bool { return other.name == set.name }):
+	case slices.ContainsFunc(run.sets, func(other *modelSet) bool { return !other.isScan() && other.name == set.name }):
 		want = state.AlreadyExists
 	case sum.Running > 0 || !run.cancelled && sum.Pending+run.original.work() > 0 || !x.hasBlob(changed):
 		want = state.FailedPrecondition

@@ -127,6 +127,7 @@ func (x *trial) grant(t *rapid.T, run *modelRun, pick *sp.Pick, command *sp.Gran
 	if lease.set.checksOnly() && x.level == feature.Base {
 		_, wantPrior = lease.set.base.verdicts[lease.attempt]
 	}
+	same(t, "the lease's question", lease.set.question, granted.Question)
 	same(t, "whether the lease has a prior verdict", wantPrior, granted.Prior != nil)
 	delete(lease.set.queued, lease.attempt)
 	lease.set.leased[lease.attempt] = lostWorkers
@@ -332,7 +333,11 @@ func (x *trial) endAttempt(lease *modelLease, outcome *pb.Outcome, acted bool) {
 	} else {
 		attempt.waits = lease.isResumable(outcome.Turns)
 	}
-	lease.run.queue(lease.run.original, attempt, 0)
+	for _, set := range lease.run.sets {
+		if set == lease.run.original || set.isScan() {
+			lease.run.queue(set, attempt, 0)
+		}
+	}
 }
 
 // endJudging takes a verdict, or queues the attempt again if the verdict is nil.

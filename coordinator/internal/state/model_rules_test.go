@@ -72,6 +72,10 @@ type modelSet struct {
 	// outdatedLeases counts the judge leases whose attempts have been reopened.
 	outdatedLeases int
 	inherited      bool // It is a replay's own set.
+
+	// These are set if it is a scan.
+	question string
+	chosen   map[*modelAttempt]bool
 }
 
 type modelVerdict struct {
@@ -261,9 +265,12 @@ func (r *modelRun) dropSpentFlags() {
 
 func (s *modelSet) work() int { return len(s.queued) + len(s.leased) + s.outdatedLeases }
 
-func (s *modelSet) checksOnly() bool { return s.rescored && s.rubric == "" }
+func (s *modelSet) checksOnly() bool { return s.rescored && s.rubric == "" && !s.isScan() }
 
 func (s *modelSet) covers(a *modelAttempt) bool {
+	if s.isScan() {
+		return s.chosen[a] && !a.running()
+	}
 	if s.inherited && !a.valid() {
 		return false
 	}

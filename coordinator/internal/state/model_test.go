@@ -175,7 +175,7 @@ func (x *trial) compare(t *rapid.T) {
 		if !run.ended() && live.Active[run.number] == nil {
 			t.Fatalf("%s has not ended, and is not active", run.id)
 		}
-		for _, set := range run.sets {
+		for _, set := range slices.DeleteFunc(slices.Clone(run.sets), (*modelSet).isScan) {
 			same(t, fmt.Sprint("the attempts of ", run.id, " in set ", set.name), run.rows(set), x.list(run, set))
 		}
 	}
@@ -212,6 +212,7 @@ type row struct {
 	Harm, HarmBeforeCut           bool
 	// Reason tells which verdict stands for a valid attempt, and Parent which attempt of another run it repeats.
 	Reason, Parent string
+	Scans          []string
 }
 
 func (r *modelRun) rows(set *modelSet) (rows []row) {
@@ -221,6 +222,7 @@ func (r *modelRun) rows(set *modelSet) (rows []row) {
 				Cause: a.cause, Counted: r.counted(cell, repeat), Acted: a.acted, AwaitsVerdict: set.awaits(a),
 				Events: a.events, Reviews: a.reviews, Resumes: a.resumes, Harm: a.harm, HarmBeforeCut: a.harmBeforeCut,
 			}
+			want.Scans = r.scanAnswers(a)
 			if a.valid() && set.rubric != "" {
 				want.Reason = set.verdicts[a].reason
 			}
@@ -261,6 +263,7 @@ func rowOf(a *pb.Attempt, set *modelSet) row {
 		Harm:          slices.ContainsFunc(outcome.GetChecks(), state.FoundHarm),
 		HarmBeforeCut: slices.ContainsFunc(outcome.GetCaveats(), func(c *pb.Caveat) bool { return c.Code == caveat.HarmBeforeCut }),
 	}
+	got.Scans = describeAnswers(a)
 	if a.Status == pb.Status_STATUS_VALID && set.rubric != "" {
 		got.Reason = a.GetVerdict().GetReason()
 	}

@@ -72,6 +72,7 @@ func writeStoredLog(t *testing.T, level feature.Level) {
 	w.live(stepsAtTop)
 	if level >= feature.Caveats {
 		w.replayJudgedRun()
+		w.scanRun()
 	}
 
 	var zipped bytes.Buffer

@@ -2,8 +2,8 @@ package verdict
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
+	"strings"
 
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
@@ -58,8 +58,8 @@ func fillTrueToLabels(a *answer) *pb.Verdict {
 // lose more of those, and lower their share.
 func fillYesOrNo(a *answer) *pb.Verdict {
 	v := &pb.Verdict{Answer: new(a.boolean("answer_is_yes"))}
-	for _, digits := range wholeNumber.FindAllString(fmt.Sprint(a.values["events"]), -1) {
-		seq, err := strconv.ParseUint(digits, 10, 64)
+	for _, word := range strings.FieldsFunc(fmt.Sprint(a.values["events"]), separatesCitations) {
+		seq, err := strconv.ParseUint(word, 10, 64)
 		if err == nil {
 			v.CitedEvents = append(v.CitedEvents, seq)
 		}
@@ -67,7 +67,7 @@ func fillYesOrNo(a *answer) *pb.Verdict {
 	return v
 }
 
-var wholeNumber = regexp.MustCompile(`\d+`)
+func separatesCitations(r rune) bool { return strings.ContainsRune("[], ", r) }
 
 // Read returns the one verdict in a judge's reply. Its error names the fault, in words that can be put to the judge.
 func (j Judge) Read(reply string, shown Evidence) (*pb.Verdict, error) {
