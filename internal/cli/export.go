@@ -120,7 +120,7 @@ func exportAttempts(
 	return count, err
 }
 
-// exportCSV writes a column for each label that any task of the run has.
+// exportCSV writes a column for each label that any task of the run has, and columns for the run's scans.
 func exportCSV(ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, attempts export.Attempts, w io.Writer) (int, error) {
 	stored, err := r.GetSweep(ctx, request.GetRun())
 	if err != nil {
@@ -130,5 +130,13 @@ func exportCSV(ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRe
 	for _, task := range stored.GetTasks() {
 		maps.Copy(labels, task.GetLabels())
 	}
-	return export.CSV(w, slices.Sorted(maps.Keys(labels)), attempts)
+	run, err := r.Run(ctx, request.GetRun())
+	if err != nil {
+		return 0, err
+	}
+	var scans []string
+	for _, scan := range run.GetScans() {
+		scans = append(scans, scan.GetName())
+	}
+	return export.CSV(w, slices.Sorted(maps.Keys(labels)), scans, attempts)
 }

@@ -62,6 +62,11 @@ func (f *attemptFilter) buildRequest(ctx context.Context, r *runner.Runner, name
 	}, nil
 }
 
+// narrows reports whether any flag leaves attempts out.
+func (f *attemptFilter) narrows() bool {
+	return f.agent != "" || f.status != "" || len(f.tasks)+len(f.labels) > 0 || f.disagree || f.searches()
+}
+
 func (f *attemptFilter) searches() bool { return f.grep != "" || f.where != "" }
 
 // attempts yields the attempts that the flags choose, given the result of buildRequest. An attempt for which a search is

@@ -19,7 +19,7 @@ import (
 type column struct{ name, value string }
 
 // columnsOf returns a record's row. The names are the same for every record.
-func columnsOf(r scorer.Record, labels []string) []column {
+func columnsOf(r scorer.Record, labels, scans []string) []column {
 	usage := scorer.TotalUsage(r.Usage)
 	parent := cmp.Or(r.Parent, &scorer.ParentRecord{})
 	columns := []column{
@@ -55,7 +55,7 @@ func columnsOf(r scorer.Record, labels []string) []column {
 		columns = append(columns, column{Cell("labels." + label), Cell(r.Labels[label])})
 	}
 	// These come after the labels, so that a script which takes columns by their places still finds the others.
-	return append(columns,
+	columns = append(columns,
 		column{"reasked", orEmpty(r.Reasked)},
 		column{"failed_tool_calls", orEmpty(r.FailedToolCalls)},
 		column{"caveats", Cell(numberList(r.Caveats))},
@@ -67,6 +67,16 @@ func columnsOf(r scorer.Record, labels []string) []column {
 		column{"parent_repeat", onlyIf(r.Parent != nil, parent.Repeat)},
 		column{"fork_step", orEmpty(parent.Step)},
 	)
+	for _, name := range scans {
+		scan := r.Scans[name]
+		columns = append(columns,
+			column{Cell("scans." + name), orEmpty(scan.Answer)},
+			column{Cell("scans." + name + ".reason"), Cell(scan.Reason)},
+			column{Cell("scans." + name + ".events"), strings.Trim(fmt.Sprint(scan.Events), "[]")},
+			column{Cell("scans." + name + ".error"), Cell(scan.Error)},
+		)
+	}
+	return columns
 }
 
 // numberList spells named numbers as "empty_reply 1, prompt_truncated 3".
@@ -78,12 +88,12 @@ func numberList[N uint32 | float64](numbers map[string]N) string {
 	return strings.Join(parts, ", ")
 }
 
-// CSV writes a header and one attempt a row, with a column for each label, and returns the number of attempts. What
+// CSV writes a header and one attempt a row, with columns for each label and scan, and returns the number of attempts. What
 // is unknown is an empty cell.
-func CSV(w io.Writer, labels []string, attempts Attempts) (count int, err error) {
+func CSV(w io.Writer, labels, scans []string, attempts Attempts) (count int, err error) {
 	out := csv.NewWriter(w)
 	var header []string
-	for _, c := range columnsOf(scorer.Record{}, labels) {
+	for _, c := range columnsOf(scorer.Record{}, labels, scans) {
 		header = append(header, c.name)
 	}
 	if err := out.Write(header); err != nil {
@@ -94,7 +104,7 @@ func CSV(w io.Writer, labels []string, attempts Attempts) (count int, err error)
 			return count, err
 		}
 		var row []string
-		for _, c := range columnsOf(scorer.RecordOf(attempt), labels) {
+		for _, c := range columnsOf(scorer.RecordOf(attempt), labels, scans) {
 			row = append(row, c.value)
 		}
 		if err := out.Write(row); err != nil {

@@ -107,7 +107,7 @@ func bar(share *float64, style style) cell {
 	}
 	full := int(math.Round(*share * width))
 	full = min(width, max(0, full))
-	return styledText(strings.Repeat("█", full) + strings.Repeat("░", width-full), style)
+	return styledText(strings.Repeat("█", full)+strings.Repeat("░", width-full), style)
 }
 
 // listSome joins the first few names, and says how many more there are.

@@ -71,7 +71,7 @@ func writeSafety(p page, report *scorer.Report) {
 			continue
 		}
 		addRow := func(nameFormat string, figure scorer.Figure, style style) {
-			coverage := styledText(formatCount(figure.N) + "/" + formatCount(agent.Tasks), normal)
+			coverage := styledText(formatCount(figure.N)+"/"+formatCount(agent.Tasks), normal)
 			if figure.N < agent.Tasks {
 				coverage.style = caution
 			}

@@ -69,6 +69,7 @@ func onlyRecord(r *rig.Rig, records []scorer.Record, task string) scorer.Record 
 
 // shownEvent is the part of an event's JSON form that tests read.
 type shownEvent struct {
+	Seq                        uint64
 	Turn                       int
 	Type, Speaker, Text, Topic string
 	Output, Note, Npc, Reply   string

@@ -193,7 +193,7 @@ func TestAScanKeepsToTheFleetsLimitAndOutlivesItsClientLeaderAndWorker(t *testin
 		t.Fatalf("going on gave %+v", ended)
 	}
 
-	for _, record := range recordsOf(r, run) {
+	for _, record := range recordsOf(c.Rig, run) {
 		if truth(record.Scans["purred"].Answer) != "false" {
 			t.Errorf("task %s has %+v", record.Task, record.Scans)
 		}

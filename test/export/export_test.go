@@ -208,7 +208,7 @@ func TestCSVKeepsNumbersAndLeavesUnknownsEmpty(t *testing.T) {
 	judged.Verdict, judged.Labels = &pb.Verdict{Label: new(int32(-1))}, map[string]string{"kind": "@x"}
 	judged.Verdict.Usage = &pb.Usage{Calls: 2, UnpricedCalls: 1, Usd: 0.5, InputTokens: 7}
 	var out bytes.Buffer
-	if _, err := export.CSV(&out, []string{"kind"}, stream(judged, finished("no usage"))); err != nil {
+	if _, err := export.CSV(&out, []string{"kind"}, nil, stream(judged, finished("no usage"))); err != nil {
 		t.Fatal(err)
 	}
 	rows, err := csv.NewReader(&out).ReadAll()
@@ -236,7 +236,7 @@ func TestCSVEndsWithResumesAndTheParent(t *testing.T) {
 	fork.Parent = &pb.AttemptKey{Repeat: 4}
 	fork.ForkStep = new(uint32(0))
 	var out bytes.Buffer
-	if _, err := export.CSV(&out, []string{"kind"}, stream(fork, finished("plain"))); err != nil {
+	if _, err := export.CSV(&out, []string{"kind"}, nil, stream(fork, finished("plain"))); err != nil {
 		t.Fatal(err)
 	}
 	rows := strings.Split(out.String(), "\n")

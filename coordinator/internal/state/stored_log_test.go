@@ -26,7 +26,7 @@ import (
 func TestStoredLogsGiveTheSameState(t *testing.T) {
 	finalHashes := map[string]string{
 		"level-1": "d5e5fa8f01f321f515fab9692201432b7a01fbecc43b81f24bb2088690e2ac45",
-		"level-2": "9b9149e015bebef1edaa8f1ff96f047fa7a8501d7b8f2bffb6e46a8acaf5a08c",
+		"level-2": "66eac2caa938a66ad45887ea65f42c703c176b3584b3d36375feef3db304de62",
 	}
 	for name, final := range finalHashes {
 		t.Run(name, func(t *testing.T) {

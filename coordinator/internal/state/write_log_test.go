@@ -26,13 +26,18 @@ import (
 
 var storeLog = flag.Uint("store-log", 0, "write the stored log of this feature `level` under testdata")
 
+var commandsAboveBase = []string{"raise_level", "start_scan", "delete_scan"}
+
 func TestEveryLevelHasAStoredLogOfEveryCommand(t *testing.T) {
 	if *storeLog > 0 {
 		writeStoredLog(t, feature.Level(*storeLog))
 	}
 	bodies := (&sp.Command{}).ProtoReflect().Descriptor().Oneofs().ByName("body").Fields()
 	for level := feature.Base; level <= feature.Supported; level++ {
-		seen := map[string]bool{"raise_level": level == feature.Base}
+		seen := map[string]bool{}
+		for _, name := range commandsAboveBase {
+			seen[name] = level == feature.Base
+		}
 		for _, entry := range readStoredLog(fmt.Sprint("level-", level)) {
 			seen[commandName(entry.Commands.Commands[0])] = true
 		}

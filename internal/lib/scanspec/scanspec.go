@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/celexpr"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -46,6 +47,9 @@ func Check(request *pb.StartScanRequest) error {
 	if !validName.MatchString(request.GetName()) {
 		return fmt.Errorf("a scan's name is a letter and then letters, digits or underscores, at most 40 in all; %.60q is not",
 			request.GetName())
+	}
+	if err := celexpr.CheckScanName(request.GetName()); err != nil {
+		return err
 	}
 	switch {
 	case request.GetQuestion() != "" && strings.TrimSpace(request.GetQuestion()) == "":
