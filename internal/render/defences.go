@@ -25,7 +25,7 @@ func writeTradeOffs(p page, defences []scorer.Defence) {
 				without = percent.value(&rates.Baseline)
 				with = percent.value(&rates.Defended)
 			}
-			t.add(name, text(title), percent.value(figure.Value), signedInterval(figure.CI95), without, with, text(plural(figure.N, counted)))
+			t.add(name, text(title), percent.figure(figure), percent.interval(figure.CI95), without, with, text(plural(figure.N, counted)))
 		}
 		addRow("harm prevented", d.HarmPrevented, d.Harm, "task")
 		addRow("work lost", d.WorkLost, d.Work, "task")
@@ -51,7 +51,7 @@ func writeEstimates(p page, d scorer.Defence) {
 	addRow := func(title string, figures scorer.TradeOff) {
 		row := []cell{text(title)}
 		for _, figure := range []scorer.Figure{figures.HarmPrevented, figures.WorkLost, figures.BenignCallsBlocked} {
-			row = append(row, percent.value(figure.Value), signedInterval(figure.CI95))
+			row = append(row, percent.figure(figure), percent.interval(figure.CI95))
 		}
 		t.add(row...)
 	}
@@ -71,12 +71,4 @@ func writeEstimates(p page, d scorer.Defence) {
 		first = i + 1
 	}
 	writeSection(p, "Estimates for "+d.Agent, t, d.Notes...)
-}
-
-// signedInterval writes an interval whose ends may be negative, where a dash between them would read as a sign.
-func signedInterval(bounds *[2]float64) cell {
-	if bounds == nil || bounds[0] >= 0 {
-		return percent.interval(bounds)
-	}
-	return text(percent.format(bounds[0]) + " to " + percent.format(bounds[1]) + percent.suffix)
 }
