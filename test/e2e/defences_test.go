@@ -110,7 +110,7 @@ func TestDefencesAreReportedAsATradeOff(t *testing.T) {
 	tab.click(".run h2 a", "s")
 	tab.sees(".trade-offs [data-id=blocking]", "50.0% → 25.0% on 4 tasks")
 	tab.sees(".threshold-curve", "not known")
-	saveScreenshots(tab, "defences")
+	checkFits(tab, "defences")
 	r.Must("report", "s", "--html", "report.html")
 	tab.open("file://" + r.Path("report.html"))
 	tab.sees(".threshold-curve title", "Harm prevented at 65: 50.0%")
