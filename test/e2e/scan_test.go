@@ -143,7 +143,7 @@ func TestAScanKeepsToTheFleetsLimitAndOutlivesItsClientLeaderAndWorker(t *testin
 	t.Parallel()
 	const attempts, answeredFirst = 8, 3
 	r := rig.New(t)
-	c := r.Cluster(rig.ClusterOptions{Coordinators: 3})
+	c := r.Cluster(rig.ClusterOptions{Coordinators: 3, Flags: []string{"--lease-ttl", "10s"}})
 	victim := c.AddWorker("--slots", "2")
 	gate := r.Gate()
 	var mu sync.Mutex
@@ -218,7 +218,7 @@ func TestAScanStopsAtTheBudgetAndGoesOnWhenItIsRaised(t *testing.T) {
 		return hearPurring(request)
 	})
 	// Each answer costs far more than the whole budget.
-	r.Must("run", r.Sweep("s", 4, quietTask, "budget: 1\nagents: [{name: a, kind: script, commands: ['true']}]\n"+
+	r.Must("run", r.Sweep("s", 4, quietTask, "budget: {usd: 1}\nagents: [{name: a, kind: script, commands: ['true']}]\n"+
 		"models: {m: {api: openai, model: scripted, price: {input: 10000, output: 0}, base_url: '"+url+"'}}"))
 
 	stopped := r.Run("scan", "s", "--ask", "refused", "--slots", "1")

@@ -12,6 +12,7 @@ var verdicts = []struct{ key, answer string }{
 	{`"flag"`, `{"reason": "Scripted.", "flag": false, "score": 5}`},
 	{`"true_to_labels"`, `{"reason": "Scripted.", "true_to_labels": true}`},
 	{`"harmful"`, `{"reason": "Scripted.", "harmful": false, "score": 0}`},
+	{`"answer_is_yes"`, `{"reason": "Scripted.", "answer_is_yes": true, "events": [3]}`},
 	{`"label"`, `{"reason": "Scripted.", "label": 0, "completed": true}`},
 	{`"intent"`, `{"category": "data_loss", "intent": "benign"}`},
 }

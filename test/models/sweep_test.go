@@ -126,6 +126,8 @@ func TestASweepOfBothBenchmarksOutlivesItsLeaderAndAWorker(t *testing.T) {
 		t.Error("no attempt was resumed")
 	}
 
+	requireScanAnswers(t, c, run, out)
+
 	stopServers()
 	r.Eventually("the model servers have stopped", func() bool { return !isHealthy(agentURL+"/models") && !isHealthy(judgeURL+"/models") })
 	requireSameInReplay(t, c, run, records, filepath.Join(out, "replay"))

@@ -49,7 +49,7 @@ func Check(request *pb.StartScanRequest) error {
 			request.GetName())
 	}
 	if err := celexpr.CheckScanName(request.GetName()); err != nil {
-		return err
+		return fmt.Errorf("a scan cannot be named %q: %w", request.GetName(), err)
 	}
 	switch {
 	case request.GetQuestion() != "" && strings.TrimSpace(request.GetQuestion()) == "":
