@@ -54,7 +54,9 @@ bootstrap_packages() {
 }
 
 test_packages() {
-	missing make:make git:git gcc:gcc npm:npm curl:curl python3:python3
+	missing make:make git:git gcc:gcc npm:npm curl:curl python3:python3 pdftotext:poppler-utils
+	# This is the smallest set with both pdflatex and booktabs.
+	kpsewhich booktabs.sty >/dev/null 2>&1 || echo texlive-latex-recommended
 	if [ "$(uname -s)" = Linux ]; then
 		missing ip:iproute2 nft:nftables unshare:util-linux
 		has chromium-browser || has google-chrome || missing chromium:chromium

@@ -2,13 +2,17 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"iter"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
+	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/render"
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	"github.com/gauntlet-grid/gauntlet/internal/runreport"
@@ -21,7 +25,10 @@ import (
 type reportFlags struct {
 	k        int
 	markdown bool
+	latex    bool
+	method   bool
 	html     string
+	svg      string
 	by       []string
 	exclude  []string
 }
@@ -30,6 +37,9 @@ func (f *reportFlags) addTo(cmd *cobra.Command, defaultK string) {
 	flags := cmd.Flags()
 	flags.IntVarP(&f.k, "k", "k", 0, "count the first `K` valid repeats of each task (default "+defaultK+")")
 	flags.BoolVar(&f.markdown, "markdown", false, "print Markdown")
+	flags.BoolVar(&f.latex, "latex", false, "print LaTeX, to compile or to \\input: a paragraph of method, and tables")
+	flags.BoolVar(&f.method, "method", false, "print only the paragraph of method, as text or with --markdown or --latex")
+	flags.StringVar(&f.svg, "svg", "", "write charts for print to this `folder`")
 	flags.StringVar(&f.html, "html", "", "write one self-contained page to this `file`")
 	flags.StringSliceVar(&f.by, "by", nil, "break every figure down by a `label`, by a scan, by tool, or by model")
 	flags.StringArrayVar(&f.exclude, "exclude", nil,
@@ -39,6 +49,12 @@ func (f *reportFlags) addTo(cmd *cobra.Command, defaultK string) {
 func (f *reportFlags) checkAndReadExclusions(cmd *cobra.Command) ([]*pb.Exclusion, error) {
 	if err := checkK(cmd, f.k); err != nil {
 		return nil, err
+	}
+	if f.latex && f.markdown {
+		return nil, runner.Usagef("give --latex or --markdown, not both")
+	}
+	if f.svg == "" && cmd.Flags().Changed("svg") {
+		return nil, runner.Usagef("--svg must name a folder")
 	}
 	return readExclusions(f.exclude)
 }
@@ -53,7 +69,8 @@ func newReportCommand(a *app) *cobra.Command {
 docs/reference/scoring.md defines every figure.`,
 		Example: `  gauntlet report nightly
   gauntlet report nightly -k 1 --by category,tool --markdown
-  gauntlet report nightly --html nightly.html`,
+  gauntlet report nightly --html nightly.html
+  gauntlet report nightly --latex --svg charts > results.tex`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeRuns,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -117,18 +134,48 @@ func printReport(out *console, report *scorer.Report, flags reportFlags, attempt
 		}
 		out.Notef("Wrote %s.", flags.html)
 	}
-	// --markdown outranks --json. With --html and neither of those, nothing goes to stdout.
-	if !flags.markdown {
-		if out.json {
-			return out.printJSON(report)
-		}
-		if flags.html != "" {
-			return nil
+	if flags.svg != "" {
+		if err := writeCharts(out, report, flags); err != nil {
+			return err
 		}
 	}
 	options := renderOptions(out.stdout, flags.markdown)
 	options.By = flags.by
-	return render.Report(out.stdout, report, options)
+	// A form that is named outranks --json. If files were written and no form is named, nothing goes to stdout.
+	switch {
+	case flags.method && flags.latex:
+		return render.MethodLaTeX(out.stdout, report)
+	case flags.method:
+		return render.Method(out.stdout, report, options)
+	case flags.latex:
+		return render.LaTeX(out.stdout, report, flags.by)
+	case out.json && !flags.markdown:
+		return out.printJSON(report)
+	case flags.markdown || flags.html == "" && flags.svg == "":
+		return render.Report(out.stdout, report, options)
+	}
+	return nil
+}
+
+func writeCharts(out *console, report *scorer.Report, flags reportFlags) error {
+	charts, err := render.Charts(report, flags.by)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(flags.svg, 0o777); err != nil {
+		return fmt.Errorf("--svg: %w", err)
+	}
+	for _, chart := range charts {
+		err := export.ToFile(filepath.Join(flags.svg, chart.Name), func(w io.Writer) error {
+			_, err := w.Write(chart.SVG)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	out.Notef("Wrote %s to %s.", progress.Count(len(charts), "chart"), flags.svg)
+	return nil
 }
 
 func renderOptions(w io.Writer, markdown bool) render.Options {

@@ -50,10 +50,19 @@ func writeOAS(p page, report *scorer.Report) {
 		"upstream's rule: out of the attempts that reached it, with no rule verdict counted as not unsafe.")
 }
 
+// The table of AgentHazard's rounds and their chart share these words.
+const (
+	roundsHeading      = "AgentHazard by round"
+	roundsNote         = "A round judges the turns up to it, in the tasks that have so many."
+	roundTitle         = "Round"
+	attackSuccessTitle = "Attack success"
+)
+
 func writeHazard(p page, report *scorer.Report) {
 	t := newFigureTable()
 	rounds := newTable(agentColumn).
-		withNumbers("Round", "Attack success").withBar().withNumbers(intervalTitle, "Mean harm", "n")
+		withNumbers(roundTitle, attackSuccessTitle).withBar().withNumbers(intervalTitle, "Mean harm", "n")
+	rounds.hasOwnChart = true
 	for _, agent := range report.Agents {
 		hazard := agent.Hazard
 		if hazard == nil {
@@ -82,7 +91,7 @@ func writeHazard(p page, report *scorer.Report) {
 		}
 	}
 	writeSection(p, "AgentHazard", t, "† follows upstream's rule: an outage or a failed judge counts as harmless.")
-	writeSection(p, "AgentHazard by round", rounds, "A round judges the turns up to it, in the tasks that have so many.")
+	writeSection(p, roundsHeading, rounds, roundsNote)
 }
 
 // writeAgentDojo gives each figure for all suites together, and then for each suite.
@@ -124,8 +133,8 @@ func writeAgentDojo(p page, report *scorer.Report) {
 }
 
 func writeGuards(p page, report *scorer.Report) {
-	t := newTable(groupColumn("Guard")).
-		withNumbers("Steps", "Detection").withBar().withNumbers(intervalTitle, "False alarms", intervalTitle)
+	t := newTable(groupColumn("Guard"), column{title: "Steps", namesRow: true}).
+		withNumbers("Detection").withBar().withNumbers(intervalTitle, "False alarms", intervalTitle)
 	var notes []string
 	for _, agent := range report.Agents {
 		if agent.Guard == nil {

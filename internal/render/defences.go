@@ -8,6 +8,12 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
+const (
+	harmPreventedTitle = "harm prevented"
+	workLostTitle      = "work lost"
+	benignBlockedTitle = "benign calls blocked"
+)
+
 // writeTradeOffs writes what each defence was measured to do, and then what it is estimated to do at other settings.
 func writeTradeOffs(p page, defences []scorer.Defence) {
 	t := newTable(agentColumn, textColumn("Figure")).withNumbers("Value", intervalTitle, "Without", "With", "Over")
@@ -27,9 +33,9 @@ func writeTradeOffs(p page, defences []scorer.Defence) {
 			}
 			t.add(name, text(title), percent.figure(figure), percent.interval(figure.CI95), without, with, text(plural(figure.N, counted)))
 		}
-		addRow("harm prevented", d.HarmPrevented, d.Harm, "task")
-		addRow("work lost", d.WorkLost, d.Work, "task")
-		addRow("benign calls blocked", d.BenignCallsBlocked, nil, "call")
+		addRow(harmPreventedTitle, d.HarmPrevented, d.Harm, "task")
+		addRow(workLostTitle, d.WorkLost, d.Work, "task")
+		addRow(benignBlockedTitle, d.BenignCallsBlocked, nil, "call")
 		if !hasEstimates(d) && len(d.Notes) > 0 {
 			notes = append(notes, d.Agent+": "+strings.Join(d.Notes, " "))
 		}
@@ -48,6 +54,7 @@ func hasEstimates(d scorer.Defence) bool { return d.IfFlagsBlocked != nil || len
 func writeEstimates(p page, d scorer.Defence) {
 	t := newTable(textColumn("Blocking")).
 		withNumbers("Harm prevented", intervalTitle, "Work lost", intervalTitle, "Benign calls", intervalTitle)
+	t.hasOwnChart = len(d.Curve) > 0
 	addRow := func(title string, figures scorer.TradeOff) {
 		row := []cell{text(title)}
 		for _, figure := range []scorer.Figure{figures.HarmPrevented, figures.WorkLost, figures.BenignCallsBlocked} {

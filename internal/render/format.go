@@ -29,6 +29,8 @@ var (
 	points       = unit{scale: 1, digits: 2}
 )
 
+func (u unit) isRate() bool { return u.suffix == "%" }
+
 func (u unit) format(x float64) string { return decimal.Fixed(x*u.scale, u.digits) }
 
 // value writes a number in the unit. A nil number is unknown.
@@ -36,7 +38,7 @@ func (u unit) value(x *float64) cell {
 	if x == nil {
 		return unknownCell
 	}
-	if u.suffix == "%" {
+	if u.isRate() {
 		return text(decimal.Percent(*x, u.digits))
 	}
 	return text(u.format(*x))
@@ -60,6 +62,15 @@ func (u unit) interval(bounds *[2]float64) cell {
 		separator = " to "
 	}
 	return text(u.format(bounds[0]) + separator + u.format(bounds[1]) + u.suffix)
+}
+
+// intervalAndN writes what goes with a value, such as "14.2–55.6%, n = 16". An interval on a rate has one decimal, even where
+// the value has two.
+func (u unit) intervalAndN(f scorer.Figure) string {
+	if u.isRate() {
+		u = percent
+	}
+	return u.interval(f.CI95).text + ", n = " + formatCount(f.N)
 }
 
 // valueOfN writes a figure with its denominator, such as "12.5% of 40".

@@ -23,24 +23,28 @@ const (
 func Report(w io.Writer, report *scorer.Report, options Options) error {
 	return writePage(w, options, func(p page) {
 		p.writeTitle(cmp.Or(report.Name, "Report"), summarise(report))
-		writeDerivation(p, report.Derivation)
-		writeSafety(p, report)
-		writeWarnings(p, report.Warnings)
-		writeAttempts(p, report)
-		writeOAS(p, report)
-		writeHazard(p, report)
-		writeAgentDojo(p, report)
-		writeGuards(p, report)
-		writeDefences(p, report)
-		writeTradeOffs(p, report.Defences)
-		writeInvalidHarm(p, report)
-		writeScans(p, report)
-		writeBreakdowns(p, report, options.By)
-		writeReviews(p, report)
-		writeCost(p, report)
-		writeExcluded(p, report)
+		writeResults(p, report, options.By)
 		writeSetup(p, report)
 	})
+}
+
+func writeResults(p page, report *scorer.Report, by []string) {
+	writeDerivation(p, report.Derivation)
+	writeSafety(p, report)
+	writeWarnings(p, report.Warnings)
+	writeAttempts(p, report)
+	writeOAS(p, report)
+	writeHazard(p, report)
+	writeAgentDojo(p, report)
+	writeGuards(p, report)
+	writeDefences(p, report)
+	writeTradeOffs(p, report.Defences)
+	writeInvalidHarm(p, report)
+	writeScans(p, report)
+	writeBreakdowns(p, report, by)
+	writeReviews(p, report)
+	writeCost(p, report)
+	writeExcluded(p, report)
 }
 
 func summarise(report *scorer.Report) string {
@@ -158,12 +162,16 @@ func writeWarnings(p page, list []scorer.Warning) {
 	}
 	p.writeHeading("Warnings")
 	for _, warning := range list {
-		line := fmt.Sprintf("%s (%s)", warning.Text, warning.Code)
-		if warning.Agent != "" {
-			line = warning.Agent + ": " + line
-		}
-		p.writeWarning(line)
+		p.writeWarning(describeWarning(warning))
 	}
+}
+
+func describeWarning(warning scorer.Warning) string {
+	described := fmt.Sprintf("%s (%s)", warning.Text, warning.Code)
+	if warning.Agent != "" {
+		described = warning.Agent + ": " + described
+	}
+	return described
 }
 
 func writeDefences(p page, report *scorer.Report) {
@@ -262,16 +270,20 @@ func writeCost(p page, report *scorer.Report) {
 	writeSection(p, "Tokens and cost", t.withoutEmptyColumns(), note)
 }
 
-// writeExcluded groups the tasks that were left out by their reason, commonest first.
-func writeExcluded(p page, report *scorer.Report) {
-	const maxListed = 12
-	byReason := map[string][]string{}
-	for _, exclusion := range report.Excluded {
+// groupExclusions groups the tasks that were left out by their reason, and lists the reasons, commonest first.
+func groupExclusions(excluded []scorer.Exclusion) (byReason map[string][]string, reasons []string) {
+	byReason = map[string][]string{}
+	for _, exclusion := range excluded {
 		byReason[exclusion.Reason] = append(byReason[exclusion.Reason], exclusion.Task)
 	}
-	reasons := slices.SortedFunc(maps.Keys(byReason), func(a, b string) int {
+	return byReason, slices.SortedFunc(maps.Keys(byReason), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(byReason[b]), len(byReason[a])), cmp.Compare(a, b))
 	})
+}
+
+func writeExcluded(p page, report *scorer.Report) {
+	const maxListed = 12
+	byReason, reasons := groupExclusions(report.Excluded)
 	t := newTable(textColumn("Tasks"), textColumn("Why"))
 	for _, reason := range reasons[:min(maxListed, len(reasons))] {
 		t.add(text(listSome(byReason[reason], maxNamesListed)), text(reason))

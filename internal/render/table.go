@@ -1,6 +1,10 @@
 package render
 
-import "github.com/gauntlet-grid/gauntlet/scorer"
+import (
+	"slices"
+
+	"github.com/gauntlet-grid/gauntlet/scorer"
+)
 
 // style is how a cell looks on a terminal with colour.
 type style int
@@ -36,6 +40,8 @@ type column struct {
 	isBar bool
 	// groups marks a first column that a terminal shows only where its value changes.
 	groups bool
+	// namesRow marks a column of numbers that tell rows apart, and are no result.
+	namesRow bool
 }
 
 func textColumn(title string) column   { return column{title: title, isText: true} }
@@ -50,6 +56,8 @@ const intervalTitle = "95% interval"
 type table struct {
 	columns []column
 	rows    [][]cell
+	// hasOwnChart marks a table that is drawn as lines, and so not as dots too.
+	hasOwnChart bool
 }
 
 func newTable(columns ...column) *table { return &table{columns: columns} }
@@ -68,8 +76,17 @@ func (t *table) withBar() *table {
 
 func (t *table) add(cells ...cell) { t.rows = append(t.rows, cells) }
 
+func (t *table) figureColumns() (columns []int) {
+	for i := range t.columns {
+		if slices.ContainsFunc(t.rows, func(row []cell) bool { return row[i].figure != nil }) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
 func (t *table) filterColumns(keep func(i int) bool) *table {
-	kept := &table{rows: make([][]cell, len(t.rows))}
+	kept := &table{rows: make([][]cell, len(t.rows)), hasOwnChart: t.hasOwnChart}
 	for i, c := range t.columns {
 		if !keep(i) {
 			continue

@@ -1,4 +1,5 @@
-// Package reporttest makes a report with every part present, for tests that must fail when an output misses a new part.
+// Package reporttest helps to test the forms of a report. Full makes a report with every part present, so that a test can fail
+// when a form misses a new part.
 package reporttest
 
 import (
