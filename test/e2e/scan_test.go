@@ -171,7 +171,7 @@ func TestAScanKeepsToTheFleetsLimitAndOutlivesItsClientLeaderAndWorker(t *testin
 	})
 	run := c.Submit(r.Sweep("s", attempts, quietTask, "agents: [{name: a, kind: builtin, model: m}]\n"+
 		"models: {m: {api: openai, model: scripted, max_concurrent: 1, base_url: '"+url+"'}}"))
-	c.AwaitFinish(run)
+	finished := c.AwaitFinish(run).GetEnded().AsTime()
 
 	client := c.Start("scan", run, "--ask", purrQuestion, "--name", "purred")
 	gate.Await(1)
@@ -193,6 +193,9 @@ func TestAScanKeepsToTheFleetsLimitAndOutlivesItsClientLeaderAndWorker(t *testin
 		t.Fatalf("going on gave %+v", ended)
 	}
 
+	if !c.AwaitFinish(run).GetEnded().AsTime().Equal(finished) {
+		t.Error("the scan has changed when the run ended")
+	}
 	for _, record := range recordsOf(c.Rig, run) {
 		if truth(record.Scans["purred"].Answer) != "false" {
 			t.Errorf("task %s has %+v", record.Task, record.Scans)

@@ -16,13 +16,17 @@ func Progress(run *sp.Run) *pb.Run {
 			causes[cause.Name(pb.Cause(value))] = count
 		}
 	}
+	ended := timestamp(run.EndedMilli)
+	if !state.Ended(run) {
+		ended = nil
+	}
 	return &pb.Run{
 		Id:          run.Id,
 		Name:        run.Name,
 		State:       run.State,
 		Scratch:     run.Scratch,
 		Created:     timestamp(run.CreatedMilli),
-		Ended:       timestamp(run.EndedMilli),
+		Ended:       ended,
 		K:           run.K,
 		Repeats:     run.Repeats,
 		Agents:      run.Agents,

@@ -90,7 +90,9 @@ func (r *Run) updateState() {
 		r.State = pb.RunState_RUN_STATE_RUNNING
 	}
 	if !Ended(r.Run) {
-		r.EndedMilli = 0
+		if !r.isOnlyScanning() { // A scan on the next morning must not change how long the run took.
+			r.EndedMilli = 0
+		}
 		return
 	}
 	r.Holds = nil
