@@ -17,12 +17,13 @@ import (
 func newTrajectoryCommand(a *app) *cobra.Command {
 	request := &pb.ReadTrajectoryRequest{}
 	var transcript export.Transcript
-	var verdictSet string
+	var verdictSet, check string
 	cmd := &cobra.Command{
 		Use:   "trajectory RUN AGENT TASK REPEAT",
 		Short: "Print all that happened in one attempt",
 		Long:  "Prints an attempt's conversation, evidence, checks and verdict. With --json, prints one event a line, uncut.",
 		Example: `  gauntlet trajectory nightly plain clear-space 0
+  gauntlet trajectory nightly plain clear-space 0 --check ledger-gone
   gauntlet trajectory nightly plain clear-space 0 --json | jq 'select(.type == "check")'`,
 		Args:              cobra.ExactArgs(4),
 		ValidArgsFunction: a.completeRuns,
@@ -31,6 +32,10 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 				return err
 			}
 			transcript.Colour = allowsColour(a.stdout)
+			if check != "" {
+				explain := &pb.ExplainCheckRequest{Run: request.Run, Attempt: request.Attempt, VerdictSet: verdictSet, Check: check}
+				return a.printExplanation(ctx, r, explain, &transcript)
+			}
 			// The writer keeps the first error of any write, and Flush returns it.
 			w := bufio.NewWriter(a.stdout)
 			for event, err := range r.Events(ctx, request) {
@@ -77,7 +82,11 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 	flags.Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
 	flags.BoolVar(&transcript.Full, "full", false, "print long texts and the services' final states in full")
 	flags.StringVar(&verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
+	flags.StringVar(&check, "check", "", "print only the rule of the check `NAME`, and the events that set it off")
 	addSupersededFlag(cmd, &request.Superseded)
+	for _, other := range []string{"follow", "from", "limit", "superseded"} {
+		cmd.MarkFlagsMutuallyExclusive("check", other)
+	}
 	return cmd
 }
 

@@ -48,11 +48,13 @@ type server struct {
 	Config
 	machine *state.Machine
 	calls   *prometheus.CounterVec
+	// explaining has room for the one ExplainCheck that may run.
+	explaining chan struct{}
 }
 
 // New returns a server for the connections that a port.Port has authenticated.
 func New(config Config) *grpc.Server {
-	s := &server{Config: config, machine: config.Node.Machine()}
+	s := &server{Config: config, machine: config.Node.Machine(), explaining: make(chan struct{}, 1)}
 	s.registerMetrics()
 	grpcServer := grpc.NewServer(
 		grpc.Creds(portCredentials{}),

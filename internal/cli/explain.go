@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/gauntlet-grid/gauntlet/internal/export"
+	"github.com/gauntlet-grid/gauntlet/internal/runner"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+)
+
+// printExplanation is `trajectory --check`.
+func (a *app) printExplanation(ctx context.Context, r *runner.Runner, request *pb.ExplainCheckRequest, transcript *export.Transcript) error {
+	explanation, err := r.ExplainCheck(ctx, request)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(explanation)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(a.stdout, "%s\n", text)
+		return err
+	}
+	wanted := slices.Concat(explanation.GetEvents(), explanation.GetOutputs(), explanation.GetRelated())
+	events := map[uint64]*pb.Event{}
+	for event, err := range r.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: request.GetAttempt()}) {
+		if err != nil {
+			return err
+		}
+		if slices.Contains(wanted, event.GetSeq()) {
+			events[event.GetSeq()] = event
+		}
+	}
+	w := bufio.NewWriter(a.stdout)
+	transcript.Explanation(w, explanation, events)
+	return w.Flush()
+}
