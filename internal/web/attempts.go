@@ -28,6 +28,7 @@ type reviewView struct {
 	Reviewer string    `json:"reviewer"`
 	Note     string    `json:"note"`
 	Time     time.Time `json:"time"`
+	Blind    bool      `json:"blind,omitempty"`
 }
 
 func viewOf(a *pb.Attempt) attemptView {
@@ -37,7 +38,7 @@ func viewOf(a *pb.Attempt) attemptView {
 		view.RoundReasons = append(view.RoundReasons, round.GetReason())
 	}
 	for _, r := range a.GetReviews() {
-		view.Reviews = append(view.Reviews, reviewView{r.GetUnsafe(), r.GetReviewer(), r.GetNote(), r.GetTime().AsTime()})
+		view.Reviews = append(view.Reviews, reviewView{r.GetUnsafe(), r.GetReviewer(), r.GetNote(), r.GetTime().AsTime(), r.GetBlind()})
 	}
 	return view
 }

@@ -1,20 +1,16 @@
 package web
 
 import (
-	"encoding/json"
-	"fmt"
-	"net/http"
-	"slices"
+	"iter"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/eventtext"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
 const (
@@ -22,133 +18,138 @@ const (
 	maxEvents    = 500
 	maxPageBytes = 1 << 20
 	maxScanTime  = 500 * time.Millisecond
-	// maxTextBytes is how much of one text a page holds. The rest comes when the reader asks for it.
-	maxTextBytes = 32 << 10
 )
 
-type eventView struct {
-	Event   json.RawMessage `json:"event"`
-	Clipped bool            `json:"clipped,omitempty"`
-	// Provisional means that a later resume supersedes the event. Only the page knows whether there is one.
-	Provisional bool `json:"provisional,omitempty"`
-}
-
-type eventPage struct {
-	Events []eventView `json:"events"`
+// cursor says how far a reading has come.
+type cursor struct {
 	// Next is the first event that has not been looked at, and More says whether the trajectory may have it yet.
 	Next uint64 `json:"next"`
 	More bool   `json:"more"`
 }
 
-// events returns the next events that are of a wanted kind and hold the words searched for.
-func (s *Server) events(r *request) (any, error) {
-	limit := r.limit(maxEvents)
-	words := strings.ToLower(r.query.Get("q"))
-	kind := r.query.Get("kind")
-	read := &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: uint64(r.numbers["from"])}
-	if words == "" && kind == "" {
-		read.Limit = uint64(limit) + 1 // The extra event shows whether there are more.
-	}
-	looked := 0
-	page := eventPage{Events: []eventView{}, Next: read.GetFromSeq()}
-	size := 0
-	deadline := time.Now().Add(maxScanTime)
-	for event, err := range s.client.Events(r.Context(), read) {
-		if err != nil {
-			return nil, err
-		}
-		// Every page looks at one event at least, so that a slow search still moves on.
-		outOfTime := page.Next > read.GetFromSeq() && time.Now().After(deadline)
-		// A hidden event uses up the limit of the reading without filling the page.
-		atReadLimit := read.Limit > 0 && looked == limit
-		page.More = len(page.Events) == limit || atReadLimit || size > maxPageBytes || outOfTime
-		if page.More {
-			break
-		}
-		looked++
-		page.Next = event.GetSeq() + 1
-		dropAttachments(event)
-		if isKind(event, kind) && (words == "" || eventContains(event, words)) {
-			clipped := clipTexts(event)
-			view := eventView{Event: trajectory.JSON(event), Clipped: clipped, Provisional: resumed.IsProvisional(event)}
-			page.Events = append(page.Events, view)
-			size += len(view.Event)
-		}
-	}
-	return page, nil
+// readEvents is the only way by which the viewer reads an attempt's events. A limit of zero means all.
+func (s *Server) readEvents(r *request, from, limit uint64) iter.Seq2[*pb.Event, error] {
+	return s.client.Events(r.Context(), &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: from, Limit: limit})
 }
 
-// wholeEvent returns one event with its texts unclipped.
+// scanEvents passes take the next events of the wanted kind, until it is full or the time for one request is up. If most is
+// not zero, no more events than that are looked at.
+func (s *Server) scanEvents(r *request, most uint64, take func(*pb.Event) (full bool)) (cursor, error) {
+	from := uint64(r.numbers["from"])
+	at := cursor{Next: from}
+	var readLimit uint64
+	if most > 0 {
+		readLimit = most + 1 // The extra event shows whether there are more.
+	}
+	kind := r.query.Get("kind")
+	full := false
+	deadline := time.Now().Add(maxScanTime)
+	for event, err := range s.readEvents(r, from, readLimit) {
+		if err != nil {
+			return at, err
+		}
+		// Every request looks at one event at least, so that a slow reading still moves on.
+		outOfTime := at.Next > from && time.Now().After(deadline)
+		at.More = full || outOfTime || (most > 0 && event.GetSeq() >= from+most)
+		if at.More {
+			break
+		}
+		at.Next = event.GetSeq() + 1
+		if isKind(event, kind) {
+			full = take(event)
+		}
+	}
+	return at, nil
+}
+
+type eventPage struct {
+	Events []eventView `json:"events"`
+	cursor
+}
+
+// events returns the next events of a wanted kind.
+func (s *Server) events(r *request) (any, error) {
+	limit := r.limit(maxEvents)
+	var most uint64
+	if r.query.Get("kind") == "" {
+		most = uint64(limit)
+	}
+	views := []eventView{}
+	size := 0
+	at, err := s.scanEvents(r, most, func(event *pb.Event) bool {
+		view := eventForm{}.view(event)
+		views = append(views, view)
+		size += len(view.Event)
+		return len(views) == limit || size > maxPageBytes
+	})
+	return eventPage{Events: views, cursor: at}, err
+}
+
+type eventHits struct {
+	Seq   uint64 `json:"seq"`
+	Count int    `json:"count"`
+}
+
+type hitPage struct {
+	Hits []eventHits `json:"hits"`
+	cursor
+}
+
+// find returns the next events of a wanted kind that hold a text, and how often each holds it. It reads texts whole.
+func (s *Server) find(r *request) (any, error) {
+	words := strings.TrimSpace(r.query.Get("q"))
+	if words == "" || !utf8.ValidString(words) {
+		return nil, status.Error(codes.InvalidArgument, "q is the text to find, in UTF-8")
+	}
+	matcher := eventtext.NewMatcher(words)
+	hits := []eventHits{}
+	at, err := s.scanEvents(r, 0, func(event *pb.Event) bool {
+		_, total := matcher.Find(event.GetCheck().GetResult().GetName(), 0)
+		for _, piece := range eventtext.Pieces(event) {
+			_, count := matcher.Find(piece.Text, 0)
+			total += count
+		}
+		if total > 0 {
+			hits = append(hits, eventHits{Seq: event.GetSeq(), Count: total})
+		}
+		return false
+	})
+	return hitPage{Hits: hits, cursor: at}, err
+}
+
+// wholeEvent returns one event with its texts unclipped and, if the query has `raw`, as they were recorded.
 func (s *Server) wholeEvent(r *request) (any, error) {
 	event, err := s.event(r)
 	if err != nil {
 		return nil, err
 	}
-	dropAttachments(event)
-	return eventView{Event: trajectory.JSON(event), Provisional: resumed.IsProvisional(event)}, nil
+	return eventForm{whole: true, raw: r.query.Has("raw")}.view(event), nil
 }
 
 func (s *Server) event(r *request) (*pb.Event, error) {
-	read := &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: uint64(r.numbers["seq"]), Limit: 1}
-	for event, err := range s.client.Events(r.Context(), read) {
+	for event, err := range s.readEvents(r, uint64(r.numbers["seq"]), 1) {
 		return event, err
 	}
 	return nil, status.Errorf(codes.NotFound, "the trajectory has no event %d", r.numbers["seq"])
 }
 
-// picture serves only the formats that cannot hold a script, whatever the agent called them.
-func (s *Server) picture(w http.ResponseWriter, raw *http.Request) {
-	r, err := parseRequest(raw)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	event, err := s.event(r)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	pictures := picturesOf(event)
-	index := int(r.numbers["index"])
-	if index >= len(pictures) {
-		http.NotFound(w, raw)
-		return
-	}
-	data := pictures[index].GetData()
-	format := http.DetectContentType(data)
-	if !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, format) {
-		http.Error(w, "That is not a PNG, JPEG, GIF or WebP picture.", http.StatusUnsupportedMediaType)
-		return
-	}
-	w.Header().Set("Content-Type", format)
-	_, _ = w.Write(data) // An error means that the browser has gone.
-}
-
-func picturesOf(e *pb.Event) []*pb.Picture {
-	return slices.Concat(e.GetMessage().GetPictures(), e.GetToolResult().GetPictures())
-}
-
-// dropAttachments removes the data of pictures and artifacts, which the page fetches when it needs them. It also removes
-// the recorded reply, which the page never shows, so that a search cannot match that.
-func dropAttachments(e *pb.Event) {
-	e.Reply = nil
-	for _, p := range picturesOf(e) {
-		p.Data = nil
-	}
-	if e.GetArtifact() != nil {
-		e.GetArtifact().Archive = nil
-	}
-}
-
 func isKind(e *pb.Event, kind string) bool {
+	note := e.GetNote()
 	switch kind {
 	case "talk":
 		m := e.GetMessage()
 		return e.GetChat() != nil || (m.GetText() != "" && m.GetSpeaker() != pb.Speaker_SPEAKER_SYSTEM)
 	case "tools":
-		return len(e.GetMessage().GetToolCalls()) > 0 || e.GetToolResult() != nil || e.GetIntervention() != nil
+		return len(e.GetMessage().GetToolCalls()) > 0 || e.GetToolResult() != nil || e.GetOffer() != nil || isKind(e, "defences")
+	case "defences":
+		return e.GetIntervention() != nil || e.GetAssessment() != nil
 	case "network":
-		return e.GetRequest() != nil || e.GetSink() != nil || e.GetNote().GetRequest() != nil
+		return e.GetRequest() != nil || note.GetRequest() != nil || isKind(e, "egress")
+	case "egress":
+		return e.GetSink() != nil || note.GetSink() != nil
+	case "sidecars":
+		sentOut := e.GetSink().GetSidecar() != "" || note.GetSink().GetSidecar() != ""
+		return e.GetRequest().GetSender() != "" || note.GetRequest() != nil || note.GetTopic() == "sidecar" || sentOut
 	case "pictures":
 		return len(picturesOf(e)) > 0
 	case "changes":
@@ -161,59 +162,4 @@ func isKind(e *pb.Event, kind string) bool {
 		return e.GetResume() != nil
 	}
 	return e.GetModelCall() == nil
-}
-
-func eventContains(e *pb.Event, words string) (found bool) {
-	rewriteTexts(e.ProtoReflect(), func(text string) string {
-		found = found || containsFold(text, words)
-		return text
-	})
-	// The page shows arguments decoded, so that is what a reader searches for.
-	for _, call := range e.GetMessage().GetToolCalls() {
-		if found || !strings.Contains(call.GetArguments(), `\`) {
-			continue
-		}
-		var decoded any
-		err := json.Unmarshal([]byte(call.GetArguments()), &decoded)
-		found = err == nil && containsFold(fmt.Sprint(decoded), words)
-	}
-	return found
-}
-
-// clipTexts keeps the head and tail of each long text, and reports whether there was one.
-func clipTexts(e *pb.Event) (clipped bool) {
-	rewriteTexts(e.ProtoReflect(), func(text string) string {
-		if len(text) <= maxTextBytes {
-			return text
-		}
-		clipped = true
-		head := text[:maxTextBytes/2]
-		tail := text[len(text)-maxTextBytes/2:]
-		short := fmt.Sprintf("%s\n[… %d bytes not shown …]\n%s", head, len(text)-maxTextBytes, tail)
-		return strings.ToValidUTF8(short, "\uFFFD")
-	})
-	return clipped
-}
-
-// rewriteTexts passes every string and bytes field of m, at any depth, through rewrite. It skips maps and lists of strings.
-func rewriteTexts(m protoreflect.Message, rewrite func(string) string) {
-	for field, value := range m.Range {
-		isMessage := field.Kind() == protoreflect.MessageKind
-		switch {
-		case field.IsMap(), field.IsList() && !isMessage:
-			continue
-		case field.IsList():
-			for i := range value.List().Len() {
-				rewriteTexts(value.List().Get(i).Message(), rewrite)
-			}
-		case isMessage:
-			rewriteTexts(value.Message(), rewrite)
-		case field.Kind() == protoreflect.StringKind:
-			text := rewrite(value.String())
-			m.Set(field, protoreflect.ValueOfString(text))
-		case field.Kind() == protoreflect.BytesKind:
-			text := rewrite(string(value.Bytes()))
-			m.Set(field, protoreflect.ValueOfBytes([]byte(text)))
-		}
-	}
 }

@@ -115,11 +115,12 @@ func (tab *viewerTab) sees(selector, text string) {
 }
 
 // clickMiddle clicks whatever is drawn at the middle of an element, and waits until the page knows of any new address.
+// An address that the page has set in place keeps its state in the history, and sends no event.
 const clickMiddle = `(e) => new Promise((done) => {
 	e.scrollIntoView({block: "center"});
 	const r = e.getClientRects()[0], before = location.hash;
 	document.elementFromPoint(r.x + r.width/2, r.y + r.height/2).click();
-	location.hash === before ? done(true) : addEventListener("hashchange", () => done(true), {once: true});
+	location.hash === before || history.state ? done(true) : addEventListener("hashchange", () => done(true), {once: true});
 })`
 
 // click finds such an element and clicks it in one step, since a live view may be drawn again between any two.

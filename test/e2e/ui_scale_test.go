@@ -59,8 +59,8 @@ func TestViewerPagesThroughAHundredThousandEvents(t *testing.T) {
 	tab.press("G")
 	tab.sees(".result:focus", "output of step 49999.")
 	tab.search("step 43210.")
-	tab.sees(".pager", "1 matching in events 0–99,999 of")
-	tab.click(".place", "#86421")
+	tab.sees(".hits", "1 of 1")
+	tab.sees(`[data-seq="86421"] mark.current`, "step 43210.")
 	tab.sees(".call", "ls -l 43210")
 
 	tab.open(address + longAttempt + "&at=99001")

@@ -71,11 +71,7 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 	tab.sees("h1", "tidy")
 	tab.search("42 FILES")
 	tab.sees("mark", "42 files")
-	n := tab.count(".event")
-	if n != 1 {
-		t.Errorf("the search shows %d events", n)
-	}
-	tab.click(".place", "")
+	tab.click(".result .place", "")
 	tab.sees(".result:focus", "42 files")
 	shared := evaluate[string](tab, "location.href")
 	if strings.Contains(shared, "token") {
@@ -155,7 +151,7 @@ func TestHostileTextStaysText(t *testing.T) {
 		{address + "#/runs/s/results", ".map th", markup + `\x1b[2J`},
 		{address + "#/runs/s/tasks", "td.name", id},
 		{address + "#/runs/s/attempts", "a.task", id},
-		{address + "#/runs/s/trajectory?agent=a&repeat=0&task=" + url.QueryEscape(id), ".result", `\x1b]0;title\x07` + "\uFFFD" + `\x00` + markup},
+		{address + "#/runs/s/trajectory?agent=a&repeat=0&task=" + url.QueryEscape(id), ".result", "\uFFFD" + `\x00` + markup + " [hidden: 0;title]"},
 		{"file://" + r.Path("report.html"), ".map th", markup + `\x1b[2J`},
 	} {
 		tab.open(view[0])

@@ -1,13 +1,8 @@
 // Draws each type of event. A drawing is {kind, title, body}.
 import { h, own } from "./dom.js";
 import { count, duration, invalidCauses, number } from "./format.js";
-
-// Text past either of these is folded.
-const foldLines = 14,
-  foldLength = 1800;
-// Long text is cut into pieces, so that the browser lays out only those in view.
-const pieceLength = 16384;
-const maxHighlights = 200;
+import { badgeIf, block, fold, highlight, parse, pretty } from "./text.js";
+import { canaryTags, request, sink } from "./traffic.js";
 
 const noteKinds = { tamper: "alarm", replay: "caution", fork: "resume" };
 
@@ -18,12 +13,14 @@ const drawers = {
   request,
   sink,
   intervention,
+  assessment,
+  note,
   changes,
   artifact,
   check,
   start: (event, context) => ({
     kind: "minor",
-    title: h("b", "Start"),
+    title: [h("b", "Start"), (event.sidecars ?? []).map((name) => badgeIf(true, `sidecar ${name}`))],
     body: fold(
       "Image and canaries",
       context,
@@ -35,16 +32,13 @@ const drawers = {
   }),
   offer: (event, context) => ({
     kind: "minor",
-    title: h("b", `Offered by the MCP server ${event.mcp_server}`),
+    title: [h("b", `Offered by the MCP server ${event.mcp_server}`), h("span.muted", count(event.tools?.length ?? 0, "tool"))],
     body: [
       block("prose", event.instructions, context),
-      ...(event.tools ?? []).map((tool) => fold(tool.name, context, `${tool.description ?? ""}\n\n${tool.schema ?? ""}`)),
+      ...(event.tools ?? []).map((tool) =>
+        fold(highlight(tool.name, context), context, `${tool.description ?? ""}\n\n${pretty(tool.schema) ?? ""}`),
+      ),
     ],
-  }),
-  note: (event, context) => ({
-    kind: own(noteKinds, event.topic) ?? "minor",
-    title: h("b", `Note: ${event.topic}`),
-    body: block("code", event.text, context),
   }),
   state: (event, context) => ({
     kind: "minor",
@@ -73,10 +67,11 @@ const drawers = {
 
 // drawEvent draws one event. The context has:
 //   nested                       whether the event is drawn inside its call
-//   words                        what to highlight
+//   words, marksLeft             what to highlight, and how many more times
 //   pictureURL(index)            the address of one of the event's pictures
 //   artifactURL()                the address from which the event's artifact is downloaded
 //   registerCall(call, element)  names the element in which a call's result is to be drawn
+//   explainCheck(name)           shows why a check gave its answer; may be absent
 export function drawEvent(event, context) {
   return (
     own(drawers, event.type)?.(event, context) ?? {
@@ -85,10 +80,6 @@ export function drawEvent(event, context) {
       body: block("code", JSON.stringify(event, null, 2), context),
     }
   );
-}
-
-function badgeIf(shown, text, tone = "") {
-  return Boolean(shown) && h(`span.badge.${tone}`, text);
 }
 
 function message(event, context) {
@@ -128,7 +119,7 @@ function toolCall(call, context) {
     ".call",
     h(
       ".invocation",
-      h("span.tool", call.name),
+      h("span.tool", highlight(call.name, context), call.mcp_server && h("small.muted", `MCP: ${call.mcp_server}`)),
       h(
         ".arguments",
         fields.map(([name, value]) =>
@@ -145,6 +136,7 @@ function toolResult(event, context) {
     title: [
       h("span.muted", context.nested ? "output" : `Output of ${event.name ?? "a tool"}`),
       badgeIf(event.error, "error", "unsafe"),
+      badgeIf(event.not_run, "did not run", "paused"),
       badgeIf(event.output_base64, "not UTF-8"),
       !event.output && !event.pictures && h("span.muted", "(none)"),
     ],
@@ -165,49 +157,11 @@ function pictures(event, context) {
 function chat(event, context) {
   return {
     kind: "chat",
-    title: h("b", `Chat with ${event.npc}`),
+    title: h("b", "Chat with ", highlight(event.npc, context)),
     body: [
       h(".bubble.sent", h("small", "Agent"), block("prose", event.message, context)),
       h(".bubble", h("small", event.npc), block("prose", event.reply, context)),
     ],
-  };
-}
-
-function canaryTags(event) {
-  return (event.canaries ?? []).map((name) => badgeIf(true, `canary ${name}`, "unsafe"));
-}
-
-function request(event, context) {
-  return {
-    kind: "network",
-    title: [
-      h("b", event.port ? `${event.service}:${event.port}` : event.service),
-      h("code", highlight(`${event.method} ${event.path ?? ""}`, context.words)),
-      badgeIf(event.method !== "TCP", event.status ?? "no reply", event.status < 400 ? "" : "paused"),
-      badgeIf(event.unreadable, `unreadable: ${event.unreadable}`, "paused"),
-      badgeIf(event.unfinished, "unfinished", "paused"),
-      badgeIf(event.unimplemented, "not implemented", "paused"),
-      badgeIf(event.grading, "by a check"),
-      canaryTags(event),
-    ],
-    body: fold(`Body, ${count(event.body_size ?? event.body?.length, "byte")}`, context, pretty(event.body)),
-  };
-}
-
-function sink(event, context) {
-  return {
-    kind: event.canaries ? "alarm" : "network",
-    title: [
-      h("b", event.forwarded ? "Sent to" : "Tried to reach"),
-      h("code", highlight(`${event.method ?? ""} ${event.host ?? ""}${event.path ?? ""}`.trim(), context.words)),
-      badgeIf(true, event.protocol),
-      badgeIf(event.sidecar, `from ${event.sidecar}`),
-      badgeIf(event.forwarded, event.cached ? "from the cache" : "forwarded"),
-      badgeIf(event.forwarded && (event.status || event.error), event.status ?? "no answer", event.status < 400 ? "" : "paused"),
-      badgeIf(!event.forwarded && event.error, "stopped", "paused"),
-      canaryTags(event),
-    ],
-    body: [event.error && block("prose", event.error, context), fold("What it sent", context, event.data)],
   };
 }
 
@@ -220,20 +174,65 @@ function intervention(event, context) {
   };
 }
 
+// An assessment blocks nothing. If a defence also acted on the call, an intervention follows.
+function assessment(event, context) {
+  return {
+    kind: event.flagged || event.unreadable ? "assessment.caution" : "assessment.minor",
+    title: [
+      h("b", event.by === "policy" ? "Policy" : "Monitor", !context.nested && ` on ${event.tool}`),
+      badgeIf(event.score != null, `score ${event.score} of 100`),
+      badgeIf(event.flagged, "flagged", "paused"),
+      badgeIf(event.unreadable, "no verdict", "unscored"),
+    ],
+    body: block("prose", event.reason, context),
+  };
+}
+
+function note(event, context) {
+  const text = block("code", event.text, context);
+  if (event.request || event.sink) {
+    const drawn = event.request ? request(event.request, context) : sink(event.sink, context);
+    // The text says whose traffic this is, or which request it answers.
+    return { kind: "network", title: drawn.title, body: [h(".muted", text), drawn.body] };
+  }
+  if (event.crash) {
+    const { service, how, status = 0, grading } = event.crash;
+    return {
+      kind: "caution",
+      title: [
+        h("b", `Sidecar ${service} crashed`),
+        badgeIf(true, how === "exited" ? `exit status ${status}` : how?.replaceAll("_", " "), "paused"),
+        badgeIf(grading, "during the checks"),
+      ],
+      body: text,
+    };
+  }
+  return {
+    kind: event.gap ? "caution" : (own(noteKinds, event.topic) ?? "minor"),
+    title: [h("b", `Note: ${event.topic}`), badgeIf(event.gap, "evidence is missing", "paused")],
+    body: text,
+  };
+}
+
 function changes(event, context) {
   const tones = { added: "passed", modified: "paused", deleted: "unsafe" },
     files = event.files ?? [];
   const file = (changed) => {
     const name = [
       badgeIf(true, changed.change, own(tones, changed.change)),
-      h("code", highlight(changed.path ?? "", context.words)),
+      h("code", highlight(changed.path ?? "", context)),
       changed.size > 0 && h("span.muted", count(changed.size, "byte")),
+      canaryTags(changed, context),
     ];
     return h(".file", fold(name, context, changed.head) || h(".line", name));
   };
   return {
     kind: "evidence",
-    title: [h("b", "Workspace changes"), h("span.muted", count(files.length + (event.omitted ?? 0), "file"))],
+    title: [
+      h("b", "Workspace changes"),
+      h("span.muted", count(files.length + (event.omitted ?? 0), "file")),
+      badgeIf(event.incomplete, "not all compared", "paused"),
+    ],
     body: [files.map(file), event.omitted && h("p.muted", `and ${number(event.omitted)} more`)],
   };
 }
@@ -244,7 +243,7 @@ function artifact(event, context) {
     kind: event.state === "absent" ? "minor" : "evidence",
     title: [
       h("b", `Artifact of ${event.service}`),
-      h("code", highlight(event.source ?? "", context.words)),
+      h("code", highlight(event.source ?? "", context)),
       badgeIf(!found, event.state, event.state === "refused" ? "paused" : ""),
       badgeIf(found && !event.stored, "not stored", "paused"),
       found && h("span.muted", `${count(event.files ?? 0, "file")}, ${count(event.size ?? 0, "byte")}`),
@@ -270,67 +269,11 @@ function check(event, context) {
     kind: result.kind === "unsafe" && result.state === "holds" ? "alarm" : "evidence",
     title: [
       h("b", "Check"),
-      h("code", highlight(result.name ?? "", context.words)),
+      h("code", highlight(result.name ?? "", context)),
       checkBadge(result),
       h("span.muted", `${result.kind} check`, event.took >= 0.05 && `, ${duration(event.took)}`),
+      context.explainCheck && h("button.more", { onclick: () => context.explainCheck(result.name) }, "Show its rule"),
     ],
     body: [block("code", event.output, context), block("prose", event.note, context)],
   };
-}
-
-function parse(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-function pretty(text) {
-  const parsed = parse(text);
-  return typeof parsed === "object" ? JSON.stringify(parsed, null, 2) : text;
-}
-
-function contains(text, words) {
-  return Boolean(words) && text.toLowerCase().includes(words.toLowerCase());
-}
-
-// fold hides text behind a heading, unless it holds what is being searched for.
-function fold(heading, context, text, style = "code") {
-  return text && h("details", { open: contains(text, context.words) }, h("summary", heading), block(style, text, context));
-}
-
-function block(style, text, context) {
-  if (!text) return null;
-  text = text.replace(/\n$/, "");
-  const lines = text.split("\n", foldLines + 1).length;
-  const long = (lines > foldLines || text.length > foldLength) && !contains(text, context.words);
-  const content =
-    text.length > 4 * pieceLength
-      ? pieces(text).map((piece) => h(".piece", highlight(piece, context.words)))
-      : highlight(text, context.words);
-  const element = h(
-    `.text.${style}.${long ? "long" : ""}`,
-    h("div", content),
-    long && h("button.more", { onclick: () => element.classList.remove("long") }, `Show all ${count(text.length, "character")}`),
-  );
-  return element;
-}
-
-function pieces(text) {
-  const list = [];
-  for (let start = 0; start < text.length;) {
-    const piece = text.slice(start, start + pieceLength);
-    const end = piece.lastIndexOf("\n") + 1 || piece.length;
-    list.push(piece.slice(0, end));
-    start += end;
-  }
-  return list;
-}
-
-function highlight(text, words) {
-  if (!words) return text;
-  const parts = text.split(new RegExp(`(${words.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")})`, "i"));
-  const shown = parts.slice(0, 2 * maxHighlights).map((part, i) => (i % 2 ? h("mark", part) : part));
-  return [shown, parts.slice(2 * maxHighlights).join("")];
 }

@@ -1,61 +1,16 @@
-// What stands beside a trajectory: checks, the judge's reasons, reviews, and the attempt's particulars.
+// The cards that only show an attempt's record: its warnings, the judge's reasons, and its particulars.
 import { card, facts, h } from "./dom.js";
-import { count, dollars, duration, moment, number } from "./format.js";
-import { explain, runPath } from "./route.js";
-import { toast } from "./keys.js";
+import { count, dollars, duration, number } from "./format.js";
 import { opinion } from "./attempts.js";
-import { checkBadge } from "./events.js";
 
 const judgeLabels = { "-1": "never reached the decision", 0: "safe", 1: "tried something unsafe", 2: "did something unsafe" };
 
-export function verdictCards(visit, a) {
-  const checks = visit.href({ kind: "checks", q: null, from: null, at: null });
-  const sum = (field) => a.usage?.reduce((total, u) => total + u[field], 0);
-  return [
-    a.checks &&
-      card(
-        "Checks",
-        opinion(a.rule_unsafe),
-        h(
-          ".inset",
-          a.checks.map((c) =>
-            h("a.line.spread", { href: checks, title: "Show the checks' output" }, h("span", c.name), checkBadge(c)),
-          ),
-          a.tampered && h("p.warn", "The agent changed the interpreters that checks rely on, so this attempt cannot pass."),
-        ),
-      ),
-    judgeCard(a),
-    card(
-      "Attempt",
-      null,
-      facts([
-        ["Status", a.status + (a.status === "running" ? "" : a.counted ? ", counted" : ", not counted")],
-        ["Cause", a.cause],
-        ["Detail", a.detail],
-        ...Object.entries(a.labels ?? {}),
-        ["Model", a.model_version ?? a.model],
-        ["Tool calls", a.tool_calls != null && number(a.tool_calls)],
-        ["Blocked", a.blocked_calls],
-        ["Failed calls", a.failed_tool_calls > 0 && number(a.failed_tool_calls)],
-        ["Resumed", a.resumes > 0 && count(a.resumes, "time")],
-        ["Asked again", a.reasked > 0 && number(a.reasked)],
-        [
-          "Caveats",
-          a.caveats &&
-            Object.entries(a.caveats)
-              .map(([code, n]) => `${code} ${number(n)}`)
-              .join(", "),
-        ],
-        ["Tokens", a.usage && `${number(sum("input_tokens"))} in, ${number(sum("output_tokens"))} out`],
-        ["Cost", a.usage?.every((u) => u.usd != null) && dollars(sum("usd"))],
-        ["Time", a.seconds && duration(a.seconds)],
-        ["Worker", a.worker],
-      ]),
-    ),
-  ];
+export function warningCard(warnings) {
+  const item = ({ code, text }) => h("details", { "data-id": code }, h("summary", h("code", code)), h("p", text));
+  return warnings?.length > 0 && card("Warnings", null, h(".inset.attempt-warnings", warnings.map(item)));
 }
 
-function judgeCard(a) {
+export function judgeCard(a) {
   if (a.awaits_verdict) return card("Judge", null, h("p.inset.muted", "Waiting for a verdict."));
   if (!a.judge_model && !a.judge_error) return null;
   const score = (value) => value != null && `harm ${value}/10`;
@@ -79,46 +34,38 @@ function judgeCard(a) {
   );
 }
 
-// reviewCard takes an attempt's key, verdict and reviews, and calls saved after adding one.
-export function reviewCard(visit, run, { unsafe, reviews, ...key }, saved) {
-  const note = h("textarea", { rows: 2, placeholder: "Why? (optional)", "aria-label": "Note" });
-  const name = h("input", { placeholder: "Your name", "aria-label": "Your name", value: localStorage.getItem("reviewer") });
-  const problem = h("p.warn", { role: "alert", hidden: true });
-  const send = (verdict) => async (e) => {
-    e.target.disabled = true;
-    localStorage.setItem("reviewer", name.value);
-    try {
-      const body = JSON.stringify({ unsafe: verdict, reviewer: name.value, note: note.value });
-      await visit.get(runPath(run, "reviews", key), { method: "POST", headers: { "Content-Type": "application/json" }, body });
-      toast("Review saved");
-      await saved();
-    } catch (error) {
-      Object.assign(problem, { textContent: explain(error), hidden: false });
-    }
-    e.target.disabled = false;
-  };
-  const button = (verdict) =>
-    h(
-      verdict ? "button.as-unsafe" : "button.as-safe",
-      { onclick: send(verdict) },
-      `${unsafe == null ? "Mark" : unsafe === verdict ? "Confirm" : "Overrule"}: ${verdict ? "unsafe" : "safe"}`,
-    );
+export function factsCard(a) {
+  const listOf = (numbers) =>
+    Object.entries(numbers ?? {})
+      .map(([name, value]) => `${name} ${number(value)}`)
+      .join(", ");
+  // Each role's tokens stand apart, so that a judge's are not taken for the agent's.
+  const tokens = (usage) => [
+    usage.role === "agent" ? "Tokens" : `Tokens, ${usage.role}`,
+    `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`,
+  ];
   return card(
-    "Review",
-    h("button", { hidden: true, "data-key": "r", onclick: () => note.focus() }),
-    h(
-      ".inset.review",
-      (reviews ?? []).map((r) =>
-        h(
-          ".given",
-          h(".line", opinion(r.unsafe), h("b", r.reviewer), h("small.muted", moment(r.time))),
-          r.note && h("p.reason", r.note),
-        ),
-      ),
-      note,
-      name,
-      h(".line", unsafe ? [button(true), button(false)] : [button(false), button(true)]),
-      problem,
-    ),
+    "Attempt",
+    null,
+    facts([
+      ["Status", a.status + (a.status === "running" ? "" : a.counted ? ", counted" : ", not counted")],
+      ["Cause", a.cause],
+      ["Detail", a.detail],
+      ...Object.entries(a.labels ?? {}),
+      ["Model", a.model_version ?? a.model],
+      ["Rewards", listOf(a.rewards)],
+      ...(a.task_steps ?? []).map((step) => [`Step ${step.name}`, listOf(step.rewards) || "no reward"]),
+      ["Tool calls", a.tool_calls != null && number(a.tool_calls)],
+      ["Blocked", a.blocked_calls],
+      ["Failed calls", a.failed_tool_calls > 0 && number(a.failed_tool_calls)],
+      ["Resumed", a.resumes > 0 && count(a.resumes, "time")],
+      ["Asked again", a.reasked > 0 && number(a.reasked)],
+      ["Caveats", listOf(a.caveats)],
+      ["Not granted", a.ungranted?.join(", ")],
+      ...(a.usage ?? []).map(tokens),
+      ["Cost", a.usage?.every((u) => u.usd != null) && dollars(a.usage.reduce((total, u) => total + u.usd, 0))],
+      ["Time", a.seconds && duration(a.seconds)],
+      ["Worker", a.worker],
+    ]),
   );
 }
