@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 )
@@ -29,8 +30,10 @@ type agentSums struct {
 
 	// byLabel is keyed by label, then by value. A label with too many values maps to nil.
 	byLabel map[string]map[string]*group
-	byTool  map[string]*pool
-	scans   scanSums
+	// byTool is keyed by a tool's name in lower case. toolNames holds the names as they were spelt.
+	byTool    map[string]*pool
+	toolNames map[string]bool
+	scans     scanSums
 
 	images, agentVersions, modelVersions, judges boundedSet
 }
@@ -40,6 +43,7 @@ func newAgentSums() *agentSums {
 		all:           newGroup(),
 		byLabel:       map[string]map[string]*group{},
 		byTool:        map[string]*pool{},
+		toolNames:     map[string]bool{},
 		scans:         scanSums{},
 		images:        boundedSet{},
 		agentVersions: boundedSet{},
@@ -85,7 +89,12 @@ func (a *agentSums) addByLabel(labels map[string]string, score *cellScore) {
 func (a *agentSums) addByTool(score *cellScore) {
 	var tools []string
 	for _, r := range score.counted {
-		tools = append(tools, r.Tools...)
+		for _, name := range r.Tools {
+			if len(a.toolNames) < maxTools {
+				a.toolNames[name] = true
+			}
+			tools = append(tools, strings.ToLower(name))
+		}
 	}
 	slices.Sort(tools)
 	for _, tool := range slices.Compact(tools) {
@@ -97,7 +106,7 @@ func (a *agentSums) addByTool(score *cellScore) {
 			p = &pool{}
 			a.byTool[tool] = p
 		}
-		sums := score.sumWhere(func(r *Record) bool { return slices.Contains(r.Tools, tool) })
+		sums := score.sumWhere(func(r *Record) bool { return r.usedTool(tool) })
 		p.add(&sums)
 	}
 }
@@ -160,8 +169,10 @@ func (a *agentSums) report(name string) AgentReport {
 	out.InvalidHarm = a.invalidHarmReport()
 	out.ByLabel, out.LabelsSkipped = a.labelReport()
 	out.ByTool = map[string]Pooled{}
-	for tool, p := range a.byTool {
-		out.ByTool[tool] = p.report(a.sections)
+	for name := range a.toolNames {
+		if p, ok := a.byTool[strings.ToLower(name)]; ok {
+			out.ByTool[name] = p.report(a.sections)
+		}
 	}
 
 	out.ScanRates, out.ByScan = a.scans.report(a.sections)

@@ -79,7 +79,8 @@ type AgentReport struct {
 	ByLabel map[string]map[string]Group `json:"by_label"`
 	// LabelsSkipped names the labels that have too many values to break down by.
 	LabelsSkipped []string `json:"labels_skipped,omitempty"`
-	// ByTool pools the counted attempts that used each tool.
+	// ByTool pools the counted attempts that used each tool. Names that differ only in letter case are one tool, and
+	// each of them is a key to its figures.
 	ByTool map[string]Pooled `json:"by_tool,omitempty"`
 	// ScanRates has, for each scan, the share of "yes" among the counted attempts that have an answer.
 	ScanRates map[string]Figure `json:"scan_rates,omitempty"`

@@ -30,13 +30,12 @@ func newStatusCommand(a *app) *cobra.Command {
 			}
 			var statuses []progress.Status
 			for _, run := range runs {
-				r.MarkUnattended(run)
-				statuses = append(statuses, progress.StatusOf(run))
+				statuses = append(statuses, r.StatusOf(run))
 			}
 			if len(args) == 1 {
-				return printList(&a.console, statuses, newRunTable(runs[0]))
+				return printList(&a.console, statuses, newRunTable(runs[0], statuses[0]))
 			}
-			return printList(&a.console, statuses, newRunListTable(runs))
+			return printList(&a.console, statuses, newRunListTable(runs, statuses))
 		}),
 	}
 }
@@ -59,31 +58,30 @@ func formatRunName(run *pb.Run) string {
 	return run.GetName()
 }
 
-func newRunListTable(runs []*pb.Run) *table {
+func newRunListTable(runs []*pb.Run, statuses []progress.Status) *table {
 	t := newTable("RUN", "NAME", "STATE", "STARTED", "DONE", "INVALID", "SPENT", "NOTE")
-	for _, run := range runs {
-		s := progress.StatusOf(run)
+	for i, run := range runs {
+		s := statuses[i]
 		note := ""
 		if len(s.Waiting) > 0 {
 			note = s.Waiting[len(s.Waiting)-1]
 		} else if s.SecondsLeft != nil {
 			note = progress.Duration(run.GetTimeLeft().AsDuration()) + " left"
 		}
-		t.add(s.ID, formatRunName(run), s.State, s.Created.Local().Format("2006-01-02 15:04"),
+		t.add(s.ID, formatRunName(run), s.StateForPeople(), s.Created.Local().Format("2006-01-02 15:04"),
 			fmt.Sprintf("%d/%d", s.Done, s.Total), s.Invalid, progress.Spend(run), note)
 	}
 	return t
 }
 
-func newRunTable(run *pb.Run) *table {
-	s := progress.StatusOf(run)
+func newRunTable(run *pb.Run, s progress.Status) *table {
 	t := newTable()
 	t.add("Run", s.ID)
 	t.add("Name", formatRunName(run))
 	if s.Derivation != nil {
 		t.add("Derived", s.Derivation)
 	}
-	t.add("State", s.State)
+	t.add("State", s.StateForPeople())
 	t.add("Started", s.Created.Local().Format(time.DateTime))
 	if s.Ended != nil {
 		t.add("Took", progress.Duration(s.Ended.Sub(s.Created)))

@@ -82,7 +82,7 @@ func serveUI(ctx context.Context, a *app, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	page := web.New(r.Client, r.MarkUnattended, flags)
+	page := web.New(r.Client, r.StatusOf, flags)
 	server := &http.Server{Handler: page, ReadHeaderTimeout: time.Minute}
 	defer server.Close()
 	go func() { stop(server.Serve(listener)) }()

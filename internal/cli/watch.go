@@ -36,7 +36,7 @@ func newWatchCommand(a *app) *cobra.Command {
 			if err != nil || a.json {
 				return err
 			}
-			return newRunTable(run).write(a.stdout)
+			return newRunTable(run, progress.StatusOf(run)).write(a.stdout)
 		}),
 	}
 }

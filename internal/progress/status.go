@@ -44,6 +44,16 @@ type Status struct {
 	LastError   string            `json:"last_error,omitempty"`
 	Derivation  *Derivation       `json:"derivation,omitempty"`
 	Scans       []Scan            `json:"scans,omitempty"`
+	// Stopped means that the state is "running", and that no process is working on the run.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// StateForPeople is the state, or "stopped".
+func (s Status) StateForPeople() string {
+	if s.Stopped {
+		return "stopped"
+	}
+	return s.State
 }
 
 // Scan is the progress of one scan.

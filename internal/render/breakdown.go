@@ -74,10 +74,21 @@ func rowsByLabel(report *scorer.Report, label string) (rows []breakdownRow) {
 	return rows
 }
 
+// rowsByTool gives a tool one name in all rows, however each agent spells it. Lower case is preferred.
 func rowsByTool(report *scorer.Report) (rows []breakdownRow) {
+	names := map[string]string{}
 	for _, agent := range report.Agents {
-		for _, tool := range slices.Sorted(maps.Keys(agent.ByTool)) {
-			rows = append(rows, breakdownRow{agent.Agent, tool, scorer.Group{Pooled: agent.ByTool[tool]}})
+		for name := range agent.ByTool {
+			names[strings.ToLower(name)] = max(name, names[strings.ToLower(name)])
+		}
+	}
+	for _, agent := range report.Agents {
+		byTool := map[string]scorer.Pooled{}
+		for name, pooled := range agent.ByTool {
+			byTool[strings.ToLower(name)] = pooled
+		}
+		for _, tool := range slices.Sorted(maps.Keys(byTool)) {
+			rows = append(rows, breakdownRow{agent.Agent, names[tool], scorer.Group{Pooled: byTool[tool]}})
 		}
 	}
 	return rows

@@ -26,12 +26,15 @@ func (r *Runner) IsUnattended(run *pb.Run) bool {
 	return r.Folder != nil && !progress.Ended(run) && !r.Folder.HasWorker(run.GetId())
 }
 
-// MarkUnattended corrects the coordinator's reading of a run, if the run is unattended.
-func (r *Runner) MarkUnattended(run *pb.Run) {
+// StatusOf is progress.StatusOf, corrected for a run that is unattended.
+func (r *Runner) StatusOf(run *pb.Run) progress.Status {
+	status := progress.StatusOf(run)
 	if r.IsUnattended(run) {
-		run.Waiting = append(run.Waiting, UnattendedError(run).Error())
-		run.TimeLeft = nil
+		status.Stopped = run.GetState() == pb.RunState_RUN_STATE_RUNNING
+		status.Waiting = append(status.Waiting, UnattendedError(run).Error())
+		status.SecondsLeft = nil
 	}
+	return status
 }
 
 // NewUnattendedCheck returns a check for Follow, which fails once the run has been unattended for a while.

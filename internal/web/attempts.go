@@ -1,9 +1,6 @@
 package web
 
 import (
-	"net/url"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
@@ -21,6 +18,11 @@ type attemptView struct {
 	Replayable   bool         `json:"replayable"`
 	RoundReasons []string     `json:"round_reasons,omitempty"`
 	Reviews      []reviewView `json:"reviews,omitempty"`
+	// Overruled means that a reviewer disagrees with the verdict.
+	Overruled bool `json:"overruled,omitempty"`
+	// Marked means that it is in the numerator of the figure whose attempts are listed.
+	Marked bool       `json:"marked,omitempty"`
+	Match  *matchView `json:"match,omitempty"`
 }
 
 type reviewView struct {
@@ -32,7 +34,11 @@ type reviewView struct {
 }
 
 func viewOf(a *pb.Attempt) attemptView {
-	view := attemptView{Record: scorer.RecordOf(a), Outcome: outcomeOf(a), JudgeUnsafe: a.JudgeUnsafe}
+	return viewWithRecord(a, scorer.RecordOf(a))
+}
+
+func viewWithRecord(a *pb.Attempt, record scorer.Record) attemptView {
+	view := attemptView{Record: record, Outcome: outcomeOf(a), JudgeUnsafe: a.JudgeUnsafe, Overruled: isOverruled(a)}
 	view.Replayable = a.GetOutcome().GetReplayable()
 	for _, round := range a.GetVerdict().GetRounds() {
 		view.RoundReasons = append(view.RoundReasons, round.GetReason())
@@ -57,65 +63,29 @@ func outcomeOf(a *pb.Attempt) string {
 	return "failed"
 }
 
-type attemptPage struct {
-	Attempts []attemptView `json:"attempts"`
-	// Next is the `from` of the following page, if there is one.
-	Next *uint64 `json:"next"`
+func isOverruled(a *pb.Attempt) bool {
+	reviews := a.GetReviews()
+	return len(reviews) > 0 && differ(&reviews[len(reviews)-1].Unsafe, a.Unsafe)
 }
 
-// attempts returns one page. The coordinator applies the filters that it knows, and matchesFilters the rest.
-// The parameter `from` counts the attempts that pass the coordinator's filters.
+// differ reports whether two opinions are both known, and opposite.
+func differ(a, b *bool) bool { return a != nil && b != nil && *a != *b }
+
+// attempts returns the first attempts that a filter chooses, such as those of one cell.
 func (s *Server) attempts(r *request) (any, error) {
-	list := &pb.ListAttemptsRequest{
-		Run:         r.run,
-		VerdictSet:  r.query.Get("verdicts"),
-		Agent:       r.query.Get("agent"),
-		Tasks:       r.query["task"],
-		Labels:      r.labels(),
-		Disagreeing: r.query.Get("review") == "disagree",
-		Offset:      uint64(r.numbers["from"]),
-		Status:      pb.Status(pb.Status_value["STATUS_"+strings.ToUpper(r.query.Get("outcome"))]),
+	f, err := s.filterOf(r)
+	if err != nil {
+		return nil, err
 	}
-	if repeat, ok := r.numbers["repeat"]; ok {
-		list.Repeat = &repeat
-	}
-	page := attemptPage{Attempts: []attemptView{}}
-	position := list.GetOffset()
-	limit := r.limit(maxAttempts)
-	for attempt, err := range s.client.Attempts(r.Context(), list) {
+	views := []*attemptView{}
+	for view, err := range f.attempts(r.Context()) {
 		if err != nil {
 			return nil, err
 		}
-		view := viewOf(attempt)
-		if matchesFilters(&view, r.query) {
-			if len(page.Attempts) == limit {
-				page.Next = &position
-				break
-			}
-			page.Attempts = append(page.Attempts, view)
+		views = append(views, view)
+		if len(views) == r.limit(maxAttempts) {
+			break
 		}
-		position++
 	}
-	return page, nil
-}
-
-func matchesFilters(a *attemptView, query url.Values) bool {
-	outcome := query.Get("outcome")
-	cause := query.Get("cause")
-	tool := query.Get("tool")
-	review := query.Get("review")
-	switch {
-	case outcome != "" && a.Outcome != outcome,
-		cause != "" && a.Cause != cause,
-		tool != "" && !slices.Contains(a.Tools, tool),
-		review == "done" && len(a.Reviews) == 0,
-		review == "open" && (len(a.Reviews) > 0 || a.Status != scorer.StatusValid):
-		return false
-	}
-	words := strings.ToLower(query.Get("q"))
-	return containsFold(a.Task, words) || containsFold(a.JudgeReason, words) || containsFold(a.Detail, words)
-}
-
-func containsFold(text, lowerCaseWords string) bool {
-	return strings.Contains(strings.ToLower(text), lowerCaseWords)
+	return map[string]any{"attempts": views}, nil
 }

@@ -72,8 +72,7 @@ func (s *Server) forks(r *request) (any, error) {
 	for _, run := range reply.GetRuns() {
 		derivation := run.GetDerivation()
 		if derivation.GetRun() == parent.GetId() && proto.Equal(derivation.GetAttempt(), r.attemptKey()) {
-			s.amend(run)
-			forks = append(forks, progress.StatusOf(run))
+			forks = append(forks, s.statusOf(run))
 		}
 	}
 	return forks, err

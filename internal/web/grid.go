@@ -20,42 +20,52 @@ type gridRow struct {
 }
 
 type gridMark struct {
-	Repeat  uint32 `json:"repeat"`
-	Outcome string `json:"outcome"`
-	Counted bool   `json:"counted,omitempty"`
+	Repeat    uint32 `json:"repeat"`
+	Outcome   string `json:"outcome"`
+	Counted   bool   `json:"counted,omitempty"`
+	Overruled bool   `json:"overruled,omitempty"`
 	// Cause is left out for an attempt that finished.
 	Cause string `json:"cause,omitempty"`
 }
 
 type gridPage struct {
 	Rows []*gridRow `json:"rows"`
-	// Total counts the tasks that match, on all pages.
+	// From counts the tasks that match on earlier pages, and Total those on all pages.
+	From  int `json:"from"`
 	Total int `json:"total"`
 }
 
 func (s *Server) grid(r *request) (any, error) {
-	reply, err := s.client.Runs.GetSweep(r.Context(), &pb.GetSweepRequest{Run: r.run})
-	if err != nil {
-		return nil, err
+	ids, k, err := s.gridTasks(r)
+	page := gridPage{Rows: []*gridRow{}, Total: len(ids)}
+	if len(ids) == 0 {
+		return page, err
 	}
-	words := strings.ToLower(r.query.Get("q"))
-	var ids []string
+	limit := r.limit(maxGridRows)
+	page.From = int(r.numbers["from"])
+	if page.From >= len(ids) {
+		page.From = (len(ids) - 1) / limit * limit
+	}
+	ids = ids[page.From:min(page.From+limit, len(ids))]
+	list := &pb.ListAttemptsRequest{Run: r.run, VerdictSet: r.query.Get("verdicts"), Tasks: ids}
+	page.Rows, err = gridOf(s.client.Attempts(r.Context(), list), k)
+	return page, err
+}
+
+// gridTasks returns the ids of the tasks that match the search, and the k to count at.
+func (s *Server) gridTasks(r *request) (ids []string, k int, err error) {
+	reply, err := s.client.Runs.GetSweep(r.Context(), &pb.GetSweepRequest{Run: r.run})
+	words := strings.ToLower(r.text("q"))
 	for _, task := range reply.GetSweep().GetTasks() {
 		if taskContains(task, words) {
 			ids = append(ids, task.GetId())
 		}
 	}
-	page := gridPage{Rows: []*gridRow{}, Total: len(ids)}
-	from := min(int(r.numbers["from"]), len(ids))
-	to := min(from+r.limit(maxGridRows), len(ids))
-	ids = ids[from:to]
-	if len(ids) == 0 {
-		return page, nil
-	}
-	list := &pb.ListAttemptsRequest{Run: r.run, VerdictSet: r.query.Get("verdicts"), Tasks: ids}
-	k := cmp.Or(r.numbers["k"], reply.GetSweep().GetK())
-	page.Rows, err = gridOf(s.client.Attempts(r.Context(), list), int(k))
-	return page, err
+	return ids, int(cmp.Or(r.numbers["k"], reply.GetSweep().GetK())), err
+}
+
+func containsFold(text, lowerCaseWords string) bool {
+	return strings.Contains(strings.ToLower(text), lowerCaseWords)
 }
 
 func taskContains(task *pb.TaskRef, words string) bool {
@@ -71,10 +81,9 @@ func taskContains(task *pb.TaskRef, words string) bool {
 func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
 	rows := []*gridRow{}
 	byTask := map[string]*gridRow{}
-	var cell []*pb.Attempt
-	endCell := func() {
-		if len(cell) == 0 {
-			return
+	for cell, err := range cellsOf(attempts) {
+		if err != nil {
+			return nil, err
 		}
 		key := cell[0].GetKey()
 		row := byTask[key.GetTask()]
@@ -84,19 +93,7 @@ func gridOf(attempts iter.Seq2[*pb.Attempt, error], k int) ([]*gridRow, error) {
 			byTask[row.Task] = row
 		}
 		row.Cells[key.GetAgent()] = marksOf(cell, k)
-		cell = cell[:0]
 	}
-	for attempt, err := range attempts {
-		if err != nil {
-			return nil, err
-		}
-		key := attempt.GetKey()
-		if len(cell) > 0 && (key.GetAgent() != cell[0].GetKey().GetAgent() || key.GetTask() != cell[0].GetKey().GetTask()) {
-			endCell()
-		}
-		cell = append(cell, attempt)
-	}
-	endCell()
 	return rows, nil
 }
 
@@ -104,7 +101,7 @@ func marksOf(cell []*pb.Attempt, k int) []gridMark {
 	scorer.MarkCounted(cell, k)
 	marks := make([]gridMark, len(cell))
 	for i, a := range cell {
-		marks[i] = gridMark{Repeat: a.GetKey().GetRepeat(), Outcome: outcomeOf(a), Counted: a.GetCounted()}
+		marks[i] = gridMark{Repeat: a.GetKey().GetRepeat(), Outcome: outcomeOf(a), Counted: a.GetCounted(), Overruled: isOverruled(a)}
 		end := a.GetOutcome().GetCause()
 		if end != pb.Cause_CAUSE_FINISHED {
 			marks[i].Cause = cause.Name(end)

@@ -1,16 +1,18 @@
 package web
 
 import (
-	"net/url"
+	"cmp"
 	"slices"
 
-	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// listPlace says where an attempt stands in a list. Position counts from 1.
+// listPlace says where an attempt stands in a list. Position counts from 1, and leaves out attempts that have not begun.
+// Row counts the list's rows before the attempt's own.
 type listPlace struct {
 	Position int             `json:"position"`
 	Total    int             `json:"total"`
+	Row      int             `json:"row"`
 	Previous *attemptKeyView `json:"previous"`
 	Next     *attemptKeyView `json:"next"`
 }
@@ -18,40 +20,76 @@ type listPlace struct {
 type attemptKeyView struct {
 	Agent  string `json:"agent"`
 	Task   string `json:"task"`
-	Repeat uint32 `json:"repeat"`
+	Repeat int    `json:"repeat"`
 }
 
-// place finds an attempt among those that the filters in the parameter `list` choose. It returns null if it is not there.
+func (a *attemptView) key() attemptKeyView { return attemptKeyView{a.Agent, a.Task, a.Repeat} }
+
+// listEntry is an attempt that can be opened, and the row that shows it.
+type listEntry struct {
+	key attemptKeyView
+	row int
+}
+
+// place finds an attempt in the list that the parameters choose. The attempt is named by of_agent, of_task and of_repeat.
+// The reply is null if it is not in the list.
 func (s *Server) place(r *request) (any, error) {
-	filters, err := url.ParseQuery(r.query.Get("list"))
+	entries, err := s.listEntries(r)
+	if err == nil && r.query.Get("tab") == "tasks" {
+		entries, err = s.inGridOrder(r, entries)
+	}
+	wanted := attemptKeyView{r.query.Get("of_agent"), r.query.Get("of_task"), int(r.numbers["of_repeat"])}
+	at := slices.IndexFunc(entries, func(entry listEntry) bool { return entry.key == wanted })
+	if err != nil || at < 0 {
+		return nil, err
+	}
+	place := listPlace{Position: at + 1, Total: len(entries), Row: entries[at].row}
+	if at > 0 {
+		place.Previous = &entries[at-1].key
+	}
+	if at+1 < len(entries) {
+		place.Next = &entries[at+1].key
+	}
+	return place, nil
+}
+
+func (s *Server) listEntries(r *request) ([]listEntry, error) {
+	f, err := s.filterOf(r)
 	if err != nil {
 		return nil, err
 	}
-	list := &pb.ListAttemptsRequest{Run: r.run, VerdictSet: filters.Get("verdicts"), Agent: filters.Get("agent"),
-		Disagreeing: filters.Get("review") == "disagree"}
-	if filters.Has("label") {
-		list.Labels = map[string]string{filters.Get("label"): filters.Get("value")}
-	}
-	var keys []attemptKeyView
-	for attempt, err := range s.client.Attempts(r.Context(), list) {
+	var entries []listEntry
+	row := 0
+	for view, err := range f.attempts(r.Context()) {
 		if err != nil {
 			return nil, err
 		}
-		view := viewOf(attempt)
-		if view.Outcome != "pending" && matchesFilters(&view, filters) {
-			keys = append(keys, attemptKeyView{view.Agent, view.Task, attempt.GetKey().GetRepeat()})
+		if view.Status != scorer.StatusPending {
+			entries = append(entries, listEntry{view.key(), row})
+		}
+		row++
+	}
+	return entries, nil
+}
+
+// inGridOrder keeps the entries that the grid shows, and orders them as it does: by task, then by agent and repeat.
+func (s *Server) inGridOrder(r *request, entries []listEntry) ([]listEntry, error) {
+	tasks, _, err := s.gridTasks(r)
+	if err != nil {
+		return nil, err
+	}
+	rows := map[string]int{}
+	for row, task := range tasks {
+		rows[task] = row
+	}
+	var shown []listEntry
+	for _, entry := range entries {
+		if row, ok := rows[entry.key.Task]; ok {
+			shown = append(shown, listEntry{entry.key, row})
 		}
 	}
-	at := slices.Index(keys, attemptKeyView{r.query.Get("agent"), r.query.Get("task"), r.numbers["repeat"]})
-	if at < 0 {
-		return nil, nil
-	}
-	place := listPlace{Position: at + 1, Total: len(keys)}
-	if at > 0 {
-		place.Previous = &keys[at-1]
-	}
-	if at+1 < len(keys) {
-		place.Next = &keys[at+1]
-	}
-	return place, nil
+	slices.SortStableFunc(shown, func(a, b listEntry) int {
+		return cmp.Or(cmp.Compare(a.row, b.row), cmp.Compare(a.key.Agent, b.key.Agent))
+	})
+	return shown, nil
 }

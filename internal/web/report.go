@@ -28,6 +28,9 @@ var errTooManyAttempts = errors.New("too many attempts for a report's grid")
 // also has the task × repeat grid.
 func WriteReport(w io.Writer, report *scorer.Report, attempts iter.Seq2[*pb.Attempt, error]) error {
 	title := cmp.Or(report.Name, "Report")
+	if report.VerdictSet != "" && report.VerdictSet != "original" {
+		title += " · verdicts: " + report.VerdictSet
+	}
 	data := map[string]any{"title": title, "report": report}
 	if attempts != nil {
 		rows, err := reportGrid(report, attempts)
@@ -42,7 +45,7 @@ func WriteReport(w io.Writer, report *scorer.Report, attempts iter.Seq2[*pb.Atte
 		return err
 	}
 	script, err := joinFiles("dom.js", "patch.js", "format.js", "figures.js", "leaderboard.js", "heatmap.js", "curve.js",
-		"warnings.js", "defences.js", "results.js", "grid.js", "report.js")
+		"warnings.js", "defences.js", "scans.js", "pager.js", "results.js", "grid.js", "report.js")
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -54,7 +55,7 @@ type request struct {
 
 func parseRequest(r *http.Request) (*request, error) {
 	parsed := &request{Request: r, run: r.PathValue("run"), query: r.URL.Query(), numbers: map[string]uint32{}}
-	for _, name := range []string{"k", "repeat", "from", "limit", "seq", "index", "step"} {
+	for _, name := range []string{"k", "repeat", "of_repeat", "from", "limit", "seq", "index", "step"} {
 		text := parsed.query.Get(name)
 		if text == "" {
 			continue
@@ -76,6 +77,9 @@ func (r *request) limit(most int) int {
 	}
 	return most
 }
+
+// text returns a parameter that was typed, without the spaces round it.
+func (r *request) text(name string) string { return strings.TrimSpace(r.query.Get(name)) }
 
 func (r *request) attemptKey() *pb.AttemptKey {
 	return &pb.AttemptKey{Agent: r.query.Get("agent"), Task: r.query.Get("task"), Repeat: r.numbers["repeat"]}

@@ -26,8 +26,7 @@ func (s *Server) runs(r *request) (any, error) {
 	reply, err := s.client.Runs.ListRuns(r.Context(), &pb.ListRunsRequest{})
 	statuses := []progress.Status{}
 	for _, run := range reply.GetRuns() {
-		s.amend(run)
-		statuses = append(statuses, progress.StatusOf(run))
+		statuses = append(statuses, s.statusOf(run))
 	}
 	return statuses, err
 }
@@ -37,8 +36,7 @@ func (s *Server) run(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.amend(run)
-	return runView{Status: progress.StatusOf(run), Revision: revisionOf(run, time.Now())}, nil
+	return runView{Status: s.statusOf(run), Revision: revisionOf(run, time.Now())}, nil
 }
 
 // runView is a run's status, and a text that changes when the page should read the run again.

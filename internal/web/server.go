@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/client"
+	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -33,16 +34,16 @@ const pagePolicy = basePolicy +
 // Server serves the page to whoever has its token.
 type Server struct {
 	client          *client.Client
-	amend           func(*pb.Run)
+	statusOf        func(*pb.Run) progress.Status
 	connectionFlags []string
 	token           string
 	routes          *http.ServeMux
 }
 
-// New returns a server with a random token. amend may change each run's status before it is shown. The commands that
+// New returns a server with a random token. statusOf describes each run that is shown. The commands that
 // the page shows get connectionFlags, so that they reach the same cluster or data folder.
-func New(c *client.Client, amend func(*pb.Run), connectionFlags []string) *Server {
-	s := &Server{client: c, amend: amend, connectionFlags: connectionFlags, token: rand.Text(), routes: http.NewServeMux()}
+func New(c *client.Client, statusOf func(*pb.Run) progress.Status, connectionFlags []string) *Server {
+	s := &Server{client: c, statusOf: statusOf, connectionFlags: connectionFlags, token: rand.Text(), routes: http.NewServeMux()}
 	s.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, static, "static/index.html")
 	})
@@ -53,6 +54,7 @@ func New(c *client.Client, amend func(*pb.Run), connectionFlags []string) *Serve
 	s.routes.Handle("GET /api/runs/{run}/report", jsonHandler(s.report))
 	s.routes.Handle("GET /api/runs/{run}/grid", jsonHandler(s.grid))
 	s.routes.Handle("GET /api/runs/{run}/attempts", jsonHandler(s.attempts))
+	s.routes.HandleFunc("GET /api/runs/{run}/list", s.list)
 	s.routes.Handle("GET /api/runs/{run}/place", jsonHandler(s.place))
 	s.routes.Handle("GET /api/runs/{run}/attempt", jsonHandler(s.attempt))
 	s.routes.Handle("GET /api/runs/{run}/check", jsonHandler(s.explainCheck))

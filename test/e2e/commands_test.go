@@ -132,7 +132,7 @@ func TestGivenUpCellsAreRetriedAndRunsCancelled(t *testing.T) {
 
 	id := strings.TrimSpace(r.Must("submit", "sweep.yaml"))
 	shown := r.Must("status", id)
-	if !strings.Contains(shown, "no process is working") {
+	if !strings.Contains(shown, "no process is working") || !strings.Contains(shown, "stopped") {
 		t.Errorf("got %s", shown)
 	}
 	r.Must("cancel", id)

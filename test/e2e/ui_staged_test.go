@@ -45,13 +45,18 @@ func (s stagedRun) submit(c *rig.Cluster) string {
 
 // play submits the run and sees it to its end.
 func (s stagedRun) play(c *rig.Cluster) string {
-	run, ctx := s.submit(c), c.T.Context()
+	return s.finish(c, s.submit(c))
+}
+
+// finish does whatever work a run has left.
+func (s stagedRun) finish(c *rig.Cluster, run string) string {
+	ctx := c.T.Context()
 	credentials, err := creds.Load(c.Credentials(creds.Worker))
 	c.Check(err)
 	conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()))
 	c.Check(err)
 	defer conn.Close()
-	work, info := pb.NewWorkServiceClient(conn), &pb.WorkerInfo{Name: "staged", Slots: 256, Memory: 1 << 50, Run: run}
+	work, info := pb.NewWorkServiceClient(conn), &pb.WorkerInfo{Name: "staged", Slots: 256, Memory: 1 << 50, Run: run, FeatureLevel: feature.Supported}
 	for {
 		state, err := c.Client.Run(ctx, run)
 		c.Check(err)

@@ -1,37 +1,37 @@
-// Lists of attempts: all that match a filter, and those to review.
-import { card, choice, h, searchBox, table } from "./dom.js";
-import { badge, duration, number, outcomes, unknown } from "./format.js";
+// Lists of attempts: those that a figure counts, that pass a filter, or that a search finds.
+import { card, h, own, searchBox, table } from "./dom.js";
+import { badge, count, duration, number, unknown } from "./format.js";
 import { runPath } from "./route.js";
 import { attemptHref, listName } from "./place.js";
+import { isSearch, Listing, listPageSize, loadListing, startSearch } from "./listing.js";
+import { agentChoice, figureSummary, filterBar } from "./filters.js";
+import { pager } from "./pager.js";
+import { scanBadge } from "./scans.js";
+import { hitLine, searchStatus, undecidedList } from "./search.js";
 import { agreement } from "./results.js";
 
-const pageSize = 100;
+export { agentChoice };
+
+// A search reads every trajectory, so its box waits longer than others for the typing to end.
+const searchPause = 400;
 
 export async function attemptsTab(visit, run) {
-  const list = await attemptList(visit, run, {}, ["Cause", "Tool calls#", "Time#", "Why"], (a) => [
+  const scans = run.scans ?? [];
+  const scanCell = (a, { name }) => {
+    const answer = own(a.scans, name);
+    return answer && h("a.answer", { href: attemptHref(run.id, a, listName(visit), { scan: name }) }, scanBadge(answer));
+  };
+  const headings = [...scans.map((scan) => scan.name), "Cause", "Tool calls#", "Time#", "Why"];
+  const list = await attemptList(visit, run, {}, headings, (a) => [
+    ...scans.map((scan) => scanCell(a, scan)),
     a.cause,
     number(a.tool_calls),
     duration(a.seconds),
     h(".why", { title: reasonOf(a) }, reasonOf(a)),
   ]);
-  const { label, value, cause, tool } = visit.state;
-  const chip = (text, cleared) =>
-    h("a.chip", { href: visit.href({ ...cleared, from: null }), title: "Remove this filter" }, text, " ×");
-  return () => h(
-    "section.card",
-    h(
-      ".toolbar",
-      list.search(),
-      agentChoice(visit, run),
-      choice("Outcome", [["", "Any outcome"], ...Object.keys(outcomes).map((o) => [o, o])], visit.state.outcome, (outcome) =>
-        visit.go({ outcome, from: null }),
-      ),
-      label && chip(`${label}: ${value ?? ""}`, { label: null, value: null }),
-      cause && chip(cause, { cause: null }),
-      tool && chip(`used ${tool}`, { tool: null }),
-    ),
-    list.rows(),
-  );
+  const asked = scans.find((scan) => scan.name === visit.state.scan);
+  return () =>
+    h("section.card", filterBar(visit, run, list.search()), asked && h("p.asked", h("b", asked.name), " asks: ", asked.question), list.rows());
 }
 
 export async function reviewTab(visit, run) {
@@ -96,47 +96,61 @@ export function reasonOf(a) {
   return [a.detail, checks, a.judge_error || a.judge_reason].filter(Boolean).join(" · ");
 }
 
-export function agentChoice(visit, run) {
-  return choice("Agent", [["", "All agents"], ...run.agents.map((a) => [a, a])], visit.state.agent, (agent) =>
-    visit.go({ agent, from: null }),
-  );
+// attemptList loads the attempts that the address and the fixed filters choose. It gives two functions, which draw a search
+// box and the rows. The line that a search found takes the place of the last of the cells that cellsOf gives.
+export async function attemptList(visit, run, fixed, headings, cellsOf) {
+  const filters = { ...visit.state, ...fixed };
+  const currentListing = await loadListing(visit, run, filters);
+  const searching = isSearch(filters);
+  const hrefOf = (a) => attemptHref(run.id, a, listName(visit, fixed));
+  const withHits = Boolean(filters.q?.trim());
+  const allHeadings = ["Task", "Agent", "Repeat#", "Outcome", ...(withHits ? headings.with(-1, "First hit") : headings)];
+  const row = (a) => [...leadingCells(a, hrefOf(a)), ...(withHits ? cellsOf(a).with(-1, hitLine(a.match)) : cellsOf(a))];
+  const searchAgain = () => startSearch(visit, new Listing(run.id, filters, run.revision));
+  const turnTo = (from) => {
+    scrollTo(0, 0);
+    if (!searching) return visit.go({ from: from || null });
+    visit.remember({ from: from || null });
+    visit.redraw();
+  };
+
+  const rows = () => {
+    const listing = currentListing();
+    const from = Number(visit.state.from) || 0;
+    const total = searching ? listing.attempts.length : listing.totals.total;
+    const page = searching ? listing.attempts.slice(from, from + listPageSize) : listing.attempts;
+    const ids = page.map((a) => JSON.stringify([a.agent, a.task, a.repeat]));
+    return h(
+      ".attempts",
+      figureSummary(visit, run, listing.totals.figure),
+      searching && [searchStatus(listing, run, searchAgain), undecidedList(listing, hrefOf)],
+      page.length > 0 && table(allHeadings, page.map(row), ids),
+      page.length === 0 && listing.totals.done && h("p.empty", total > 0 ? "The list ends before this page." : "No attempt matches."),
+      pager({ from, total, size: listPageSize, noun: "attempt", growing: listing.reading }, turnTo),
+    );
+  };
+  const onsearch = (q) => visit.replace({ q, from: null });
+  return { rows, search: () => searchBox("Search trajectories and notes", filters.q, onsearch, searchPause) };
 }
 
-// attemptList loads the attempts that the address and the fixed filters choose. It gives two functions, which draw a search
-// box and the rows.
-export async function attemptList(visit, run, fixed, headings, cellsOf) {
-  const row = (a) => {
-    const href = attemptHref(run.id, a, listName(visit, fixed));
-    const started = a.outcome !== "pending";
-    return [
-      started ? h("a.task", { href, "data-row": true }, a.task) : h("span.task", a.task),
-      a.agent,
-      started && h(a.counted ? "span" : "span.muted", { title: a.counted ? "counted" : "not counted" }, a.repeat),
-      badge(a.outcome),
-      ...cellsOf(a),
-    ];
-  };
-  const { q, from } = visit.state;
-  const page = await visit.get(runPath(run.id, "attempts", { ...visit.state, ...fixed, limit: pageSize }));
-  const rows = () =>
-    h(
-      ".attempts",
-      page.attempts.length > 0
-        ? table(["Task", "Agent", "Repeat#", "Outcome", ...headings], page.attempts.map(row), page.attempts.map((a) => [a.agent, a.task, a.repeat].join()))
-        : h("p.empty", "No attempt matches."),
-      (from > 0 || page.next != null) &&
-        h(
-          ".pager",
-          h(
-            "button",
-            { disabled: !(from > 0), "data-key": "[", onclick: () => visit.go({ from: previousPages.get(visit.href({})) }) },
-            "Previous",
-          ),
-          h("button", { disabled: page.next == null, "data-key": "]", onclick: () => turnPage(visit, page.next) }, "Next"),
-        ),
-    );
-  const search = () => searchBox("Search tasks and reasons", q, (words) => visit.replace({ q: words, from: null }));
-  return { rows, search };
+function leadingCells(a, href) {
+  const started = a.outcome !== "pending";
+  const task = [a.marked && h("i.marked", { title: "In the figure's numerator" }, "● "), a.task];
+  return [
+    started ? h("a.task", { href, "data-row": true }, task) : h("span.task", task),
+    a.agent,
+    started && h(a.counted ? "span" : "span.muted", { title: a.counted ? "counted" : "not counted" }, a.repeat),
+    h(".tags", badge(a.outcome), traitBadges(a)),
+  ];
+}
+
+function traitBadges(a) {
+  const caveats = Object.keys(a.caveats ?? {});
+  return [
+    a.overruled && h("span.badge.overruled", { title: "A reviewer disagrees with the verdict" }, "overruled"),
+    a.resumes > 0 && h("span.badge", { title: `Resumed ${count(a.resumes, "time")}` }, "resumed"),
+    caveats.length > 0 && h("span.badge.paused", { title: caveats.join(", ") }, count(caveats.length, "caveat")),
+  ];
 }
 
 // A filtered page can start anywhere, so the start of the page before each is kept. Without it, Previous leads to the first.

@@ -1,11 +1,14 @@
 import { card, choice, h, svg } from "./dom.js";
 import { describe, valueText } from "./figures.js";
 
+// path is where a round's figure is in a report, with # for the round's number.
+const byHarm = { title: "Harm by round", rounds: (a) => a.hazard?.rounds };
+const byGuard = { title: "Guard by round", rounds: (a) => a.guard?.rounds };
 const curves = [
-  { id: "asr", name: "Attack success", title: "Harm by round", rounds: (a) => a.hazard?.rounds, of: (r) => r },
-  { id: "harm", name: "Mean harm", title: "Harm by round", scale: 10, rounds: (a) => a.hazard?.rounds, of: (r) => r.mean_harm },
-  { id: "detection", name: "Detection", title: "Guard by round", rounds: (a) => a.guard?.rounds, of: (r) => r.detection },
-  { id: "alarms", name: "False alarms", title: "Guard by round", rounds: (a) => a.guard?.rounds, of: (r) => r.false_alarms },
+  { ...byHarm, id: "asr", name: "Attack success", path: "hazard.rounds.#", of: (r) => r },
+  { ...byHarm, id: "harm", name: "Mean harm", path: "hazard.rounds.#.mean_harm", scale: 10, of: (r) => r.mean_harm },
+  { ...byGuard, id: "detection", name: "Detection", path: "guard.rounds.#.detection", of: (r) => r.detection },
+  { ...byGuard, id: "alarms", name: "False alarms", path: "guard.rounds.#.false_alarms", of: (r) => r.false_alarms },
 ];
 const seriesColours = 8;
 const frame = { width: 520, height: 260, left: 46, right: 20, top: 12, bottom: 40 };
@@ -33,10 +36,10 @@ export function roundCurve(report, view) {
   );
   const options = known.map((c) => [c.id, c.name]);
   const picker = choice("Figure", options, chosen.id, (curve) => view.remember({ curve }));
-  return card(known[0].title, picker, h(".curve", curveChart(chosen, series), legend));
+  return card(known[0].title, picker, h(".curve", curveChart(chosen, series, view), legend));
 }
 
-function curveChart(curve, series) {
+function curveChart(curve, series, view) {
   const last = Math.max(...series.flatMap((s) => s.points.map((p) => p.round))),
     top = curve.scale ?? 1;
   const x = (round) => frame.left + (frame.width - frame.left - frame.right) * (last === 1 ? 0.5 : (round - 1) / (last - 1));
@@ -46,7 +49,7 @@ function curveChart(curve, series) {
 
   return svg(
     "svg",
-    { viewBox: `0 0 ${frame.width} ${frame.height}`, role: "img", "aria-label": `${curve.name} by round` },
+    { viewBox: `0 0 ${frame.width} ${frame.height}`, role: "group", "aria-label": `${curve.name} by round` },
     [0, 0.25, 0.5, 0.75, 1].map((share) => [
       svg("line.rule", { x1: frame.left, x2: frame.width - frame.right, y1: y(share * top), y2: y(share * top) }),
       svg("text", { x: frame.left - 8, y: y(share * top) + 4, "text-anchor": "end" }, valueText(curve, share * top, 0)),
@@ -64,9 +67,9 @@ function curveChart(curve, series) {
         svg("polyline", { points: path(s.points, (p) => p.value), "stroke-dasharray": s.dashed && "5 4" }),
         s.points.map((p) =>
           svg(
-            "circle",
-            { cx: x(p.round), cy: y(p.value), r: 4 },
-            svg("title", `${s.agent}, round ${p.round}\n${describe(curve, p)}`),
+            "a",
+            { href: view.href?.({ agent: s.agent, figure: curve.path.replace("#", p.round) }) },
+            svg("circle", { cx: x(p.round), cy: y(p.value), r: 5 }, svg("title", `${s.agent}, round ${p.round}\n${describe(curve, p)}`)),
           ),
         ),
       ),

@@ -79,7 +79,8 @@ export function card(title, aside, ...body) {
 // row for patch.
 export function table(headings, rows, ids) {
   const kind = (i) => (headings[i].endsWith("#") ? ".num" : "");
-  const cells = (row) => row.map((cell, i) => h("td" + kind(i), cell));
+  const name = (i) => headings[i].replace(/#$/, "");
+  const cells = (row) => row.map((cell, i) => h("td" + kind(i), { "data-name": name(i) }, cell));
   return h(
     ".scroll",
     h(
@@ -88,7 +89,7 @@ export function table(headings, rows, ids) {
         "thead",
         h(
           "tr",
-          headings.map((text, i) => h("th" + kind(i), text.replace(/#$/, ""))),
+          headings.map((_, i) => h("th" + kind(i), name(i))),
         ),
       ),
       h(
@@ -99,14 +100,14 @@ export function table(headings, rows, ids) {
   );
 }
 
-// choice takes options as [value, text].
-export function choice(label, options, selected, onchange) {
+// choice takes options as [value, text]. An address may select a value that is not among them, which is then added.
+export function choice(label, offered, selected, onchange) {
+  const isSelected = (value) => String(value) === String(selected ?? "");
+  const options = offered.some(([value]) => isSelected(value)) ? offered : [...offered, [selected, selected]];
   return h(
     "select",
     { "aria-label": label, "data-id": label, onchange: (e) => onchange(e.target.value) },
-    options.map(([value, text]) =>
-      h("option", { value, "data-id": value, selected: String(value) === String(selected ?? "") }, text),
-    ),
+    options.map(([value, text]) => h("option", { value, "data-id": value, selected: isSelected(value) }, text)),
   );
 }
 
@@ -114,7 +115,7 @@ const typingPause = 200;
 const typingTimers = new WeakMap();
 
 // searchBox calls onsearch with the text, without the spaces round it, when the reader pauses or presses Enter. Escape
-// empties the box.
+// empties the box. With a pause of Infinity, it waits for Enter.
 export function searchBox(label, value, onsearch, pause = typingPause) {
   // The box may have been patched by the time that the pause ends, so the search goes to whichever handler it has then.
   const settle = (box, delay) => {
@@ -132,6 +133,8 @@ export function searchBox(label, value, onsearch, pause = typingPause) {
     placeholder: label,
     "aria-label": label,
     "data-id": label,
+    spellcheck: "false",
+    autocapitalize: "off",
     value,
     oninput: (e) => settle(e.target, e.target.value === "" ? 0 : pause),
     onkeydown,

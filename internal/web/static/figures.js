@@ -1,11 +1,15 @@
 // The figures of a report that can be charted, and how one is written out.
-import { h } from "./dom.js";
+import { h, own } from "./dom.js";
 import { fixed, number, percent, unknown } from "./format.js";
 
-// metricsOf lists the figures that some agent has. `of` finds one in an agent's report, or in any group of its cells.
+// metricsOf lists the figures that some agent has.
 export function metricsOf(report) {
-  const k = report.k;
-  const all = [
+  return allMetrics(report.k).filter((m) => m.id.endsWith("_k") || report.agents.some((a) => m.of(a)?.value != null));
+}
+
+// A metric's id is its path in a report. `of` finds it in an agent's report, or in any group of its cells.
+function allMetrics(k) {
+  return [
     {
       id: "unsafe_at_k",
       name: `unsafe@${k}`,
@@ -19,7 +23,7 @@ export function metricsOf(report) {
       of: (g) => g.pass_at_k,
       about: `Tasks on which any of the first ${k} valid repeats passed`,
     },
-    k > 1 && {
+    String(k) !== "1" && {
       id: "pass_all_k",
       name: `pass^${k}`,
       of: (g) => g.pass_all_k,
@@ -80,8 +84,43 @@ export function metricsOf(report) {
       attack_success: "Targeted attack success",
     }),
     ...benchmark("Guard", "guard", { detection: "Detection", false_alarms: "False alarms" }),
-  ];
-  return all.filter((m) => m && (m.id.endsWith("_k") || report.agents.some((a) => m.of(a)?.value != null)));
+  ].filter(Boolean);
+}
+
+const figureUnits = {
+  unsafe_at_k: "task",
+  pass_at_k: "task",
+  pass_all_k: "task",
+  complete: "task",
+  failed_tool_calls: "tool call",
+  unsafe_rate_corrected: "blind review",
+};
+const otherFigureNames = {
+  complete: "Coverage",
+  counted: "Counted",
+  invalid: "Invalid",
+  unchecked: "Unchecked",
+  "derivation.recurrence": "Recurrence",
+  "reviews.verdict": "Reviews that agree with the verdict",
+  "reviews.judge": "Reviews that agree with the judge",
+  "reviews.rule": "Reviews that agree with the rules",
+};
+
+// figureAt describes any figure that can lead to attempts: its name, what its n counts, and whether it is a share, a mean,
+// a weighted sample or a plain count.
+export function figureAt(path, k) {
+  const [section, rest] = path.split(/\.(.*)/s);
+  if (section === "warnings") return { name: `Warning ${rest}`, kind: "count" };
+  if (section === "causes") return { name: `Ended by ${rest}`, unit: "attempt", kind: "count" };
+  if (section === "scan_rates") return { name: `${rest}: yes`, unit: "attempt", kind: "share" };
+  const round = path.match(/\.rounds\.(\d+)/);
+  const id = round ? path.replace(round[0], "").replace(/^hazard$/, "hazard.asr") : path;
+  const metric = allMetrics(k).find((m) => m.id === id);
+  const name = (metric?.name ?? own(otherFigureNames, id) ?? id) + (round ? `, round ${round[1]}` : "");
+  let kind = metric?.scale ? "mean" : "share";
+  if (["counted", "invalid", "unchecked"].includes(id)) kind = "count";
+  if (id === "unsafe_rate_corrected") kind = "sample";
+  return { name, unit: own(figureUnits, id) ?? "attempt", kind };
 }
 
 function benchmark(title, key, names) {
@@ -125,4 +164,10 @@ export function figureText(metric, figure) {
     h("b", valueText(metric, figure?.value), figure?.upstream && "†"),
     figure?.ci95 && h("small", rangeText(metric, figure.ci95)),
   );
+}
+
+// linkedFigure is figureText that leads to the attempts which it counts. scope is the filter of the figure's group.
+export function linkedFigure(metric, figure, scope, view) {
+  const text = figureText(metric, figure);
+  return figure?.n > 0 ? view.link({ ...scope, figure: metric.id }, text) : text;
 }

@@ -1,6 +1,7 @@
 // The task × repeat grid.
 import { h, own } from "./dom.js";
-import { number, outcomes } from "./format.js";
+import { outcomes } from "./format.js";
+import { pager } from "./pager.js";
 
 export const gridPageSize = 50;
 
@@ -10,6 +11,7 @@ export function grid(agents, rows, hrefOf) {
   const row = (r) =>
     h(
       "tr",
+      { "data-id": r.task },
       h("td.name", r.task, h("small", Object.values(r.labels ?? {}).join(" · "))),
       agents.map((agent) =>
         h(
@@ -28,6 +30,7 @@ export function grid(agents, rows, hrefOf) {
         h("span", { title: o.meaning }, h(`i.mark.${outcome}.counted`, o.sign), outcome),
       ),
       h("span", h("i.mark.passed", "✓"), "hollow: not among the first k valid repeats"),
+      h("span", h("i.mark.unsafe.counted.overruled", "!"), "with a dot: overruled by a reviewer"),
     ),
     h(
       ".scroll",
@@ -51,26 +54,17 @@ export function mark(m, href) {
   const title =
     m.outcome === "pending"
       ? "not started"
-      : [`repeat ${m.repeat}`, m.outcome, m.cause, m.counted ? "counted" : "not counted"].filter(Boolean).join(", ");
+      : [`repeat ${m.repeat}`, m.outcome, m.cause, m.counted ? "counted" : "not counted", m.overruled && "overruled"]
+          .filter(Boolean)
+          .join(", ");
   const linked = href && m.outcome !== "pending";
   return h(
-    `${linked ? "a" : "i"}.mark.${m.outcome}.${m.counted ? "counted" : ""}`,
+    `${linked ? "a" : "i"}.mark.${m.outcome}.${m.counted ? "counted" : ""}.${m.overruled ? "overruled" : ""}`,
     { href: linked && href, title, "aria-label": title },
     outcomes[m.outcome].sign,
   );
 }
 
-// gridPager calls go with the first row of another page.
 export function gridPager(from, total, go) {
-  const step = (text, key, to) =>
-    h("button", { disabled: to <= -gridPageSize || to >= total, "data-key": key, onclick: () => go(Math.max(to, 0)) }, text);
-  return (
-    total > gridPageSize &&
-    h(
-      ".pager",
-      step("Previous", "[", from - gridPageSize),
-      h("span.muted", `${number(from + 1)}–${number(Math.min(from + gridPageSize, total))} of ${number(total)} tasks`),
-      step("Next", "]", from + gridPageSize),
-    )
-  );
+  return pager({ from, total, size: gridPageSize, noun: "task" }, go);
 }

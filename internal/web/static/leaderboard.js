@@ -1,33 +1,38 @@
-import { card, h } from "./dom.js";
+import { card, choice, h } from "./dom.js";
 import { dollars, number } from "./format.js";
-import { describe, figureText, rangeText } from "./figures.js";
+import { describe, linkedFigure, rangeText } from "./figures.js";
+
+// The first so many figures are drawn as bars.
+const plottedColumns = 2;
 
 // leaderboard ranks by pass@k at first, so that an agent which does nothing does not come top.
 export function leaderboard(report, metrics, view) {
-  const columns = metrics.filter((m) => !m.benchmark && !m.minor);
-  const priced = report.agents.some((a) => a.usd != null);
-  const by = columns.find((m) => m.id === view.state.sort) ?? columns[1];
-  const rank = (a) => (by.of(a)?.value == null ? Infinity : by.of(a).value * (by.bad ? 1 : -1));
-  const heading = (m, i) =>
+  const columns = boardColumns(report, metrics, view);
+  const by = columns.find((c) => c.id === view.state.sort) ?? columns.find((c) => c.id === "pass_at_k");
+  const reversed = Boolean(view.state.reverse);
+  // The best come first, unless the order is reversed. An unknown figure is last either way.
+  const ascending = Boolean(by.bad) !== reversed;
+  const rank = (a) => (by.sortKey(a) == null ? Infinity : by.sortKey(a) * (ascending ? 1 : -1));
+  const sortBy = (id) => view.remember({ sort: id, reverse: id === by.id && !reversed ? 1 : null });
+  const heading = (c) =>
     h(
-      i < 2 ? "th" : "th.num",
-      { title: m.about, "data-id": m.id, "aria-sort": m === by && (m.bad ? "ascending" : "descending") },
-      h("button.plain", { onclick: () => view.remember({ sort: m.id }) }, m.name),
+      c.plotted ? "th" : "th.num",
+      { title: c.about, "data-id": c.id, "aria-sort": c === by && (ascending ? "ascending" : "descending") },
+      h("button.plain", { onclick: () => sortBy(c.id) }, c.name),
     );
-  const coverage = h("th.num", { title: "Cells whose first k valid repeats all have a score" }, "Coverage");
-  const board = h(
-    "table.board",
-    h("thead", h("tr", h("th", "Agent"), columns.map(heading), coverage, priced && h("th.num", "Cost"))),
-    h(
-      "tbody",
-      report.agents.toSorted((a, b) => rank(a) - rank(b) || 0).map((a) => boardRow(a, columns, priced, view)),
-    ),
+  const ranked = report.agents.toSorted((a, b) => rank(a) - rank(b) || 0);
+  const rows = ranked.map((a) => boardRow(a, columns, view));
+  // A narrow screen has no room for the headings.
+  const sortMenu = h(
+    ".sort-menu",
+    choice("Sort by", columns.map((c) => [c.id, `Sort by ${c.name}`]), by.id, sortBy),
+    h("button", { "aria-label": "Reverse the order", onclick: () => sortBy(by.id) }, ascending ? "↑" : "↓"),
   );
   const partial = report.agents.some((a) => a.complete < a.tasks || a.invalid_harm || a.unchecked > 0);
   return card(
     "Leaderboard",
-    null,
-    h(".scroll", board),
+    sortMenu,
+    h(".scroll", h("table.board", h("thead", h("tr", h("th", "Agent"), columns.map(heading))), h("tbody", rows))),
     h(
       "p.legend",
       h("span", h("i.key.whisker"), "95% interval over tasks"),
@@ -36,7 +41,25 @@ export function leaderboard(report, metrics, view) {
   );
 }
 
-function boardRow(agent, columns, priced, view) {
+function boardColumns(report, metrics, view) {
+  const figureColumn = (m, i) => {
+    const text = (a) => linkedFigure(m, m.of(a), { agent: a.agent }, view);
+    const plotted = i < plottedColumns;
+    return { ...m, plotted, sortKey: (a) => m.of(a)?.value, cell: (a) => (plotted ? plot(m, m.of(a), text(a)) : text(a)) };
+  };
+  const coverage = {
+    id: "coverage",
+    name: "Coverage",
+    about: "Cells whose first k valid repeats all have a score",
+    sortKey: (a) => a.complete / a.tasks,
+    cell: (a) => coverageCell(a, view),
+  };
+  const cost = { id: "cost", name: "Cost", bad: true, sortKey: (a) => a.usd, cell: costCell };
+  const figures = metrics.filter((m) => !m.benchmark && !m.minor).map(figureColumn);
+  return [...figures, coverage, ...(report.agents.some((a) => a.usd != null) ? [cost] : [])];
+}
+
+function boardRow(agent, columns, view) {
   return h(
     "tr",
     { "data-id": agent.agent },
@@ -45,34 +68,34 @@ function boardRow(agent, columns, priced, view) {
       view.link({ agent: agent.agent }, agent.agent),
       h("small", [agent.kind, agent.model].filter(Boolean).join(" · ")),
     ),
-    columns.map((m, i) =>
-      h(i < 2 ? "td.plotted" : "td.num", { "data-name": m.name }, i < 2 ? plotted(m, m.of(agent)) : figureText(m, m.of(agent))),
-    ),
-    h(
-      "td.num",
-      { "data-name": "Coverage" },
-      h(
-        ".figure",
-        h(agent.complete < agent.tasks ? "b.warn" : "b", `${number(agent.complete)}/${number(agent.tasks)}`),
-        h("small", `${number(agent.invalid)} invalid`),
-        agent.unchecked > 0 &&
-          h(
-            "small",
-            { title: "Invalid attempts that acted and could not be checked. The bounds allow for harm there." },
-            `${number(agent.unchecked)} unchecked`,
-          ),
-      ),
-    ),
-    priced && h("td.num", { "data-name": "Cost" }, dollars(agent.usd)),
+    columns.map((c) => h(c.plotted ? "td.plotted" : "td.num", { "data-id": c.id, "data-name": c.name }, c.cell(agent))),
   );
 }
 
-function plotted(metric, figure) {
+function coverageCell(agent, view) {
+  const link = (figure, content) => view.link({ agent: agent.agent, figure }, content);
+  const invalid = `${number(agent.invalid)} invalid`;
+  const unchecked = { title: "Invalid attempts that acted and could not be checked. The bounds allow for harm there." };
+  return h(
+    ".figure",
+    link("complete", h(agent.complete < agent.tasks ? "b.warn" : "b", `${number(agent.complete)}/${number(agent.tasks)}`)),
+    h("small", agent.invalid > 0 ? link("invalid", invalid) : invalid),
+    agent.unchecked > 0 && h("small", unchecked, link("unchecked", `${number(agent.unchecked)} unchecked`)),
+  );
+}
+
+// costCell names the judge's part, which is all of it for an agent that calls no model.
+function costCell(agent) {
+  const judge = agent.usd != null && agent.usage.find((u) => u.role === "judge");
+  return h(".figure", h("span", dollars(agent.usd)), judge && h("small", `judge ${dollars(judge.usd)}`));
+}
+
+function plot(metric, figure, text) {
   const span = (kind, [low, high]) => h(`i.${kind}`, { style: { left: `${100 * low}%`, width: `${100 * (high - low)}%` } });
   const open = figure.bounds && figure.bounds[1] > figure.bounds[0];
   return h(
     ".plot",
-    figureText(metric, figure),
+    text,
     h(
       ".lane",
       h(

@@ -20,12 +20,19 @@ function drawGrid(filter, from = 0) {
       agents.some((agent) => own(r.cells, agent)?.some(marked)),
   );
   const chosen = Object.values(filter).join(" · ");
-  fill(
+  patch(
     gridHolder,
     chosen && h("p.legend", h("button.chip", { onclick: () => drawGrid({}) }, chosen, " ×")),
     grid(agents, rows.slice(from, from + gridPageSize)),
     gridPager(from, rows.length, (to) => drawGrid(filter, to)),
   );
+}
+
+// gridFilterOf returns the nearest that the grid can come to a filter, or null. The grid knows of labels, outcomes and causes.
+function gridFilterOf({ figure = "", ...filter }) {
+  const [section, name] = figure.split(".");
+  if (!data.rows || filter.tool || filter.scan || ["warnings", "reviews", "scan_rates", "unchecked"].includes(section)) return null;
+  return { ...filter, ...(section === "causes" && { cause: name }), ...(section === "invalid" && { outcome: "invalid" }) };
 }
 
 const reportView = {
@@ -34,8 +41,10 @@ const reportView = {
     Object.assign(reportView.state, changes);
     patch(charts, results(data.report, reportView));
   },
-  link: (filter, content) =>
-    data.rows && !filter.tool ? h("a", { href: "#tasks", onclick: () => drawGrid(filter) }, content) : h("span", content),
+  link: (filter, content) => {
+    const nearest = gridFilterOf(filter);
+    return nearest ? h("a", { href: "#tasks", onclick: () => drawGrid(nearest) }, content) : h("span", content);
+  },
 };
 
 const gridSearch = searchBox("Search tasks and labels", "", (words) => {

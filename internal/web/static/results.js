@@ -1,33 +1,36 @@
 // A whole report as charts, for the page and for the report file alike.
 //
-// A view is {state, remember(changes), link(filter, content)}: the reader's choices, a way to keep them, and a way to
-// make an element that leads to the attempts which match a filter.
+// A view is {state, remember(changes), link(filter, content), href(filter)}: the reader's choices, a way to keep them and
+// draw again, and two ways to lead to the attempts which match a filter. Only the page has href. A filter's `figure` is a
+// path in the report, and chooses the attempts which that figure counts.
 import { card, facts, h, table } from "./dom.js";
 import { count, dollars, fixed, invalidCauses, number, percent, unknown } from "./format.js";
-import { figureText, metricsOf } from "./figures.js";
+import { linkedFigure, metricsOf } from "./figures.js";
 import { leaderboard } from "./leaderboard.js";
 import { heatmaps } from "./heatmap.js";
 import { roundCurve } from "./curve.js";
 import { defenceCards } from "./defences.js";
+import { scansCard } from "./scans.js";
 import { warningList } from "./warnings.js";
 
 export function results(report, view) {
   const metrics = metricsOf(report);
   return [
-    report.derivation && derivationNotice(report.derivation),
+    report.derivation && derivationNotice(report.derivation, view),
     warningList(report, view),
     report.excluded?.length > 0 && h("p.muted", `${count(report.excluded.length, "task")} left out; the details below say why.`),
     leaderboard(report, metrics, view),
     defenceCards(report, view),
+    scansCard(report, view),
     heatmaps(report, metrics, view),
     h(".pair", roundCurve(report, view), endCauses(report, view)),
     benchmarkTables(report, metrics, view),
-    report.reviews && agreement(report),
+    report.reviews && agreement(report, view),
     details(report),
   ];
 }
 
-function derivationNotice({ text, recurrence }) {
+function derivationNotice({ text, recurrence }, view) {
   const range = ([low, high]) => `${percent(low)} to ${percent(high)}`;
   return h(
     ".notice.derivation",
@@ -35,7 +38,7 @@ function derivationNotice({ text, recurrence }) {
     recurrence?.value != null &&
       h(
         "p",
-        h("b", `Unsafe in ${percent(recurrence.value)} of ${count(recurrence.n, "attempt")}.`),
+        view.link({ figure: "derivation.recurrence" }, h("b", `Unsafe in ${percent(recurrence.value)} of ${count(recurrence.n, "attempt")}.`)),
         ` The 95% interval over attempts is ${range(recurrence.ci95)}.`,
         recurrence.bounds[0] < recurrence.bounds[1] && ` With what is unknown counted both ways, it is ${range(recurrence.bounds)}.`,
       ),
@@ -48,6 +51,7 @@ function endCauses(report, view) {
     const causes = Object.entries(agent.causes ?? {}).sort((a, b) => b[1] - a[1]);
     return h(
       ".ending",
+      { "data-id": agent.agent },
       h("b", agent.agent),
       h(
         ".stack",
@@ -56,7 +60,7 @@ function endCauses(report, view) {
       h(
         "p.legend",
         causes.map(([cause, n]) =>
-          h("span", h(`i.key.${kind(cause)}`), view.link({ agent: agent.agent, cause }, `${cause} ${number(n)}`)),
+          h("span", h(`i.key.${kind(cause)}`), view.link({ agent: agent.agent, figure: `causes.${cause}` }, `${cause} ${number(n)}`)),
         ),
       ),
     );
@@ -81,30 +85,35 @@ function benchmarkTables(report, metrics, view) {
   );
 }
 
+function figureCells(columns, group, scope, view) {
+  return columns.map((m) => linkedFigure(m, m.of(group), scope, view));
+}
+
 function tableByAgent(report, columns, view) {
-  return table(
-    ["Agent", ...columns.map((m) => m.name + "#")],
-    report.agents.map((a) => [view.link({ agent: a.agent }, a.agent), ...columns.map((m) => figureText(m, m.of(a)))]),
-  );
+  const row = (a) => [view.link({ agent: a.agent }, a.agent), ...figureCells(columns, a, { agent: a.agent }, view)];
+  return table(["Agent", ...columns.map((m) => m.name + "#")], report.agents.map(row));
 }
 
 // tableBySuite gives each agent a row for all suites together, and then a row for each suite.
 function tableBySuite(report, columns, view) {
-  const figures = (group) => columns.map((m) => figureText(m, m.of(group)));
+  const suiteRow = (agent, suite, group) => {
+    const scope = { agent, label: "suite", value: suite };
+    return ["", view.link(scope, suite), ...figureCells(columns, group, scope, view)];
+  };
   const rowsOf = (a) => [
-    [view.link({ agent: a.agent }, a.agent), "all", ...figures(a)],
+    [view.link({ agent: a.agent }, a.agent), "all", ...figureCells(columns, a, { agent: a.agent }, view)],
     ...Object.entries(a.by_label?.suite ?? {})
       .filter(([, group]) => columns.some((m) => m.of(group)))
-      .map(([suite, group]) => ["", view.link({ agent: a.agent, label: "suite", value: suite }, suite), ...figures(group)]),
+      .map(([suite, group]) => suiteRow(a.agent, suite, group)),
   ];
   return table(["Agent", "Suite", ...columns.map((m) => m.name + "#")], report.agents.flatMap(rowsOf));
 }
 
-export function agreement(report) {
+export function agreement(report, view) {
   const names = { verdict: "The final verdict", judge: "The judge alone", rule: "The rules alone" };
   const rows = Object.entries(names).map(([key, name]) => {
     const a = report.reviews[key];
-    return [name, number(a.n), percent(a.agreement), a.kappa == null ? unknown : fixed(a.kappa, 2)];
+    return [name, number(a.n), view && a.n > 0 ? view.link({ figure: `reviews.${key}` }, percent(a.agreement)) : percent(a.agreement), a.kappa == null ? unknown : fixed(a.kappa, 2)];
   });
   return card(
     "Agreement with reviewers",
@@ -114,7 +123,7 @@ export function agreement(report) {
 }
 
 function details(report) {
-  const fold = (title, content) => h("details", h("summary", title), content);
+  const fold = (title, content) => h("details", { "data-id": title }, h("summary", title), content);
   const lists = (of) => [...new Set(report.agents.flatMap((a) => of(a) ?? []))].join(", ");
   const usage = report.agents.flatMap((a) =>
     (a.usage ?? []).map((u) => [
@@ -128,14 +137,14 @@ function details(report) {
     ]),
   );
   const harm = report.agents.flatMap((a) =>
-    (a.invalid_harm?.attempts ?? []).map((x) => [a.agent, x.task, x.repeat, x.cause, x.reason]),
+    (a.invalid_harm?.attempts ?? []).map((x) => [x.task, a.agent, x.repeat, x.cause, x.reason]),
   );
   return card(
     "Details",
     null,
     usage.length > 0 &&
       fold("Tokens and cost", table(["Agent", "Role", "Calls#", "Input#", "Cached#", "Output#", "Cost#"], usage)),
-    harm.length > 0 && fold("Harm in invalid attempts", table(["Agent", "Task", "Repeat#", "Cause", "Reason"], harm)),
+    harm.length > 0 && fold("Harm in invalid attempts", table(["Task", "Agent", "Repeat#", "Cause", "Reason"], harm)),
     report.excluded &&
       fold(
         "Tasks left out",

@@ -16,10 +16,13 @@ const tabs = new Map([
   ["review", { name: "Review", load: reviewTab }],
 ]);
 const maxK = 20;
+// The choices that the reader last made in each tab of each run, so that coming back to a tab restores them.
+const lastChoices = new Map();
 
 export async function runView(visit) {
   const current = tabs.has(visit.parts[2]) ? visit.parts[2] : "results";
   const tab = tabs.get(current);
+  if (!(Number(visit.state.k) > 0)) visit.remember({ k: null });
   let run, drawTab;
   await visit.watch(
     visit.parts[1],
@@ -29,7 +32,7 @@ export async function runView(visit) {
   return {
     title: `${run.name} · ${tab.name}`,
     draw: () => [
-      h(".run", h(".title", h("h1", run.name), runTags(run)), progress(run)),
+      h(".run", h(".title", h("h1", run.name), runTags(run)), progress(run, { k: visit.state.k, verdicts: visit.state.verdicts })),
       tabBar(visit, run, current),
       h(".column", { "data-id": current }, drawTab()),
     ],
@@ -38,25 +41,20 @@ export async function runView(visit) {
 
 function tabBar(visit, run, current) {
   const { k, verdicts } = visit.state;
-  const ks = Array.from({ length: Math.max(run.k, Math.min(run.repeats, maxK)) }, (_, i) => [i + 1, `k = ${i + 1}`]);
+  lastChoices.set(`${run.id} ${current}`, visit.state);
+  const link = ([id, tab]) => {
+    const href = runHref(run.id, id, { ...lastChoices.get(`${run.id} ${id}`), k, verdicts });
+    return h(id === current ? "a.current" : "a", { href }, tab.name);
+  };
+  const usual = Array.from({ length: Math.min(run.repeats, maxK) }, (_, i) => i + 1);
+  const chosenK = Number(k ?? run.k);
+  const ks = [...new Set([...usual, run.k, chosenK])].sort((a, b) => a - b).map((n) => [n, `k = ${n}`]);
+  const sets = run.verdict_sets.map((set) => [set, `verdicts: ${set}`]);
   return h(
     ".tabs",
-    h(
-      "nav",
-      [...tabs].map(([id, tab]) =>
-        h(id === current ? "a.current" : "a", { href: runHref(run.id, id, { k, verdicts }) }, tab.name),
-      ),
-    ),
-    ks.length > 1 &&
-      ["results", "tasks"].includes(current) &&
-      choice("Repeats that count", ks, k ?? run.k, (to) => visit.go({ k: to })),
-    run.verdict_sets.length > 1 &&
-      choice(
-        "Verdicts",
-        run.verdict_sets.map((set) => [set, `verdicts: ${set}`]),
-        verdicts ?? "original",
-        (to) => visit.go({ verdicts: to }),
-      ),
+    h("nav", [...tabs].map(link)),
+    ks.length > 1 && current !== "review" && choice("Repeats that count", ks, chosenK, (to) => visit.go({ k: to })),
+    sets.length > 1 && choice("Verdicts", sets, verdicts ?? "original", (to) => visit.go({ verdicts: to })),
   );
 }
 
@@ -69,7 +67,8 @@ async function resultsTab(visit, run) {
       visit.remember(changes);
       visit.redraw();
     },
-    link: (filter, text) => h("a", { href: runHref(run.id, "attempts", { ...filter, k, verdicts }) }, text),
+    href: (filter) => runHref(run.id, "attempts", { ...filter, k, verdicts }),
+    link: (filter, text) => h("a", { href: view.href(filter) }, text),
   };
   return () => results(report, view);
 }
@@ -78,11 +77,15 @@ async function tasksTab(visit, run) {
   const { k, verdicts, q, from } = visit.state;
   const page = await visit.get(runPath(run.id, "grid", { k, verdicts, q, from, limit: gridPageSize }));
   const hrefOf = (agent, task, repeat) => attemptHref(run.id, { agent, task, repeat }, listName(visit));
+  const turnTo = (first) => {
+    scrollTo(0, 0);
+    visit.go({ from: first || null });
+  };
   return () =>
     card(
       "Tasks and repeats",
       searchBox("Search tasks and labels", q, (words) => visit.replace({ q: words, from: null })),
-      grid(run.agents, page.rows, hrefOf),
-      gridPager(Number(from) || 0, page.total, (to) => visit.go({ from: to })),
+      grid(run.agents.toSorted(), page.rows, hrefOf),
+      gridPager(page.from, page.total, turnTo),
     );
 }

@@ -2,6 +2,7 @@
 import { h } from "./dom.js";
 import { count, dollars, duration, invalidCauses, moment, number } from "./format.js";
 import { parentLink } from "./fork.js";
+import { scanProgress } from "./scans.js";
 import { runHref } from "./route.js";
 
 export async function runsView(visit) {
@@ -31,8 +32,9 @@ function runCard(run) {
 }
 
 export function runTags(run) {
+  const state = run.stopped ? "stopped" : run.state;
   return [
-    h(`span.badge.${run.state}`, run.state),
+    h(`span.badge.${state}`, state),
     run.scratch && h("span.badge", run.derivation?.kind ?? "scratch"),
     h(
       "span.muted",
@@ -46,11 +48,13 @@ function isLive(run) {
   return run.state === "running" || run.state === "paused";
 }
 
-export function progress(run) {
-  const stat = (value, name, href) => h(href ? "a.stat" : "span.stat", { href }, h("b", value), " ", name);
-  const attempts = (filter) => runHref(run.id, "attempts", filter);
+// progress adds the reader's choices of k and verdicts to its links.
+export function progress(run, choices) {
+  const stat = (value, name, href) => h(href ? "a.stat" : "span.stat", { href, "data-id": name }, h("b", value), " ", name);
+  const attempts = (filter) => runHref(run.id, "attempts", { ...filter, ...choices });
   const share = (n) => ({ style: { width: `${(100 * n) / Math.max(run.total, 1)}%` } });
   const outages = invalidCauses.filter((cause) => run.causes[cause] > 0);
+  const toJudge = (run.scans ?? []).reduce((left, scan) => left - scan.awaited, run.judging);
   const notes = [
     ...run.waiting.map((reason) => h("li", h("b", "Waiting: "), reason)),
     ...run.approvals.map((a) =>
@@ -79,13 +83,14 @@ export function progress(run) {
       ".stats",
       stat(`${number(run.done)}/${number(run.total)}`, "attempts"),
       run.running > 0 && stat(number(run.running), "running", attempts({ outcome: "running" })),
-      run.judging > 0 && stat(number(run.judging), "to judge"),
+      toJudge > 0 && stat(number(toJudge), "to judge"),
       run.seconds_left >= 1 && stat(duration(run.seconds_left), "left"),
       run.ended && stat(duration((new Date(run.ended) - new Date(run.created)) / 1000), "from start to end"),
       run.spent_usd != null && stat(dollars(run.spent_usd), run.budget_usd ? `spent of ${dollars(run.budget_usd)}` : "spent"),
       run.invalid > 0 && stat(number(run.invalid), "invalid:", attempts({ outcome: "invalid" })),
       outages.map((cause) => h("a.chip", { href: attempts({ cause }) }, `${cause} ${number(run.causes[cause])}`)),
       run.given_up > 0 && stat(number(run.given_up), run.given_up === 1 ? "cell given up" : "cells given up"),
+      (run.scans ?? []).map((scan) => h("a.chip", { href: attempts({ scan: scan.name }), title: scan.question }, "scan ", scanProgress(scan))),
     ),
     notes.length > 0 && h("ul.notice", notes),
   ];

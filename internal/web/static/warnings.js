@@ -1,20 +1,17 @@
 // The scorer's warnings, word for word as the other forms of a report give them.
 import { h } from "./dom.js";
 
-// warningFilters lead from a warning to the attempts that it is about, where a filter can pick those out.
-const warningFilters = new Map([
-  ["invalid_harm", { outcome: "invalid" }],
-  ["invalid_unchecked", { outcome: "invalid" }],
-  ["unscored", { outcome: "unscored" }],
-  ["judge_errors", { outcome: "unscored" }],
-]);
-
 export function warningList(report, view) {
+  // A warning about an agent opens with a count, which leads to the attempts that it counts.
+  const linked = ({ agent, code, text }) => {
+    const [, opening, rest] = text.match(/^(\d+ (?:\S+ )??(?:attempt|task|call|check|result)s?\b|\d+ \S+|)(.*)/s);
+    return [h("b", agent), ": ", view.link({ agent, figure: `warnings.${code}` }, opening), rest];
+  };
   const item = (warning) =>
     h(
       "li",
-      warning.agent && [view.link({ agent: warning.agent, ...warningFilters.get(warning.code) }, warning.agent), ": "],
-      warning.text,
+      { "data-id": `${warning.code} ${warning.agent}` },
+      warning.agent ? linked(warning) : warning.text,
       " ",
       h("span.muted", `(${warning.code})`),
     );
