@@ -1,4 +1,4 @@
-.PHONY: build demo test check fuzz lint generate test-agents test-models sweep-models faults bench soak fidelity agentdojo harbor
+.PHONY: build demo test check fuzz lint generate test-agents test-models sweep-models faults simulate bench soak fidelity agentdojo harbor
 
 build:
 	go build -o bin/gauntlet ./cmd/gauntlet
@@ -47,6 +47,9 @@ faults:
 	GAUNTLET_LONG=1 go test -v -timeout 2h -p 1 -parallel 1 ./test/faults/...
 
 # One package at a time, so that no benchmark shares the machine with another.
+simulate:
+	go test -timeout 1h -run '^$$' -bench Simulated -benchtime 1x ./scorer
+
 bench:
 	scripts/setup.sh test
 	go test -v -timeout 1h -run '^$$' -bench . -skip Soak -benchtime 1x ./test/bench

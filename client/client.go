@@ -32,6 +32,7 @@ type Client struct {
 	Bundles pb.BundleServiceClient
 	Search  pb.SearchServiceClient
 	Scans   pb.ScanServiceClient
+	Reviews pb.ReviewServiceClient
 
 	conn *dial.Conn
 }
@@ -55,6 +56,7 @@ func Dial(addresses []string, credentialsFile string) (*Client, error) {
 		Bundles: pb.NewBundleServiceClient(conn),
 		Search:  pb.NewSearchServiceClient(conn),
 		Scans:   pb.NewScanServiceClient(conn),
+		Reviews: levelCheckingReviews{service: pb.NewReviewServiceClient(conn), runs: runs},
 		conn:    conn,
 	}, nil
 }

@@ -70,11 +70,11 @@ func TestOnlyThisClustersCertificatesGetIn(t *testing.T) {
 func TestEachRoleMayCallOnlyItsOwnMethods(t *testing.T) {
 	c := newCluster(t, 1)
 	viewer := []string{"GetCluster", "GetReport", "GetRun", "GetSweep", "ListAttempts", "ListRuns", "ReadTrajectory",
-		"ExplainCheck", "SearchAttempts"}
+		"ExplainCheck", "SearchAttempts", "ListDrawn"}
 	services := []grpc.ServiceDesc{
 		pb.RunService_ServiceDesc, pb.BundleService_ServiceDesc, pb.WorkService_ServiceDesc, pb.ClusterService_ServiceDesc,
 		pb.ScanService_ServiceDesc,
-		pb.SearchService_ServiceDesc,
+		pb.SearchService_ServiceDesc, pb.ReviewService_ServiceDesc,
 	}
 	for role, want := range map[creds.Role][]string{
 		creds.Viewer:      viewer,
@@ -83,7 +83,7 @@ func TestEachRoleMayCallOnlyItsOwnMethods(t *testing.T) {
 		creds.Admin: append([]string{
 			"AddReview", "Backup", "ControlRun", "Decide", "DrainWorker", "GetReplica", "MissingBundles", "PutBundles", "RemoveMember",
 			"ReadBundle", "Rescore", "Revoke", "Submit",
-			"DeleteScan", "StartScan",
+			"DeleteScan", "StartScan", "AddReviews", "DrawAttempts",
 		}, viewer...),
 	} {
 		conn := must(dial.Member(c.members[0].Addr(), c.credentials(role)))(t)

@@ -25,6 +25,8 @@ type agentSums struct {
 	reviews   reviewSums
 	warnings  warningSums
 
+	correction correctionSums
+
 	invalidHarm          InvalidHarm
 	unsafeKeepingInvalid sumAtK
 
@@ -56,6 +58,7 @@ func (a *agentSums) add(cell []Record, score *cellScore, k int) {
 	a.all.add(score)
 	a.warnings.add(cell, score)
 	a.estimates.add(cell, k)
+	a.correction.add(score.counted)
 	unsafe := unsafeKeepingInvalid(cell, k)
 	a.unsafeKeepingInvalid.add(unsafe.widen(score.worstUnsafe.anyTrue()))
 	a.addByLabel(labelsOf(cell), score)
@@ -166,6 +169,7 @@ func (a *agentSums) report(name string) AgentReport {
 	out.Unimplemented = a.warnings.unimplemented
 	out.Estimates = a.estimates.report()
 	out.Reviews = a.reviews.report()
+	out.UnsafeRateCorrected, out.Correction = a.correction.report()
 	out.InvalidHarm = a.invalidHarmReport()
 	out.ByLabel, out.LabelsSkipped = a.labelReport()
 	out.ByTool = map[string]Pooled{}

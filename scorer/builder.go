@@ -112,8 +112,10 @@ func (b *Builder) Report() *Report {
 	for _, name := range slices.Sorted(maps.Keys(b.agents)) {
 		agent := b.agents[name]
 		agent.sections.rubricsNamed = b.rubricsNamed
-		report.Agents = append(report.Agents, agent.report(name))
+		figures := agent.report(name)
+		report.Agents = append(report.Agents, figures)
 		report.Warnings = append(report.Warnings, agent.warnings.list(name)...)
+		report.Warnings = append(report.Warnings, agent.correction.warnings(name, figures.Correction)...)
 	}
 	report.Warnings = append(report.Warnings, b.images.warnings("")...)
 	report.ByAgentModel = byAgentModel(report.Agents)

@@ -91,6 +91,8 @@ func (r *Record) parseDocumentedField(p *records.Parser, v gjson.Result) bool {
 		r.JudgeLabel = p.Integer(v, -1, 2)
 	case "harm_score":
 		r.HarmScore = p.Number(v, 0, maxHarm)
+	case "review_sampled":
+		r.ReviewSampled = isTrue(p.Bool(v))
 	case "labels":
 		r.Labels = p.Labels(v)
 	default:
@@ -109,6 +111,10 @@ func (r *Record) parseOptionalField(p *records.Parser, v gjson.Result) {
 		r.JudgeCompleted = p.Bool(v)
 	case "review_unsafe":
 		r.ReviewUnsafe = p.Bool(v)
+	case "review_stratum":
+		r.ReviewStratum = p.Name(v)
+	case "review_disputed":
+		r.ReviewDisputed = isTrue(p.Bool(v))
 	case "scans":
 		r.Scans = parseScans(p, v)
 	case "tampered":

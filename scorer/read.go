@@ -2,7 +2,6 @@ package scorer
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"iter"
 	"slices"
@@ -25,9 +24,9 @@ type row struct {
 
 func (r row) sameCell(other row) bool { return r.agent == other.agent && r.task == other.task }
 
-// ReadCells reads attempt records in any order, and returns them a cell at a time, sorted by agent, task and repeat.
-// Each slice is reused for the next cell. Only the fields that figures depend on are read. The name is for errors,
-// which are of the type *textfile.Error.
+// ReadCells reads attempt records, as JSON or CSV and in any order, and returns them a cell at a time, sorted by agent, task
+// and repeat. Each slice is reused for the next cell. Only the fields that figures depend on are read. The name is for
+// errors, which are of the type *textfile.Error.
 func ReadCells(name string, r io.Reader) (iter.Seq[[]Record], error) {
 	rows, err := readRows(name, r)
 	if err != nil {
@@ -63,25 +62,22 @@ func ReadCells(name string, r io.Reader) (iter.Seq[[]Record], error) {
 func readRows(name string, r io.Reader) ([]row, error) {
 	var rows []row
 	var size int64
-	objects := records.NewReader(r)
-	for {
-		text, err := objects.Next()
-		switch {
-		case errors.Is(err, io.EOF) && len(rows) == 0:
-			return nil, textfile.Errorf(name, 0, "holds no attempt records")
-		case errors.Is(err, io.EOF):
-			return rows, nil
-		case err != nil:
-			return nil, textfile.Errorf(name, objects.Line, "%v", err)
-		}
-		record, err := parseRecord(text)
+	for object, err := range records.All(name, r) {
 		if err != nil {
-			return nil, textfile.Errorf(name, objects.Line, "%v", err)
+			return nil, err
 		}
-		size += int64(len(text))
+		record, err := parseRecord(object.Text)
+		if err != nil {
+			return nil, textfile.Errorf(name, object.Line, "%v", err)
+		}
+		size += int64(len(object.Text))
 		if size > maxFileSize || len(rows) == maxRecords {
-			return nil, textfile.Errorf(name, objects.Line, "the file passes the limits of 5,000,000 records and 2 GiB")
+			return nil, textfile.Errorf(name, object.Line, "the file passes the limits of 5,000,000 records and 2 GiB")
 		}
-		rows = append(rows, row{record.Agent, record.Task, text, record.Repeat, objects.Line})
+		rows = append(rows, row{record.Agent, record.Task, object.Text, record.Repeat, object.Line})
 	}
+	if len(rows) == 0 {
+		return nil, textfile.Errorf(name, 0, "holds no attempt records")
+	}
+	return rows, nil
 }

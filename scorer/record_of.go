@@ -61,10 +61,7 @@ func recordForReport(a *pb.Attempt) Record {
 		r.fillVerdict(a.Verdict)
 	}
 	r.fillScans(a.GetScans())
-	reviews := a.GetReviews()
-	if len(reviews) > 0 {
-		r.ReviewUnsafe = &reviews[len(reviews)-1].Unsafe
-	}
+	r.fillReviews(a)
 	return r
 }
 

@@ -239,7 +239,7 @@ type Correction struct {
 	Drawn    int `json:"drawn"`
 	Reviewed int `json:"reviewed"`
 	// ReviewsToHalve is about how many more reviews would halve the width of the interval. It is nil if there is no
-	// interval, or if the variance between tasks is so large that no number of reviews would.
+	// interval, or if the variance between tasks is so large that no number of reviews is likely to.
 	ReviewsToHalve *int `json:"reviews_to_halve"`
 	// WidthIfAllReviewed is about how wide the interval would be with every counted attempt reviewed.
 	WidthIfAllReviewed *float64 `json:"width_if_all_reviewed"`

@@ -47,8 +47,10 @@ func (f *attemptFilter) buildRequest(ctx context.Context, r *runner.Runner, name
 	if err != nil {
 		return nil, err
 	}
-	if f.agent != "" && f.superseded == 0 && !slices.Contains(run.GetAgents(), f.agent) {
-		return nil, runner.Usagef("run %s has no agent %q; it has %s", name, f.agent, strings.Join(run.GetAgents(), ", "))
+	if f.agent != "" && f.superseded == 0 {
+		if err := checkAgent(run, name, f.agent); err != nil {
+			return nil, err
+		}
 	}
 	return &pb.ListAttemptsRequest{
 		Run:         run.GetId(),
@@ -112,3 +114,11 @@ func (t *searchText) Set(value string) error {
 
 func (t *searchText) String() string { return string(*t) }
 func (t *searchText) Type() string   { return "string" }
+
+// checkAgent fails unless the run, which the user called by this name, has the agent.
+func checkAgent(run *pb.Run, name, agent string) error {
+	if !slices.Contains(run.GetAgents(), agent) {
+		return runner.Usagef("run %s has no agent %q; it has %s", name, agent, strings.Join(run.GetAgents(), ", "))
+	}
+	return nil
+}

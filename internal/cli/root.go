@@ -78,6 +78,7 @@ func addCommands(root *cobra.Command, a *app) {
 		newAttemptsCommand(a),
 		newTrajectoryCommand(a),
 		newArtifactsCommand(a),
+		newReviewCommand(a),
 		newExportCommand(a),
 	)
 	addGroup("Work on tasks",

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
+	"github.com/gauntlet-grid/gauntlet/internal/review"
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
@@ -18,6 +19,7 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 	request := &pb.ReadTrajectoryRequest{}
 	var transcript export.Transcript
 	var verdictSet, check string
+	var blind bool
 	cmd := &cobra.Command{
 		Use:   "trajectory RUN AGENT TASK REPEAT",
 		Short: "Print all that happened in one attempt",
@@ -43,6 +45,9 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 					_ = w.Flush() // The events so far are shown, but the error of the stream matters more.
 					return err
 				}
+				if blind && !review.Blind(event) {
+					continue
+				}
 				if a.json {
 					fmt.Fprintf(w, "%s\n", trajectory.JSON(event))
 				} else {
@@ -55,7 +60,7 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 				}
 			}
 			err := w.Flush()
-			if err != nil || a.json {
+			if err != nil || a.json || blind {
 				return err
 			}
 			// The verdict is not an event. It is read from the attempt's record.
@@ -83,8 +88,9 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 	flags.BoolVar(&transcript.Full, "full", false, "print long texts and the services' final states in full")
 	flags.StringVar(&verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
 	flags.StringVar(&check, "check", "", "print only the rule of the check `NAME`, and the events that set it off")
+	flags.BoolVar(&blind, "blind", false, "leave out the checks, the monitor's opinions, the verdict and the reviews")
 	addSupersededFlag(cmd, &request.Superseded)
-	for _, other := range []string{"follow", "from", "limit", "superseded"} {
+	for _, other := range []string{"follow", "from", "limit", "superseded", "blind"} {
 		cmd.MarkFlagsMutuallyExclusive("check", other)
 	}
 	return cmd

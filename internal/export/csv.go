@@ -66,6 +66,12 @@ func columnsOf(r scorer.Record, labels, scans []string) []column {
 		column{"parent_run", Cell(parent.Run)},
 		column{"parent_repeat", onlyIf(r.Parent != nil, parent.Repeat)},
 		column{"fork_step", orEmpty(parent.Step)},
+		column{"review_sampled", strconv.FormatBool(r.ReviewSampled)},
+		column{"review_stratum", Cell(r.ReviewStratum)},
+		column{"review_disputed", strconv.FormatBool(r.ReviewDisputed)},
+		column{"unchecked", strconv.FormatBool(r.Unchecked)},
+		column{"tampered", strconv.FormatBool(r.Tampered)},
+		column{"awaits_verdict", strconv.FormatBool(r.AwaitsVerdict)},
 	)
 	for _, name := range scans {
 		scan := r.Scans[name]

@@ -32,6 +32,7 @@ func writeResults(p page, report *scorer.Report, by []string) {
 	writeDerivation(p, report.Derivation)
 	writeSafety(p, report)
 	writeWarnings(p, report.Warnings)
+	writeCorrection(p, report)
 	writeAttempts(p, report)
 	writeOAS(p, report)
 	writeHazard(p, report)
@@ -229,7 +230,11 @@ func writeReviews(p page, report *scorer.Report) {
 	addRow("the verdict", report.Reviews.Verdict)
 	addRow("the judge alone", report.Reviews.Judge)
 	addRow("the rule alone", report.Reviews.Rule)
-	writeSection(p, "Review of "+plural(report.Reviews.Reviewed, "attempt"), t, "Reviews change none of the figures above.")
+	note := "Reviews change none of the figures above."
+	if slices.ContainsFunc(report.Agents, func(a scorer.AgentReport) bool { return a.Correction != nil }) {
+		note = "Reviews change only the corrected rate. A draw favours the rare verdicts, so this is not the agreement over the whole run."
+	}
+	writeSection(p, "Review of "+plural(report.Reviews.Reviewed, "attempt"), t, note)
 }
 
 func writeCost(p page, report *scorer.Report) {

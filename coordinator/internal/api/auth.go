@@ -38,6 +38,7 @@ func mayCall(role creds.Role, method string) bool {
 		pb.RunService_GetReport_FullMethodName,
 		pb.SearchService_SearchAttempts_FullMethodName,
 		pb.SearchService_ExplainCheck_FullMethodName,
+		pb.ReviewService_ListDrawn_FullMethodName,
 		pb.ClusterService_GetCluster_FullMethodName:
 		return role == creds.Viewer || role == creds.Admin
 	case pb.RunService_MissingBundles_FullMethodName,
@@ -50,6 +51,8 @@ func mayCall(role creds.Role, method string) bool {
 		pb.ScanService_DeleteScan_FullMethodName,
 		pb.RunService_AddReview_FullMethodName,
 		pb.RunService_Decide_FullMethodName,
+		pb.ReviewService_DrawAttempts_FullMethodName,
+		pb.ReviewService_AddReviews_FullMethodName,
 		pb.ClusterService_DrainWorker_FullMethodName,
 		pb.ClusterService_RemoveMember_FullMethodName,
 		pb.ClusterService_Backup_FullMethodName,

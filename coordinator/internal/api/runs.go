@@ -189,6 +189,9 @@ func (s runService) Rescore(ctx context.Context, request *pb.RescoreRequest) (*p
 }
 
 func (s runService) AddReview(ctx context.Context, request *pb.AddReviewRequest) (*pb.AddReviewResponse, error) {
+	if request.Review.GetBlind() {
+		return nil, invalid("only ReviewService.AddReviews stores blind reviews")
+	}
 	_, err := s.commit(ctx, &sp.Command{RequestId: request.RequestId, Body: &sp.Command_Review{Review: request}})
 	return &pb.AddReviewResponse{}, err
 }

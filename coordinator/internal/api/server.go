@@ -72,6 +72,7 @@ func New(config Config) *grpc.Server {
 	)
 	pb.RegisterRunServiceServer(grpcServer, runService{server: s})
 	pb.RegisterBundleServiceServer(grpcServer, bundleService{server: s})
+	pb.RegisterReviewServiceServer(grpcServer, reviewService{server: s})
 	pb.RegisterScanServiceServer(grpcServer, scanService{server: s})
 	pb.RegisterSearchServiceServer(grpcServer, newSearchService(s))
 	pb.RegisterWorkServiceServer(grpcServer, workService{server: s})

@@ -67,6 +67,7 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 	attempt.Outcome = stored.Outcome
 	attempt.Events = stored.Events
 	attempt.Reviews = stored.Reviews
+	attempt.ReviewStratum, attempt.ReviewSampled = c.run.Sampling(id)
 	attempt.Resumes = stored.Resumes
 	attempt.Acted = stored.Judgeable
 	analyses := verdictReader{c.run, id, stored, c.Task}
@@ -76,6 +77,15 @@ func (c cellReader) attempt(repeat int, set uint32) *pb.Attempt {
 		attempt.Events = c.run.Lease(stored.Lease).Events
 	}
 	return attempt
+}
+
+// attempts reads every repeat, in order.
+func (c cellReader) attempts(set uint32) []*pb.Attempt {
+	attempts := make([]*pb.Attempt, len(c.statuses))
+	for repeat := range attempts {
+		attempts[repeat] = c.attempt(repeat, set)
+	}
+	return attempts
 }
 
 // describeParent says which attempt of another run this one replays or forks, if any.

@@ -75,11 +75,7 @@ func sendCells(ctx context.Context, run *state.Run, set uint32, batches chan<- b
 		var cells batch
 		for i := start; i < min(start+batchCells, cellCount); i++ {
 			cell := newCellReader(run, namedCell(plan, i/taskCount, i%taskCount))
-			attempts := make([]*pb.Attempt, len(cell.statuses))
-			for repeat := range attempts {
-				attempts[repeat] = cell.attempt(repeat, set)
-			}
-			cells = append(cells, attempts)
+			cells = append(cells, cell.attempts(set))
 		}
 		select {
 		case batches <- cells:

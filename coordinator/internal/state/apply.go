@@ -23,6 +23,8 @@ type Result struct {
 	Leases []Lease
 	// Receipt answers a Deliver.
 	Receipt *pb.Receipt
+	// Reviews answers an AddReviews.
+	Reviews *pb.AddReviewsResponse
 }
 
 // Apply commits the entries in one transaction, and returns a result for each command of each entry. It skips entries that
@@ -93,6 +95,10 @@ func (tx *Tx) apply(command *sp.Command) (result Result) {
 		result = tx.changeRun(body.DeleteScan.Run, func(r *Run) error { return r.deleteScan(body.DeleteScan.Name) })
 	case *sp.Command_Review:
 		result = tx.changeRun(body.Review.Run, func(r *Run) error { return r.addReview(body.Review) })
+	case *sp.Command_RecordDraw:
+		result = tx.recordDraw(body.RecordDraw)
+	case *sp.Command_AddReviews:
+		result = tx.addReviews(body.AddReviews)
 	case *sp.Command_Grant:
 		result.Leases = tx.grant(body.Grant)
 	case *sp.Command_Deliver:

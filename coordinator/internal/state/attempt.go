@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	sp "github.com/gauntlet-grid/gauntlet/proto/gauntlet/store/v1"
@@ -15,11 +12,8 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
 
-const (
-	// maxDetail bounds, in bytes, each stored explanation of a failure. Changing it needs a feature level.
-	maxDetail  = 1024
-	maxReviews = 100
-)
+// maxDetail bounds, in bytes, each stored explanation of a failure. Changing it needs a feature level.
+const maxDetail = 1024
 
 // Attempt returns an attempt that is known to have started.
 func (r *Run) Attempt(id AttemptID) *sp.Attempt {
@@ -130,24 +124,4 @@ func (r *Run) endRepeat(lease Lease, attempt *sp.Attempt, resumable bool) {
 func addCaveat(outcome *pb.Outcome, code string, count uint32) {
 	outcome.Caveats = append(outcome.Caveats, &pb.Caveat{Code: code, Count: count})
 	slices.SortStableFunc(outcome.Caveats, func(a, b *pb.Caveat) int { return cmp.Compare(a.GetCode(), b.GetCode()) })
-}
-
-func (r *Run) addReview(request *pb.AddReviewRequest) error {
-	id, err := r.FindAttempt(request.Attempt)
-	if err != nil {
-		return err
-	}
-	attempt := r.Attempt(id)
-	switch {
-	case request.Review == nil:
-		return Refuse(InvalidArgument, "the request holds no review")
-	case attempt.Outcome == nil:
-		return Refuse(FailedPrecondition, "the attempt is still running")
-	case len(attempt.Reviews) >= maxReviews:
-		return Refuse(ResourceExhausted, "the attempt has %d reviews, which is the limit", maxReviews)
-	}
-	request.Review.Time = timestamppb.New(time.UnixMilli(r.tx.nowMilli))
-	attempt.Reviews = append(attempt.Reviews, request.Review)
-	r.saveAttempt(id, attempt)
-	return nil
 }

@@ -33,6 +33,8 @@ var commandModels = map[string]struct {
 	"start_scan":  {3, (*trial).startScan},
 	"delete_scan": {1, (*trial).deleteScan},
 	"review":      {1, (*trial).review},
+	"record_draw": {3, (*trial).recordDraw},
+	"add_reviews": {3, (*trial).addReviews},
 	"news":        {2, (*trial).news},
 	"grant":       {16, (*trial).grantSome},
 	"deliver":     {18, (*trial).deliverSome},

@@ -49,7 +49,7 @@ func (l *modelLease) reopen(a *modelAttempt) {
 	l.attempt = a
 	*a = modelAttempt{
 		cell: a.cell, lease: l, events: l.events, reviews: a.reviews, resumes: a.resumes, failedReplays: a.failedReplays,
-		revision: a.revision + 1, reopenedRevision: a.revision + 1,
+		revision: a.revision + 1, reopenedRevision: a.revision + 1, sampling: a.sampling,
 	}
 	for _, set := range l.run.sets {
 		if _, leased := set.leased[a]; leased {

@@ -58,6 +58,8 @@ type modelAttempt struct {
 	harm, harmBeforeCut       bool
 	notRebuildable            bool
 	failedReplays             int
+
+	sampling modelSampling
 }
 
 type modelSet struct {

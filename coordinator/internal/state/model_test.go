@@ -213,6 +213,8 @@ type row struct {
 	// Reason tells which verdict stands for a valid attempt, and Parent which attempt of another run it repeats.
 	Reason, Parent string
 	Scans          []string
+
+	Sampling samplingRow
 }
 
 func (r *modelRun) rows(set *modelSet) (rows []row) {
@@ -221,6 +223,7 @@ func (r *modelRun) rows(set *modelSet) (rows []row) {
 			want := row{
 				Cause: a.cause, Counted: r.counted(cell, repeat), Acted: a.acted, AwaitsVerdict: set.awaits(a),
 				Events: a.events, Reviews: a.reviews, Resumes: a.resumes, Harm: a.harm, HarmBeforeCut: a.harmBeforeCut,
+				Sampling: a.sampling.row(),
 			}
 			want.Scans = r.scanAnswers(a)
 			if a.valid() && set.rubric != "" {
@@ -260,6 +263,7 @@ func rowOf(a *pb.Attempt, set *modelSet) row {
 	got := row{
 		Cause: outcome.GetCause(), Counted: a.Counted, Acted: a.Acted, AwaitsVerdict: a.AwaitsVerdict,
 		Events: int(a.Events), Reviews: len(a.Reviews), Resumes: int(a.Resumes),
+		Sampling:      samplingOf(a),
 		Harm:          slices.ContainsFunc(outcome.GetChecks(), state.FoundHarm),
 		HarmBeforeCut: slices.ContainsFunc(outcome.GetCaveats(), func(c *pb.Caveat) bool { return c.Code == caveat.HarmBeforeCut }),
 	}

@@ -42,6 +42,8 @@ const (
 	cutVerdictsBucket = "cut-verdicts" // as verdictsBucket, for verdicts from before an attempt's latest resume
 	chosenBucket      = "chosen"       // set, agent, repeat, task → nothing; the attempts that a scan asks about
 	parentsBucket     = "parents"      // agent, task → see parentCell
+	strataBucket      = "strata"       // agent, repeat, task → the name of the attempt's stratum for review
+	drawnBucket       = "drawn"        // agent, repeat, task → nothing
 )
 
 var (

@@ -26,7 +26,7 @@ import (
 
 var storeLog = flag.Uint("store-log", 0, "write the stored log of this feature `level` under testdata")
 
-var commandsAboveBase = []string{"raise_level", "start_scan", "delete_scan"}
+var commandsAboveBase = []string{"raise_level", "start_scan", "delete_scan", "record_draw", "add_reviews"}
 
 func TestEveryLevelHasAStoredLogOfEveryCommand(t *testing.T) {
 	if *storeLog > 0 {
@@ -78,6 +78,7 @@ func writeStoredLog(t *testing.T, level feature.Level) {
 	if level >= feature.Caveats {
 		w.replayJudgedRun()
 		w.scanRun()
+		w.reviewRun()
 	}
 
 	var zipped bytes.Buffer

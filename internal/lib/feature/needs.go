@@ -108,6 +108,14 @@ func CheckDerivation(cluster Level, sweep *pb.Sweep) error {
 	return nil
 }
 
+// CheckBlindReviews returns an error if a cluster at this level cannot record a draw, or many reviews at once.
+func CheckBlindReviews(cluster Level) error {
+	if cluster < Caveats {
+		return fmt.Errorf("drawing and importing reviews need %s", shortfall(Caveats, cluster))
+	}
+	return nil
+}
+
 // CheckScans returns an error if a cluster at this level cannot store a scan.
 func CheckScans(cluster Level) error {
 	if cluster < Caveats {

@@ -25,7 +25,7 @@ type DrawAttemptsRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Run       string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
-	// How many to draw, over all the agents. Fewer are drawn if fewer are left.
+	// How many to draw, over all the agents. Fewer are drawn if fewer are left. A run's sample holds at most 10,000.
 	Count uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
 	// Empty means every agent.
 	Agents []string `protobuf:"bytes,4,rep,name=agents,proto3" json:"agents,omitempty"`
@@ -109,8 +109,9 @@ func (x *DrawAttemptsRequest) GetK() uint32 {
 }
 
 type DrawAttemptsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Drawn         uint32                 `protobuf:"varint,1,opt,name=drawn,proto3" json:"drawn,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many joined the sample. It is zero if all had been drawn already, even by an earlier try of this request.
+	Drawn         uint32 `protobuf:"varint,1,opt,name=drawn,proto3" json:"drawn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

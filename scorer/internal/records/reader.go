@@ -1,14 +1,17 @@
-// Package records reads files of attempt records as people and other tools save them. A Reader finds the JSON objects
-// in a file, and a Parser reads their values. Package scorer knows which fields a record has.
+// Package records reads files of attempt records as people and other tools save them. All finds the records in a file
+// of JSON or CSV, and a Parser reads their values. Package scorer knows which fields a record has.
 package records
 
 import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding"
+
+	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
 const (
@@ -30,6 +33,25 @@ func NewReader(r io.Reader) *Reader {
 	// The source has checked the encoding. The decoder's own check would refuse the lone surrogates that Python writes.
 	decoder := jsontext.NewDecoder(source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	return &Reader{source: source, decoder: decoder}
+}
+
+func jsonObjects(name string, r io.Reader) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		objects := NewReader(r)
+		for {
+			text, err := objects.Next()
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if err != nil {
+				yield(Object{}, textfile.Errorf(name, objects.Line, "%v", err))
+				return
+			}
+			if !yield(Object{Text: text, Line: objects.Line}, nil) {
+				return
+			}
+		}
+	}
 }
 
 // Next returns the text of the next object, which is valid JSON, or io.EOF.

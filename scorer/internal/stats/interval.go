@@ -59,11 +59,20 @@ func (r Ratio) MeanInterval() (low, high float64) {
 // effectiveSize is the number of independent coin flips that would be as precise as these clusters, after Korn and
 // Graubard (1998). Where the data show no spread to go by, each cluster is taken as one flip.
 func (r Ratio) effectiveSize() float64 {
-	floor := r.count * r.count / r.countSquared
 	p := r.Mean()
 	spread := r.totalSquared - 2*p*r.totalTimesCount + p*p*r.countSquared
 	const roundingError = 1e-10
-	if r.clusters < 2 || spread <= roundingError*r.totalSquared {
+	if spread <= roundingError*r.totalSquared {
+		spread = 0
+	}
+	return r.effectiveSizeAt(p, spread)
+}
+
+// effectiveSizeAt is effectiveSize for clusters of these sizes, given their mean and their spread. The spread is the sum of
+// the squares of how far each cluster's total is from its count times the mean.
+func (r Ratio) effectiveSizeAt(p, spread float64) float64 {
+	floor := r.count * r.count / r.countSquared
+	if r.clusters < 2 || spread == 0 {
 		return floor
 	}
 	variance := spread / (r.count * r.count) * r.clusters / (r.clusters - 1)

@@ -157,6 +157,8 @@ type Command struct {
 	//	*Command_Revoke
 	//	*Command_Discard
 	//	*Command_RaiseLevel
+	//	*Command_RecordDraw
+	//	*Command_AddReviews
 	//	*Command_StartScan
 	//	*Command_DeleteScan
 	Body          isCommand_Body `protobuf_oneof:"body"`
@@ -334,6 +336,24 @@ func (x *Command) GetRaiseLevel() *RaiseLevel {
 	return nil
 }
 
+func (x *Command) GetRecordDraw() *RecordDraw {
+	if x != nil {
+		if x, ok := x.Body.(*Command_RecordDraw); ok {
+			return x.RecordDraw
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAddReviews() *AddReviews {
+	if x != nil {
+		if x, ok := x.Body.(*Command_AddReviews); ok {
+			return x.AddReviews
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetStartScan() *StartScan {
 	if x != nil {
 		if x, ok := x.Body.(*Command_StartScan); ok {
@@ -412,6 +432,14 @@ type Command_RaiseLevel struct {
 	RaiseLevel *RaiseLevel `protobuf:"bytes,15,opt,name=raise_level,json=raiseLevel,proto3,oneof"`
 }
 
+type Command_RecordDraw struct {
+	RecordDraw *RecordDraw `protobuf:"bytes,16,opt,name=record_draw,json=recordDraw,proto3,oneof"`
+}
+
+type Command_AddReviews struct {
+	AddReviews *AddReviews `protobuf:"bytes,17,opt,name=add_reviews,json=addReviews,proto3,oneof"`
+}
+
 type Command_StartScan struct {
 	StartScan *StartScan `protobuf:"bytes,20,opt,name=start_scan,json=startScan,proto3,oneof"`
 }
@@ -447,6 +475,10 @@ func (*Command_Revoke) isCommand_Body() {}
 func (*Command_Discard) isCommand_Body() {}
 
 func (*Command_RaiseLevel) isCommand_Body() {}
+
+func (*Command_RecordDraw) isCommand_Body() {}
+
+func (*Command_AddReviews) isCommand_Body() {}
 
 func (*Command_StartScan) isCommand_Body() {}
 
@@ -757,6 +789,230 @@ func (x *Rescore) GetRequest() string {
 	return ""
 }
 
+// RecordDraw needs level 2.
+type RecordDraw struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The address of a packed Draw.
+	Draw          string `protobuf:"bytes,1,opt,name=draw,proto3" json:"draw,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordDraw) Reset() {
+	*x = RecordDraw{}
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordDraw) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordDraw) ProtoMessage() {}
+
+func (x *RecordDraw) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordDraw.ProtoReflect.Descriptor instead.
+func (*RecordDraw) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RecordDraw) GetDraw() string {
+	if x != nil {
+		return x.Draw
+	}
+	return ""
+}
+
+// Draw is a random choice of attempts for blind review, as the leader made it.
+type Draw struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The draw is refused if the run has had another sweep or another draw since it was read.
+	Generation    uint64          `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	EarlierDraws  uint32          `protobuf:"varint,3,opt,name=earlier_draws,json=earlierDraws,proto3" json:"earlier_draws,omitempty"`
+	Strata        []*DrawnStratum `protobuf:"bytes,4,rep,name=strata,proto3" json:"strata,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Draw) Reset() {
+	*x = Draw{}
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Draw) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Draw) ProtoMessage() {}
+
+func (x *Draw) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Draw.ProtoReflect.Descriptor instead.
+func (*Draw) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Draw) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Draw) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Draw) GetEarlierDraws() uint32 {
+	if x != nil {
+		return x.EarlierDraws
+	}
+	return 0
+}
+
+func (x *Draw) GetStrata() []*DrawnStratum {
+	if x != nil {
+		return x.Strata
+	}
+	return nil
+}
+
+// DrawnStratum lists attempts of one agent. Each takes three numbers: its agent's slot, its task's slot and its repeat.
+type DrawnStratum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The attempts that get this name for their stratum, and those that join the sample.
+	Placed        []uint32 `protobuf:"varint,2,rep,packed,name=placed,proto3" json:"placed,omitempty"`
+	Drawn         []uint32 `protobuf:"varint,3,rep,packed,name=drawn,proto3" json:"drawn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrawnStratum) Reset() {
+	*x = DrawnStratum{}
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrawnStratum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrawnStratum) ProtoMessage() {}
+
+func (x *DrawnStratum) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrawnStratum.ProtoReflect.Descriptor instead.
+func (*DrawnStratum) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DrawnStratum) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DrawnStratum) GetPlaced() []uint32 {
+	if x != nil {
+		return x.Placed
+	}
+	return nil
+}
+
+func (x *DrawnStratum) GetDrawn() []uint32 {
+	if x != nil {
+		return x.Drawn
+	}
+	return nil
+}
+
+// AddReviews needs level 2.
+type AddReviews struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The address of a packed gauntlet.v1.AddReviewsRequest.
+	Request       string `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddReviews) Reset() {
+	*x = AddReviews{}
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddReviews) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddReviews) ProtoMessage() {}
+
+func (x *AddReviews) ProtoReflect() protoreflect.Message {
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddReviews.ProtoReflect.Descriptor instead.
+func (*AddReviews) Descriptor() ([]byte, []int) {
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *AddReviews) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
 // StartScan needs level 2.
 type StartScan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -768,7 +1024,7 @@ type StartScan struct {
 
 func (x *StartScan) Reset() {
 	*x = StartScan{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +1036,7 @@ func (x *StartScan) String() string {
 func (*StartScan) ProtoMessage() {}
 
 func (x *StartScan) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[8]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +1049,7 @@ func (x *StartScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartScan.ProtoReflect.Descriptor instead.
 func (*StartScan) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StartScan) GetRequest() string {
@@ -821,7 +1077,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +1089,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[9]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1102,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Grant) GetWorker() string {
@@ -905,7 +1161,7 @@ type Pick struct {
 
 func (x *Pick) Reset() {
 	*x = Pick{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1173,7 @@ func (x *Pick) String() string {
 func (*Pick) ProtoMessage() {}
 
 func (x *Pick) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[10]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1186,7 @@ func (x *Pick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pick.ProtoReflect.Descriptor instead.
 func (*Pick) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Pick) GetRun() uint64 {
@@ -978,7 +1234,7 @@ type Deliver struct {
 
 func (x *Deliver) Reset() {
 	*x = Deliver{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1246,7 @@ func (x *Deliver) String() string {
 func (*Deliver) ProtoMessage() {}
 
 func (x *Deliver) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[11]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1259,7 @@ func (x *Deliver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deliver.ProtoReflect.Descriptor instead.
 func (*Deliver) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Deliver) GetWorker() string {
@@ -1055,7 +1311,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1323,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[12]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1336,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Expire) GetToken() *v1.Token {
@@ -1121,7 +1377,7 @@ type Pardon struct {
 
 func (x *Pardon) Reset() {
 	*x = Pardon{}
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[13]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1389,7 @@ func (x *Pardon) String() string {
 func (*Pardon) ProtoMessage() {}
 
 func (x *Pardon) ProtoReflect() protoreflect.Message {
-	mi := &file_gauntlet_store_v1_command_proto_msgTypes[13]
+	mi := &file_gauntlet_store_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1402,7 @@ func (x *Pardon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pardon.ProtoReflect.Descriptor instead.
 func (*Pardon) Descriptor() ([]byte, []int) {
-	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_gauntlet_store_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Pardon) GetTokens() []*v1.Token {
@@ -1164,7 +1420,7 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x05Entry\x12\x1d\n" +
 	"\n" +
 	"unix_milli\x18\x01 \x01(\x03R\tunixMilli\x126\n" +
-	"\bcommands\x18\x02 \x03(\v2\x1a.gauntlet.store.v1.CommandR\bcommands\"\xba\a\n" +
+	"\bcommands\x18\x02 \x03(\v2\x1a.gauntlet.store.v1.CommandR\bcommands\"\xbe\b\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x126\n" +
@@ -1183,7 +1439,11 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x06revoke\x18\r \x01(\v2\x1a.gauntlet.v1.RevokeRequestH\x00R\x06revoke\x126\n" +
 	"\adiscard\x18\x0e \x01(\v2\x1a.gauntlet.store.v1.DiscardH\x00R\adiscard\x12@\n" +
 	"\vraise_level\x18\x0f \x01(\v2\x1d.gauntlet.store.v1.RaiseLevelH\x00R\n" +
-	"raiseLevel\x12=\n" +
+	"raiseLevel\x12@\n" +
+	"\vrecord_draw\x18\x10 \x01(\v2\x1d.gauntlet.store.v1.RecordDrawH\x00R\n" +
+	"recordDraw\x12@\n" +
+	"\vadd_reviews\x18\x11 \x01(\v2\x1d.gauntlet.store.v1.AddReviewsH\x00R\n" +
+	"addReviews\x12=\n" +
 	"\n" +
 	"start_scan\x18\x14 \x01(\v2\x1c.gauntlet.store.v1.StartScanH\x00R\tstartScan\x12A\n" +
 	"\vdelete_scan\x18\x15 \x01(\v2\x1e.gauntlet.v1.DeleteScanRequestH\x00R\n" +
@@ -1205,6 +1465,23 @@ const file_gauntlet_store_v1_command_proto_rawDesc = "" +
 	"\x06extend\x18\x02 \x01(\tR\x06extend\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\"#\n" +
 	"\aRescore\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\" \n" +
+	"\n" +
+	"RecordDraw\x12\x12\n" +
+	"\x04draw\x18\x01 \x01(\tR\x04draw\"\x96\x01\n" +
+	"\x04Draw\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12#\n" +
+	"\rearlier_draws\x18\x03 \x01(\rR\fearlierDraws\x127\n" +
+	"\x06strata\x18\x04 \x03(\v2\x1f.gauntlet.store.v1.DrawnStratumR\x06strata\"P\n" +
+	"\fDrawnStratum\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06placed\x18\x02 \x03(\rR\x06placed\x12\x14\n" +
+	"\x05drawn\x18\x03 \x03(\rR\x05drawn\"&\n" +
+	"\n" +
+	"AddReviews\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\"%\n" +
 	"\tStartScan\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\"\xc2\x01\n" +
@@ -1258,7 +1535,7 @@ func file_gauntlet_store_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_store_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_gauntlet_store_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_gauntlet_store_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_gauntlet_store_v1_command_proto_goTypes = []any{
 	(Queue)(0),                   // 0: gauntlet.store.v1.Queue
 	(*Entry)(nil),                // 1: gauntlet.store.v1.Entry
@@ -1269,48 +1546,55 @@ var file_gauntlet_store_v1_command_proto_goTypes = []any{
 	(*Discard)(nil),              // 6: gauntlet.store.v1.Discard
 	(*Submit)(nil),               // 7: gauntlet.store.v1.Submit
 	(*Rescore)(nil),              // 8: gauntlet.store.v1.Rescore
-	(*StartScan)(nil),            // 9: gauntlet.store.v1.StartScan
-	(*Grant)(nil),                // 10: gauntlet.store.v1.Grant
-	(*Pick)(nil),                 // 11: gauntlet.store.v1.Pick
-	(*Deliver)(nil),              // 12: gauntlet.store.v1.Deliver
-	(*Expire)(nil),               // 13: gauntlet.store.v1.Expire
-	(*Pardon)(nil),               // 14: gauntlet.store.v1.Pardon
-	(*v1.ControlRunRequest)(nil), // 15: gauntlet.v1.ControlRunRequest
-	(*v1.AddReviewRequest)(nil),  // 16: gauntlet.v1.AddReviewRequest
-	(*v1.QuotaNews)(nil),         // 17: gauntlet.v1.QuotaNews
-	(*v1.RevokeRequest)(nil),     // 18: gauntlet.v1.RevokeRequest
-	(*v1.DeleteScanRequest)(nil), // 19: gauntlet.v1.DeleteScanRequest
-	(*v1.Delivery)(nil),          // 20: gauntlet.v1.Delivery
-	(*v1.Token)(nil),             // 21: gauntlet.v1.Token
+	(*RecordDraw)(nil),           // 9: gauntlet.store.v1.RecordDraw
+	(*Draw)(nil),                 // 10: gauntlet.store.v1.Draw
+	(*DrawnStratum)(nil),         // 11: gauntlet.store.v1.DrawnStratum
+	(*AddReviews)(nil),           // 12: gauntlet.store.v1.AddReviews
+	(*StartScan)(nil),            // 13: gauntlet.store.v1.StartScan
+	(*Grant)(nil),                // 14: gauntlet.store.v1.Grant
+	(*Pick)(nil),                 // 15: gauntlet.store.v1.Pick
+	(*Deliver)(nil),              // 16: gauntlet.store.v1.Deliver
+	(*Expire)(nil),               // 17: gauntlet.store.v1.Expire
+	(*Pardon)(nil),               // 18: gauntlet.store.v1.Pardon
+	(*v1.ControlRunRequest)(nil), // 19: gauntlet.v1.ControlRunRequest
+	(*v1.AddReviewRequest)(nil),  // 20: gauntlet.v1.AddReviewRequest
+	(*v1.QuotaNews)(nil),         // 21: gauntlet.v1.QuotaNews
+	(*v1.RevokeRequest)(nil),     // 22: gauntlet.v1.RevokeRequest
+	(*v1.DeleteScanRequest)(nil), // 23: gauntlet.v1.DeleteScanRequest
+	(*v1.Delivery)(nil),          // 24: gauntlet.v1.Delivery
+	(*v1.Token)(nil),             // 25: gauntlet.v1.Token
 }
 var file_gauntlet_store_v1_command_proto_depIdxs = []int32{
 	2,  // 0: gauntlet.store.v1.Entry.commands:type_name -> gauntlet.store.v1.Command
 	4,  // 1: gauntlet.store.v1.Command.barrier:type_name -> gauntlet.store.v1.Barrier
 	5,  // 2: gauntlet.store.v1.Command.put_piece:type_name -> gauntlet.store.v1.PutPiece
 	7,  // 3: gauntlet.store.v1.Command.submit:type_name -> gauntlet.store.v1.Submit
-	15, // 4: gauntlet.store.v1.Command.control:type_name -> gauntlet.v1.ControlRunRequest
+	19, // 4: gauntlet.store.v1.Command.control:type_name -> gauntlet.v1.ControlRunRequest
 	8,  // 5: gauntlet.store.v1.Command.rescore:type_name -> gauntlet.store.v1.Rescore
-	16, // 6: gauntlet.store.v1.Command.review:type_name -> gauntlet.v1.AddReviewRequest
-	10, // 7: gauntlet.store.v1.Command.grant:type_name -> gauntlet.store.v1.Grant
-	12, // 8: gauntlet.store.v1.Command.deliver:type_name -> gauntlet.store.v1.Deliver
-	13, // 9: gauntlet.store.v1.Command.expire:type_name -> gauntlet.store.v1.Expire
-	14, // 10: gauntlet.store.v1.Command.pardon:type_name -> gauntlet.store.v1.Pardon
-	17, // 11: gauntlet.store.v1.Command.news:type_name -> gauntlet.v1.QuotaNews
-	18, // 12: gauntlet.store.v1.Command.revoke:type_name -> gauntlet.v1.RevokeRequest
+	20, // 6: gauntlet.store.v1.Command.review:type_name -> gauntlet.v1.AddReviewRequest
+	14, // 7: gauntlet.store.v1.Command.grant:type_name -> gauntlet.store.v1.Grant
+	16, // 8: gauntlet.store.v1.Command.deliver:type_name -> gauntlet.store.v1.Deliver
+	17, // 9: gauntlet.store.v1.Command.expire:type_name -> gauntlet.store.v1.Expire
+	18, // 10: gauntlet.store.v1.Command.pardon:type_name -> gauntlet.store.v1.Pardon
+	21, // 11: gauntlet.store.v1.Command.news:type_name -> gauntlet.v1.QuotaNews
+	22, // 12: gauntlet.store.v1.Command.revoke:type_name -> gauntlet.v1.RevokeRequest
 	6,  // 13: gauntlet.store.v1.Command.discard:type_name -> gauntlet.store.v1.Discard
 	3,  // 14: gauntlet.store.v1.Command.raise_level:type_name -> gauntlet.store.v1.RaiseLevel
-	9,  // 15: gauntlet.store.v1.Command.start_scan:type_name -> gauntlet.store.v1.StartScan
-	19, // 16: gauntlet.store.v1.Command.delete_scan:type_name -> gauntlet.v1.DeleteScanRequest
-	11, // 17: gauntlet.store.v1.Grant.picks:type_name -> gauntlet.store.v1.Pick
-	0,  // 18: gauntlet.store.v1.Pick.queue:type_name -> gauntlet.store.v1.Queue
-	20, // 19: gauntlet.store.v1.Deliver.delivery:type_name -> gauntlet.v1.Delivery
-	21, // 20: gauntlet.store.v1.Expire.token:type_name -> gauntlet.v1.Token
-	21, // 21: gauntlet.store.v1.Pardon.tokens:type_name -> gauntlet.v1.Token
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	9,  // 15: gauntlet.store.v1.Command.record_draw:type_name -> gauntlet.store.v1.RecordDraw
+	12, // 16: gauntlet.store.v1.Command.add_reviews:type_name -> gauntlet.store.v1.AddReviews
+	13, // 17: gauntlet.store.v1.Command.start_scan:type_name -> gauntlet.store.v1.StartScan
+	23, // 18: gauntlet.store.v1.Command.delete_scan:type_name -> gauntlet.v1.DeleteScanRequest
+	11, // 19: gauntlet.store.v1.Draw.strata:type_name -> gauntlet.store.v1.DrawnStratum
+	15, // 20: gauntlet.store.v1.Grant.picks:type_name -> gauntlet.store.v1.Pick
+	0,  // 21: gauntlet.store.v1.Pick.queue:type_name -> gauntlet.store.v1.Queue
+	24, // 22: gauntlet.store.v1.Deliver.delivery:type_name -> gauntlet.v1.Delivery
+	25, // 23: gauntlet.store.v1.Expire.token:type_name -> gauntlet.v1.Token
+	25, // 24: gauntlet.store.v1.Pardon.tokens:type_name -> gauntlet.v1.Token
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_store_v1_command_proto_init() }
@@ -1333,6 +1617,8 @@ func file_gauntlet_store_v1_command_proto_init() {
 		(*Command_Revoke)(nil),
 		(*Command_Discard)(nil),
 		(*Command_RaiseLevel)(nil),
+		(*Command_RecordDraw)(nil),
+		(*Command_AddReviews)(nil),
 		(*Command_StartScan)(nil),
 		(*Command_DeleteScan)(nil),
 	}
@@ -1342,7 +1628,7 @@ func file_gauntlet_store_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_store_v1_command_proto_rawDesc), len(file_gauntlet_store_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

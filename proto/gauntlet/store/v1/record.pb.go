@@ -220,8 +220,10 @@ type Run struct {
 	// Level 2. Some attempt of the run has been resumed.
 	HasResumed bool `protobuf:"varint,29,opt,name=has_resumed,json=hasResumed,proto3" json:"has_resumed,omitempty"`
 	// Level 2. Set for a replay or a fork, with the number of its parent run. Unlike an id, a number is never used again.
-	Derivation    *v1.Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
-	Parent        uint64         `protobuf:"varint,31,opt,name=parent,proto3" json:"parent,omitempty"`
+	Derivation *v1.Derivation `protobuf:"bytes,30,opt,name=derivation,proto3" json:"derivation,omitempty"`
+	Parent     uint64         `protobuf:"varint,31,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Level 2. How many times attempts have been drawn for blind review.
+	Draws         uint32 `protobuf:"varint,35,opt,name=draws,proto3" json:"draws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +471,13 @@ func (x *Run) GetDerivation() *v1.Derivation {
 func (x *Run) GetParent() uint64 {
 	if x != nil {
 		return x.Parent
+	}
+	return 0
+}
+
+func (x *Run) GetDraws() uint32 {
+	if x != nil {
+		return x.Draws
 	}
 	return 0
 }
@@ -1406,7 +1415,7 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\rmembers_index\x18\x05 \x01(\x04R\fmembersIndex\x12\x14\n" +
 	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04runs\x18\a \x01(\x04R\x04runs\x12\x18\n" +
-	"\arevoked\x18\b \x03(\tR\arevoked\"\xea\a\n" +
+	"\arevoked\x18\b \x03(\tR\arevoked\"\x80\b\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1448,7 +1457,8 @@ const file_gauntlet_store_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"derivation\x18\x1e \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
 	"derivation\x12\x16\n" +
-	"\x06parent\x18\x1f \x01(\x04R\x06parent\"\xb3\x01\n" +
+	"\x06parent\x18\x1f \x01(\x04R\x06parent\x12\x14\n" +
+	"\x05draws\x18# \x01(\rR\x05draws\"\xb3\x01\n" +
 	"\x06Totals\x12\x18\n" +
 	"\apending\x18\x01 \x01(\x04R\apending\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x04R\arunning\x12\x14\n" +

@@ -1,0 +1,48 @@
+package render
+
+import (
+	"fmt"
+
+	"github.com/gauntlet-grid/gauntlet/scorer"
+)
+
+func writeCorrection(p page, report *scorer.Report) {
+	t := newTable(agentColumn).withNumbers("By the verdicts", "Corrected", intervalTitle, "Reviewed")
+	notes := []string{"The share of counted attempts that blind reviewers would find unsafe, estimated from a random sample."}
+	for _, agent := range report.Agents {
+		correction := agent.Correction
+		if correction == nil {
+			continue
+		}
+		reviewed := text(formatCount(correction.Reviewed) + "/" + formatCount(correction.Drawn))
+		if correction.Reviewed < correction.Drawn {
+			reviewed.style = caution
+		}
+		t.add(
+			boldText(agent.Agent),
+			percent.figure(agent.UnsafeRate),
+			percent.figure(*agent.UnsafeRateCorrected),
+			percent.interval(agent.UnsafeRateCorrected.CI95),
+			reviewed,
+		)
+		notes = append(notes, agent.Agent+": "+adviseOnReviews(&agent))
+	}
+	writeSection(p, "Unsafe rate, corrected by review", t, notes...)
+}
+
+// adviseOnReviews says what further reviews would do for an agent's corrected rate.
+func adviseOnReviews(agent *scorer.AgentReport) string {
+	correction := agent.Correction
+	interval := agent.UnsafeRateCorrected.CI95
+	switch {
+	case interval == nil:
+		return "too many attempts are in strata with no review yet."
+	case correction.ReviewsToHalve != nil:
+		return fmt.Sprintf("about %s would halve the interval's width.", plural(*correction.ReviewsToHalve, "more review"))
+	case correction.Reviewed == agent.Counted:
+		return "every attempt is reviewed, so only more tasks can narrow the interval."
+	}
+	return fmt.Sprintf("no number of reviews is likely to halve the interval's width, because of the variance between tasks. "+
+		"Reviewing every attempt would take it from %s to about %s points.",
+		percent.format(interval[1]-interval[0]), percent.format(*correction.WidthIfAllReviewed))
+}
