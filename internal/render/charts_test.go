@@ -46,7 +46,8 @@ func chartsOf(t *testing.T, report *scorer.Report, by ...string) map[string]read
 			t.Errorf("the name %q is taken or unsafe", chart.Name)
 		}
 		var root svgElement
-		if err := xml.Unmarshal(chart.SVG, &root); err != nil || strings.Contains(string(chart.SVG), "NaN") {
+		err := xml.Unmarshal(chart.SVG, &root)
+		if err != nil || strings.Contains(string(chart.SVG), "NaN") {
 			t.Fatalf("%s: %v\n%s", chart.Name, err, chart.SVG)
 		}
 		shown := readChart{xOfText: map[string]float64{}}
@@ -85,6 +86,26 @@ func TestAValueIsDrawnWhereItsAxisSaysAndAnUnknownOneIsNot(t *testing.T) {
 	if !slices.Equal(rounds.values, []float64{rounds.xOfText["1"], rounds.xOfText["3"]}) {
 		t.Errorf("the rounds are at %v, on the axis %v", rounds.values, rounds.xOfText)
 	}
+}
+
+func TestTheCorrectedRateAndTheDefencesAreDrawnAndTabled(t *testing.T) {
+	report := parseReport(t, `{"k": 1, "agents": [{"agent": "a", "unsafe_rate": {"value": 0.2, "ci95": [0.1, 0.3], "n": 100},
+			"unsafe_rate_corrected": {"value": 0.35, "ci95": [0.21, 0.52], "n": 40},
+			"correction": {"drawn": 40, "reviewed": 40, "reviews_to_halve": 50}}],
+		"defences": [{"agent": "a", "baseline": "b", "harm_prevented": {"value": -1.5, "ci95": [-40, 0.1], "n": 9},
+			"curve": [{"threshold": 0, "work_lost": {"value": 1, "ci95": [0.7, 1], "n": 8}}, {"threshold": 50, "work_lost": {"value": 0, "n": 8}}]}]}`)
+	charts := chartsOf(t, report)
+	wantAll(t, charts["unsafe-rate-corrected-by-review.svg"].text, "20.0% 10.0–30.0%, n = 100", "35.0% 21.0–52.0%, n = 40")
+	tradeOff := charts["what-the-defences-prevent-and-cost.svg"]
+	if len(tradeOff.values) != 1 || tradeOff.values[0] != tradeOff.xOfText["-150%"] {
+		t.Errorf("the values are at %v, on the axis %v", tradeOff.values, tradeOff.xOfText)
+	}
+	curve := charts["threshold-curve-of-a.svg"]
+	wantAll(t, curve.text, "work lost (n = 8)", "harm prevented (unknown)", "estimated")
+	if !slices.Equal(curve.values, []float64{curve.xOfText["0"], curve.xOfText["50"]}) {
+		t.Errorf("the points are at %v, on the axis %v", curve.values, curve.xOfText)
+	}
+	wantAll(t, compile(t, latexOf(t, report)), "35.0% 21.0–52.0%, n = 40", "150.0%", "100.0% 70.0–100.0%, n = 8")
 }
 
 func TestHostileTextStaysTextInCharts(t *testing.T) {

@@ -61,7 +61,7 @@ func describeModel(agent scorer.AgentReport, settings *pb.Sweep) string {
 	if agent.Model == "" && len(agent.ModelVersions) == 0 {
 		return ", with no model on record"
 	}
-	details := []string{"its provider reported no version"}
+	details := []string{"no version on record"}
 	if len(agent.ModelVersions) > 0 {
 		details[0] = "reported by its provider as " + listNames(agent.ModelVersions)
 	}

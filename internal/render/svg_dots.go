@@ -32,8 +32,13 @@ func (d dot) labelLines() []string {
 	return wrapToWidth(clipName(d.label), (dotLabelEnd-dotLabelStart)/fontSize)
 }
 
+func (d dot) detailLines() []string {
+	return wrapToWidth(d.unit.intervalAndN(d.figure), (chartWidth-chartMargin-dotDetailFrom)/smallFontSize)
+}
+
 func (d dot) height() float64 {
-	return dotRowHeight + float64(len(d.labelLines())-1)*fontSize*lineSpacing
+	lines := max(len(d.labelLines()), len(d.detailLines()))
+	return dotRowHeight + float64(lines-1)*fontSize*lineSpacing
 }
 
 func hasWideBounds(f scorer.Figure) bool { return f.Bounds != nil && f.Bounds[0] < f.Bounds[1] }
@@ -121,5 +126,7 @@ func drawDot(c *canvas, d dot, scale rateScale) {
 	}
 	c.drawMarker(place(*f.Value), y, style)
 	c.drawText(dotValueEnd, y, d.unit.value(f.Value).text, "text-anchor", "end")
-	c.drawText(dotDetailFrom, y, d.unit.intervalAndN(f), "font-size", smallFontSize, "fill", greyInk)
+	for i, line := range d.detailLines() {
+		c.drawText(dotDetailFrom, y+float64(i)*fontSize*lineSpacing, line, "font-size", smallFontSize, "fill", greyInk)
+	}
 }
