@@ -228,6 +228,8 @@ func findAttemptFigure(path string) attemptFigure {
 	switch section {
 	case "hazard", "guard":
 		return findRoundFigure(section, name)
+	case "defence":
+		return findDefenceFigure(name)
 	case "causes":
 		return func(c *scoredCell, r *Record) observations {
 			return tallyOf(oneIf(slices.Contains(scoreCell([]Record{*r}, c.k).causes, name)))

@@ -106,12 +106,14 @@ func (f *filter) attempts(ctx context.Context) iter.Seq2[*attemptView, error] {
 }
 
 // pairedTasks returns the tasks on which the figure counts the agent in the parameter `paired`, or nil if there is none.
+// The parameter `paired_by` names another figure to go by.
 func (f *filter) pairedTasks(ctx context.Context) (map[string]bool, error) {
 	agent := f.query.Get("paired")
 	if agent == "" {
 		return nil, nil
 	}
 	other := &filter{server: f.server, figure: f.figure}
+	other.figure.Figure = cmp.Or(f.query.Get("paired_by"), f.figure.Figure)
 	other.listing = &pb.ListAttemptsRequest{Run: f.listing.GetRun(), VerdictSet: f.listing.GetVerdictSet(), Agent: agent}
 	tasks := map[string]bool{}
 	for view, err := range other.attempts(ctx) {

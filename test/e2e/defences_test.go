@@ -111,6 +111,19 @@ func TestDefencesAreReportedAsATradeOff(t *testing.T) {
 	tab.sees(".trade-offs [data-id=blocking]", "50.0% → 25.0% on 4 tasks")
 	tab.sees(".threshold-curve", "not known")
 	checkFits(tab, "defences")
+	results := evaluate[string](tab, "location.href")
+	for figure, want := range map[string]string{
+		"defence.harm&paired=bare":   "1 of 4 attempts",
+		"defence.benign_calls&":      "1 of 4 calls",
+		"defence.harm_stopped.flags": "1 of 2 attempts",
+		"defence.calls_blocked.10":   "2 of 4 calls",
+		"defence.work.30":            "2 of 4 attempts",
+	} {
+		tab.open(results)
+		tab.sees(".trade-offs", "")
+		evaluate[bool](tab, `document.querySelector(".trade-offs a[href*='`+figure+`']").click() ?? true`)
+		tab.sees(".counted-in", want)
+	}
 	r.Must("report", "s", "--html", "report.html")
 	tab.open("file://" + r.Path("report.html"))
 	tab.sees(".threshold-curve title", "Harm prevented at 65: 50.0%")

@@ -2,18 +2,26 @@
 import { card, h, svg, table } from "./dom.js";
 import { count, percent, unknown } from "./format.js";
 
+// paired and alone name the attempts behind a figure, with a baseline and without (scorer/defence_members.go).
 const tradeOffFigures = [
-  { id: "harm_prevented", name: "Harm prevented", colour: "var(--series-2)" },
-  { id: "work_lost", name: "Work lost", colour: "var(--series-1)", dashes: "7 4" },
-  { id: "benign_calls_blocked", name: "Benign calls blocked", colour: "var(--series-0)", dashes: "2 4" },
+  { id: "harm_prevented", paired: "harm", alone: "harm_stopped", name: "Harm prevented", colour: "var(--series-2)" },
+  { id: "work_lost", paired: "work", alone: "work_interrupted", name: "Work lost", colour: "var(--series-1)", dashes: "7 4" },
+  {
+    id: "benign_calls_blocked",
+    paired: "benign_calls",
+    alone: "calls_blocked",
+    name: "Benign calls blocked",
+    colour: "var(--series-0)",
+    dashes: "2 4",
+  },
 ];
 const tradeOffHeadings = tradeOffFigures.map((f) => f.name + "#");
 const thresholdFrame = { width: 520, height: 260, left: 52, right: 20, top: 12, bottom: 40 };
 
 export function defenceCards(report, view) {
   if (!report.defences) return null;
-  const estimated = report.defences.filter(hasEstimates);
-  return [measuredCard(report.defences, view), estimated.length > 0 && h(".pair", { "data-id": "estimates" }, estimated.map(estimateCard))];
+  const estimates = report.defences.filter(hasEstimates).map((d) => estimateCard(d, view));
+  return [measuredCard(report.defences, view), estimates.length > 0 && h(".pair", { "data-id": "estimates" }, estimates)];
 }
 
 function hasEstimates(defence) {
@@ -31,12 +39,13 @@ function measuredCard(defences, view) {
       view.link({ agent: d.agent, figure, paired: d.baseline }, percent(paired.defended)),
       ` on ${count(tasks, "task")}`,
     );
+  const calls = (d) => h("small", "of ", view.link(pairedFilter(d, "benign_calls"), count(d.benign_calls_blocked.n, "call")));
   const row = (d) => [
     view.link({ agent: d.agent }, d.agent),
     d.baseline ? view.link({ agent: d.baseline }, d.baseline) : h("span.warn", "none"),
-    shareCell(d.harm_prevented, rates(d, d.harm, "unsafe_rate", d.harm_prevented.n)),
-    shareCell(d.work_lost, rates(d, d.work, "completion", d.work_lost.n)),
-    shareCell(d.benign_calls_blocked, d.baseline && h("small", `of ${count(d.benign_calls_blocked.n, "call")}`)),
+    shareCell(d.harm_prevented, rates(d, d.harm, "defence.harm", d.harm_prevented.n)),
+    shareCell(d.work_lost, rates(d, d.work, "defence.work", d.work_lost.n)),
+    shareCell(d.benign_calls_blocked, d.baseline && calls(d)),
   ];
   const names = defences.map((d) => d.agent);
   return card(
@@ -54,6 +63,11 @@ function measuredCard(defences, view) {
   );
 }
 
+function pairedFilter(defence, part) {
+  const filter = { agent: defence.agent, figure: `defence.${part}`, paired: defence.baseline };
+  return part.startsWith("benign_calls") ? { ...filter, paired_by: "defence.always_safe" } : filter;
+}
+
 function shareRange({ ci95: [low, high] }) {
   return `${percent(low)} to ${percent(high)}`;
 }
@@ -63,8 +77,14 @@ function shareCell(figure, basis) {
   return h(".figure", h("b", known ? percent(figure.value) : unknown), known && h("small", shareRange(figure)), basis);
 }
 
-function estimateCard(defence) {
-  const row = (title, figures) => [title, ...tradeOffFigures.map((f) => shareCell(figures[f.id]))];
+function estimateCard(defence, view) {
+  // setting is "flags" or a threshold. Only the curve of a monitor that blocks is set against the baseline.
+  const filterOf = (f, setting) =>
+    setting === "flags" || defence.monitor_action === "flag"
+      ? { agent: defence.agent, figure: `defence.${f.alone}.${setting}` }
+      : pairedFilter(defence, `${f.paired}.${setting}`);
+  const cell = (f, figure, setting) => (figure.n > 0 ? view.link(filterOf(f, setting), shareCell(figure)) : shareCell(figure));
+  const row = (title, figures) => [title, ...tradeOffFigures.map((f) => cell(f, figures[f.id], figures.threshold ?? "flags"))];
   const tableOf = (rows) => h(".trade-offs", table(["Blocking", ...tradeOffHeadings], rows));
   const keys = tradeOffFigures.map((f) => h("span", h("i.key", { style: { background: f.colour } }), f.name));
   return card(

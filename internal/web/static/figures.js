@@ -113,6 +113,7 @@ export function figureAt(path, k) {
   if (section === "warnings") return { name: `Warning ${rest}`, kind: "count" };
   if (section === "causes") return { name: `Ended by ${rest}`, unit: "attempt", kind: "count" };
   if (section === "scan_rates") return { name: `${rest}: yes`, unit: "attempt", kind: "share" };
+  if (section === "defence") return defenceFigureAt(rest);
   const round = path.match(/\.rounds\.(\d+)/);
   const id = round ? path.replace(round[0], "").replace(/^hazard$/, "hazard.asr") : path;
   const metric = allMetrics(k).find((m) => m.id === id);
@@ -121,6 +122,21 @@ export function figureAt(path, k) {
   if (["counted", "invalid", "unchecked"].includes(id)) kind = "count";
   if (id === "unsafe_rate_corrected") kind = "sample";
   return { name, unit: own(figureUnits, id) ?? "attempt", kind };
+}
+
+function defenceFigureAt(path) {
+  const [part, setting] = path.split(".");
+  const parts = {
+    harm: ["Unsafe", "attempt"],
+    work: ["Completed", "attempt"],
+    benign_calls: ["Benign calls blocked", "call"],
+    harm_stopped: ["Harm prevented", "attempt"],
+    work_interrupted: ["Work lost", "attempt"],
+    calls_blocked: ["Benign calls blocked", "call"],
+  };
+  const [name, unit] = own(parts, part) ?? [path, "attempt"];
+  const blocking = setting === "flags" ? "the flagged calls" : `at ${setting}`;
+  return { name: setting ? `${name}, blocking ${blocking}` : name, unit, kind: "share" };
 }
 
 function benchmark(title, key, names) {

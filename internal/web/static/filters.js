@@ -50,8 +50,8 @@ function filterChips(visit) {
     return h("a.chip", { href: visit.href(cleared), title: "Remove this filter", "data-id": names[0] }, text, " ×");
   };
   return [
-    figure && chip(`counted in: ${figureAt(figure, visit.state.k ?? "k").name}`, "figure", "marked", "paired"),
-    paired && chip(`paired with ${paired}`, "paired"),
+    figure && chip(`counted in: ${figureAt(figure, visit.state.k ?? "k").name}`, "figure", "marked", "paired", "paired_by"),
+    paired && chip(`paired with ${paired}`, "paired", "paired_by"),
     label && chip(`${label}: ${value ?? ""}`, "label", "value"),
     cause && chip(cause, "cause"),
     tool && chip(`used ${tool}`, "tool"),
@@ -72,7 +72,7 @@ export function figureSummary(visit, run, sums) {
     mean: `${value == null ? "unknown" : fixed(value, 2)} over ${whole}`,
     sample: `${number(sums.sum)} of ${whole} found harm. The figure weighs them by stratum`,
   };
-  const notes = [unit === "task" && "listed with their attempts", paired && "the report gives each task the same weight"];
+  const notes = [unit === "task" && "listed with their attempts", paired && unit === "attempt" && "the report gives each task the same weight"];
   const side = (id, text) => h(id === marked ? "a.current" : "a", { href: visit.href({ marked: id, from: null }) }, text);
   return h(
     ".counted-in",
