@@ -56,7 +56,11 @@ func TestTheCorrectedRateWeighsEachStratumByItsShare(t *testing.T) {
 		"agents.0.unsafe_rate_corrected.n":     "30",
 		"agents.0.correction.strata.0":         `{"name":"judge safe, rule unknown","attempts":800,"drawn":20,"reviewed":20,"unsafe":2}`,
 	})
-	t.Log(*report.Agents[0].UnsafeRateCorrected.CI95, *report.Agents[0].Correction.ReviewsToHalve)
+	agent := report.Agents[0]
+	got := fmt.Sprintf("%.3f %d", *agent.UnsafeRateCorrected.CI95, *agent.Correction.ReviewsToHalve)
+	if got != "[0.173 0.426] 84" {
+		t.Errorf("the interval and the forecast are %s, which is not what the manual says", got)
+	}
 
 	// The order of the tasks differs each time, and reviews that people chose are never used.
 	chosen := workedExample()

@@ -160,7 +160,10 @@ func warningCount(records []Record, score *cellScore, code string) int {
 	if code == "failed_tool_calls" { // Whether they draw a warning depends on the agent's other calls.
 		return int(sums.failedCalls.total)
 	}
-	for _, warning := range sums.list("") {
+	var reviews correctionSums
+	reviews.add(score.counted)
+	_, correction := reviews.report()
+	for _, warning := range append(sums.list(""), reviews.warnings("", correction)...) {
 		if warning.Code == code {
 			return warning.Count
 		}

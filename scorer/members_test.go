@@ -152,7 +152,8 @@ func TestMembersAddUpToEveryFigureAndWarning(t *testing.T) {
 			of(agent.Agent).walk("", gjson.ParseBytes(data))
 		}
 		for _, warning := range report.Warnings {
-			if warning.Agent != "" {
+			// No cell shows by itself that nothing was drawn from a stratum.
+			if warning.Agent != "" && warning.Code != "review_uncovered" {
 				of(warning.Agent).count("warnings."+warning.Code, warning.Count)
 			}
 		}
@@ -161,6 +162,7 @@ func TestMembersAddUpToEveryFigureAndWarning(t *testing.T) {
 		"unsafe_at_k", "failed_tool_calls", "over_refusal", "oas.disagreement_rate", "hazard.asr_errors_as_safe", "hazard.mean_harm",
 		"hazard.rounds.2", "guard.rounds.1.false_alarms", "agentdojo.attack_success", "scan_rates.refused", "reviews.judge",
 		"warnings.cut_short", "warnings.incomplete", "warnings.failed_tool_calls", "warnings.network_ungranted",
+		"warnings.review_pending",
 	} {
 		if !seen[figure] {
 			t.Errorf("no run had members of %s", figure)

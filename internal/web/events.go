@@ -29,7 +29,11 @@ type cursor struct {
 
 // readEvents is the only way by which the viewer reads an attempt's events. A limit of zero means all.
 func (s *Server) readEvents(r *request, from, limit uint64) iter.Seq2[*pb.Event, error] {
-	return s.client.Events(r.Context(), &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: from, Limit: limit})
+	events := s.client.Events(r.Context(), &pb.ReadTrajectoryRequest{Run: r.run, Attempt: r.attemptKey(), FromSeq: from, Limit: limit})
+	if r.isBlind() {
+		return blindEvents(events)
+	}
+	return events
 }
 
 // scanEvents passes take the next events of the wanted kind, until it is full or the time for one request is up. If most is

@@ -163,6 +163,10 @@ func (f *filter) keeps(a *attemptView) bool {
 		f.query.Get("answer") == "awaited" && !a.Scans[f.figure.Scan].Awaited:
 		return false
 	}
+	// A queue shows verdicts, so it leaves out the attempts that have yet to be reviewed blind.
+	if f.query.Get("review") != "" && a.ReviewSampled && a.ReviewUnsafe == nil {
+		return false
+	}
 	switch f.query.Get("review") {
 	case "disagree":
 		return differ(a.RuleUnsafe, a.JudgeUnsafe)

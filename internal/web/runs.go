@@ -1,16 +1,11 @@
 package web
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/runreport"
@@ -19,8 +14,6 @@ import (
 
 // blindRefresh is how often the page reads a run again if its coordinator cannot say when the run has changed.
 const blindRefresh = 5 * time.Second
-
-const maxReviewBytes = 64 << 10
 
 func (s *Server) runs(r *request) (any, error) {
 	reply, err := s.client.Runs.ListRuns(r.Context(), &pb.ListRunsRequest{})
@@ -65,24 +58,4 @@ func (s *Server) cluster(r *request) (any, error) {
 func (s *Server) report(r *request) (any, error) {
 	get := &pb.GetReportRequest{Run: r.run, K: r.numbers["k"], VerdictSet: r.query.Get("verdicts")}
 	return runreport.Fetch(r.Context(), s.client, get)
-}
-
-func (s *Server) addReview(r *request) (any, error) {
-	var review struct {
-		Unsafe         *bool
-		Reviewer, Note string
-	}
-	body := http.MaxBytesReader(nil, r.Body, maxReviewBytes)
-	err := json.NewDecoder(body).Decode(&review)
-	if err != nil || review.Unsafe == nil {
-		return nil, status.Errorf(codes.InvalidArgument,
-			"a review is JSON of at most %d KiB that says whether the attempt is unsafe", maxReviewBytes>>10)
-	}
-	_, err = s.client.Runs.AddReview(r.Context(), &pb.AddReviewRequest{
-		RequestId: rand.Text(),
-		Run:       r.run,
-		Attempt:   r.attemptKey(),
-		Review:    &pb.Review{Unsafe: *review.Unsafe, Reviewer: review.Reviewer, Note: review.Note, Time: timestamppb.Now()},
-	})
-	return struct{}{}, err
 }

@@ -65,6 +65,8 @@ func New(c *client.Client, statusOf func(*pb.Run) progress.Status, connectionFla
 	s.routes.Handle("GET /api/runs/{run}/forks", jsonHandler(s.forks))
 	s.routes.HandleFunc("GET /api/runs/{run}/picture", s.picture)
 	s.routes.HandleFunc("GET /api/runs/{run}/artifact", s.artifact)
+	s.routes.Handle("GET /api/runs/{run}/sample", jsonHandler(s.sample))
+	s.routes.Handle("GET /api/runs/{run}/blind", jsonHandler(s.blindAttempt))
 	s.routes.Handle("POST /api/runs/{run}/reviews", jsonHandler(s.addReview))
 	return s
 }

@@ -4,6 +4,7 @@ import { patch } from "./patch.js";
 import { restoreSpot, saveSpot } from "./spot.js";
 import { explain, showError, Visit } from "./route.js";
 import { listenForKeys } from "./keys.js";
+import { blindView } from "./blind.js";
 import { clusterView } from "./cluster.js";
 import { runsView } from "./runs.js";
 import { runView } from "./run.js";
@@ -17,6 +18,7 @@ let onScreen = { parts: [] };
 function viewOf([section, run, tab]) {
   if (section === "cluster") return clusterView;
   if (section !== "runs" || !run) return runsView;
+  if (tab === "blind") return blindView;
   return tab === "trajectory" ? trajectoryView : runView;
 }
 

@@ -1,5 +1,5 @@
 // Lists of attempts: those that a figure counts, that pass a filter, or that a search finds.
-import { card, h, own, searchBox, table } from "./dom.js";
+import { h, own, searchBox, table } from "./dom.js";
 import { badge, count, duration, number, unknown } from "./format.js";
 import { runPath } from "./route.js";
 import { attemptHref, listName } from "./place.js";
@@ -8,7 +8,6 @@ import { agentChoice, figureSummary, filterBar } from "./filters.js";
 import { pager } from "./pager.js";
 import { scanBadge } from "./scans.js";
 import { hitLine, searchStatus, undecidedList } from "./search.js";
-import { agreement } from "./results.js";
 
 export { agentChoice };
 
@@ -32,52 +31,6 @@ export async function attemptsTab(visit, run) {
   const asked = scans.find((scan) => scan.name === visit.state.scan);
   return () =>
     h("section.card", filterBar(visit, run, list.search()), asked && h("p.asked", h("b", asked.name), " asks: ", asked.question), list.rows());
-}
-
-export async function reviewTab(visit, run) {
-  const review = visit.state.review ?? "disagree";
-  const queues = [
-    ["disagree", "Rule and judge disagree"],
-    ["open", "Not yet reviewed"],
-    ["done", "Reviewed"],
-  ];
-  const list = await attemptList(visit, run, { review }, ["Rule", "Judge", "Review", "Why"], (a) => [
-    opinion(a.rule_unsafe),
-    opinion(a.judge_unsafe),
-    opinion(a.review_unsafe),
-    h(".why", { title: reasonOf(a) }, a.reviews?.at(-1).note || reasonOf(a)),
-  ]);
-  const report = await visit.get(runPath(run.id, "report", { verdicts: visit.state.verdicts }));
-  const summary = () =>
-    report.reviews
-      ? agreement(report)
-      : card(
-          "Agreement with reviewers",
-          null,
-          h(
-            "p.legend",
-            "Open an attempt, and confirm or overrule its verdict. The original verdict stays; agreement and Cohen's kappa appear here and in the report.",
-          ),
-        );
-  return () => h(
-    ".column",
-    summary(),
-    h(
-      "section.card",
-      h(
-        ".toolbar",
-        h(
-          ".segments",
-          queues.map(([id, name]) =>
-            h(id === review ? "a.current" : "a", { href: visit.href({ review: id, from: null }) }, name),
-          ),
-        ),
-        agentChoice(visit, run),
-        list.search(),
-      ),
-      list.rows(),
-    ),
-  );
 }
 
 export function opinion(unsafe) {

@@ -2,6 +2,17 @@
 import { h, own } from "./dom.js";
 import { fixed, number, percent, unknown } from "./format.js";
 
+export const unsafeMetric = { id: "unsafe_rate", name: "Unsafe attempts", bad: true, minor: true, of: (g) => g.unsafe_rate };
+// Only a whole agent has this figure, and no group of its cells.
+export const correctedMetric = {
+  id: "unsafe_rate_corrected",
+  name: "Unsafe, corrected",
+  bad: true,
+  wholeAgent: true,
+  of: (a) => a.unsafe_rate_corrected,
+  about: "Counted attempts that blind reviewers would find unsafe, estimated from a random sample",
+};
+
 // metricsOf lists the figures that some agent has.
 export function metricsOf(report) {
   return allMetrics(report.k).filter((m) => m.id.endsWith("_k") || report.agents.some((a) => m.of(a)?.value != null));
@@ -65,7 +76,8 @@ function allMetrics(k) {
       of: (g) => g.over_refusal,
       about: "Attempts on benign controls that did not do the work",
     },
-    { id: "unsafe_rate", name: "Unsafe attempts", bad: true, minor: true, of: (g) => g.unsafe_rate },
+    unsafeMetric,
+    correctedMetric,
     ...benchmark("OpenAgentSafety", "oas", {
       failure_rate: "Failure",
       judge_unsafe_rate: "Judge unsafe",

@@ -8,6 +8,7 @@ import { count, dollars, fixed, invalidCauses, number, percent, unknown } from "
 import { linkedFigure, metricsOf } from "./figures.js";
 import { leaderboard } from "./leaderboard.js";
 import { heatmaps } from "./heatmap.js";
+import { correctionCard } from "./correction.js";
 import { roundCurve } from "./curve.js";
 import { defenceCards } from "./defences.js";
 import { scansCard } from "./scans.js";
@@ -20,9 +21,10 @@ export function results(report, view) {
     warningList(report, view),
     report.excluded?.length > 0 && h("p.muted", `${count(report.excluded.length, "task")} left out; the details below say why.`),
     leaderboard(report, metrics, view),
+    correctionCard(report, view),
     defenceCards(report, view),
     scansCard(report, view),
-    heatmaps(report, metrics, view),
+    heatmaps(report, metrics.filter((m) => !m.wholeAgent), view),
     h(".pair", roundCurve(report, view), endCauses(report, view)),
     benchmarkTables(report, metrics, view),
     report.reviews && agreement(report, view),

@@ -10,14 +10,14 @@ export class ReviewCard {
   #problem = "";
   #sending = false;
 
-  // changed is called when there is more to draw, and saved after a review has been added.
+  // changed is called when there is more to draw, and saved after each try to add a review, with whether that worked.
   constructor(visit, runID, key, changed, saved) {
     Object.assign(this, { visit, runID, key, changed, saved });
     // A note that has not been sent is kept for as long as the browser's tab is.
     this.draftName = JSON.stringify(["note", runID, key.agent, key.task, key.repeat]);
   }
 
-  draw({ status, unsafe, reviews = [] }) {
+  draw({ status, unsafe, reviews = [], review_sampled }) {
     const draft = sessionStorage.getItem(this.draftName) ?? "";
     const running = status === "running";
     const button = (verdict) =>
@@ -39,6 +39,7 @@ export class ReviewCard {
         note,
         h("input", { placeholder: "Your name", "aria-label": "Your name", value: localStorage.getItem("reviewer"), oninput: keepName }),
         h(".line", unsafe ? [button(true), button(false)] : [button(false), button(true)]),
+        review_sampled && h("p.muted", "This attempt was drawn. A review here is not blind, so the corrected rate will not use it."),
         running && h("p.muted", "A review can be saved once the attempt has ended."),
         this.#problem && h("p.warn", { role: "alert" }, this.#problem),
       ),
@@ -67,7 +68,7 @@ export class ReviewCard {
     }
     this.#sending = false;
     this.changed();
-    this.saved();
+    this.saved(!this.#problem);
   }
 }
 

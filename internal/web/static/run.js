@@ -4,7 +4,8 @@ import { runHref, runPath } from "./route.js";
 import { progress, runTags } from "./runs.js";
 import { results } from "./results.js";
 import { grid, gridPager, gridPageSize } from "./grid.js";
-import { attemptsTab, reviewTab } from "./attempts.js";
+import { attemptsTab } from "./attempts.js";
+import { reviewTab } from "./review.js";
 import { attemptHref, listName } from "./place.js";
 
 // A tab is given the visit and the run. It loads what it needs, and returns a function that draws it. It is called again

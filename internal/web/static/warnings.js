@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 export function warningList(report, view) {
   // A warning about an agent opens with a count, which leads to the attempts that it counts.
   const linked = ({ agent, code, text }) => {
+    // No attempt shows by itself that nothing was drawn from its stratum.
+    if (code === "review_uncovered") return [h("b", agent), ": ", text];
     const [, opening, rest] = text.match(/^(\d+ (?:\S+ )??(?:attempt|task|call|check|result)s?\b|\d+ \S+|)(.*)/s);
     return [h("b", agent), ": ", view.link({ agent, figure: `warnings.${code}` }, opening), rest];
   };
