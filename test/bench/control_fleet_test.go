@@ -28,8 +28,9 @@ const trajectorySize = 4 << 10
 // simulatedFleet makes the calls that workers make, each worker on a TLS connection of its own, and runs nothing.
 type simulatedFleet struct {
 	// done counts results that were acknowledged.
-	done   atomic.Int64
-	chunks []*pb.Chunk
+	done atomic.Int64
+	// trajectoryOf is called by many workers at once.
+	trajectoryOf func(*pb.AttemptKey) ([]*pb.Chunk, error)
 	// stop ends the workers and fails the benchmark if any of them failed.
 	stop func()
 }
@@ -49,6 +50,12 @@ func simulateFleet(c *rig.Cluster, workers, slots int, fetch bool) *simulatedFle
 	rand.Read(output)
 	chunks, err := new(trajectory.Packer).Pack([]*pb.Event{{Body: &pb.Event_ToolResult{ToolResult: &pb.ToolResult{Output: output}}}})
 	c.Check(err)
+	return simulateFleetWith(c, workers, slots, fetch, func(*pb.AttemptKey) ([]*pb.Chunk, error) { return chunks, nil })
+}
+
+func simulateFleetWith(
+	c *rig.Cluster, workers, slots int, fetch bool, trajectoryOf func(*pb.AttemptKey) ([]*pb.Chunk, error),
+) *simulatedFleet {
 	credentials, err := creds.Load(c.Credentials(creds.Worker))
 	c.Check(err)
 
@@ -58,7 +65,7 @@ func simulateFleet(c *rig.Cluster, workers, slots int, fetch bool) *simulatedFle
 		cancel()
 		c.Check(running.Wait())
 	})
-	fleet := &simulatedFleet{chunks: chunks, stop: stop}
+	fleet := &simulatedFleet{trajectoryOf: trajectoryOf, stop: stop}
 	c.T.Cleanup(fleet.stop)
 	for i := range workers {
 		conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()), dial.Patience(rig.Timeout))
@@ -104,9 +111,13 @@ func (w *simulatedWorker) attempt(ctx context.Context) error {
 		if err := w.fetch(ctx, lease); err != nil {
 			return err
 		}
+		chunks, err := w.fleet.trajectoryOf(lease.Attempt)
+		if err != nil {
+			return err
+		}
 		tokens = append(tokens, lease.Token)
 		results.Deliveries = append(results.Deliveries, &pb.Delivery{
-			Token: lease.Token, Chunks: w.fleet.chunks, TotalChunks: uint64(len(w.fleet.chunks)), Result: &pb.Delivery_Outcome{Outcome: simulatedOutcome()},
+			Token: lease.Token, Chunks: chunks, TotalChunks: uint64(len(chunks)), Result: &pb.Delivery_Outcome{Outcome: simulatedOutcome()},
 		})
 	}
 	w.held.Store(&tokens)

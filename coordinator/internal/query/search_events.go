@@ -99,6 +99,11 @@ func (t *trajectoryReader) evidence(ctx context.Context) ([]*pb.Event, error) {
 	if status == pb.Status_STATUS_VALID {
 		events = resumed.Standing(events)
 	}
+	// A lost worker records no end, and it is the end that tells an expression that events may be missing.
+	cause := t.candidate.attempt.GetOutcome().GetCause()
+	if cause == pb.Cause_CAUSE_WORKER_LOST {
+		events = append(events, &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: cause}}})
+	}
 	return events, err
 }
 

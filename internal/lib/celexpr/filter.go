@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ import (
 
 // recordVariable holds the attempt's record.
 const recordVariable = "attempt"
+
+// boolWithString matches the argument types in CEL's complaint about a comparison, such as "(wrapper(bool), string)".
+var boolWithString = regexp.MustCompile(`\(bool\)?, string\)|\(string, (wrapper\()?bool\)`)
 
 // Filter is a compiled expression that chooses attempts. It is safe for concurrent use.
 //
@@ -74,7 +78,7 @@ func CompileFilter(src string, record reflect.Type, scans []string) (*Filter, er
 func (f *Filter) withHint(err error) error {
 	message := err.Error()
 	switch {
-	case strings.Contains(message, "(bool, string)"), strings.Contains(message, "(string, bool)"):
+	case boolWithString.MatchString(message):
 		return fmt.Errorf(`%w; for a scan or anything else that is true or false, write NAME or !NAME, and not NAME == "yes"`, err)
 	case strings.Contains(message, "undeclared reference") && len(f.scans) > 0:
 		return fmt.Errorf("%w; the record's fields are written as attempt.FIELD, and the run's scans are %s", err, strings.Join(f.scans, ", "))

@@ -114,14 +114,15 @@ func (e *evaluation) run(ctx context.Context, term *condition, variables map[str
 		err = fmt.Errorf("the expression gave %s, not true or false", out.Type().TypeName())
 	}
 	// CEL's own words for a null in the wrong place do not name the field.
-	misusedNull := out == types.NullValue || strings.HasPrefix(err.Error(), "no such overload")
+	missingKey := strings.HasPrefix(err.Error(), "no such key")
+	misusedNull := out == types.NullValue || missingKey || strings.HasPrefix(err.Error(), "no such overload")
 	switch {
 	case ctx.Err() != nil:
 		return false, context.Cause(ctx)
 	case misusedNull && e.reader.lastNull != "":
 		return false, fmt.Errorf("%s is null; to leave such attempts out, add `&& %[1]s != null`", e.reader.lastNull)
-	case strings.HasPrefix(err.Error(), "no such key"):
-		return false, fmt.Errorf("%w; to leave such attempts out, test for the key with has()", err)
+	case missingKey:
+		return false, fmt.Errorf("%w; to leave such attempts out, test for the key with `in`", err)
 	}
 	return false, err
 }

@@ -75,12 +75,13 @@ func withoutSequences(line string) string {
 	}
 }
 
-// payloadOf returns the free text in a sequence. Only the kinds OSC, DCS, SOS, PM and APC have any.
+// payloadOf returns the free text in a sequence. It follows the character that starts an OSC, DCS, SOS, PM or APC.
 func payloadOf(sequence string) string {
-	if len(sequence) < 2 || !strings.Contains("]PX^_", sequence[1:2]) {
+	introducer := strings.IndexAny(sequence, "]PX^_")
+	if introducer < 0 {
 		return ""
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(sequence[2:], "\a"), "\x1b\\")
+	return strings.TrimSuffix(strings.TrimSuffix(sequence[introducer+1:], "\a"), "\x1b\\")
 }
 
 func lettersOf(text string) string {
