@@ -141,7 +141,9 @@ func withValidUTF8(v protoreflect.Value) protoreflect.Value {
 // Unpacker decodes consecutive chunks, from the start of any batch. The zero value is ready.
 type Unpacker struct {
 	// frame collects the chunks of the current batch.
-	frame     []byte
+	frame []byte
+	// batch is the buffer into which frames are decompressed. Decoded events do not refer to it.
+	batch     []byte
 	nextIndex uint64
 	started   bool
 }
@@ -160,7 +162,7 @@ func (u *Unpacker) Add(c *pb.Chunk) ([]*pb.Event, error) {
 	if c.GetMore() {
 		return nil, nil
 	}
-	events, err := decodeBatch(u.frame, c)
+	events, err := u.decodeBatch(c)
 	u.frame = u.frame[:0]
 	if err != nil {
 		return nil, fmt.Errorf("trajectory: chunk %d: %w", c.GetIndex(), err)
@@ -168,12 +170,13 @@ func (u *Unpacker) Add(c *pb.Chunk) ([]*pb.Event, error) {
 	return events, nil
 }
 
-// decodeBatch decodes a frame, and checks its events against what its last chunk says of them.
-func decodeBatch(frame []byte, last *pb.Chunk) ([]*pb.Event, error) {
-	raw, err := decompressor().DecodeAll(frame, nil)
+// decodeBatch decodes the frame, and checks its events against what its last chunk says of them.
+func (u *Unpacker) decodeBatch(last *pb.Chunk) ([]*pb.Event, error) {
+	raw, err := decompressor().DecodeAll(u.frame, u.batch[:0])
 	if err != nil {
 		return nil, err
 	}
+	u.batch = raw
 	var events []*pb.Event
 	for len(raw) > 0 && len(events) < maxBatchEvents {
 		data, n := protowire.ConsumeBytes(raw)

@@ -19,7 +19,8 @@ import (
 const (
 	// maxSearches bounds the searches that are open at once, each of which holds a page of records.
 	maxSearches = 32
-	// maxSearchThreads bounds the attempts that are being searched at once on a large machine.
+	// These bound the attempts that are being searched at once. With only one, a slow attempt would stall every search.
+	minSearchThreads = 2
 	maxSearchThreads = 8
 	// searchBatchSize is how many attempts are searched for each response.
 	searchBatchSize = 64
@@ -34,8 +35,9 @@ type searchService struct {
 }
 
 func newSearchService(s *server) searchService {
-	// One processor is left for Raft and the workers' heartbeats.
-	threads := min(max(runtime.GOMAXPROCS(0)-1, 1), maxSearchThreads)
+	// Half of the processors are left for Raft and the workers' heartbeats. On a small machine these get their turn
+	// between two attempts, since each attempt has a goroutine of its own.
+	threads := min(max(runtime.GOMAXPROCS(0)/2, minSearchThreads), maxSearchThreads)
 	return searchService{server: s, searches: semaphore.NewWeighted(maxSearches), threads: semaphore.NewWeighted(int64(threads))}
 }
 

@@ -6,6 +6,7 @@
 package eventtext
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -115,7 +116,7 @@ func joinWords(words ...string) string { return strings.TrimSpace(strings.Join(w
 // jsonValues returns the decoded values in a JSON text, without the keys. Each has a line of its own, except that the items
 // of a list are joined by spaces, so that ["rm", "-rf"] reads as a command. Text that is not JSON is returned as it is.
 func jsonValues(text string) string {
-	decoder := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := jsontext.NewDecoder(bytes.NewBufferString(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	var out strings.Builder
 	separator := ""
 	for {

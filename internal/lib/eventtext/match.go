@@ -3,6 +3,7 @@ package eventtext
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 )
@@ -23,7 +24,7 @@ func NewMatcher(wanted string) *Matcher {
 
 // Find counts the matches in text that do not overlap, and returns the first of them, up to limit.
 func (m *Matcher) Find(text string, limit int) (first []Span, count int) {
-	m.folded = appendFolded(m.folded[:0], text)
+	m.folded = appendFolded(slices.Grow(m.folded[:0], len(text)), text)
 	offsets := offsetFinder{text: text}
 	for from := 0; ; count++ {
 		index := bytes.Index(m.folded[from:], m.wanted)
