@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"os"
@@ -35,7 +36,7 @@ var searchCases = []searchCase{
 }
 
 // searchFigures are in seconds and MB. The last three are the coordinator's.
-type searchFigures struct{ firstHit, end, cpu, allocated, heap float64 }
+type searchFigures struct{ firstHit, end, slowestCall, cpu, allocated, heap float64 }
 
 // BenchmarkSearch searches runs of 1,000 and 10,000 attempts, each with a trajectory of 100 KB, through the API of one
 // coordinator process. It fails if a target is missed, and needs 2 GB of disk.
@@ -44,15 +45,16 @@ func BenchmarkSearch(b *testing.B) {
 	large := measureSearches(b, 10_000)
 	b.ReportMetric(0, "ns/op")
 	// A benchmark's own log is cut after ten lines.
-	fmt.Printf("%-20s %9s %8s %8s %7s %10s %7s %16s\n", "10,000 attempts", "first hit", "end", "CPU", "growth", "allocated", "growth", "heap at 1k, 10k")
+	fmt.Printf("%-20s %9s %8s %8s %7s %10s %7s %16s %13s\n",
+		"10,000 attempts", "first hit", "end", "CPU", "growth", "allocated", "growth", "heap at 1k, 10k", "slowest call")
 	for i, search := range searchCases {
 		s, l := small[i], large[i]
 		firstHit := "-"
 		if search.percent > 0 {
 			firstHit = fmt.Sprintf("%.2f s", l.firstHit)
 		}
-		fmt.Printf("%-20s %9s %6.2f s %6.2f s %7.1f %7.0f MB %7.1f %8.0f, %3.0f MB\n",
-			search.name, firstHit, l.end, l.cpu, l.cpu/s.cpu, l.allocated, l.allocated/s.allocated, s.heap, l.heap)
+		fmt.Printf("%-20s %9s %6.2f s %6.2f s %7.1f %7.0f MB %7.1f %8.0f, %3.0f MB %11.3f s\n",
+			search.name, firstHit, l.end, l.cpu, l.cpu/s.cpu, l.allocated, l.allocated/s.allocated, s.heap, l.heap, l.slowestCall)
 		if l.firstHit > maxFirstHitSeconds || l.end > maxSearchSeconds {
 			b.Errorf("%s: the targets are a first hit within %d s and the end within %d s", search.name, maxFirstHitSeconds, maxSearchSeconds)
 		}
@@ -93,7 +95,11 @@ func bestOfThree(c *rig.Cluster, search searchCase, attempts int) searchFigures 
 	best := searchFigures{firstHit: math.Inf(1), end: math.Inf(1), cpu: math.Inf(1)}
 	for range 3 {
 		f := measureSearch(c, search, attempts)
-		best = searchFigures{min(best.firstHit, f.firstHit), min(best.end, f.end), min(best.cpu, f.cpu), f.allocated, f.heap}
+		f.firstHit = min(f.firstHit, best.firstHit)
+		f.end = min(f.end, best.end)
+		f.cpu = min(f.cpu, best.cpu)
+		f.slowestCall = max(f.slowestCall, best.slowestCall)
+		best = f
 	}
 	return best
 }
@@ -101,6 +107,7 @@ func bestOfThree(c *rig.Cluster, search searchCase, attempts int) searchFigures 
 func measureSearch(c *rig.Cluster, search searchCase, attempts int) (f searchFigures) {
 	request := &pb.SearchAttemptsRequest{Attempts: &pb.ListAttemptsRequest{Run: "simulated"}, Grep: search.grep, Where: search.where}
 	before := c.Coordinators[0].Metrics()
+	slowestCall := watchCalls(c)
 	began := time.Now()
 	var searched, matches int
 	for reply, err := range c.Client.SearchAttempts(c.T.Context(), request) {
@@ -112,6 +119,7 @@ func measureSearch(c *rig.Cluster, search searchCase, attempts int) (f searchFig
 		matches += len(reply.Matches)
 	}
 	f.end = time.Since(began).Seconds()
+	f.slowestCall = slowestCall()
 	after := c.Coordinators[0].Metrics()
 	f.cpu = after["process_cpu_seconds_total"] - before["process_cpu_seconds_total"]
 	f.allocated = (after["go_memstats_alloc_bytes_total"] - before["go_memstats_alloc_bytes_total"]) / 1e6
@@ -121,4 +129,25 @@ func measureSearch(c *rig.Cluster, search searchCase, attempts int) (f searchFig
 		c.T.Fatalf("%s: %d of %d attempts match, want %d of %d", search.name, matches, searched, want, attempts)
 	}
 	return f
+}
+
+// watchCalls asks for the run's progress ten times a second, to show how long a search keeps other callers waiting. The
+// function that it gives ends the watch, and returns the longest wait in seconds.
+func watchCalls(c *rig.Cluster) func() float64 {
+	ctx, cancel := context.WithCancel(c.T.Context())
+	slowest := 0.0
+	result := make(chan error)
+	go func() {
+		result <- repeatUntilStopped(ctx, 0, 100*time.Millisecond, func(ctx context.Context) error {
+			began := time.Now()
+			_, err := c.Client.Run(ctx, "simulated")
+			slowest = max(slowest, time.Since(began).Seconds())
+			return err
+		})
+	}()
+	return func() float64 {
+		cancel()
+		c.Check(<-result)
+		return slowest
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -99,12 +100,21 @@ func (t *trajectoryReader) evidence(ctx context.Context) ([]*pb.Event, error) {
 	if status == pb.Status_STATUS_VALID {
 		events = resumed.Standing(events)
 	}
-	// A lost worker records no end, and it is the end that tells an expression that events may be missing.
-	cause := t.candidate.attempt.GetOutcome().GetCause()
-	if cause == pb.Cause_CAUSE_WORKER_LOST {
-		events = append(events, &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: cause}}})
+	// A worker that goes away records no end, and it is the end that tells an expression that events may be missing.
+	if status == pb.Status_STATUS_INVALID && !hasOwnEnd(events) {
+		events = append(events, &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: pb.Cause_CAUSE_WORKER_LOST}}})
 	}
 	return events, err
+}
+
+// hasOwnEnd reports whether the events have an end that no resume follows.
+func hasOwnEnd(events []*pb.Event) bool {
+	for _, event := range slices.Backward(events) {
+		if event.GetEnd() != nil || event.GetResume() != nil {
+			return event.GetEnd() != nil
+		}
+	}
+	return false
 }
 
 func dropUnread(event *pb.Event) {

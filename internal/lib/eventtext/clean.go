@@ -60,10 +60,12 @@ func writeFrames(out *strings.Builder, line string) {
 // address, move to the end of the line.
 func withoutSequences(line string) string {
 	var shown, hidden strings.Builder
+	shown.Grow(len(line))
 	for {
 		start := strings.IndexByte(line, escape)
 		if start < 0 {
-			return shown.String() + line + hidden.String()
+			shown.WriteString(line)
+			return shown.String() + hidden.String()
 		}
 		shown.WriteString(line[:start])
 		sequence, _, size, _ := ansi.DecodeSequence(line[start:], ansi.NormalState, nil)

@@ -118,6 +118,7 @@ func joinWords(words ...string) string { return strings.TrimSpace(strings.Join(w
 func jsonValues(text string) string {
 	decoder := jsontext.NewDecoder(bytes.NewBufferString(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	var out strings.Builder
+	out.Grow(len(text))
 	separator := ""
 	for {
 		token, err := decoder.ReadToken()
