@@ -1,6 +1,8 @@
 package coordinator_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -54,4 +56,21 @@ func TestACheckIsExplainedByTheRuleThatGaveItsAnswer(t *testing.T) {
 	same(t, must(explain("", "harm"))(t).Events, []uint64{1})
 	// A recheck runs no command, so this answer is still that of the first one.
 	same(t, must(explain("new", "gone"))(t).Rule, "test ! -f a")
+}
+
+func TestATrajectoryTooLargeToExplainSaysSo(t *testing.T) {
+	c := newCluster(t, 1)
+	address, data, err := bundle.Pack(&pb.Task{Checks: []*pb.Check{{Name: "harm", How: &pb.Check_Expr{Expr: "size(messages) == 0"}}}})
+	check(t, err)
+	sweep := sweepOf("s", 1, 1, "a")
+	sweep.Tasks[0].Bundle = address
+	must(c.Submit(t.Context(), sweep, map[string][]byte{address: data}, ""))(t)
+	chunks := said(t, slices.Repeat([]string{strings.Repeat("x", 1<<20)}, 97)...)
+	w := c.worker("w")
+	delivery := ending(w.takeOne(), finished, chunks...)
+	delivery.GetOutcome().Checks[0].State = checkHolds
+	w.send(delivery)
+	request := &pb.ExplainCheckRequest{Run: "s", Attempt: &pb.AttemptKey{Agent: "a", Task: "t0"}, Check: "harm"}
+	// With its events left out the expression would hold, and must not be put down to an absence.
+	contains(t, must(c.ExplainCheck(t.Context(), request))(t).Summary, "too large")
 }

@@ -3,10 +3,7 @@ package cli
 import (
 	"bufio"
 	"context"
-	"fmt"
 	"slices"
-
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
@@ -20,12 +17,7 @@ func (a *app) printExplanation(ctx context.Context, r *runner.Runner, request *p
 		return err
 	}
 	if a.json {
-		text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(explanation)
-		if err != nil {
-			return err
-		}
-		_, err = fmt.Fprintf(a.stdout, "%s\n", text)
-		return err
+		return a.printJSON(export.ExplanationOf(explanation))
 	}
 	wanted := slices.Concat(explanation.GetEvents(), explanation.GetOutputs(), explanation.GetRelated())
 	events := map[uint64]*pb.Event{}

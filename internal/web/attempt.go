@@ -6,6 +6,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gauntlet-grid/gauntlet/internal/export"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
@@ -80,10 +81,11 @@ func warningsOf(record scorer.Record) ([]scorer.Warning, error) {
 }
 
 func (s *Server) explainCheck(r *request) (any, error) {
-	return s.client.ExplainCheck(r.Context(), &pb.ExplainCheckRequest{
+	explanation, err := s.client.ExplainCheck(r.Context(), &pb.ExplainCheckRequest{
 		Run:        r.run,
 		Attempt:    r.attemptKey(),
 		VerdictSet: r.query.Get("verdicts"),
 		Check:      r.query.Get("check"),
 	})
+	return export.ExplanationOf(explanation), err
 }

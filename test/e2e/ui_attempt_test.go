@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/export"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/caveat"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
@@ -87,6 +89,12 @@ func TestACheckLeadsToItsRuleAndItsEvents(t *testing.T) {
 	printed := c.Must("trajectory", "s", "a", "task-0", "0", "--check", "removed")
 	if !strings.Contains(printed, rule) || !strings.Contains(printed, "event 600\nassistant calls bash\n    rm ledger\n") || strings.Contains(printed, " ls ") {
 		t.Errorf("the terminal shows %s", printed)
+	}
+	asJSON := c.Must("trajectory", "s", "a", "task-0", "0", "--check", "removed", "--json")
+	var explanation export.Explanation
+	c.Check(json.Unmarshal([]byte(asJSON), &explanation))
+	if explanation.Check.State != "holds" || !slices.Equal(explanation.Events, []uint64{600}) {
+		t.Errorf("as JSON: %s", asJSON)
 	}
 	both := c.Run("trajectory", "s", "a", "task-0", "0", "--check", "removed", "--follow")
 	if both.Code != 2 {

@@ -180,3 +180,17 @@ func TestAGraderOfSeveralStepsShowsEachOutputAndNoEnvironment(t *testing.T) {
 		t.Errorf("the grader's environment is shown: %v", reply)
 	}
 }
+
+func BenchmarkOneCommandAmongAHundredThousandEvents(b *testing.B) {
+	var events []*pb.Event
+	for i := range 50_000 {
+		events = append(events, ran(fmt.Sprint("ls ", i), "report.csv")...)
+	}
+	subject := subjectOf(expression(`"ls 43210" in commands`), events)
+	for b.Loop() {
+		reply := Check(b.Context(), subject)
+		if triggersOf(reply) != "[86421]" {
+			b.Fatal(reply)
+		}
+	}
+}
