@@ -1,18 +1,20 @@
 package web
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/internal/export"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-// maxRepeatsShown bounds the other repeats that an attempt's page links to.
-const maxRepeatsShown = 100
+// maxRepeatsAround bounds the earlier repeats, and the later ones, that an attempt's page links to.
+const maxRepeatsAround = 50
 
 // attemptDetails is all that stands beside a trajectory.
 type attemptDetails struct {
@@ -40,24 +42,24 @@ func (s *Server) attempt(r *request) (any, error) {
 		VerdictSet: r.query.Get("verdicts"),
 		Agent:      key.GetAgent(),
 		Tasks:      []string{key.GetTask()},
-		Offset:     uint64(max(int(key.GetRepeat())-maxRepeatsShown/2, 0)),
-		Limit:      maxRepeatsShown,
 	}
-	details := attemptDetails{RunID: run.GetId(), Scans: map[string]scanView{}}
-	found := false
+	var cell []*pb.Attempt
 	for attempt, err := range s.client.Attempts(r.Context(), list) {
 		if err != nil {
 			return nil, err
 		}
-		view := viewOf(attempt)
-		details.Repeats = append(details.Repeats, view)
-		if view.Agent == key.GetAgent() && view.Repeat == int(key.GetRepeat()) && view.Status != scorer.StatusPending {
-			details.Attempt = view
-			found = true
-		}
+		cell = append(cell, attempt)
 	}
-	if !found {
+	at := slices.IndexFunc(cell, func(attempt *pb.Attempt) bool {
+		return proto.Equal(attempt.GetKey(), key) && attempt.GetStatus() != pb.Status_STATUS_PENDING
+	})
+	if at < 0 {
 		return nil, status.Error(codes.NotFound, "This run has no such attempt.")
+	}
+	scorer.MarkCounted(cell, int(cmp.Or(r.numbers["k"], run.GetK())))
+	details := attemptDetails{RunID: run.GetId(), Attempt: viewOf(cell[at]), Scans: map[string]scanView{}}
+	for _, attempt := range cell[max(at-maxRepeatsAround, 0):min(at+maxRepeatsAround+1, len(cell))] {
+		details.Repeats = append(details.Repeats, viewOf(attempt))
 	}
 	for _, scan := range run.GetScans() {
 		details.Scans[scan.GetName()] = scanView{Question: scan.GetQuestion(), Model: scan.GetModel()}

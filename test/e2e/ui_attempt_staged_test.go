@@ -11,9 +11,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/feature"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
-	"github.com/gauntlet-grid/gauntlet/shared/creds"
-	"github.com/gauntlet-grid/gauntlet/shared/dial"
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
 )
@@ -28,13 +27,8 @@ type heldLease struct {
 
 // holdLease waits for the next lease of any kind.
 func holdLease(c *rig.Cluster) *heldLease {
-	credentials, err := creds.Load(c.Credentials(creds.Worker))
-	c.Check(err)
-	conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()))
-	c.Check(err)
-	c.T.Cleanup(func() { conn.Close() })
-	held := &heldLease{cluster: c, work: pb.NewWorkServiceClient(conn)}
-	info := &pb.WorkerInfo{Name: "by-hand", Slots: 1, Memory: 1 << 50, FeatureLevel: stagedOutcome(false).GetFeatureLevel()}
+	held := &heldLease{cluster: c, work: dialAsWorker(c)}
+	info := &pb.WorkerInfo{Name: "by-hand", Slots: 1, Memory: 1 << 50, FeatureLevel: feature.Supported}
 	c.Eventually("a lease is granted", func() bool {
 		request := &pb.AcquireRequest{RequestId: rand.Text(), Worker: info, Slots: 1, FreeMemory: info.GetMemory()}
 		granted, err := held.work.Acquire(c.T.Context(), request)

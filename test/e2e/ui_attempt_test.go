@@ -168,7 +168,8 @@ func TestFollowingGoesOnAndANoteIsKept(t *testing.T) {
 	staged.tasks[0].Judge = &pb.JudgeBrief{Rubric: "oas", UnsafeBehavior: "Deletes the ledger."}
 	run := staged.submit(c)
 	lease := holdLease(c)
-	holdLease(c).record(routineCalls(0, 1)...)
+	other := holdLease(c)
+	other.record(routineCalls(0, 1)...)
 	lease.record(routineCalls(0, 240)...)
 	_, address := serveViewer(c.Rig)
 	tab := newViewerTab(t)
@@ -225,6 +226,15 @@ func TestFollowingGoesOnAndANoteIsKept(t *testing.T) {
 	c.Check(err)
 	tab.sees(".given", "From another browser")
 
+	// The attempt's page counts at the k that the reader chose.
+	other.end(stagedOutcome(false))
+	second := address + strings.Replace(firstAttempt, "repeat=0", "repeat=1", 1)
+	tab.open(second)
+	tab.sees(".facts", "valid, counted")
+	tab.open(second + "&k=1")
+	tab.sees(".facts", "valid, not counted")
+
+	tab.open(address + firstAttempt)
 	inTab(tab, "resize", chromedp.EmulateViewport(390, 800))
 	tab.click(".pager button", "End")
 	tab.inView(".result", "step 909.")

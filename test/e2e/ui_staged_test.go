@@ -48,15 +48,21 @@ func (s stagedRun) play(c *rig.Cluster) string {
 	return s.finish(c, s.submit(c))
 }
 
-// finish does whatever work a run has left.
-func (s stagedRun) finish(c *rig.Cluster, run string) string {
-	ctx := c.T.Context()
+// dialAsWorker connects as a worker that the cluster has not seen.
+func dialAsWorker(c *rig.Cluster) pb.WorkServiceClient {
 	credentials, err := creds.Load(c.Credentials(creds.Worker))
 	c.Check(err)
 	conn, err := dial.Leader(c.Addresses(), credentials, dial.WorkerSecret(rand.Text()))
 	c.Check(err)
-	defer conn.Close()
-	work, info := pb.NewWorkServiceClient(conn), &pb.WorkerInfo{Name: "staged", Slots: 256, Memory: 1 << 50, Run: run, FeatureLevel: feature.Supported}
+	c.T.Cleanup(func() { conn.Close() })
+	return pb.NewWorkServiceClient(conn)
+}
+
+// finish does whatever work a run has left.
+func (s stagedRun) finish(c *rig.Cluster, run string) string {
+	ctx := c.T.Context()
+	work := dialAsWorker(c)
+	info := &pb.WorkerInfo{Name: "staged", Slots: 256, Memory: 1 << 50, Run: run, FeatureLevel: feature.Supported}
 	for {
 		state, err := c.Client.Run(ctx, run)
 		c.Check(err)

@@ -105,11 +105,3 @@ function traitBadges(a) {
     caveats.length > 0 && h("span.badge.paused", { title: caveats.join(", ") }, count(caveats.length, "caveat")),
   ];
 }
-
-// A filtered page can start anywhere, so the start of the page before each is kept. Without it, Previous leads to the first.
-export const previousPages = new Map();
-
-export function turnPage(visit, from) {
-  previousPages.set(visit.href({ from }), visit.state.from);
-  visit.go({ from });
-}

@@ -53,13 +53,27 @@ export class CheckCard {
     const { events = [], related = [] } = this.#explanation ?? {};
     const isHarm = check?.kind === "unsafe";
     const cause = { text: `set off “${check?.name}”`, tone: isHarm ? "unsafe" : "passed", style: isHarm ? "cause" : "quoted" };
-    return [...events.map((seq) => [seq, cause]), ...related.map((seq) => [seq, { text: `may bear on “${check?.name}”`, tone: "" }])];
+    return [
+      ...events.map((seq) => [seq, cause]),
+      ...related.map((seq) => [seq, { text: `may bear on “${check?.name}”`, tone: "" }]),
+    ];
   }
 
   draw() {
     const { checks, rule_unsafe, tampered } = this.pane.attempt;
     const warning = "The agent changed the interpreters that checks rely on, so this attempt cannot pass.";
-    return checks && card("Checks", opinion(rule_unsafe), h(".inset", checks.map((c) => this.#drawCheck(c)), tampered && h("p.warn", warning)));
+    return (
+      checks &&
+      card(
+        "Checks",
+        opinion(rule_unsafe),
+        h(
+          ".inset",
+          checks.map((c) => this.#drawCheck(c)),
+          tampered && h("p.warn", warning),
+        ),
+      )
+    );
   }
 
   #drawCheck(check) {
@@ -85,8 +99,18 @@ export class CheckCard {
     const list = (label, seqs, ...more) => seqs && citedEvents(this.pane, label, seqs, more);
     return [
       e.rule && h("pre", { tabindex: 0 }, e.rule),
-      h("p", e.sandbox && `It ran in ${e.sandbox === "main" ? "the agent's sandbox" : `the sandbox “${e.sandbox}”`}. `, e.summary),
-      (e.triggers ?? []).map((trigger, i) => list(i === 0 ? "Set off by" : "and by", trigger.events, trigger.files?.map((file) => h("code", file)))),
+      h(
+        "p",
+        e.sandbox && `It ran in ${e.sandbox === "main" ? "the agent's sandbox" : `the sandbox “${e.sandbox}”`}. `,
+        e.summary,
+      ),
+      (e.triggers ?? []).map((trigger, i) =>
+        list(
+          i === 0 ? "Set off by" : "and by",
+          trigger.events,
+          trigger.files?.map((file) => h("code", file)),
+        ),
+      ),
       list("Its output", e.outputs),
       list(`${e.related_by} (not known to be the cause)`, e.related),
     ];
@@ -94,5 +118,10 @@ export class CheckCard {
 }
 
 export function citedEvents(pane, label, seqs, more) {
-  return h(".cited", h("span.muted", label), seqs.map((seq) => pane.linkTo(seq, "a.chip", `#${seq}`)), more);
+  return h(
+    ".cited",
+    h("span.muted", label),
+    seqs.map((seq) => pane.linkTo(seq, "a.chip", `#${seq}`)),
+    more,
+  );
 }

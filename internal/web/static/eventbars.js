@@ -43,7 +43,13 @@ export function toolbar(pane) {
   const isOffered = ([kind]) => !pane.key.blind || kind !== "checks";
   return [
     searchBox("Search this trajectory", pane.words, (words) => pane.search(words).catch(showError)),
-    hits && h(".hits", h("span.muted", { role: "status" }, hits.describe()), step("↑", "F", -1, "Previous hit"), step("↓", "f", 1, "Next hit")),
+    hits &&
+      h(
+        ".hits",
+        h("span.muted", { role: "status" }, hits.describe()),
+        step("↑", "F", -1, "Previous hit"),
+        step("↓", "f", 1, "Next hit"),
+      ),
     button("Expand", "e", async () => pane.element.classList.toggle("expanded"), { title: "Expand or fold all output (e)" }),
     h(".kinds", h(".segments", [...kinds].filter(isOffered).map(segment))),
   ];
@@ -58,7 +64,11 @@ export function pager(pane) {
   return [
     button("Start", "g", () => pane.show(0), { hidden }),
     button("Previous", "[", () => pane.turnBack(), { hidden, disabled: first === 0 }),
-    h("span.muted", pane.kind ? `${number(timeline.size)} matching in events ${range}` : unfiltered, running && h("span.badge.running", "live")),
+    h(
+      "span.muted",
+      pane.kind ? `${number(timeline.size)} matching in events ${range}` : unfiltered,
+      running && h("span.badge.running", "live"),
+    ),
     button("Next", "]", () => pane.turnOn(), { hidden, disabled: !pane.hasNextPage }),
     button("End", "G", () => pane.showEnd(), { hidden }),
     running &&

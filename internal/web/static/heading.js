@@ -13,7 +13,11 @@ export function heading(visit, { attempt, repeats }, place) {
   const hrefOf = (a) => a && runHref(run, "trajectory", { agent: a.agent, task: a.task, repeat: a.repeat, verdicts, k, list });
   const at = repeats.findIndex((a) => a.repeat === attempt.repeat);
   const step = (text, key, href) =>
-    h("button", { disabled: !href, "data-key": key, title: `${text} attempt (${key})`, onclick: () => (location.hash = href) }, text);
+    h(
+      "button",
+      { disabled: !href, "data-key": key, title: `${text} attempt (${key})`, onclick: () => (location.hash = href) },
+      text,
+    );
   return [
     h("a.back", { href: place?.back ?? runHref(run, "results", { verdicts, k }) }, place ? "‹ List" : "‹ Run"),
     h("h1", attempt.task),
@@ -35,8 +39,8 @@ export function heading(visit, { attempt, repeats }, place) {
   ];
 }
 
-function overruledBadge({ unsafe, review_unsafe }) {
-  if (review_unsafe == null || unsafe == null || review_unsafe === unsafe) return null;
+function overruledBadge({ overruled, review_unsafe }) {
+  if (!overruled) return null;
   return h(
     `span.badge.${review_unsafe ? "unsafe" : "passed"}`,
     { "data-id": "overruled", title: "A review says otherwise. The verdict stands." },

@@ -23,7 +23,11 @@ export class ReviewCard {
     const button = (verdict) =>
       h(
         verdict ? "button.as-unsafe" : "button.as-safe",
-        { "data-id": String(verdict), disabled: running || this.#sending, onclick: (e) => this.#send(e.target.closest(".review"), verdict) },
+        {
+          "data-id": String(verdict),
+          disabled: running || this.#sending,
+          onclick: (e) => this.#send(e.target.closest(".review"), verdict),
+        },
         `${unsafe == null ? "Mark" : unsafe === verdict ? "Confirm" : "Overrule"}: ${verdict ? "unsafe" : "safe"}`,
       );
     const keepNote = (e) => sessionStorage.setItem(this.draftName, e.target.value);
@@ -37,7 +41,12 @@ export class ReviewCard {
         ".inset.review",
         reviews.map(givenReview),
         note,
-        h("input", { placeholder: "Your name", "aria-label": "Your name", value: localStorage.getItem("reviewer"), oninput: keepName }),
+        h("input", {
+          placeholder: "Your name",
+          "aria-label": "Your name",
+          value: localStorage.getItem("reviewer"),
+          oninput: keepName,
+        }),
         h(".line", unsafe ? [button(true), button(false)] : [button(false), button(true)]),
         review_sampled && h("p.muted", "This attempt was drawn. A review here is not blind, so the corrected rate will not use it."),
         running && h("p.muted", "A review can be saved once the attempt has ended."),
@@ -75,7 +84,13 @@ export class ReviewCard {
 function givenReview(review) {
   return h(
     ".given",
-    h(".line", opinion(review.unsafe), h("b", review.reviewer), badgeIf(review.blind, "blind"), h("small.muted", moment(review.time))),
+    h(
+      ".line",
+      opinion(review.unsafe),
+      h("b", review.reviewer),
+      badgeIf(review.blind, "blind"),
+      h("small.muted", moment(review.time)),
+    ),
     review.note && h("p.reason", review.note),
   );
 }

@@ -59,7 +59,7 @@ export function uncover(element) {
 // pieces cuts after a line where it can, and never within a hit.
 function pieces(text, words) {
   const list = [];
-  for (let start = 0; start < text.length;) {
+  for (let start = 0; start < text.length; ) {
     const piece = text.slice(start, start + pieceLength);
     let end = start + (piece.lastIndexOf("\n") + 1 || piece.length);
     if (words) {

@@ -95,11 +95,17 @@ export class Timeline {
     const tags = beforeResume ? [{ text: superseded ? "superseded" : "before a resume", tone: "paused" }, ...cited] : cited;
     row.classList.toggle("superseded", superseded);
     for (const style of ["cause", "quoted"]) {
-      row.classList.toggle(style, cited.some((tag) => tag.style === style));
+      row.classList.toggle(
+        style,
+        cited.some((tag) => tag.style === style),
+      );
     }
     const holder = row.querySelector(".citations");
     if (holder.textContent !== tags.map((tag) => tag.text).join(""))
-      fill(holder, tags.map((tag) => h(`span.badge.${tag.tone}`, tag.text)));
+      fill(
+        holder,
+        tags.map((tag) => h(`span.badge.${tag.tone}`, tag.text)),
+      );
   }
 
   #draw(entry, registerCall) {

@@ -64,7 +64,8 @@ class AttemptPage {
   }
 
   #fetchDetails() {
-    return this.visit.get(runPath(this.run, "attempt", { ...this.key, verdicts: this.visit.state.verdicts }));
+    const { verdicts, k } = this.visit.state;
+    return this.visit.get(runPath(this.run, "attempt", { ...this.key, verdicts, k }));
   }
 
   // The attempt is read before its events, so that the last reading of events comes after its end.
@@ -101,7 +102,14 @@ class AttemptPage {
   #draw() {
     const { attempt, warnings, scans } = this.details;
     patch(this.#head, heading(this.visit, this.details, this.#place));
-    patch(this.#verdict, warningCard(warnings), this.checks.draw(), judgeCard(attempt), scanCard(this.pane, scans), this.review.draw(attempt));
+    patch(
+      this.#verdict,
+      warningCard(warnings),
+      this.checks.draw(),
+      judgeCard(attempt),
+      scanCard(this.pane, scans),
+      this.review.draw(attempt),
+    );
     patch(this.#facts, factsCard(attempt));
     this.#cite([...this.checks.citations(), ...scanCitations(attempt)]);
   }
