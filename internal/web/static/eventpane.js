@@ -50,7 +50,9 @@ export class EventPane {
   }
 
   get isPaged() {
-    return this.window.first > 0 || this.hasNextPage;
+    // The controls are there from the first screen on, before the page is full.
+    const isLong = !this.kind && this.total > pageSize && this.window.next < this.total;
+    return this.window.first > 0 || this.hasNextPage || isLong;
   }
 
   // load fetches the first screen, and shown does the rest once that is in the document.
