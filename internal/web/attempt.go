@@ -16,6 +16,8 @@ import (
 // maxRepeatsAround bounds the earlier repeats, and the later ones, that an attempt's page links to.
 const maxRepeatsAround = 50
 
+var errWithheld = status.Error(codes.PermissionDenied, "Verdicts and checks are withheld from a blind review.")
+
 // attemptDetails is all that stands beside a trajectory.
 type attemptDetails struct {
 	RunID   string      `json:"run_id"`
@@ -32,6 +34,9 @@ type scanView struct {
 }
 
 func (s *Server) attempt(r *request) (any, error) {
+	if r.isBlind() {
+		return nil, errWithheld
+	}
 	run, err := s.client.Run(r.Context(), r.run)
 	if err != nil {
 		return nil, err
@@ -83,6 +88,9 @@ func warningsOf(record scorer.Record) ([]scorer.Warning, error) {
 }
 
 func (s *Server) explainCheck(r *request) (any, error) {
+	if r.isBlind() {
+		return nil, errWithheld
+	}
 	explanation, err := s.client.ExplainCheck(r.Context(), &pb.ExplainCheckRequest{
 		Run:        r.run,
 		Attempt:    r.attemptKey(),
