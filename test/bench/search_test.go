@@ -92,12 +92,13 @@ func measureSearches(b *testing.B, attempts int) (figures []searchFigures) {
 }
 
 func bestOfThree(c *rig.Cluster, search searchCase, attempts int) searchFigures {
-	best := searchFigures{firstHit: math.Inf(1), end: math.Inf(1), cpu: math.Inf(1)}
+	best := searchFigures{firstHit: math.Inf(1), end: math.Inf(1), cpu: math.Inf(1), allocated: math.Inf(1)}
 	for range 3 {
 		f := measureSearch(c, search, attempts)
 		f.firstHit = min(f.firstHit, best.firstHit)
 		f.end = min(f.end, best.end)
 		f.cpu = min(f.cpu, best.cpu)
+		f.allocated = min(f.allocated, best.allocated)
 		f.slowestCall = max(f.slowestCall, best.slowestCall)
 		best = f
 	}
