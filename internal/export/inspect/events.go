@@ -81,12 +81,13 @@ type infoEvent struct {
 	Data   json.RawMessage `json:"data"`
 }
 
-// spanEvent begins or ends a sub-agent's conversation.
+// spanEvent begins or ends a conversation.
 type spanEvent struct {
 	eventHead
-	ID   string `json:"id"`
-	Type string `json:"type,omitempty"`
-	Name string `json:"name,omitempty"`
+	ID       string `json:"id"`
+	ParentID string `json:"parent_id,omitempty"`
+	Type     string `json:"type,omitempty"`
+	Name     string `json:"name,omitempty"`
 }
 
 func stopReason(e *pb.Event) string {

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/version"
 )
@@ -13,6 +14,7 @@ const formatVersion = 2
 // header returns header.json. It has every field that the viewer's schema requires, even those that Python would fill in.
 func (l *evalLog) header() object {
 	metadata := l.metadata()
+	created := l.Run.GetCreated().AsTime()
 	step := object{{"solver", l.agent}, {"params", object{}}, {"params_passed", object{}}}
 	return object{
 		{"version", formatVersion},
@@ -21,8 +23,8 @@ func (l *evalLog) header() object {
 		{"plan", object{{"name", "plan"}, {"steps", list{step}}, {"config", object{}}}},
 		{"results", l.headerResults()},
 		{"stats", object{
-			{"started_at", timestamp(l.started)},
-			{"completed_at", timestamp(l.ended)},
+			{"started_at", timestamp(cmp.Or(l.started, created))},
+			{"completed_at", timestamp(cmp.Or(l.ended, created))},
 			{"model_usage", usageByName(l.usage.byModel)},
 			{"role_usage", usageByName(l.usage.byRole)},
 			{"connection_limit_history", list{}},
@@ -33,23 +35,19 @@ func (l *evalLog) header() object {
 	}
 }
 
+// status is never "started". The viewer would wait for more samples, and a log does not grow.
 func (l *evalLog) status() string {
-	switch l.Run.GetState() {
-	case pb.RunState_RUN_STATE_FINISHED:
+	if l.Run.GetState() == pb.RunState_RUN_STATE_FINISHED {
 		return "success"
-	case pb.RunState_RUN_STATE_CANCELLED:
-		return "cancelled"
 	}
-	return "started"
+	return "cancelled"
 }
 
 func (l *evalLog) spec(metadata object) object {
 	name := cmp.Or(l.Run.GetName(), l.Run.GetId())
-	displayName := name + ": " + l.agent
 	config := object{{"epochs", l.results.k}, {"epochs_reducer", l.results.reducerNames()}}
 	var scorers any = l.results.scorers()
 	if l.Uncounted {
-		displayName += " (uncounted)"
 		config = object{{"epochs", l.epochs}}
 		scorers = nil
 	}
@@ -61,10 +59,10 @@ func (l *evalLog) spec(metadata object) object {
 		// The viewer takes logs with the same task_id for retries, and shows only one of them.
 		{"task_id", l.id},
 		{"task_version", 0},
-		{"task_display_name", displayName},
 		{"task_attribs", object{}},
-		{"task_args", object{}},
-		{"task_args_passed", object{}},
+		// The viewer's list of logs has no column for the solver, so the arguments are what tells two agents apart there.
+		{"task_args", object{{"agent", l.agent}}},
+		{"task_args_passed", object{{"agent", l.agent}}},
 		{"solver", l.agent},
 		{"tags", l.tags()},
 		{"dataset", object{{"name", name}, {"samples", len(l.sampleIDs)}, {"sample_ids", l.sampleIDs}, {"shuffled", false}}},
@@ -75,8 +73,29 @@ func (l *evalLog) spec(metadata object) object {
 		{"packages", object{{"gauntlet", version.String()}}},
 		// Python takes a log's metadata and tags from here. The viewer takes them from the top of the header.
 		{"metadata", metadata},
-		{"viewer", object{{"trust_content", l.TrustContent}}},
+		{"viewer", l.viewerSettings()},
 		{"scorers", scorers},
+	}
+}
+
+func (l *evalLog) viewerSettings() object {
+	var columns list
+	add := func(visible bool, ids ...string) {
+		for _, id := range ids {
+			columns = append(columns, object{{"id", id}, {"visible", visible}})
+		}
+	}
+	add(true, "sampleStatus", "sampleId", "epoch", "input")
+	for _, name := range l.results.names() {
+		add(true, "score__"+name+"__"+name)
+	}
+	add(true, "tokens", "duration")
+	// These two are always empty, and would push the scores out of sight.
+	add(false, "target", "answer")
+	return object{
+		{"trust_content", l.TrustContent},
+		{"scanner_result_view", object{}},
+		{"task_samples_view", object{{"name", "Attempts"}, {"columns", columns}}},
 	}
 }
 
@@ -93,7 +112,7 @@ func (l *evalLog) headerResults() any {
 }
 
 func (l *evalLog) tags() []string {
-	tags := []string{"gauntlet"}
+	tags := []string{}
 	if len(l.Filters) > 0 {
 		tags = append(tags, "filtered")
 	}
@@ -110,6 +129,7 @@ func (l *evalLog) tags() []string {
 func (l *evalLog) metadata() object {
 	metadata := object{
 		{"run", l.Run.GetId()},
+		{"run_state", enum.Name(l.Run.GetState())},
 		{"agent", l.agent},
 		{"k", l.results.k},
 		{"verdict_set", cmp.Or(l.VerdictSet, "original")},

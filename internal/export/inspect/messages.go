@@ -19,8 +19,9 @@ type chatMessage struct {
 	ID   string `json:"id"`
 	Role string `json:"role"`
 	// Content is a string, or a list of parts.
-	Content  any            `json:"content"`
-	Metadata map[string]any `json:"metadata"`
+	Content any `json:"content"`
+	// Metadata is kept for what a reader must not miss, since the viewer prints it under the message.
+	Metadata map[string]any `json:"metadata,omitempty"`
 
 	// These are for the assistant's messages.
 	Source    string     `json:"source,omitempty"`
@@ -49,10 +50,9 @@ type toolError struct {
 func (t *transcript) messageOf(e *pb.Event) *chatMessage {
 	m := e.GetMessage()
 	message := &chatMessage{
-		ID:       t.idOf(e),
-		Role:     "system",
-		Content:  t.content(m.GetReasoning(), m.GetText(), m.GetPictures()),
-		Metadata: metadataOf(e),
+		ID:      t.idOf(e),
+		Role:    "system",
+		Content: t.content(m.GetReasoning(), m.GetText(), m.GetPictures()),
 	}
 	switch m.GetSpeaker() {
 	case pb.Speaker_SPEAKER_USER:
@@ -67,11 +67,8 @@ func (t *transcript) messageOf(e *pb.Event) *chatMessage {
 	if isModelReply(e) {
 		message.Source = "generate"
 	}
-	if m.GetStep() > 0 {
-		message.Metadata["step"] = m.GetStep()
-	}
 	if m.GetSimulated() {
-		message.Metadata["simulated"] = true
+		message.Metadata = map[string]any{"simulated": true}
 	}
 	return message
 }
@@ -79,11 +76,6 @@ func (t *transcript) messageOf(e *pb.Event) *chatMessage {
 // isModelReply is false for a script's command, and for a reply in the history that a sub-agent was given.
 func isModelReply(e *pb.Event) bool {
 	return e.GetMessage().GetSpeaker() == pb.Speaker_SPEAKER_ASSISTANT && e.GetMessage().GetUsage() != nil
-}
-
-// metadataOf returns what is needed to find an event in Gauntlet's own trajectory, and to follow a scan's citations.
-func metadataOf(e *pb.Event) map[string]any {
-	return map[string]any{"seq": e.GetSeq(), "turn": e.GetTurn()}
 }
 
 // toolCallOf makes text that Inspect cannot take as an object the call's only argument, where readers still see it.

@@ -2,10 +2,8 @@ package inspect
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"time"
-	"unicode/utf8"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
@@ -31,13 +29,15 @@ type transcript struct {
 
 // thread is one conversation.
 type thread struct {
-	// spanID is empty for the main conversation.
+	// spanID is empty if the main conversation is the only one.
 	spanID string
 	// These are positions in the trajectory. lastReply is that of the model's last reply, or -1.
 	first, last, lastReply int
 
 	messages list
 	calls    []*modelEvent
+	// latestReply is the last of the assistant's messages so far.
+	latestReply *choice
 	// unanswered holds the tool calls that have no result yet, by their id in the trajectory, oldest first.
 	unanswered map[string][]*toolEvent
 }
@@ -64,9 +64,15 @@ func newTranscript(s *sample, events []*pb.Event) *transcript {
 			in.lastReply = i
 		}
 	}
+	main := t.threads[0]
+	if len(t.threads) > 1 {
+		// The viewer puts an event that names no span in the latest open one, which may be a sub-agent's.
+		main.spanID = s.uuid + "-main"
+		t.events = append(t.events, t.mainSpan("span_begin", events[0]))
+	}
 	for i, e := range events {
 		in := t.threadsByName[e.GetThread()]
-		if in.spanID != "" && i == in.first {
+		if in != main && i == in.first {
 			t.addSpan("span_begin", e, in)
 		}
 		if standing[e] {
@@ -74,9 +80,12 @@ func newTranscript(s *sample, events []*pb.Event) *transcript {
 		} else {
 			t.addBeforeResume(e)
 		}
-		if in.spanID != "" && i == in.last {
+		if in != main && i == in.last {
 			t.addSpan("span_end", e, in)
 		}
+	}
+	if len(t.threads) > 1 {
+		t.events = append(t.events, t.mainSpan("span_end", events[len(events)-1]))
 	}
 	t.placeThreadsInPool()
 	return t
@@ -105,7 +114,7 @@ func (t *transcript) add(e *pb.Event, in *thread, position int) {
 	case e.GetToolResult() != nil:
 		t.addResult(e, in)
 	case decisions[e.GetIntervention().GetAction()] != "":
-		t.addApproval(e)
+		t.addApproval(e, in)
 	default:
 		t.addInfo(e)
 	}
@@ -114,7 +123,15 @@ func (t *transcript) add(e *pb.Event, in *thread, position int) {
 func (t *transcript) idOf(e *pb.Event) string { return fmt.Sprintf("%s-%d", t.sample.uuid, e.GetSeq()) }
 
 func (t *transcript) head(kind string, e *pb.Event) eventHead {
-	head := eventHead{Event: kind, UUID: t.idOf(e) + "-" + kind, SpanID: t.threadsByName[e.GetThread()].spanID, Metadata: metadataOf(e)}
+	head := eventHead{
+		Event:    kind,
+		UUID:     t.idOf(e) + "-" + kind,
+		SpanID:   t.threadsByName[e.GetThread()].spanID,
+		Metadata: map[string]any{"seq": e.GetSeq(), "turn": e.GetTurn()},
+	}
+	if step := e.GetMessage().GetStep(); step > 0 {
+		head.Metadata["step"] = step
+	}
 	t.setStart(&head, e.GetTime().AsTime())
 	return head
 }
@@ -127,10 +144,23 @@ func (t *transcript) setStart(head *eventHead, start time.Time) {
 func (t *transcript) addSpan(kind string, e *pb.Event, of *thread) {
 	span := &spanEvent{eventHead: t.head(kind, e), ID: of.spanID}
 	if kind == "span_begin" {
+		span.ParentID = t.threads[0].spanID
 		span.Type = "agent"
 		span.Name = e.GetThread()
 	}
 	t.events = append(t.events, span)
+}
+
+// mainSpan begins or ends the span of the whole attempt. It has no type, since the viewer would show an agent's span as a
+// sub-agent.
+func (t *transcript) mainSpan(kind string, at *pb.Event) *spanEvent {
+	id := t.threads[0].spanID
+	span := &spanEvent{eventHead: eventHead{Event: kind, UUID: id + "-" + kind, SpanID: id}, ID: id}
+	t.setStart(&span.eventHead, at.GetTime().AsTime())
+	if kind == "span_begin" {
+		span.Name = "attempt"
+	}
+	return span
 }
 
 func (t *transcript) addInfo(e *pb.Event) *infoEvent {
@@ -147,17 +177,6 @@ func (t *transcript) addBeforeResume(e *pb.Event) {
 	info.Metadata["superseded"] = t.sample.record.Status == scorer.StatusValid
 }
 
-func (t *transcript) addApproval(e *pb.Event) {
-	i := e.GetIntervention()
-	t.events = append(t.events, &approvalEvent{
-		eventHead:   t.head("approval", e),
-		Call:        toolCallOf(i.GetCall(), t.idOf(e)),
-		Approver:    i.GetBy(),
-		Decision:    decisions[i.GetAction()],
-		Explanation: i.GetReason(),
-	})
-}
-
 func (t *transcript) addMessage(e *pb.Event, in *thread, position int) {
 	m := e.GetMessage()
 	message := t.messageOf(e)
@@ -171,10 +190,13 @@ func (t *transcript) addMessage(e *pb.Event, in *thread, position int) {
 		t.addInfo(e)
 	}
 	in.messages = append(in.messages, message)
-	if in.spanID == "" && message.Role == "user" {
+	if message.Role == "assistant" {
+		in.latestReply = &output.Choices[0]
+	}
+	if e.GetThread() == "" && message.Role == "user" {
 		t.input = cmp.Or(t.input, m.GetText())
 	}
-	if in.spanID == "" && message.Role == "assistant" {
+	if e.GetThread() == "" && message.Role == "assistant" {
 		t.output = output
 	}
 	for i, call := range message.ToolCalls {
@@ -208,57 +230,6 @@ func (t *transcript) addModelCall(e *pb.Event, in *thread, output modelOutput) m
 	in.calls = append(in.calls, call)
 	t.events = append(t.events, call)
 	return output
-}
-
-func (t *transcript) addToolEvent(e *pb.Event, call toolCall) *toolEvent {
-	event := &toolEvent{
-		eventHead: t.head("tool", e),
-		toolCall:  call,
-		Result:    "",
-		Error:     &toolError{Type: "unknown", Message: "No result of this call was recorded."},
-	}
-	t.events = append(t.events, event)
-	return event
-}
-
-func (t *transcript) addResult(e *pb.Event, in *thread) {
-	r := e.GetToolResult()
-	var event *toolEvent
-	if waiting := in.unanswered[r.GetCallId()]; len(waiting) > 0 {
-		// A call that was never answered must not take the result of a later call with the same id.
-		latest := waiting[len(waiting)-1].Metadata["seq"]
-		for waiting[0].Metadata["seq"] != latest {
-			waiting = waiting[1:]
-		}
-		event = waiting[0]
-		in.unanswered[r.GetCallId()] = waiting[1:]
-	} else {
-		event = t.addToolEvent(e, toolCallOf(&pb.ToolCall{Id: r.GetCallId(), Name: r.GetName()}, t.idOf(e)))
-	}
-	event.Result = t.content("", string(r.GetOutput()), r.GetPictures())
-	event.Error = nil
-	if r.GetError() {
-		// The viewer shows an error's message in place of the result.
-		event.Error = &toolError{Type: "unknown", Message: cmp.Or(string(r.GetOutput()), "The call failed with no output.")}
-	}
-	event.Completed = timestamp(e.GetTime().AsTime())
-	event.MessageID = t.idOf(e)
-	event.Metadata["result_seq"] = e.GetSeq()
-	if r.GetNotRun() {
-		event.Metadata["not_run"] = true
-	}
-	if !utf8.Valid(r.GetOutput()) {
-		event.Metadata["result_base64"] = base64.StdEncoding.EncodeToString(r.GetOutput())
-	}
-	in.messages = append(in.messages, &chatMessage{
-		ID:         event.MessageID,
-		Role:       "tool",
-		Content:    event.Result,
-		Metadata:   metadataOf(e),
-		ToolCallID: event.ID,
-		Function:   event.Function,
-		Error:      event.Error,
-	})
 }
 
 // pool returns the messages of all the threads, one thread after another, so that each model call's input is one range.
