@@ -2,16 +2,12 @@
 package realharbor
 
 import (
-	"bytes"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 
-	"github.com/gauntlet-grid/gauntlet/test/internal/rig"
+	"github.com/gauntlet-grid/gauntlet/test/internal/peer"
 )
 
 var (
@@ -21,15 +17,7 @@ var (
 	readTasks string
 )
 
-// python installs the package at first use.
-var python = sync.OnceValues(func() (string, error) {
-	root, err := rig.Root()
-	if err != nil {
-		return "", err
-	}
-	path, err := output(exec.Command(filepath.Join(root, "scripts", "peer.sh"), "harbor"))
-	return strings.TrimSpace(string(path)), err
-})
+var python = peer.Python("harbor")
 
 // CheckATIF returns an error unless the folder has that many ATIF files, and Harbor's validator accepts each.
 func CheckATIF(dir string, count int) error {
@@ -65,19 +53,5 @@ func run(script, dir string, answer any) error {
 	if err != nil {
 		return err
 	}
-	printed, err := output(exec.Command(program, "-I", "-c", script, dir))
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(printed, answer)
-}
-
-func output(command *exec.Cmd) ([]byte, error) {
-	var stderr bytes.Buffer
-	command.Stderr = &stderr
-	printed, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", command.Path, err, &stderr)
-	}
-	return printed, nil
+	return peer.Decode(exec.Command(program, "-I", "-c", script, dir), answer)
 }
