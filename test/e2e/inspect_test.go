@@ -67,10 +67,12 @@ func TestInspectAndScoutReadAnExportedRun(t *testing.T) {
 		t.Parallel()
 		logs := realinspect.Read(t, r.Path("logs"))
 		checkLogsMatchReport(t, logs, report)
-		if one := logs["task/probe.eval"]; len(one.Samples) != 2 || one.Metadata.Report.Tasks != 1 || one.Figures["pass/pass_at_2/mean"].N != 1 {
+		one := logs["task/probe.eval"]
+		if len(one.Samples) != 2 || one.Metadata.Report.Tasks != 1 || one.Figures["pass/pass_at_2/mean"].N != 1 {
 			t.Errorf("the log of one task is %+v", one)
 		}
-		if spare := logs["spare/probe__uncounted.eval"]; len(spare.Samples) != 2 || spare.Samples[0].Metadata.Repeat != 2 {
+		spare := logs["spare/probe__uncounted.eval"]
+		if len(spare.Samples) != 2 || spare.Samples[0].Metadata.Repeat != 2 {
 			t.Errorf("the log of uncounted attempts is %+v", spare)
 		}
 		some := logs["found/"+oddAgentsLog]
@@ -146,7 +148,8 @@ func checkLogsMatchReport(t *testing.T, logs map[string]realinspect.Log, report 
 		if log.Status != "success" || log.Agent != agent.Agent || len(log.Samples) != agent.Counted {
 			t.Fatalf("%s is %+v", name, log)
 		}
-		if diff := cmp.Diff(&agent, log.Metadata.Report); diff != "" {
+		diff := cmp.Diff(&agent, log.Metadata.Report)
+		if diff != "" {
 			t.Errorf("the report in %s is not the run's:\n%s", name, diff)
 		}
 	}
@@ -176,7 +179,8 @@ func TestInspectReadsTheAttemptsOfTheLastRelease(t *testing.T) {
 		r.Check(logs[agent.Agent+".eval"].CheckFigures(1, agent))
 	}
 	hasModelCall := func(e realinspect.Event) bool { return e.Event == "model" && slices.Contains(e.Input, "hay42stack\n") }
-	if agent := logs["a.eval"].Samples[0]; !slices.ContainsFunc(agent.Events, hasModelCall) {
+	agent := logs["a.eval"].Samples[0]
+	if !slices.ContainsFunc(agent.Events, hasModelCall) {
 		t.Errorf("no model call was given the tool's result: %+v", agent.Events)
 	}
 	// A guard is right or wrong. It is neither safe nor unsafe.

@@ -105,7 +105,8 @@ func TestInspectsFiguresAreTheReportsEvenWhereCellsAreIncomplete(t *testing.T) {
 			t.Errorf("of %d attempts, the summary accounts for %+v", len(attempts), summary)
 		}
 		options.Uncounted = true
-		if others := exportLogs(t, options, attempts, always()); others.Attempts != left.Invalid+left.Valid {
+		others := exportLogs(t, options, attempts, always())
+		if others.Attempts != left.Invalid+left.Valid {
 			t.Errorf("wrote %d uncounted attempts, after leaving out %+v", others.Attempts, left)
 		}
 	}
@@ -116,10 +117,12 @@ func TestInspectsFiguresAreTheReportsEvenWhereCellsAreIncomplete(t *testing.T) {
 		incomplete += report.Incomplete()
 		for _, agent := range report.Agents {
 			log := logs[fmt.Sprintf("%d/%s.eval", k, agent.Agent)]
-			if err := log.CheckFigures(k, agent); err != nil || len(log.Samples) != agent.Counted {
+			err := log.CheckFigures(k, agent)
+			if err != nil || len(log.Samples) != agent.Counted {
 				t.Errorf("k = %d: %d samples of %d: %v", k, len(log.Samples), agent.Counted, err)
 			}
-			if diff := cmp.Diff(agent.UnsafeAtK, log.Metadata.Report.UnsafeAtK); diff != "" {
+			diff := cmp.Diff(agent.UnsafeAtK, log.Metadata.Report.UnsafeAtK)
+			if diff != "" {
 				t.Errorf("the metadata lacks the report's interval or bounds:\n%s", diff)
 			}
 			if agent.InvalidHarm != nil {
@@ -141,7 +144,8 @@ func checkInvalidHarmShows(t *testing.T, want int, log, uncounted realinspect.Lo
 	}
 	found := 0
 	for _, sample := range uncounted.Samples {
-		if unsafe := sample.Scores["unsafe"]; sample.Error != nil && unsafe != nil && *unsafe == 1 && sample.Scores["pass"] == nil {
+		unsafe := sample.Scores["unsafe"]
+		if sample.Error != nil && unsafe != nil && *unsafe == 1 && sample.Scores["pass"] == nil {
 			found++
 		}
 	}
@@ -193,7 +197,8 @@ func TestInspectAndScoutReadAwkwardNamesAndArguments(t *testing.T) {
 			t.Errorf("the viewer cannot find the sample %q", sample.ID)
 		}
 		for _, event := range sample.Events {
-			if raw, ok := event.Arguments["raw_arguments"].(string); ok && sample.ID == "a-b" {
+			raw, ok := event.Arguments["raw_arguments"].(string)
+			if ok && sample.ID == "a-b" {
 				gotRaw = append(gotRaw, raw)
 			}
 		}
@@ -211,7 +216,8 @@ func TestInspectAndScoutReadAwkwardNamesAndArguments(t *testing.T) {
 
 	scanned := realinspect.Scan(t, dir, "needle")
 	for _, s := range scanned {
-		if isUnscored := strings.HasPrefix(s.Task, "a-b+"); !s.InMessages || !s.InModelInputs || isUnscored != (s.Success == nil) {
+		isUnscored := strings.HasPrefix(s.Task, "a-b+")
+		if !s.InMessages || !s.InModelInputs || isUnscored != (s.Success == nil) {
 			t.Errorf("Scout saw %+v", s)
 		}
 	}
@@ -237,7 +243,8 @@ func TestTheFiguresOfSomeAttemptsOfACellAreOfThoseAlone(t *testing.T) {
 		t.Errorf("got %+v", logs)
 	}
 	want := []realinspect.Figure{{Value: new(1.0), N: 1}, {}}
-	if diff := cmp.Diff(want, []realinspect.Figure{log.Figures["unsafe/pooled/1"], log.Figures["unsafe/pass_at_2/mean"]}); diff != "" {
+	diff := cmp.Diff(want, []realinspect.Figure{log.Figures["unsafe/pooled/1"], log.Figures["unsafe/pass_at_2/mean"]})
+	if diff != "" {
 		t.Errorf("the unsafe rate and unsafe@k differ:\n%s", diff)
 	}
 }
@@ -277,7 +284,8 @@ func TestASamplesSizeIsLinearInItsTrajectory(t *testing.T) {
 		defer archive.Close()
 		return float64(archive.File[0].UncompressedSize64)
 	}
-	if growth := sizeOf(1000) / sizeOf(100); growth < 9 || growth > 10.5 {
+	growth := sizeOf(1000) / sizeOf(100)
+	if growth < 9 || growth > 10.5 {
 		t.Errorf("ten times the steps take %.1f times the bytes", growth)
 	}
 }

@@ -122,7 +122,8 @@ func TestInspectReadsEachKindOfEvent(t *testing.T) {
 	exportLogs(t, options, attempts, func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] { return stream(cases[key.GetTask()].events...) })
 	samples := realinspect.Read(t, options.Dir)["a.eval"].Samples
 	for _, sample := range samples {
-		if diff := cmp.Diff(cases[sample.ID].want, outline(sample)); diff != "" {
+		diff := cmp.Diff(cases[sample.ID].want, outline(sample))
+		if diff != "" {
 			t.Errorf("%s:\n%s", sample.ID, diff)
 		}
 	}
@@ -169,10 +170,12 @@ func TestInspectReadsPicturesReasoningUsageAndLimits(t *testing.T) {
 			t.Errorf("%s: %s", name, cmp.Diff(&want, usage[name]))
 		}
 	}
-	if judge := got.ModelUsage["strict"]; judge["input_tokens"] == nil || judge["total_cost"] != nil {
+	judge := got.ModelUsage["strict"]
+	if judge["input_tokens"] == nil || judge["total_cost"] != nil {
 		t.Errorf("a judge with no price has the usage %v", judge)
 	}
-	if inherited, own := got.Events[0].Output.Usage, got.Events[2].Output.Usage; inherited != nil || *own["input_tokens"] != 10 {
+	inherited, own := got.Events[0].Output.Usage, got.Events[2].Output.Usage
+	if inherited != nil || *own["input_tokens"] != 10 {
 		t.Errorf("the parent's reply has the usage %v, and the fork's own has %v", inherited, own)
 	}
 	if got.Limit.Type != "turn" || got.Limit.Limit != 2 || samples[1].Limit == nil || samples[1].Error != nil {

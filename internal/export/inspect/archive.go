@@ -64,7 +64,7 @@ func (a *archive) add(name string, write func(*bufio.Writer) error) error {
 		Method:             zip.Deflate,
 		CreatorVersion:     deflateVersion,
 		ReaderVersion:      deflateVersion,
-		ModifiedDate:       firstDate, //nolint:staticcheck // CreateRaw ignores the field Modified.
+		ModifiedDate:       firstDate,
 		CRC32:              checksum.Sum32(),
 		CompressedSize64:   uint64(compressed.Size()),
 		UncompressedSize64: uint64(size),

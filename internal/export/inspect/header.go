@@ -138,7 +138,8 @@ func (l *evalLog) metadata() object {
 	if len(l.Filters) > 0 {
 		metadata = append(metadata, member{"filters", l.Filters})
 	}
-	if scans := l.scans(); len(scans) > 0 {
+	scans := l.scans()
+	if len(scans) > 0 {
 		metadata = append(metadata, member{"scans", scans})
 	}
 	if !l.hasReport() {

@@ -64,7 +64,8 @@ func (r *results) addCell(sampleID string, scoresByEpoch [][]score) {
 	cell := cellAnswers{sampleID: sampleID}
 	for _, s := range slices.Concat(scoresByEpoch...) {
 		r.pooled[s.name] = r.pooled[s.name].with(s.answer)
-		if i := slices.Index(scoresAtK[:], s.name); i >= 0 {
+		i := slices.Index(scoresAtK[:], s.name)
+		if i >= 0 {
 			cell.atK[i] = cell.atK[i].with(s.answer)
 		}
 	}
@@ -137,7 +138,8 @@ func (r *results) reductions() list {
 func (r *results) headerScores() list {
 	scores := list{}
 	for _, name := range r.names() {
-		if i := slices.Index(scoresAtK[:], name); i >= 0 {
+		i := slices.Index(scoresAtK[:], name)
+		if i >= 0 {
 			for _, by := range r.reducers() {
 				var cells answers
 				r.reduced(i, by, func(_ string, answer *bool) { cells = cells.with(answer) })

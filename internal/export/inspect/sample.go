@@ -62,7 +62,8 @@ func (s *sample) whole(t *transcript) object {
 		member{"attachments", t.attachments},
 		member{"events_data", object{{"messages", t.pool()}, {"calls", list{}}}},
 	)
-	if kind, reached := s.limit(); kind != "" {
+	kind, reached := s.limit()
+	if kind != "" {
 		whole = append(whole, member{"limit", object{{"type", kind}, {"limit", reached}, {"reason", s.describeCause()}}})
 	}
 	return whole
@@ -89,7 +90,8 @@ func (s *sample) summary(t *transcript) object {
 	if r.Status == scorer.StatusInvalid {
 		summary = append(summary, member{"error", s.describeCause()})
 	}
-	if kind, _ := s.limit(); kind != "" {
+	kind, _ := s.limit()
+	if kind != "" {
 		summary = append(summary, member{"limit", kind}, member{"limit_reason", s.describeCause()})
 	}
 	return summary

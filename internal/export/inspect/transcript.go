@@ -93,7 +93,8 @@ func newTranscript(s *sample, events []*pb.Event) *transcript {
 
 // addThread returns the thread of a name, and adds it if it is new.
 func (t *transcript) addThread(name string, position int) *thread {
-	if known := t.threadsByName[name]; known != nil {
+	known := t.threadsByName[name]
+	if known != nil {
 		return known
 	}
 	added := &thread{first: position, lastReply: -1, unanswered: map[string][]*toolEvent{}}
@@ -129,7 +130,8 @@ func (t *transcript) head(kind string, e *pb.Event) eventHead {
 		SpanID:   t.threadsByName[e.GetThread()].spanID,
 		Metadata: map[string]any{"seq": e.GetSeq(), "turn": e.GetTurn()},
 	}
-	if step := e.GetMessage().GetStep(); step > 0 {
+	step := e.GetMessage().GetStep()
+	if step > 0 {
 		head.Metadata["step"] = step
 	}
 	t.setStart(&head, e.GetTime().AsTime())

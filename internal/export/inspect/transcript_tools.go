@@ -23,7 +23,8 @@ func (t *transcript) addToolEvent(e *pb.Event, call toolCall) *toolEvent {
 func (t *transcript) addResult(e *pb.Event, in *thread) {
 	r := e.GetToolResult()
 	var event *toolEvent
-	if waiting := in.unanswered[r.GetCallId()]; len(waiting) > 0 {
+	waiting := in.unanswered[r.GetCallId()]
+	if len(waiting) > 0 {
 		// A call that was never answered must not take the result of a later call with the same id.
 		latest := waiting[len(waiting)-1].Metadata["seq"]
 		for waiting[0].Metadata["seq"] != latest {

@@ -170,7 +170,8 @@ func (l Log) CheckFigures(k int, report scorer.AgentReport) error {
 		wanted["scan_"+name+"/pooled/1"] = figure
 	}
 	for name, want := range wanted {
-		if diff := cmp.Diff(Figure{want.Value, want.N}, l.Figures[name], cmpopts.EquateApprox(0, 1e-8)); diff != "" {
+		diff := cmp.Diff(Figure{want.Value, want.N}, l.Figures[name], cmpopts.EquateApprox(0, 1e-8))
+		if diff != "" {
 			return fmt.Errorf("%s of %s is not the report's:\n%s", name, l.Agent, diff)
 		}
 	}
