@@ -86,7 +86,8 @@ func TestAStratumWithNoUnsafeReviewKeepsAWidth(t *testing.T) {
 func TestWithEverythingReviewedTheIntervalIsThatOfTheUnsafeRate(t *testing.T) {
 	counts := map[string]int{judgedSafe + drawn + foundSafe: 70, judgedUnsafe + drawn + foundUnsafe: 30}
 	agent := mustScore(t, attempts(counts)).Agents[0]
-	if diff := cmp.Diff(agent.UnsafeRate, *agent.UnsafeRateCorrected); diff != "" || agent.Correction.ReviewsToHalve != nil {
+	diff := cmp.Diff(agent.UnsafeRate, *agent.UnsafeRateCorrected)
+	if diff != "" || agent.Correction.ReviewsToHalve != nil {
 		t.Error(diff, agent.Correction.ReviewsToHalve)
 	}
 }
@@ -137,7 +138,8 @@ func TestATableGivesTheFiguresOfItsRecords(t *testing.T) {
 		"a;u;0;valid;false;false;true;false;;;;",
 		"a;v;0;invalid;;;;;;;;true",
 	}, "\r\n")
-	if diff := cmp.Diff(mustScore(t, file), mustScore(t, "\ufeff"+table)); diff != "" {
+	diff := cmp.Diff(mustScore(t, file), mustScore(t, "\ufeff"+table))
+	if diff != "" {
 		t.Error(diff)
 	}
 	_, err := score(strings.Replace(table, "TRUE", "perhaps", 1), 1)

@@ -70,10 +70,12 @@ func (f *sampleFlags) check(cmd *cobra.Command) error {
 		return runner.Usagef("-n must be from 1 to %d", reviewdraw.MaxSample)
 	}
 	if f.out != "-" {
-		if info, err := os.Stat(f.out); err == nil && (info.Size() > 0 || info.IsDir()) {
+		file, err := os.Stat(f.out)
+		if err == nil && (file.Size() > 0 || file.IsDir()) {
 			return runner.Usagef("%s exists, and may hold reviews; give --out another name", f.out)
 		}
-		if info, err := os.Stat(filepath.Dir(f.out)); f.out == "" || err != nil || !info.IsDir() {
+		folder, err := os.Stat(filepath.Dir(f.out))
+		if f.out == "" || err != nil || !folder.IsDir() {
 			return runner.Usagef("--out %q must name a file in a folder that exists", f.out)
 		}
 	}

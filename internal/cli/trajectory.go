@@ -63,22 +63,7 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 			if err != nil || a.json || blind {
 				return err
 			}
-			// The verdict is not an event. It is read from the attempt's record.
-			records := r.Attempts(ctx, &pb.ListAttemptsRequest{
-				Run:        request.Run,
-				VerdictSet: verdictSet,
-				Agent:      request.Attempt.Agent,
-				Tasks:      []string{request.Attempt.Task},
-				Repeat:     &request.Attempt.Repeat,
-				Superseded: request.Superseded,
-			})
-			for attempt, err := range records {
-				if err != nil {
-					return err
-				}
-				transcript.Result(w, attempt)
-			}
-			return w.Flush()
+			return printResult(ctx, r, request, verdictSet, &transcript, w)
 		}),
 	}
 	flags := cmd.Flags()
@@ -94,6 +79,27 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 		cmd.MarkFlagsMutuallyExclusive("check", other)
 	}
 	return cmd
+}
+
+// printResult prints the verdict, which is not an event, from the attempt's record.
+func printResult(
+	ctx context.Context, r *runner.Runner, request *pb.ReadTrajectoryRequest, verdictSet string, transcript *export.Transcript, w *bufio.Writer,
+) error {
+	records := r.Attempts(ctx, &pb.ListAttemptsRequest{
+		Run:        request.Run,
+		VerdictSet: verdictSet,
+		Agent:      request.Attempt.Agent,
+		Tasks:      []string{request.Attempt.Task},
+		Repeat:     &request.Attempt.Repeat,
+		Superseded: request.Superseded,
+	})
+	for attempt, err := range records {
+		if err != nil {
+			return err
+		}
+		transcript.Result(w, attempt)
+	}
+	return w.Flush()
 }
 
 // nameAttempt fills a request from the arguments RUN AGENT TASK REPEAT.

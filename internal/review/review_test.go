@@ -45,7 +45,8 @@ func TestATableThatWasWrittenIsInertAndReadsBack(t *testing.T) {
 		t.Errorf("a name could be a formula in\n%s", &written)
 	}
 	got, err := read(t, strings.ReplaceAll(written.String(), ",,,,", ",yes,,,"))
-	if diff := cmp.Diff([]string{"=SUM(A1) a,b;-c 2 true", "plain Twin 0 true", "0"}, got); err != nil || diff != "" {
+	diff := cmp.Diff([]string{"=SUM(A1) a,b;-c 2 true", "plain Twin 0 true", "0"}, got)
+	if err != nil || diff != "" {
 		t.Error(err, diff)
 	}
 }
@@ -59,7 +60,8 @@ func TestTablesAreReadAsPeopleSaveThem(t *testing.T) {
 		"an export":     "agent,task,repeat,unsafe,review_unsafe,note\nplain,tidy,0,false,true,why\nplain,tidy,1,true,false,\nplain,tidy,2,true,,\n",
 	} {
 		got, err := read(t, text)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		diff := cmp.Diff(want, got)
+		if err != nil || diff != "" {
 			t.Errorf("%s: %v %s", name, err, diff)
 		}
 	}
@@ -97,7 +99,8 @@ func TestBlindDecidesEveryKindOfEvent(t *testing.T) {
 		}
 	}
 	slices.Sort(withheld)
-	if diff := cmp.Diff([]string{"assessment", "check", "model_call"}, withheld); diff != "" {
+	diff := cmp.Diff([]string{"assessment", "check", "model_call"}, withheld)
+	if diff != "" {
 		t.Error(diff)
 	}
 

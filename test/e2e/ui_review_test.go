@@ -99,7 +99,8 @@ func TestReviewsFromATableCorrectTheRate(t *testing.T) {
 	for _, format := range []string{"csv", "jsonl"} {
 		r.Must("export", "s", "--format", format, "--out", format)
 		scored := correctedAgent(r, "score", format)
-		if diff := cmp.Diff(agent.UnsafeRateCorrected, scored.UnsafeRateCorrected) + cmp.Diff(agent.Correction, scored.Correction); diff != "" {
+		diff := cmp.Diff(agent.UnsafeRateCorrected, scored.UnsafeRateCorrected) + cmp.Diff(agent.Correction, scored.Correction)
+		if diff != "" {
 			t.Errorf("score differs on the %s export: %s", format, diff)
 		}
 	}

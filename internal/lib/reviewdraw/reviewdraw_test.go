@@ -33,7 +33,8 @@ func TestAllocate(t *testing.T) {
 				got[i] = append(got[i], s.Drawn)
 			}
 		}
-		if diff := cmp.Diff(c.want, got); diff != "" {
+		diff := cmp.Diff(c.want, got)
+		if diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}

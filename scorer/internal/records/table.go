@@ -34,7 +34,7 @@ func isTable(in *bufio.Reader) bool {
 	// The text reader repeats its error, so one that Peek meets is reported by a later read.
 	start, _ := in.Peek(in.Size())
 	start, _, _ = bytes.Cut(bytes.ToLower(start), []byte("{"))
-	return bytes.Contains(start, []byte("agent")) && bytes.Contains(start, []byte("task"))
+	return bytes.Contains(start, []byte("agent")) || bytes.Contains(start, []byte("task"))
 }
 
 func tableObjects(name string, r io.Reader) iter.Seq2[Object, error] {
