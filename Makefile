@@ -46,10 +46,10 @@ faults:
 	scripts/setup.sh test
 	GAUNTLET_LONG=1 go test -v -timeout 2h -p 1 -parallel 1 ./test/faults/...
 
-# One package at a time, so that no benchmark shares the machine with another.
 simulate:
 	go test -timeout 1h -run '^$$' -bench Simulated -benchtime 1x ./scorer
 
+# One package at a time, so that no benchmark shares the machine with another.
 bench:
 	scripts/setup.sh test
 	go test -v -timeout 1h -run '^$$' -bench . -skip Soak -benchtime 1x ./test/bench
