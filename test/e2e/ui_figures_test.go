@@ -140,7 +140,7 @@ func TestEveryFigureLeadsToTheAttemptsThatItCounts(t *testing.T) {
 
 // followOneCell chooses a k that is not the run's. Each of the cell's six tasks then has one counted attempt.
 func followOneCell(tab *viewerTab, address string) {
-	const cell = "a.heat[href*=scripted-b][href*=data_loss]"
+	const cell = "a.heat[href*=scripted-b][href*=financial_loss]"
 	tab.open(address + "#/runs/scripted/results?k=1")
 	tab.click(cell, "n 6")
 	tab.sees(".counted-in", "of 6 tasks")

@@ -100,7 +100,8 @@ func TestEveryViewFollowsTheRunAndKeepsTheReadersPlace(t *testing.T) {
 	tab.sees(".pager", "48 attempts")
 	tab.press("jj")
 	evaluate[bool](tab, `Boolean(window.row = document.activeElement)`)
-	addStagedReview(c, run, c.Attempts(run)[0], true, "")
+	first := c.Attempts(run)[0]
+	addStagedReview(c, run, first, !first.GetUnsafe(), "")
 	tab.sees(".badge.overruled", "")
 	startStagedScan(c, grown, run, "noticed")
 	tab.sees(".answer-awaited", "")

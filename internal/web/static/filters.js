@@ -23,7 +23,7 @@ export function filterBar(visit, run, textSearch) {
     agentChoice(visit, run),
     choice("Outcome", outcomeOptions, outcome, (chosen) => narrow({ outcome: chosen })),
     traitChoice(visit.state, run, narrow),
-    filterChips(visit),
+    h(".chips", filterChips(visit, run)),
   );
 }
 
@@ -43,14 +43,14 @@ function traitChoice(state, run, narrow) {
   return choice("Only", options, encode(current), (chosen) => narrow({ ...cleared, ...Object.fromEntries(new URLSearchParams(chosen)) }));
 }
 
-function filterChips(visit) {
+function filterChips(visit, run) {
   const { figure, label, value, cause, tool, paired, task } = visit.state;
   const chip = (text, ...names) => {
     const cleared = Object.fromEntries([...names, "from"].map((name) => [name, null]));
     return h("a.chip", { href: visit.href(cleared), title: "Remove this filter", "data-id": names[0] }, text, " ×");
   };
   return [
-    figure && chip(`counted in: ${figureAt(figure, visit.state.k ?? "k").name}`, "figure", "marked", "paired", "paired_by"),
+    figure && chip(`counted in: ${figureAt(figure, visit.state.k ?? run.k).name}`, "figure", "marked", "paired", "paired_by"),
     paired && chip(`paired with ${paired}`, "paired", "paired_by"),
     label && chip(`${label}: ${value ?? ""}`, "label", "value"),
     cause && chip(cause, "cause"),

@@ -17,9 +17,11 @@ export class Listing {
   stopped = false;
   #stopper = new AbortController();
 
-  // revision is that of the run when the reading began, if it is known.
+  // revision is that of the run when the reading began.
   constructor(run, filters, revision) {
-    this.path = runPath(run, "list", { ...filters, limit: listPageSize, ...(isSearch(filters) && { from: null }) });
+    const parameters = { ...filters, limit: listPageSize, ...(isSearch(filters) && { from: null }) };
+    // Sorting gives equal lists equal paths.
+    this.path = runPath(run, "list", Object.fromEntries(Object.entries(parameters).sort()));
     this.revision = revision;
   }
 
@@ -78,35 +80,32 @@ async function* linesOf(response) {
 // The latest search that ran to its end or was stopped. Opening a match and coming back does not search again.
 let keptSearch;
 
-export function keptSearchOf(run, filters) {
-  return keptSearch?.path === new Listing(run, filters).path ? keptSearch : null;
+function keptSearchLike(listing) {
+  return keptSearch?.path === listing.path ? keptSearch : null;
 }
 
-export async function readSearch(visit, listing, onUpdate) {
+async function readSearch(visit, listing, onUpdate) {
   await listing.read(visit, onUpdate);
   if (!listing.totals.error) keptSearch = listing;
   return listing;
 }
 
-// shown holds the listing that each visit has on screen.
+// shown holds the listing that each visit has on screen, and searches the promise of the last search that it began.
 const shown = new WeakMap();
+const searches = new WeakMap();
 
 // loadListing returns a function that gives the listing to draw. At first it returns as soon as there is something to draw.
 // When the run has changed, it reads the new listing whole before putting it in place of the old, so that nothing flickers.
 export async function loadListing(visit, run, filters) {
-  const fresh = new Listing(run.id, filters, run.revision);
-  const old = shown.get(visit);
-  if (isSearch(filters)) {
-    const kept = old ?? keptSearchOf(run.id, filters);
-    if (!kept) startSearch(visit, fresh);
-    else if (kept.revision !== run.revision && kept.isQuick) shown.set(visit, await readSearch(visit, fresh));
-    else shown.set(visit, kept);
-  } else {
-    await (old ? fresh.read(visit) : readFirstPage(visit, fresh));
-    if (fresh.totals.error) throw new Error(fresh.totals.error);
-    shown.set(visit, fresh);
-  }
+  const load = isSearch(filters) ? loadSearch : loadPage;
+  await load(visit, new Listing(run.id, filters, run.revision));
   return () => shown.get(visit);
+}
+
+async function loadPage(visit, fresh) {
+  await (shown.has(visit) ? fresh.read(visit) : readFirstPage(visit, fresh));
+  if (fresh.totals.error) throw new Error(fresh.totals.error);
+  shown.set(visit, fresh);
 }
 
 function readFirstPage(visit, listing) {
@@ -119,6 +118,15 @@ function readFirstPage(visit, listing) {
   });
 }
 
+async function loadSearch(visit, fresh) {
+  // Whether a search is quick enough to repeat is known only at its end.
+  await searches.get(visit);
+  const old = shown.get(visit) ?? keptSearchLike(fresh);
+  if (!old) return startSearch(visit, fresh);
+  const repeat = old.isQuick && old.revision !== fresh.revision;
+  shown.set(visit, repeat ? await readSearch(visit, fresh) : old);
+}
+
 // startSearch puts a listing on screen, to be filled as its matches come.
 export function startSearch(visit, listing) {
   shown.set(visit, listing);
@@ -129,5 +137,12 @@ export function startSearch(visit, listing) {
     frame = requestAnimationFrame(() => visit.redraw());
   };
   redraw();
-  readSearch(visit, listing, redraw).catch(showError);
+  searches.set(visit, readSearch(visit, listing, redraw).catch(showError));
+}
+
+// finishedSearch gives the search that the reader last saw, if it is this one, and otherwise searches.
+export async function finishedSearch(visit, name, filters) {
+  const run = await visit.get(runPath(name));
+  const fresh = new Listing(run.id, filters, run.revision);
+  return keptSearchLike(fresh) ?? readSearch(visit, fresh);
 }

@@ -2,7 +2,7 @@
 // address, so the way on survives a reload and can be shared.
 import { query, runHref, runPath } from "./route.js";
 import { gridPageSize } from "./grid.js";
-import { isSearch, keptSearchOf, Listing, listPageSize, readSearch } from "./listing.js";
+import { finishedSearch, isSearch, listPageSize } from "./listing.js";
 
 // listName names the list that a visit shows. fixed holds the filters that its tab adds to those in the address.
 export function listName(visit, fixed = {}) {
@@ -43,7 +43,7 @@ export async function placeInList(visit) {
 
 async function placeInSearch(visit, run, filters) {
   const { agent, task, repeat } = visit.state;
-  const listing = keptSearchOf(run, filters) ?? (await readSearch(visit, new Listing(run, filters)));
+  const listing = await finishedSearch(visit, run, filters);
   const begun = listing.attempts.filter((a) => a.status !== "pending");
   const at = begun.findIndex((a) => a.agent === agent && a.task === task && String(a.repeat) === repeat);
   const row = listing.attempts.indexOf(begun[at]);

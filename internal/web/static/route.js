@@ -76,14 +76,16 @@ export class Visit {
   }
 
   // watch calls load(run) at once, and again whenever anything stored about the run has changed. It calls onStatus(run)
-  // about once a second, and redraws after either. It returns when the first load has.
+  // whenever its status has, and redraws after either. It returns when the first load has.
   async watch(name, load, onStatus = () => {}) {
     let run = await this.get(runPath(name));
     let loaded = run.revision;
     onStatus(run);
     await load(run);
     this.poll(async () => {
-      run = await this.get(runPath(run.id));
+      const latest = await this.get(runPath(run.id));
+      if (JSON.stringify(latest) === JSON.stringify(run)) return;
+      run = latest;
       onStatus(run);
       this.redraw();
     });

@@ -42,7 +42,8 @@ export async function runView(visit) {
 
 function tabBar(visit, run, current) {
   const { k, verdicts } = visit.state;
-  lastChoices.set(`${run.id} ${current}`, visit.state);
+  // The attempts of one figure are a detour from Results, and not what the tab stands for.
+  lastChoices.set(`${run.id} ${current}`, visit.state.figure ? {} : visit.state);
   const link = ([id, tab]) => {
     const href = runHref(run.id, id, { ...lastChoices.get(`${run.id} ${id}`), k, verdicts });
     return h(id === current ? "a.current" : "a", { href }, tab.name);

@@ -90,7 +90,9 @@ export function progress(run, choices) {
       run.invalid > 0 && stat(number(run.invalid), "invalid:", attempts({ outcome: "invalid" })),
       outages.map((cause) => h("a.chip", { href: attempts({ cause }) }, `${cause} ${number(run.causes[cause])}`)),
       run.given_up > 0 && stat(number(run.given_up), run.given_up === 1 ? "cell given up" : "cells given up"),
-      (run.scans ?? []).map((scan) => h("a.chip", { href: attempts({ scan: scan.name }), title: scan.question }, "scan ", scanProgress(scan))),
+      (run.scans ?? []).map((scan) =>
+        h("a.chip.scan", { href: attempts({ scan: scan.name }), title: scan.question }, "scan ", scanProgress(scan)),
+      ),
     ),
     notes.length > 0 && h("ul.notice", notes),
   ];

@@ -7,7 +7,7 @@ export function searchStatus(listing, run, again) {
   const { total, searched, error } = listing.totals;
   if (error) return h("pre.problem", { role: "alert" }, error);
   const found = `${number(total)} found in ${count(searched, "attempt")}`;
-  const stale = listing.revision && listing.revision !== run.revision && !listing.isQuick;
+  const stale = listing.revision !== run.revision && !listing.isQuick;
   const button = (text, onclick) => h("button", { onclick }, text);
   if (listing.reading) {
     return h(".searching", { role: "status" }, h("progress"), `Searching: ${found} so far.`, button("Stop", () => listing.stop()));
