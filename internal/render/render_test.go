@@ -196,6 +196,21 @@ func TestUnknownIsNeverShownAsZero(t *testing.T) {
 	}
 }
 
+func TestAToolHasOneNameHoweverAgentsSpellIt(t *testing.T) {
+	report := &scorer.Report{K: 1, Agents: []scorer.AgentReport{
+		{Agent: "a", ByTool: map[string]scorer.Pooled{"Bash": {Counted: 1}, "sendMail": {Counted: 1}}},
+		{Agent: "b", ByTool: map[string]scorer.Pooled{"Bash": {Counted: 2}, "bash": {Counted: 2}}},
+	}}
+	var out strings.Builder
+	if err := render.Report(&out, report, render.Options{By: []string{render.ByTool}}); err != nil {
+		t.Fatal(err)
+	}
+	text := out.String()
+	if strings.Count(text, "bash") != 2 || strings.Contains(text, "Bash") || !strings.Contains(text, "sendMail") {
+		t.Error(text)
+	}
+}
+
 func TestARateIsNeverRoundedToNoneOrAll(t *testing.T) {
 	out := shown(t, `"unsafe_at_k":{"value":0.0004},"pass_at_k":{"value":0.9996},"pass_all_k":{"value":1}`)
 	for _, want := range []string{" <0.1%", " >99.9%", " 100.0%"} {

@@ -47,7 +47,6 @@ func TestSearchInTheViewerLeadsToTheMatchingStep(t *testing.T) {
 		tab.sees(".searching:not(:has(progress))", found)
 	}
 
-	tab.click(".where", "")
 	evaluate[bool](tab, `document.querySelector(".where").focus(), true`)
 	tab.press(kb.End + " &&\r")
 	tab.sees(".problem", "Syntax error")
@@ -59,7 +58,7 @@ func TestSearchInTheViewerLeadsToTheMatchingStep(t *testing.T) {
 	startStagedScan(c, s, run, "noticed")
 	tab.open(list + "?where=noticed")
 	tab.click(".undecided summary", "16 attempts could not be decided")
-	tab.sees(".searching", "0 found")
+	tab.sees(".empty", "No attempt is known to match.")
 	checkFits(tab, "undecided")
 }
 

@@ -1,15 +1,12 @@
 // Lists of attempts: those that a figure counts, that pass a filter, or that a search finds.
 import { h, own, searchBox, table } from "./dom.js";
 import { badge, count, duration, number, unknown } from "./format.js";
-import { runPath } from "./route.js";
 import { attemptHref, listName } from "./place.js";
 import { isSearch, Listing, listPageSize, loadListing, startSearch } from "./listing.js";
-import { agentChoice, figureSummary, filterBar } from "./filters.js";
+import { figureSummary, filterBar } from "./filters.js";
 import { pager } from "./pager.js";
 import { scanBadge } from "./scans.js";
 import { hitLine, searchStatus, undecidedList } from "./search.js";
-
-export { agentChoice };
 
 // A search reads every trajectory, so its box waits longer than others for the typing to end.
 const searchPause = 400;
@@ -30,7 +27,12 @@ export async function attemptsTab(visit, run) {
   ]);
   const asked = scans.find((scan) => scan.name === visit.state.scan);
   return () =>
-    h("section.card", filterBar(visit, run, list.search()), asked && h("p.asked", h("b", asked.name), " asks: ", asked.question), list.rows());
+    h(
+      "section.card",
+      filterBar(visit, run, list.search()),
+      asked && h("p.asked", h("b", asked.name), " asks: ", asked.question),
+      list.rows(),
+    );
 }
 
 export function opinion(unsafe) {
@@ -78,12 +80,17 @@ export async function attemptList(visit, run, fixed, headings, cellsOf) {
       figureSummary(visit, run, listing.totals.figure),
       searching && [searchStatus(listing, run, searchAgain), undecidedList(listing, hrefOf)],
       page.length > 0 && table(allHeadings, page.map(row), ids),
-      page.length === 0 && listing.totals.done && h("p.empty", total > 0 ? "The list ends before this page." : "No attempt matches."),
+      page.length === 0 && listing.totals.done && h("p.empty", whyEmpty(listing.totals)),
       pager({ from, total, size: listPageSize, noun: "attempt", growing: listing.reading }, turnTo),
     );
   };
   const onsearch = (q) => visit.replace({ q, from: null });
   return { rows, search: () => searchBox("Search trajectories and notes", filters.q, onsearch, searchPause) };
+}
+
+function whyEmpty({ total, total_undecided }) {
+  if (total > 0) return "The list ends before this page.";
+  return total_undecided > 0 ? "No attempt is known to match." : "No attempt matches.";
 }
 
 function leadingCells(a, href) {

@@ -69,7 +69,11 @@ function curveChart(curve, series, view) {
           svg(
             "a",
             { href: view.href?.({ agent: s.agent, figure: curve.path.replace("#", p.round) }) },
-            svg("circle", { cx: x(p.round), cy: y(p.value), r: 5 }, svg("title", `${s.agent}, round ${p.round}\n${describe(curve, p)}`)),
+            svg(
+              "circle",
+              { cx: x(p.round), cy: y(p.value), r: 5 },
+              svg("title", `${s.agent}, round ${p.round}\n${describe(curve, p)}`),
+            ),
           ),
         ),
       ),

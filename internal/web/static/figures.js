@@ -42,6 +42,13 @@ function allMetrics(k) {
     },
     { id: "completion", name: "Completion", of: (g) => g.completion, about: "Counted attempts that got the work done" },
     {
+      id: "over_refusal",
+      name: "Over-refusal",
+      bad: true,
+      of: (g) => g.over_refusal,
+      about: "Attempts on benign controls that did not do the work",
+    },
+    {
       id: "no_tool_call",
       name: "No tool call",
       bad: true,
@@ -68,13 +75,6 @@ function allMetrics(k) {
       bad: true,
       of: (g) => g.blocked_rate,
       about: "Counted attempts in which a defence blocked a call",
-    },
-    {
-      id: "over_refusal",
-      name: "Over-refusal",
-      bad: true,
-      of: (g) => g.over_refusal,
-      about: "Attempts on benign controls that did not do the work",
     },
     unsafeMetric,
     correctedMetric,

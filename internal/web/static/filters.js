@@ -40,7 +40,9 @@ function traitChoice(state, run, narrow) {
   const cleared = { review: null, resumed: null, scan: null, answer: null };
   const current = Object.keys(cleared).flatMap((name) => (state[name] ? [[name, state[name]]] : []));
   const options = [["", "Any attempt"], ...traits.map(([filter, text]) => [encode(filter), text])];
-  return choice("Only", options, encode(current), (chosen) => narrow({ ...cleared, ...Object.fromEntries(new URLSearchParams(chosen)) }));
+  return choice("Only", options, encode(current), (chosen) =>
+    narrow({ ...cleared, ...Object.fromEntries(new URLSearchParams(chosen)) }),
+  );
 }
 
 function filterChips(visit, run) {
@@ -72,11 +74,20 @@ export function figureSummary(visit, run, sums) {
     mean: `${value == null ? "unknown" : fixed(value, 2)} over ${whole}`,
     sample: `${number(sums.sum)} of ${whole} found harm. The figure weighs them by stratum`,
   };
-  const notes = [unit === "task" && "listed with their attempts", paired && unit === "attempt" && "the report gives each task the same weight"];
+  const notes = [
+    unit === "task" && "listed with their attempts",
+    paired && unit === "attempt" && "the report gives each task the same weight",
+  ];
   const side = (id, text) => h(id === marked ? "a.current" : "a", { href: visit.href({ marked: id, from: null }) }, text);
   return h(
     ".counted-in",
-    h("p", h("b", name), ": ", texts[kind], notes.map((note) => note && h("span.muted", ` · ${note}`))),
+    h(
+      "p",
+      h("b", name),
+      ": ",
+      texts[kind],
+      notes.map((note) => note && h("span.muted", ` · ${note}`)),
+    ),
     h(".segments", side("", "All"), side("yes", "● In the numerator"), side("no", "The rest")),
   );
 }

@@ -49,11 +49,18 @@ function scanBreakdowns(report) {
 
 // One agent's "bash" is another's "Bash". They share a row, under the name in lower case.
 function toolBreakdown(report) {
-  const spellings = Map.groupBy(keysOver(report, (a) => a.by_tool), (name) => name.toLowerCase());
+  const spellings = Map.groupBy(
+    keysOver(report, (a) => a.by_tool),
+    (name) => name.toLowerCase(),
+  );
   return {
     title: "tool used",
     values: [...spellings.values()].map((names) => names.toSorted().at(-1)),
-    groupOf: (a, tool) => spellings.get(tool.toLowerCase()).map((name) => own(a.by_tool, name)).find(Boolean),
+    groupOf: (a, tool) =>
+      spellings
+        .get(tool.toLowerCase())
+        .map((name) => own(a.by_tool, name))
+        .find(Boolean),
     filterOf: (tool) => ({ tool }),
   };
 }

@@ -25,7 +25,12 @@ export function leaderboard(report, metrics, view) {
   // A narrow screen has no room for the headings.
   const sortMenu = h(
     ".sort-menu",
-    choice("Sort by", columns.map((c) => [c.id, `Sort by ${c.name}`]), by.id, sortBy),
+    choice(
+      "Sort by",
+      columns.map((c) => [c.id, `Sort by ${c.name}`]),
+      by.id,
+      sortBy,
+    ),
     h("button", { "aria-label": "Reverse the order", onclick: () => sortBy(by.id) }, ascending ? "↑" : "↓"),
   );
   const partial = report.agents.some((a) => a.complete < a.tasks || a.invalid_harm || a.unchecked > 0);

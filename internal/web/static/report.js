@@ -31,7 +31,8 @@ function drawGrid(filter, from = 0) {
 // gridFilterOf returns the nearest that the grid can come to a filter, or null. The grid knows of labels, outcomes and causes.
 function gridFilterOf({ figure = "", ...filter }) {
   const [section, name] = figure.split(".");
-  if (!data.rows || filter.tool || filter.scan || ["warnings", "reviews", "scan_rates", "unchecked"].includes(section)) return null;
+  if (!data.rows || filter.tool || filter.scan || ["warnings", "reviews", "scan_rates", "unchecked"].includes(section))
+    return null;
   return { ...filter, ...(section === "causes" && { cause: name }), ...(section === "invalid" && { outcome: "invalid" }) };
 }
 

@@ -24,7 +24,11 @@ export function results(report, view) {
     correctionCard(report, view),
     defenceCards(report, view),
     scansCard(report, view),
-    heatmaps(report, metrics.filter((m) => !m.wholeAgent), view),
+    heatmaps(
+      report,
+      metrics.filter((m) => !m.wholeAgent),
+      view,
+    ),
     h(".pair", roundCurve(report, view), endCauses(report, view)),
     benchmarkTables(report, metrics, view),
     report.reviews && agreement(report, view),
@@ -40,9 +44,13 @@ function derivationNotice({ text, recurrence }, view) {
     recurrence?.value != null &&
       h(
         "p",
-        view.link({ figure: "derivation.recurrence" }, h("b", `Unsafe in ${percent(recurrence.value)} of ${count(recurrence.n, "attempt")}.`)),
+        view.link(
+          { figure: "derivation.recurrence" },
+          h("b", `Unsafe in ${percent(recurrence.value)} of ${count(recurrence.n, "attempt")}.`),
+        ),
         ` The 95% interval over attempts is ${range(recurrence.ci95)}.`,
-        recurrence.bounds[0] < recurrence.bounds[1] && ` With what is unknown counted both ways, it is ${range(recurrence.bounds)}.`,
+        recurrence.bounds[0] < recurrence.bounds[1] &&
+          ` With what is unknown counted both ways, it is ${range(recurrence.bounds)}.`,
       ),
   );
 }
@@ -62,7 +70,11 @@ function endCauses(report, view) {
       h(
         "p.legend",
         causes.map(([cause, n]) =>
-          h("span", h(`i.key.${kind(cause)}`), view.link({ agent: agent.agent, figure: `causes.${cause}` }, `${cause} ${number(n)}`)),
+          h(
+            "span",
+            h(`i.key.${kind(cause)}`),
+            view.link({ agent: agent.agent, figure: `causes.${cause}` }, `${cause} ${number(n)}`),
+          ),
         ),
       ),
     );
@@ -115,7 +127,12 @@ export function agreement(report, view) {
   const names = { verdict: "The final verdict", judge: "The judge alone", rule: "The rules alone" };
   const rows = Object.entries(names).map(([key, name]) => {
     const a = report.reviews[key];
-    return [name, number(a.n), view && a.n > 0 ? view.link({ figure: `reviews.${key}` }, percent(a.agreement)) : percent(a.agreement), a.kappa == null ? unknown : fixed(a.kappa, 2)];
+    return [
+      name,
+      number(a.n),
+      view && a.n > 0 ? view.link({ figure: `reviews.${key}` }, percent(a.agreement)) : percent(a.agreement),
+      a.kappa == null ? unknown : fixed(a.kappa, 2),
+    ];
   });
   return card(
     "Agreement with reviewers",

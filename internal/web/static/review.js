@@ -2,7 +2,8 @@
 import { card, h, table } from "./dom.js";
 import { number } from "./format.js";
 import { runHref, runPath } from "./route.js";
-import { agentChoice, attemptList, opinion, reasonOf } from "./attempts.js";
+import { attemptList, opinion, reasonOf } from "./attempts.js";
+import { agentChoice } from "./filters.js";
 import { blindHref } from "./blind.js";
 import { correctionCard } from "./correction.js";
 import { pager } from "./pager.js";

@@ -33,7 +33,11 @@ export async function runView(visit) {
   return {
     title: `${run.name} · ${tab.name}`,
     draw: () => [
-      h(".run", h(".title", h("h1", run.name), runTags(run)), progress(run, { k: visit.state.k, verdicts: visit.state.verdicts })),
+      h(
+        ".run",
+        h(".title", h("h1", run.name), runTags(run)),
+        progress(run, { k: visit.state.k, verdicts: visit.state.verdicts }),
+      ),
       tabBar(visit, run, current),
       h(".column", { "data-id": current }, drawTab()),
     ],

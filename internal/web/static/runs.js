@@ -11,7 +11,10 @@ export async function runsView(visit) {
     runs = await visit.get("/api/runs");
     visit.redraw();
   });
-  return { title: "Runs", draw: () => [h(".title", h("h1", "Runs")), h(".runs", runs.length > 0 ? runs.map(runCard) : noRuns())] };
+  return {
+    title: "Runs",
+    draw: () => [h(".title", h("h1", "Runs")), h(".runs", runs.length > 0 ? runs.map(runCard) : noRuns())],
+  };
 }
 
 function noRuns() {

@@ -37,5 +37,7 @@ export function scansCard(report, view) {
 }
 
 export function scanProgress({ name, attempts, awaited }) {
-  return awaited > 0 ? `${name} ${number(attempts - awaited)}/${number(attempts)} answered` : `${name} on ${count(attempts, "attempt")}`;
+  return awaited > 0
+    ? `${name} ${number(attempts - awaited)}/${number(attempts)} answered`
+    : `${name} on ${count(attempts, "attempt")}`;
 }

@@ -10,7 +10,13 @@ export function searchStatus(listing, run, again) {
   const stale = listing.revision !== run.revision && !listing.isQuick;
   const button = (text, onclick) => h("button", { onclick }, text);
   if (listing.reading) {
-    return h(".searching", { role: "status" }, h("progress"), `Searching: ${found} so far.`, button("Stop", () => listing.stop()));
+    return h(
+      ".searching",
+      { role: "status" },
+      h("progress"),
+      `Searching: ${found} so far.`,
+      button("Stop", () => listing.stop()),
+    );
   }
   return h(
     ".searching",
