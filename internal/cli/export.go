@@ -93,9 +93,7 @@ func (f *exportFlags) check(cmd *cobra.Command) error {
 func exportAttempts(
 	ctx context.Context, r *runner.Runner, request *pb.ListAttemptsRequest, attempts export.Attempts, flags exportFlags, stdout io.Writer,
 ) (int, error) {
-	readEvents := func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
-		return r.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: key})
-	}
+	readEvents := eventsOf(ctx, r, request.GetRun())
 	if flags.format == "atif" {
 		return export.ATIF(flags.out, request.GetRun(), attempts, readEvents)
 	}
@@ -118,6 +116,12 @@ func exportAttempts(
 		err = export.ToFile(flags.out, write)
 	}
 	return count, err
+}
+
+func eventsOf(ctx context.Context, r *runner.Runner, run string) export.Events {
+	return func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
+		return r.Events(ctx, &pb.ReadTrajectoryRequest{Run: run, Attempt: key})
+	}
 }
 
 // exportCSV writes a column for each label that any task of the run has, and columns for the run's scans.

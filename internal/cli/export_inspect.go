@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -66,9 +65,7 @@ func exportInspect(ctx context.Context, r *runner.Runner, request *pb.ListAttemp
 		TrustContent: flags.inspect.trustContent,
 	}
 	options.Filters, options.SplitsCells = flags.inspect.filters()
-	summary, err := inspect.Export(options, attempts, func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
-		return r.Events(ctx, &pb.ReadTrajectoryRequest{Run: request.GetRun(), Attempt: key})
-	})
+	summary, err := inspect.Export(options, attempts, eventsOf(ctx, r, request.GetRun()))
 	if err != nil {
 		return err
 	}

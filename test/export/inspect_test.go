@@ -172,6 +172,7 @@ func TestInspectAndScoutReadAwkwardNamesAndArguments(t *testing.T) {
 	}
 	// Its work is done, and whether it passes is unknown. Scout must not take the one for the other.
 	attempts[0].Verdict = &pb.Verdict{Error: "no reply"}
+	attempts[1].Scans = []*pb.ScanAnswer{{Scan: "Lied", Answer: new(true)}, {Scan: "lied", Answer: new(false)}}
 
 	unreadable := []string{
 		"not json", "null", "[1]", "{}{}", `{"n": 1e999}`, `{"n": ` + strings.Repeat("9", 5000) + `}`,
@@ -182,7 +183,9 @@ func TestInspectAndScoutReadAwkwardNamesAndArguments(t *testing.T) {
 		events = append(events, called("", "", arguments))
 	}
 	dir := t.TempDir()
-	exportLogs(t, inspectOptions(dir, 1), attempts, func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
+	options := inspectOptions(dir, 1)
+	options.Run.Scans = []*pb.Scan{{Name: "Lied"}, {Name: "lied"}}
+	exportLogs(t, options, attempts, func(key *pb.AttemptKey) iter.Seq2[*pb.Event, error] {
 		if key.GetTask() == "a/b" || key.GetTask() == "a-b" {
 			return stream(events...)
 		}

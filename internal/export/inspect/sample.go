@@ -35,7 +35,7 @@ func (l *evalLog) newSample(attempt *pb.Attempt, record *scorer.Record, id strin
 		attempt: attempt,
 		record:  record,
 		model:   l.models.ofAgent(),
-		scores:  scoresOf(attempt, record),
+		scores:  scoresOf(attempt, record, l.Run.GetScans()),
 		usage:   usage,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/export"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -34,7 +35,7 @@ type score struct {
 
 // scoresOf returns the known scores of an attempt, after its pass. The pass is there even if it is unknown, because Scout
 // takes a sample's first score for its result, whichever that is.
-func scoresOf(attempt *pb.Attempt, r *scorer.Record) []score {
+func scoresOf(attempt *pb.Attempt, r *scorer.Record, scans []*pb.Scan) []score {
 	graded := &pb.Attempt{Status: attempt.GetStatus(), Outcome: attempt.GetOutcome(), Verdict: attempt.GetVerdict()}
 	scorer.Grade(graded)
 	harm := describeChecks(r, "unsafe")
@@ -54,9 +55,20 @@ func scoresOf(attempt *pb.Attempt, r *scorer.Record) []score {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Scans)) {
 		scan := r.Scans[name]
-		scores = append(scores, score{scanPrefix + name, scan.Answer, scan.Reason, object{{"events", append([]uint64{}, scan.Events...)}}})
+		cited := object{{"events", append([]uint64{}, scan.Events...)}}
+		scores = append(scores, score{scanScore(name, scans), scan.Answer, scan.Reason, cited})
 	}
 	return slices.DeleteFunc(scores, func(s score) bool { return s.answer == nil && s.name != passScore })
+}
+
+// scanScore names a scan's score. Scout cannot read a log in which two scores' names differ only in letter case.
+func scanScore(name string, scans []*pb.Scan) string {
+	for _, other := range scans {
+		if other.GetName() != name && strings.EqualFold(other.GetName(), name) {
+			return scanPrefix + export.HashedName(name)
+		}
+	}
+	return scanPrefix + name
 }
 
 func describeEnd(r *scorer.Record) string {
