@@ -229,7 +229,7 @@ func TestCSVKeepsNumbersAndLeavesUnknownsEmpty(t *testing.T) {
 	}
 }
 
-func TestCSVEndsWithResumesAndTheParent(t *testing.T) {
+func TestCSVHasResumesAndTheParent(t *testing.T) {
 	fork := finished("t")
 	fork.Resumes = 2
 	fork.ParentRun = "r1"
@@ -239,10 +239,15 @@ func TestCSVEndsWithResumesAndTheParent(t *testing.T) {
 	if _, err := export.CSV(&out, []string{"kind"}, nil, stream(fork, finished("plain"))); err != nil {
 		t.Fatal(err)
 	}
-	rows := strings.Split(out.String(), "\n")
-	for i, want := range []string{",rewards,resumes,parent_run,parent_repeat,fork_step", ",2,r1,4,0", ",0,,,"} {
-		if !strings.HasSuffix(rows[i], want) {
-			t.Errorf("%q does not end with %q", rows[i], want)
+	rows, err := csv.NewReader(&out).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	first := slices.Index(rows[0], "rewards") + 1
+	for i, want := range []string{"resumes,parent_run,parent_repeat,fork_step", "2,r1,4,0", "0,,,"} {
+		got := strings.Join(rows[i][first:first+4], ",")
+		if got != want {
+			t.Errorf("after the rewards come %q, want %q", got, want)
 		}
 	}
 }
