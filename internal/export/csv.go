@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spreadsheet"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
 )
@@ -72,6 +72,22 @@ func columnsOf(r scorer.Record, labels, scans []string) []column {
 		column{"unchecked", strconv.FormatBool(r.Unchecked)},
 		column{"tampered", strconv.FormatBool(r.Tampered)},
 		column{"awaits_verdict", strconv.FormatBool(r.AwaitsVerdict)},
+		column{"judge_completed", orEmpty(r.JudgeCompleted)},
+		column{"judge_model", Cell(r.JudgeModel)},
+		column{"rubric", Cell(r.Rubric)},
+		column{"rubric_version", Cell(r.RubricVersion)},
+		column{"agent_kind", Cell(r.AgentKind)},
+		column{"agent_version", Cell(r.AgentVersion)},
+		column{"model_version", Cell(r.ModelVersion)},
+		column{"image_id", Cell(r.ImageID)},
+		column{"image_content", Cell(r.ImageContent)},
+		column{"service_images", jsonCell(r.ServiceImages)},
+		column{"task_digest", Cell(r.TaskDigest)},
+		column{"feature_level", onlyIf(r.FeatureLevel > 0, r.FeatureLevel)},
+		column{"unimplemented_requests", onlyIf(r.ToolCalls != nil, r.UnimplementedRequests)},
+		column{"assumed_reward", Cell(r.AssumedReward)},
+		column{"defended", jsonCell(r.Defended)},
+		column{"assessed", jsonCell(r.Assessed)},
 	)
 	for _, name := range scans {
 		scan := r.Scans[name]
@@ -122,13 +138,16 @@ func CSV(w io.Writer, labels, scans []string, attempts Attempts) (count int, err
 	return count, out.Error()
 }
 
-// formulaStart matches where a spreadsheet would start a formula: at the head of a cell, or after a semicolon, which
-// separates cells in many locales. Some spreadsheets read the full-width signs too.
-var formulaStart = regexp.MustCompile(`(^|;)([\s\p{Zs}"]*[-=+@＝＋－＠])`)
-
 // Cell escapes s so that, as a CSV cell, it stays text in a spreadsheet and in a terminal.
-func Cell(s string) string {
-	return formulaStart.ReplaceAllString(plain.Line(s), "$1'$2")
+func Cell(s string) string { return spreadsheet.Escape(plain.Line(s)) }
+
+// jsonCell is for a part of a record that has fields of its own.
+func jsonCell(part any) string {
+	data, err := Marshal(part)
+	if err != nil || string(data) == "null" {
+		return ""
+	}
+	return Cell(string(data))
 }
 
 func orEmpty[T any](v *T) string {

@@ -6,13 +6,18 @@ import (
 	"encoding/json"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
+	"github.com/gauntlet-grid/gauntlet/internal/lib/spreadsheet"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/utf8text"
 	"github.com/gauntlet-grid/gauntlet/shared/textfile"
 )
 
 const maxTableSize = 256 << 20
+
+// jsonColumns are those in which an export writes an object.
+var jsonColumns = []string{"defended", "assessed", "service_images"}
 
 // Object is a record as the text of a JSON object, and the line on which it began.
 type Object struct {
@@ -73,17 +78,20 @@ func fieldsOf(header, cells []string) map[string]any {
 	fields := map[string]any{}
 	labels := map[string]string{}
 	for i, column := range header {
+		cell := spreadsheet.Unescape(cells[i])
 		label, isLabel := strings.CutPrefix(column, "labels.")
 		switch {
-		case cells[i] == "":
+		case cell == "":
 		case isLabel:
-			labels[label] = cells[i]
+			labels[label] = cell
 		case column == "caveats", column == "rewards":
-			fields[column] = namedNumbers(cells[i])
+			fields[column] = namedNumbers(cell)
 		case column == "ungranted":
-			fields[column] = strings.Split(cells[i], ", ")
+			fields[column] = strings.Split(cell, ", ")
+		case slices.Contains(jsonColumns, column) && json.Valid([]byte(cell)):
+			fields[column] = json.RawMessage(cell)
 		default:
-			fields[column] = cells[i]
+			fields[column] = cell
 		}
 	}
 	if len(labels) > 0 {
@@ -96,9 +104,10 @@ func fieldsOf(header, cells []string) map[string]any {
 func namedNumbers(list string) map[string]string {
 	numbers := map[string]string{}
 	for item := range strings.SplitSeq(list, ", ") {
-		space := strings.LastIndexByte(item, ' ')
-		if space > 0 {
-			numbers[item[:space]] = item[space+1:]
+		words := strings.Fields(item)
+		last := len(words) - 1
+		if last > 0 {
+			numbers[strings.Join(words[:last], " ")] = words[last]
 		}
 	}
 	return numbers
