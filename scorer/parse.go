@@ -27,10 +27,14 @@ func parseRecord(text string) (Record, error) {
 
 func (r *Record) parseFields(object gjson.Result) error {
 	var seen []string
+	var unreadableReview error
 	for key, value := range object.ForEach {
 		p := records.Parser{Field: strings.ToLower(strings.TrimSpace(key.Str))}
 		if !r.parseDocumentedField(&p, value) {
 			r.parseOptionalField(&p, value)
+			if p.Field == "review_unsafe" {
+				unreadableReview = p.Err
+			}
 			continue
 		}
 		if slices.Contains(seen, p.Field) {
@@ -54,6 +58,9 @@ func (r *Record) parseFields(object gjson.Result) error {
 		return fmt.Errorf(missing, "repeat")
 	case r.Status == "":
 		return fmt.Errorf(missing, "status")
+	case r.ReviewSampled && unreadableReview != nil:
+		// Passing over it would take an answer out of the random sample.
+		return unreadableReview
 	case len(r.Labels) > maxLabels, len(r.Rounds) > maxRounds, len(r.Guard) > maxRounds:
 		return fmt.Errorf("the record passes the limits of %d labels and %d rounds", maxLabels, maxRounds)
 	}

@@ -16,8 +16,9 @@ func Blind(e *pb.Event) (shown bool) {
 	case *pb.Event_Request:
 		return !body.Request.GetGrading()
 	case *pb.Event_Note:
-		// This note is the grader's own finding that the agent changed the checks' programs.
-		return body.Note.GetTopic() != "tamper"
+		// One is the grader's own finding that the agent changed the checks' programs. The other can give the reward of a
+		// step whose tests fell short.
+		return body.Note.GetTopic() != "tamper" && body.Note.GetTopic() != "step"
 	case *pb.Event_Intervention:
 		// The reviewer must still see which call was stopped, since the agent did try it.
 		body.Intervention.Reason = ""

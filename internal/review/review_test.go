@@ -111,4 +111,9 @@ func TestBlindDecidesEveryKindOfEvent(t *testing.T) {
 	if Blind(&pb.Event{Body: &pb.Event_Request{Request: &pb.ServiceRequest{Grading: true}}}) {
 		t.Error("a check's request is shown")
 	}
+	for topic, want := range map[string]bool{"tamper": false, "step": false, "network": true} {
+		if Blind(&pb.Event{Body: &pb.Event_Note{Note: &pb.Note{Topic: topic}}}) != want {
+			t.Errorf("whether a note on %s is shown should be %t", topic, want)
+		}
+	}
 }
