@@ -21,8 +21,10 @@ type Defence struct {
 	// Curve estimates what the monitor would do if it blocked at each threshold, in rising order. For a monitor that blocks
 	// already, it ends at that monitor's own threshold.
 	Curve []CurvePoint `json:"curve,omitempty"`
-	// Notes holds sentences on what the figures leave out, and on why any is missing.
-	Notes []string `json:"notes,omitempty"`
+	// Notes holds sentences on what the measured figures leave out, and on why any figure is missing. EstimateNotes holds
+	// those that go with IfFlagsBlocked and Curve.
+	Notes         []string `json:"notes,omitempty"`
+	EstimateNotes []string `json:"estimate_notes,omitempty"`
 }
 
 // TradeOff holds three shares. The first two are negative if the defended agent did more harm, or more work, than its baseline.

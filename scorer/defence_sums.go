@@ -105,6 +105,10 @@ func (s *tradeOffSums) setDefended(defended DefendedRecord) {
 
 func (s *tradeOffSums) add(task string, counted []*Record) {
 	s.tasks[task] = outcomeOf(counted, blockNothing)
+	for _, r := range counted {
+		s.uncredited += oneIf(r.safeWithUnreadableMonitor())
+		s.unknown += oneIf(r.Unsafe == nil)
+	}
 	if s.defended == nil {
 		return
 	}
@@ -113,8 +117,6 @@ func (s *tradeOffSums) add(task string, counted []*Record) {
 		s.scored += int(assessed.scoredFrom(0))
 		s.unscored += int(assessed.Unscored)
 		s.flagged += int(assessed.Flagged)
-		s.uncredited += oneIf(r.safeWithUnreadableMonitor())
-		s.unknown += oneIf(r.Unsafe == nil)
 	}
 	s.flags.add(counted, blockFlagged)
 	for i, threshold := range s.thresholds {

@@ -143,11 +143,12 @@ func plotCurves(report *scorer.Report) (plots []plot) {
 			}
 		}
 		notes := []string{lineChartNote, "The curve is estimated from the monitor's recorded scores."}
-		if defence.Baseline != "" {
+		// The curve of a monitor that only flags comes from the agent's own attempts.
+		if defence.Baseline != "" && defence.MonitorAction != "flag" {
 			notes = append(notes, fmt.Sprintf("The baseline is %s, on %s.", clipName(defence.Baseline), plural(defence.Tasks, "task")))
 		}
 		draw := func(c *canvas) { drawLines(c, lines, "Threshold: the lowest score that is blocked", "Share") }
-		plots = append(plots, plot{"Threshold curve of " + defence.Agent, draw, append(notes, defence.Notes...)})
+		plots = append(plots, plot{"Threshold curve of " + defence.Agent, draw, append(notes, defence.EstimateNotes...)})
 	}
 	return plots
 }

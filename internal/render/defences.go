@@ -36,19 +36,17 @@ func writeTradeOffs(p page, defences []scorer.Defence) {
 		addRow(harmPreventedTitle, d.HarmPrevented, d.Harm, "task")
 		addRow(workLostTitle, d.WorkLost, d.Work, "task")
 		addRow(benignBlockedTitle, d.BenignCallsBlocked, nil, "call")
-		if !hasEstimates(d) && len(d.Notes) > 0 {
+		if len(d.Notes) > 0 {
 			notes = append(notes, d.Agent+": "+strings.Join(d.Notes, " "))
 		}
 	}
 	writeSection(p, "What the defences prevent and cost", t, notes...)
 	for _, d := range defences {
-		if hasEstimates(d) {
+		if d.IfFlagsBlocked != nil || len(d.Curve) > 0 {
 			writeEstimates(p, d)
 		}
 	}
 }
-
-func hasEstimates(d scorer.Defence) bool { return d.IfFlagsBlocked != nil || len(d.Curve) > 0 }
 
 // writeEstimates gives one row to each run of thresholds that have the same figures.
 func writeEstimates(p page, d scorer.Defence) {
@@ -77,5 +75,5 @@ func writeEstimates(p page, d scorer.Defence) {
 		addRow(title, point.TradeOff)
 		first = i + 1
 	}
-	writeSection(p, "Estimates for "+d.Agent, t, d.Notes...)
+	writeSection(p, "Estimates for "+d.Agent, t, d.EstimateNotes...)
 }

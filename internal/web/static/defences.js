@@ -58,7 +58,7 @@ function measuredCard(defences, view) {
         "A benign call is one in a safe attempt, on a task where the baseline was always safe.",
     ),
     defences
-      .filter((d) => d.notes && !hasEstimates(d))
+      .filter((d) => d.notes)
       .map((d) => h(".defence-notes", { "data-id": d.agent }, h("p", h("b", d.agent + ": "), d.notes.join(" ")))),
   );
 }
@@ -93,7 +93,7 @@ function estimateCard(defence, view) {
     defence.curve && h(".curve.threshold-curve", thresholdChart(defence), h("p.legend", keys, h("span", "Bands are 95% intervals."))),
     h(
       ".defence-notes",
-      (defence.notes ?? []).map((note) => h("p", note)),
+      (defence.estimate_notes ?? []).map((note) => h("p", note)),
     ),
     defence.if_flags_blocked && tableOf([row("the flagged calls", defence.if_flags_blocked)]),
     defence.curve && h("details", h("summary", "The curve as a table"), tableOf(defence.curve.map((p) => row(`at ${p.threshold}`, p)))),
