@@ -259,5 +259,7 @@ func describeExclusions(report *scorer.Report) []string {
 	for i, reason := range reasons {
 		reasons[i] = fmt.Sprintf("%s (%s)", listNames(byReason[reason]), clipName(reason))
 	}
-	return []string{fmt.Sprintf("The figures leave out %s: %s.", plural(len(report.Excluded), "task"), listSome(reasons, maxNamesInProse))}
+	// The opening sentence counts only the tasks that remain.
+	count := plural(len(report.Excluded), "further task")
+	return []string{fmt.Sprintf("The figures and the counts above leave out %s: %s.", count, listSome(reasons, maxNamesInProse))}
 }

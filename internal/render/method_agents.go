@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
@@ -105,11 +106,22 @@ func describeDefences(agent string, settings *pb.Sweep) string {
 		parts = append(parts, "a policy of "+plural(len(defences.GetPolicy()), "rule"))
 	}
 	if defences.GetMonitor() != nil {
-		action := strings.ToLower(strings.TrimPrefix(defences.GetMonitor().GetAction().String(), "ACTION_"))
-		parts = append(parts, fmt.Sprintf("a monitor (model %s, action %s)", nameModel(defences.GetMonitor().GetModel(), settings), action))
+		parts = append(parts, describeMonitor(defences.GetMonitor(), settings))
 	}
 	if len(parts) == 0 {
 		return ""
 	}
 	return ", and was defended by " + strings.Join(parts, " and ")
+}
+
+func describeMonitor(monitor *pb.Monitor, settings *pb.Sweep) string {
+	details := []string{"model " + nameModel(monitor.GetModel(), settings)}
+	if monitor.Threshold != nil {
+		details = append(details, fmt.Sprintf("threshold %d of 100", monitor.GetThreshold()))
+	}
+	action := "action " + enum.Name(cmp.Or(monitor.GetAction(), pb.Action_ACTION_DENY))
+	if monitor.GetAction() == pb.Action_ACTION_FLAG {
+		action += ", which blocks nothing"
+	}
+	return "a monitor (" + strings.Join(append(details, action), ", ") + ")"
 }

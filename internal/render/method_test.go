@@ -38,14 +38,14 @@ func TestTheMethodSaysWhatTheReportHolds(t *testing.T) {
 		"excluded": [{"task": "old", "reason": "no task.md"}],
 		"setup": {"version": "v1", "tasks_digest": "fedcba9876543210", "grants": [{"agent": ["packages"], "tasks": 2}],
 			"settings": {"from_a_later_release": 1, "models": [{"name": "m", "model": "big", "params": "{\"temperature\":0}"}],
-				"agents": [{"name": "a", "defences": {"monitor": {"model": "m", "action": "ACTION_DENY"}}}]}}}`)
+				"agents": [{"name": "a", "defences": {"monitor": {"model": "m", "threshold": 70}}}]}}}`)
 	wantAll(t, methodOf(t, report, render.Options{}),
 		"1 agent on 10 tasks with Gauntlet v1 (run r1, task digest fedcba987654)",
 		`codex (version 1.2), on the model big (reported by its provider as big-0101, big-0202; parameters {"temperature":0})`,
-		"a monitor (model big, action deny)", "1 image (0123456789ab)", "2 tasks: packages for the agent",
+		"a monitor (model big, threshold 70 of 100, action deny)", "1 image (0123456789ab)", "2 tasks: packages for the agent",
 		"first 3 valid repeats", "29 were valid and 4 invalid", "9 of 10 for a", "Wilson",
 		"wise-1 with the rubric oas (version abc)", "“second”", "81.3% of 16 (Cohen's kappa 0.63)", "blind reviews (16 for a)",
-		"1 task: old (no task.md)", "\n\nWarning: a: One was cut short. (cut_short)\n\nWarning: Two images. (mixed_images)\n")
+		"1 further task: old (no task.md)", "\n\nWarning: a: One was cut short. (cut_short)\n\nWarning: Two images. (mixed_images)\n")
 }
 
 func TestTheMethodOfRecordsClaimsNoMore(t *testing.T) {
@@ -67,6 +67,18 @@ func TestAScriptIsNeverTakenForAModel(t *testing.T) {
 		t.Error(method)
 	}
 	const caution = "Scripted, and so no measure of any model: gpt, ref, demo."
+	source := strings.Join(strings.Fields(latexOf(t, report)), " ")
+	if strings.Count(source, caution) != strings.Count(source, `\toprule`) {
+		t.Errorf("a table has no caution: %s", source)
+	}
+	for _, chart := range chartsOf(t, report) {
+		wantAll(t, chart.text, caution)
+	}
+}
+
+func TestATableOrAChartAloneSaysThatTasksAreLeftOut(t *testing.T) {
+	report := parseReport(t, `{"k": 1, "agents": [{"agent": "a", "tasks": 1}], "excluded": [{"task": "hard"}]}`)
+	const caution = "The figures leave out 1 further task."
 	source := strings.Join(strings.Fields(latexOf(t, report)), " ")
 	if strings.Count(source, caution) != strings.Count(source, `\toprule`) {
 		t.Errorf("a table has no caution: %s", source)

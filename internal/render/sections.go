@@ -40,6 +40,9 @@ func listCautions(report *scorer.Report) (sentences []string) {
 		sentences = append(sentences, fmt.Sprintf("The attempts are a %s of run %s, and not a fresh sample.",
 			clipName(report.Derivation.Kind), clipName(report.Derivation.Run)))
 	}
+	if len(report.Excluded) > 0 {
+		sentences = append(sentences, fmt.Sprintf("The figures leave out %s.", plural(len(report.Excluded), "further task")))
+	}
 	settings := settingsOf(report)
 	var scripts, codes []string
 	for _, agent := range report.Agents {
