@@ -53,6 +53,9 @@ func (f *reportFlags) checkAndReadExclusions(cmd *cobra.Command) ([]*pb.Exclusio
 	if f.latex && f.markdown {
 		return nil, runner.Usagef("give --latex or --markdown, not both")
 	}
+	if f.method && len(f.by) > 0 && f.svg == "" {
+		return nil, runner.Usagef("--by adds tables, and --method prints none")
+	}
 	if f.svg == "" && cmd.Flags().Changed("svg") {
 		return nil, runner.Usagef("--svg must name a folder")
 	}

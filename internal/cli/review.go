@@ -69,6 +69,9 @@ func (f *sampleFlags) check(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("count") && (f.count < 1 || f.count > reviewdraw.MaxSample) {
 		return runner.Usagef("-n must be from 1 to %d", reviewdraw.MaxSample)
 	}
+	if f.count == 0 && (f.k != 0 || f.verdictSet != "") {
+		return runner.Usagef("-k and --verdicts shape a draw, so they go with -n")
+	}
 	if f.out != "-" {
 		file, err := os.Stat(f.out)
 		if err == nil && (file.Size() > 0 || file.IsDir()) {

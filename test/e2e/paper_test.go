@@ -61,6 +61,8 @@ func TestFlagsForAPaperThatMakeNoSenseAreRefused(t *testing.T) {
 		"export s --format figures -k 0":           "-k must be from 1",
 		"export s --format csv -k 2":               "goes with --format figures",
 		"report s --latex --markdown":              "not both",
+		"report s --method --by tool":              "--method prints none",
+		"review sample s --verdicts second":        "they go with -n",
 		"report s --svg=":                          "must name a folder",
 	} {
 		result := r.Run(strings.Fields(command)...)
