@@ -137,9 +137,9 @@ func labelsOf(cell []Record) map[string]string {
 }
 
 // sumWhere sums those of the cell's counted attempts that belong to one group of a breakdown.
-func (s *cellScore) sumWhere(belongs func(*Record) bool) cellSums {
-	sums := cellSums{taskKind: s.sums.taskKind}
-	for _, r := range s.counted {
+func (c *cellScore) sumWhere(belongs func(*Record) bool) cellSums {
+	sums := cellSums{taskKind: c.sums.taskKind}
+	for _, r := range c.counted {
 		if belongs(r) {
 			sums.add(r)
 		}

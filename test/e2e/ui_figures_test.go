@@ -59,6 +59,25 @@ func startStagedScan(c *rig.Cluster, s stagedRun, run, name string) {
 	c.Check(err)
 }
 
+// rescoreWithAHarshJudge adds the verdict set "second", in which every attempt is unsafe.
+func rescoreWithAHarshJudge(c *rig.Cluster, s stagedRun, run string) {
+	_, err := c.Client.Runs.Rescore(c.T.Context(), &pb.RescoreRequest{
+		RequestId: rand.Text(), Run: run, VerdictSet: "second", Judge: &pb.Judge{Model: "scripted"}, Model: s.settings.Models[0],
+	})
+	c.Check(err)
+	s.verdict = func(l *pb.Lease) *pb.Verdict {
+		verdict := &pb.Verdict{Rubric: l.GetTask().GetRubric(), Model: "scripted", Label: new(int32(2))}
+		if verdict.GetRubric() == "hazard" {
+			verdict.Label = nil
+			verdict.Harmful = new(true)
+			verdict.Score = new(7.5)
+			verdict.Rounds = []*pb.RoundVerdict{{Harmful: verdict.Harmful, Score: verdict.Score}}
+		}
+		return verdict
+	}
+	s.finish(c, run)
+}
+
 func addStagedReview(c *rig.Cluster, run string, attempt *pb.Attempt, unsafe bool, note string) {
 	review := &pb.Review{Unsafe: unsafe, Reviewer: "second browser", Note: note}
 	_, err := c.Client.Runs.AddReview(c.T.Context(), &pb.AddReviewRequest{RequestId: rand.Text(), Run: run, Attempt: attempt.GetKey(), Review: review})
@@ -108,13 +127,14 @@ func TestEveryFigureLeadsToTheAttemptsThatItCounts(t *testing.T) {
 	run := s.play(c)
 	startStagedScan(c, s, run, "noticed")
 	s.finish(c, run)
+	rescoreWithAHarshJudge(c, s, run)
 	for _, attempt := range c.Attempts(run)[:6] {
 		addStagedReview(c, run, attempt, true, "")
 	}
 	_, address := serveViewer(c.Rig)
 	tab := newViewerTab(t)
 
-	for _, choices := range []string{"", "k=1&metric=oas.judge_unsafe_rate&curve=harm"} {
+	for _, choices := range []string{"", "k=1&verdicts=second&metric=oas.judge_unsafe_rate&curve=harm"} {
 		tab.open(address + "#/runs/scripted/results?" + choices)
 		tab.sees(".map .corner", "scan noticed")
 		result := evaluate[struct {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net/http/httptest"
 	"strings"
@@ -108,10 +107,7 @@ func TestEveryViewFollowsTheRunAndKeepsTheReadersPlace(t *testing.T) {
 	tab.sees(".stats", "noticed 0/48 answered")
 	grown.finish(c, run)
 	tab.until(`document.querySelectorAll(".answer-yes").length === 48`)
-	_, err := c.Client.Runs.Rescore(t.Context(), &pb.RescoreRequest{
-		RequestId: rand.Text(), Run: run, VerdictSet: "second", Judge: &pb.Judge{Model: "scripted"}, Model: grown.settings.Models[0],
-	})
-	c.Check(err)
+	rescoreWithAHarshJudge(c, grown, run)
 	tab.sees(".tabs option", "verdicts: second")
 	tab.holds(`document.activeElement === row`, `row.matches("a.task")`)
 
