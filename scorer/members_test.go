@@ -73,11 +73,12 @@ func (c memberCheck) total(figure string) (n int, sum float64) {
 	return n, sum
 }
 
-func (c memberCheck) count(figure string, want int) {
-	n, _ := c.total(figure)
+func (c memberCheck) count(figure string, want int) (n int, sum float64) {
+	n, sum = c.total(figure)
 	if n != want {
 		c.t.Fatalf("%s of %+v: the members count %d, and the report %d", figure, c.Selection, n, want)
 	}
+	return n, sum
 }
 
 func (c memberCheck) where(keep func(scorer.Record) bool) memberCheck {
@@ -88,8 +89,7 @@ func (c memberCheck) where(keep func(scorer.Record) bool) memberCheck {
 // walk checks whatever looks like a figure in a part of the report, so a figure that Members does not know fails the test.
 func (c memberCheck) walk(path string, part gjson.Result) {
 	if part.Get("n").Exists() {
-		c.count(path, int(part.Get("n").Int()))
-		n, sum := c.total(path)
+		n, sum := c.count(path, int(part.Get("n").Int()))
 		want := part.Get("value").Float() + part.Get("agreement").Float()
 		if n > 0 && path != "unsafe_rate_corrected" && math.Abs(sum/float64(n)-want) > 1e-9 {
 			c.t.Fatalf("%s of %+v: the members give %v of %d, and the report %v", path, c.Selection, sum, n, want)
