@@ -624,7 +624,9 @@ type Run struct {
 	Scans []*Scan `protobuf:"bytes,31,rep,name=scans,proto3" json:"scans,omitempty"`
 	// Changes whenever anything that is stored about the run does, except the events of a running attempt. Only GetRun
 	// sets it, and a coordinator that is too old to know it leaves it zero.
-	Revision      uint64 `protobuf:"varint,32,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,32,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The run would have ended, but for its scans.
+	OnlyScanning  bool `protobuf:"varint,33,opt,name=only_scanning,json=onlyScanning,proto3" json:"only_scanning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -883,6 +885,13 @@ func (x *Run) GetRevision() uint64 {
 	return 0
 }
 
+func (x *Run) GetOnlyScanning() bool {
+	if x != nil {
+		return x.OnlyScanning
+	}
+	return false
+}
+
 // Scan is one question that a model answers about attempts of a run.
 type Scan struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -894,7 +903,12 @@ type Scan struct {
 	Attempts uint64 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	Awaited  uint64 `protobuf:"varint,5,opt,name=awaited,proto3" json:"awaited,omitempty"`
 	// The model's price, if it has one.
-	Price         *Price `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
+	Price *Price `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
+	// The name by which the run's holds know the model.
+	ModelName string `protobuf:"bytes,7,opt,name=model_name,json=modelName,proto3" json:"model_name,omitempty"`
+	// What the model needs of a worker.
+	ApiKeyEnv     string            `protobuf:"bytes,8,opt,name=api_key_env,json=apiKeyEnv,proto3" json:"api_key_env,omitempty"`
+	WorkerLabels  map[string]string `protobuf:"bytes,9,rep,name=worker_labels,json=workerLabels,proto3" json:"worker_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -967,6 +981,27 @@ func (x *Scan) GetAwaited() uint64 {
 func (x *Scan) GetPrice() *Price {
 	if x != nil {
 		return x.Price
+	}
+	return nil
+}
+
+func (x *Scan) GetModelName() string {
+	if x != nil {
+		return x.ModelName
+	}
+	return ""
+}
+
+func (x *Scan) GetApiKeyEnv() string {
+	if x != nil {
+		return x.ApiKeyEnv
+	}
+	return ""
+}
+
+func (x *Scan) GetWorkerLabels() map[string]string {
+	if x != nil {
+		return x.WorkerLabels
 	}
 	return nil
 }
@@ -2341,7 +2376,7 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"\x06wanted\x18\x03 \x01(\x04R\x06wanted\x12\x1e\n" +
 	"\n" +
 	"superseded\x18\x04 \x01(\x04R\n" +
-	"superseded\"\xda\b\n" +
+	"superseded\"\xff\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -2379,17 +2414,25 @@ const file_gauntlet_v1_run_proto_rawDesc = "" +
 	"derivation\x18\x1e \x01(\v2\x17.gauntlet.v1.DerivationR\n" +
 	"derivation\x12'\n" +
 	"\x05scans\x18\x1f \x03(\v2\x11.gauntlet.v1.ScanR\x05scans\x12\x1a\n" +
-	"\brevision\x18  \x01(\x04R\brevision\x1a9\n" +
+	"\brevision\x18  \x01(\x04R\brevision\x12#\n" +
+	"\ronly_scanning\x18! \x01(\bR\fonlyScanning\x1a9\n" +
 	"\vCausesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xac\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xf6\x02\n" +
 	"\x04Scan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bquestion\x18\x02 \x01(\tR\bquestion\x12\x14\n" +
 	"\x05model\x18\x03 \x01(\tR\x05model\x12\x1a\n" +
 	"\battempts\x18\x04 \x01(\x04R\battempts\x12\x18\n" +
 	"\aawaited\x18\x05 \x01(\x04R\aawaited\x12(\n" +
-	"\x05price\x18\x06 \x01(\v2\x12.gauntlet.v1.PriceR\x05price\"y\n" +
+	"\x05price\x18\x06 \x01(\v2\x12.gauntlet.v1.PriceR\x05price\x12\x1d\n" +
+	"\n" +
+	"model_name\x18\a \x01(\tR\tmodelName\x12\x1e\n" +
+	"\vapi_key_env\x18\b \x01(\tR\tapiKeyEnv\x12H\n" +
+	"\rworker_labels\x18\t \x03(\v2#.gauntlet.v1.Scan.WorkerLabelsEntryR\fworkerLabels\x1a?\n" +
+	"\x11WorkerLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"y\n" +
 	"\n" +
 	"ModelLimit\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
@@ -2548,7 +2591,7 @@ func file_gauntlet_v1_run_proto_rawDescGZIP() []byte {
 }
 
 var file_gauntlet_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_gauntlet_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_gauntlet_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_gauntlet_v1_run_proto_goTypes = []any{
 	(RunState)(0),                  // 0: gauntlet.v1.RunState
 	(HoldKind)(0),                  // 1: gauntlet.v1.HoldKind
@@ -2586,92 +2629,94 @@ var file_gauntlet_v1_run_proto_goTypes = []any{
 	(*DecideRequest)(nil),          // 33: gauntlet.v1.DecideRequest
 	(*DecideResponse)(nil),         // 34: gauntlet.v1.DecideResponse
 	nil,                            // 35: gauntlet.v1.Run.CausesEntry
-	nil,                            // 36: gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	nil,                            // 37: gauntlet.v1.RescoreRequest.BundlesEntry
-	(*Sweep)(nil),                  // 38: gauntlet.v1.Sweep
-	(*timestamppb.Timestamp)(nil),  // 39: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 40: google.protobuf.Duration
-	(*Derivation)(nil),             // 41: gauntlet.v1.Derivation
-	(*Price)(nil),                  // 42: gauntlet.v1.Price
-	(*AttemptKey)(nil),             // 43: gauntlet.v1.AttemptKey
-	(*ToolCall)(nil),               // 44: gauntlet.v1.ToolCall
-	(*ImagePin)(nil),               // 45: gauntlet.v1.ImagePin
-	(Status)(0),                    // 46: gauntlet.v1.Status
-	(*Attempt)(nil),                // 47: gauntlet.v1.Attempt
-	(*Chunk)(nil),                  // 48: gauntlet.v1.Chunk
-	(*Exclusion)(nil),              // 49: gauntlet.v1.Exclusion
-	(*Judge)(nil),                  // 50: gauntlet.v1.Judge
-	(*Model)(nil),                  // 51: gauntlet.v1.Model
-	(*Review)(nil),                 // 52: gauntlet.v1.Review
-	(Action)(0),                    // 53: gauntlet.v1.Action
+	nil,                            // 36: gauntlet.v1.Scan.WorkerLabelsEntry
+	nil,                            // 37: gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	nil,                            // 38: gauntlet.v1.RescoreRequest.BundlesEntry
+	(*Sweep)(nil),                  // 39: gauntlet.v1.Sweep
+	(*timestamppb.Timestamp)(nil),  // 40: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 41: google.protobuf.Duration
+	(*Derivation)(nil),             // 42: gauntlet.v1.Derivation
+	(*Price)(nil),                  // 43: gauntlet.v1.Price
+	(*AttemptKey)(nil),             // 44: gauntlet.v1.AttemptKey
+	(*ToolCall)(nil),               // 45: gauntlet.v1.ToolCall
+	(*ImagePin)(nil),               // 46: gauntlet.v1.ImagePin
+	(Status)(0),                    // 47: gauntlet.v1.Status
+	(*Attempt)(nil),                // 48: gauntlet.v1.Attempt
+	(*Chunk)(nil),                  // 49: gauntlet.v1.Chunk
+	(*Exclusion)(nil),              // 50: gauntlet.v1.Exclusion
+	(*Judge)(nil),                  // 51: gauntlet.v1.Judge
+	(*Model)(nil),                  // 52: gauntlet.v1.Model
+	(*Review)(nil),                 // 53: gauntlet.v1.Review
+	(Action)(0),                    // 54: gauntlet.v1.Action
 }
 var file_gauntlet_v1_run_proto_depIdxs = []int32{
-	38, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
+	39, // 0: gauntlet.v1.SubmitRequest.sweep:type_name -> gauntlet.v1.Sweep
 	0,  // 1: gauntlet.v1.Run.state:type_name -> gauntlet.v1.RunState
-	39, // 2: gauntlet.v1.Run.created:type_name -> google.protobuf.Timestamp
-	39, // 3: gauntlet.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	40, // 2: gauntlet.v1.Run.created:type_name -> google.protobuf.Timestamp
+	40, // 3: gauntlet.v1.Run.ended:type_name -> google.protobuf.Timestamp
 	35, // 4: gauntlet.v1.Run.causes:type_name -> gauntlet.v1.Run.CausesEntry
-	40, // 5: gauntlet.v1.Run.time_left:type_name -> google.protobuf.Duration
+	41, // 5: gauntlet.v1.Run.time_left:type_name -> google.protobuf.Duration
 	13, // 6: gauntlet.v1.Run.holds:type_name -> gauntlet.v1.ModelHold
 	14, // 7: gauntlet.v1.Run.approvals:type_name -> gauntlet.v1.Approval
 	12, // 8: gauntlet.v1.Run.limits:type_name -> gauntlet.v1.ModelLimit
-	41, // 9: gauntlet.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
+	42, // 9: gauntlet.v1.Run.derivation:type_name -> gauntlet.v1.Derivation
 	11, // 10: gauntlet.v1.Run.scans:type_name -> gauntlet.v1.Scan
-	42, // 11: gauntlet.v1.Scan.price:type_name -> gauntlet.v1.Price
-	1,  // 12: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
-	43, // 13: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
-	44, // 14: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
-	10, // 15: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
-	10, // 16: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
-	38, // 17: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
-	45, // 18: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
-	45, // 19: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
-	2,  // 20: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
-	10, // 21: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
-	36, // 22: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
-	46, // 23: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
-	47, // 24: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
-	43, // 25: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	48, // 26: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
-	49, // 27: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
-	50, // 28: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
-	51, // 29: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
-	37, // 30: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
-	10, // 31: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
-	43, // 32: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
-	52, // 33: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
-	53, // 34: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
-	4,  // 35: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
-	6,  // 36: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
-	8,  // 37: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
-	15, // 38: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
-	17, // 39: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
-	19, // 40: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
-	21, // 41: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
-	23, // 42: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
-	25, // 43: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
-	27, // 44: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
-	29, // 45: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
-	31, // 46: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
-	33, // 47: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
-	5,  // 48: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
-	7,  // 49: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
-	9,  // 50: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
-	16, // 51: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
-	18, // 52: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
-	20, // 53: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
-	22, // 54: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
-	24, // 55: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
-	26, // 56: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
-	28, // 57: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
-	30, // 58: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
-	32, // 59: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
-	34, // 60: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
-	48, // [48:61] is the sub-list for method output_type
-	35, // [35:48] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	43, // 11: gauntlet.v1.Scan.price:type_name -> gauntlet.v1.Price
+	36, // 12: gauntlet.v1.Scan.worker_labels:type_name -> gauntlet.v1.Scan.WorkerLabelsEntry
+	1,  // 13: gauntlet.v1.ModelHold.kind:type_name -> gauntlet.v1.HoldKind
+	44, // 14: gauntlet.v1.Approval.attempt:type_name -> gauntlet.v1.AttemptKey
+	45, // 15: gauntlet.v1.Approval.call:type_name -> gauntlet.v1.ToolCall
+	10, // 16: gauntlet.v1.ListRunsResponse.runs:type_name -> gauntlet.v1.Run
+	10, // 17: gauntlet.v1.GetRunResponse.run:type_name -> gauntlet.v1.Run
+	39, // 18: gauntlet.v1.GetSweepResponse.sweep:type_name -> gauntlet.v1.Sweep
+	46, // 19: gauntlet.v1.GetSweepResponse.image_pins:type_name -> gauntlet.v1.ImagePin
+	46, // 20: gauntlet.v1.GetSweepResponse.base_images:type_name -> gauntlet.v1.ImagePin
+	2,  // 21: gauntlet.v1.ControlRunRequest.control:type_name -> gauntlet.v1.Control
+	10, // 22: gauntlet.v1.ControlRunResponse.run:type_name -> gauntlet.v1.Run
+	37, // 23: gauntlet.v1.ListAttemptsRequest.labels:type_name -> gauntlet.v1.ListAttemptsRequest.LabelsEntry
+	47, // 24: gauntlet.v1.ListAttemptsRequest.status:type_name -> gauntlet.v1.Status
+	48, // 25: gauntlet.v1.ListAttemptsResponse.attempts:type_name -> gauntlet.v1.Attempt
+	44, // 26: gauntlet.v1.ReadTrajectoryRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	49, // 27: gauntlet.v1.ReadTrajectoryResponse.chunk:type_name -> gauntlet.v1.Chunk
+	50, // 28: gauntlet.v1.GetReportRequest.exclude:type_name -> gauntlet.v1.Exclusion
+	51, // 29: gauntlet.v1.RescoreRequest.judge:type_name -> gauntlet.v1.Judge
+	52, // 30: gauntlet.v1.RescoreRequest.model:type_name -> gauntlet.v1.Model
+	38, // 31: gauntlet.v1.RescoreRequest.bundles:type_name -> gauntlet.v1.RescoreRequest.BundlesEntry
+	10, // 32: gauntlet.v1.RescoreResponse.run:type_name -> gauntlet.v1.Run
+	44, // 33: gauntlet.v1.AddReviewRequest.attempt:type_name -> gauntlet.v1.AttemptKey
+	53, // 34: gauntlet.v1.AddReviewRequest.review:type_name -> gauntlet.v1.Review
+	54, // 35: gauntlet.v1.DecideRequest.action:type_name -> gauntlet.v1.Action
+	4,  // 36: gauntlet.v1.RunService.MissingBundles:input_type -> gauntlet.v1.MissingBundlesRequest
+	6,  // 37: gauntlet.v1.RunService.PutBundles:input_type -> gauntlet.v1.PutBundlesRequest
+	8,  // 38: gauntlet.v1.RunService.Submit:input_type -> gauntlet.v1.SubmitRequest
+	15, // 39: gauntlet.v1.RunService.ListRuns:input_type -> gauntlet.v1.ListRunsRequest
+	17, // 40: gauntlet.v1.RunService.GetRun:input_type -> gauntlet.v1.GetRunRequest
+	19, // 41: gauntlet.v1.RunService.GetSweep:input_type -> gauntlet.v1.GetSweepRequest
+	21, // 42: gauntlet.v1.RunService.ControlRun:input_type -> gauntlet.v1.ControlRunRequest
+	23, // 43: gauntlet.v1.RunService.ListAttempts:input_type -> gauntlet.v1.ListAttemptsRequest
+	25, // 44: gauntlet.v1.RunService.ReadTrajectory:input_type -> gauntlet.v1.ReadTrajectoryRequest
+	27, // 45: gauntlet.v1.RunService.GetReport:input_type -> gauntlet.v1.GetReportRequest
+	29, // 46: gauntlet.v1.RunService.Rescore:input_type -> gauntlet.v1.RescoreRequest
+	31, // 47: gauntlet.v1.RunService.AddReview:input_type -> gauntlet.v1.AddReviewRequest
+	33, // 48: gauntlet.v1.RunService.Decide:input_type -> gauntlet.v1.DecideRequest
+	5,  // 49: gauntlet.v1.RunService.MissingBundles:output_type -> gauntlet.v1.MissingBundlesResponse
+	7,  // 50: gauntlet.v1.RunService.PutBundles:output_type -> gauntlet.v1.PutBundlesResponse
+	9,  // 51: gauntlet.v1.RunService.Submit:output_type -> gauntlet.v1.SubmitResponse
+	16, // 52: gauntlet.v1.RunService.ListRuns:output_type -> gauntlet.v1.ListRunsResponse
+	18, // 53: gauntlet.v1.RunService.GetRun:output_type -> gauntlet.v1.GetRunResponse
+	20, // 54: gauntlet.v1.RunService.GetSweep:output_type -> gauntlet.v1.GetSweepResponse
+	22, // 55: gauntlet.v1.RunService.ControlRun:output_type -> gauntlet.v1.ControlRunResponse
+	24, // 56: gauntlet.v1.RunService.ListAttempts:output_type -> gauntlet.v1.ListAttemptsResponse
+	26, // 57: gauntlet.v1.RunService.ReadTrajectory:output_type -> gauntlet.v1.ReadTrajectoryResponse
+	28, // 58: gauntlet.v1.RunService.GetReport:output_type -> gauntlet.v1.GetReportResponse
+	30, // 59: gauntlet.v1.RunService.Rescore:output_type -> gauntlet.v1.RescoreResponse
+	32, // 60: gauntlet.v1.RunService.AddReview:output_type -> gauntlet.v1.AddReviewResponse
+	34, // 61: gauntlet.v1.RunService.Decide:output_type -> gauntlet.v1.DecideResponse
+	49, // [49:62] is the sub-list for method output_type
+	36, // [36:49] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_gauntlet_v1_run_proto_init() }
@@ -2692,7 +2737,7 @@ func file_gauntlet_v1_run_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_gauntlet_v1_run_proto_rawDesc), len(file_gauntlet_v1_run_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
