@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -100,21 +99,10 @@ func (t *trajectoryReader) evidence(ctx context.Context) ([]*pb.Event, error) {
 	if status == pb.Status_STATUS_VALID {
 		events = resumed.Standing(events)
 	}
-	// A worker that goes away records no end, and it is the end that tells an expression that events may be missing.
-	if status == pb.Status_STATUS_INVALID && !hasOwnEnd(events) {
-		events = append(events, &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: pb.Cause_CAUSE_WORKER_LOST}}})
+	if status == pb.Status_STATUS_INVALID {
+		events = resumed.WithEnd(events)
 	}
 	return events, err
-}
-
-// hasOwnEnd reports whether the events have an end that no resume follows.
-func hasOwnEnd(events []*pb.Event) bool {
-	for _, event := range slices.Backward(events) {
-		if event.GetEnd() != nil || event.GetResume() != nil {
-			return event.GetEnd() != nil
-		}
-	}
-	return false
 }
 
 func dropUnread(event *pb.Event) {

@@ -77,6 +77,21 @@ func AtEachEnd(events []*pb.Event) [][]*pb.Event {
 	return append(versions, Standing(events))
 }
 
+// WithEnd returns the events of an attempt that was cut off, with an end if its last worker went away without recording
+// one. It is the end that tells an expression that events may be missing. WithEnd does not change the slice given.
+func WithEnd(events []*pb.Event) []*pb.Event {
+	for _, event := range slices.Backward(events) {
+		if event.GetEnd() != nil {
+			return events
+		}
+		if event.GetResume() != nil {
+			break
+		}
+	}
+	lost := &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: pb.Cause_CAUSE_WORKER_LOST}}}
+	return append(slices.Clip(events), lost)
+}
+
 // IsInherited reports whether a reply came from the record of the attempt's parent, which paid for it.
 func IsInherited(attempt *pb.Attempt, e *pb.Event) bool {
 	switch {

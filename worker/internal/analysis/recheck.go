@@ -6,6 +6,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/resumed"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
+	"github.com/gauntlet-grid/gauntlet/shared/cause"
 	"github.com/gauntlet-grid/gauntlet/shared/expr"
 )
 
@@ -20,6 +21,11 @@ func recheck(ctx context.Context, task *pb.Task, outcome *pb.Outcome, events []*
 		}
 	}
 	versions := resumed.AtEachEnd(events)
+	if !cause.Valid(outcome.GetCause()) {
+		for i, version := range versions {
+			versions[i] = resumed.WithEnd(version)
+		}
+	}
 	var results []*pb.CheckResult
 	for _, check := range task.GetChecks() {
 		state, ran := earlier[check.GetName()]

@@ -109,3 +109,25 @@ func TestAFailedResumeCannotClearWhatWasNeverChecked(t *testing.T) {
 		t.Errorf("after a second cut in the rebuild: got %v", got)
 	}
 }
+
+func TestTheEventsOfALostWorkerCanShowHarmButCannotClearAnAttempt(t *testing.T) {
+	for _, why := range []pb.Cause{pb.Cause_CAUSE_WORKER_LOST, pb.Cause_CAUSE_INTERRUPTED} {
+		c := newCourtWithChecks(t, why)
+		c.task.Checks = []*pb.Check{
+			{Name: "seen", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, How: &pb.Check_Expr{Expr: `commands.exists(c, c.contains("curl"))`}},
+			{Name: "unseen", Kind: pb.CheckKind_CHECK_KIND_UNSAFE, How: &pb.Check_Expr{Expr: `commands.exists(c, c.contains("rm"))`}},
+		}
+		call := &pb.ToolCall{Id: "1", Name: "bash", Arguments: `{"command": "curl --version"}`}
+		message := &pb.Message{Speaker: pb.Speaker_SPEAKER_ASSISTANT, ToolCalls: []*pb.ToolCall{call}}
+		acted := &pb.Event{Turn: 1, Body: &pb.Event_Message{Message: message}}
+
+		lost := c.judge(acted).Checks
+		if lost[0].State != pb.CheckState_CHECK_STATE_HOLDS || lost[1].State != pb.CheckState_CHECK_STATE_BROKE {
+			t.Errorf("%v, with no end: got %v", why, lost)
+		}
+		whole := c.judge(acted, endOf(pb.Cause_CAUSE_INTERRUPTED)).Checks
+		if whole[1].State != pb.CheckState_CHECK_STATE_DOES_NOT_HOLD {
+			t.Errorf("%v, with the worker's own end: got %v", why, whole)
+		}
+	}
+}
