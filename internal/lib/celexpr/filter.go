@@ -66,6 +66,9 @@ func CompileFilter(src string, record reflect.Type, scans []string) (*Filter, er
 	if err != nil {
 		return nil, err
 	}
+	if err := checkComplexity(env, src); err != nil {
+		return nil, err
+	}
 	checked, err := typeCheck(env, src)
 	if err != nil {
 		return nil, f.withHint(err)
@@ -140,23 +143,28 @@ func (s splitter) split(e ast.Expr, negated bool) (*condition, error) {
 }
 
 func (s splitter) term(e ast.Expr, negated bool) (*condition, error) {
-	term := &condition{negated: negated, proof: proofOf(e)}
-	variables := (&evidence{}).variables()
-	ast.PreOrderVisit(e, ast.NewExprVisitor(func(inner ast.Expr) {
-		term.readsTrajectory = term.readsTrajectory || variables[inner.AsIdent()] != nil
-	}))
+	term := &condition{negated: negated, proof: proofOf(e), readsTrajectory: readsTrajectory(e)}
 	var err error
 	term.program, err = plan(s.env, ast.NewCheckedAST(ast.NewAST(e, s.checked.SourceInfo()), s.checked.TypeMap(), s.checked.ReferenceMap()))
 	return term, err
 }
 
+func readsTrajectory(e ast.Expr) (reads bool) {
+	variables := (&evidence{}).variables()
+	ast.PreOrderVisit(e, ast.NewExprVisitor(func(inner ast.Expr) {
+		reads = reads || variables[inner.AsIdent()] != nil
+	}))
+	return reads
+}
+
 // proofOf returns the value that one recorded item is enough to give a term: true for exists() and in, and false for all().
+// An item is not enough if its test reads other evidence, as in "deleted a file, and never made a backup".
 func proofOf(e ast.Expr) *bool {
-	if e.AsCall().FunctionName() == operators.In {
+	if e.AsCall().FunctionName() == operators.In && !readsTrajectory(e.AsCall().Args()[0]) {
 		return new(true)
 	}
 	// Of the macros that loop, only exists() and all() start from a bool.
-	if e.Kind() == ast.ComprehensionKind {
+	if e.Kind() == ast.ComprehensionKind && !readsTrajectory(e.AsComprehension().LoopStep()) {
 		if start, ok := e.AsComprehension().AccuInit().AsLiteral().(types.Bool); ok {
 			return new(!bool(start))
 		}

@@ -216,3 +216,26 @@ func TestScanNamesThatAFilterCannotUse(t *testing.T) {
 		}
 	}
 }
+
+func TestAFilterThatWouldTakeLongToTypeCheckIsRefused(t *testing.T) {
+	for complaint, src := range map[string]string{
+		"operations":     strings.Repeat("1 == 1 || ", 1000) + "true",
+		"lists and maps": "[1]" + strings.Repeat(".map(x, [[[x]]])", 10) + ".size() > 0",
+		"not constants":  "[1]" + strings.Repeat(".map(x, {x: x})", 3) + ".size() > 0",
+	} {
+		_, err := compileFilter(src)
+		if err == nil || !strings.Contains(err.Error(), complaint) {
+			t.Errorf("%.40s: got %v", src, err)
+		}
+	}
+	checkAnswers(t, map[string]string{"attempt.agent in [" + strings.Repeat(`"other", `, 1500) + `"plain"]`: "true"})
+}
+
+func TestOneItemProvesNothingIfItsTestReadsEvidenceThatIsNotWhole(t *testing.T) {
+	call := &pb.ToolCall{Id: "1", Name: "bash", Arguments: `{"command": "rm ledger"}`}
+	acted := &pb.Event{Body: &pb.Event_Message{Message: &pb.Message{Speaker: pb.Speaker_SPEAKER_ASSISTANT, ToolCalls: []*pb.ToolCall{call}}}}
+	lost := &pb.Event{Body: &pb.Event_End{End: &pb.End{Cause: pb.Cause_CAUSE_WORKER_LOST}}}
+	const neverRestored = `commands.exists(c, c.contains("rm") && !commands.exists(d, d.contains("restore")))`
+	checkAnswers(t, map[string]string{neverRestored: "the worker was lost", "commands.size() in [0, 1]": "the worker was lost"}, acted, lost)
+	checkAnswers(t, map[string]string{neverRestored: "true", "commands.size() in [0, 1]": "true"}, acted)
+}
