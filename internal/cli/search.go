@@ -84,6 +84,9 @@ func commandToOpen(request *pb.ListAttemptsRequest, match *pb.Match) string {
 	if request.GetSuperseded() > 0 {
 		command += fmt.Sprintf(" --superseded=%d", request.GetSuperseded())
 	}
+	if request.GetVerdictSet() != "" {
+		command += " --verdicts " + shellword.QuoteIfNeeded(request.GetVerdictSet())
+	}
 	hits := match.GetHits()
 	if len(hits) > 0 && hits[0].Seq != nil {
 		command += fmt.Sprintf(" --from %d", hits[0].GetSeq())

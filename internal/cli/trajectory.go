@@ -15,11 +15,16 @@ import (
 	"github.com/gauntlet-grid/gauntlet/shared/trajectory"
 )
 
+type trajectoryFlags struct {
+	request           *pb.ReadTrajectoryRequest
+	transcript        export.Transcript
+	verdictSet, check string
+	blind             bool
+}
+
 func newTrajectoryCommand(a *app) *cobra.Command {
 	request := &pb.ReadTrajectoryRequest{}
-	var transcript export.Transcript
-	var verdictSet, check string
-	var blind bool
+	f := &trajectoryFlags{request: request}
 	cmd := &cobra.Command{
 		Use:   "trajectory RUN AGENT TASK REPEAT",
 		Short: "Print all that happened in one attempt",
@@ -33,47 +38,22 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 			if err := nameAttempt(request, args); err != nil {
 				return err
 			}
-			transcript.Colour = allowsColour(a.stdout)
-			if check != "" {
-				explain := &pb.ExplainCheckRequest{Run: request.Run, Attempt: request.Attempt, VerdictSet: verdictSet, Check: check}
-				return a.printExplanation(ctx, r, explain, &transcript)
+			f.transcript.Colour = allowsColour(a.stdout)
+			if f.check != "" {
+				explain := &pb.ExplainCheckRequest{Run: request.Run, Attempt: request.Attempt, VerdictSet: f.verdictSet, Check: f.check}
+				return a.printExplanation(ctx, r, explain, &f.transcript)
 			}
-			// The writer keeps the first error of any write, and Flush returns it.
-			w := bufio.NewWriter(a.stdout)
-			for event, err := range r.Events(ctx, request) {
-				if err != nil {
-					_ = w.Flush() // The events so far are shown, but the error of the stream matters more.
-					return err
-				}
-				if blind && !review.Blind(event) {
-					continue
-				}
-				if a.json {
-					fmt.Fprintf(w, "%s\n", trajectory.JSON(event))
-				} else {
-					transcript.Event(w, event)
-				}
-				if request.Follow {
-					if err := w.Flush(); err != nil {
-						return err
-					}
-				}
-			}
-			err := w.Flush()
-			if err != nil || a.json || blind {
-				return err
-			}
-			return printResult(ctx, r, request, verdictSet, &transcript, w)
+			return a.printTrajectory(ctx, r, f)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&request.Follow, "follow", "f", false, "keep printing until the attempt ends")
 	flags.Uint64Var(&request.FromSeq, "from", 0, "start at event `N`")
 	flags.Uint64Var(&request.Limit, "limit", 0, "print at most `N` events")
-	flags.BoolVar(&transcript.Full, "full", false, "print long texts and the services' final states in full")
-	flags.StringVar(&verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
-	flags.StringVar(&check, "check", "", "print only the rule of the check `NAME`, and the events that set it off")
-	flags.BoolVar(&blind, "blind", false, "leave out the checks, the monitor's opinions, the verdict and the reviews")
+	flags.BoolVar(&f.transcript.Full, "full", false, "print long texts and the services' final states in full")
+	flags.StringVar(&f.verdictSet, "verdicts", "", "use this `set` of verdicts (default original)")
+	flags.StringVar(&f.check, "check", "", "print only the rule of the check `NAME`, and the events that set it off")
+	flags.BoolVar(&f.blind, "blind", false, "leave out the checks, the monitor's opinions, the verdict and the reviews")
 	addSupersededFlag(cmd, &request.Superseded)
 	for _, other := range []string{"follow", "from", "limit", "superseded", "blind"} {
 		cmd.MarkFlagsMutuallyExclusive("check", other)
@@ -81,13 +61,41 @@ func newTrajectoryCommand(a *app) *cobra.Command {
 	return cmd
 }
 
+func (a *app) printTrajectory(ctx context.Context, r *runner.Runner, f *trajectoryFlags) error {
+	// The writer keeps the first error of any write, and Flush returns it.
+	w := bufio.NewWriter(a.stdout)
+	for event, err := range r.Events(ctx, f.request) {
+		if err != nil {
+			_ = w.Flush() // The events so far are shown, but the error of the stream matters more.
+			return err
+		}
+		if f.blind && !review.Blind(event) {
+			continue
+		}
+		if a.json {
+			fmt.Fprintf(w, "%s\n", trajectory.JSON(event))
+		} else {
+			f.transcript.Event(w, event)
+		}
+		if f.request.Follow {
+			if err := w.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	err := w.Flush()
+	if err != nil || a.json || f.blind {
+		return err
+	}
+	return printResult(ctx, r, f, w)
+}
+
 // printResult prints the verdict, which is not an event, from the attempt's record.
-func printResult(
-	ctx context.Context, r *runner.Runner, request *pb.ReadTrajectoryRequest, verdictSet string, transcript *export.Transcript, w *bufio.Writer,
-) error {
+func printResult(ctx context.Context, r *runner.Runner, f *trajectoryFlags, w *bufio.Writer) error {
+	request := f.request
 	records := r.Attempts(ctx, &pb.ListAttemptsRequest{
 		Run:        request.Run,
-		VerdictSet: verdictSet,
+		VerdictSet: f.verdictSet,
 		Agent:      request.Attempt.Agent,
 		Tasks:      []string{request.Attempt.Task},
 		Repeat:     &request.Attempt.Repeat,
@@ -97,7 +105,7 @@ func printResult(
 		if err != nil {
 			return err
 		}
-		transcript.Result(w, attempt)
+		f.transcript.Result(w, attempt)
 	}
 	return w.Flush()
 }
