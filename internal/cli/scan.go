@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
@@ -41,12 +43,19 @@ With neither, the run's scans are listed.`,
 		ValidArgsFunction: a.completeRuns,
 	}
 	cmd.RunE = a.withRunner(func(ctx context.Context, r *runner.Runner, args []string) error {
+		unused := firstScanOption(cmd)
 		switch {
 		case f.delete && f.Name == "":
 			return runner.Usagef("--delete needs the --name of a scan")
+		case f.delete && unused != "":
+			return runner.Usagef("--delete deletes all of a scan's answers, and does not take --%s", unused)
 		case f.delete:
 			return deleteScan(ctx, a, r, args[0], f.Name)
-		case !cmd.Flags().Changed("ask") && f.Name == "":
+		case cmd.Flags().Changed("ask") && strings.TrimSpace(f.Ask) == "":
+			return runner.Usagef("--ask is empty")
+		case f.Ask == "" && f.Name == "" && unused != "":
+			return runner.Usagef("--%s needs a question in --ask, or the --name of a scan", unused)
+		case f.Ask == "" && f.Name == "":
 			return listScans(ctx, a, r, args[0])
 		}
 		return runScan(ctx, a, r, args[0], &f)
@@ -61,10 +70,18 @@ With neither, the run's scans are listed.`,
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the likely cost, and ask nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "in a terminal, start without asking first")
 	flags.BoolVar(&f.delete, "delete", false, "stop the scan, and delete its answers")
-	cmd.MarkFlagsMutuallyExclusive("delete", "ask")
-	cmd.MarkFlagsMutuallyExclusive("delete", "dry-run")
 	f.filter.addTo(cmd)
 	return cmd
+}
+
+// firstScanOption names a flag that was given and that only matters when a model is asked, or returns "".
+func firstScanOption(cmd *cobra.Command) (name string) {
+	cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
+		if name == "" && flag.Changed && !slices.Contains([]string{"name", "delete", "yes"}, flag.Name) {
+			name = flag.Name
+		}
+	})
+	return name
 }
 
 func deleteScan(ctx context.Context, a *app, r *runner.Runner, run, name string) error {

@@ -15,24 +15,51 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// drive sees a run to its end and shows its progress. It fails if the run stalls. With a data folder, a worker in this
-// process does the work.
+// errWorkDone ends the wait for a run that has only other work left.
+var errWorkDone = errors.New("the awaited work is done")
+
+// drive sees a run's own work, or one of its scans, to its end and shows its progress. It fails if the run stalls. With a data
+// folder, a worker in this process does the work.
 func (r *Runner) drive(ctx context.Context, id string, options RunOptions) (*pb.Run, error) {
 	run, err := r.Run(ctx, id)
 	if err != nil || progress.Ended(run) {
 		return run, err
 	}
-	id = run.GetId()
-	detector := stallDetector{timeout: options.StallTimeout, local: r.Folder != nil}
+	err = options.checkEnd(run)
+	if err == nil {
+		run, err = r.followUnlessStalled(ctx, run, options)
+	}
+	if !errors.Is(err, errWorkDone) {
+		return run, err
+	}
+	for _, scan := range unfinishedScans(run) {
+		r.Notef("The scan %s still awaits %s. To see it through: %s",
+			scan.GetName(), progress.Count(scan.GetAwaited(), "answer"), commandToScanOn(run.GetId(), scan.GetName()))
+	}
+	return run, nil
+}
+
+// checkEnd returns an error, which may be errWorkDone, if there is nothing more to wait for.
+func (o RunOptions) checkEnd(run *pb.Run) error {
+	switch {
+	case o.scan != "":
+		return checkScanEnd(run, o.scan)
+	case run.GetOnlyScanning():
+		return errWorkDone
+	}
+	return nil
+}
+
+func (r *Runner) followUnlessStalled(ctx context.Context, run *pb.Run, options RunOptions) (*pb.Run, error) {
+	id := run.GetId()
+	detector := stallDetector{timeout: options.StallTimeout, local: r.Folder != nil, scan: options.scan}
 	listWorkers := func() []*pb.Worker {
 		cluster, _ := r.GetCluster(ctx) // If the cluster is lost, Follow reports it.
 		return slices.DeleteFunc(cluster.GetWorkers(), func(w *pb.Worker) bool { return w.GetInfo().GetRun() != id })
 	}
 	checkStall := func(run *pb.Run) error {
-		if options.check != nil {
-			if err := options.check(run); err != nil {
-				return err
-			}
+		if err := options.checkEnd(run); err != nil {
+			return err
 		}
 		return detector.check(run, time.Now(), listWorkers)
 	}
@@ -69,10 +96,13 @@ func (r *Runner) followWithWorker(ctx context.Context, run *pb.Run, options RunO
 	if r.Folder.HasWorker(id) {
 		r.Notef("Another process is working on this run; this one joins it.")
 	}
+	if options.scan == "" { // A scan has said this before it asked whether to start.
+		r.noteScansThatGoOn(run, "")
+	}
 	workerOptions := local.WorkerOptions{
 		Run:         id,
 		Slots:       options.Slots,
-		Labels:      collectWorkerLabels(stored),
+		Labels:      collectWorkerLabels(run, stored),
 		AllowEgress: stored.GetNetwork().GetAllow(),
 		NoEngine:    options.onlyJudging || !needsEngine(stored),
 	}
@@ -91,15 +121,18 @@ func (r *Runner) followWithWorker(ctx context.Context, run *pb.Run, options RunO
 	return last, err
 }
 
-// collectWorkerLabels returns every label that the sweep asks of a worker. The worker in this process claims them all,
-// since there is no other machine.
-func collectWorkerLabels(s *pb.Sweep) map[string]string {
+// collectWorkerLabels returns every label that the sweep or a scan asks of a worker. The worker in this process claims them
+// all, since there is no other machine.
+func collectWorkerLabels(run *pb.Run, s *pb.Sweep) map[string]string {
 	labels := map[string]string{}
 	for _, task := range s.GetTasks() {
 		maps.Copy(labels, task.GetWorkerLabels())
 	}
 	for _, model := range s.GetModels() {
 		maps.Copy(labels, model.GetWorkerLabels())
+	}
+	for _, scan := range unfinishedScans(run) {
+		maps.Copy(labels, scan.GetWorkerLabels())
 	}
 	return labels
 }

@@ -80,7 +80,7 @@ func (r *Runner) startReplay(ctx context.Context, parent *pb.Run, stored *pb.Swe
 	if err := r.fitToAttempts(ctx, resolved.Sweep); err != nil {
 		return "", err
 	}
-	if !progress.Ended(parent) {
+	if !progress.Ended(parent) && !parent.GetOnlyScanning() {
 		r.Notef("Run %s has not ended. Only the attempts that are valid by now are replayed.", parent.GetId())
 	}
 	r.noteGrants(resolved.Sweep)

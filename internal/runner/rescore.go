@@ -67,7 +67,7 @@ func (r *Runner) Rescore(ctx context.Context, name string, options RescoreOption
 		return nil, err
 	}
 	set := cmp.Or(options.VerdictSet, findUnusedSetName(run, "rescore"))
-	cutShort := hasAddedSet(run, set) && run.GetJudging() > 0
+	cutShort := hasAddedSet(run, set) && run.GetJudging() > 0 && !run.GetOnlyScanning()
 	if !cutShort || options.choosesJudge() || len(options.CheckPaths) > 0 {
 		request := &pb.RescoreRequest{Run: run.GetId(), VerdictSet: set}
 		request.Judge, request.Model, err = options.resolveWithRubric(stored)

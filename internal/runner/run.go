@@ -30,8 +30,8 @@ type RunOptions struct {
 
 	// onlyJudging means that no attempt is left to run, so the worker needs no engine.
 	onlyJudging bool
-	// check, if set, gets each reading of the run, and an error from it ends the wait.
-	check func(*pb.Run) error
+	// scan names the scan to wait for. If it is empty, the wait is for all of the run's other work.
+	scan string
 }
 
 // RunSweep checks that a sweep can run, submits it, and returns when its run has ended. If the sweep has been run

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,13 +15,16 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// errScanAnswered ends the wait for a scan of a run that has other work left.
-var errScanAnswered = errors.New("the scan has all of its answers")
+var (
+	errScanDeleted = errors.New("the scan has been deleted")
+	// errLeftToScan means that the process which worked on the run is done, so this one must see the scan through.
+	errLeftToScan = errors.New("only scans are left")
+)
 
 // Scan starts a planned scan, or goes on with it, and waits until no answer is awaited.
 func (r *Runner) Scan(ctx context.Context, plan *ScanPlan) error {
 	if r.Folder != nil {
-		if err := checkKeys(plan.request.GetModel()); err != nil {
+		if err := checkKeys(plan.keyed); err != nil {
 			return err
 		}
 	}
@@ -30,13 +32,21 @@ func (r *Runner) Scan(ctx context.Context, plan *ScanPlan) error {
 		return err
 	}
 	err := r.awaitScan(ctx, plan)
-	if err != nil && ctx.Err() != nil {
+	command := commandToScanOn(plan.Run, plan.Name)
+	switch {
+	case err == nil, errors.Is(err, errScanDeleted):
+		return err
+	case ctx.Err() == nil:
+	case r.Folder == nil || r.Folder.HasWorker(plan.Run):
+		return fmt.Errorf("stopped watching; the scan goes on\nTo wait for it: %s\nTo stop and delete it: %[1]s --delete", command)
+	default:
 		err = errors.New("stopped; the answers so far are kept")
 	}
-	if err != nil {
-		return fmt.Errorf("%w\nTo go on with the scan: gauntlet scan %s --name %s", err, plan.Run, plan.Name)
-	}
-	return nil
+	return fmt.Errorf("%w\nTo go on with the scan: %s", err, command)
+}
+
+func commandToScanOn(run, scan string) string {
+	return fmt.Sprintf("gauntlet scan %s --name %s", run, scan)
 }
 
 func (r *Runner) startScan(ctx context.Context, whole *pb.StartScanRequest) error {
@@ -62,32 +72,79 @@ func (r *Runner) startScan(ctx context.Context, whole *pb.StartScanRequest) erro
 }
 
 func (r *Runner) awaitScan(ctx context.Context, plan *ScanPlan) error {
-	check := func(run *pb.Run) error {
-		scan := findScan(run, plan.Name)
-		switch {
-		case scan == nil:
-			return fmt.Errorf("the scan %s has been deleted", plan.Name)
-		case scan.GetAwaited() == 0:
-			return errScanAnswered
-		case run.GetState() == pb.RunState_RUN_STATE_CANCELLED:
-			return fmt.Errorf("run %s was cancelled", run.GetId())
-		case isBudgetSpent(run):
-			return errBudgetSpent(run)
-		}
-		return nil
-	}
-	options := RunOptions{Slots: plan.slots, check: check}
-	var err error
 	if plan.runIsAtWork {
 		// The run's own workers take the scan's leases, and its pauses and holds are not the scan's to lift.
-		_, err = r.Follow(ctx, plan.Run, func(run *pb.Run) error { return cmp.Or(check(run), explainPermanentStop(run)) })
-	} else {
-		err = r.awaitVerdicts(ctx, plan.Run, options)
+		_, err := r.Follow(ctx, plan.Run, r.newCheckBesideRun(plan.Name))
+		if errors.Is(err, errWorkDone) {
+			return nil
+		}
+		if !errors.Is(err, errLeftToScan) {
+			return err
+		}
 	}
-	if errors.Is(err, errScanAnswered) {
-		return nil
+	return r.awaitVerdicts(ctx, plan.Run, RunOptions{Slots: plan.slots, scan: plan.Name})
+}
+
+// newCheckBesideRun returns a check for Follow, for a scan of a run that has attempts left.
+func (r *Runner) newCheckBesideRun(scan string) func(*pb.Run) error {
+	checkAttended := r.NewUnattendedCheck()
+	return func(run *pb.Run) error {
+		if err := checkScanEnd(run, scan); err != nil {
+			return err
+		}
+		if r.Folder == nil {
+			if err := explainScanHold(run, scan); err != nil {
+				return fmt.Errorf("%w\nMend that and run `gauntlet resume %s`", err, run.GetId())
+			}
+			return nil
+		}
+		// A hold is no reason to give up here, since the run's process may lack a key that this one has.
+		if run.GetOnlyScanning() && r.IsUnattended(run) {
+			return errLeftToScan
+		}
+		return checkAttended(run)
 	}
-	return err
+}
+
+// checkScanEnd returns an error, which may be errWorkDone, if the scan will get no more answers.
+func checkScanEnd(run *pb.Run, name string) error {
+	scan := findScan(run, name)
+	switch {
+	case scan == nil:
+		return errScanDeleted
+	case scan.GetAwaited() == 0:
+		return errWorkDone
+	case run.GetState() == pb.RunState_RUN_STATE_CANCELLED:
+		return fmt.Errorf("run %s was cancelled", run.GetId())
+	case isBudgetSpent(run):
+		return errBudgetSpent(run)
+	}
+	return nil
+}
+
+// explainScanHold returns an error if the scan's own model is held until the user acts.
+func explainScanHold(run *pb.Run, name string) error {
+	for _, hold := range run.GetHolds() {
+		format, permanent := permanentHolds[hold.GetKind()]
+		if permanent && hold.GetModel() == findScan(run, name).GetModelName() {
+			return fmt.Errorf("the scan cannot go on, because "+format, hold.GetModel(), hold.GetDetail())
+		}
+	}
+	return nil
+}
+
+func unfinishedScans(run *pb.Run) []*pb.Scan {
+	return slices.DeleteFunc(slices.Clone(run.GetScans()), func(scan *pb.Scan) bool { return scan.GetAwaited() == 0 })
+}
+
+// noteScansThatGoOn warns that a worker in this process would also pay for scans which the user has stopped.
+func (r *Runner) noteScansThatGoOn(run *pb.Run, except string) {
+	for _, scan := range unfinishedScans(run) {
+		if scan.GetName() != except {
+			r.Notef("The scan %s still awaits %s, and goes on too. To stop and delete it: %s --delete",
+				scan.GetName(), progress.Count(scan.GetAwaited(), "answer"), commandToScanOn(run.GetId(), scan.GetName()))
+		}
+	}
 }
 
 func errBudgetSpent(run *pb.Run) error {

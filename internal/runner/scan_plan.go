@@ -42,8 +42,10 @@ type ScanPlan struct {
 	BudgetLeftUSD *float64 `json:"budget_left_usd"`
 
 	request *pb.StartScanRequest
-	slots   int
-	exists  bool
+	// keyed names the model, and the variable that holds its key.
+	keyed  *pb.Model
+	slots  int
+	exists bool
 	// runIsAtWork means that the run still has attempts of its own to do.
 	runIsAtWork bool
 }
@@ -66,9 +68,10 @@ func (r *Runner) PlanScan(ctx context.Context, id string, options ScanOptions, a
 		Question:    cmp.Or(request.GetQuestion(), existing.GetQuestion()),
 		Model:       cmp.Or(request.GetModel().GetModel(), existing.GetModel()),
 		request:     request,
+		keyed:       cmp.Or(request.GetModel(), &pb.Model{Name: existing.GetModelName(), ApiKeyEnv: existing.GetApiKeyEnv()}),
 		slots:       options.Slots,
 		exists:      existing != nil,
-		runIsAtWork: run.GetState() != pb.RunState_RUN_STATE_CANCELLED && run.GetPending()+run.GetRunning() > 0,
+		runIsAtWork: !progress.Ended(run) && !run.GetOnlyScanning() && run.GetPending()+run.GetRunning() > 0,
 	}
 	if run.GetBudgetUsd() > 0 {
 		plan.BudgetLeftUSD = new(max(0, run.GetBudgetUsd()-run.GetSpentUsd()))
@@ -80,7 +83,13 @@ func (r *Runner) PlanScan(ctx context.Context, id string, options ScanOptions, a
 	if err := r.checkScanCanRun(run, plan); err != nil {
 		return nil, err
 	}
-	price := cmp.Or(request.GetModel().GetPrice(), existing.GetPrice())
+	if r.Folder != nil && plan.Attempts > 0 {
+		r.noteScansThatGoOn(run, plan.Name)
+	}
+	price := existing.GetPrice()
+	if request.GetModel() != nil {
+		price = request.GetModel().GetPrice()
+	}
 	plan.ScanCost, err = r.estimateScan(ctx, plan, toAsk, price)
 	return plan, err
 }
@@ -120,6 +129,10 @@ func (o ScanOptions) buildRequest(run *pb.Run, stored *pb.Sweep) (*pb.StartScanR
 	request.Model, err = o.resolveScanModel(stored)
 	if err != nil {
 		return nil, err
+	}
+	if existing != nil && request.Model.GetModel() != existing.GetModel() {
+		return nil, Usagef("run %s already has a scan %s, by the model %s; choose another --name, or --delete it",
+			run.GetId(), request.Name, existing.GetModel())
 	}
 	if err := scanspec.Check(request); err != nil {
 		return nil, Usagef("%w", err)

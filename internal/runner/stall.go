@@ -33,6 +33,8 @@ type stallDetector struct {
 	timeout time.Duration
 	// local means that the run is in a data folder, so no other worker can join and take over.
 	local bool
+	// scan names the scan that is awaited, if any.
+	scan string
 
 	idleSince time.Time
 	last      activity
@@ -56,11 +58,14 @@ func (d *stallDetector) check(run *pb.Run, now time.Time, listWorkers func() []*
 	if idle < settleTime || !run.GetStuck() && idle < cmp.Or(d.timeout, budgetTimeout) {
 		return nil
 	}
-	if err := explainPermanentStop(run); err != nil {
+	if err := d.explainPermanentStop(run); err != nil {
 		return err
 	}
 	if !d.local || idle < d.chooseTimeout(run, listWorkers()) {
 		return nil
+	}
+	if d.scan != "" {
+		return fmt.Errorf("the scan has stood still for %s: %s", progress.Duration(idle), strings.Join(run.GetWaiting(), "; "))
 	}
 	advice := commandToGoOn(run)
 	if run.GetDerivation() == nil {
@@ -68,6 +73,22 @@ func (d *stallDetector) check(run *pb.Run, now time.Time, listWorkers func() []*
 	}
 	return fmt.Errorf("run %s has stood still for %s: %s\nFinished attempts are kept. Mend that and run %s",
 		run.GetId(), progress.Duration(idle), strings.Join(run.GetWaiting(), "; "), advice)
+}
+
+func (d *stallDetector) explainPermanentStop(run *pb.Run) error {
+	if d.scan != "" {
+		return explainScanHold(run, d.scan)
+	}
+	return explainPermanentStop(run)
+}
+
+// hasWorked reports whether the awaited work has had any result.
+func (d *stallDetector) hasWorked(run *pb.Run) bool {
+	if d.scan != "" {
+		scan := findScan(run, d.scan)
+		return scan.GetAwaited() < scan.GetAttempts()
+	}
+	return run.GetValid() > 0
 }
 
 func (d *stallDetector) isBlocked(run *pb.Run, listWorkers func() []*pb.Worker) bool {
@@ -85,7 +106,7 @@ func (d *stallDetector) chooseTimeout(run *pb.Run, workers []*pb.Worker) time.Du
 		return workerStartTimeout
 	case d.timeout > 0:
 		return d.timeout
-	case outage && run.GetValid() > 0:
+	case outage && d.hasWorked(run):
 		return outageTimeout
 	}
 	return firstAttemptTimeout

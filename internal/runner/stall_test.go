@@ -20,6 +20,10 @@ func TestWhenAStuckRunIsGivenUp(t *testing.T) {
 	}
 	const down, badKey, paused = pb.HoldKind_HOLD_KIND_DOWN, pb.HoldKind_HOLD_KIND_BAD_KEY, pb.RunState_RUN_STATE_PAUSED
 	local := stallDetector{local: true}
+	scanning := stallDetector{local: true, scan: "s"}
+	scanWith := func(awaited uint64) []*pb.Scan {
+		return []*pb.Scan{{Name: "s", ModelName: "m", Attempts: 2, Awaited: awaited}}
+	}
 	for name, c := range map[string]struct {
 		detector stallDetector
 		run      *pb.Run
@@ -36,6 +40,8 @@ func TestWhenAStuckRunIsGivenUp(t *testing.T) {
 		"never answered":           {local, &pb.Run{Holds: held(down), Waiting: []string{"m is down"}}, firstAttemptTimeout, "m is down"},
 		"outage":                   {local, &pb.Run{Valid: 1, Holds: held(badKey, down)}, outageTimeout, "--patience"},
 		"chosen timeout":           {stallDetector{local: true, timeout: time.Hour}, &pb.Run{Holds: held(down)}, time.Hour, "1h00m"},
+		"scan never answered":      {scanning, &pb.Run{Valid: 2, Scans: scanWith(2), Holds: held(down)}, firstAttemptTimeout, "the scan"},
+		"outage in a scan":         {scanning, &pb.Run{Valid: 2, Scans: scanWith(1), Holds: held(down)}, outageTimeout, "the scan"},
 	} {
 		idle, err := givenUpAfter(c.detector, c.run, "ready")
 		if idle != c.after || err != nil && !strings.Contains(err.Error(), c.says) {

@@ -12,7 +12,11 @@ import (
 // cannot tell this, since it does not see processes end.
 func UnattendedError(run *pb.Run) error {
 	command := "`gauntlet run` on its sweep"
-	if run.GetDerivation() != nil {
+	scans := unfinishedScans(run)
+	switch {
+	case run.GetOnlyScanning() && len(scans) > 0:
+		command = "`" + commandToScanOn(run.GetId(), scans[0].GetName()) + "`"
+	case run.GetDerivation() != nil:
 		command = commandToGoOn(run)
 	}
 	return fmt.Errorf("no process is working on this run; %s goes on with it", command)

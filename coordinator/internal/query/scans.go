@@ -16,6 +16,10 @@ func describeScans(run *sp.Run) (scans []*pb.Scan) {
 			Price:    set.Model.GetPrice(),
 			Attempts: set.Scan.Attempts,
 			Awaited:  set.Queued + set.Running,
+
+			ModelName:    set.Model.GetName(),
+			ApiKeyEnv:    set.Model.GetApiKeyEnv(),
+			WorkerLabels: set.Model.GetWorkerLabels(),
 		})
 	}
 	return scans

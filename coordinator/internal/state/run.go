@@ -90,7 +90,7 @@ func (r *Run) updateState() {
 		r.State = pb.RunState_RUN_STATE_RUNNING
 	}
 	if !Ended(r.Run) {
-		if !r.isOnlyScanning() { // A scan on the next morning must not change how long the run took.
+		if !IsOnlyScanning(r.Run) { // A scan on the next morning must not change how long the run took.
 			r.EndedMilli = 0
 		}
 		return

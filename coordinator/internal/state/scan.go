@@ -157,11 +157,11 @@ func (r *Run) choose(scan uint32, attempts []AttemptID) {
 	}
 }
 
-// isOnlyScanning reports whether the run would have ended, but for its scans.
-func (r *Run) isOnlyScanning() bool {
-	isJudging := func(set *sp.VerdictSet) bool { return !IsScan(set) && HasWork(set) && MayJudge(r.Run, set) }
-	hasAttempts := !r.Cancelled && r.Totals.Pending+r.Totals.Running > 0
-	return !hasAttempts && !slices.ContainsFunc(r.Sets, isJudging)
+// IsOnlyScanning reports whether the run would have ended, but for its scans.
+func IsOnlyScanning(run *sp.Run) bool {
+	isJudging := func(set *sp.VerdictSet) bool { return !IsScan(set) && HasWork(set) && MayJudge(run, set) }
+	hasAttempts := !run.Cancelled && run.Totals.Pending+run.Totals.Running > 0
+	return !Ended(run) && !hasAttempts && !slices.ContainsFunc(run.Sets, isJudging)
 }
 
 // scanAgain queues an attempt that has ended after a resume in each scan that asks about it.
