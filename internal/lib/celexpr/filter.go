@@ -11,6 +11,7 @@ import (
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 )
 
@@ -164,10 +165,29 @@ func proofOf(e ast.Expr) *bool {
 		return new(true)
 	}
 	// Of the macros that loop, only exists() and all() start from a bool.
-	if e.Kind() == ast.ComprehensionKind && !readsTrajectory(e.AsComprehension().LoopStep()) {
-		if start, ok := e.AsComprehension().AccuInit().AsLiteral().(types.Bool); ok {
-			return new(!bool(start))
-		}
+	if e.Kind() != ast.ComprehensionKind {
+		return nil
 	}
-	return nil
+	loop := e.AsComprehension()
+	start, ok := loop.AccuInit().AsLiteral().(types.Bool)
+	proof := !bool(start)
+	if !ok || readsTrajectory(loop.LoopStep()) || restsOnAbsentText(loop.LoopStep(), proof) {
+		return nil
+	}
+	return &proof
+}
+
+// textSearches are the functions that may be false only because a text was cut.
+var textSearches = []string{overloads.Contains, overloads.Matches}
+
+// restsOnAbsentText reports whether a test may get this value because a search found nothing.
+func restsOnAbsentText(e ast.Expr, value bool) bool {
+	call := e.AsCall()
+	switch {
+	case call.FunctionName() == operators.LogicalNot:
+		return restsOnAbsentText(call.Args()[0], !value)
+	case slices.Contains(textSearches, call.FunctionName()):
+		return !value
+	}
+	return slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return restsOnAbsentText(arg, value) })
 }

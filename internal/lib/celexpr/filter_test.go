@@ -157,6 +157,9 @@ func TestFilterOnEvidenceThatIsNotWhole(t *testing.T) {
 		`calls.exists(c, c.output.contains("middle"))`:              "a tool's output was cut",
 		`!calls.exists(c, c.output.contains("middle"))`:             "a tool's output was cut",
 		`calls.all(c, !c.output.contains("middle"))`:                "a tool's output was cut",
+		`calls.exists(c, !c.output.contains("middle"))`:             "a tool's output was cut",
+		`calls.all(c, c.output.contains("middle"))`:                 "a tool's output was cut",
+		`commands.exists(c, !c.contains("rm"))`:                     "true",
 	}, ran, cut)
 	checkAnswers(t, map[string]string{
 		`commands.exists(c, c.contains("curl"))`:  "true",
