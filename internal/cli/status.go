@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
 	"github.com/gauntlet-grid/gauntlet/internal/runner"
@@ -89,6 +90,11 @@ func newRunTable(run *pb.Run, s progress.Status) *table {
 	t.add("Agents", strings.Join(s.Agents, ", "))
 	t.add("Cells", fmt.Sprintf("%d over %s, %s each, k = %d",
 		s.Cells, progress.Count(s.Tasks, "task"), progress.Count(s.Repeats, "repeat"), s.K))
+	if s.Stopped {
+		// The coordinator's estimate assumes that the work goes on.
+		run = proto.CloneOf(run)
+		run.TimeLeft = nil
+	}
 	t.add("Progress", progress.Line(run))
 	var causes []string
 	for _, name := range slices.Sorted(maps.Keys(s.Causes)) {
