@@ -8,6 +8,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// maxAttempts bounds one page of a list.
+const maxAttempts = 500
+
 // listUpdate is one line of a list's reply. Its attempts add to those of the lines before.
 type listUpdate struct {
 	Attempts  []*attemptView `json:"attempts,omitempty"`
@@ -20,6 +23,8 @@ type listTotals struct {
 	Total          int    `json:"total"`
 	TotalUndecided int    `json:"total_undecided"`
 	Searched       uint64 `json:"searched"`
+	// RecordsOnly means that the coordinator cannot search, so no trajectory was read.
+	RecordsOnly bool `json:"records_only,omitempty"`
 	// The last line has Done or Error, and with Done the sums of the figure.
 	Done   bool        `json:"done,omitempty"`
 	Error  string      `json:"error,omitempty"`

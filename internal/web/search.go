@@ -3,6 +3,9 @@ package web
 import (
 	"context"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
@@ -46,6 +49,9 @@ func (f *filter) search(ctx context.Context, grep, where string, stream *listStr
 	}
 	request := &pb.SearchAttemptsRequest{Attempts: f.listing, Grep: grep, Where: where}
 	for reply, err := range f.server.client.SearchAttempts(ctx, request) {
+		if status.Code(err) == codes.FailedPrecondition && where == "" && stream.next.Searched == 0 {
+			return f.searchRecords(ctx, grep, stream)
+		}
 		if err != nil {
 			return err
 		}

@@ -53,7 +53,6 @@ func New(c *client.Client, statusOf func(*pb.Run) progress.Status, connectionFla
 	s.routes.Handle("GET /api/runs/{run}", jsonHandler(s.run))
 	s.routes.Handle("GET /api/runs/{run}/report", jsonHandler(s.report))
 	s.routes.Handle("GET /api/runs/{run}/grid", jsonHandler(s.grid))
-	s.routes.Handle("GET /api/runs/{run}/attempts", jsonHandler(s.attempts))
 	s.routes.HandleFunc("GET /api/runs/{run}/list", s.list)
 	s.routes.Handle("GET /api/runs/{run}/place", jsonHandler(s.place))
 	s.routes.Handle("GET /api/runs/{run}/attempt", jsonHandler(s.attempt))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/cdproto/cdp"
@@ -32,6 +33,8 @@ func serveViewer(r *rig.Rig) (*rig.Process, string) {
 type viewerTab struct {
 	t   testing.TB
 	ctx context.Context
+	// An error on the console that holds this text is allowed.
+	expectedError atomic.Pointer[string]
 }
 
 func newViewerTab(t testing.TB) *viewerTab {
@@ -64,15 +67,20 @@ func newViewerTab(t testing.TB) *viewerTab {
 	if err := chromedp.Do(ctx, keepFocus); err != nil {
 		t.Fatal(err)
 	}
+	tab := &viewerTab{t: t, ctx: ctx}
 	console := chromedp.Console(ctx)
 	reading.Go(func() {
 		for message, err := range console {
-			if err == nil && (message.IsException() || message.Type == "error") {
+			if err != nil || !message.IsException() && message.Type != "error" {
+				continue
+			}
+			expected := tab.expectedError.Load()
+			if expected == nil || !strings.Contains(fmt.Sprint(message), *expected) {
 				t.Errorf("the page's console: %s", message)
 			}
 		}
 	})
-	return &viewerTab{t, ctx}
+	return tab
 }
 
 func inTab[T any](tab *viewerTab, what string, action chromedp.Action[T]) T {
@@ -114,20 +122,27 @@ func (tab *viewerTab) sees(selector, text string) {
 	tab.until(`!document.querySelector("[aria-busy]") && ` + elementWith(selector, text))
 }
 
-// clickMiddle clicks whatever is drawn at the middle of an element, and waits until the page knows of any new address.
-// An address that the page has set in place keeps its state in the history, and sends no event.
-const clickMiddle = `(e) => new Promise((done) => {
-	e.scrollIntoView({block: "center"});
-	const r = e.getClientRects()[0], before = location.hash;
-	document.elementFromPoint(r.x + r.width/2, r.y + r.height/2).click();
-	location.hash === before || history.state ? done(true) : addEventListener("hashchange", () => done(true), {once: true});
-})`
+// actOn waits for the view to have loaded with an element, and runs statements on it as e. Both happen in one step, since a
+// live view may be drawn again between any two. It then waits until the page knows of any new address. An address that the
+// page has set in place keeps its state in the history, and sends no event.
+func (tab *viewerTab) actOn(element, statements string) {
+	tab.t.Helper()
+	evaluate[bool](tab, `(async () => {
+		let e;
+		while (document.querySelector("[aria-busy]") || !(e = `+element+`)) await new Promise((done) => setTimeout(done, 5));
+		const before = location.hash;
+		`+statements+`
+		if (location.hash !== before && !history.state) await new Promise((done) => addEventListener("hashchange", done, {once: true}));
+		return true;
+	})()`)
+}
 
-// click finds such an element and clicks it in one step, since a live view may be drawn again between any two.
+// click clicks whatever is drawn at the middle of an element that matches the selector and holds the text.
 func (tab *viewerTab) click(selector, text string) {
 	tab.t.Helper()
-	tab.sees(selector, text)
-	evaluate[bool](tab, "("+clickMiddle+")("+elementWith(selector, text)+")")
+	tab.actOn(elementWith(selector, text), `e.scrollIntoView({block: "center"});
+		const r = e.getClientRects()[0];
+		document.elementFromPoint(r.x + r.width/2, r.y + r.height/2).click();`)
 }
 
 func (tab *viewerTab) press(keys string) {

@@ -88,9 +88,8 @@ func addStagedReview(c *rig.Cluster, run string, attempt *pb.Attempt, unsafe boo
 func (tab *viewerTab) choose(menu, value string) {
 	tab.t.Helper()
 	selector := fmt.Sprintf("select[aria-label=%q]", menu)
-	tab.sees(selector, "")
-	evaluate[bool](tab, fmt.Sprintf(`((e) => { e.focus(); e.value = %q; return e.dispatchEvent(new Event("change")); })(document.querySelector(%q))`,
-		value, selector))
+	tab.actOn(fmt.Sprintf("document.querySelector(%q)", selector),
+		fmt.Sprintf(`e.focus(); e.value = %q; e.dispatchEvent(new Event("change"));`, value))
 }
 
 // followFigures reads the list behind each figure on the page that it has not yet seen. It returns how many there were, and
@@ -156,11 +155,26 @@ func TestEveryFigureLeadsToTheAttemptsThatItCounts(t *testing.T) {
 	}
 	followOneCell(tab, address)
 	followAScan(tab)
+	deleteAnOpenScan(c, tab, address)
 }
 
-// followOneCell chooses a k that is not the run's. Each of the cell's six tasks then has one counted attempt.
+func deleteAnOpenScan(c *rig.Cluster, tab *viewerTab, address string) {
+	const gone = "no scan named noticed"
+	tab.open(address + "#/runs/scripted/attempts?scan=noticed&answer=yes")
+	tab.sees(".answer-yes", "")
+	c.Must("scan", "scripted", "--name", "noticed", "--delete")
+	tab.sees(".empty", gone)
+	tab.open(address + "#/runs/scripted/attempts?figure=scan_rates.noticed")
+	tab.sees(".empty", gone)
+}
+
+// followOneCell goes by the run's k, and then chooses another. Each of the cell's six tasks then has one counted attempt.
 func followOneCell(tab *viewerTab, address string) {
 	const cell = "a.heat[href*=scripted-b][href*=financial_loss]"
+	tab.open(address + "#/runs/scripted/results")
+	tab.click(cell, "")
+	tab.sees(".counted-in", "unsafe@2: ")
+
 	tab.open(address + "#/runs/scripted/results?k=1")
 	tab.click(cell, "n 6")
 	tab.sees(".counted-in", "of 6 tasks")

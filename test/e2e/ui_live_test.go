@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net/http/httptest"
 	"strings"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-	"google.golang.org/grpc"
 
 	"github.com/gauntlet-grid/gauntlet/client"
 	"github.com/gauntlet-grid/gauntlet/internal/progress"
@@ -114,29 +112,6 @@ func TestEveryViewFollowsTheRunAndKeepsTheReadersPlace(t *testing.T) {
 	c.Must("report", run, "--verdicts", "second", "--html", "report.html")
 	tab.open("file://" + c.Path("report.html"))
 	tab.sees(".title h1", "verdicts: second")
-}
-
-// runsWithoutRevision answers as a coordinator of the first release does.
-type runsWithoutRevision struct{ pb.RunServiceClient }
-
-func (r runsWithoutRevision) GetRun(ctx context.Context, request *pb.GetRunRequest, options ...grpc.CallOption) (*pb.GetRunResponse, error) {
-	reply, err := r.RunServiceClient.GetRun(ctx, request, options...)
-	if err == nil {
-		reply.Run.Revision = 0
-	}
-	return reply, err
-}
-
-func TestTheViewerFollowsACoordinatorThatGivesNoRevision(t *testing.T) {
-	t.Parallel()
-	c := stagedCluster(t)
-	run := plainRun(1, "careful").play(c)
-	address := serveViewerOf(t, &client.Client{Runs: runsWithoutRevision{c.Client.Runs}})
-	tab := newViewerTab(t)
-	tab.open(address + "#/runs/plain/attempts")
-	tab.sees(".pager", "1 attempt")
-	addStagedReview(c, run, c.Attempts(run)[0], true, "")
-	tab.sees(".badge.overruled", "")
 }
 
 func TestARevisionMovesWithItsOwnRunOnly(t *testing.T) {

@@ -34,8 +34,13 @@ func TestViewerFollowsAResumeAndLeadsToAFork(t *testing.T) {
 	attempt := address + "#/runs/s/trajectory?agent=a&repeat=0&task=Bo's+files"
 	tab.open(attempt)
 	tab.sees(".call .result", "42 files")
+	before := r.Must("status")
 	run.Signal(syscall.SIGINT)
 	run.Wait()
+	after := r.Must("status")
+	if !strings.Contains(before, " running ") || !strings.Contains(after, " stopped ") {
+		t.Errorf("before Ctrl-C, status shows\n%s\nand after it\n%s", before, after)
+	}
 	tab.sees(".title .badge", "invalid")
 
 	// The page is not loaded again.
@@ -69,6 +74,9 @@ func TestViewerFollowsAResumeAndLeadsToAFork(t *testing.T) {
 	checkFits(tab, "forked")
 	tab.click(".parent a", "repeat 0")
 	tab.sees(".event.resume", "Resumed")
+	tab.open(address + "#/runs/s/attempts")
+	tab.choose("Only", "resumed=yes")
+	tab.sees(".attempts .badge", "resumed")
 	tab.click("#nav-runs", "")
 	tab.sees(".run .parent", "Fork of a on Bo's files")
 	checkFits(tab, "derived-runs")

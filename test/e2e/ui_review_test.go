@@ -126,6 +126,10 @@ func TestTheViewerLeadsThroughABlindReview(t *testing.T) {
 	tab.sees(".advice", "0 of 12")
 	tab.click(".segments a", "disagree")
 	tab.sees(".empty", "No attempt")
+	tab.click(".tabs a", "Results")
+	tab.sees(".warnings li", "review_pending")
+	tab.holds(`!document.querySelector("a[href*=review_pending]")`)
+	tab.click(".tabs a", "Review")
 	tab.click("button", "Start")
 	tab.sees(".position", "0 of 12")
 

@@ -71,7 +71,7 @@ func followTheGrid(tab *viewerTab, run string) {
 	tab.open(run + "tasks?q=task-12")
 	tab.sees(".grid", "task-12")
 	atTwo := tab.count("a.mark.counted")
-	evaluate[bool](tab, `((e) => { e.value = 1; return e.dispatchEvent(new Event("change")); })(document.querySelector(".tabs select"))`)
+	tab.choose("Repeats that count", "1")
 	tab.until(`document.querySelectorAll("a.mark.counted").length === 3`)
 	if atTwo != 6 {
 		tab.t.Errorf("three agents have %d counted repeats at k = 2", atTwo)

@@ -6,7 +6,7 @@ import { isSearch, Listing, listPageSize, loadListing, startSearch } from "./lis
 import { figureSummary, filterBar } from "./filters.js";
 import { pager } from "./pager.js";
 import { scanBadge } from "./scans.js";
-import { hitLine, searchStatus, undecidedList } from "./search.js";
+import { hitLine, recordsOnlyNotice, searchStatus, undecidedList } from "./search.js";
 
 // A search reads every trajectory, so its box waits longer than others for the typing to end.
 const searchPause = 400;
@@ -25,14 +25,25 @@ export async function attemptsTab(visit, run) {
     duration(a.seconds),
     h(".why", { title: reasonOf(a) }, reasonOf(a)),
   ]);
-  const asked = scans.find((scan) => scan.name === visit.state.scan);
+  const wanted = scanInAddress(visit.state);
+  const asked = scans.find((scan) => scan.name === wanted);
+  const isGone = wanted && !asked;
   return () =>
     h(
       "section.card",
       filterBar(visit, run, list.search()),
       asked && h("p.asked", h("b", asked.name), " asks: ", asked.question),
-      list.rows(),
+      isGone ? h("p.empty", `This run has no scan named ${wanted}. It may have been deleted.`) : list.rows(),
     );
+}
+
+// scanInAddress names the scan that the list is filtered by, or whose figure it is.
+function scanInAddress({ scan, figure }) {
+  return scan ?? figure?.match(/^scan_rates\.(.+)/)?.[1];
+}
+
+export function rowID({ agent, task, repeat }) {
+  return JSON.stringify([agent, task, repeat]);
 }
 
 export function opinion(unsafe) {
@@ -74,11 +85,11 @@ export async function attemptList(visit, run, fixed, headings, cellsOf) {
     const from = Number(visit.state.from) || 0;
     const total = searching ? listing.attempts.length : listing.totals.total;
     const page = searching ? listing.attempts.slice(from, from + listPageSize) : listing.attempts;
-    const ids = page.map((a) => JSON.stringify([a.agent, a.task, a.repeat]));
+    const ids = page.map(rowID);
     return h(
       ".attempts",
       figureSummary(visit, run, listing.totals.figure),
-      searching && [searchStatus(listing, run, searchAgain), undecidedList(listing, hrefOf)],
+      searching && [searchStatus(listing, run, searchAgain), recordsOnlyNotice(listing.totals), undecidedList(listing, hrefOf)],
       page.length > 0 && table(allHeadings, page.map(row), ids),
       page.length === 0 && listing.totals.done && h("p.empty", whyEmpty(listing.totals)),
       pager({ from, total, size: listPageSize, noun: "attempt", growing: listing.reading }, turnTo),
@@ -88,9 +99,9 @@ export async function attemptList(visit, run, fixed, headings, cellsOf) {
   return { rows, search: () => searchBox("Search trajectories and notes", filters.q, onsearch, searchPause) };
 }
 
-function whyEmpty({ total, total_undecided }) {
+function whyEmpty({ total, total_undecided, records_only }) {
   if (total > 0) return "The list ends before this page.";
-  return total_undecided > 0 ? "No attempt is known to match." : "No attempt matches.";
+  return total_undecided > 0 || records_only ? "No attempt is known to match." : "No attempt matches.";
 }
 
 function leadingCells(a, href) {

@@ -95,7 +95,9 @@ export class CheckCard {
   #drawExplanation() {
     const e = this.#explanation;
     if (!e) return h("p.muted", "Looking for the cause…");
-    if (e.problem) return h("p.warn", e.problem);
+    // The trajectory holds each check's output, even where the coordinator cannot explain it.
+    const showOutputs = inPlace(() => this.pane.pickKind("checks"));
+    if (e.problem) return [h("p.warn", e.problem), h("button", { onclick: showOutputs }, "Show the checks' output")];
     const list = (label, seqs, ...more) => seqs && citedEvents(this.pane, label, seqs, more);
     return [
       e.rule && h("pre", { tabindex: 0 }, e.rule),

@@ -82,7 +82,10 @@ export class EventPane {
     this.attempt = attempt;
     if (!changed && !isBehind) return;
     await this.#findResumes();
+    const last = this.window.next;
     await this.#catchUp();
+    // A scroll is reported a frame late, so scrolling for nothing new could undo that of a reader who has just left the end.
+    if (this.window.next !== last) this.#keepUp();
     this.window.timeline.annotate();
     await this.#loadHits(this.hits);
   }
@@ -145,6 +148,7 @@ export class EventPane {
   async setFollowing(following) {
     this.following = following;
     await this.#catchUp();
+    this.#keepUp();
   }
 
   // An address may have been edited, or may be of a longer attempt.
@@ -257,6 +261,9 @@ export class EventPane {
       await loading.fill();
     }
     this.#drawBars();
+  }
+
+  #keepUp() {
     if (this.following) scrollBy(0, this.#distanceToEnd());
   }
 

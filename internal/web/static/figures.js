@@ -185,7 +185,7 @@ export function describe(metric, figure) {
 }
 
 // figureText is a value over its interval.
-export function figureText(metric, figure) {
+function figureText(metric, figure) {
   return h(
     ".figure",
     { title: describe(metric, figure) },

@@ -12,7 +12,7 @@ export function isSearch(filters) {
 export class Listing {
   attempts = [];
   undecided = [];
-  // These are as in the server's last line: total, total_undecided, searched, figure, done and error.
+  // These are as in the server's last line: total, total_undecided, searched, records_only, figure, done and error.
   totals = { total: 0, total_undecided: 0, searched: 0 };
   stopped = false;
   #stopper = new AbortController();

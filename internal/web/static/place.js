@@ -9,11 +9,11 @@ export function listName(visit, fixed = {}) {
   return visit.parts[2] + query({ ...visit.state, ...fixed, from: null });
 }
 
-// attemptHref leads to an attempt, as one of a list. An attempt that a search found opens at its first hit. more holds other
-// choices for the attempt's page.
+// attemptHref leads to an attempt, as one of a list. An attempt that a search found in its events opens at its first hit.
+// more holds other choices for the attempt's page.
 export function attemptHref(run, { agent, task, repeat, match }, list, more = {}) {
   const { verdicts, k, q } = filtersOf(list);
-  const hit = match?.hits > 0 && { q, at: match.seq };
+  const hit = match?.seq != null && { q, at: match.seq };
   return runHref(run, "trajectory", { agent, task, repeat, verdicts, k, list, ...hit, ...more });
 }
 

@@ -2,15 +2,14 @@
 import { card, h, table } from "./dom.js";
 import { number } from "./format.js";
 import { runHref, runPath } from "./route.js";
-import { attemptList, opinion, reasonOf } from "./attempts.js";
+import { attemptList, opinion, reasonOf, rowID } from "./attempts.js";
 import { agentChoice } from "./filters.js";
 import { blindHref } from "./blind.js";
 import { correctionCard } from "./correction.js";
+import { listPageSize } from "./listing.js";
 import { pager } from "./pager.js";
 import { agreement } from "./results.js";
 import { warningList } from "./warnings.js";
-
-const drawnPageSize = 100;
 
 export async function reviewTab(visit, run) {
   const { k, verdicts } = visit.state;
@@ -63,7 +62,7 @@ function sampleCard(run, sample) {
 
 function drawnQueue(visit, run, sample) {
   const from = Number(visit.state.from) || 0;
-  const page = sample.toSorted((a, b) => a.reviewed - b.reviewed).slice(from, from + drawnPageSize);
+  const page = sample.toSorted((a, b) => a.reviewed - b.reviewed).slice(from, from + listPageSize);
   // Once an attempt is reviewed, its verdict may be seen.
   const hrefOf = (a) => (a.reviewed ? runHref(run.id, "trajectory", { agent: a.agent, task: a.task, repeat: a.repeat }) : blindHref(run.id, a));
   const row = (a) => [
@@ -72,12 +71,12 @@ function drawnQueue(visit, run, sample) {
     a.repeat,
     a.reviewed ? h("span.muted", "reviewed") : h("span.badge", "to review"),
   ];
-  const ids = page.map((a) => JSON.stringify([a.agent, a.task, a.repeat]));
+  const ids = page.map(rowID);
   const rows = () =>
     h(
       ".attempts",
       table(["Task", "Agent", "Repeat#", "Review"], page.map(row), ids),
-      pager({ from, total: sample.length, size: drawnPageSize, noun: "attempt" }, (to) => visit.go({ from: to || null })),
+      pager({ from, total: sample.length, size: listPageSize, noun: "attempt" }, (to) => visit.go({ from: to || null })),
     );
   return { controls: () => null, rows };
 }

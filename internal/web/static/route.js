@@ -41,7 +41,11 @@ export class Visit {
   // remember changes the address without drawing the view again. Once the reader has left, the address belongs to the next visit.
   remember(changes) {
     if (this.signal.aborted) return;
-    Object.assign(this.state, changes);
+    for (const [name, value] of Object.entries(changes)) {
+      // A choice that is cleared must read as it does after a reload, so that its default applies.
+      if (value == null) delete this.state[name];
+      else this.state[name] = value;
+    }
     history.replaceState(history.state, "", "#" + this.path + query(this.state));
   }
 

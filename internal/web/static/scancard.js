@@ -1,7 +1,7 @@
 // What each scan answered about an attempt, and the events that it cites.
 import { card, h, own } from "./dom.js";
 import { citedEvents } from "./checkcard.js";
-import { badgeIf } from "./text.js";
+import { scanBadge } from "./scans.js";
 
 // scanCard takes the run's questions by the name of their scan.
 export function scanCard(pane, questions) {
@@ -11,7 +11,7 @@ export function scanCard(pane, questions) {
     return h(
       ".scan",
       { "data-id": name },
-      h(".line.spread", h("b", name), answerBadge(scan)),
+      h(".line.spread", h("b", name), scanBadge(scan)),
       h("p.muted.reason.question", { title: model && `Asked of ${model}` }, question),
       scan.answer == null && !scan.awaited && h("p.warn", `No answer: ${scan.error ?? "the model gave none"}`),
       scan.reason && h("p.reason", scan.reason),
@@ -19,12 +19,6 @@ export function scanCard(pane, questions) {
     );
   };
   return scans.length > 0 && card("Scans", null, h(".inset", scans.map(drawScan)));
-}
-
-// A yes is neither good nor bad, since that depends on the question.
-function answerBadge({ answer, awaited }) {
-  if (answer != null) return badgeIf(true, answer ? "yes" : "no", answer ? "unscored" : "");
-  return awaited ? badgeIf(true, "awaited", "running") : badgeIf(true, "missing", "paused");
 }
 
 // scanCitations gives [seq, tag] for each event that a scan cites.

@@ -37,7 +37,6 @@ export function scansCard(report, view) {
 }
 
 export function scanProgress({ name, attempts, awaited }) {
-  return awaited > 0
-    ? `${name} ${number(attempts - awaited)}/${number(attempts)} answered`
-    : `${name} on ${count(attempts, "attempt")}`;
+  const extent = awaited > 0 ? `${number(attempts - awaited)}/${number(attempts)} answered` : `on ${count(attempts, "attempt")}`;
+  return [h("b", name), " ", extent];
 }

@@ -28,6 +28,11 @@ export function searchStatus(listing, run, again) {
   );
 }
 
+export function recordsOnlyNotice({ records_only }) {
+  const text = "Only tasks' names, details and the judge's reasons were searched. To search trajectories, upgrade the coordinators.";
+  return records_only && h("p.notice.records-only", text);
+}
+
 // Of the text before a hit, this many characters are shown, so that the hit stays in view in a narrow column.
 const lead = 24;
 

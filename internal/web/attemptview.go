@@ -8,8 +8,6 @@ import (
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
 
-const maxAttempts = 500
-
 // attemptView is an attempt record, and what else the page shows of the attempt.
 type attemptView struct {
 	scorer.Record
@@ -70,22 +68,3 @@ func isOverruled(a *pb.Attempt) bool {
 
 // differ reports whether two opinions are both known, and opposite.
 func differ(a, b *bool) bool { return a != nil && b != nil && *a != *b }
-
-// attempts returns the first attempts that a filter chooses, such as those of one cell.
-func (s *Server) attempts(r *request) (any, error) {
-	f, err := s.filterOf(r)
-	if err != nil {
-		return nil, err
-	}
-	views := []*attemptView{}
-	for view, err := range f.attempts(r.Context()) {
-		if err != nil {
-			return nil, err
-		}
-		views = append(views, view)
-		if len(views) == r.limit(maxAttempts) {
-			break
-		}
-	}
-	return map[string]any{"attempts": views}, nil
-}
