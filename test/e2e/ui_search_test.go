@@ -47,13 +47,15 @@ func TestSearchInTheViewerLeadsToTheMatchingStep(t *testing.T) {
 		tab.sees(".searching:not(:has(progress))", found)
 	}
 
+	tab.open(list + "?where=true")
+	tab.sees(".searching:not(:has(progress))", "16 found")
 	evaluate[bool](tab, `document.querySelector(".where").focus(), true`)
 	tab.press(kb.End + " &&\r")
 	tab.sees(".problem", "Syntax error")
 	checkFits(tab, "bad-expression")
 	evaluate[bool](tab, `document.querySelector(".where").focus(), true`)
 	tab.press(kb.Escape)
-	tab.sees(".pager", "16 attempts")
+	tab.sees(".attempts:not(:has(.searching)) .pager", "16 attempts")
 
 	startStagedScan(c, s, run, "noticed")
 	tab.open(list + "?where=noticed")
