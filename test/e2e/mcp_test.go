@@ -202,7 +202,7 @@ func TestTheViewerShowsAnOfferAsText(t *testing.T) {
 	tab.open(address + "#/runs/s/trajectory?agent=a&repeat=0&task=t")
 	tab.sees(".prose", markup)
 	tab.click("summary", "mcp__s___img")
-	tab.sees("details .code", `{"title":"`+markup)
+	tab.sees("details .code", `"title": "`+markup)
 	if tab.count(".planted") > 0 {
 		t.Error("the page made an element from a server's text")
 	}
