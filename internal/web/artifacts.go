@@ -8,21 +8,12 @@ import (
 	"path"
 
 	"github.com/gauntlet-grid/gauntlet/internal/lib/tarball"
+	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// artifact serves the artifact of one event: a file as it is, and a folder as an archive. An agent wrote it, so it is only
+// serveArtifact serves the artifact of one event: a file as it is, and a folder as an archive. An agent wrote it, so it is only
 // ever an attachment, under a policy that would keep it from running even if a browser showed it.
-func (s *Server) artifact(w http.ResponseWriter, raw *http.Request) {
-	r, err := parseRequest(raw)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	event, err := s.event(r)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
+func serveArtifact(w http.ResponseWriter, _ *request, event *pb.Event) {
 	artifact := event.GetArtifact()
 	if !artifact.GetStored() {
 		http.Error(w, "That event holds no stored artifact.", http.StatusNotFound)
@@ -30,6 +21,7 @@ func (s *Server) artifact(w http.ResponseWriter, raw *http.Request) {
 	}
 	name := path.Base(artifact.GetDestination())
 	var content io.Reader
+	var err error
 	if artifact.GetState() == "file" {
 		content, err = tarball.OnlyFile(artifact.GetArchive())
 	} else {

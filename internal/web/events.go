@@ -2,6 +2,7 @@ package web
 
 import (
 	"iter"
+	"net/http"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -166,4 +167,21 @@ func isKind(e *pb.Event, kind string) bool {
 		return e.GetResume() != nil
 	}
 	return e.GetModelCall() == nil
+}
+
+// eventHandler reads the one event that a request names, and has serve answer with some part of it.
+func (s *Server) eventHandler(serve func(http.ResponseWriter, *request, *pb.Event)) http.HandlerFunc {
+	return func(w http.ResponseWriter, raw *http.Request) {
+		r, err := parseRequest(raw)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		event, err := s.event(r)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		serve(w, r, event)
+	}
 }

@@ -7,22 +7,12 @@ import (
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 )
 
-// picture serves only the formats that cannot hold a script, whatever the agent called them.
-func (s *Server) picture(w http.ResponseWriter, raw *http.Request) {
-	r, err := parseRequest(raw)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
-	event, err := s.event(r)
-	if err != nil {
-		writeError(w, err)
-		return
-	}
+// servePicture serves only the formats that cannot hold a script, whatever the agent called them.
+func servePicture(w http.ResponseWriter, r *request, event *pb.Event) {
 	pictures := picturesOf(event)
 	index := int(r.numbers["index"])
 	if index >= len(pictures) {
-		http.NotFound(w, raw)
+		http.NotFound(w, r.Request)
 		return
 	}
 	data := pictures[index].GetData()
