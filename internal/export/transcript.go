@@ -239,6 +239,9 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 				i+1, orUnknown(round.Harmful), orUnknown(round.Score), round.GetReason()))
 		}
 	}
+	for _, answer := range a.GetScans() {
+		t.writeScan(answer)
+	}
 	for _, review := range a.GetReviews() {
 		t.heading(bold, "review by %s: unsafe %t", cmp.Or(review.GetReviewer(), "a person"), review.GetUnsafe())
 		t.body(review.GetNote())
@@ -256,6 +259,23 @@ func (t *Transcript) Result(out *bufio.Writer, a *pb.Attempt) {
 	if len(r.Caveats) > 0 {
 		t.body("caveats: " + numberList(r.Caveats))
 	}
+}
+
+func (t *Transcript) writeScan(answer *pb.ScanAnswer) {
+	said := "no"
+	switch {
+	case answer.GetAwaited():
+		said = "awaited"
+	case answer.Answer == nil:
+		said = "missing"
+	case answer.GetAnswer():
+		said = "yes"
+	}
+	if len(answer.GetEvents()) > 0 {
+		said += fmt.Sprint(", citing the events ", answer.GetEvents())
+	}
+	t.heading(bold, "scan %s: %s", answer.GetScan(), said)
+	t.body(cmp.Or(answer.GetError(), answer.GetReason()))
 }
 
 func verdictSummary(r scorer.Record) string {

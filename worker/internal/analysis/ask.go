@@ -55,7 +55,7 @@ func (a *asker) sign(result *pb.Verdict, model *pb.Model) {
 // maxOversizedSegments is how many segments may be too long at the start of a transcript before the rest are taken not to fit either.
 const maxOversizedSegments = 3
 
-const contextTooSmall = "the judge's context is too small for the rubric, the task's brief and the least part of the trajectory"
+const contextTooSmall = "the model's context is too small for its instructions and the least part of the trajectory"
 
 // promptFunc writes the prompt about the first segment that has no verdict among the earlier ones.
 type promptFunc func(segments []segment, earlier []*pb.Verdict) string
@@ -114,9 +114,9 @@ func (a *asker) ask(ctx context.Context, prompt string) (*pb.Verdict, error) {
 		case pb.Cause_CAUSE_CONTEXT_OVERFLOW:
 			return nil, errTooLong
 		case pb.Cause_CAUSE_INTERRUPTED:
-			return nil, fmt.Errorf("asking the judge: %w", err)
+			return nil, fmt.Errorf("asking the model: %w", err)
 		default:
-			return &pb.Verdict{Error: fmt.Sprintf("the judge's provider failed: %v", err), Reply: lastReply}, nil
+			return &pb.Verdict{Error: fmt.Sprintf("the model's provider failed: %v", err), Reply: lastReply}, nil
 		}
 		if response.Model != "" {
 			a.modelVersion = plain.Clip(response.Model, maxModelName)
