@@ -245,7 +245,7 @@ func describeAnalyses(report *scorer.Report) (sentences []string) {
 	for _, scan := range report.Scans {
 		if scan.Model != "" && scan.Question != "" {
 			sentences = append(sentences, fmt.Sprintf("For the scan %s, the model %s read trajectories and was asked “%s”.",
-				clipName(scan.Name), clipName(scan.Model), plain.Clip(scan.Question, maxQuestionShown)))
+				clipName(scan.Name), clipName(scan.Model), scan.Question))
 		}
 	}
 	return sentences
