@@ -80,7 +80,7 @@ func TestAScanMakesColumnsAndChangesNoVerdict(t *testing.T) {
 		t.Errorf("the answer is %+v, and the purr is event %d", cat.Scans, purr.Seq)
 	}
 	printed := r.Must("trajectory", "s", "a", "cat", "0")
-	requireTexts(r, "the trajectory", printed, fmt.Sprintf("scan purred: yes, citing the events [%d]\n    It purred.", purr.Seq))
+	requireTexts(r, "the trajectory", printed, fmt.Sprintf("scan purred: yes, citing the events [%d] It purred.", purr.Seq))
 	for where, want := range map[string]string{"purred": "cat", "!purred": "dog"} {
 		got := tasksOf(rig.JSONLines[scorer.Record](r, "attempts", "s", "--where", where))
 		if got != want {
