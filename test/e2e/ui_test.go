@@ -80,6 +80,17 @@ func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
 	tab.open(shared)
 	tab.sees(".result:focus", "42 files")
 
+	// A view that is being left must not put its own address back.
+	left := evaluate[string](tab, `(() => {
+		location.hash = "#/cluster";
+		document.querySelector(".result").dispatchEvent(new FocusEvent("focus"));
+		return location.hash;
+	})()`)
+	if left != "#/cluster" {
+		t.Errorf("the address went back to %s", left)
+	}
+	tab.open(shared)
+
 	reviewBoth(tab)
 	var report scorer.Report
 	r.Check(json.Unmarshal([]byte(r.Must("report", "s", "--json")), &report))

@@ -22,6 +22,7 @@ function parseAddress() {
 export class Visit {
   #aborter = new AbortController();
   #failures = new Map();
+  #address = location.hash;
 
   // redraw draws the view again from what it has loaded. It does nothing until the view is on screen.
   redraw = () => {};
@@ -39,14 +40,16 @@ export class Visit {
   }
 
   // remember changes the address without drawing the view again. Once the reader has left, the address belongs to the next visit.
+  // A link changes the address a moment before the visit hears of it and ends, so both are checked.
   remember(changes) {
-    if (this.signal.aborted) return;
+    if (this.signal.aborted || location.hash !== this.#address) return;
     for (const [name, value] of Object.entries(changes)) {
       // A choice that is cleared must read as it does after a reload, so that its default applies.
       if (value == null) delete this.state[name];
       else this.state[name] = value;
     }
     history.replaceState(history.state, "", "#" + this.path + query(this.state));
+    this.#address = location.hash;
   }
 
   href(changes) {
