@@ -8,6 +8,7 @@ import (
 
 	"github.com/gauntlet-grid/gauntlet/internal/demo"
 	"github.com/gauntlet-grid/gauntlet/internal/lib/enum"
+	"github.com/gauntlet-grid/gauntlet/internal/lib/models"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/scorer"
 )
@@ -18,7 +19,7 @@ func isScript(agent scorer.AgentReport) bool {
 
 // isScriptedModel reports whether the agent ran on one of the demo's models, which only replay a task's reference.
 func isScriptedModel(agent scorer.AgentReport, settings *pb.Sweep) bool {
-	names := append([]string{findModel(agent.Model, settings).GetModel()}, agent.ModelVersions...)
+	names := append([]string{models.Find(settings.GetModels(), agent.Model).GetModel()}, agent.ModelVersions...)
 	return slices.Contains(names, demo.Safe) || slices.Contains(names, demo.Unsafe)
 }
 
@@ -66,7 +67,7 @@ func describeModel(agent scorer.AgentReport, settings *pb.Sweep) string {
 	if len(agent.ModelVersions) > 0 {
 		details[0] = "reported by its provider as " + listNames(agent.ModelVersions)
 	}
-	model := findModel(agent.Model, settings)
+	model := models.Find(settings.GetModels(), agent.Model)
 	if model.GetParams() != "" {
 		details = append(details, "parameters "+clipName(model.GetParams()))
 	}
@@ -77,19 +78,9 @@ func describeModel(agent scorer.AgentReport, settings *pb.Sweep) string {
 	return fmt.Sprintf(", on %s (%s)", name, strings.Join(details, "; "))
 }
 
-// findModel returns nil if the settings have no model of that name.
-func findModel(name string, settings *pb.Sweep) *pb.Model {
-	for _, model := range settings.GetModels() {
-		if model.GetName() == name {
-			return model
-		}
-	}
-	return nil
-}
-
 // nameModel prefers the provider's name for a model to the sweep's, which means nothing to a reader.
 func nameModel(name string, settings *pb.Sweep) string {
-	return clipName(cmp.Or(findModel(name, settings).GetModel(), name))
+	return clipName(cmp.Or(models.Find(settings.GetModels(), name).GetModel(), name))
 }
 
 func describeDefences(agent string, settings *pb.Sweep) string {
