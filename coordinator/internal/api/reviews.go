@@ -75,13 +75,9 @@ func (s reviewService) AddReviews(ctx context.Context, request *pb.AddReviewsReq
 	return result.Reviews, err
 }
 
-// checkAllowed keeps this service's commands out of a log that an older member might read, since they would stop it.
 func (s reviewService) checkAllowed(request proto.Message) error {
-	if _, err := s.term(); err != nil {
+	if err := s.checkFeature(feature.CheckBlindReviews); err != nil {
 		return err
-	}
-	if err := feature.CheckBlindReviews(s.machine.Live().Level()); err != nil {
-		return failedPrecondition("%v", err)
 	}
 	return s.checkLevel(request)
 }

@@ -83,6 +83,17 @@ func (s *server) checkLevel(work proto.Message, models ...*pb.Model) error {
 	return nil
 }
 
+// checkFeature keeps a feature's commands out of a log that an older member might read, since they would stop it.
+func (s *server) checkFeature(check func(feature.Level) error) error {
+	if _, err := s.term(); err != nil {
+		return err
+	}
+	if err := check(s.machine.Live().Level()); err != nil {
+		return failedPrecondition("%v", err)
+	}
+	return nil
+}
+
 // checkDerivation refuses a replay or a fork that is malformed, or that an older member would take for an ordinary run.
 func (s *server) checkDerivation(sweep *pb.Sweep) error {
 	if sweep.Derivation == nil {

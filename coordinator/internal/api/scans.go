@@ -15,7 +15,7 @@ type scanService struct {
 }
 
 func (s scanService) StartScan(ctx context.Context, request *pb.StartScanRequest) (*pb.StartScanResponse, error) {
-	if err := s.checkScansAllowed(); err != nil {
+	if err := s.checkFeature(feature.CheckScans); err != nil {
 		return nil, err
 	}
 	if err := s.checkLevel(request, request.Model); err != nil {
@@ -38,20 +38,9 @@ func (s scanService) StartScan(ctx context.Context, request *pb.StartScanRequest
 }
 
 func (s scanService) DeleteScan(ctx context.Context, request *pb.DeleteScanRequest) (*pb.DeleteScanResponse, error) {
-	if err := s.checkScansAllowed(); err != nil {
+	if err := s.checkFeature(feature.CheckScans); err != nil {
 		return nil, err
 	}
 	_, err := s.commit(ctx, &sp.Command{RequestId: request.RequestId, Body: &sp.Command_DeleteScan{DeleteScan: request}})
 	return &pb.DeleteScanResponse{}, err
-}
-
-// checkScansAllowed keeps a scan's commands out of a log that an older member might read, since they would stop it.
-func (s scanService) checkScansAllowed() error {
-	if _, err := s.term(); err != nil {
-		return err
-	}
-	if err := feature.CheckScans(s.machine.Live().Level()); err != nil {
-		return failedPrecondition("%v", err)
-	}
-	return nil
 }
