@@ -61,17 +61,13 @@ func sleepOf(pid int) (duration string, sleeps bool) {
 
 // hasServer reports whether a process other than the guest accepts TCP connections from beyond loopback.
 func hasServer() bool {
-	const address, state, inode, listening = 1, 3, 9, "0A"
 	// The kernel prints each 32-bit word of an address in the machine's byte order.
 	loopback := []string{"0100007F", "00000000000000000000000001000000", "0000000000000000FFFF00000100007F"}
 	var sockets []string
-	for _, row := range slices.Concat(readKernelTable("/proc/net/tcp"), readKernelTable("/proc/net/tcp6")) {
-		if len(row) <= inode || row[state] != listening {
-			continue
-		}
-		host, _, _ := strings.Cut(row[address], ":")
+	for _, listener := range tcpListeners() {
+		host, _, _ := strings.Cut(listener.address, ":")
 		if !slices.Contains(loopback, host) {
-			sockets = append(sockets, "socket:["+row[inode]+"]")
+			sockets = append(sockets, "socket:["+listener.inode+"]")
 		}
 	}
 	if len(sockets) == 0 {

@@ -77,13 +77,10 @@ func anyStopped(servers map[string]bool) bool {
 
 // listeningAddresses returns the TCP addresses, and the paths of Unix sockets, at which something accepts connections.
 func listeningAddresses() map[string]bool {
-	const tcpAddress, tcpState, tcpListening = 1, 3, "0A"
 	const unixFlags, unixPath, unixListening = 3, 7, "00010000"
 	addresses := map[string]bool{}
-	for _, row := range slices.Concat(readKernelTable("/proc/net/tcp"), readKernelTable("/proc/net/tcp6")) {
-		if len(row) > tcpState && row[tcpState] == tcpListening {
-			addresses[row[tcpAddress]] = true
-		}
+	for _, listener := range tcpListeners() {
+		addresses[listener.address] = true
 	}
 	for _, row := range readKernelTable("/proc/net/unix") {
 		if len(row) > unixPath && row[unixFlags] == unixListening {
@@ -91,6 +88,19 @@ func listeningAddresses() map[string]bool {
 		}
 	}
 	return addresses
+}
+
+// A tcpListener is a socket that accepts connections, as the kernel prints it.
+type tcpListener struct{ address, inode string }
+
+func tcpListeners() (listeners []tcpListener) {
+	const address, state, inode, listening = 1, 3, 9, "0A"
+	for _, row := range slices.Concat(readKernelTable("/proc/net/tcp"), readKernelTable("/proc/net/tcp6")) {
+		if len(row) > inode && row[state] == listening {
+			listeners = append(listeners, tcpListener{address: row[address], inode: row[inode]})
+		}
+	}
+	return listeners
 }
 
 // readKernelTable splits one of the kernel's tables into rows and columns. A table that the kernel lacks is empty.
