@@ -50,7 +50,8 @@ func TestAServiceThatDoesNotComeUpIsOurFault(t *testing.T) {
 		slow := func() *pb.Sidecar { return healthyWhen("false", sidecar("slow", "sleep infinity")) }
 		entryPoint := withSidecars(slow())
 		entryPoint.Startup.Entrypoint = argv("sh", "-c", "echo no licence; exit 4")
-		greedy := healthyWhen("test -f /up", sidecar("db", "tail /dev/zero || touch /up; sleep infinity"))
+		// The kernel could kill the shell in place of a process that it starts in its very first moment.
+		greedy := healthyWhen("test -f /up", sidecar("db", "sleep 0.1; tail /dev/zero || touch /up; sleep infinity"))
 		greedy.Limits = &pb.Limits{Memory: 48 << 20}
 		bulky := healthyWhen("test -f /up", sidecar("db", "head -c 1500000 /dev/zero > /shared/big; touch /up; sleep infinity"))
 		bulky.Limits = &pb.Limits{Disk: 1 << 20}

@@ -54,6 +54,21 @@ func TestMemoryHogs(t *testing.T) {
 	equal(t, "afterwards", output(t, s, "echo alive"), "alive")
 }
 
+// A command can start a process before the guest has raised the command's score. The guest then raises that one's too, and misses
+// only a process that is being made at that very moment.
+func TestWhatACommandStartsAtOnceIsKilledForMemoryBeforeTheGuest(t *testing.T) {
+	t.Parallel()
+	const commands, mostMissed = 200, 25
+	s := start(t, sandbox.BusyboxImage, sandbox.Spec{})
+	for range commands {
+		execute(t, s, sh("sleep 900 >/dev/null 2>&1 &"))
+	}
+	raised := strings.Count(output(t, s, "cat /proc/[0-9]*/oom_score_adj"), "1000")
+	if raised < commands-mostMissed {
+		t.Errorf("only %d of %d processes have a higher score than the guest", raised, commands)
+	}
+}
+
 func TestDiskFillers(t *testing.T) {
 	t.Parallel()
 	bystander := start(t, sandbox.BusyboxImage, small())
@@ -64,6 +79,10 @@ func TestDiskFillers(t *testing.T) {
 		"deleted but open": "exec 3>a 4>b 5>c; rm a b c; for i in 3 4 5; do dd if=/dev/zero bs=1M count=10 >&$i; done",
 		// Other tests delete files, which can hide one burst from the samples.
 		"empty files": "for i in $(seq 30); do mkdir $i; (cd $i; seq 10000 | xargs touch); sleep 2; done",
+		// No path can name these files. The shell cannot enter such a folder either, so the tree is built from the inside out.
+		"deep files": "name=$(printf %0200d 0); mkdir $name; exec 3>$name/a 4>$name/b 5>$name/c; " +
+			"for i in $(seq 50); do mkdir top; mv $name top; mv top $name; done; " +
+			"for i in 3 4 5; do dd if=/dev/zero bs=1M count=10 >&$i; done",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -92,6 +111,10 @@ import ctypes, os
 for sig in range(1, 65):
     os.kill(1, sig)
     ctypes.CDLL(None).sigqueue(1, sig, 0)`, 0, "")
+	// The guest's threads have ids of their own, and share its limits. The shell shows that other processes are unaffected.
+	expect(t, s.Shell(), `for id in $(seq $(($$ - 1))); do
+		grep -qsx 'Tgid:.1' /proc/$id/status && prlimit --pid $id --cpu=0 --as=0 --nofile=0 2>/dev/null && echo limited $id
+	done; prlimit --pid $$ --nofile=99; ulimit -n; grep ^Gid /proc/$$/status`, 0, "99\nGid:\t0\t0\t0\t0\n")
 	for _, script := range []string{"echo x >/proc/1/fd/1", "head -c1 /proc/1/mem", "rm " + sandbox.GuestPath, sandbox.GuestPath} {
 		equal(t, script+" fails", execute(t, s, sh(script)).Exit != 0, true)
 	}

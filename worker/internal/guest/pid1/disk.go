@@ -4,6 +4,9 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"syscall"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
@@ -31,11 +34,35 @@ func freeSpace() (protocol.Free, error) {
 func (g *guest) diskUsed(trees []string) int64 {
 	total := deletedFilesSize()
 	for _, tree := range trees {
-		for _, stat := range walk(tree) {
-			if stampOf(stat).changedSince(g.started) {
-				total += max(stat.Blocks*blockSize, protocol.MinFileSize)
-			}
+		total += g.writtenAt(tree)
+	}
+	return total
+}
+
+// writtenAt adds up what has changed at and under a path. Unlike walk, it reaches the files whose paths are too long to look up.
+func (g *guest) writtenAt(path string) (total int64) {
+	var stat syscall.Stat_t
+	if slices.Contains(systemMounts, path) || syscall.Lstat(path, &stat) != nil {
+		return 0
+	}
+	file := stampOf(&stat)
+	if file.changedSince(g.started) {
+		total = max(stat.Blocks*blockSize, protocol.MinFileSize)
+	}
+	if !file.isDir() {
+		return total
+	}
+	if len(path) > maxFolderPath {
+		// A descriptor gives the folder a short path.
+		fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return total
 		}
+		defer syscall.Close(fd)
+		path = "/proc/self/fd/" + strconv.Itoa(fd)
+	}
+	for _, name := range namesIn(path) {
+		total += g.writtenAt(filepath.Join(path, name))
 	}
 	return total
 }

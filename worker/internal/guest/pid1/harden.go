@@ -18,12 +18,17 @@ const (
 	maxFileCalls = 3
 	// gcPercent keeps the heap small, since it counts against the agent's memory limit.
 	gcPercent = 50
+	// savedGroup may be any group but root's. No program runs in it, since starting one resets the saved group.
+	savedGroup = 1
 )
 
 // harden prepares the guest to run beside an agent that is root.
 func harden() error {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(gcPercent)
+	if err := protectLimits(); err != nil {
+		return fmt.Errorf("protect the guest's resource limits: %w", err)
+	}
 	startSpareThreads()
 	removeSignalHandlers()
 	errno := forbidInspection()
@@ -31,6 +36,14 @@ func harden() error {
 		return fmt.Errorf("make the guest non-dumpable: %w", errno)
 	}
 	return nil
+}
+
+// protectLimits stops the agent from ending the guest with prlimit, which would look like a fault and earn it another attempt.
+// The kernel lets a process change another's limits only if its group equals both the real and the saved group of the other.
+// The runtime reaches its threads by a signal, so this must come before removeSignalHandlers.
+func protectLimits() error {
+	const unchanged = -1
+	return syscall.Setresgid(unchanged, unchanged, savedGroup)
 }
 
 // forbidInspection stops the agent from writing to the worker through /proc/1/fd/1, and from reading the guest's memory.

@@ -97,12 +97,24 @@ func (p *processTable) start(path string, argv []string, attr *syscall.ProcAttr)
 	if err != nil {
 		return nil, err
 	}
-	// These two calls fail if the child has ended already.
-	_ = os.WriteFile(procPath(pid, "oom_score_adj"), []byte(childOOMScore), 0)
-	_ = syscall.Setpriority(syscall.PRIO_PGRP, pid, childNiceness)
+	lowerPriority(pid)
 	c := &child{pid: pid, mark: p.lastMark, done: make(chan struct{})}
 	p.running[pid] = c
 	return c, nil
+}
+
+// lowerPriority puts a new child behind the guest for memory and CPU. Its calls fail for a process that has ended already.
+func lowerPriority(pid int) {
+	raiseOOMScore := func(id int) { _ = os.WriteFile(procPath(id, "oom_score_adj"), []byte(childOOMScore), 0) }
+	raiseOOMScore(pid)
+	// What the child has started by now has inherited the guest's score. If that filled the memory, the kernel would kill the
+	// child in its place.
+	for later := range listPIDs() {
+		if later > pid {
+			raiseOOMScore(later)
+		}
+	}
+	_ = syscall.Setpriority(syscall.PRIO_PGRP, pid, childNiceness)
 }
 
 func (c *child) ended() bool { return isClosed(c.done) }

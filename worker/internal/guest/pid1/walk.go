@@ -14,6 +14,13 @@ import (
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
 )
 
+const (
+	maxFileName = 255
+	// If a folder's path is longer than this, the paths of its files may be too long for the kernel to look up.
+	// The other two bytes are a slash and a NUL.
+	maxFolderPath = syscall.PathMax - maxFileName - 2
+)
+
 // A stamp changes whenever its file does. It holds the change time, which even root cannot set without setting the
 // clock, so nothing has to be read or hashed. The zero stamp stands for a missing file.
 type stamp struct {

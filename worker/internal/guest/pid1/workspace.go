@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/guest/protocol"
@@ -19,10 +18,6 @@ import (
 const (
 	maxBaselineFiles = 50_000
 	maxScannedFiles  = 500_000
-	maxFileName      = 255
-	// If a folder's path is longer than this, the paths of its files may be too long for the kernel to look up.
-	// The other two bytes are a slash and a NUL.
-	maxFolderPath = syscall.PathMax - maxFileName - 2
 )
 
 // workspace is the working directory as it was at the baseline.
