@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox"
 	"github.com/gauntlet-grid/gauntlet/worker/internal/sandbox/docker"
@@ -28,13 +29,20 @@ func connectOCI(ctx context.Context, options sandbox.Options) (sandbox.Backend, 
 
 func Names() []string { return slices.Sorted(maps.Keys(constructors)) }
 
+// CheckName returns an error unless a back end has that name.
+func CheckName(name string) error {
+	if constructors[name] == nil {
+		return fmt.Errorf("there is no back end %q: choose from %s", name, strings.Join(Names(), ", "))
+	}
+	return nil
+}
+
 // Open connects to the named back end, and returns a host that runs sandboxes on it.
 func Open(ctx context.Context, name string, options sandbox.Options) (*sandbox.Host, error) {
-	connect, ok := constructors[name]
-	if !ok {
-		return nil, fmt.Errorf("there is no sandbox back end named %q: choose from %v", name, Names())
+	if err := CheckName(name); err != nil {
+		return nil, err
 	}
-	backend, err := connect(ctx, options)
+	backend, err := constructors[name](ctx, options)
 	if err != nil {
 		return nil, err
 	}

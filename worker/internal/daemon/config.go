@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -63,8 +61,8 @@ func (c *Config) resolve() (keyring.Keyring, error) {
 		return nil, errors.New("--exit-when-idle cannot be negative")
 	}
 	c.Backend = cmp.Or(c.Backend, backends.Default)
-	if !slices.Contains(backends.Names(), c.Backend) {
-		return nil, fmt.Errorf("there is no back end %q: choose from %s", c.Backend, strings.Join(backends.Names(), ", "))
+	if err := backends.CheckName(c.Backend); err != nil {
+		return nil, err
 	}
 	if c.Name == "" {
 		hostname, err := os.Hostname()
