@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -15,8 +16,15 @@ import (
 // maxSought bounds the names that calls are searched for.
 const maxSought = 64
 
-// fileName matches a word that could name a file, and is long enough to mean something.
-var fileName = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_.-]{2,254}$`)
+var fileNameCharacters = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_.-]*$`)
+
+// isFileName reports whether a word could name a file, and is long enough to mean something. A pattern that also counted the
+// characters would be slow to compile, and every command would wait for that.
+func isFileName(word string) bool {
+	const shortest, longest = 3, 255
+	length := utf8.RuneCountInString(word)
+	return length >= shortest && length <= longest && fileNameCharacters.MatchString(word)
+}
 
 // operandsOf returns the plain words that a script gives to its commands, or redirects. A script that cannot be parsed has none.
 func operandsOf(script string) []string {
@@ -49,7 +57,7 @@ func callsMentioning(events []*pb.Event, paths []string) (related []uint64, by s
 	var patterns []string
 	for _, file := range paths {
 		name := path.Base(file)
-		if fileName.MatchString(name) && len(patterns) < maxSought {
+		if isFileName(name) && len(patterns) < maxSought {
 			patterns = append(patterns, regexp.QuoteMeta(name))
 		}
 	}
