@@ -65,6 +65,8 @@ func (c *cluster) grow(by int) *cluster {
 		c.add(filepath.Join(c.t.TempDir(), "data"))
 	}
 	c.awaitVoters(len(c.members))
+	// A client learns of new members only now and then, so the one that was given the first alone might not outlive it.
+	c.Client = c.as(creds.File(c.secrets, creds.Admin))
 	return c
 }
 
