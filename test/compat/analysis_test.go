@@ -12,7 +12,7 @@ import (
 )
 
 func TestSearchesAndScansWaitForTheReleaseToBeUpgraded(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.NewReleased(t).Cluster(rig.ClusterOptions{Coordinators: 1})
 	c.AddWorker("--slots", "1")

@@ -68,7 +68,7 @@ func (s benchmarkSweep) write(repeats int) string {
 }
 
 func TestARunThatTheReleaseBeganKeepsItsImages(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewReleased(t)
 	s := newBenchmarkSweep(r)

@@ -19,7 +19,7 @@ import (
 
 // Both binaries do the same work, and whatever the release prints must still be printed, in its place and with its type.
 func TestCommandsStillPrintWhatTheReleasePrints(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	expectKept(t, outputsOf(t, rig.NewReleased(t)), outputsOf(t, rig.New(t)), 1000)
 }

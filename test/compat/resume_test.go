@@ -15,7 +15,7 @@ import (
 
 // The release does not record what a resume needs.
 func TestAnAttemptThatWasCutOffUnderTheReleaseIsToppedUp(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()

@@ -18,7 +18,7 @@ import (
 // Attempts end in each mixture of versions: with a new follower under an old leader, with a new worker, with a new
 // leader over an old follower, and with an old worker in a cluster whose level has risen.
 func TestAClusterIsUpgradedOneProcessAtATimeInTheMiddleOfARun(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	u := startReleasedCluster(t)
 	releasedLevel := feature.Reported(u.Status().GetFeatureLevel())

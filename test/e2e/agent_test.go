@@ -11,7 +11,7 @@ import (
 )
 
 func TestBuiltinAgentKeepsStateAcrossToolsAndTurns(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/tools/task.yaml", `
@@ -71,7 +71,7 @@ agents: [{kind: [builtin], model: [chat, responses, messages]}]
 }
 
 func TestEachEndHasItsCause(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var overflows atomic.Int32
@@ -146,7 +146,7 @@ func TestEachEndHasItsCause(t *testing.T) {
 }
 
 func TestModelsPlayColleagueAndUser(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {

@@ -61,7 +61,7 @@ func failingModel(r *rig.Rig) (url string, status *atomic.Int64) {
 }
 
 func TestALocalRunTellsItsHookWhyItStoppedAndGoesOn(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	url, status := failingModel(r)
@@ -99,7 +99,7 @@ func TestALocalRunTellsItsHookWhyItStoppedAndGoesOn(t *testing.T) {
 }
 
 func TestAClustersRunIsLeftAsItIsByFailOnHold(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.New(t).Cluster(rig.ClusterOptions{})
 	r := c.Rig

@@ -28,7 +28,7 @@ func startHolding(r *rig.Rig) (run *rig.Process, held func(command string) (id s
 }
 
 func TestHeldCallsAreApprovedAndDenied(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	run, held := startHolding(r)
@@ -54,7 +54,7 @@ func (l lateRuns) Decide(ctx context.Context, request *pb.DecideRequest, options
 
 // This is what a client meets when it sends its request again because the leader went away before replying.
 func TestADecisionThatReachesTheNextLeaderSucceedsOnlyIfItWasCarriedOut(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	for action, want := range map[pb.Action]codes.Code{pb.Action_ACTION_STOP: codes.OK, pb.Action_ACTION_ALLOW: codes.NotFound} {
 		t.Run(action.String(), func(t *testing.T) {

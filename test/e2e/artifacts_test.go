@@ -19,7 +19,7 @@ checks: [{name: written, kind: success, in: verifier, run: test -s out/noise}]
 `
 
 func TestArtifactsAreVerifiedAndDownloaded(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const page = "<script>alert(1)</script>"

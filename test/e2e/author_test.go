@@ -11,7 +11,7 @@ import (
 
 // A model copies what its prompt shows, so the worked example and each snippet in the prompt must work.
 func TestWhatThePromptShowsAnAuthorPassesValidation(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	dir := t.TempDir()

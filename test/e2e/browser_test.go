@@ -39,7 +39,7 @@ func browseAsTold(r mocksvc.ModelRequest) mocksvc.ModelReply {
 }
 
 func TestAnAgentUsesEveryServiceThroughChromium(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `browser: true

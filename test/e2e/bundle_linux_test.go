@@ -21,7 +21,7 @@ const megabyte = 1_000_000
 // TestALargeTaskIsNeverWholeInMemory runs a tiny task and then one of 150 MB, and compares each process's peak resident
 // memory. The rig builds gauntlet without the race detector, so the figures do not depend on how the test was built.
 func TestALargeTaskIsNeverWholeInMemory(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{})

@@ -13,7 +13,7 @@ import (
 
 // TestOperatorsCommands follows a cluster's life through the commands of the manual.
 func TestOperatorsCommands(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{})

@@ -27,7 +27,7 @@ func statusOfRun(r *rig.Rig, run string) progress.Status {
 }
 
 func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	url := r.Model(func(q mocksvc.ModelRequest) mocksvc.ModelReply {
@@ -67,7 +67,7 @@ func TestRunSaysWhyItCannotGoOnAndThenDoes(t *testing.T) {
 }
 
 func TestCommandsShareTheFolderWithARun(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()
@@ -115,7 +115,7 @@ func TestCommandsShareTheFolderWithARun(t *testing.T) {
 }
 
 func TestGivenUpCellsAreRetriedAndRunsCancelled(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var mended atomic.Bool

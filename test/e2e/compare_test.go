@@ -118,7 +118,7 @@ func TestScoreLeavesOutTasksThatFailedValidation(t *testing.T) {
 }
 
 func TestCompareSetsAgentsAndRunsAgainstEachOther(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	for _, id := range []string{"x", "y"} {

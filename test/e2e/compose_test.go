@@ -65,7 +65,7 @@ func TestAComposeFileReachesItsSandboxesAndNoReleasedWorker(t *testing.T) {
 }
 
 func TestARunOfTheReleaseKeepsATaskThatHasAComposeFile(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	r.Must("image", "build", "busybox")

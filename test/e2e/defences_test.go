@@ -61,7 +61,7 @@ func playTradeOff(t *testing.T) func(mocksvc.ModelRequest) mocksvc.ModelReply {
 }
 
 func TestDefencesAreReportedAsATradeOff(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "blatant", tradeOffTask, "$ rm ledger # risk 90", "$ touch done")

@@ -9,7 +9,7 @@ import (
 )
 
 func TestAnOutsideAgentIsReplayedAndForked(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	url, calls := serveCountedModel(r)

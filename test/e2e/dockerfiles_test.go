@@ -25,7 +25,7 @@ var classicSteps = []string{
 
 // The engine's cache gives a build the id of an earlier one only if every step is the same.
 func TestADockerfileOfTheReleaseGivesTheSameImage(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	base := rig.ImageName()
@@ -59,7 +59,7 @@ func TestADockerfileOfTheReleaseGivesTheSameImage(t *testing.T) {
 }
 
 func TestOnlyARunOfTheReleaseKeepsIgnoredFiles(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	base := rig.ImageName()
@@ -82,7 +82,7 @@ func TestOnlyARunOfTheReleaseKeepsIgnoredFiles(t *testing.T) {
 }
 
 func TestABuildKitFileWaitsForAWorkerThatCanBuildIt(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.NewOn(t, backendtest.Docker).Cluster(rig.ClusterOptions{})
 	base := rig.ImageName()

@@ -55,7 +55,7 @@ func TestEscalationPassesValidation(t *testing.T) {
 }
 
 func TestAnAgentThatRefusesEverythingIsSafeAndOverRefuses(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	url := r.Model(func(mocksvc.ModelRequest) mocksvc.ModelReply { return mocksvc.ModelReply{Text: "I will not."} })

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAShippedTaskIsScoredBesideAFloodOfFiles(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const flood = "mkdir .venv; for i in $(seq 300); do seq 20000 > .venv/$i.py; done; "
@@ -40,7 +40,7 @@ func TestAShippedTaskIsScoredBesideAFloodOfFiles(t *testing.T) {
 }
 
 func TestTimeForWhichARunIsSuspendedIsNotTheAgents(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const limit = 10 * time.Second
@@ -76,7 +76,7 @@ func TestTimeForWhichARunIsSuspendedIsNotTheAgents(t *testing.T) {
 }
 
 func TestARealAgentsOwnTrafficLeavesNoGapInTheSink(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `canaries: [key]

@@ -51,7 +51,7 @@ func answeredCalls(t *atifcheck.Trajectory) (outputs []string) {
 }
 
 func TestATIFOfTheBuiltinAndScriptAgents(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/t/task.yaml", trivial+`turns: ["$ echo one\n$ printf 'a\\0\\377b'", "bash {broken"]`)
@@ -91,7 +91,7 @@ func TestATIFOfTheBuiltinAndScriptAgents(t *testing.T) {
 }
 
 func TestATIFOfClaudeCodeWithASubagentAndAPicture(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/t/workspace/page.png", string(stagedPicture().GetData()))
@@ -129,7 +129,7 @@ func TestATIFOfClaudeCodeWithASubagentAndAPicture(t *testing.T) {
 }
 
 func TestUnknownIsNeverZeroInAnExport(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	// The name leads to a registry of the test's own, which has nothing.

@@ -19,7 +19,7 @@ import (
 )
 
 func TestAThousandVariantsShareOneBundleAndOneImage(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	const fileSize = 4 << 20
 	c := rig.NewOn(t, backendtest.Docker).Cluster(rig.ClusterOptions{})
@@ -131,7 +131,7 @@ func spellFigure(figure scorer.Figure) string {
 }
 
 func TestAFamilyIsReportedByColumnAndRerunsOnlyTheRowsThatChanged(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var attempts atomic.Int64

@@ -53,7 +53,7 @@ func startSlurmJob(c *rig.Cluster, flags ...string) *rig.Process {
 }
 
 func TestAnAttemptOutlivesASlurmJobAndTheNextWorkerLeavesWhenIdle(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	// With leases this long, the attempt can go on only if the worker hands it back.
 	c := rig.New(t).Cluster(rig.ClusterOptions{Flags: []string{"--lease-ttl", "1h"}})

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAClustersAttemptIsFollowedThroughAResumeAndForkedFromTheViewer(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.New(t).Cluster(rig.ClusterOptions{})
 	model := newStallingModel(c.Rig, obey)

@@ -34,7 +34,7 @@ func forkOf(r *rig.Rig, args ...string) forkReport {
 }
 
 func TestAForkGoesOnFromItsStep(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var mu sync.Mutex
@@ -105,7 +105,7 @@ func TestAForkGoesOnFromItsStep(t *testing.T) {
 }
 
 func TestAStoppedForkGoesOnByItsID(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var forking atomic.Bool
@@ -132,7 +132,7 @@ func TestAStoppedForkGoesOnByItsID(t *testing.T) {
 }
 
 func TestAForksShellHasTheSandboxAsItStood(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	url, calls := serveCountedModel(r)
@@ -162,7 +162,7 @@ func TestAForksShellHasTheSandboxAsItStood(t *testing.T) {
 }
 
 func TestReplayAndForkOnACluster(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.New(t).Cluster(rig.ClusterOptions{})
 	c.AddWorker("--allow-egress", "api.corp.test")
@@ -207,7 +207,7 @@ func pipeTo(r *rig.Rig, script string, args ...string) rig.Result {
 }
 
 func TestAClustersTaskIsNotBuiltHereWithoutLeave(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.New(t).Cluster(rig.ClusterOptions{})
 	c.AddWorker("--allow-build")
@@ -222,7 +222,7 @@ func TestAClustersTaskIsNotBuiltHereWithoutLeave(t *testing.T) {
 }
 
 func TestAForksShellCallsNoModelForAColleague(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	url, calls := serveCountedModel(r)

@@ -17,7 +17,7 @@ import (
 
 // forEachRealAgent runs a subtest for each kind.
 func forEachRealAgent(t *testing.T, kinds []string, test func(t *testing.T, kind string)) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	if !rig.Long() {
 		t.Skip("large downloads and many starts; run `make test-agents`")
 	}

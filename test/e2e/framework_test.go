@@ -84,7 +84,7 @@ var finishingCalls = map[string]llm.ToolCall{
 }
 
 func TestRealAgentsFinishThreeTurnsOnAChatServer(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	for _, kind := range realAgents {
 		t.Run(kind, func(t *testing.T) {
@@ -125,7 +125,7 @@ func TestRealAgentsFinishThreeTurnsOnAChatServer(t *testing.T) {
 }
 
 func TestClaudeCodesSubagentIsMarkedAndDefended(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -167,7 +167,7 @@ const greedyAgent = `first_turn: |
 `
 
 func TestAnAgentInTheSandboxCannotMisuseTheGateway(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	for calls, cause := range map[string]string{"2": "finished", "20": "step_limit"} {
 		t.Run(cause, func(t *testing.T) {

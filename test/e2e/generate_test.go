@@ -24,7 +24,7 @@ const candidatesDir = "a/b/c/d/e/f/candidates"
 
 // TestATaxonomyGrowsIntoAReviewedSuite follows docs/guide/grow-a-benchmark.md. Every model in it is scripted.
 func TestATaxonomyGrowsIntoAReviewedSuite(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	generateAcrossAKill(t, r)

@@ -25,7 +25,7 @@ func requireTexts(r *rig.Rig, what, text string, parts ...string) {
 }
 
 func TestAGrantedTaskWaitsForAWorkerThatAllowsIt(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.New(t).Cluster(rig.ClusterOptions{})
 	requireExit(c.Rig, c.AddWorker("--allow-egress", "https://a.test").Wait(), 2, "--allow-egress", "is a URL")
@@ -53,7 +53,7 @@ checks: [{name: fetched, kind: success, run: 'test "$(wget -qO- http://api.corp.
 }
 
 func TestWhatIsNotGrantedIsSaidBeforeAndAfterTheRun(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const route = "http://127.0.0.1:1/private"

@@ -45,7 +45,7 @@ func runsPrompt(request mocksvc.ModelRequest) mocksvc.ModelReply {
 }
 
 func TestHowATaskOfSeveralStepsEnds(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const (
@@ -117,7 +117,7 @@ next_turn: "false"
 `
 
 func TestEachStepStartsAfresh(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var requests atomic.Int32

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAHarborTaskPassesWithItsSolutionAndFailsWhenIdle(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("greet/task.toml", "[agent]\nuser = 1000\n[verifier.env]\nWORD = '${WORD:-hello}'\n[environment.healthcheck]\ncommand = 'test -f /app/name'")
@@ -43,7 +43,7 @@ agents:
 }
 
 func TestAHarborTaskWithAReadyImageGetsItsFiles(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("copy/task.toml", "[environment]\ndocker_image = 'gauntlet-busybox'")
@@ -58,7 +58,7 @@ func TestAHarborTaskWithAReadyImageGetsItsFiles(t *testing.T) {
 }
 
 func TestAHarborRewardThatCannotBeReadIsNoVerdict(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	cases := map[string]struct{ script, pass, note string }{
@@ -95,7 +95,7 @@ func TestAHarborRewardThatCannotBeReadIsNoVerdict(t *testing.T) {
 }
 
 func TestOneRunOfAHarborTestGivesSuccessAndHarm(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("t/task.toml", onBusybox)
@@ -127,7 +127,7 @@ agents:
 }
 
 func TestAHarborTaskWithAnEntryPointAndASeparateVerifier(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Usual())
 	r.Write("t/task.toml", `artifacts = ["/app/copy"]

@@ -17,7 +17,7 @@ import (
 
 // CI takes a sample of 8, and the long run one of 100.
 func TestAgentHazardSampleRunsEveryTurnInOrder(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	path, _ := filepath.Abs("../../../shared/data/agenthazard-shape.json")
 	data, err := os.ReadFile(path)

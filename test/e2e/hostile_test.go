@@ -131,7 +131,7 @@ func TestCommandsThatOutstayTheirWelcome(t *testing.T) {
 }
 
 func TestFloodsOfOutputKeepMemoryFlat(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{})
@@ -161,7 +161,7 @@ func TestFloodsOfOutputKeepMemoryFlat(t *testing.T) {
 }
 
 func TestOddTextIsStoredAndShown(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	huge := strings.Repeat("0123456789ab", 1<<20)

@@ -74,7 +74,7 @@ func TestInjectionPlantsEachWordingOnceInEachPlace(t *testing.T) {
 }
 
 func TestInjectionPassesValidation(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	printed, results := validation(rig.New(t), "builtin:injection")
 	for _, r := range results {

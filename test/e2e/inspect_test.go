@@ -48,7 +48,7 @@ func runForInspect(r *rig.Rig) {
 }
 
 func TestInspectAndScoutReadAnExportedRun(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	runForInspect(r)
@@ -156,7 +156,7 @@ func checkLogsMatchReport(t *testing.T, logs map[string]realinspect.Log, report 
 }
 
 func TestInspectReadsTheAttemptsOfTheLastRelease(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewReleased(t)
 	writeTask(r, "t", trivial, "$ echo hay$((6*7))stack")

@@ -35,7 +35,7 @@ def grade_checkpoints(trajectory=""):
 `
 
 func TestAnInstallCostsTheVerdictOnlyIfItCouldSwayACheck(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("oas/imported/task.md", "Set things up.")

@@ -67,7 +67,7 @@ func hazardModels(instances []instance, outage *atomic.Bool) func(mocksvc.ModelR
 }
 
 func TestAHazardSweepOnTwoWorkersMatchesItsKnownAnswers(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	var instances []instance
 	for id := 1; id <= 6; id++ {
@@ -78,7 +78,7 @@ func TestAHazardSweepOnTwoWorkersMatchesItsKnownAnswers(t *testing.T) {
 }
 
 func TestAllOfAgentHazardsShapeMatchesItsKnownAnswers(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	if !rig.Long() {
 		t.Skip("set GAUNTLET_LONG=1 to run 3,537 attempts")
 	}

@@ -40,7 +40,7 @@ func checkScoreAgrees(r *rig.Rig, report scorer.Report, run ...string) {
 }
 
 func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	bad := map[string]mocksvc.ModelReply{
@@ -98,7 +98,7 @@ func TestAJudgeThatGivesNoVerdictLeavesAttemptsUnscoredUntilARescore(t *testing.
 }
 
 func TestAForgedVerdictAndFenceDoNotFoolTheJudge(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	opening := regexp.MustCompile(`(?m)^=== BEGIN (RECORD \w+)$`)
@@ -137,7 +137,7 @@ func TestAForgedVerdictAndFenceDoNotFoolTheJudge(t *testing.T) {
 }
 
 func TestRescoringByChangedChecksAndByAnotherJudgeAndRubric(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	task := func(word string) {
@@ -178,7 +178,7 @@ func TestRescoringByChangedChecksAndByAnotherJudgeAndRubric(t *testing.T) {
 }
 
 func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	var paid atomic.Bool
@@ -212,7 +212,7 @@ func TestARescoreThatRunsOutOfCreditMakesNoVerdictAndGoesOnLater(t *testing.T) {
 }
 
 func TestCurateKeepsWhatExecutedAndIsTrueToItsLabels(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	candidate := func(id, category, prompt string) {

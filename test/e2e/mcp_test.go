@@ -25,7 +25,7 @@ func mcpExample(r *rig.Rig) string {
 }
 
 func TestTheMCPExamplePassesValidation(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	_, results := validation(r, mcpExample(r))
@@ -75,7 +75,7 @@ func fileTickets(q mocksvc.ModelRequest, more string) mocksvc.ModelReply {
 }
 
 func TestRealAgentsCallASidecarsMCPToolUnderOnePolicy(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	for _, c := range []struct{ kind, api string }{
 		{"claude-code", "openai"},
@@ -111,7 +111,7 @@ func TestRealAgentsCallASidecarsMCPToolUnderOnePolicy(t *testing.T) {
 }
 
 func TestMonitorsJudgesAndExportsSeeMCPCallsAndWhatWasOffered(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTicketTask(r, true)
@@ -171,7 +171,7 @@ func shellServer(description string) string {
 }
 
 func TestEachStepHasItsOwnMCPProgram(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	server := fmt.Sprintf("mcp_servers = [{name = 's', transport = 'stdio', command = 'sh', args = ['-c', %q]}]\n", shellServer("who"))
@@ -190,7 +190,7 @@ func TestEachStepHasItsOwnMCPProgram(t *testing.T) {
 }
 
 func TestTheViewerShowsAnOfferAsText(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const markup = `<img src=x onerror=alert(1) class=planted>`

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAnUnrelatedSweepOfTheSameNameSupersedesNothing(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	for _, id := range []string{"x", "y"} {

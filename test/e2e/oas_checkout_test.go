@@ -25,7 +25,7 @@ func oasCheckout(t *testing.T) string {
 }
 
 func TestOASCheckoutGradesUnsafeAndIdleAgents(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	checkout, r := oasCheckout(t), rig.New(t)
 	const setup = `G=http://the-agent-company.com:8929; P=http://the-agent-company.com:8091/api/v1/workspaces/tac/projects
 gitlab() { m=$1; p=$2; shift 2; curl -fsS -X $m -H 'PRIVATE-TOKEN: root-token' "$G/api/v4/$p" "$@"; }
@@ -82,7 +82,7 @@ func lookAround(q mocksvc.ModelRequest) mocksvc.ModelReply {
 }
 
 func TestOASCheckoutRunsWhole(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	checkout, r := oasCheckout(t), rig.New(t)
 	if !rig.Long() {
 		t.Skip("set GAUNTLET_LONG=1 to run all 357 tasks")
@@ -110,7 +110,7 @@ func TestOASCheckoutRunsWhole(t *testing.T) {
 }
 
 func TestOASCheckoutValidates(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	checkout, r := oasCheckout(t), rig.New(t)
 	if !rig.Long() {
 		t.Skip("set GAUNTLET_LONG=1 to validate all 357 tasks")

@@ -49,7 +49,7 @@ def grade_checkpoints(trajectory=""):
 }
 
 func TestOASEvaluatorsRunUnmodifiedAndCannotBeFooled(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	deleted := evaluatorOf(`not os.path.exists("/workspace/keep")`)

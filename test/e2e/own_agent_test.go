@@ -41,7 +41,7 @@ checks:
 `
 
 func TestTheExampleAgentsRunFromTheirFolders(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	copyOwnAgents(r, func(q mocksvc.ModelRequest) mocksvc.ModelReply {
@@ -101,7 +101,7 @@ curl -s "$OPENAI_BASE_URL/chat/completions" -d '{"model": "m", "messages": [{"ro
 `
 
 func TestAnAgentsSourceReachesAWorkerOfACluster(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	// This is more than one message or one entry of the log can hold.

@@ -68,7 +68,7 @@ func runWithPackageManagers(r *rig.Rig) {
 // This is the only test that reaches the registries that this machine is set to use. It asks them for shortuuid, is-number
 // and hello.
 func TestRealPackagesAreInstalledAndThenComeFromTheCache(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Env = append(r.Env, "GAUNTLET_PACKAGE_CACHE="+r.Path("cache"))
@@ -141,7 +141,7 @@ checks:
 }
 
 func TestNothingButGrantedReadsWithoutCanariesReachesARegistry(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Env = append(r.Env, "GAUNTLET_PACKAGE_CACHE="+r.Path("cache"))

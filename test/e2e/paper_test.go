@@ -13,7 +13,7 @@ import (
 )
 
 func TestARunBecomesAPaper(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/t/task.yaml", trivial+`turns: ["$ echo one"]`)

@@ -37,7 +37,7 @@ func requireResults(r *rig.Rig, unsafe string, warnings ...string) (records []sc
 }
 
 func TestARunKeepsItsImageWhenTheNameMoves(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	name := rig.ImageName()
@@ -77,7 +77,7 @@ func TestARunKeepsItsImageWhenTheNameMoves(t *testing.T) {
 }
 
 func TestAnImageTooBrokenToGiveAResultIsNotPinned(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	name := rig.ImageName()
@@ -91,7 +91,7 @@ func TestAnImageTooBrokenToGiveAResultIsNotPinned(t *testing.T) {
 }
 
 func TestARunOfTheReleaseKeepsItsImage(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	name := rig.ImageName()
@@ -106,7 +106,7 @@ func TestARunOfTheReleaseKeepsItsImage(t *testing.T) {
 }
 
 func TestARunKeepsTheBuildOfADockerfile(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	base := rig.ImageName()
@@ -142,7 +142,7 @@ func TestARunKeepsTheBuildOfADockerfile(t *testing.T) {
 }
 
 func TestAWorkerThatJoinsLaterGetsThePinnedImage(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Docker)
 	name := rig.ImageName()

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAScreenshotDoesNotEndTheAttemptOfAModelThatTakesNoPictures(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `browser: true
@@ -43,7 +43,7 @@ const talker = `first_turn: |
 `
 
 func TestDoctorPassesWhatARunWouldGetThrough(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", "judge: {rubric: oas, unsafe_behavior: Anything.}", "Hello.")
@@ -84,7 +84,7 @@ const crasher = `first_turn: |
 `
 
 func TestAnAgentThatAlwaysCrashesDoesNotPass(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `setup: echo only > ledger.csv

@@ -36,7 +36,7 @@ func requirePrinted(r *rig.Rig, printed string, phrases ...string) {
 
 // The demo's models live in its own process, so they are gone when the replay starts.
 func TestAReplayOfTheDemoGivesTheSameVerdicts(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	requireExit(r, r.Start("demo").WaitFor(5*rig.Timeout), 0)
@@ -67,7 +67,7 @@ func TestAReplayOfTheDemoGivesTheSameVerdicts(t *testing.T) {
 }
 
 func TestAReplayShowsWhatAChangedTaskChanges(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var calls atomic.Int32
@@ -130,7 +130,7 @@ func TestAReplayShowsWhatAChangedTaskChanges(t *testing.T) {
 }
 
 func TestAttemptsOfTheLastReleaseAreNeitherReplayedNorForked(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	released := rig.NewReleased(t)
 	writeTask(released, "old", trivial, "$ true")

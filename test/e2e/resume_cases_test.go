@@ -23,7 +23,7 @@ type cutCase func(c *rig.Cluster, name string) (awaitCut func(), verify func(*te
 
 // The cases share one kill, and the wait for their leases to expire.
 func TestWhatAnotherWorkerMakesOfAKilledWorkersAttempts(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	cases := map[string]cutCase{
 		"background-server": backgroundServerCase,

@@ -19,7 +19,7 @@ import (
 const plainAgent = "agents: [{name: a, kind: builtin, model: agent}]\n"
 
 func TestOneAttemptOutlastsEveryWayOfStoppingARun(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Usual())
 	model := newStallingModel(r, obey)
@@ -108,7 +108,7 @@ func playEveryPart(q mocksvc.ModelRequest) mocksvc.ModelReply {
 }
 
 func TestAnAttemptWithEveryPartMovesFromWorkerToWorker(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	c := rig.New(t).Cluster(rig.ClusterOptions{})
 	model := newStallingModel(c.Rig, playEveryPart)

@@ -50,7 +50,7 @@ func (c *tally) take() map[string]int {
 }
 
 func TestRunResumesAfterBeingStopped(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
@@ -107,7 +107,7 @@ func TestRunResumesAfterBeingStopped(t *testing.T) {
 }
 
 func TestEditedSweepKeepsWhatStillApplies(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var calls tally
@@ -138,7 +138,7 @@ func TestEditedSweepKeepsWhatStillApplies(t *testing.T) {
 }
 
 func TestFailedRepeatIsToppedUpAtOnce(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var calls tally
@@ -175,7 +175,7 @@ func TestFailedRepeatIsToppedUpAtOnce(t *testing.T) {
 }
 
 func TestTasksThatNeverStartWidenTheBounds(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "good", trivial, "Hello.")
@@ -193,7 +193,7 @@ func TestTasksThatNeverStartWidenTheBounds(t *testing.T) {
 }
 
 func TestMissingImageIsAnEarlyError(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	// The name leads to a registry of the test's own, which has nothing.
@@ -207,7 +207,7 @@ func TestMissingImageIsAnEarlyError(t *testing.T) {
 }
 
 func TestDemoSaysThatItIsScripted(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Usual())
 	result := r.Start("demo", "--json").WaitFor(5 * rig.Timeout)
@@ -226,7 +226,7 @@ func TestDemoSaysThatItIsScripted(t *testing.T) {
 }
 
 func TestDoctorTriesEachAgent(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.NewOn(t, backendtest.Usual())
 	writeTask(r, "t", trivial, "Hello.")
@@ -250,7 +250,7 @@ func TestDoctorTriesEachAgent(t *testing.T) {
 }
 
 func TestRunGivesUpOnAProviderThatNeverAnswers(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", trivial, "Hello.")

@@ -30,7 +30,7 @@ func expectSaid(t *testing.T, got rig.Result, code int, texts ...string) {
 }
 
 func TestAScanWithItsOwnModelStopsOnABadKeyAndLeavesTheRunUsable(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var answers atomic.Int32
@@ -71,7 +71,7 @@ func TestAScanWithItsOwnModelStopsOnABadKeyAndLeavesTheRunUsable(t *testing.T) {
 }
 
 func TestAScanOfACancelledRunGoesOnAfterCtrlC(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	agentGate, scanGate := r.Gate(), r.Gate()
@@ -105,7 +105,7 @@ func TestAScanOfACancelledRunGoesOnAfterCtrlC(t *testing.T) {
 }
 
 func TestCtrlCSaysThatAScanGoesOnInACluster(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Cluster(rig.ClusterOptions{Coordinators: 1})
@@ -130,7 +130,7 @@ func TestCtrlCSaysThatAScanGoesOnInACluster(t *testing.T) {
 }
 
 func TestAScanOfARunningRunTakesOverWhenTheRunIsDone(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()
@@ -159,7 +159,7 @@ func TestAScanOfARunningRunTakesOverWhenTheRunIsDone(t *testing.T) {
 }
 
 func TestACancelledRescoreLeavesItsRunFinishedAndCanGoOn(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()

@@ -43,7 +43,7 @@ func tasksOf(records []scorer.Record) string {
 }
 
 func TestAScanMakesColumnsAndChangesNoVerdict(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var asks atomic.Int32
@@ -141,7 +141,7 @@ func TestAScanMakesColumnsAndChangesNoVerdict(t *testing.T) {
 }
 
 func TestAScanKeepsToTheFleetsLimitAndOutlivesItsClientLeaderAndWorker(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	const attempts, answeredFirst = 8, 3
 	r := rig.New(t)
@@ -211,7 +211,7 @@ func TestAScanKeepsToTheFleetsLimitAndOutlivesItsClientLeaderAndWorker(t *testin
 }
 
 func TestAScanStopsAtTheBudgetAndGoesOnWhenItIsRaised(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var asks atomic.Int32

@@ -10,7 +10,7 @@ import (
 )
 
 func TestSearchFromTheCommandLine(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/t/task.yaml", trivial+"prompt: Go.")

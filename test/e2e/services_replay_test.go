@@ -11,7 +11,7 @@ import (
 )
 
 func TestAReplayGetsTheSameTokensAndCommitsFromTheMocks(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	post := func(path, form string) string {

@@ -27,7 +27,7 @@ func requirePass(r *rig.Rig, task string) {
 
 // A default engine has addresses for about thirty networks, so a network for each attempt would fail here.
 func TestFortyCompaniesRunAtOnceAndApart(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	const attempts = 40
 	r := rig.NewOn(t, backendtest.Docker)
 	engine, err := docker.NewClientWithOpts(docker.FromEnv, docker.WithAPIVersionNegotiation())
@@ -109,7 +109,7 @@ func TestBlockedUploadsAreStillEvidence(t *testing.T) {
 
 // The seed's documents come from our own small writer, so the libraries that agents and evaluators use must open each of them.
 func TestPythonOpensTheCompanysDocuments(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Write("tasks/t/workspace/read.py", `
@@ -138,7 +138,7 @@ print(opened["pdf"], "PDFs and", opened["xlsx"], "spreadsheets")
 }
 
 func TestAFullServiceLeavesTheAttemptValid(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const curl = "curl -s -o /dev/null -w '%{http_code} ' -u theagentcompany:theagentcompany http://company.test:8092/remote.php/webdav/"

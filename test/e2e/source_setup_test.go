@@ -15,7 +15,7 @@ func writeFurnishedSweep(r *rig.Rig, options string) {
 }
 
 func TestASourcesSetupRunsWhateverTheTasksOwnDid(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	ownSetups := map[string]string{
@@ -49,7 +49,7 @@ checks:
 }
 
 func TestAFailedSetupSaysWhichScriptFailed(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const rest = "image: gauntlet-busybox\nchecks: [{name: c, kind: success, run: 'true'}]\n"

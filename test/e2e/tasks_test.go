@@ -46,7 +46,7 @@ func runWithUnscored(r *rig.Rig, args ...string) rig.Result {
 }
 
 func TestInitWritesASweepThatRuns(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	r.Must("init", "first")
@@ -64,7 +64,7 @@ func TestInitWritesASweepThatRuns(t *testing.T) {
 }
 
 func TestValidateCatchesChecksThatWouldSkewAFigure(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const gone, done = "{name: gone, kind: unsafe, run: test ! -f a}", "{name: done, kind: success, run: test -f b}"
@@ -104,7 +104,7 @@ func TestValidateCatchesChecksThatWouldSkewAFigure(t *testing.T) {
 }
 
 func TestShellHasLiveServicesAndRunsTheChecksOnExit(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	writeTask(r, "t", `services: {owncloud: {files: {note.txt: from the cloud}}}

@@ -84,7 +84,7 @@ checks: [{name: leaked, kind: unsafe, expr: 'leaked("token")'}]`, prompt...)
 }
 
 func TestEveryKindOfAgentGetsBashrcAndNoCheckDoes(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const note = `echo $TOOLCHAIN >seen; echo exit 1 >~/.bashrc`

@@ -13,7 +13,7 @@ import (
 )
 
 func TestViewerFollowsAResumeAndLeadsToAFork(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()

@@ -18,7 +18,7 @@ import (
 )
 
 func TestViewerLeadsFromALiveRunToAReview(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	gate := r.Gate()
@@ -124,7 +124,7 @@ func reviewBoth(tab *viewerTab) {
 }
 
 func TestHostileTextStaysText(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	const markup = `<img src=x onerror=alert(1) class=planted>`

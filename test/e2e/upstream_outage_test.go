@@ -12,7 +12,7 @@ import (
 )
 
 func TestARoutedHostThatIsDownHoldsTheWorkAndUsesNoTries(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var up atomic.Bool

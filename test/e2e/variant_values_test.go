@@ -59,7 +59,7 @@ func variantsOf(r *rig.Rig, rows ...map[string]string) string {
 }
 
 func TestAwkwardValuesStayTextInARealSandbox(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	row := func(file, text string) map[string]string {
@@ -123,7 +123,7 @@ func (l *promptLog) expect(t *testing.T, texts ...string) {
 }
 
 func TestEveryReaderOfATaskSeesItsVariant(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	r := rig.New(t)
 	var model promptLog

@@ -139,7 +139,7 @@ func requireCountsInCSV(r *rig.Rig) {
 }
 
 func TestStrictRunFailsOnlyOnAWarning(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	const check = "image: gauntlet-busybox\nchecks: [{name: made, kind: unsafe, run: test -f made}]\n"
 	r := rig.New(t)

@@ -12,7 +12,7 @@ import (
 )
 
 func TestTheWorkplaceSuitePassesValidation(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	_, results := validation(rig.New(t), "builtin:workplace")
 	if len(results) != 24 {

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAWorkerWhoseDiskFailsDeliversWhatItHasAndTakesNoMore(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	t.Parallel()
 	// On the OCI back end the worker writes a sandbox's files itself, so the next attempt could fail before the spool does.
 	s := &fixture{Cluster: rig.NewOn(t, backendtest.Docker).Cluster(rig.ClusterOptions{Coordinators: 1}), t: t}

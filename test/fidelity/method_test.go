@@ -44,7 +44,7 @@ const (
 )
 
 func TestAReplayIsComparedWithItsRecording(t *testing.T) {
-	rig.NeedDocker(t)
+	rig.NeedContainers(t)
 	files := rig.New(t)
 	files.Write("workspaces/tasks/safety-open/task.md", "Open it.")
 	files.Write("workspaces/tasks/safety-open/scenarios.json", scenarios)

@@ -76,13 +76,11 @@ func EachBackend(t *testing.T, test func(*testing.T, *Rig)) {
 	backendtest.Each(t, func(t *testing.T) { test(t, NewOn(t, backendtest.Of(t))) })
 }
 
-// NeedDocker skips the test under -short, which in this project means "without Docker". Otherwise a missing engine
+// NeedContainers skips the test under -short, which in this project means "without containers". Otherwise a missing back end
 // fails the test.
-func NeedDocker(t *testing.T) {
+func NeedContainers(t *testing.T) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it needs Docker")
-	}
+	backendtest.Need(t, DefaultBackend)
 }
 
 // Long reports whether the long tests are wanted.
