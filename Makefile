@@ -7,13 +7,8 @@ demo:
 	scripts/setup.sh
 	bin/gauntlet demo
 
-# Building the images leaves a core idle, so what the linter needs is compiled meanwhile. It reports any error, and runs vet.
-# Without GORACE, each test binary would sleep for a second before it exits.
 test:
-	nice go list -export -test ./... >/dev/null 2>&1 & scripts/setup.sh test; status=$$?; wait; exit $$status
-	scripts/lint.sh
-	GORACE=atexit_sleep_ms=0 go test -race -vet off -timeout 40m ./...
-	@[ "$$(id -u) $$(uname -s)" = "0 Linux" ] || echo "WARNING: the OCI back end was NOT TESTED, because it needs root on Linux." >&2
+	scripts/test.sh
 
 # "make test" runs most tests on one back end only. This runs them all on each. It needs root, or BACKENDS=docker.
 BACKENDS = docker oci

@@ -21,5 +21,7 @@ fi
 "$tools/mypy"
 
 go mod tidy -diff
+# The linter compiles every package. With a caller's own build flags in LINT_GOFLAGS, it finds that done already.
 # Its cache holds absolute paths, so clones must not share one.
-GOLANGCI_LINT_CACHE=$PWD/.cache/golangci-lint "$tools/golangci-lint" run --allow-parallel-runners ./...
+GOFLAGS="$(go env GOFLAGS) ${LINT_GOFLAGS:-}" GOLANGCI_LINT_CACHE=$PWD/.cache/golangci-lint \
+	"$tools/golangci-lint" run --allow-parallel-runners ./...
