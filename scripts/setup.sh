@@ -168,8 +168,8 @@ main() {
 	# shellcheck disable=SC2046 # Package names have no spaces.
 	[ "$*" != test ] || install_packages $(test_packages)
 	[ -x bin/gauntlet ] || say "building bin/gauntlet, which takes a few minutes the first time"
-	# The compiler is faster when it collects its garbage less often.
-	GOGC=${GOGC:-200} go build -o bin/gauntlet ./cmd/gauntlet
+	# The compiler seldom lives long enough to need its garbage collected.
+	GOGC=off GOMEMLIMIT=1GiB go build -o bin/gauntlet ./cmd/gauntlet
 	build_images "${images[@]}"
 }
 
