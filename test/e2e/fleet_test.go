@@ -88,6 +88,7 @@ func TestAnAttemptOutlivesASlurmJobAndTheNextWorkerLeavesWhenIdle(t *testing.T) 
 }
 
 func TestAnIdleWorkerThatCannotAskForWorkFails(t *testing.T) {
+	rig.NeedContainers(t) // The rig asks the engine for what the workers left.
 	t.Parallel()
 	c := rig.NewOn(t, backendtest.Docker).Cluster(rig.ClusterOptions{})
 	start := func(flags ...string) (worker *rig.Node, probes string) {
