@@ -35,11 +35,11 @@ echo "Linting."
 wait $linter || lint
 trap - EXIT
 
-# The linter has run vet. Many tests mostly wait, so more packages run at once than there are cores.
+# The linter has run vet. Many tests mostly wait, so one more package runs at once than there are cores.
 # The longest package goes first, so that it does not end alone.
 # Without GORACE, each test binary would sleep for a second before it exits.
 cores=$(getconf _NPROCESSORS_ONLN)
-GORACE=atexit_sleep_ms=0 go test "${build_flags[@]}" -vet off -p $((cores + 2)) -timeout 40m ./test/e2e ./...
+GORACE=atexit_sleep_ms=0 go test "${build_flags[@]}" -vet off -p $((cores + 1)) -timeout 40m ./test/e2e ./...
 
 if [ "$(id -u) $(uname -s)" != "0 Linux" ]; then
 	echo "WARNING: the OCI back end was NOT TESTED, because it needs root on Linux." >&2
