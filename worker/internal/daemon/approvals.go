@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/gauntlet-grid/gauntlet/internal/lib/wait"
 	pb "github.com/gauntlet-grid/gauntlet/proto/gauntlet/v1"
 	"github.com/gauntlet-grid/gauntlet/shared/plain"
@@ -40,6 +42,8 @@ func (a *approvals) await(ctx context.Context, lease *pb.Lease, call *pb.ToolCal
 		Call:    abbreviate(call),
 		Reason:  plain.Clip(reason, ending.MaxDetail),
 	}
+	// Mend writes to every field, and other goroutines read the lease.
+	approval = proto.CloneOf(approval)
 	trajectory.Mend(approval)
 	decided := make(chan *pb.Decision, 1)
 

@@ -183,6 +183,8 @@ func (s *Spool) awaitCommit() {
 
 // Finish sets the lease's result, given as a delivery with nothing else in it.
 func (l *Lease) Finish(result *pb.Delivery) {
+	// Parts of a result are also in events, which may be being encoded.
+	result = proto.CloneOf(result)
 	trajectory.Mend(result)
 	l.spool.mu.Lock()
 	defer l.spool.mu.Unlock()

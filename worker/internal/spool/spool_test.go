@@ -149,6 +149,20 @@ func TestEverythingArrivesOnceDespiteLostAnswers(t *testing.T) {
 	}
 }
 
+func TestFinishLeavesTheCallersResultAlone(t *testing.T) {
+	s, r := open(t, filepath.Join(t.TempDir(), "spool")), newReceiver()
+	defer s.Close()
+	const invalid = "half of \xc3"
+	result := ended(pb.Cause_CAUSE_FINISHED)
+	result.GetOutcome().Detail = invalid
+	begin(s, 1, 3, 10).Finish(result)
+	r.drain(t, s)
+	r.expect(t, 1, 3, pb.Cause_CAUSE_FINISHED)
+	if result.GetOutcome().GetDetail() != invalid {
+		t.Errorf("the detail became %q", result.GetOutcome().GetDetail())
+	}
+}
+
 func TestARestartDeliversResultsAndReportsTheRestLost(t *testing.T) {
 	path, r := filepath.Join(t.TempDir(), "spool"), newReceiver()
 	s := open(t, path)
